@@ -1,0 +1,65 @@
+"""Embeddings and thumbnails already computed, keyed by content and backbone."""
+
+import errno
+import hashlib
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Self
+
+import numpy as np
+
+from hcep_core.backbones.registry import local_folder
+from hcep_core.errors import HcepError
+from hcep_core.locations import home
+
+
+def content_key(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]
+
+
+class EmbeddingCache:
+    """One SQLite file a backbone. Each ``put`` is a transaction, so a kill loses only the batch in hand."""
+
+    def __init__(self, spec: str) -> None:
+        identity = spec
+        if (folder := local_folder(spec)) and folder.is_dir():  # retraining into the same folder is a new model
+            identity += str(sorted((f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in folder.iterdir()))
+        self.path = home() / "cache" / f"{content_key(identity.encode())}.sqlite"
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        with self._explained():
+            self._db = sqlite3.connect(self.path, timeout=60)
+            self._db.execute("CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, embedding BLOB, thumbnail BLOB)")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        self._db.close()
+
+    def __contains__(self, key: str) -> bool:
+        with self._explained():
+            return self._db.execute("SELECT 1 FROM entries WHERE key = ?", (key,)).fetchone() is not None
+
+    def get(self, key: str) -> tuple[np.ndarray, bytes]:
+        """The embedding and the thumbnail."""
+        with self._explained():
+            row = self._db.execute("SELECT embedding, thumbnail FROM entries WHERE key = ?", (key,)).fetchone()
+        return np.frombuffer(row[0], "<f4"), row[1]
+
+    def put(self, entries: Iterable[tuple[str, np.ndarray, bytes]]) -> None:
+        rows = [(key, embedding.astype("<f4").tobytes(), thumbnail) for key, embedding, thumbnail in entries]
+        with self._explained(), self._db:
+            self._db.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?, ?)", rows)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
+                raise OSError(errno.ENOSPC, "No space left on device") from error
+            raise HcepError(
+                f"The embedding cache failed ({error}). Check the disk's free space, or delete {self.path}: "
+                "no workspace depends on it."
+            ) from error

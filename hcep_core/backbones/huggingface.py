@@ -1,0 +1,50 @@
+"""Backbones in the transformers format."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from PIL import Image
+
+from hcep_core.backbones.base import Backbone
+from hcep_core.errors import HcepError
+
+
+class TransformersBackbone(Backbone):
+    """SigLIP, CLIP, DINOv2 and their kin, from a folder of safetensors weights."""
+
+    def __init__(self, spec: str, folder: Path, device: str) -> None:
+        super().__init__(spec, device)
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        safe: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
+        model, report = transformers.AutoModel.from_pretrained(
+            folder, dtype=torch.float32, use_safetensors=True, output_loading_info=True, **safe
+        )
+        # transformers fills absent weights with random ones. Only a pooler can be done without.
+        missing = [key for key in report["missing_keys"] if not key.startswith("pooler.")]
+        if missing:
+            raise HcepError(f"The checkpoint of '{spec}' lacks weights such as '{min(missing)}'. Use a complete one.")
+        self._pooled = not report["missing_keys"]
+        self._model = model.eval().to(device)
+        self._processor = transformers.AutoImageProcessor.from_pretrained(folder, backend="pil", **safe)
+        self.preprocessing = json.loads(self._processor.to_json_string())
+        self.has_text = hasattr(model, "get_text_features")
+        if self.has_text:
+            self._tokenizer = transformers.AutoTokenizer.from_pretrained(folder, **safe)
+            self._read_scale(model)
+
+    def preprocess(self, image: Image.Image) -> torch.Tensor:
+        return self._processor(images=image, return_tensors="pt", input_data_format="channels_last").pixel_values[0]
+
+    def image_features(self, pixels: torch.Tensor) -> torch.Tensor:
+        output = getattr(self._model, "get_image_features", self._model)(pixel_values=pixels)
+        return output.pooler_output.flatten(1) if self._pooled else output.last_hidden_state[:, 0]
+
+    def _text_features(self, texts: list[str]) -> torch.Tensor:
+        # SigLIP reads its last position, so it needs the full-length padding that it was trained with.
+        length = self._model.config.text_config.max_position_embeddings
+        tokens = self._tokenizer(texts, padding="max_length", max_length=length, truncation=True, return_tensors="pt")
+        return self._model.get_text_features(input_ids=tokens.input_ids.to(self.device)).pooler_output

@@ -1,0 +1,113 @@
+"""The `kitchens` scenes: 24 dishes, each two staples and one fruit or vegetable, amid clutter.
+
+A scene is a pure function of its seed, so workspaces store seeds and no pictures. Changing how a seed is drawn
+would part stored embeddings from their pictures: add a new renderer instead.
+"""
+
+import random
+from functools import cache
+
+from PIL import Image
+
+from hcep_core.locations import ASSETS
+
+SIZE = 224
+STAPLES = ("Bread", "Cheese", "Egg", "Honey", "Milk", "Rice")
+PRODUCE = {
+    "red apple": "Fruit/Apple/Red apple",
+    "green apple": "Fruit/Apple/Green apple",
+    "yellow apple": "Fruit/Apple/Yellow apple",
+    "purple grapes": "Fruit/Grapes/Purple grapes",
+    "green grapes": "Fruit/Grapes/Green grapes",
+    "banana": "Fruit/Banana",
+    "orange": "Fruit/Orange",
+    "red pepper": "Vegetables/Pepper/Red pepper",
+    "green pepper": "Vegetables/Pepper/Green pepper",
+    "yellow pepper": "Vegetables/Pepper/Yellow pepper",
+    "carrot": "Vegetables/Carrot",
+    "broccoli": "Vegetables/Broccoli",
+}
+_MENU = {
+    ("Milk and eggs/Smoothies", "milk", "honey"): {
+        "Ruby apple smoothie": "red apple",
+        "Green apple cooler": "green apple",
+        "Banana honey shake": "banana",
+        "Orange cream whip": "orange",
+        "Purple grape lassi": "purple grapes",
+        "White grape frappé": "green grapes",
+        "Carrot cake shake": "carrot",
+    },
+    ("Milk and eggs/Pancakes", "milk", "egg"): {
+        "Red apple pancakes": "red apple",
+        "Tart apple fritters": "green apple",
+        "Golden apple clafoutis": "yellow apple",
+        "Banana hotcakes": "banana",
+        "Crêpes Suzette": "orange",
+        "Broccoli fritters": "broccoli",
+    },
+    ("Bread and rice/Toasts", "bread", "cheese"): {
+        "Golden apple melt": "yellow apple",
+        "Roast grape crostini": "purple grapes",
+        "Green grape tartine": "green grapes",
+        "Red pepper panini": "red pepper",
+        "Green pepper rarebit": "green pepper",
+        "Sweet pepper bruschetta": "yellow pepper",
+    },
+    ("Bread and rice/Rice bowls", "rice", "egg"): {
+        "Firecracker fried rice": "red pepper",
+        "Jade pepper donburi": "green pepper",
+        "Sunshine pilaf": "yellow pepper",
+        "Carrot bibimbap": "carrot",
+        "Broccoli chahan": "broccoli",
+    },
+}
+DISHES = [
+    (f"{course}/{name}", (first, second, produce))
+    for (course, first, second), dishes in _MENU.items()
+    for name, produce in dishes.items()
+]
+"""Each dish's path in the menu, and its three ingredients."""
+CLUTTER = (
+    "spoon", "knife", "teapot", "salt", "sponge", "candle", "clock", "key",
+    "scissors", "plant", "book", "radio", "jar", "soap", "gloves", "plate",
+)  # fmt: skip
+_GRID = 3
+_HIDDEN = 0.35
+
+
+def dish_of(seed: int) -> tuple[str, tuple[str, str, str]]:
+    return DISHES[seed % len(DISHES)]
+
+
+@cache
+def _sprite(name: str) -> Image.Image:
+    return Image.open(ASSETS / "sprites" / f"{name.replace(' ', '-')}.png").convert("RGBA")
+
+
+def draw_scene(seed: int) -> Image.Image:
+    """Scatter the dish's ingredients and 3 to 6 other things on a grid; a third of ingredients are half hidden."""
+    draw = random.Random(seed).random  # the one method whose stream Python promises to keep
+
+    def between(low: float, high: float) -> float:
+        return low + (high - low) * draw()
+
+    def place(name: str, x: float, y: float, size: float) -> None:
+        sprite = _sprite(name).resize((int(size), int(size)), Image.Resampling.LANCZOS)
+        sprite = sprite.rotate(between(-35, 35), Image.Resampling.BICUBIC, expand=True)
+        scene.paste(sprite, (int(x - sprite.width / 2), int(y - sprite.height / 2)), sprite)
+
+    def clutter() -> str:
+        return CLUTTER[int(draw() * len(CLUTTER))]
+
+    grey = between(205, 240)
+    scene = Image.new("RGB", (SIZE, SIZE), (int(grey + between(0, 15)), int(grey), int(grey - between(0, 30))))
+    ingredients = dish_of(seed)[1]
+    things = [clutter() for _ in range(int(between(3, 7)))] + list(ingredients)
+    for name, cell in zip(things, sorted(range(_GRID**2), key=lambda _: draw()), strict=False):
+        x, y = ((index + 0.5) * SIZE / _GRID + between(-9, 9) for index in divmod(cell, _GRID))
+        size = between(36, 64)
+        place(name, x, y, size)
+        if name in ingredients and draw() < _HIDDEN:
+            across, down = (size * between(0.12, 0.3) * (1 if draw() < 0.5 else -1) for _ in range(2))
+            place(clutter(), x + across, y + down, size * between(0.85, 1.1))
+    return scene

@@ -1,0 +1,35 @@
+"""The errors that are meant for people."""
+
+import errno
+from collections.abc import Iterable
+
+
+class HcepError(ValueError):
+    """Something the user can put right. The message names the cause and the remedy."""
+
+
+class CancelledError(HcepError):
+    """Long work was stopped on request."""
+
+
+def describe_error(error: BaseException) -> str:
+    """One line for any failure, so that no traceback has to reach a user."""
+    if isinstance(error, HcepError):
+        text = str(error)
+    elif isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        text = "The disk is full. Everything saved earlier is intact: free some space and try again."
+    elif isinstance(error, OSError) and error.strerror:
+        place = f": {error.filename}" if error.filename else ""
+        text = f"{error.strerror}{place}. Check the path and its permissions."
+    elif isinstance(error, MemoryError):
+        text = "The machine ran out of memory. Close other programs or use fewer images."
+    else:
+        text = f"Unexpected {type(error).__name__}: {error}. Set HCEP_DEBUG=1 for the details, and report it."
+    return " ".join(text.split())
+
+
+def name_some(names: Iterable[object], limit: int = 5) -> str:
+    """Quote the first few of many names for a message."""
+    items = [f"'{name}'" for name in names]
+    more = f" and {len(items) - limit} more" if len(items) > limit else ""
+    return ", ".join(items[:limit]) + more

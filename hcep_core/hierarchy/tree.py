@@ -1,0 +1,189 @@
+"""The tree of concepts."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from hcep_core.errors import HcepError, name_some
+from hcep_core.tables import clean
+
+MAX_DEPTH = 100
+
+
+@dataclass(frozen=True)
+class Node:
+    id: str
+    name: str
+    parent: str | None = None
+    definition: str = ""
+    via: tuple[str, ...] = ()
+    """Names of the single-child ancestors that were collapsed into this node, from the top down."""
+    label: str | None = None
+    """For a leaf, the class label that it stands for, where that is not its id."""
+
+
+class Hierarchy:
+    """An immutable tree of any depth whose leaves are classes. The root is implicit.
+
+    A node with one child would have a zero atom, so it is collapsed into that child. Nodes are numbered level by
+    level, siblings side by side, so a parent always precedes its children. Wherever a number is taken, -1 is the root.
+    """
+
+    def __init__(self, nodes: Iterable[Node]) -> None:
+        self.nodes = _arrange(list(nodes))
+        self.ids = [node.id for node in self.nodes]
+        self.names = [node.name for node in self.nodes]
+        self.index = {id: number for number, id in enumerate(self.ids)}
+        self.parents = np.array([-1 if n.parent is None else self.index[n.parent] for n in self.nodes], np.int64)
+        self.n_children = np.bincount(self.parents + 1, minlength=len(self) + 1)[1:]
+        self.leaves = np.flatnonzero(self.n_children == 0)
+        self.depths = np.ones(len(self), np.int64)
+        for number, parent in enumerate(self.parents.tolist()):
+            if parent >= 0:
+                self.depths[number] = self.depths[parent] + 1
+        self.depth = int(self.depths[-1])
+        edges = np.searchsorted(self.depths, np.arange(1, self.depth + 2)).tolist()
+        self.levels = [slice(start, stop) for start, stop in zip(edges, edges[1:], strict=False)]
+        self.classes = [self.nodes[leaf].label or self.ids[leaf] for leaf in self.leaves]
+
+    @classmethod
+    def from_paths(cls, labels: Iterable[object]) -> Hierarchy:
+        """From labels such as ``animal/bear/polar bear``. Each label is the id of its leaf."""
+        paths = {label: tuple(clean(p) for p in label.split("/") if clean(p)) for label in sorted({*map(str, labels)})}
+        if blank := [label for label, parts in paths.items() if not parts]:
+            raise HcepError(f"The label {name_some(blank)} is blank. Give every image a class.")
+        groups = sorted({parts[:end] for parts in paths.values() for end in range(1, len(parts))})
+        ids = {parts: "/".join(parts) + "/" * ("/".join(parts) in paths) for parts in groups}
+        nodes = [Node(id, parts[-1], ids.get(parts[:-1])) for parts, id in ids.items()]
+        for label, parts in paths.items():
+            if parts in ids:  # a class that has sub-classes too
+                nodes.append(Node(label, f"{parts[-1]} (other)", ids[parts]))
+            else:
+                nodes.append(Node(label, parts[-1], ids.get(parts[:-1])))
+        return cls(sorted(nodes, key=lambda node: node.id))
+
+    @classmethod
+    def from_records(cls, records: Iterable[dict[str, Any]]) -> Hierarchy:
+        return cls(Node(**{**record, "via": tuple(record.get("via", ()))}) for record in records)
+
+    def to_records(self) -> list[dict[str, Any]]:
+        """Plain data for JSON, which ``from_records`` reads back."""
+        return [{key: value for key, value in vars(n).items() if value or key == "name"} for n in self.nodes]
+
+    def __len__(self) -> int:
+        return len(self.nodes)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Hierarchy) and self.nodes == other.nodes
+
+    def __hash__(self) -> int:
+        return hash(self.fingerprint)
+
+    def __repr__(self) -> str:
+        return f"Hierarchy({len(self.leaves)} leaves, {len(self)} nodes, depth {self.depth})"
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes with the tree's shape, but not with its names."""
+        return hashlib.sha256(json.dumps([self.ids, self.parents.tolist(), self.classes]).encode()).hexdigest()[:16]
+
+    @cached_property
+    def paths(self) -> np.ndarray:
+        """(nodes, depth): each node's ancestors from the top down, then itself, then -1."""
+        paths = np.full((len(self), self.depth), -1, np.int64)
+        for column, level in enumerate(self.levels):
+            paths[level, :column] = paths[self.parents[level], :column]
+            paths[level, column] = np.arange(level.start, level.stop)
+        return paths
+
+    def path(self, node: int) -> list[int]:
+        return [] if node < 0 else self.paths[node, : self.depths[node]].tolist()
+
+    def children(self, node: int) -> range:
+        return range(*np.searchsorted(self.parents, [node, node + 1]).tolist())
+
+    def subtree(self, node: int) -> np.ndarray:
+        """(nodes,) booleans: the node and its descendants."""
+        return np.ones(len(self), bool) if node < 0 else self.paths[:, self.depths[node] - 1] == node
+
+    def at_level(self, nodes: np.ndarray, level: int) -> np.ndarray:
+        """Each node's ancestor at a level (1 is the top), or itself where it is not that deep."""
+        return self.paths[nodes, np.minimum(self.depths[nodes], level) - 1]
+
+    def sum_up(self, leaf_values: np.ndarray) -> np.ndarray:
+        """From values (leaves, ...) to each node's total over its leaves (nodes, ...)."""
+        totals = np.zeros((len(self), *leaf_values.shape[1:]), leaf_values.dtype)
+        totals[self.leaves] = leaf_values
+        for level in self.levels[:0:-1]:
+            parents, starts = np.unique(self.parents[level], return_index=True)
+            totals[parents] = np.add.reduceat(totals[level], starts)
+        return totals
+
+    def leaves_of(self, labels: Sequence[object] | np.ndarray) -> np.ndarray:
+        """The node number of each class label."""
+        known = dict(zip(self.classes, self.leaves.tolist(), strict=True))
+        distinct, inverse = np.unique(np.asarray(labels).astype(str), return_inverse=True)
+        if unknown := [label for label in distinct.tolist() if label not in known]:
+            raise HcepError(f"The hierarchy has no class {name_some(unknown)}. Add it, or correct the labels.")
+        return np.array([known[label] for label in distinct.tolist()], np.int64)[inverse]
+
+    @cached_property
+    def titles(self) -> list[str]:
+        """Names made distinct, for menus and for keys."""
+        titles = self.names
+        above = [self.names[parent] if parent >= 0 else "top" for parent in self.parents]
+        for hints in (above, self.ids):
+            counts = Counter(titles)
+            titles = [
+                f"{name} ({hint})" if counts[title] > 1 else title
+                for title, name, hint in zip(titles, self.names, hints, strict=True)
+            ]
+        return titles
+
+
+def _arrange(nodes: list[Node]) -> tuple[Node, ...]:
+    """Check the nodes, collapse chains, and put them in level order."""
+    if not nodes:
+        raise HcepError("The hierarchy is empty. Give it at least two classes.")
+    if repeated := [id for id, count in Counter(node.id for node in nodes).items() if count > 1]:
+        raise HcepError(f"The hierarchy holds {name_some(repeated)} twice. A node can have only one parent.")
+    below: dict[str | None, list[Node]] = defaultdict(list)
+    for node in nodes:
+        below[node.parent].append(node)
+    if absent := sorted(below.keys() - {node.id for node in nodes} - {None}, key=str):
+        raise HcepError(f"The parent {name_some(absent)} is not a node of the hierarchy. Add it.")
+    reached = list(below[None])
+    for node in reached:
+        reached.extend(below[node.id])
+    if stranded := sorted({node.id for node in nodes} - {node.id for node in reached}):
+        parent_of, trail = {node.id: str(node.parent) for node in nodes}, [stranded[0]]
+        while (parent := parent_of[trail[-1]]) not in trail:
+            trail.append(parent)
+        cycle = " → ".join(f"'{id}'" for id in [*trail[trail.index(parent) :], parent][::-1])
+        raise HcepError(f"The hierarchy has a cycle: {cycle}. Remove one of those links.")
+
+    def collapse(node: Node, parent: str | None) -> Node:
+        via: list[str] = []
+        while len(below[node.id]) == 1:
+            via += [*node.via, node.name]
+            node = below[node.id][0]
+        return replace(node, parent=parent, via=(*via, *node.via))
+
+    level = [collapse(node, None) for node in below[None]]
+    if len(level) == 1 and below[level[0].id]:  # a named root
+        level = [collapse(node, None) for node in below[level[0].id]]
+    ordered: list[Node] = []
+    for _ in range(MAX_DEPTH):
+        ordered += level
+        level = [collapse(child, node.id) for node in level for child in below[node.id]]
+        if not level:
+            return tuple(ordered)
+    raise HcepError(f"The hierarchy is more than {MAX_DEPTH} levels deep. Flatten it.")

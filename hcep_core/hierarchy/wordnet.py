@@ -1,0 +1,112 @@
+"""WordNet 3.0's nouns: looking up senses, and making trees of them."""
+
+import re
+import threading
+import warnings
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from hcep_core.errors import HcepError
+from hcep_core.hierarchy.tree import Hierarchy, Node
+from hcep_core.locations import ASSETS
+from hcep_core.tables import loose
+
+_reading = threading.RLock()  # nltk seeks in one shared file
+
+
+@dataclass(frozen=True)
+class Sense:
+    wnid: str
+    name: str
+    definition: str
+    parent: str | None
+    """The deepest hypernym, ties going to the lowest wnid, so that the tree is the same on every run."""
+
+
+@cache
+def _reader() -> Any:
+    import nltk
+    from nltk.corpus.reader.wordnet import WordNetCorpusReader
+
+    class Nouns(WordNetCorpusReader):
+        _FILEMAP = {"n": "noun"}  # noqa: RUF012
+
+        def map_wn(self, version: str = "wordnet") -> None:
+            """Skip the mapping between versions, which needs a downloaded corpus."""
+
+        def _load_exception_map(self) -> None:
+            with self.open("noun.exc") as file:
+                self._exception_map["n"] = {words[0]: words[1:] for words in map(str.split, file)}
+
+        def _scan_satellites(self) -> None:
+            """Only adjectives have satellites."""
+
+    nltk.data.path.append(str(ASSETS))
+    with warnings.catch_warnings(action="ignore"):  # about multilingual functions
+        return Nouns(nltk.data.ZipFilePathPointer(str(ASSETS / "wordnet.zip"), "wordnet/"), None)
+
+
+def is_wnid(text: str) -> bool:
+    return re.fullmatch(r"n\d{8}", text) is not None
+
+
+@cache
+def _offsets() -> frozenset[int]:
+    return frozenset(offset for entry in _reader()._lemma_pos_offset_map.values() for offset in entry.get("n", ()))
+
+
+def is_known(wnid: str) -> bool:
+    with _reading:
+        return is_wnid(wnid) and int(wnid[1:]) in _offsets()
+
+
+@cache
+def sense(wnid: str) -> Sense:
+    if not is_known(wnid):
+        raise HcepError(f"'{wnid}' is no noun of WordNet 3.0. Check the id.")
+    with _reading:
+        synset = _reader().synset_from_pos_and_offset("n", int(wnid[1:]))
+        above = synset.hypernyms() + synset.instance_hypernyms()
+        parent = min(above, key=lambda other: (-other.max_depth(), other.offset()), default=None)
+        name = synset.lemma_names()[0].replace("_", " ")
+        return Sense(wnid, name, synset.definition().strip(" ;"), parent and f"n{parent.offset():08d}")
+
+
+@cache
+def lineage(wnid: str) -> tuple[str, ...]:
+    """From ``entity`` down to the sense itself."""
+    parent = sense(wnid).parent
+    return (*lineage(parent), wnid) if parent else (wnid,)
+
+
+def senses_of(name: str) -> list[str]:
+    """The wnids that a name may mean, commonest first. For ``red bell pepper``, those of ``bell pepper``."""
+    if is_known(name):
+        return [name]
+    words = re.findall(r"[^\W\d_]+(?:'s)?", loose(re.sub(r"\(.*?\)", "", name)))
+    spans = [words[start:] for start in range(len(words))] + [words[:end] for end in range(len(words) - 1, 0, -1)]
+    with _reading:
+        for span in spans:
+            forms = dict.fromkeys(joint.join(span) for joint in ("_", "-", ""))
+            if found := [synset for form in forms if len(form) > 1 for synset in _reader().synsets(form, "n")]:
+                return list(dict.fromkeys(f"n{synset.offset():08d}" for synset in found))
+    return []
+
+
+def wordnet_tree(senses: Mapping[str, str], names: Mapping[str, str] | None = None) -> Hierarchy:
+    """The tree over classes, given as label to wnid. Classes that share a sense, or head others, hang below it."""
+    groups = {above for wnid in senses.values() for above in lineage(wnid)[:-1]}
+    groups |= {wnid for wnid, count in Counter(senses.values()).items() if count > 1}
+    ids: dict[str | None, str] = {wnid: wnid + "/" * (wnid in senses) for wnid in groups}
+    nodes = [Node(ids[s.wnid], s.name, ids.get(s.parent), s.definition) for s in map(sense, groups)]
+    for label, wnid in senses.items():
+        meaning = sense(wnid)
+        name = (names or {}).get(label, meaning.name)
+        if wnid in groups:
+            nodes.append(Node(label, name, ids[wnid]))
+        else:
+            nodes.append(Node(wnid, name, ids.get(meaning.parent), meaning.definition, (), label * (label != wnid) or None))
+    return Hierarchy(sorted(nodes, key=lambda node: node.id))

@@ -1,0 +1,53 @@
+"""The hierarchical dictionary (equation 5), and sparse codes over it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hcep_core.hierarchy.tree import Hierarchy
+
+
+class Dictionary:
+    """``prototypes`` (nodes, d), and ``atoms`` (nodes, d): each prototype less its parent's."""
+
+    def __init__(self, tree: Hierarchy, prototypes: np.ndarray) -> None:
+        self.tree = tree
+        self.prototypes = np.asarray(prototypes, np.float64)
+        self.atoms = self.prototypes.copy()
+        inner = slice(tree.levels[0].stop, None)
+        self.atoms[inner] -= self.prototypes[tree.parents[inner]]
+
+    @classmethod
+    def from_leaves(cls, tree: Hierarchy, vectors: np.ndarray) -> Dictionary:
+        """From the leaves' prototypes (leaves, d), in the tree's order. A parent is the mean of its children."""
+        prototypes = np.zeros((len(tree), vectors.shape[1]))
+        prototypes[tree.leaves] = vectors
+        for level in tree.levels[:0:-1]:
+            parents, starts = np.unique(tree.parents[level], return_index=True)
+            prototypes[parents] = np.add.reduceat(prototypes[level], starts) / tree.n_children[parents, None]
+        return cls(tree, prototypes)
+
+
+@dataclass(frozen=True)
+class Codes:
+    """Sparse codes of n embeddings. Rows are padded with node -1 and coefficient 0."""
+
+    nodes: np.ndarray
+    """(n, k): a path from the top down, or flat OMP's atoms in the order chosen."""
+    coefficients: np.ndarray
+    answers: np.ndarray
+    """(n,): the node that the method answers with. It is a leaf, unless a search was cut short."""
+    confidence: np.ndarray | None = None
+
+    @classmethod
+    def along(cls, tree: Hierarchy, ends: np.ndarray, confidence: np.ndarray | None = None) -> Codes:
+        """The paths to some nodes, with coefficients of one as in equation 6."""
+        nodes = tree.paths[ends]
+        return cls(nodes, (nodes >= 0).astype(np.float32), ends, confidence)
+
+    def dense(self, n_nodes: int) -> np.ndarray:
+        matrix = np.zeros((len(self.nodes), n_nodes + 1), np.float32)
+        np.put_along_axis(matrix, self.nodes, self.coefficients, axis=1)
+        return matrix[:, :-1]

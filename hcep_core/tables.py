@@ -1,0 +1,99 @@
+"""Users' text and tables as rows of clean strings, and tables back out as safe CSV."""
+
+import csv
+import io
+import re
+import unicodedata
+import zipfile
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from pathlib import PurePath
+from typing import Any
+
+from hcep_core.errors import HcepError
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
+_MAX_SHEET_BYTES = 2 * 1024**3
+_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u2060\x00\x1a"))
+
+
+def clean(text: str) -> str:
+    """One Unicode form, no invisible marks, and single spaces."""
+    return " ".join(unicodedata.normalize("NFC", text).translate(_INVISIBLE).split())
+
+
+def loose(name: str) -> str:
+    """A key under which ``Polar_Bear``, ``polar-bear`` and ``polar bear`` are one name."""
+    return " ".join(re.sub(r"[_+-]", " ", clean(name)).casefold().split()) or name
+
+
+def decode_text(data: bytes, source: str) -> str:
+    from charset_normalizer import from_bytes
+
+    # A free guess among all code pages misreads short files, so the Western ones are tried on their own first.
+    for pages in (["utf_8", "utf_16"], ["cp1252"], None):
+        best = from_bytes(data, cp_isolation=pages, threshold=1.0 if pages else 0.2).best()
+        if best is not None and (best.encoding != "utf_16" or best.bom) and "\x00" not in str(best):
+            return str(best).lstrip("\ufeff")
+    raise HcepError(f"'{source}' is not a text file. Save it as UTF-8 text.")
+
+
+def read_sheets(data: bytes, source: str) -> list[list[list[str]]]:
+    """Each sheet of a workbook, or the one table of a CSV or TSV file, as rows of cells. Blank rows stay."""
+    if data.startswith(b"PK\x03\x04") or PurePath(source).suffix.lower() == ".xlsx":
+        return _read_workbook(data, source)
+    text = re.sub(r"\r\r?\n?", "\n", decode_text(data, source))
+    try:
+        return [[[clean(cell) for cell in row] for row in _split(text, _delimiter(text))]]
+    except csv.Error as error:
+        raise HcepError(f"'{source}' is not a readable table ({error}). Check its quotation marks.") from error
+
+
+def _split(text: str, delimiter: str) -> Iterable[list[str]]:
+    return csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+
+
+def _delimiter(text: str) -> str:
+    """The mark that splits most rows into the same number of cells. csv.Sniffer is misled by title rows."""
+
+    def agreement(mark: str) -> tuple[int, int]:
+        widths = Counter(len(row) for row in _split(text[:50_000], mark) if len(row) > 1)
+        return max(((count, width) for width, count in widths.items()), default=(0, 0))
+
+    return max(",\t;|", key=agreement)
+
+
+def _read_workbook(data: bytes, source: str) -> list[list[list[str]]]:
+    import openpyxl
+
+    def text(value: object) -> str:
+        whole = isinstance(value, float) and value.is_integer()
+        return "" if value is None else clean(f"{value:.0f}" if whole else str(value))
+
+    try:
+        if sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(data)).infolist()) > _MAX_SHEET_BYTES:
+            raise ValueError("it unpacks to over 2 GB")
+        book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
+        for sheet in book:
+            sheet.reset_dimensions()  # some writers state wrong ones
+        return [[[text(value) for value in row] for row in sheet.iter_rows(values_only=True)] for sheet in book]
+    except Exception as error:  # zip, XML and openpyxl each have their own errors
+        raise HcepError(f"'{source}' is not a readable xlsx workbook ({error}). Save it again, or as CSV.") from error
+
+
+def to_csv(rows: Iterable[Mapping[Any, object]]) -> str:
+    """CSV in which no text can start a spreadsheet formula."""
+
+    def safe(value: object) -> object:
+        return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
+
+    table = list(rows)
+    columns = list(dict.fromkeys(key for row in table for key in row))
+    buffer = io.StringIO()
+    csv.writer(buffer).writerows([map(safe, columns), *([safe(row.get(key)) for key in columns] for row in table)])
+    return buffer.getvalue()
+
+
+def unguard(cell: str) -> str:
+    """Undo what ``to_csv`` does to a cell."""
+    return cell[1:] if re.match(r"'[=+@-]", cell) else cell
