@@ -15,14 +15,17 @@ class Backend:
     """Where a solver computes. ``force_torch`` runs the GPU's code on the CPU, for tests."""
 
     def __init__(self, device: str = "cpu", force_torch: bool = False) -> None:
-        self.device = device
-        self.xp: Any = np
-        if device != "cpu" or force_torch:
-            import array_api_compat.torch
-
-            self.xp = array_api_compat.torch
+        self.device, self._on_torch = device, device != "cpu" or force_torch
         self.precise: type[np.floating] = np.float32 if device == "mps" else np.float64
         self._cells = 1 << (19 if device == "cpu" else 26)  # a CPU's cache, or enough to keep a GPU busy
+
+    @property
+    def xp(self) -> Any:
+        if not self._on_torch:
+            return np
+        import array_api_compat.torch
+
+        return array_api_compat.torch
 
     def put(self, array: np.ndarray, dtype: Any = None) -> Array:
         array = np.ascontiguousarray(array, dtype)
