@@ -1,0 +1,107 @@
+"""What every reader returns."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from hcep_core.errors import HcepError, name_some
+from hcep_core.hierarchy.edits import keep_classes
+from hcep_core.hierarchy.tree import Hierarchy
+from hcep_core.tables import clean, loose
+
+TRAIN, VAL, TEST, UNSPLIT = 0, 1, 2, -1
+SPLITS = ("train", "val", "test")
+_SPLIT_WORDS = {
+    "train": TRAIN, "training": TRAIN, "val": VAL, "valid": VAL, "validation": VAL, "dev": VAL,
+    "test": TEST, "testing": TEST,
+}  # fmt: skip
+
+
+def split_of(word: str) -> int | None:
+    """The split that a folder's name or a cell means, if any."""
+    return _SPLIT_WORDS.get(loose(word).removesuffix(" set"))
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Labelled images, as bytes to read or as ready embeddings. Without images it is class names alone."""
+
+    tree: Hierarchy
+    labels: np.ndarray
+    """(n,): each image's position in ``tree.classes``."""
+    split: np.ndarray
+    files: Sequence[str]
+    read: Callable[[int], bytes] | None = None
+    embeddings: np.ndarray | None = None
+    rows: np.ndarray | None = None
+    """Each image's number for ``read`` and ``embeddings``, once some images have been left out."""
+    backbone: str | None = None
+    concepts: np.ndarray | None = None
+    """(n, k): 0, 1, or NaN for unknown."""
+    concept_names: Sequence[str] = ()
+    renderer: str | None = None
+    """Names what redraws the images from the seeds in ``files``, so that no thumbnails need storing."""
+    warnings: tuple[str, ...] = ()
+    skipped: list[dict[str, str]] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def numbers(self) -> np.ndarray:
+        return np.arange(len(self)) if self.rows is None else self.rows
+
+    def warn(self, *warnings: str) -> "Dataset":
+        return replace(self, warnings=(*self.warnings, *warnings))
+
+    def keep(self, kept: np.ndarray) -> "Dataset":
+        """Only the images marked in ``kept`` (n,), and the classes that still have some."""
+        if kept.all():
+            return self
+        if not kept.any():
+            first = f" The first is '{self.skipped[0]['file']}': {self.skipped[0]['reason']}." if self.skipped else ""
+            raise HcepError(f"None of the images can be used.{first}")
+        classes = np.array(self.tree.classes)
+        tree = keep_classes(self.tree, set(classes[np.unique(self.labels[kept])].tolist()))
+        lost = [f"The class {name_some(gone)} has no usable image and is left out."] * bool(
+            gone := sorted({*self.tree.classes} - {*tree.classes})
+        )
+        return replace(
+            self.warn(*lost),
+            tree=tree,
+            labels=positions(tree, self.tree.classes)[self.labels[kept]],
+            split=self.split[kept],
+            files=[self.files[n] for n in np.flatnonzero(kept)],
+            rows=self.numbers[kept],
+            concepts=None if self.concepts is None else self.concepts[kept],
+        )
+
+    def skip(self, reasons: dict[int, str]) -> "Dataset":
+        """Leave out some images, and say why."""
+        kept = np.ones(len(self), bool)
+        kept[list(reasons)] = False
+        listed = [{"file": self.files[n], "reason": reason} for n, reason in sorted(reasons.items())]
+        return replace(self, skipped=[*self.skipped, *listed]).keep(kept)
+
+
+def positions(tree: Hierarchy, labels: Sequence[str]) -> np.ndarray:
+    """Where each label is in ``tree.classes``, or -1."""
+    known = {label: number for number, label in enumerate(tree.classes)}
+    return np.array([known.get(label, -1) for label in labels], np.int64)
+
+
+def check_concepts(values: np.ndarray, names: Sequence[str], n_images: int) -> tuple[np.ndarray, list[str]]:
+    """Concept labels as float32, and their names cleaned."""
+    names = ["/".join(filter(None, map(clean, str(name).split("/")))) for name in names]
+    if values.shape != (n_images, len(names)) or values.dtype.kind not in "fiub":
+        raise HcepError(
+            f"'concepts' must be {n_images} rows of {len(names)} numbers, one for each of 'concept_names', "
+            f"but it is {values.dtype} {values.shape}."
+        )
+    if wrong := sorted({name for name in names if not name or names.count(name) > 1}):
+        raise HcepError(f"The concept name {name_some(wrong)} is blank or repeated. Give each its own.")
+    values = values.astype(np.float32)
+    if (bad := ~((values == 0) | (values == 1) | np.isnan(values))).any():
+        raise HcepError(f"The concept '{names[int(bad.any(0).argmax())]}' has values other than 0, 1 and NaN.")
+    return values, names

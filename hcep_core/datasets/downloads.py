@@ -1,0 +1,90 @@
+"""Fetching and unpacking the archives of public datasets."""
+
+import os
+import shutil
+import tarfile
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock
+
+from hcep_core.datasets.listings import open_zip
+from hcep_core.errors import HcepError
+from hcep_core.locations import home
+from hcep_core.progress import Progress
+
+
+@dataclass(frozen=True)
+class Download:
+    url: str
+    checksum: str | None = None
+    """As ``md5:...`` or ``sha256:...``, where the publisher gives one."""
+
+
+class _Bar:
+    """Passes pooch's progress on."""
+
+    def __init__(self, name: str, progress: Progress) -> None:
+        self.total, self._done, self._stage, self._progress = 0, 0, f"Downloading {name} (MB)", progress
+
+    def update(self, n_bytes: int) -> None:
+        self._done += n_bytes
+        self._progress(self._stage, min(self._done, self.total or self._done) >> 20, self.total >> 20)
+
+    def reset(self) -> None:
+        self._done = 0
+
+    def close(self) -> None:
+        """Nothing is open."""
+
+
+def fetch(download: Download, name: str, progress: Progress) -> Path:
+    """The file, downloaded once into ``$HCEP_HOME/downloads``. A partial or wrong file is never kept."""
+    import pooch
+    import requests
+
+    pooch.get_logger().setLevel("ERROR")
+    file = download.url.rpartition("/")[2]
+    downloader = pooch.HTTPDownloader(progressbar=_Bar(file, progress), chunk_size=1 << 20, timeout=60)
+    remedy = "Try again, or download it yourself and give it with --from."
+    try:
+        return Path(pooch.retrieve(download.url, download.checksum, file, home() / "downloads" / name, None, downloader))
+    except requests.RequestException as error:
+        raise HcepError(f"The download of {download.url} failed ({type(error).__name__}). {remedy}") from error
+    except HcepError:
+        raise
+    except ValueError as error:
+        raise HcepError(f"The download of {download.url} has the wrong checksum. {remedy}") from error
+
+
+def unpack(archive: Path, name: str, progress: Progress) -> Path:
+    """A folder with the archive's content. It appears only when whole, and nothing is written outside it."""
+    facts = archive.stat()
+    folder = home() / "downloads" / name / f"unpacked-{facts.st_size}-{facts.st_mtime_ns}"
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.parent / "lock"):
+        if not folder.exists():
+            partial = folder.with_suffix(".partial")
+            shutil.rmtree(partial, ignore_errors=True)
+            try:
+                _extract(archive, partial, progress)
+                os.replace(partial, folder)
+            except (tarfile.TarError, zipfile.BadZipFile, EOFError) as error:
+                raise HcepError(f"'{archive}' cannot be unpacked ({error}). Delete it and fetch it again.") from error
+            finally:
+                shutil.rmtree(partial, ignore_errors=True)
+    return folder
+
+
+def _extract(archive: Path, folder: Path, progress: Progress) -> None:
+    if archive.suffix.lower() == ".zip":
+        with open_zip(archive) as members:
+            for done, member in enumerate(members.infolist()):
+                progress(f"Unpacking {archive.name}", done, len(members.infolist()))
+                members.extract(member, folder)
+    else:
+        with tarfile.open(archive) as entries:
+            for done, entry in enumerate(entries):
+                progress(f"Unpacking {archive.name}", done, 0)
+                entries.extract(entry, folder, filter="data")
