@@ -45,6 +45,8 @@ class EmbeddingCache:
         """The embedding and the thumbnail."""
         with self._explained():
             row = self._db.execute("SELECT embedding, thumbnail FROM entries WHERE key = ?", (key,)).fetchone()
+        if row is None:
+            raise LookupError(key)
         return np.frombuffer(row[0], "<f4"), row[1]
 
     def put(self, entries: Iterable[tuple[str, np.ndarray, bytes]]) -> None:

@@ -114,7 +114,7 @@ def fill_cache(
 
 def embed_texts(spec: str, texts: Sequence[str], device: str | None = None, progress: Progress = silent) -> np.ndarray:
     """Unit embeddings (n, d) of phrases. The model loads only if some are not in the cache."""
-    keys = [content_key(b"text:" + text.encode()) for text in texts]
+    keys = [_text_key(text) for text in texts]
     with EmbeddingCache(spec) as cache:
         missing = list({key: text for key, text in zip(keys, texts, strict=True) if key not in cache}.items())
         for start in range(0, len(missing), 32):
@@ -123,4 +123,14 @@ def embed_texts(spec: str, texts: Sequence[str], device: str | None = None, prog
             batch = missing[start : start + 32]
             vectors = backbone.embed_texts([text for _, text in batch])
             cache.put((key, vector, b"") for (key, _), vector in zip(batch, vectors, strict=True))
-        return np.stack([cache.get(key)[0] for key in keys])
+    return cached_texts(spec, texts)
+
+
+def cached_texts(spec: str, texts: Sequence[str]) -> np.ndarray:
+    """Embeddings (n, d) of phrases embedded earlier. Raises LookupError if one was not."""
+    with EmbeddingCache(spec) as cache:
+        return np.stack([cache.get(_text_key(text))[0] for text in texts])
+
+
+def _text_key(text: str) -> str:
+    return content_key(b"text:" + text.encode())

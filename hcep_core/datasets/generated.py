@@ -34,7 +34,7 @@ def _assemble(
     )
 
 
-def kitchens(sizes: Sizes = (3000, 400, 1000)) -> Dataset:
+def kitchens(sizes: Sizes = (2400, 300, 900)) -> Dataset:
     dishes = [kitchen_scenes.dish_of(seed) for seed in range(sum(sizes))]
     present = [{kitchen_scenes.PRODUCE.get(name, name.capitalize()) for name in things} for _, things in dishes]
     return replace(_assemble([path for path, _ in dishes], present, sizes, RENDERERS["kitchens"]), renderer="kitchens")

@@ -68,11 +68,12 @@ DISHES = [
 ]
 """Each dish's path in the menu, and its three ingredients."""
 CLUTTER = (
-    "spoon", "knife", "teapot", "salt", "sponge", "candle", "clock", "key",
-    "scissors", "plant", "book", "radio", "jar", "soap", "gloves", "plate",
+    "teapot", "sponge", "clock", "plant", "book", "radio", "jar", "soap", "gloves", "plate",
+    "spoon", "knife", "salt", "candle", "key", "scissors",
 )  # fmt: skip
+_BULKY = CLUTTER[:10]
 _GRID = 3
-_HIDDEN = 0.35
+_HIDDEN = 0.65
 
 
 def dish_of(seed: int) -> tuple[str, tuple[str, str, str]]:
@@ -85,7 +86,7 @@ def _sprite(name: str) -> Image.Image:
 
 
 def draw_scene(seed: int) -> Image.Image:
-    """Scatter the dish's ingredients and 3 to 6 other things on a grid; a third of ingredients are half hidden."""
+    """Scatter the dish's ingredients and 3 to 6 other things on a grid; most ingredients are half hidden."""
     draw = random.Random(seed).random  # the one method whose stream Python promises to keep
 
     def between(low: float, high: float) -> float:
@@ -96,18 +97,18 @@ def draw_scene(seed: int) -> Image.Image:
         sprite = sprite.rotate(between(-35, 35), Image.Resampling.BICUBIC, expand=True)
         scene.paste(sprite, (int(x - sprite.width / 2), int(y - sprite.height / 2)), sprite)
 
-    def clutter() -> str:
-        return CLUTTER[int(draw() * len(CLUTTER))]
+    def pick(names: tuple[str, ...]) -> str:
+        return names[int(draw() * len(names))]
 
     grey = between(205, 240)
     scene = Image.new("RGB", (SIZE, SIZE), (int(grey + between(0, 15)), int(grey), int(grey - between(0, 30))))
     ingredients = dish_of(seed)[1]
-    things = [clutter() for _ in range(int(between(3, 7)))] + list(ingredients)
+    things = [pick(CLUTTER) for _ in range(int(between(3, 7)))] + list(ingredients)
     for name, cell in zip(things, sorted(range(_GRID**2), key=lambda _: draw()), strict=False):
         x, y = ((index + 0.5) * SIZE / _GRID + between(-9, 9) for index in divmod(cell, _GRID))
         size = between(36, 64)
         place(name, x, y, size)
         if name in ingredients and draw() < _HIDDEN:
             across, down = (size * between(0.12, 0.3) * (1 if draw() < 0.5 else -1) for _ in range(2))
-            place(clutter(), x + across, y + down, size * between(0.85, 1.1))
+            place(pick(_BULKY), x + across, y + down, size * between(0.85, 1.1))
     return scene

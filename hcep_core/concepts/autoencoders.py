@@ -1,0 +1,191 @@
+"""Sparse autoencoders: the hierarchical HiSAE (section 3.1), and the BatchTopK of one-level Concept Splitting."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import embedding, normalize
+
+from hcep_core.concepts.loop import Run, optimise
+from hcep_core.concepts.recipes import Schedule
+
+_DEAD_AFTER = 5
+_BLOCK, _BLOCK_CELLS = 8, 1 << 21
+
+
+class Active(NamedTuple):
+    """The active (example, latent) pairs of one level. Latent l's children are l * size to (l + 1) * size - 1."""
+
+    examples: Tensor
+    latents: Tensor
+    values: Tensor
+
+
+class HiSAE(nn.Module):
+    """Level i has ``sizes[i]`` latents under each latent of the level above, of which ``ks[i]`` may be active."""
+
+    def __init__(self, width: int, sizes: Sequence[int], ks: Sequence[int], seed: int = 0) -> None:
+        super().__init__()
+        self.sizes, self.ks, self._generator = tuple(sizes), tuple(map(min, ks, sizes)), torch.Generator().manual_seed(seed)
+        starts = [normalize(torch.randn(prod(sizes[: n + 1]), width, generator=self._generator)) for n in range(len(sizes))]
+        # Finer levels start quiet, and add detail to what the levels above explain.
+        self.encoders = nn.ParameterList(start * 0.1**level / ks[level] ** 0.5 for level, start in enumerate(starts))
+        self.decoders = nn.ParameterList(starts)
+        self.bias = nn.Parameter(torch.zeros(width))
+        self._silences = [torch.zeros(len(start), dtype=torch.int16) for start in starts]
+        self._worst = torch.zeros(0, width)
+
+    @torch.no_grad()
+    def _choose(self, level: int, x: Tensor, examples: Tensor, parents: Tensor) -> tuple[Tensor, Tensor]:
+        """The top k children of each active pair. Pairs are packed by parent into blocks that share its weights."""
+        size, k = self.sizes[level], self.ks[level]
+        if level == 0:
+            values, latents = (x @ self.encoders[0].T).topk(k, sorted=False)
+        else:
+            parents, order = parents.sort()
+            examples = examples[order]
+            distinct, family, counts = parents.unique_consecutive(return_inverse=True, return_counts=True)
+            blocks = (counts + _BLOCK - 1) // _BLOCK
+            shifts = (blocks.cumsum(0) - blocks) * _BLOCK - (counts.cumsum(0) - counts)
+            places = torch.arange(len(parents), device=x.device) + shifts[family]
+            packed = x.new_zeros(int(blocks.sum()) * _BLOCK, x.shape[1]).index_copy_(0, places, x[examples])
+            owners, weights = distinct.repeat_interleave(blocks), self.encoders[level].view(-1, size, x.shape[1])
+            step = max(1, _BLOCK_CELLS // (size * x.shape[1]))
+            found = [
+                (part @ weights[owner].mT).topk(k, sorted=False)
+                for part, owner in zip(packed.view(-1, _BLOCK, x.shape[1]).split(step), owners.split(step), strict=True)
+            ]
+            values, latents = (torch.cat(parts).view(-1, k)[places] for parts in zip(*found, strict=True))
+            latents += parents[:, None] * size
+        return examples[:, None].expand_as(values)[values > 0], latents[values > 0]
+
+    def encode(self, x: Tensor) -> list[Active]:
+        """Each level's active pairs. A slot whose activation is zero is not active, and opens no sub-encoder."""
+        x = x - self.bias
+        examples = latents = torch.arange(len(x), device=x.device)
+        levels = []
+        for level, encoder in enumerate(self.encoders):
+            if len(examples):
+                examples, latents = self._choose(level, x, examples, latents)
+            levels.append(Active(examples, latents, (embedding(latents, encoder) * x.index_select(0, examples)).sum(1)))
+        return levels
+
+    def reconstructions(self, x: Tensor, levels: list[Active]) -> list[Tensor]:
+        """From the top level alone, from the top two, and so on to all."""
+        totals = [self.bias.expand_as(x)]
+        for (examples, latents, values), decoder in zip(levels, self.decoders, strict=True):
+            totals.append(totals[-1].index_add(0, examples, values[:, None] * embedding(latents, decoder)))
+        return totals[1:]
+
+    def loss(self, x: Tensor, top_weight: float = 0.0) -> Tensor:
+        """Mean squared error, plus ``top_weight`` times that of the top level alone."""
+        levels = self.encode(x)
+        rebuilt = self.reconstructions(x, levels)
+        for silence, active in zip(self._silences, levels, strict=True):
+            silence.add_(1).clamp_(max=_DEAD_AFTER)[active.latents.cpu()] = 0
+        errors = (rebuilt[0] - x).square().mean(1)
+        self._worst = (x - self.bias)[errors.topk(max(1, len(x) // 4)).indices].detach()
+        return (rebuilt[-1] - x).square().mean() + top_weight * errors.mean()
+
+    def count_dead(self) -> list[int]:
+        """For each level, the latents that have not fired for five batches."""
+        return [int((silence >= _DEAD_AFTER).sum()) for silence in self._silences]
+
+    @torch.no_grad()
+    def revive(self) -> None:
+        """Point dead top latents at badly explained examples, and redraw the dead children of living parents."""
+        for level, silence in enumerate(self._silences):
+            dead = silence >= _DEAD_AFTER
+            if level:
+                dead &= (self._silences[level - 1] == 0).repeat_interleave(self.sizes[level])
+            latents = dead.nonzero()[:, 0]
+            latents = latents[torch.randperm(len(latents), generator=self._generator)[: len(self._worst)]]
+            fresh = torch.randn(len(latents), len(self.bias), generator=self._generator).to(self.bias.device)
+            fresh = normalize(fresh if level else self._worst[: len(latents)])
+            self.decoders[level][latents] = fresh
+            self.encoders[level][latents] = fresh * self.encoders[level][:1024].norm(dim=1).mean()
+            silence[latents] = 0
+
+    @torch.no_grad()
+    def normalise(self) -> None:
+        for decoder in self.decoders:
+            decoder.div_(decoder.norm(dim=1, keepdim=True).clamp_min(1e-8))
+
+
+def fit_hisae(
+    x: Tensor, sizes: Sequence[int], ks: Sequence[int], schedule: Schedule, run: Run, stage: str, top_weight: float = 0.0
+) -> HiSAE:
+    """With a ``top_weight``, top latents start at far-apart examples, as k-means++ would place them."""
+    model, steps = HiSAE(x.shape[1], sizes, ks, run.seed).to(x.device), 0
+    with torch.no_grad():
+        model.bias.copy_(x.mean(0))
+        if top_weight and len(x) >= sizes[0]:
+            from sklearn.cluster import kmeans_plusplus
+
+            starts = kmeans_plusplus(normalize(x - model.bias).cpu().numpy(), sizes[0], random_state=run.seed % 2**32)[0]
+            model.decoders[0].copy_(torch.tensor(starts))
+            model.encoders[0].copy_(model.decoders[0] / model.ks[0])
+    last_revival = max(schedule.epochs * -(-len(x) // schedule.batch_size), schedule.least_steps) // 2
+
+    def tidy() -> None:
+        nonlocal steps
+        steps += 1
+        if steps % (2 * _DEAD_AFTER) == 0 and steps <= last_revival:
+            model.revive()
+        model.normalise()
+
+    optimise(model, lambda rows: model.loss(x[rows], top_weight), len(x), schedule, run, stage, after_step=tidy)
+    return model
+
+
+class BatchTopK(nn.Module):
+    """Keeps the n * k largest activations of a batch of n. Dead latents learn to explain the residual."""
+
+    def __init__(self, width: int, size: int, k: int, seed: int = 0) -> None:
+        super().__init__()
+        start = normalize(torch.randn(size, width, generator=torch.Generator().manual_seed(seed)))
+        self.k, self._silence = min(k, size), torch.zeros(size)
+        self.encoder, self.decoder = nn.Parameter(start / k), nn.Parameter(start.clone())
+        self.bias = nn.Parameter(torch.zeros(width))
+
+    def _prepare(self, x: Tensor) -> Tensor:
+        return (x - x.mean(1, keepdim=True)) / (x.std(1, keepdim=True) + 1e-5) - self.bias
+
+    def _active(self, x: Tensor, examples: Tensor, latents: Tensor) -> Active:
+        return Active(examples, latents, (embedding(latents, self.encoder) * x[examples]).sum(1).relu())
+
+    def _decode(self, x: Tensor, active: Active) -> Tensor:
+        return torch.zeros_like(x).index_add(0, active.examples, active.values[:, None] * self.decoder[active.latents])
+
+    def encode(self, x: Tensor) -> list[Active]:
+        x = self._prepare(x)
+        with torch.no_grad():
+            scores = (x @ self.encoder.T).flatten()
+            # The k-th largest of a part is no more than that of the whole, so it safely thins the search.
+            part = scores[:: 16 if len(scores) > 64 * len(x) * self.k else 1]
+            near = (scores >= part.topk(len(x) * self.k, sorted=False).values.min().clamp_min(1e-12)).nonzero()[:, 0]
+            chosen = near[scores[near].topk(min(len(near), len(x) * self.k), sorted=False).indices]
+        return [self._active(x, chosen // len(self.encoder), chosen % len(self.encoder))]
+
+    def loss(self, x: Tensor) -> Tensor:
+        active, x = self.encode(x)[0], self._prepare(x)
+        residual = x - self._decode(x, active)
+        self._silence.add_(1)[active.latents.cpu()] = 0
+        loss, dead = residual.square().mean(), (self._silence >= _DEAD_AFTER).nonzero()[:, 0].to(x.device)
+        if len(dead):
+            scores = (x @ self.encoder[dead].T).relu()
+            floor = scores.detach().topk(min(512, len(dead)), sorted=False).values.amin(1, keepdim=True)
+            loss = loss + ((scores * (scores >= floor)) @ self.decoder[dead] - residual.detach()).square().mean() / 32
+        return loss
+
+
+def fit_batch_top_k(x: Tensor, size: int, k: int, schedule: Schedule, run: Run, stage: str) -> BatchTopK:
+    model = BatchTopK(x.shape[1], size, k, run.seed).to(x.device)
+
+    def tidy() -> None:
+        model.decoder.data.copy_(normalize(model.decoder.data))
+
+    optimise(model, lambda rows: model.loss(x[rows]), len(x), schedule, run, stage, after_step=tidy)
+    return model

@@ -1,0 +1,42 @@
+"""Linear maps that bring out what matters in embeddings."""
+
+import numpy as np
+
+
+def group_means(x: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """(groups, d), for groups numbered from 0 without gaps."""
+    order = np.argsort(groups, kind="stable")
+    sizes = np.bincount(groups)
+    return np.add.reduceat(x[order], np.cumsum(sizes) - sizes) / sizes[:, None]
+
+
+def within_class_whitening(x: np.ndarray, y: np.ndarray, shrinkage: float) -> np.ndarray:
+    """A matrix (d, d) that evens out the spread within classes, scaled to leave ``x`` a mean variance of one."""
+    y = np.unique(y, return_inverse=True)[1]
+    spread = (x - group_means(x, y)[y]).astype(np.float64)
+    values, vectors = np.linalg.eigh(spread.T @ spread)
+    values = np.maximum(values, 0) / values.mean() if values.mean() > 1e-12 else np.ones_like(values)
+    matrix = (vectors / np.sqrt((1 - shrinkage) * values + shrinkage)).astype(np.float32)
+    return matrix / max(float(((x - x.mean(0)) @ matrix).std()), 1e-6)
+
+
+def regress_out(x: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """What is left of ``x`` (n, d) after the least-squares fit of labels (n, k) and a constant."""
+    design = labels - labels.mean(0)
+    x = x - x.mean(0)
+    return (x - design @ np.linalg.lstsq(design, x, rcond=1e-4)[0]).astype(np.float32)
+
+
+def leading_axes(x: np.ndarray, count: int) -> np.ndarray:
+    """(d, at most count): the principal axes of centred rows, without those along which nothing varies."""
+    values, vectors = np.linalg.eigh((x.T @ x).astype(np.float64))
+    count = max(1, min(count, int((values > 1e-5 * values[-1]).sum())))
+    return vectors[:, ::-1][:, :count].astype(np.float32)
+
+
+def discriminant_view(x: np.ndarray, y: np.ndarray, shrinkage: float, count: int = 48) -> np.ndarray:
+    """``x`` whitened within classes, in the directions in which the class means differ."""
+    y = np.unique(y, return_inverse=True)[1]
+    whitened = (x - x.mean(0)) @ within_class_whitening(x, y, shrinkage)
+    means = group_means(whitened, y)
+    return whitened @ leading_axes(means - means.mean(0), count)
