@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cosine_similarity, cross_entropy
 
+from hcep_core.concepts.curves import fixed_curves
 from hcep_core.concepts.data import ConceptData
 from hcep_core.concepts.loop import Run, optimise
 from hcep_core.concepts.pipeline import concept_aucs, mean_or_none, score_network, train_cem, train_hicem
@@ -29,7 +30,7 @@ class ConceptTexts:
     typical_cosine: float
 
 
-def run_baselines(data: ConceptData, texts: ConceptTexts | None, absent: bool, run: Run) -> Iterator[dict[str, Any]]:
+def run_baselines(data: ConceptData, texts: ConceptTexts | None, run: Run) -> Iterator[dict[str, Any]]:
     """One row a model, trained as the paper trains them. Those that need text are left out without it."""
 
     def row(model: str, scores: dict[str, Any]) -> dict[str, Any]:
@@ -46,8 +47,9 @@ def run_baselines(data: ConceptData, texts: ConceptTexts | None, absent: bool, r
     yield row("CBM", score_network(train_network("cbm", tree, data.truth(tree), data, plain, run, "CBM"), data))
     cem = train_cem(data, PAPER, run)
     yield row("CEM", score_network(cem, data))
-    found = attach_truth(split_concepts(data, cem, Splitting("batch-top-k", absent=absent), run), data)
-    yield row("HiCEM + Concept Splitting", score_network(train_hicem(found, data, PAPER, run), data))
+    found = attach_truth(split_concepts(data, cem, Splitting("batch-top-k", absent=data.needs_absent), run), data)
+    hicem = train_hicem(found, data, PAPER, run)
+    yield row("HiCEM + Concept Splitting", score_network(hicem, data)) | {"curves": fixed_curves(hicem, data)}
 
 
 def _sparse_logits(features: np.ndarray, data: ConceptData, penalty: float, seed: int) -> np.ndarray:

@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from hcep_core.concepts.data import ConceptData
 from hcep_core.concepts.interventions import Intervener
+from hcep_core.concepts.networks import ConceptNetwork
 from hcep_core.concepts.tree import ConceptTree
 from hcep_core.errors import HcepError
 
@@ -59,6 +61,12 @@ def intervention_curve(
         if count in counts:
             curve[count] = float((intervener.predict(overrides).labels == y).mean())
     return curve
+
+
+def fixed_curves(network: ConceptNetwork, data: ConceptData) -> dict[str, list[tuple[int, float]]]:
+    """The paper's curves on the test rows, for each scope."""
+    intervener, truth = Intervener(network, data.x[data.test]), data.truth(network.tree)[data.test]
+    return {scope: list(intervention_curve(intervener, truth, data.y[data.test], scope).items()) for scope in SCOPES}
 
 
 def single_gains(intervener: Intervener, truth: np.ndarray, y: np.ndarray) -> dict[int, float]:

@@ -32,6 +32,11 @@ class ConceptData:
     def bank(self) -> list[str]:
         return [name for name in self.labels if "/" in name and name.partition("/")[0] in self.labels]
 
+    @property
+    def needs_absent(self) -> bool:
+        """Whether some of the bank can only be found by splitting a concept's absence."""
+        return any(self.bank_below(parent, False) for parent in self.provided.ids)
+
     def columns(self, names: Sequence[str | None]) -> np.ndarray:
         unknown = np.full(len(self.y), np.nan, np.float32)
         return np.column_stack([self.labels.get(name or "", unknown) for name in names]).astype(np.float32)

@@ -1,8 +1,8 @@
 """What the text encoder is used for: prototypes from class names, and the bank of visual phrases."""
 
-from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 
@@ -38,13 +38,19 @@ def user_phrases() -> list[str]:
     return parse_phrases(decode_text(path.read_bytes(), path.name)) if path.exists() and path.stat().st_size else []
 
 
-def add_phrases(text: str, backbone: str, progress: Progress = silent) -> None:
-    """Extend the bank for every workspace. They are embedded first, so that a failure changes nothing."""
-    phrases = parse_phrases("\n".join([*user_phrases(), text]))
-    if phrases:
-        embed_texts(backbone, phrases, progress=progress)
-        (draft := home() / "phrases.tmp").write_text("\n".join(phrases) + "\n", encoding="utf-8")
-        draft.replace(home() / "phrases.txt")
+def embed_phrases(backbone: str, new: str = "", progress: Progress = silent) -> None:
+    """Embed the bank for a backbone, with ``new`` lines added for all workspaces once that has succeeded."""
+    own = parse_phrases("\n".join([*user_phrases(), new]))
+    if unbundled := [*_bundled_phrases() * (backbone != DEFAULT_BACKBONE), *own]:
+        embed_texts(backbone, unbundled, progress=progress)
+    if new.strip():
+        (partial := home() / "phrases.partial").write_text("\n".join(own) + "\n", encoding="utf-8")
+        partial.replace(home() / "phrases.txt")
+
+
+@cache
+def _bundled_phrases() -> tuple[str, ...]:
+    return tuple(parse_phrases(PHRASES.read_text(encoding="utf-8")))
 
 
 @dataclass(frozen=True)
@@ -58,21 +64,18 @@ class PhraseBank:
         return [self.phrases[n] for n in np.argsort(-(self.vectors @ direction.astype(np.float32)))[:count]]
 
 
-def phrase_bank(backbone: str, embed: bool = False, progress: Progress = silent) -> PhraseBank | None:
-    """None if this backbone's phrases have yet to be embedded, which ``embed`` does."""
-    phrases = (*parse_phrases(PHRASES.read_text(encoding="utf-8")), *user_phrases())
-    missing = phrases[len(np.load(PHRASE_EMBEDDINGS, mmap_mode="r")) :] if backbone == DEFAULT_BACKBONE else phrases
-    if embed and missing:
-        embed_texts(backbone, missing, progress=progress)
-    try:
-        return _assemble(backbone, phrases, missing)
-    except LookupError:
-        return _assemble(backbone, phrases[: -len(missing)], ()) if backbone == DEFAULT_BACKBONE else None
+def phrase_bank(backbone: str) -> PhraseBank | None:
+    """With the user's phrases if they are embedded; None if not even the bundled ones are. No model loads."""
+    for own in dict.fromkeys([tuple(user_phrases()), ()]):
+        with suppress(LookupError):
+            return _assemble(backbone, own)
+    return None
 
 
 @lru_cache(4)
-def _assemble(backbone: str, phrases: Sequence[str], unbundled: Sequence[str]) -> PhraseBank:
-    parts = [np.load(PHRASE_EMBEDDINGS).astype(np.float32)] if backbone == DEFAULT_BACKBONE else []
-    vectors = np.concatenate([*parts, *([cached_texts(backbone, unbundled)] if unbundled else [])])
+def _assemble(backbone: str, own: tuple[str, ...]) -> PhraseBank:
+    phrases = _bundled_phrases()
+    bundled = np.load(PHRASE_EMBEDDINGS) if backbone == DEFAULT_BACKBONE else cached_texts(backbone, phrases)
+    vectors = np.concatenate([bundled, *([cached_texts(backbone, own)] if own else [])], dtype=np.float32)
     vectors -= vectors.mean(0)
-    return PhraseBank(list(phrases), vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
+    return PhraseBank([*phrases, *own], vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9))

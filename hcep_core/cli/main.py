@@ -1,0 +1,44 @@
+"""The ``hcep`` command."""
+
+import os
+import sys
+
+import typer
+
+from hcep_core.cli import analyses, workspaces
+from hcep_core.errors import HcepError, describe_error
+
+cli = typer.Typer(
+    help="See why a vision model says what it says, and correct it.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    workspaces.app, workspaces.list_, workspaces.build, analyses.explain, analyses.evaluate, analyses.geometry,
+    analyses.discover, analyses.intervene, analyses.reproduce, workspaces.export, workspaces.import_,
+):  # fmt: skip
+    cli.command(command.__name__.rstrip("_"))(command)
+
+
+def run(arguments: list[str]) -> int:
+    """The exit status: 2 for what the user can put right, 1 for a fault of ours."""
+    try:
+        return cli(arguments or ["--help"], prog_name="hcep", standalone_mode=False) or 0
+    except (typer.Abort, KeyboardInterrupt):
+        return 130
+    except Exception as error:
+        if hasattr(error, "format_message"):  # the parser's own
+            print(f"hcep: {' '.join(error.format_message().split())} See hcep --help.", file=sys.stderr)
+            return 2
+        if os.environ.get("HCEP_DEBUG"):
+            raise
+        print(f"hcep: {describe_error(error)}", file=sys.stderr)
+        return 2 if isinstance(error, HcepError | OSError | MemoryError) else 1
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    sys.exit(run(sys.argv[1:]))

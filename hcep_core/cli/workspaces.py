@@ -1,0 +1,81 @@
+"""Commands that serve, make and move workspaces."""
+
+import os
+import socket
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import hcep_core
+from hcep_core.cli.terminal import Device, Json, Name, Seed, print_json, print_notes, print_table, reporting
+from hcep_core.devices import resolve_device
+from hcep_core.errors import HcepError
+from hcep_core.locations import APP_ROOT
+
+
+def app(
+    port: Annotated[int | None, Option(min=1, max=65535, help="By default the first free one from 8501.")] = None,
+    host: Annotated[str, Option(help="Any other address lets the network in, with no login.")] = "127.0.0.1",
+    device: Device = None,
+) -> None:
+    """Serve the app."""
+    if device:
+        os.environ["HCEP_DEVICE"] = resolve_device(device)
+    try:
+        socket.create_server((host, port or 0), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except OSError as error:
+        raise HcepError(f"Cannot listen on {host}:{port or 8501} ({error.strerror}). Try another --port or --host.") from error
+    # Streamlit reads the .streamlit folder beside the script that it runs.
+    command = [sys.executable, "-P", "-m", "streamlit", "run", str(APP_ROOT / "app.py"), f"--server.address={host}"]
+    os.execv(sys.executable, [*command, *[f"--server.port={port}"] * bool(port)])
+
+
+def list_(as_json: Json = False) -> None:
+    """List the workspaces."""
+    rows = hcep_core.list_workspaces()
+    if as_json:
+        return print_json(rows)
+    print_table({key: row[key] for key in ("name", "backbone", "n_images", "n_classes")} for row in rows)
+    print_notes({"warnings": [row["error"] for row in rows if "error" in row]})
+
+
+def build(
+    source: Annotated[str, Argument(help="A folder, zip, table, .npz, .txt of class names, or a dataset's name.")],
+    name: Annotated[str, Option(help="The workspace to make.")],
+    backbone: Annotated[str | None, Option(help="A preset, open_clip:MODEL/PRETRAINED or hf:REPO_OR_PATH.")] = None,
+    hierarchy: Annotated[str | None, Option(help="folders, wordnet, induce, llm, or a file.")] = None,
+    copy: Annotated[Path | None, Option("--from", help="Your own copy of a named dataset.")] = None,
+    per_class: Annotated[int | None, Option(min=1, help="At most this many images a class in each split.")] = None,
+    replace: Annotated[bool, Option("--replace", help="Replace a workspace built from another source.")] = False,
+    ray: Annotated[str | None, Option(metavar="ADDRESS", help="Embed on this Ray cluster.")] = None,
+    seed: Seed = 0,
+    device: Device = None,
+    as_json: Json = False,
+) -> None:
+    """Build a workspace. Running it again resumes, or adds new images."""
+    options = {"backbone": backbone, "hierarchy": hierarchy, "copy": copy, "per_class": per_class, "ray": ray}
+    with reporting() as progress:
+        report = hcep_core.build_workspace(source, name, **options, seed=seed, replace=replace, device=device, progress=progress)
+    if as_json:
+        return print_json(report)
+    print_notes(report)
+    print(f"Built '{name}': {report['n_images']} images, {report['n_classes']} classes, {report['n_nodes']} nodes.")
+
+
+def export(workspace: Name, file: Path, as_json: Json = False) -> None:
+    """Write a workspace as one file."""
+    hcep_core.export_workspace(workspace, file)
+    print_json({"name": workspace, "file": str(file)}) if as_json else print(f"Exported '{workspace}' to {file}.")
+
+
+def import_(
+    file: Path,
+    name: Annotated[str | None, Option(help="By default the name it was exported with.")] = None,
+    trust: Annotated[bool, Option("--trust-backbone", help="Load its backbone even if that is no preset.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Add an exported workspace."""
+    name = hcep_core.import_workspace(file, name, trust_backbone=trust)
+    print_json({"name": name}) if as_json else print(f"Imported '{name}'.")

@@ -1,0 +1,77 @@
+"""The experiments of Multi-Level Concept Splitting and Deep-HiCEM. All five share their trained models' results."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from hcep_core.experiments import published
+from hcep_core.experiments.steps import Rows, Steps, dataset_of
+from hcep_core.workspace.workspace import Workspace
+
+_RECIPES = {"paper": published.DEEP_HICEM, "default": "Deep-HiCEM, default recipe"}
+
+
+def _train(workspace: Workspace, what: str, seed: int, steps: Steps) -> Rows:
+    from hcep_core.concepts import pipeline
+    from hcep_core.concepts.baselines import run_baselines
+    from hcep_core.concepts.curves import fixed_curves
+    from hcep_core.concepts.loop import Run
+    from hcep_core.concepts.recipes import recipe_named
+    from hcep_core.concepts.splitting import Splitting
+    from hcep_core.workspace.concept_store import concept_data, sample_rows
+    from hcep_core.workspace.discovering import concept_texts
+
+    data, run = concept_data(workspace, sample_rows(workspace), workspace.tree), Run(seed, steps.device, steps.progress)
+    if what == "baselines":
+        return list(run_baselines(data, concept_texts(workspace, data, steps.progress), run))
+    found = pipeline.discover(data, recipe_named(what), Splitting(absent=data.needs_absent), run)
+    return [{"model": _RECIPES[what], **pipeline.score(found, data), "curves": fixed_curves(found.networks["deep-hicem"], data)}]
+
+
+def _results(workspace: Workspace, steps: Steps) -> dict[str, list[dict[str, Any]]]:
+    """For each model, its row from each seed."""
+    models: dict[str, list[dict[str, Any]]] = {}
+    for seed in range(steps.seeds):
+        for what in ("baselines", *_RECIPES):
+            for row in steps.once(workspace, f"{what}-{seed}", partial(_train, workspace, what, seed, steps)):
+                models.setdefault(row["model"], []).append(row)
+    return models
+
+
+def table(measure: str, steps: Steps) -> Rows:
+    printed = {
+        (dataset, model): value
+        for model, values in published.CONCEPT_TABLES[measure].items()
+        for dataset, value in zip(published.CONCEPT_DATASETS, values, strict=True)
+    }
+    rows = []
+    for workspace in steps.workspaces:
+        results = _results(workspace, steps)
+        for model in (*published.CONCEPT_TABLES[measure], _RECIPES["default"]):
+            values = [row[measure] for row in results.get(model, []) if row[measure] is not None]
+            ours = {"ours": float(np.mean(values)) if values else None, "deviation": float(np.std(values)) if values[1:] else None}
+            note = "" if values else "found no concept" if model in results else "not run: needs a text encoder"
+            paper = printed.get((dataset_of(workspace), model))
+            rows.append({"dataset": workspace.name, "model": model, **ours, "paper": paper, "note": note})
+    done = set(map(dataset_of, steps.workspaces))
+    return rows + [
+        {"dataset": dataset, "model": model, "ours": None, "deviation": None, "paper": value, "note": "not run"}
+        for (dataset, model), value in sorted(printed.items(), key=lambda item: item[0][0])
+        if dataset not in done
+    ]
+
+
+def curves(scope: str, steps: Steps) -> Rows:
+    """Mean accuracy over seeds. A seed that found fewer concepts stays at its last point."""
+    rows = []
+    for workspace in steps.workspaces:
+        for model, runs in _results(workspace, steps).items():
+            lines = [np.array(run["curves"][scope]).T for run in runs if len(run.get("curves", {}).get(scope, [])) > 1]
+            counts = sorted({int(count) for line in lines for count in line[0]})
+            means = np.mean([np.interp(counts, *line) for line in lines], axis=0).tolist() if lines else []
+            rows += [
+                {"dataset": workspace.name, "method": model, "corrected": count, "accuracy": accuracy}
+                for count, accuracy in zip(counts, means, strict=True)
+            ]
+    return rows

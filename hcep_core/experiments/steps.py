@@ -1,0 +1,39 @@
+"""The context of a running experiment, which keeps each finished step so that a rerun resumes."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hcep_core.progress import Progress
+from hcep_core.workspace.drafts import write_json
+from hcep_core.workspace.workspace import Workspace
+
+Rows = list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Steps:
+    workspaces: list[Workspace]
+    folder: Path
+    seeds: int
+    device: str
+    progress: Progress
+
+    def once(self, workspace: Workspace | None, step: str, compute: Callable[[], Any]) -> Any:
+        """The result of a step, computed only if this data and tree have not had it."""
+        stamp = hashlib.sha256(json.dumps(workspace and workspace.stamp("dataset", "hierarchy")).encode()).hexdigest()
+        path = self.folder / "steps" / f"{workspace.name if workspace else 'synthetic'}-{step}-{stamp[:8]}.json"
+        if not path.exists():
+            self.progress(f"{workspace.name if workspace else 'synthetic'}: {step}", 0, 0)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_json(path, compute())
+        return json.loads(path.read_bytes())
+
+
+def dataset_of(workspace: Workspace) -> str:
+    """The catalogue's name for a workspace built by name, or else the workspace's own."""
+    source = workspace.manifest.get("source") or ""
+    return source if source and not Path(source).is_absolute() else workspace.name

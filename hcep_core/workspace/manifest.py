@@ -1,0 +1,85 @@
+"""Where workspaces are, and the manifest that says what each one holds."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from hcep_core.errors import HcepError, name_some
+from hcep_core.locations import ASSETS, home
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+BUNDLED = ASSETS / "workspaces"
+_PLAIN_FILE = re.compile(r"[a-z0-9][a-z0-9_-]*(\.[a-z]+)?")
+_FIELDS = {"backbone": str | None, "n_images": int, "n_classes": int, "description": str, "parts": dict}
+Manifest = dict[str, Any]
+
+
+def check_name(name: str) -> str:
+    if not re.fullmatch(r"[^\W_]([\w .+-]{0,58}\w)?", name):
+        raise HcepError(
+            f"'{name}' cannot name a workspace. Use up to 60 letters, digits, spaces, dots and dashes, "
+            "starting and ending with a letter or digit."
+        )
+    return name
+
+
+def own_folder(name: str) -> Path:
+    return home() / "workspaces" / check_name(name)
+
+
+def workspace_names() -> list[str]:
+    """The bundled ones, `imagenet` first, then the user's own."""
+    bundled, own = (sorted(p.name for p in root.glob("[!.]*") if p.is_dir()) for root in (BUNDLED, home() / "workspaces"))
+    return list(dict.fromkeys([*sorted(bundled, key=lambda name: name != "imagenet"), *own]))
+
+
+def locate(name: str) -> Path:
+    """The user's workspace of that name, or else the bundled one."""
+    for folder in (own_folder(name), BUNDLED / name):
+        if folder.is_dir():
+            return folder
+    raise HcepError(f"There is no workspace '{name}'. Choose from {name_some(workspace_names(), 12)}, or build it.")
+
+
+def parse_manifest(data: bytes, name: str) -> Manifest:
+    """Check a manifest. Its folder and file names are plain, so none can lead outside the workspace."""
+    try:
+        manifest = json.loads(data)
+        if manifest["format"] > FORMAT:
+            raise HcepError(
+                f"The workspace '{name}' has format {manifest['format']}, from a newer version of HCEP Explorer; "
+                f"this one reads up to {FORMAT}. Upgrade to open it."
+            )
+        sound = all(isinstance(manifest[key], kind) for key, kind in _FIELDS.items())
+        for key, part in manifest["parts"].items():
+            sound &= all(_PLAIN_FILE.fullmatch(text) for text in (key, part["folder"], *part["files"]))
+            sound &= isinstance(part["made_from"], dict) and all(isinstance(n, int) for n in part["files"].values())
+        if not sound or not {"dataset", "hierarchy", "pursuit"} <= manifest["parts"].keys():
+            raise ValueError("unsound")
+    except HcepError:
+        raise
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise HcepError(f"The {MANIFEST} of '{name}' is damaged. Import a backup, or build it again.") from error
+    return manifest
+
+
+def read_manifest(folder: Path) -> Manifest:
+    try:
+        return parse_manifest((folder / MANIFEST).read_bytes(), folder.name)
+    except FileNotFoundError as error:
+        raise HcepError(f"The {MANIFEST} of '{folder.name}' is missing. Import a backup, or build it again.") from error
+
+
+def list_workspaces() -> list[dict[str, Any]]:
+    """Every workspace's name, backbone and size. One that cannot be opened has an ``error`` too."""
+    rows = []
+    for name in workspace_names():
+        keys = ("backbone", "n_images", "n_classes", "description")
+        try:
+            manifest = read_manifest(folder := locate(name))
+            rows.append({"name": name, **{key: manifest[key] for key in keys}, "bundled": folder.parent == BUNDLED})
+        except HcepError as error:
+            rows.append({"name": name, **dict.fromkeys(keys), "bundled": False, "error": str(error)})
+    return rows
