@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import embedding, normalize
+from torch.nn.functional import embedding_bag, normalize
 
 from hcep_core.concepts.loop import Run, optimise
 from hcep_core.concepts.recipes import Schedule
 
-_DEAD_AFTER = 5
+_DEAD_AFTER, _CACHED_ROWS = 5, 128
 _BLOCK, _BLOCK_CELLS = 8, 1 << 21
 
 
@@ -21,6 +21,22 @@ class Active(NamedTuple):
     examples: Tensor
     latents: Tensor
     values: Tensor
+
+
+class _Rows(torch.autograd.Function):
+    """Rows of a parameter. Their gradient goes straight into its ``grad``, sparing a table of zeros each step."""
+
+    @staticmethod
+    def forward(context: Any, table: Tensor, rows: Tensor) -> Tensor:
+        context.table, context.rows = table, rows
+        return table.index_select(0, rows)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[None, None]:
+        if context.table.grad is None:
+            context.table.grad = torch.zeros_like(context.table)
+        context.table.grad.scatter_add_(0, context.rows[:, None].expand_as(gradients[0]), gradients[0])
+        return None, None
 
 
 class HiSAE(nn.Module):
@@ -69,14 +85,14 @@ class HiSAE(nn.Module):
         for level, encoder in enumerate(self.encoders):
             if len(examples):
                 examples, latents = self._choose(level, x, examples, latents)
-            levels.append(Active(examples, latents, (embedding(latents, encoder) * x.index_select(0, examples)).sum(1)))
+            levels.append(Active(examples, latents, (_Rows.apply(encoder, latents) * x.index_select(0, examples)).sum(1)))
         return levels
 
     def reconstructions(self, x: Tensor, levels: list[Active]) -> list[Tensor]:
         """From the top level alone, from the top two, and so on to all."""
         totals = [self.bias.expand_as(x)]
         for (examples, latents, values), decoder in zip(levels, self.decoders, strict=True):
-            totals.append(totals[-1].index_add(0, examples, values[:, None] * embedding(latents, decoder)))
+            totals.append(totals[-1].index_add(0, examples, values[:, None] * _Rows.apply(decoder, latents)))
         return totals[1:]
 
     def loss(self, x: Tensor, top_weight: float = 0.0) -> Tensor:
@@ -154,10 +170,10 @@ class BatchTopK(nn.Module):
         return (x - x.mean(1, keepdim=True)) / (x.std(1, keepdim=True) + 1e-5) - self.bias
 
     def _active(self, x: Tensor, examples: Tensor, latents: Tensor) -> Active:
-        return Active(examples, latents, (embedding(latents, self.encoder) * x[examples]).sum(1).relu())
+        return Active(examples, latents, (self.encoder.index_select(0, latents) * x.index_select(0, examples)).sum(1).relu())
 
     def _decode(self, x: Tensor, active: Active) -> Tensor:
-        return torch.zeros_like(x).index_add(0, active.examples, active.values[:, None] * self.decoder[active.latents])
+        return torch.zeros_like(x).index_add(0, active.examples, active.values[:, None] * self.decoder.index_select(0, active.latents))
 
     def encode(self, x: Tensor) -> list[Active]:
         x = self._prepare(x)
@@ -175,9 +191,12 @@ class BatchTopK(nn.Module):
         self._silence.add_(1)[active.latents.cpu()] = 0
         loss, dead = residual.square().mean(), (self._silence >= _DEAD_AFTER).nonzero()[:, 0].to(x.device)
         if len(dead):
-            scores = (x @ self.encoder[dead].T).relu()
-            floor = scores.detach().topk(min(512, len(dead)), sorted=False).values.amin(1, keepdim=True)
-            loss = loss + ((scores * (scores >= floor)) @ self.decoder[dead] - residual.detach()).square().mean() / 32
+            encoder, decoder = self.encoder[dead], self.decoder[dead]
+            for part, wanted in zip(x.split(_CACHED_ROWS), residual.detach().split(_CACHED_ROWS), strict=True):
+                scores = part @ encoder.T
+                values, latents = scores.topk(min(512, len(dead)), sorted=False)
+                rebuilt = embedding_bag(latents, decoder, per_sample_weights=values.relu(), mode="sum")
+                loss = loss + (rebuilt - wanted).square().sum() / x.numel() / 32
         return loss
 
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cosine_similarity, cross_entropy
 
-from hcep_core.concepts.curves import fixed_curves
+from hcep_core.concepts.curves import curves_by_scope
 from hcep_core.concepts.data import ConceptData
 from hcep_core.concepts.loop import Run, optimise
 from hcep_core.concepts.pipeline import concept_aucs, mean_or_none, score_network, train_cem, train_hicem
@@ -49,7 +49,7 @@ def run_baselines(data: ConceptData, texts: ConceptTexts | None, run: Run) -> It
     yield row("CEM", score_network(cem, data))
     found = attach_truth(split_concepts(data, cem, Splitting("batch-top-k", absent=data.needs_absent), run), data)
     hicem = train_hicem(found, data, PAPER, run)
-    yield row("HiCEM + Concept Splitting", score_network(hicem, data)) | {"curves": fixed_curves(hicem, data)}
+    yield row("HiCEM + Concept Splitting", score_network(hicem, data)) | {"curves": curves_by_scope(hicem, data)}
 
 
 def _sparse_logits(features: np.ndarray, data: ConceptData, penalty: float, seed: int) -> np.ndarray:

@@ -63,10 +63,20 @@ def intervention_curve(
     return curve
 
 
-def fixed_curves(network: ConceptNetwork, data: ConceptData) -> dict[str, list[tuple[int, float]]]:
-    """The paper's curves on the test rows, for each scope."""
-    intervener, truth = Intervener(network, data.x[data.test]), data.truth(network.tree)[data.test]
-    return {scope: list(intervention_curve(intervener, truth, data.y[data.test], scope).items()) for scope in SCOPES}
+def _on_test_rows(network: ConceptNetwork, data: ConceptData) -> tuple[Intervener, np.ndarray, np.ndarray]:
+    return Intervener(network, data.x[data.test]), data.truth(network.tree)[data.test], data.y[data.test]
+
+
+def curves_by_scope(network: ConceptNetwork, data: ConceptData) -> dict[str, list[tuple[int, float]]]:
+    """The paper's curves, in its fixed order."""
+    test = _on_test_rows(network, data)
+    return {scope: list(intervention_curve(*test, scope).items()) for scope in SCOPES}
+
+
+def curves_by_order(network: ConceptNetwork, data: ConceptData) -> dict[str, list[tuple[int, float]]]:
+    """Over all concepts."""
+    test = _on_test_rows(network, data)
+    return {order: list(intervention_curve(*test, "all", order).items()) for order in ORDERS}
 
 
 def single_gains(intervener: Intervener, truth: np.ndarray, y: np.ndarray) -> dict[int, float]:

@@ -51,7 +51,7 @@ def optimise(
             optimiser.param_groups[0]["lr"] = schedule.learning_rate * min(1, 2 * (1 - epoch / epochs))
         total = torch.zeros((), device=run.device)
         for rows in torch.randperm(count, generator=generator).to(run.device).tensor_split(per_epoch):
-            optimiser.zero_grad()
+            optimiser.zero_grad(set_to_none=False)
             value = loss(rows)
             value.backward()
             optimiser.step()

@@ -15,7 +15,7 @@ _RECIPES = {"paper": published.DEEP_HICEM, "default": "Deep-HiCEM, default recip
 def _train(workspace: Workspace, what: str, seed: int, steps: Steps) -> Rows:
     from hcep_core.concepts import pipeline
     from hcep_core.concepts.baselines import run_baselines
-    from hcep_core.concepts.curves import fixed_curves
+    from hcep_core.concepts.curves import curves_by_order, curves_by_scope
     from hcep_core.concepts.loop import Run
     from hcep_core.concepts.recipes import recipe_named
     from hcep_core.concepts.splitting import Splitting
@@ -26,7 +26,14 @@ def _train(workspace: Workspace, what: str, seed: int, steps: Steps) -> Rows:
     if what == "baselines":
         return list(run_baselines(data, concept_texts(workspace, data, steps.progress), run))
     found = pipeline.discover(data, recipe_named(what), Splitting(absent=data.needs_absent), run)
-    return [{"model": _RECIPES[what], **pipeline.score(found, data), "curves": fixed_curves(found.networks["deep-hicem"], data)}]
+    network = found.networks["deep-hicem"]
+    curves = {"curves": curves_by_scope(network, data), "orders": curves_by_order(network, data)}
+    return [{"model": _RECIPES[what], **pipeline.score(found, data), **curves}]
+
+
+def trained(workspace: Workspace, what: str, seed: int, steps: Steps) -> Rows:
+    """The results of the ``baselines``, or of the Deep-HiCEM of a recipe."""
+    return steps.once(workspace, f"{what}-{seed}", partial(_train, workspace, what, seed, steps))
 
 
 def _results(workspace: Workspace, steps: Steps) -> dict[str, list[dict[str, Any]]]:
@@ -34,7 +41,7 @@ def _results(workspace: Workspace, steps: Steps) -> dict[str, list[dict[str, Any
     models: dict[str, list[dict[str, Any]]] = {}
     for seed in range(steps.seeds):
         for what in ("baselines", *_RECIPES):
-            for row in steps.once(workspace, f"{what}-{seed}", partial(_train, workspace, what, seed, steps)):
+            for row in trained(workspace, what, seed, steps):
                 models.setdefault(row["model"], []).append(row)
     return models
 

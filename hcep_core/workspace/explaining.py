@@ -27,10 +27,16 @@ EXAMPLES = ASSETS / "examples"
 
 
 @cache
+def example_names() -> list[str]:
+    with np.load(EXAMPLES / "embeddings.npz") as stored:
+        return stored["files"].tolist()
+
+
+@cache
 def _example_embeddings() -> dict[str, np.ndarray]:
     """By content, so that the example photos need no model, however they are given."""
     with np.load(EXAMPLES / "embeddings.npz") as stored:
-        keys = [content_key((EXAMPLES / file).read_bytes()) for file in stored["files"]]
+        keys = [content_key((EXAMPLES / file).read_bytes()) for file in example_names()]
         return dict(zip(keys, stored["embeddings"], strict=True))
 
 

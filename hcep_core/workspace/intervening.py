@@ -45,6 +45,19 @@ def outlook_record(workspace: Workspace, outlook: Outlook) -> dict[str, Any]:
     return {"before": describe(outlook.before), "after": describe(outlook.after), "settings": standing}
 
 
+def fixable_mistake(workspace: Workspace) -> int:
+    """The position of a test image that the model gets wrong and its first suggestion puts right, or else any."""
+    model = load_model(workspace)
+    y, unaided = model.test_classes, model.testers["deep-hicem"].unaided
+    wrong = np.flatnonzero(unaided.labels != y)
+    for position in wrong[:40].tolist():
+        outlook = look_ahead(model.network, model.data.x[model.data.test[position]], [])
+        value = model.test_truth[position, concept := int(outlook.expected_changes.argmax())]
+        if not np.isnan(value) and outlook.flips[concept, int(value), y[position]] > 0.6:
+            return position
+    return int(wrong[0]) if len(wrong) else 0
+
+
 def _embedding_of(workspace: Workspace, image: Any, row: int, progress: Progress) -> np.ndarray:
     if not isinstance(image, str | Path):
         return np.asarray(image).ravel()

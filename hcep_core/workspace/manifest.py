@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,13 @@ def check_name(name: str) -> str:
             "starting and ending with a letter or digit."
         )
     return name
+
+
+def suggest_name(text: str) -> str:
+    """A valid name like some text, which no workspace has yet."""
+    stem, taken = re.sub(r"[\W_]+", "-", text)[:50].strip("-") or "workspace", {*map(str.casefold, workspace_names())}
+    names = (f"{stem}-{number}" if number > 1 else stem for number in count(1))
+    return next(name for name in names if name.casefold() not in taken)
 
 
 def own_folder(name: str) -> Path:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from hcep_core.datasets.dataset import positions
+from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.progress import Progress, silent
 from hcep_core.pursuit.arrays import unit_rows
 from hcep_core.pursuit.dictionary import Dictionary
@@ -44,6 +45,14 @@ class Map:
     rows: np.ndarray
     images: np.ndarray
     nodes: np.ndarray
+
+    def neighbour_agreement(self, tree: Hierarchy, level: int) -> tuple[float, float]:
+        """How often a class's nearest class on the map shares its group at a level; and the same when shuffled."""
+        places, groups = self.nodes[tree.leaves], tree.at_level(tree.leaves, level)
+        sample = np.arange(0, len(places), len(places) // 1000 + 1)
+        nearest = np.array([np.argpartition(((places - places[n]) ** 2).sum(1), 1)[1] for n in sample])
+        shuffled = np.random.default_rng(0).permutation(groups)
+        return float((groups[sample] == groups[nearest]).mean()), float((shuffled[sample] == shuffled[nearest]).mean())
 
 
 def _points(workspace: Workspace) -> tuple[np.ndarray, np.ndarray]:

@@ -4,13 +4,12 @@ import json
 import shutil
 import uuid
 import zipfile
-from itertools import count
 from pathlib import Path
 
 from hcep_core.datasets.listings import open_zip
 from hcep_core.errors import HcepError
 from hcep_core.workspace.drafts import copy_parts, exclusive, scratch_folder, write_json, writing
-from hcep_core.workspace.manifest import MANIFEST, locate, own_folder, parse_manifest, workspace_names
+from hcep_core.workspace.manifest import MANIFEST, locate, own_folder, parse_manifest, suggest_name, workspace_names
 from hcep_core.workspace.workspace import Workspace, open_workspace
 
 _LARGEST_MANIFEST = 1 << 20
@@ -81,8 +80,8 @@ def import_workspace(file: str | Path, name: str | None = None, *, trust_backbon
         _check_opens(Workspace(folder, manifest, "cpu"), file.name)
         write_json(folder / MANIFEST, manifest)
         with writing():
-            names = (f"{stem[:54]}-{number}" if number > 1 else stem for number in count(1))
-            target = _check_unused(name) if name else next(f for f in map(own_folder, names) if not f.exists())
+            target = _check_unused(name) if name else own_folder(stem)
+            target = own_folder(suggest_name(stem)) if target.exists() else target
             folder.rename(target)
     return target.name
 

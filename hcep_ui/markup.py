@@ -1,0 +1,99 @@
+"""HTML as pure functions. Everything that is not itself markup is escaped, so users' text stays text."""
+
+import base64
+import io
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+from markupsafe import Markup, escape
+from PIL import Image
+
+Send = Mapping[str, Any]
+"""What a click reports. By default its items go into the URL; one with a ``page`` goes to that page."""
+
+
+def markdown(text: object) -> str:
+    """Text for a Streamlit label or alert, which would read it as Markdown, emoji codes or links."""
+    inert = re.sub(r":(?=[\w+/-]+[:\[])|:(?=//)|(?<=www)(?=\.)|(?<=\w)@", "\\g<0>\u2060", str(text))
+    return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", inert)
+
+
+def join(*parts: Any) -> Markup:
+    """Parts may be nested lists; None and False are dropped."""
+    return Markup("").join(
+        join(*part) if isinstance(part, Iterable) and not isinstance(part, str) else part
+        for part in parts
+        if part is not None and part is not False
+    )
+
+
+def tag(selector: str, *children: Any, send: Send | None = None, **attributes: Any) -> Markup:
+    """``selector`` is an element and its classes, as ``span.chip``."""
+    name, *classes = selector.split(".")
+    attributes |= {"class": " ".join(filter(None, classes)) or None, "data_send": send and json.dumps(send)}
+    written = "".join(f' {k.replace("_", "-")}="{escape(v)}"' for k, v in attributes.items() if v is not None)
+    return Markup(f"<{name or 'div'}{written}>{join(*children)}</{name or 'div'}>")
+
+
+def percent(share: float) -> str:
+    return "<1%" if 0 < share < 0.005 else ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
+
+
+def points(change: float) -> str:
+    return f"{100 * change:+.1f}"
+
+
+def bar(share: float, muted: bool = False) -> Markup:
+    return join(tag("span.bar" + ".muted" * muted, tag("i", style=f"width:{share:.1%}")), tag("span.figure", percent(share)))
+
+
+def bars(shares: Iterable[tuple[Any, float]], muted: bool = False) -> Markup:
+    return join(tag(".row", tag("span.grow", name), bar(share, muted)) for name, share in shares)
+
+
+def words(phrases: Iterable[str]) -> Markup:
+    return tag(".wrap", (tag("span.word", phrase) for phrase in phrases))
+
+
+@lru_cache(4096)
+def _source(data: bytes, size: int) -> str:
+    try:
+        image = Image.open(io.BytesIO(data), formats=("WEBP", "JPEG"))
+        if max(image.size) > 2 * size:
+            image.thumbnail((2 * size, 2 * size))
+            image.save(buffer := io.BytesIO(), "WEBP", quality=70, method=0)
+            data = buffer.getvalue()
+    except (OSError, ValueError, Image.DecompressionBombError):
+        return ""
+    return "data:image/webp;base64," + base64.b64encode(data).decode()
+
+
+def picture(data: bytes | None, size: int, name: str = "") -> Markup:
+    """A square thumbnail. Without one, as for an embeddings file, the end of its name stands in."""
+    if data:
+        return tag("img.picture", src=_source(data, size), alt=name, title=name, style=f"--size:{size}px")
+    return tag("span.picture.quiet", name[-30:] * (size > 60), title=name, style=f"--size:{size}px;overflow:hidden")
+
+
+def photo(data: bytes | None, name: str) -> Markup:
+    shown = tag("img.photo", src=_source(data, 300), alt=name, style="height:260px") if data else None
+    return join(shown, tag("p.quiet", name))
+
+
+def cover(data: bytes) -> Markup:
+    return tag("img.cover", src=_source(data, 600), alt="")
+
+
+def tile(image: Markup, size: int, *caption: Any, send: Send | None = None, chosen: bool = False) -> Markup:
+    return tag(("button" if send else "") + ".tile" + ".chosen" * chosen, image, *caption, send=send, style=f"--size:{size}px")
+
+
+def table(rows: Sequence[Mapping[str, Any]]) -> Markup:
+    def cell(value: Any) -> Any:
+        return "–" if value is None else f"{value:.3f}" if isinstance(value, float) else value
+
+    head = tag("tr", (tag("th", key) for key in (rows[0] if rows else ())))
+    return tag(".scroll", tag("table", head, (tag("tr", (tag("td", cell(v)) for v in row.values())) for row in rows)))

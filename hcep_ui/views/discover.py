@@ -1,0 +1,145 @@
+"""The Discover page."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import streamlit as st
+from markupsafe import Markup
+
+from hcep_core.concepts.edits import Edits
+from hcep_core.errors import HcepError
+from hcep_core.tables import clean
+from hcep_core.workspace.concept_store import class_titles, load_edits, load_model, named_tree, save_edits
+from hcep_core.workspace.exemplars import Exemplars, exemplars_of
+from hcep_core.workspace.intervening import outlook_for
+from hcep_core.workspace.workspace import Workspace
+from hcep_ui import markup
+from hcep_ui.figures.spaces import concept_map
+from hcep_ui.job_status import job_button
+from hcep_ui.markup import Send, bars, join, markdown, picture, tag
+from hcep_ui.uploads import embed_uploads
+from hcep_ui.views.training import discovery_settings
+from hcep_ui.widgets import attempt, chart, download, image_tile, lead, navigate, panel
+
+_MOST_LISTED = 300
+
+
+def draw(workspace: Workspace) -> None:
+    tree, report, edits, shown = named_tree(workspace), load_model(workspace).report, load_edits(workspace), exemplars_of(workspace)
+    concept = tree.index.get(st.query_params.get("concept", ""), int(tree.discovered.argmax()))
+    matched = f"; {report['n_matched']} match the bank's {report['bank_size']}" * bool(report["bank_size"])
+    auc = f", with a mean AUC of {report['discovered_auc']:.3f}" if report["discovered_auc"] is not None else ""
+    lead(tag("b", f"{report['n_discovered']} concepts"), f" were found under the {tree.levels[0].stop} provided{matched}{auc}. "
+         f"Predicting through them is right {report['task_accuracy']:.1%} of the time.")  # fmt: skip
+    for note in report["notes"][:3]:
+        st.caption(markdown(note))
+    left, right = st.columns([1, 1.15], gap="medium")
+    with left:
+        panel("concepts", _listing(workspace, shown, edits, concept))
+        rows = [{"concept": title, "bank match": c.match, "AUC": report["concept_aucs"].get(c.id)} for title, c in zip(tree.titles, tree.concepts, strict=True)]
+        download("CSV", "concepts.csv", rows.copy)
+        _try_image(workspace)
+    with right:
+        panel("concept", _details(workspace, shown, edits, concept), on_click=lambda sent: _clicked(workspace, edits, concept, sent))
+        _edit(workspace, edits, concept)
+        others, own = shown.places(concept)
+        st.caption("Its place among the images of its parent" if tree.discovered[concept] else "Its place among all images")
+        chart(concept_map({"others": others, tree.names[concept]: own}), "concept-map")
+    with st.expander("Discover again, with other settings"):
+        st.caption("This replaces the concepts above, and your edits to them.")
+        job_button("Discover again", workspace.name, "discover", primary=False, **discovery_settings())
+
+
+def _listing(workspace: Workspace, shown: Exemplars, edits: Edits, chosen: int) -> Markup:
+    tree, lines = named_tree(workspace), []
+    order = [n for top in sorted(tree.children(-1), key=lambda n: not tree.children(n)) for n in tree.subtree(top)]
+    start = max(0, order.index(chosen) - _MOST_LISTED // 2) if len(order) > _MOST_LISTED else 0
+    for concept in order[start : start + _MOST_LISTED]:
+        id, name = tree.ids[concept], tree.names[concept]
+        notes = ["provided"] * (not tree.discovered[concept]) + ["when its parent is absent"] * (not tree.positive[concept])
+        notes += ["hidden"] * (id in edits.hidden) + ["merged"] * (id in edits.merged)
+        label = tag("span.grow", tag("span" if tree.discovered[concept] else "b", name), tag(".quiet", ", ".join(notes)))
+        strip = tag("span.row", (picture(workspace.images.thumbnail(row), 50) for row in shown.strongest(concept, 4)), style="gap:3px")
+        style = f"padding-left:{6 + 16 * tree.depths[concept]}px" + ";opacity:.4" * (id in edits.hidden or id in edits.merged)
+        lines.append(tag("button.item" + ".chosen" * (concept == chosen), label, strip, send={"concept": id}, style=style))
+    more = tag("p.quiet", f"{len(lines)} of {len(order)} concepts are listed, around the chosen one.")
+    return tag(".scroll", lines, len(lines) < len(order) and more, style="max-height:760px")
+
+
+def _details(workspace: Workspace, shown: Exemplars, edits: Edits, concept: int) -> Markup:
+    tree, report, classes = named_tree(workspace), load_model(workspace).report, class_titles(workspace)
+    id, match = tree.ids[concept], tree.concepts[concept].match
+    marks, auc = edits.marks.get(id, {}), report["concept_aucs"].get(id)
+
+    def tile(row: int) -> Markup:
+        mark = marks.get(str(shown.position(row)))
+        buttons = (
+            tag("button.grow", sign, send={"mark": row, "right": right}, aria_pressed=str(mark is right).lower(),
+                title=f"This image {'shows' if right else 'does not show'} it", style="text-align:center")
+            for sign, right in (("✓", True), ("✗", False))
+        )  # fmt: skip
+        return image_tile(workspace.images, row, 80, tag(".switch.marks", buttons))
+
+    facts = f"It fires on {shown.firing_rate(concept):.1%} of training images."
+    facts += f" It matches '{match}' in the bank." if match else " No true labels are known for it." * bool(tree.discovered[concept])
+    facts += f" Its test AUC is {auc:.3f}." if auc is not None else ""
+    suggested, children = report["suggested_names"].get(id), tree.children(concept)
+    return join(
+        tag("p.lead", tag("b", tree.titles[concept].replace("/", " › "))),
+        tag("p", facts),
+        suggested and join(tag("p.quiet", "The text encoder suggests"), markup.words(suggested[:4])) or None,
+        ((tag("h4", title), tag(".gallery", map(tile, rows))) for title, rows in shown.galleries(concept, 6).items() if rows),
+        tag("h4", "The classes it goes with"),
+        bars((classes[number], share) for number, share in shown.classes(concept)),
+        children and (tag("h4", "Children"), tag(".wrap", (tag("button.chip", tree.names[n], send={"concept": tree.ids[n]}) for n in children))),
+    )
+
+
+def _clicked(workspace: Workspace, edits: Edits, concept: int, sent: Send) -> None:
+    if "mark" not in sent:
+        return navigate(sent)
+    id, position = named_tree(workspace).ids[concept], str(exemplars_of(workspace).position(sent["mark"]))
+    marks = {key: value for key, value in edits.marks.get(id, {}).items() if key != position}
+    if edits.marks.get(id, {}).get(position) is not bool(sent["right"]):  # a second click takes the mark back
+        marks[position] = bool(sent["right"])
+    save_edits(workspace, replace(edits, marks=edits.marks | {id: marks}))
+
+
+def _edit(workspace: Workspace, edits: Edits, concept: int) -> None:
+    tree, state = named_tree(workspace), st.session_state
+    id, gone = tree.ids[concept], {*edits.hidden, *edits.merged}
+
+    def change(**changes: Any) -> None:
+        save_edits(workspace, replace(edits, **changes))
+
+    def rename() -> None:
+        if not (name := clean(state[f"name {id}"])):
+            raise HcepError("The name is blank. Type one.")
+        change(names=edits.names | {id: name})
+
+    with st.expander("Rename, hide or merge"):
+        with st.form("rename-concept", border=False), st.container(horizontal=True, vertical_alignment="bottom"):
+            st.text_input("Name", tree.names[concept], key=f"name {id}")
+            st.form_submit_button("Rename", on_click=attempt, args=(rename,))
+        if id in gone:
+            kept = {"hidden": [other for other in edits.hidden if other != id], "merged": {k: v for k, v in edits.merged.items() if k != id}}
+            st.button("Restore", on_click=attempt, args=(change,), kwargs=kept)
+        elif tree.discovered[concept]:
+            family = (n for n in tree.children(tree.parents[concept]) if tree.positive[n] == tree.positive[concept])
+            siblings = {tree.ids[n]: tree.names[n] for n in family if n != concept and tree.ids[n] not in gone}
+            with st.container(horizontal=True, vertical_alignment="bottom"):
+                target = st.selectbox("Merge into", list(siblings), None, siblings.__getitem__, placeholder="A sibling")
+                st.button("Merge", disabled=not target, on_click=attempt, args=(change,), kwargs={"merged": edits.merged | {id: target}})
+                st.button("Hide", on_click=attempt, args=(change,), kwargs={"hidden": [*edits.hidden, id]})
+    if edits.n_pending:
+        job_button(f"Retrain with your edits ({edits.n_pending})", workspace.name, "retrain")
+
+
+def _try_image(workspace: Workspace) -> None:
+    file = st.file_uploader("Upload an image to see which concepts fire", max_upload_size=1024)
+    for photo in embed_uploads(workspace, [file] if file else []):
+        tree, chances = named_tree(workspace), outlook_for(workspace, photo.embedding, []).before.concepts[0]
+        firing = np.argsort(-chances)[: max(5, int((chances > 0.5).sum()))]
+        links = ((tag("button.link", tree.titles[n], send={"concept": tree.ids[n]}), chances[n]) for n in firing)
+        panel("firing", tag(".row", picture(photo.picture, 110, photo.name), tag(".grow", bars(links))))
