@@ -96,14 +96,34 @@ class HiSAE(nn.Module):
         return totals[1:]
 
     def loss(self, x: Tensor, top_weight: float = 0.0) -> Tensor:
-        """Mean squared error, plus ``top_weight`` times that of the top level alone."""
+        """Mean squared error, plus ``top_weight`` times that of each partial reconstruction."""
         levels = self.encode(x)
         rebuilt = self.reconstructions(x, levels)
         for silence, active in zip(self._silences, levels, strict=True):
             silence.add_(1).clamp_(max=_DEAD_AFTER)[active.latents.cpu()] = 0
-        errors = (rebuilt[0] - x).square().mean(1)
-        self._worst = (x - self.bias)[errors.topk(max(1, len(x) // 4)).indices].detach()
-        return (rebuilt[-1] - x).square().mean() + top_weight * errors.mean()
+        errors = torch.stack([(partial - x).square().mean(1) for partial in rebuilt])
+        self._worst = (x - self.bias)[errors[0].topk(max(1, len(x) // 4)).indices].detach()
+        return errors[-1].mean() + top_weight * errors[:-1].mean(1).sum()
+
+    @torch.no_grad()
+    def start_from(self, x: Tensor, seed: int) -> None:
+        """Point each family of latents at far-apart examples of its parent, as k-means++ would.
+
+        Siblings start at right angles to what their examples share, or that alone would pick one winner for all.
+        """
+        from sklearn.cluster import kmeans_plusplus
+
+        examples, parents = torch.arange(len(x), device=x.device), x.new_zeros(len(x), dtype=torch.int64)
+        for level, size in enumerate(self.sizes):
+            for parent in parents.unique().tolist():
+                own = x[examples[parents == parent]] - self.bias
+                shared = normalize(own.mean(0), dim=0) * (level > 0)
+                if len(own) >= size:
+                    apart = normalize(own - (own @ shared)[:, None] * shared)
+                    starts = apart[kmeans_plusplus(apart.cpu().numpy(), size, random_state=seed)[1]]
+                    self.decoders[level][parent * size : (parent + 1) * size] = starts
+                    self.encoders[level][parent * size : (parent + 1) * size] = starts / self.ks[level]
+            examples, parents, _ = self.encode(x)[level]
 
     def count_dead(self) -> list[int]:
         """For each level, the latents that have not fired for five batches."""
@@ -131,28 +151,23 @@ class HiSAE(nn.Module):
 
 
 def fit_hisae(
-    x: Tensor, sizes: Sequence[int], ks: Sequence[int], schedule: Schedule, run: Run, stage: str, top_weight: float = 0.0
+    x: Tensor, sizes: Sequence[int], ks: Sequence[int], schedule: Schedule, run: Run, stage: str, as_published: bool = False
 ) -> HiSAE:
-    """With a ``top_weight``, top latents start at far-apart examples, as k-means++ would place them."""
+    """Unless ``as_published``, latents start far apart, each level has a loss of its own, and the dead are revived."""
     model, steps = HiSAE(x.shape[1], sizes, ks, run.seed).to(x.device), 0
-    with torch.no_grad():
-        model.bias.copy_(x.mean(0))
-        if top_weight and len(x) >= sizes[0]:
-            from sklearn.cluster import kmeans_plusplus
-
-            starts = kmeans_plusplus(normalize(x - model.bias).cpu().numpy(), sizes[0], random_state=run.seed % 2**32)[0]
-            model.decoders[0].copy_(torch.tensor(starts))
-            model.encoders[0].copy_(model.decoders[0] / model.ks[0])
+    model.bias.data.copy_(x.mean(0))
+    if not as_published:
+        model.start_from(x[:5000], run.seed % 2**32)
     last_revival = max(schedule.epochs * -(-len(x) // schedule.batch_size), schedule.least_steps) // 2
 
     def tidy() -> None:
         nonlocal steps
         steps += 1
-        if steps % (2 * _DEAD_AFTER) == 0 and steps <= last_revival:
+        if steps % (2 * _DEAD_AFTER) == 0 and steps <= last_revival and not as_published:
             model.revive()
         model.normalise()
 
-    optimise(model, lambda rows: model.loss(x[rows], top_weight), len(x), schedule, run, stage, after_step=tidy)
+    optimise(model, lambda rows: model.loss(x[rows], 0.0 if as_published else 1.0), len(x), schedule, run, stage, after_step=tidy)
     return model
 
 

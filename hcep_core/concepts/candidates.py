@@ -57,7 +57,7 @@ def _strengths(active: Active, n_images: int, least: int = LEAST_IMAGES // 2) ->
 def split_as_published(x: np.ndarray, levels: int, hierarchical: bool, run: Run, stage: str) -> Candidates:
     """One autoencoder of the paper's size on a concept's embeddings (n, m). An active latent is a label."""
     inputs = torch.tensor(x, device=run.device)
-    model = fit_hisae(inputs, *PAPER_HISAE, run, stage) if hierarchical else fit_batch_top_k(inputs, *PAPER_BATCH_TOP_K, run, stage)
+    model = fit_hisae(inputs, *PAPER_HISAE, run, stage, as_published=True) if hierarchical else fit_batch_top_k(inputs, *PAPER_BATCH_TOP_K, run, stage)
     with torch.no_grad():
         found = [(ids, values > 0) for ids, values in (_strengths(a, len(x)) for a in model.encode(inputs)[:levels])]
     parents = [np.full(len(found[0][0]), -1), *(np.searchsorted(found[0][0], ids // PAPER_HISAE[0][1]) for ids, _ in found[1:])]
@@ -76,7 +76,7 @@ def split_many_ways(views: list[np.ndarray], y: np.ndarray, sizes: list[int], ru
         run.progress(stage, number, len(plans))
         inputs = torch.tensor(view / max(float(view.std()), 1e-6), dtype=torch.float32, device=run.device)
         own = Run(run.seed * 1000 + number, run.device)
-        model = fit_hisae(inputs, (size, 3), (k, 1), _SMALL, own, stage, top_weight=1.0)
+        model = fit_hisae(inputs, (size, 3), (k, 1), _SMALL, own, stage)
         with torch.no_grad():
             top, fine = (_strengths(active, len(view))[1] for active in model.encode(inputs))
         if k == 1:

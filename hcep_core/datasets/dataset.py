@@ -64,9 +64,8 @@ class Dataset:
             raise HcepError(f"None of the images can be used.{first}")
         classes = np.array(self.tree.classes)
         tree = keep_classes(self.tree, set(classes[np.unique(self.labels[kept])].tolist()))
-        lost = [f"The class {name_some(gone)} has no usable image and is left out."] * bool(
-            gone := sorted({*self.tree.classes} - {*tree.classes})
-        )
+        gone = sorted({*self.tree.classes} - {*tree.classes})
+        lost = [f"The class {name_some(gone)} has no usable image and is left out."] * bool(gone)
         return replace(
             self.warn(*lost),
             tree=tree,

@@ -23,7 +23,7 @@ def read_class_folders(listing: Listing) -> Dataset:
     skipped = [*listing.skipped]
     skipped += [{"file": n, "reason": "it lies outside every class folder"} for n in images if folders[n] not in places]
     if strays := sorted({*listing.names} - {*images}):
-        warnings.append(f"{len(strays)} files that are not images were passed over: {name_some(strays, 3)}.")
+        warnings.append(f"Files that are not images were passed over: {name_some(strays, 3)}.")
     files = [name for name in images if folders[name] in places]
     labels, split = [places[folders[name]][0] for name in files], [places[folders[name]][1] for name in files]
     return labelled(labels, split, files, read=lambda n: listing.read(files[n]), warnings=tuple(warnings), skipped=skipped)

@@ -1,0 +1,78 @@
+"""Driving the real app in Chromium, for tests, benchmarks and screenshots."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+
+from playwright.sync_api import expect, sync_playwright
+
+expect.set_options(timeout=60_000)
+VIEWS = {
+    "Explain": [""],
+    "Hierarchy": [""],
+    "Geometry": ["orthogonality", "cones", "simplex-and-recovery", "worst-placed", "map", "playground"],
+    "Evaluate": ["methods", "curves", "mistakes", "concept-models"],
+    "Discover": [""],
+    "Intervene": ["one-image", "test-set", "curves"],
+    "Data": ["upload", "server-folder", "class-names", "public-dataset", "manage-workspaces"],
+}
+_QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic", "--no-first-run"]
+
+
+@contextmanager
+def chromium():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[*_QUIET, "--enable-unsafe-swiftshader"])
+
+
+@contextmanager
+def serving(home, command=(sys.executable, "-c", "from hcep_core.cli.main import main; main()"), **environment):
+    """The URL and the process of ``hcep app`` on a free loopback port."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    environment = os.environ | {"HCEP_HOME": str(home)} | environment
+    with subprocess.Popen([*command, "app", "--port", str(port)], env=environment, cwd=home, stdout=subprocess.DEVNULL) as process:
+        try:
+            while process.poll() is None:
+                with socket.socket() as probe:
+                    if probe.connect_ex(("127.0.0.1", port)) == 0:
+                        break
+                time.sleep(0.1)
+            yield f"http://127.0.0.1:{port}", process
+        finally:
+            process.kill()
+
+
+def settle(page):
+    """Wait until the page's script has run."""
+    expect(page.locator("h3").first).to_be_visible()
+    page.wait_for_timeout(150)
+    expect(page.get_by_test_id("stApp")).to_have_attribute("data-test-script-state", "notRunning")
+
+
+def visit(page, address):
+    page.goto(address)
+    settle(page)
+
+
+def errors(page):
+    return page.locator('[data-testid="stException"], [data-testid="stAlertContentError"]').all_inner_texts()
+
+
+def upload(page, path):
+    page.locator("input[type=file]").first.set_input_files(path)
+
+
+def press(page, name):
+    page.get_by_role("button", name=name).first.click()
+    settle(page)
+
+
+def enter(page, label, text):
+    page.get_by_role("textbox", name=label).fill(text)
+    page.get_by_role("textbox", name=label).blur()
+    settle(page)

@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+import torch
+from sklearn.metrics import f1_score, roc_auc_score
+
+from hcep_core.concepts.autoencoders import BatchTopK, HiSAE, fit_batch_top_k, fit_hisae
+from hcep_core.concepts.candidates import f1_scores
+from hcep_core.concepts.loop import Run
+from hcep_core.concepts.matching import compare
+from hcep_core.concepts.recipes import Schedule
+from tests import oracles
+
+X = torch.randn(70, 8, generator=torch.Generator().manual_seed(0))
+
+
+@pytest.mark.parametrize(("sizes", "ks"), [((6,), (2,)), ((7, 5), (3, 2)), ((4, 3, 3), (2, 2, 1))])
+def test_the_sparse_hisae_has_the_dense_ones_loss_and_gradients(sizes, ks):
+    sparse, dense = HiSAE(8, sizes, ks), HiSAE(8, sizes, ks)
+    losses = sparse.loss(X), (oracles.dense_hisae(dense, X) - X).square().mean()
+    sum(losses).backward()
+    assert torch.allclose(*losses)
+    for ours, theirs in zip(sparse.parameters(), dense.parameters(), strict=True):
+        assert torch.allclose(ours.grad, theirs.grad, atol=1e-6)
+
+
+def test_hisae_recovers_a_planted_three_level_hierarchy():
+    rng = np.random.default_rng(0)
+    leaves, axes = rng.integers(12, size=1200), np.linalg.qr(rng.normal(size=(24, 24)))[0]
+    levels = [leaves // 4, leaves // 2, leaves]
+    sides = [1 - 2 * (level[:, None] % 2) for level in levels]
+    x = 4 * axes[levels[0]] + 1.5 * sides[1] * axes[3 + levels[0]] + 0.6 * sides[2] * axes[6 + levels[1]]
+    x = torch.tensor(x + rng.normal(0, 0.03, x.shape), dtype=torch.float32)
+    model = fit_hisae(x, (3, 2, 2), (1, 1, 1), Schedule(40, 256, 3e-3, 40, anneal=True), Run(), "")
+    for active, truth in zip(model.encode(x), levels, strict=True):
+        found = np.zeros((12, len(x)), bool)
+        found[active.latents, active.examples] = True
+        assert f1_scores(np.unique(truth)[:, None] == truth, found).max(1).min() > 0.9
+
+
+def test_dead_latents_are_counted_and_revived():
+    model = HiSAE(8, (4,), (1,))
+    model.encoders[0].data[2] = 0
+    for _ in range(5):
+        model.loss(X)
+    assert model.count_dead() == [1]
+    model.revive()
+    assert 2 in model.encode(X)[0].latents
+
+
+def test_batch_top_k_keeps_the_largest_of_the_whole_batch_and_learns():
+    model = BatchTopK(8, 300, 2)
+    scores = (((X - X.mean(1, keepdim=True)) / (X.std(1, keepdim=True) + 1e-5)) @ model.encoder.T).flatten()
+    active = model.encode(X)[0]
+    assert set((active.examples * 300 + active.latents).tolist()) == set(scores.topk(140).indices.tolist())
+    assert fit_batch_top_k(X, 300, 2, Schedule(60, 70, 1e-2, 60), Run(), "").loss(X) < model.loss(X) / 2
+
+
+def test_matching_scores_agree_with_scikit_learn_and_skip_unknowns():
+    labels, truth = np.random.default_rng(0).random((2, 1, 50)) < 0.4
+    auc, f1 = compare(labels, np.where(np.arange(50) < 40, truth, np.nan))
+    assert (auc.item(), f1.item()) == pytest.approx([f(truth[0, :40], labels[0, :40]) for f in (roc_auc_score, f1_score)])

@@ -1,0 +1,90 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as some
+
+from hcep_core.concepts.interventions import Intervener, look_ahead
+from hcep_core.concepts.networks import DeepHiCEM, HiCEM
+from hcep_core.concepts.tree import Concept, ConceptTree
+from tests import oracles
+
+seeds = some.integers(0, 10**6)
+clicks = some.lists(some.tuples(some.integers(0, 11), some.sampled_from([0.0, 1.0])), max_size=8)
+
+
+def random_concepts(seed, deepest=99):
+    rng, concepts = np.random.default_rng(seed), [Concept(str(n), str(n)) for n in range(3)]
+    for n in range(3, 12):
+        concepts.append(Concept(str(n), str(n), str(rng.integers(min(n, deepest))), bool(rng.random() < 0.7)))
+    return ConceptTree(concepts), torch.tensor(rng.normal(0, 8, (4, 6)), dtype=torch.float32)
+
+
+@given(seeds, some.booleans(), some.dictionaries(some.integers(0, 11), some.floats(0, 1, width=32), max_size=3))
+def test_deep_hicem_and_cem_equal_the_recursive_definition(seed, flat, settings):
+    tree, x = random_concepts(seed)
+    network = DeepHiCEM(ConceptTree(replace(c, parent=None) for c in tree.concepts) if flat else tree, 6, 5, seed=seed)
+    overrides = torch.tensor([[settings.get(n, np.nan)] for n in range(12)])
+    logits, chances = network.decide(network.encode(x), overrides)
+    expected = oracles.recursive_deep_hicem(network, x, settings)
+    assert torch.allclose(logits, expected[0], atol=1e-4)
+    assert torch.allclose(chances.T, expected[1], atol=1e-5)
+
+
+@given(seeds)
+def test_hicem_equals_its_definition(seed):
+    tree, x = random_concepts(seed, deepest=3)
+    network = HiCEM(tree, 6, 5, seed=seed)
+    assert torch.allclose(network.decide(network.encode(x))[0], oracles.looped_hicem(network, x), atol=1e-4)
+
+
+def test_in_a_hicem_a_present_child_silences_its_siblings():
+    tree = ConceptTree([Concept("a", "a"), Concept("b", "b", "a"), Concept("c", "c", "a")])
+    outlook = look_ahead(HiCEM(tree, 6, 2), np.ones(6), [(1, 1.0)])
+    assert outlook.after.concepts[0].tolist() == [1, 1, 0]
+
+
+@given(seeds, clicks)
+def test_any_interventions_obey_the_tree_and_the_last_one_wins(seed, settings):
+    tree, x = random_concepts(seed)
+    network = DeepHiCEM(tree, 6, 5, capped=True, seed=seed)
+    many = Intervener(network, x.numpy())
+    everywhere = many.predict(many.set_everywhere([(concept, np.full(4, value)) for concept, value in settings]))
+    for chances in (look_ahead(network, x[0].numpy(), settings).after.concepts[0], *everywhere.concepts):
+        room = np.where(tree.positive, chances[tree.parents], 1 - chances[tree.parents])
+        assert (chances <= room + 1e-6)[tree.discovered].all()
+        assert all(chances[concept] == value for concept, value in settings[-1:])
+
+
+@given(seeds, some.integers(0, 11), some.booleans())
+def test_no_intervention_and_the_models_own_probability_change_nothing(seed, concept, capped):
+    tree, x = random_concepts(seed)
+    network = DeepHiCEM(tree, 6, 5, capped=capped, seed=seed)
+    untouched = look_ahead(network, x[0].numpy(), [])
+    same = look_ahead(network, x[0].numpy(), [(concept, float(untouched.before.concepts[0, concept]))])
+    for outlook in (untouched, same):
+        assert np.array_equal(outlook.before.classes, outlook.after.classes)
+        assert np.array_equal(outlook.before.concepts, outlook.after.concepts)
+
+
+@given(seeds, clicks, some.integers(0, 11), some.integers(0, 1))
+def test_a_previewed_flip_is_what_the_click_then_does(seed, settings, concept, value):
+    tree, x = random_concepts(seed)
+    network = DeepHiCEM(tree, 6, 5, capped=True, seed=seed)
+    now = look_ahead(network, x[0].numpy(), settings)
+    clicked = look_ahead(network, x[0].numpy(), [*now.standing, (concept, value)])
+    assert np.allclose(now.flips[concept, value], clicked.after.classes[0], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("setting", "expected"),
+    [(("red", 1), {"fruit": 1, "apple": 1, "red": 1, "bare": 0}), (("bare", 1), {"fruit": 0, "apple": 0, "red": 0, "bare": 1}),
+     (("apple", 0), {"apple": 0, "red": 0})],
+)  # fmt: skip
+def test_implications(setting, expected):
+    links = {"fruit": None, "apple": "fruit", "red": "apple", "bare": "fruit"}
+    tree = ConceptTree(Concept(name, name, parent, name != "bare") for name, parent in links.items())
+    overrides = tree.resolve([(tree.find(setting[0]), setting[1])])[0]
+    assert {id: value for id, value in zip(tree.ids, overrides, strict=True) if not np.isnan(value)} == expected

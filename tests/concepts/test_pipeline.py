@@ -1,0 +1,114 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from hcep_core import Hierarchy
+from hcep_core.concepts import baselines, candidates, pipeline
+from hcep_core.concepts.curves import curves_by_order, intervention_curve
+from hcep_core.concepts.data import ConceptData, labels_from_hierarchy
+from hcep_core.concepts.edits import Edits
+from hcep_core.concepts.interventions import Intervener
+from hcep_core.concepts.loop import Run
+from hcep_core.concepts.recipes import DEFAULT, PAPER, Schedule
+from hcep_core.concepts.splitting import Splitting, split_concepts
+from hcep_core.errors import CancelledError
+from hcep_core.pursuit.arrays import unit_rows
+from tests.samples import planted_embeddings
+
+HOW = Splitting(sizes=(3, 5))
+QUICK_PAPER = replace(PAPER, schedule=Schedule(60, 64, 1e-2, 20))
+
+
+@pytest.fixture(scope="module")
+def data():
+    x, labels = planted_embeddings(per_class=80, noise=0.6)
+    tree, rows = Hierarchy.from_paths(labels), np.arange(len(x))
+    y = np.searchsorted(tree.leaves, tree.leaves_of(labels))
+    splits = rows[rows % 8 < 4], rows[rows % 8 == 4], rows[rows % 8 > 4]
+    return ConceptData(unit_rows(x), y, 8, *splits, labels_from_hierarchy(tree, y))
+
+
+@pytest.fixture(scope="module")
+def found(data):
+    return pipeline.discover(data, DEFAULT, HOW, Run())
+
+
+@pytest.fixture
+def small_paper(monkeypatch):
+    monkeypatch.setattr(candidates, "PAPER_HISAE", ((32, 8), (4, 2), Schedule(30, 100, 1e-2, 30)))
+    monkeypatch.setattr(candidates, "PAPER_BATCH_TOP_K", (32, 4, Schedule(30, 100, 1e-2, 30)))
+    monkeypatch.setattr(baselines, "PAPER", QUICK_PAPER)
+
+
+def test_the_bank_is_found_and_correcting_it_helps(found, data):
+    scores = pipeline.score(found, data)
+    assert scores["n_matched"] == scores["bank_size"] == 12
+    assert scores["discovered_auc"] > 0.9
+    assert 1 - scores["intervened_accuracy"]["discovered"] < (1 - scores["task_accuracy"]) / 2
+    curves = {order: dict(curve) for order, curve in curves_by_order(found.networks["deep-hicem"], data).items()}
+    assert curves["suggested"][1] > curves["random"][1]
+    test = Intervener(found.networks["deep-hicem"], data.x[data.test]), data.truth(found.found.tree)[data.test], data.y[data.test]
+    assert intervention_curve(*test, error_rate=0.5)[14] < scores["task_accuracy"]
+
+
+@pytest.mark.parametrize("use_bank", [True, False])
+def test_splitting_is_blind_to_test_data_and_to_an_unused_bank(found, data, use_bank):
+    hidden = data.test if use_bank else np.arange(len(data.y))
+    labels = {name: values.copy() for name, values in data.labels.items()}
+    for name in data.bank:
+        labels[name][hidden] = 1 - labels[name][hidden]
+    x = data.x.copy()
+    x[data.test] *= -1
+    first, second = (
+        split_concepts(version, found.networks["cem"], replace(HOW, use_bank=use_bank), Run())
+        for version in (data, replace(data, x=x, labels=labels))
+    )
+    assert first.tree.discovered.sum() >= 4
+    assert np.array_equal(first.labels, second.labels, equal_nan=True)
+
+
+def test_absent_concepts_are_split_on_request(found, data):
+    result = split_concepts(data, found.networks["cem"], replace(HOW, use_bank=False, absent=True), Run())
+    negative, labels = np.flatnonzero(~result.tree.positive), result.labels[data.train]
+    assert len(negative)
+    assert not (labels[:, negative] * labels[:, result.tree.parents[negative]]).any()
+
+
+def test_unknown_labels_are_masked_and_training_is_seeded(data):
+    patchy = {name: np.where(np.arange(len(v)) % 3, v, np.nan).astype(np.float32) for name, v in data.labels.items()}
+    first, second = (pipeline.train_cem(replace(data, labels=patchy), DEFAULT, Run(seed=3)) for _ in range(2))
+    assert first.head.equal(second.head)
+    assert pipeline.score_network(first, data)["provided_auc"] > 0.99
+
+
+def test_training_can_be_cancelled(data):
+    def stop(stage, done, total):
+        if done == 2:
+            raise CancelledError("Stopped")
+
+    with pytest.raises(CancelledError):
+        pipeline.train_cem(data, DEFAULT, Run(progress=stop))
+
+
+def test_edits_change_the_labels(found, data):
+    edits = Edits({"A/A1": "first"}, ["B/B1"], {"A/A2": "A/A1"}, {"B/B2/B2x": {"0": True}})
+    result = edits.apply(found.found)
+    tree, row = result.tree, dict(zip(result.tree.ids, result.labels[0], strict=True))
+    assert {"A/first/A2x", "B/B1x"} <= {*tree.titles}
+    assert row["B"] == row["B/B2"] == row["B/B2/B2x"] == 1
+    assert result.labels[data.train, tree.index["A/A1"]].sum() == data.labels["A"][data.train].sum()
+
+
+def test_the_papers_recipe_nests_matches_as_its_autoencoder_does(data, small_paper):
+    result = pipeline.discover(data, QUICK_PAPER, HOW, Run())
+    assert len(result.found.tree.levels) == 3
+    assert pipeline.score(result, data)["discovered_auc"] > 0.8
+
+
+def test_baselines(data, small_paper):
+    directions = unit_rows(np.array([data.x[v == 1].mean(0) - 0.7 * data.x.mean(0) for v in data.labels.values()]))
+    rows = {row["model"]: row for row in baselines.run_baselines(data, baselines.ConceptTexts(directions, 0.1), Run())}
+    assert list(rows) == ["Black box", "LF-CBM", "PCBM", "PCBM-h", "CBM", "CEM", "HiCEM + Concept Splitting"]
+    assert rows.pop("CBM")["task_accuracy"] < 0.4  # two concepts cannot name eight classes
+    assert min(row["task_accuracy"] for row in rows.values()) > 0.5

@@ -1,0 +1,76 @@
+import json
+import os
+
+import hypothesis
+import pytest
+
+from hcep_core import build_workspace, discover_concepts
+from hcep_core.backbones.registry import load_backbone
+from hcep_core.cli.main import run
+from hcep_core.errors import HcepError
+from tests import samples
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _apart_from_the_user(tmp_path_factory):
+    os.environ["HCEP_HOME"] = str(tmp_path_factory.mktemp("home"))
+    for name in ("HCEP_LLM_URL", "HCEP_DATA_ROOTS", "HCEP_DEBUG"):
+        os.environ.pop(name, None)
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    monkeypatch.setenv("HCEP_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
+@pytest.fixture
+def hcep(home, capsys):
+    """Runs the command, and returns its JSON, or on failure its one line."""
+
+    def call(*arguments, status=0):
+        capsys.readouterr()
+        found = run([*map(str, arguments), *["--json"] * (status == 0)])
+        output, errors = capsys.readouterr()
+        assert found == status, errors
+        return json.loads(output) if status == 0 else errors.splitlines()[-1]
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def tiny_backbone(tmp_path_factory):
+    return samples.save_tiny_clip(tmp_path_factory.mktemp("clip"))
+
+
+@pytest.fixture(scope="session")
+def siglip():
+    try:
+        return load_backbone("siglip-base", "cpu")
+    except HcepError as error:
+        if "download failed" not in str(error):
+            raise
+        pytest.skip(f"The hub refused SigLIP: {error}")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not samples.REAL_DATA.is_dir():
+        pytest.skip("The public test data is absent; HCEP_DATA names its folder.")
+    return samples.REAL_DATA
+
+
+@pytest.fixture
+def planted(home, tmp_path):
+    """A workspace from made-up embeddings with a three-level tree."""
+    build_workspace(samples.save_planted(tmp_path / "planted.npz"), "planted")
+    return "planted"
+
+
+@pytest.fixture
+def trained(planted):
+    discover_concepts(planted, sizes=[3, 5])
+    return planted

@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+from sklearn.linear_model import LogisticRegression
+
+from hcep_core import HcepError, Hierarchy
+from hcep_core.pursuit import metrics
+from hcep_core.pursuit.dictionary import Codes, Dictionary
+from hcep_core.pursuit.geometry import Geometry
+from hcep_core.pursuit.linear import fit_probe
+from hcep_core.pursuit.synthetic import Construction, construct, recover
+from tests.samples import planted_embeddings
+
+
+@pytest.mark.parametrize("orientation", ["svd", "random"])
+def test_the_construction_is_orthogonal_regular_and_at_its_angles(orientation):
+    settings = Construction(branching=4, depth=3, dimension=7, orientation=orientation)
+    tree, root, vectors = construct(settings)
+    vectors = np.vstack([vectors, root])  # so that node -1 is the root
+    for node, parent in enumerate(tree.parents):
+        for ancestor in [-1, *tree.path(parent)]:
+            assert (vectors[node] - vectors[ancestor]) @ vectors[ancestor] == pytest.approx(0, abs=1e-9)
+        cosine = vectors[node] @ vectors[parent] / np.linalg.norm(vectors[node]) / np.linalg.norm(vectors[parent])
+        assert np.degrees(np.arccos(cosine)) == pytest.approx(85 * 0.4 ** (tree.depths[node] - 1))
+        steps = vectors[tree.children(parent)] - vectors[parent]
+        assert np.allclose(steps @ steps.T / (steps[0] @ steps[0]), np.eye(4) * 4 / 3 - 1 / 3)
+
+
+def test_the_papers_tree_has_3280_nodes_with_its_root():
+    assert len(construct(Construction())[0]) + 1 == 3280
+
+
+def test_impossible_settings_are_explained():
+    with pytest.raises(HcepError, match="at least 10"):
+        Construction(dimension=9)
+
+
+def test_the_hierarchy_helps_recovery():
+    recall = {row["method"]: row["recall"] for row in recover(Construction(depth=4), limit=100)}
+    assert recall["exact"] == 1 >= recall["hierarchical-omp"] > recall["omp"]
+
+
+def test_an_ideal_tree_measures_as_ideal_and_its_shuffle_does_not():
+    tree, _, vectors = construct(Construction(depth=3, angle=40, decay=0.25, orientation="random"))
+    geometry = Geometry(Dictionary(tree, vectors))
+    ideal, control = geometry.summary(), geometry.shuffled().summary()
+    for view, key in (("orthogonality", "mean_absolute_cosine"), ("cones", "share_inside"), ("simplex", "irregularity")):
+        assert ideal[view][key] < 1e-5 < 0.02 < control[view][key]
+    assert geometry.half_angles[-1] == pytest.approx(40 * 0.25**2)
+    assert (geometry.recovery()["restricted"] <= geometry.recovery()["flat"]).all()
+    assert not geometry.worst_placed()
+
+
+def test_a_misfiled_class_is_the_worst_placed():
+    x, _ = planted_embeddings(per_class=1, noise=0)
+    tree = Hierarchy.from_paths(["A/1", "A/2", "A/3", "B/4", "B/5", "B/6", "B/7", "B/8"])
+    worst = Geometry(Dictionary.from_leaves(tree, x)).worst_placed()[0]
+    assert (tree.ids[worst["node"]], tree.ids[worst["nearer"]]) == ("B/4", "A")
+
+
+def test_precision_recall_and_height_by_hand():
+    tree = Hierarchy.from_paths(["a/b/c", "a/b/d", "a/e", "f"])
+    answers, truth = tree.leaves_of(["a/b/d", "a/e", "f"]), tree.leaves_of(["a/b/c"] * 3)
+    scores = metrics.score_codes(tree, Codes.along(tree, answers), truth)
+    assert np.allclose([scores["precision"], scores["recall"]], [[2 / 3, 1 / 2, 0], [2 / 3, 1 / 3, 0]])
+    assert metrics.mistake_heights(tree, answers, truth).tolist() == [1, 2, 3]
+    assert metrics.calibration_error(np.array([0.9, 0.9, 0.2]), np.array([1, 0, 0])) == pytest.approx(1 / 3)
+    assert metrics.bootstrap_interval(np.arange(400) % 2) == pytest.approx((0.451, 0.549), abs=0.006)
+
+
+def test_the_probe_is_logistic_regression():
+    x, labels = planted_embeddings(noise=1.0)
+    y = np.unique(labels, return_inverse=True)[1]
+    scaled = (x - x.mean(0)) / np.sqrt(x.var(0).sum())
+    reference = LogisticRegression(C=10, max_iter=1000).fit(scaled, y).predict(scaled)
+    assert (fit_probe(x, y, np.zeros(len(y), bool), 8)(x).argmax(1) == reference).mean() > 0.98
