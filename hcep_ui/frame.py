@@ -40,7 +40,9 @@ def _choose_workspace(page: str) -> str:
     names, state = workspace_names(), st.session_state
     asked = st.query_params.get("ws")
     if asked is not None and asked not in names:
-        st.warning(markdown(f"There is no workspace '{asked[:80]}'. It may have been renamed or deleted, so another is shown."))
+        st.warning(
+            markdown(f"There is no workspace '{asked[:80]}'. It may have been renamed or deleted, so another is shown.")
+        )
         st.query_params.clear()
         asked = None
     if asked is None:
@@ -89,7 +91,11 @@ def show_workspace_page(page: str, title: str, draw: Callable[[Workspace], None]
     def open_and_draw(name: str) -> None:
         workspace = open_workspace(name)
         images = f"{workspace.manifest['n_images']:,} images" if workspace.manifest["n_images"] else "no images"
-        st.sidebar.caption(markdown(f"{workspace.manifest['n_classes']:,} classes, {images}; {workspace.backbone or 'backbone unknown'}"))
+        st.sidebar.caption(
+            markdown(
+                f"{workspace.manifest['n_classes']:,} classes, {images}; {workspace.backbone or 'backbone unknown'}"
+            )
+        )
         draw(workspace)
 
     show_page(page, title, open_and_draw)

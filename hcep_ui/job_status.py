@@ -21,7 +21,13 @@ _TITLES = {
 
 
 def duration(seconds: float) -> str:
-    return f"{seconds:.0f} s" if seconds < 90 else f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+    return (
+        f"{seconds:.0f} s"
+        if seconds < 90
+        else f"{seconds / 60:.0f} min"
+        if seconds < 5400
+        else f"{seconds / 3600:.1f} h"
+    )
 
 
 def job_button(label: str, name: str, kind: str, primary: bool = True, **arguments: Any) -> None:
@@ -58,7 +64,9 @@ def show_job(job: Job) -> None:
                 download("CSV", f"{name}-skipped.csv", lambda: skipped)
         with st.container(horizontal=True):
             if job.state != "done":
-                st.button("Resume", key=f"resume-{name}", on_click=lambda: attempt(start_job, name, job.kind, **job.arguments))
+                st.button(
+                    "Resume", key=f"resume-{name}", on_click=lambda: attempt(start_job, name, job.kind, **job.arguments)
+                )
             elif job.kind == "build" and st.button("Explain with it", key=f"open-{name}", type="primary"):
                 dismiss_job(name)
                 navigate({"page": "Explain", "ws": name})

@@ -47,7 +47,9 @@ def points(change: float) -> str:
 
 
 def bar(share: float, muted: bool = False) -> Markup:
-    return join(tag("span.bar" + ".muted" * muted, tag("i", style=f"width:{share:.1%}")), tag("span.figure", percent(share)))
+    return join(
+        tag("span.bar" + ".muted" * muted, tag("i", style=f"width:{share:.1%}")), tag("span.figure", percent(share))
+    )
 
 
 def bars(shares: Iterable[tuple[Any, float]], muted: bool = False) -> Markup:
@@ -88,7 +90,9 @@ def cover(data: bytes) -> Markup:
 
 
 def tile(image: Markup, size: int, *caption: Any, send: Send | None = None, chosen: bool = False) -> Markup:
-    return tag(("button" if send else "") + ".tile" + ".chosen" * chosen, image, *caption, send=send, style=f"--size:{size}px")
+    return tag(
+        ("button" if send else "") + ".tile" + ".chosen" * chosen, image, *caption, send=send, style=f"--size:{size}px"
+    )
 
 
 def table(rows: Sequence[Mapping[str, Any]]) -> Markup:

@@ -55,7 +55,9 @@ def panel(key: str, *content: Any, on_click: Callable[[Send], None] = navigate) 
     with suppress(KeyError, StreamlitAPIException):  # a component is registered with each new runtime
         _mounts["panel"](**options)
         return
-    _mounts["panel"] = st.components.v2.component("panel", html='<div class="panel"></div>', css=_PANEL["css"], js=_PANEL["js"])
+    _mounts["panel"] = st.components.v2.component(
+        "panel", html='<div class="panel"></div>', css=_PANEL["css"], js=_PANEL["js"]
+    )
     _mounts["panel"](**options)
 
 
@@ -99,7 +101,13 @@ def chart(figure: Any, key: str, on_select: Callable[[list[Any]], None] | None =
     def selected() -> None:
         found = [point["customdata"] for point in st.session_state[key].selection.points if "customdata" in point]
         if on_select and found:
-            attempt(on_select, [data["0"] if isinstance(data, dict) else data[0] if isinstance(data, list) else data for data in found])
+            attempt(
+                on_select,
+                [
+                    data["0"] if isinstance(data, dict) else data[0] if isinstance(data, list) else data
+                    for data in found
+                ],
+            )
 
     st.plotly_chart(figure, key=key, on_select=selected if on_select else "ignore", config={"displaylogo": False})
 
@@ -113,7 +121,9 @@ def download(label: str, name: str, make: Callable[[], Any]) -> None:
             return value
         return to_csv(value) if name.endswith(".csv") else json.dumps(value, indent=1, ensure_ascii=False)
 
-    st.download_button(label, content, name, key=f"download-{name}", on_click="ignore", icon=":material/download:", type="tertiary")
+    st.download_button(
+        label, content, name, key=f"download-{name}", on_click="ignore", icon=":material/download:", type="tertiary"
+    )
 
 
 def data_table(name: str, rows: Sequence[Mapping[str, Any]], shown: Sequence[Mapping[str, Any]] | None = None) -> None:
@@ -122,7 +132,9 @@ def data_table(name: str, rows: Sequence[Mapping[str, Any]], shown: Sequence[Map
     download("CSV", f"{name}.csv", lambda: rows)
 
 
-def image_tile(images: ImageSet, row: int, size: int, *caption: Any, send: Send | None = None, chosen: bool = False) -> Markup:
+def image_tile(
+    images: ImageSet, row: int, size: int, *caption: Any, send: Send | None = None, chosen: bool = False
+) -> Markup:
     return tile(picture(images.thumbnail(row), size, images.file(row)), size, *caption, send=send, chosen=chosen)
 
 
@@ -137,7 +149,9 @@ def inline_progress() -> Iterator[Progress]:
     place = st.empty()
 
     def report(stage: str, done: int, total: int) -> None:
-        place.progress(min(done / total, 1.0) if total else 0, markdown(f"{stage}: {done} of {total}" if total else f"{stage}…"))
+        place.progress(
+            min(done / total, 1.0) if total else 0, markdown(f"{stage}: {done} of {total}" if total else f"{stage}…")
+        )
 
     try:
         yield report

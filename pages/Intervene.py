@@ -10,7 +10,11 @@ def draw(workspace: Workspace) -> None:
     if has_model(workspace, "Intervene"):
         from hcep_ui.views import intervene_image, intervene_set  # only now, as they load PyTorch
 
-        shown = {"One image": intervene_image.draw, "Test set": intervene_set.draw_toggles, "Curves": intervene_set.draw_curves}
+        shown = {
+            "One image": intervene_image.draw,
+            "Test set": intervene_set.draw_toggles,
+            "Curves": intervene_set.draw_curves,
+        }
         views({label: partial(view, workspace) for label, view in shown.items()})
 
 

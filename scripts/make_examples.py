@@ -26,7 +26,9 @@ def main() -> None:
         image.thumbnail((512, 512))
         image.save(path, quality=88)
     embeddings = load_backbone().embed_images([decode_image(path.read_bytes()) for path in paths])
-    np.savez(EXAMPLES / "embeddings.npz", embeddings=embeddings, files=[p.name for p in paths], backbone=DEFAULT_BACKBONE)
+    np.savez(
+        EXAMPLES / "embeddings.npz", embeddings=embeddings, files=[p.name for p in paths], backbone=DEFAULT_BACKBONE
+    )
 
 
 if __name__ == "__main__":

@@ -20,13 +20,21 @@ VIEWS = {
     "Intervene": ["one-image", "test-set", "curves"],
     "Data": ["upload", "server-folder", "class-names", "public-dataset", "manage-workspaces"],
 }
-_QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic", "--no-first-run"]
+_QUIET = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+    "--no-first-run",
+]
 
 
 @contextmanager
 def chromium():
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[*_QUIET, "--enable-unsafe-swiftshader"])
+        yield playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=[*_QUIET, "--enable-unsafe-swiftshader"]
+        )
 
 
 @contextmanager
@@ -35,7 +43,9 @@ def serving(home, command=(sys.executable, "-c", "from hcep_core.cli.main import
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     environment = os.environ | {"HCEP_HOME": str(home)} | environment
-    with subprocess.Popen([*command, "app", "--port", str(port)], env=environment, cwd=home, stdout=subprocess.DEVNULL) as process:
+    with subprocess.Popen(
+        [*command, "app", "--port", str(port)], env=environment, cwd=home, stdout=subprocess.DEVNULL
+    ) as process:
         try:
             while process.poll() is None:
                 with socket.socket() as probe:

@@ -15,7 +15,9 @@ def hierarchical_omp(dictionary, x, beam, tolerance=0.0, max_steps=None):
         extended = []
         for support, residual, weights in hypotheses:
             active = tree.children(support[-1] if support else -1)
-            cosines = {n: abs(residual @ atoms[n]) / np.linalg.norm(residual) / np.linalg.norm(atoms[n]) for n in active}
+            cosines = {
+                n: abs(residual @ atoms[n]) / np.linalg.norm(residual) / np.linalg.norm(atoms[n]) for n in active
+            }
             if not cosines:
                 extended.append((support, residual, weights))
             for node in sorted(cosines, key=cosines.get, reverse=True)[:beam]:
@@ -61,8 +63,12 @@ def _top_k(activations, k):
 
 def dense_hisae(model, x):
     """Section 3.1: every sub-encoder of an active latent runs on the whole batch, and is gated afterwards."""
-    encoders = [weights.view(-1, size, x.shape[1]).unbind() for weights, size in zip(model.encoders, model.sizes, strict=True)]
-    decoders = [weights.view(-1, size, x.shape[1]).unbind() for weights, size in zip(model.decoders, model.sizes, strict=True)]
+    encoders = [
+        weights.view(-1, size, x.shape[1]).unbind() for weights, size in zip(model.encoders, model.sizes, strict=True)
+    ]
+    decoders = [
+        weights.view(-1, size, x.shape[1]).unbind() for weights, size in zip(model.decoders, model.sizes, strict=True)
+    ]
 
     def decode(level, parent, gate):
         codes = _top_k((x - model.bias) @ encoders[level][parent].T, model.ks[level]) * gate[:, None]
@@ -92,7 +98,9 @@ def recursive_deep_hicem(network, x, overrides):
         level, mixed = tree.levels[depth + 1], []
         for child in children:
             rows = (child - level.start, child - level.start + level.stop - level.start)
-            pair = [leaky_relu(embedding @ network.generators[depth][r] + network.generator_biases[depth][r]) for r in rows]
+            pair = [
+                leaky_relu(embedding @ network.generators[depth][r] + network.generator_biases[depth][r]) for r in rows
+            ]
             mixed.append(mix(child, *pair))
         compressor = torch.cat([network.compressors[depth][child - level.start] for child in children])
         family = network.get_buffer(f"families{depth + 1}")[children[0] - level.start]

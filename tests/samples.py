@@ -16,7 +16,12 @@ from hcep_core.hierarchy.tree import Hierarchy, Node
 
 ROOT = Path(__file__).resolve().parent.parent
 REAL_DATA = Path(os.environ.get("HCEP_DATA", ROOT.parent / "shared" / "data"))
-COLOURS = {"warm/red": (220, 30, 30), "warm/yellow": (230, 220, 40), "cool/blue": (30, 40, 220), "cool/green": (30, 200, 60)}
+COLOURS = {
+    "warm/red": (220, 30, 30),
+    "warm/yellow": (230, 220, 40),
+    "cool/blue": (30, 40, 220),
+    "cool/green": (30, 200, 60),
+}
 LABELS = [f"{a}/{a}{b}/{a}{b}{c}" for a in "AB" for b in "12" for c in "xy"]
 
 
@@ -55,7 +60,11 @@ def image_bytes(colour=(200, 30, 30), seed=0, format="PNG"):
 
 
 def photos(per_class=5, prefix=""):
-    return {f"{prefix}{label}/{n}.png": image_bytes(colour, n) for label, colour in COLOURS.items() for n in range(per_class)}
+    return {
+        f"{prefix}{label}/{n}.png": image_bytes(colour, n)
+        for label, colour in COLOURS.items()
+        for n in range(per_class)
+    }
 
 
 def write_folder(folder, files):

@@ -23,7 +23,9 @@ class _Embedder:
 
     def __call__(self, block: dict[str, np.ndarray]) -> dict[str, Any]:
         images = block["image"]
-        results = [r for batch in embed_batches(self._backbone, lambda n: bytes(images[n]), range(len(images))) for r in batch]
+        results = [
+            r for batch in embed_batches(self._backbone, lambda n: bytes(images[n]), range(len(images))) for r in batch
+        ]
         vectors, notes = np.empty(len(results), object), np.empty(len(results), object)
         vectors[:] = [b"" if vector is None else vector.astype("<f4").tobytes() for _, vector, _ in results]
         notes[:] = [note.encode() if isinstance(note, str) else note for _, _, note in results]

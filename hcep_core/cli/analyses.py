@@ -31,7 +31,9 @@ def explain(
             path = (" + " if method in ("omp", "cbm") else " → ").join(step["name"] for step in record["path"])
             doubt = ", but it resembles nothing in the tree" * record["unfamiliar"]
             print(f"{record['file']}: {path} ({record['confidence']:.0%}{doubt})")
-        print_notes({"skipped": [{"file": r["file"], "reason": r["error"].rstrip(".")} for r in records if "error" in r]})
+        print_notes(
+            {"skipped": [{"file": r["file"], "reason": r["error"].rstrip(".")} for r in records if "error" in r]}
+        )
     if not good:
         raise HcepError(f"'{records[0]['file']}' cannot be explained: {records[0]['error'].rstrip('.')}.")
 
@@ -84,7 +86,13 @@ def discover(
     as_json: Json = False,
 ) -> None:
     """Discover sub-concepts, and train and store a Deep-HiCEM."""
-    options = {"bank": not no_bank, "recipe": recipe, "absent": absent, "max_concepts": max_concepts, "sizes": size or ()}
+    options = {
+        "bank": not no_bank,
+        "recipe": recipe,
+        "absent": absent,
+        "max_concepts": max_concepts,
+        "sizes": size or (),
+    }
     with reporting() as progress:
         report = hcep_core.discover_concepts(workspace, **options, seed=seed, device=device, progress=progress)
     if as_json:
@@ -117,7 +125,9 @@ def intervene(
     else:
         with reporting() as progress:
             report = hcep_core.intervene(workspace, image, pairs, row=row, device=device, progress=progress)
-        lines = [f"{w}: {report[w]['label']} ({max(report[w]['probabilities'].values()):.0%})" for w in ("before", "after")]
+        lines = [
+            f"{w}: {report[w]['label']} ({max(report[w]['probabilities'].values()):.0%})" for w in ("before", "after")
+        ]
     print_json(report) if as_json else print("\n".join(lines))
 
 

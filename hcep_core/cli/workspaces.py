@@ -26,7 +26,9 @@ def app(
     try:
         socket.create_server((host, port or 0), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
     except OSError as error:
-        raise HcepError(f"Cannot listen on {host}:{port or 8501} ({error.strerror}). Try another --port or --host.") from error
+        raise HcepError(
+            f"Cannot listen on {host}:{port or 8501} ({error.strerror}). Try another --port or --host."
+        ) from error
     # Streamlit reads the .streamlit folder beside the script that it runs.
     command = [sys.executable, "-P", "-m", "streamlit", "run", str(APP_ROOT / "app.py"), f"--server.address={host}"]
     os.execv(sys.executable, [*command, *[f"--server.port={port}"] * bool(port)])
@@ -57,7 +59,9 @@ def build(
     """Build a workspace. Running it again resumes, or adds new images."""
     options = {"backbone": backbone, "hierarchy": hierarchy, "copy": copy, "per_class": per_class, "ray": ray}
     with reporting() as progress:
-        report = hcep_core.build_workspace(source, name, **options, seed=seed, replace=replace, device=device, progress=progress)
+        report = hcep_core.build_workspace(
+            source, name, **options, seed=seed, replace=replace, device=device, progress=progress
+        )
     if as_json:
         return print_json(report)
     print_notes(report)

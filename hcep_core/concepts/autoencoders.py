@@ -44,8 +44,14 @@ class HiSAE(nn.Module):
 
     def __init__(self, width: int, sizes: Sequence[int], ks: Sequence[int], seed: int = 0) -> None:
         super().__init__()
-        self.sizes, self.ks, self._generator = tuple(sizes), tuple(map(min, ks, sizes)), torch.Generator().manual_seed(seed)
-        starts = [normalize(torch.randn(prod(sizes[: n + 1]), width, generator=self._generator)) for n in range(len(sizes))]
+        self.sizes, self.ks, self._generator = (
+            tuple(sizes),
+            tuple(map(min, ks, sizes)),
+            torch.Generator().manual_seed(seed),
+        )
+        starts = [
+            normalize(torch.randn(prod(sizes[: n + 1]), width, generator=self._generator)) for n in range(len(sizes))
+        ]
         # Finer levels start quiet, and add detail to what the levels above explain.
         self.encoders = nn.ParameterList(start * 0.1**level / ks[level] ** 0.5 for level, start in enumerate(starts))
         self.decoders = nn.ParameterList(starts)
@@ -85,7 +91,9 @@ class HiSAE(nn.Module):
         for level, encoder in enumerate(self.encoders):
             if len(examples):
                 examples, latents = self._choose(level, x, examples, latents)
-            levels.append(Active(examples, latents, (_Rows.apply(encoder, latents) * x.index_select(0, examples)).sum(1)))
+            levels.append(
+                Active(examples, latents, (_Rows.apply(encoder, latents) * x.index_select(0, examples)).sum(1))
+            )
         return levels
 
     def reconstructions(self, x: Tensor, levels: list[Active]) -> list[Tensor]:
@@ -151,7 +159,13 @@ class HiSAE(nn.Module):
 
 
 def fit_hisae(
-    x: Tensor, sizes: Sequence[int], ks: Sequence[int], schedule: Schedule, run: Run, stage: str, as_published: bool = False
+    x: Tensor,
+    sizes: Sequence[int],
+    ks: Sequence[int],
+    schedule: Schedule,
+    run: Run,
+    stage: str,
+    as_published: bool = False,
 ) -> HiSAE:
     """Unless ``as_published``, latents start far apart, each level has a loss of its own, and the dead are revived."""
     model, steps = HiSAE(x.shape[1], sizes, ks, run.seed).to(x.device), 0
@@ -167,7 +181,15 @@ def fit_hisae(
             model.revive()
         model.normalise()
 
-    optimise(model, lambda rows: model.loss(x[rows], 0.0 if as_published else 1.0), len(x), schedule, run, stage, after_step=tidy)
+    optimise(
+        model,
+        lambda rows: model.loss(x[rows], 0.0 if as_published else 1.0),
+        len(x),
+        schedule,
+        run,
+        stage,
+        after_step=tidy,
+    )
     return model
 
 
@@ -185,10 +207,14 @@ class BatchTopK(nn.Module):
         return (x - x.mean(1, keepdim=True)) / (x.std(1, keepdim=True) + 1e-5) - self.bias
 
     def _active(self, x: Tensor, examples: Tensor, latents: Tensor) -> Active:
-        return Active(examples, latents, (self.encoder.index_select(0, latents) * x.index_select(0, examples)).sum(1).relu())
+        return Active(
+            examples, latents, (self.encoder.index_select(0, latents) * x.index_select(0, examples)).sum(1).relu()
+        )
 
     def _decode(self, x: Tensor, active: Active) -> Tensor:
-        return torch.zeros_like(x).index_add(0, active.examples, active.values[:, None] * self.decoder.index_select(0, active.latents))
+        return torch.zeros_like(x).index_add(
+            0, active.examples, active.values[:, None] * self.decoder.index_select(0, active.latents)
+        )
 
     def encode(self, x: Tensor) -> list[Active]:
         x = self._prepare(x)

@@ -37,7 +37,9 @@ def run_baselines(data: ConceptData, texts: ConceptTexts | None, run: Run) -> It
         return {"model": model} | {column: scores.get(column) for column in COLUMNS}
 
     tree, plain = data.provided, replace(PAPER, intervention_rate=0.0)
-    box = train_network("deep-hicem", tree, data.truth(tree), data, replace(plain, concept_weight=0.0), run, "Black box")
+    box = train_network(
+        "deep-hicem", tree, data.truth(tree), data, replace(plain, concept_weight=0.0), run, "Black box"
+    )
     yield row("Black box", {"task_accuracy": score_network(box, data)["task_accuracy"]})
     if texts:
         yield row("LF-CBM", _label_free(data, texts, run))
@@ -58,7 +60,9 @@ def _sparse_logits(features: np.ndarray, data: ConceptData, penalty: float, seed
     from sklearn.linear_model import LogisticRegression
 
     features = (features - features[data.train].mean(0)) / (features[data.train].std(0) + 1e-9)
-    model = LogisticRegression(C=1 / (penalty * len(data.train)), l1_ratio=0.99, solver="saga", tol=3e-3, random_state=seed)
+    model = LogisticRegression(
+        C=1 / (penalty * len(data.train)), l1_ratio=0.99, solver="saga", tol=3e-3, random_state=seed
+    )
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         scores = model.fit(features[data.train], data.y[data.train]).decision_function(features)
     logits = np.full((len(features), data.n_classes), -1e4, np.float32)
@@ -78,7 +82,10 @@ def _post_hoc(data: ConceptData, texts: ConceptTexts, run: Run) -> tuple[float, 
     residual = nn.ParameterList([x.new_zeros(x.shape[1], data.n_classes), x.new_zeros(data.n_classes)])
 
     def loss(rows: Tensor) -> Tensor:
-        return cross_entropy(frozen[rows] + x[rows] @ residual[0] + residual[1], y[rows]) + 1e-3 * residual[0].square().mean()
+        return (
+            cross_entropy(frozen[rows] + x[rows] @ residual[0] + residual[1], y[rows])
+            + 1e-3 * residual[0].square().mean()
+        )
 
     optimise(residual, loss, len(x), Schedule(20, 256, 1e-2, 20), run, "PCBM-h")
     weights, bias = (part.detach().cpu().numpy() for part in residual)
@@ -88,10 +95,14 @@ def _post_hoc(data: ConceptData, texts: ConceptTexts, run: Run) -> tuple[float, 
 def _label_free(data: ConceptData, texts: ConceptTexts, run: Run) -> dict[str, float | None]:
     """Learn projections whose cubed activations follow image-text similarities, and keep those that do."""
     similarities = data.x @ texts.vectors.T
-    visible = np.sort(similarities[data.train], axis=0)[-5:].mean(0) > _CLIP_VISIBLE * texts.typical_cosine / _CLIP_TYPICAL
+    visible = (
+        np.sort(similarities[data.train], axis=0)[-5:].mean(0) > _CLIP_VISIBLE * texts.typical_cosine / _CLIP_TYPICAL
+    )
     if not visible.any():
         return {}
-    x, wanted = (torch.tensor(a, device=run.device) for a in (data.x * data.x.shape[1] ** 0.5, similarities[:, visible]))
+    x, wanted = (
+        torch.tensor(a, device=run.device) for a in (data.x * data.x.shape[1] ** 0.5, similarities[:, visible])
+    )
     start = torch.randn(x.shape[1], wanted.shape[1], generator=run.generator()) / x.shape[1] ** 0.5
     projection = nn.ParameterList([start.to(run.device)])
 

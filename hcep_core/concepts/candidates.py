@@ -57,10 +57,17 @@ def _strengths(active: Active, n_images: int, least: int = LEAST_IMAGES // 2) ->
 def split_as_published(x: np.ndarray, levels: int, hierarchical: bool, run: Run, stage: str) -> Candidates:
     """One autoencoder of the paper's size on a concept's embeddings (n, m). An active latent is a label."""
     inputs = torch.tensor(x, device=run.device)
-    model = fit_hisae(inputs, *PAPER_HISAE, run, stage, as_published=True) if hierarchical else fit_batch_top_k(inputs, *PAPER_BATCH_TOP_K, run, stage)
+    model = (
+        fit_hisae(inputs, *PAPER_HISAE, run, stage, as_published=True)
+        if hierarchical
+        else fit_batch_top_k(inputs, *PAPER_BATCH_TOP_K, run, stage)
+    )
     with torch.no_grad():
         found = [(ids, values > 0) for ids, values in (_strengths(a, len(x)) for a in model.encode(inputs)[:levels])]
-    parents = [np.full(len(found[0][0]), -1), *(np.searchsorted(found[0][0], ids // PAPER_HISAE[0][1]) for ids, _ in found[1:])]
+    parents = [
+        np.full(len(found[0][0]), -1),
+        *(np.searchsorted(found[0][0], ids // PAPER_HISAE[0][1]) for ids, _ in found[1:]),
+    ]
     return replace(Candidates.join([np.concatenate([labels for _, labels in found])]), parents=np.concatenate(parents))
 
 

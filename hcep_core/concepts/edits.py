@@ -38,10 +38,17 @@ class Edits:
             while target in self.merged:
                 target = self.merged[target]
             del concepts[id]
-            columns[target], concepts[target] = np.maximum(columns[target], columns[id]), replace(concepts[target], match=None)
+            columns[target], concepts[target] = (
+                np.maximum(columns[target], columns[id]),
+                replace(concepts[target], match=None),
+            )
             concepts = {key: replace(c, parent=target) if c.parent == id else c for key, c in concepts.items()}
         for id in (id for id in self.hidden if id in concepts):
             gone = concepts.pop(id)
-            moved = {key: replace(c, parent=gone.parent, positive=gone.positive) for key, c in concepts.items() if c.parent == id}
+            moved = {
+                key: replace(c, parent=gone.parent, positive=gone.positive)
+                for key, c in concepts.items()
+                if c.parent == id
+            }
             concepts |= moved
         return Labelled.of({concept: columns[id] for id, concept in concepts.items()}, found.notes)

@@ -45,7 +45,10 @@ class ConceptNetwork(nn.Module, ABC):
         generator = torch.Generator().manual_seed(seed)
         outputs, features = (self.n_top,) * 2 if self.kind == "cbm" else (2 * self.n_top * size, self.n_top * size)
         self.entry, self.entry_bias = uniform(generator, width, width, outputs), uniform(generator, width, outputs)
-        self.head, self.head_bias = uniform(generator, features, features, n_classes), uniform(generator, features, n_classes)
+        self.head, self.head_bias = (
+            uniform(generator, features, features, n_classes),
+            uniform(generator, features, n_classes),
+        )
         self._build(generator)
 
     def _build(self, generator: torch.Generator) -> None:
@@ -114,7 +117,9 @@ class DeepHiCEM(ConceptNetwork):
         chances = _override(_chances(state[0]), overrides)
         by_level = [chances[level] for level in self.tree.levels]
         for depth in range(1, len(by_level) if self.capped else 0):
-            room = torch.cat([by_level[depth - 1], 1 - by_level[depth - 1]]).index_select(0, self.get_buffer(f"slots{depth}"))
+            room = torch.cat([by_level[depth - 1], 1 - by_level[depth - 1]]).index_select(
+                0, self.get_buffer(f"slots{depth}")
+            )
             by_level[depth] = torch.minimum(by_level[depth], room)
         embeddings = state[-1]
         for depth in reversed(range(len(by_level))):
@@ -138,7 +143,10 @@ class HiCEM(ConceptNetwork):
         self._keep("slots", slots)
         self._keep("childless", ~np.isin(np.arange(2 * self.n_top), slots)[:, None])
         self.scorer, self.scorer_bias = uniform(generator, m, m), uniform(generator, m, 1)
-        self.generators, self.generator_bias = uniform(generator, m, len(slots), m, m), uniform(generator, m, len(slots), 1, m)
+        self.generators, self.generator_bias = (
+            uniform(generator, m, len(slots), m, m),
+            uniform(generator, m, len(slots), 1, m),
+        )
 
     def _total(self, values: Tensor) -> Tensor:
         return values.new_zeros(2 * self.n_top, *values.shape[1:]).index_add(0, self.get_buffer("slots"), values)

@@ -28,7 +28,9 @@ class Discovery:
 
 def train_cem(data: ConceptData, recipe: Recipe, run: Run) -> ConceptNetwork:
     tree = data.provided
-    return train_network("deep-hicem", tree, data.truth(tree), data, replace(recipe, blend=0.0), run, "Training the CEM")
+    return train_network(
+        "deep-hicem", tree, data.truth(tree), data, replace(recipe, blend=0.0), run, "Training the CEM"
+    )
 
 
 def train_hicem(found: Labelled, data: ConceptData, recipe: Recipe, run: Run) -> ConceptNetwork:
@@ -43,7 +45,9 @@ def discover(data: ConceptData, recipe: Recipe, how: Splitting, run: Run) -> Dis
     return train_on(found, cem, data, recipe, how.use_bank, run)
 
 
-def train_on(found: Labelled, cem: ConceptNetwork, data: ConceptData, recipe: Recipe, use_bank: bool, run: Run) -> Discovery:
+def train_on(
+    found: Labelled, cem: ConceptNetwork, data: ConceptData, recipe: Recipe, use_bank: bool, run: Run
+) -> Discovery:
     """The strong blend makes a model trust its labels, so it is used only where a bank shows them to be good."""
     found = attach_truth(found, data)
     quality = [f1 for _, f1 in label_quality(found, data, data.val if len(data.val) >= 100 else data.train).values()]
@@ -86,7 +90,9 @@ def score_network(network: ConceptNetwork, data: ConceptData) -> dict[str, Any]:
         "task_accuracy": float((intervener.unaided.labels == y).mean()),
         "provided_auc": mean_or_none(aucs[~tree.discovered]),
         "discovered_auc": mean_or_none(aucs[tree.discovered]),
-        "intervened_accuracy": {s: corrected_accuracy(intervener, truth, y, c) if c else None for s, c in scopes.items()},
+        "intervened_accuracy": {
+            s: corrected_accuracy(intervener, truth, y, c) if c else None for s, c in scopes.items()
+        },
         "concept_aucs": {id: float(auc) for id, auc in zip(tree.ids, aucs, strict=True) if not np.isnan(auc)},
     }
 

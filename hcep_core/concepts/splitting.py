@@ -65,6 +65,9 @@ def split_concepts(data: ConceptData, cem: ConceptNetwork, how: Splitting, run: 
         logits, embeddings = (part.cpu().numpy() for part in cem.encode(torch.tensor(data.x[seen], device=run.device)))
     given, guided = data.truth(provided)[seen], how.use_bank and bool(data.bank)
     present = np.where(np.isnan(given) | (how.method != "pooled"), logits.T > 0, given == 1)
+    # Latents would split on the other provided concepts. Their effect is estimated on all images: among one
+    # concept's alone it is confounded with the very sub-concepts that are sought.
+    rest = regress_out(data.x[seen], present.astype(np.float32))
     sides, notes = [], []
     for number, positive in ((n, side) for n in range(len(provided)) for side in (True, False)[: 1 + how.absent]):
         name, inside = provided.ids[number], present[:, number] == positive
@@ -77,7 +80,7 @@ def split_concepts(data: ConceptData, cem: ConceptNetwork, how: Splitting, run: 
         rows, stage = seen[inside], f"Splitting {label}"
         views = [embeddings[number + len(provided) * (not positive), inside]]
         if how.method == "pooled":
-            views = _views(data.x[rows], data.y[rows], views[0], present[inside].astype(np.float32))
+            views = _views(rest[inside], data.y[rows], regress_out(views[0], present[inside].astype(np.float32)))
             sizes = [size for size in how.sizes if size * _IMAGES_A_LATENT <= len(rows)]
             found = split_many_ways(views, data.y[rows], sizes, run, stage)
         else:
@@ -102,10 +105,10 @@ def split_concepts(data: ConceptData, cem: ConceptNetwork, how: Splitting, run: 
     return found_tree
 
 
-def _views(x: np.ndarray, y: np.ndarray, learnt: np.ndarray, provided: np.ndarray) -> list[np.ndarray]:
-    """Latents would split on the other provided concepts, so those are regressed out first."""
-    rest = regress_out(x, provided)
-    views = [rest @ leading_axes(rest, 32), regress_out(learnt, provided)]
+def _views(rest: np.ndarray, y: np.ndarray, learnt: np.ndarray) -> list[np.ndarray]:
+    """The directions in which classes differ, the principal ones, and the CEM's own."""
+    rest = rest - rest.mean(0)
+    views = [rest @ leading_axes(rest, 32), learnt]
     return [discriminant_view(rest, y, 0.5), *views] if len(np.unique(y)) > 2 else views
 
 
@@ -153,4 +156,6 @@ def attach_truth(found: Labelled, data: ConceptData) -> Labelled:
         if members and names:
             labels, truth = found.labels[data.train][:, members].T == 1, data.columns(names)[data.train].T
             matches |= {members[c]: names[b] for b, c in matching.match_by_f1(labels, truth, RECOVERED_F1).items()}
-    return replace(found, tree=ConceptTree(replace(c, match=matches.get(n, c.match)) for n, c in enumerate(tree.concepts)))
+    return replace(
+        found, tree=ConceptTree(replace(c, match=matches.get(n, c.match)) for n, c in enumerate(tree.concepts))
+    )

@@ -10,7 +10,12 @@ from hcep_core.datasets.layouts import columns, find, from_files, search
 from hcep_core.datasets.listings import has_image_suffix, list_folder
 
 _LIGHT = ("white", "yellow", "blue", "buff", "iridescent", "green", "pink", "orange", "red")
-_AWA_GROUPS = {"patterned": range(8, 11), "distal limb": range(18, 23), "teeth": range(26, 30), "weapons": range(30, 33)}
+_AWA_GROUPS = {
+    "patterned": range(8, 11),
+    "distal limb": range(18, 23),
+    "teeth": range(26, 30),
+    "weapons": range(30, 33),
+}
 _AWA_COLUMNS = (*range(33), 43, 44, 45)
 
 

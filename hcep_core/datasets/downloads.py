@@ -49,7 +49,9 @@ def fetch(download: Download, name: str, progress: Progress) -> Path:
     downloader = pooch.HTTPDownloader(progressbar=_Bar(file, progress), chunk_size=1 << 20, timeout=60)
     remedy = "Try again, or download it yourself and give it with --from."
     try:
-        return Path(pooch.retrieve(download.url, download.checksum, file, home() / "downloads" / name, None, downloader))
+        return Path(
+            pooch.retrieve(download.url, download.checksum, file, home() / "downloads" / name, None, downloader)
+        )
     except requests.RequestException as error:
         raise HcepError(f"The download of {download.url} failed ({type(error).__name__}). {remedy}") from error
     except HcepError:

@@ -44,7 +44,9 @@ def _load(path: Path, archive: zipfile.ZipFile, key: str) -> np.ndarray:
         if member.compress_type != zipfile.ZIP_STORED or key != "embeddings" or member.file_size < 1 << 26:
             return np.lib.format.read_array(file, allow_pickle=False)
         old = np.lib.format.read_magic(file) == (1, 0)
-        shape, fortran, dtype = (np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0)(file)
+        shape, fortran, dtype = (np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0)(
+            file
+        )
         if dtype.hasobject:
             raise ValueError("allow_pickle")
         with path.open("rb") as raw:

@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from itertools import takewhile
 
 from hcep_core.datasets.dataset import UNSPLIT, Dataset, split_of
 from hcep_core.datasets.labels import labelled
@@ -26,7 +27,9 @@ def read_class_folders(listing: Listing) -> Dataset:
         warnings.append(f"Files that are not images were passed over: {name_some(strays, 3)}.")
     files = [name for name in images if folders[name] in places]
     labels, split = [places[folders[name]][0] for name in files], [places[folders[name]][1] for name in files]
-    return labelled(labels, split, files, read=lambda n: listing.read(files[n]), warnings=tuple(warnings), skipped=skipped)
+    return labelled(
+        labels, split, files, read=lambda n: listing.read(files[n]), warnings=tuple(warnings), skipped=skipped
+    )
 
 
 def _looks_like_image(listing: Listing, name: str) -> bool:
@@ -49,13 +52,15 @@ def _interpret(counts: Counter[Folder]) -> tuple[dict[Folder, tuple[str, int]], 
         marked = {}
     if marked:
         # In test/train/..., an outer folder that all share is a wrapper, whatever it is called.
-        outer = len(os.path.commonprefix(list(marked)))
+        outer = sum(1 for _ in takewhile(lambda parts: len(set(parts)) == 1, zip(*marked, strict=False)))
         inner = {f: next((i for i in range(outer, len(f)) if split_of(f[i]) is not None), None) for f in marked}
         if len({split_of(f[i]) for f, i in inner.items() if i is not None}) > 1:
             marked = {folder: mark for folder, mark in inner.items() if mark is not None}
         found = {f: (f[:mark] + f[mark + 1 :], split_of(f[mark]) or 0) for f, mark in marked.items()}
         if outside := sorted("/".join(folder[:2]) for folder in counts if folder not in marked and folder):
-            warnings.append(f"Images outside the train, val and test folders were left out: {name_some({*outside}, 3)}.")
+            warnings.append(
+                f"Images outside the train, val and test folders were left out: {name_some({*outside}, 3)}."
+            )
     else:
         found = {folder: (folder, UNSPLIT) for folder in counts}
     while len(tops := {path[0] for path, _ in found.values() if path}) == 1:

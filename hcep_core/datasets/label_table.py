@@ -118,7 +118,9 @@ def _read_concepts(
     return concepts, [f"The column {name_some(ignored)} is no concept and no level, and was ignored."] * bool(ignored)
 
 
-def locator(names: list[str], read: Callable[[str], bytes], base: str = "") -> Callable[[str], Callable[[], bytes] | None]:
+def locator(
+    names: list[str], read: Callable[[str], bytes], base: str = ""
+) -> Callable[[str], Callable[[], bytes] | None]:
     """Find a table's files in a listing: by path from ``base``, in any letter case, or by an unambiguous ending."""
     exact, by_name = set(names), defaultdict(list)
     for name in names:

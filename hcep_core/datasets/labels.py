@@ -51,7 +51,9 @@ def _reconcile(splits_of: dict[str, set[int]]) -> tuple[dict[str, str], list[str
             homes = [home for home in homes if loose(home) == loose(stray)] or homes
             if len(homes) == 1:
                 same[stray] = homes[0]
-                warnings.append(f"'{stray}' is filed as '{homes[0]}' in the training images. They are taken as one class.")
+                warnings.append(
+                    f"'{stray}' is filed as '{homes[0]}' in the training images. They are taken as one class."
+                )
     return same, warnings
 
 

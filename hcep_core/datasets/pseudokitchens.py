@@ -33,7 +33,7 @@ def read_pseudokitchens(root: Path, variants: bool = False) -> Dataset:
     objects = {name: {f"{name} {n}" for n in range(1, count + 1)} for name, count in counts.items()}
     concepts = {group: set().union(*(objects[member] for member in groups[group])) for group in sorted(groups)}
     concepts |= {name: objects[name] for name in sorted(objects.keys() - set().union(*groups.values()))}
-    for group, member in ((group, member) for group in sorted(groups) for member in groups[group]):
+    for group, member in ((name, each) for name in sorted(groups) for each in groups[name]):
         concepts[f"{group}/{member}"] = objects[member]
         if variants and member in _WITH_VARIANTS:
             concepts |= {f"{group}/{member}/{kind}": {kind} for kind in sorted(objects[member])}

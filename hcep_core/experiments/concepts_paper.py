@@ -57,7 +57,10 @@ def table(measure: str, steps: Steps) -> Rows:
         results = _results(workspace, steps)
         for model in (*published.CONCEPT_TABLES[measure], _RECIPES["default"]):
             values = [row[measure] for row in results.get(model, []) if row[measure] is not None]
-            ours = {"ours": float(np.mean(values)) if values else None, "deviation": float(np.std(values)) if values[1:] else None}
+            ours = {
+                "ours": float(np.mean(values)) if values else None,
+                "deviation": float(np.std(values)) if values[1:] else None,
+            }
             note = "" if values else "found no concept" if model in results else "not run: needs a text encoder"
             paper = printed.get((dataset_of(workspace), model))
             rows.append({"dataset": workspace.name, "model": model, **ours, "paper": paper, "note": note})

@@ -17,7 +17,11 @@ _SCORES = ("accuracy", "head_accuracy", "precision", "recall")
 
 def synthetic(steps: Steps) -> Rows:
     rows = []
-    for settings in (Construction(), Construction(orientation="random"), Construction(orientation="random", noise=1e-3)):
+    for settings in (
+        Construction(),
+        Construction(orientation="random"),
+        Construction(orientation="random", noise=1e-3),
+    ):
         name = f"{settings.orientation} orientation, noise {settings.noise:g}"
         points = steps.once(None, name, partial(recover, settings, device=steps.device))
         rows += [{"dataset": name, **point} for point in points]
@@ -50,7 +54,9 @@ def few_shot(steps: Steps) -> Rows:
             for method in METHODS:
                 values = {key: [run[method][key] for run in runs] for key in _SCORES}
                 ours = {key: None if None in found else float(np.mean(found)) for key, found in values.items()}
-                rows.append({"dataset": workspace.name, "method": method, "shots": shots or "all", **ours, "paper": None})
+                rows.append(
+                    {"dataset": workspace.name, "method": method, "shots": shots or "all", **ours, "paper": None}
+                )
                 if dataset_of(workspace) == "imagenet-1k":
                     rows[-1]["paper"] = _printed(method, shots)
     if "imagenet-1k" not in map(dataset_of, steps.workspaces):

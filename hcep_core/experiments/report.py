@@ -24,7 +24,9 @@ def _chart(rows: Rows, across: str, up: str) -> str:
     parts = [f'<text x="40" y="14" font-weight="bold">{escape(rows[0]["dataset"])}: {up} by {across}</text>']
     parts += [f'<text x="{left[t]}" y="246" text-anchor="middle">{t}</text>' for t in ticks[:: len(ticks) // 8 + 1]]
     for level in (0, 0.25, 0.5, 0.75, 1):
-        parts.append(f'<text x="4" y="{234 - 200 * level}">{level}</text><path d="M40 {230 - 200 * level}h240" stroke="#ddd"/>')
+        parts.append(
+            f'<text x="4" y="{234 - 200 * level}">{level}</text><path d="M40 {230 - 200 * level}h240" stroke="#ddd"/>'
+        )
     for n, method in enumerate(dict.fromkeys(row["method"] for row in rows)):
         points = " ".join(f"{left[r[across]]},{230 - 200 * r[up]}" for r in rows if r["method"] == method)
         colour = _COLOURS[n % len(_COLOURS)]

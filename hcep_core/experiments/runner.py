@@ -44,18 +44,30 @@ EXPERIMENTS = {
     ),
     "few-shot": Experiment("Images a class (first paper, Table 1)", pursuit_paper.few_shot, _IN_COLUMN, "shots"),
     "beam-width": Experiment(
-        "Beam width (first paper, Figure 10)", pursuit_paper.beam_width, "a plot only, of beams 1 to 8 on Imagenette.", "beam"
+        "Beam width (first paper, Figure 10)",
+        pursuit_paper.beam_width,
+        "a plot only, of beams 1 to 8 on Imagenette.",
+        "beam",
     ),
     "geometry": Experiment(
         "Orthogonality, cones and simplices (first paper, Figures 5, 6 and 11)",
         pursuit_paper.geometry,
         "plots only, with a mean cosine near zero and most cones tight, and no shuffled control.",
     ),
-    "table-1": Experiment("Discovered AUC (second paper, Table 1)", partial(concepts_paper.table, "discovered_auc"), _IN_COLUMN),
-    "table-2": Experiment("Task accuracy (second paper, Table 2)", partial(concepts_paper.table, "task_accuracy"), _IN_COLUMN),
-    "table-5": Experiment("Provided AUC (second paper, Table 5)", partial(concepts_paper.table, "provided_auc"), _IN_COLUMN),
+    "table-1": Experiment(
+        "Discovered AUC (second paper, Table 1)", partial(concepts_paper.table, "discovered_auc"), _IN_COLUMN
+    ),
+    "table-2": Experiment(
+        "Task accuracy (second paper, Table 2)", partial(concepts_paper.table, "task_accuracy"), _IN_COLUMN
+    ),
+    "table-5": Experiment(
+        "Provided AUC (second paper, Table 5)", partial(concepts_paper.table, "provided_auc"), _IN_COLUMN
+    ),
     "figure-2": Experiment(
-        "Correcting discovered concepts (second paper, Figure 2)", partial(concepts_paper.curves, "discovered"), _CURVES, "corrected"
+        "Correcting discovered concepts (second paper, Figure 2)",
+        partial(concepts_paper.curves, "discovered"),
+        _CURVES,
+        "corrected",
     ),
     "figure-3": Experiment(
         "Correcting all concepts (second paper, Figure 3)", partial(concepts_paper.curves, "all"), _CURVES, "corrected"
@@ -64,7 +76,12 @@ EXPERIMENTS = {
 
 
 def run_experiment(
-    name: str, workspaces: Sequence[str], out: Path, seeds: int = 3, device: str | None = None, progress: Progress = silent
+    name: str,
+    workspaces: Sequence[str],
+    out: Path,
+    seeds: int = 3,
+    device: str | None = None,
+    progress: Progress = silent,
 ) -> dict[str, Any]:
     """Without ``workspaces``, all that have images are used."""
     if name not in EXPERIMENTS:
@@ -74,7 +91,13 @@ def run_experiment(
     rows = experiment.run(Steps(opened, out, seeds, resolve_device(device), progress))
     setting = [f"{w.name}: {w.manifest['n_images']:,} images, embedded by {w.backbone}" for w in opened]
     setting.append(f"Seeds, where a step is random: {seeds}" if opened else "The construction of Appendix D.1, beam 8")
-    report = {"experiment": name, "title": experiment.title, "paper": experiment.paper, "setting": setting, "rows": rows}
+    report = {
+        "experiment": name,
+        "title": experiment.title,
+        "paper": experiment.paper,
+        "setting": setting,
+        "rows": rows,
+    }
     texts = {"csv": to_csv(rows), "json": json.dumps(report, indent=1), "html": to_html(report, experiment.across)}
     out.mkdir(parents=True, exist_ok=True)
     for suffix, text in texts.items():

@@ -27,7 +27,9 @@ def is_configured() -> bool:
 def _chat(messages: list[dict[str, str]]) -> str:
     url = os.environ.get("HCEP_LLM_URL", "").rstrip("/").removesuffix("/chat/completions")
     if not url.startswith(("http://", "https://")):
-        raise HcepError("No language model is configured. Set HCEP_LLM_URL, HCEP_LLM_MODEL and, if needed, HCEP_LLM_KEY.")
+        raise HcepError(
+            "No language model is configured. Set HCEP_LLM_URL, HCEP_LLM_MODEL and, if needed, HCEP_LLM_KEY."
+        )
     body = json.dumps({"model": os.environ.get("HCEP_LLM_MODEL", "default"), "messages": messages}).encode()
     try:
         request = urllib.request.Request(f"{url}/chat/completions", body, {"Content-Type": "application/json"})
@@ -44,7 +46,9 @@ def _chat(messages: list[dict[str, str]]) -> str:
 def ask_for_hierarchy(current: Hierarchy) -> Hierarchy:
     """The paper's taxonomy induction. A reply that drops, repeats or invents a class is sent back with the reason."""
     classes = json.dumps([current.titles[leaf] for leaf in current.leaves], ensure_ascii=False)
-    titled = Hierarchy.from_records({**record, "name": title} for record, title in zip(current.to_records(), current.titles, strict=True))
+    titled = Hierarchy.from_records(
+        {**record, "name": title} for record, title in zip(current.to_records(), current.titles, strict=True)
+    )
     messages = [{"role": "user", "content": _TAXONOMY_PROMPT.format(classes=classes)}]
     for _ in range(_ATTEMPTS):
         reply = _chat(messages)

@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -51,7 +52,7 @@ class Hierarchy:
                 self.depths[number] = self.depths[parent] + 1
         self.depth = int(self.depths[-1])
         edges = np.searchsorted(self.depths, np.arange(1, self.depth + 2)).tolist()
-        self.levels = [slice(start, stop) for start, stop in zip(edges, edges[1:], strict=False)]
+        self.levels = [slice(start, stop) for start, stop in pairwise(edges)]
         self.classes = [self.nodes[leaf].label or self.ids[leaf] for leaf in self.leaves]
 
     @classmethod

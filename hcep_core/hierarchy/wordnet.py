@@ -108,5 +108,7 @@ def wordnet_tree(senses: Mapping[str, str], names: Mapping[str, str] | None = No
         if wnid in groups:
             nodes.append(Node(label, name, ids[wnid]))
         else:
-            nodes.append(Node(wnid, name, ids.get(meaning.parent), meaning.definition, (), label * (label != wnid) or None))
+            nodes.append(
+                Node(wnid, name, ids.get(meaning.parent), meaning.definition, (), label * (label != wnid) or None)
+            )
     return Hierarchy(sorted(nodes, key=lambda node: node.id))

@@ -96,6 +96,10 @@ class BeamSolver:
             if trace is not None:
                 ranked = zip(nodes[0, order[0]].tolist(), (energy[0] - values[0, order[0]]).tolist(), strict=True)
                 trace.append(
-                    [Hypothesis(node, max(r, 0) ** 0.5, rank < beam) for rank, (node, r) in enumerate(ranked) if r < np.inf]
+                    [
+                        Hypothesis(node, max(r, 0) ** 0.5, rank < beam)
+                        for rank, (node, r) in enumerate(ranked)
+                        if r < np.inf
+                    ]
                 )
         return best

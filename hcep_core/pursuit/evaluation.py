@@ -108,7 +108,10 @@ class Contest:
         started = time.perf_counter()
         codes = self.codes(x, method)
         seconds = time.perf_counter() - started
-        scores, heights = metrics.score_codes(self.tree, codes, truth), metrics.mistake_heights(self.tree, codes.answers, truth)
+        scores, heights = (
+            metrics.score_codes(self.tree, codes, truth),
+            metrics.mistake_heights(self.tree, codes.answers, truth),
+        )
         result = {name: float(values.mean()) for name, values in scores.items()} | {
             "seconds": seconds,
             "head_accuracy": self._head_accuracy(codes, truth, method, None) if head else None,

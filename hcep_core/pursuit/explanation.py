@@ -63,13 +63,17 @@ def explain(
         for row, number in enumerate(range(rows.start, rows.stop)):
             used, answer, chances = codes.nodes[number] >= 0, int(codes.answers[number]), at_nodes[row]
             nodes, path = codes.nodes[number, used].tolist(), tree.path(answer)
-            numbers = zip(nodes, codes.coefficients[number, used], pursuit.energies(x[row], nodes, whitened), strict=True)
+            numbers = zip(
+                nodes, codes.coefficients[number, used], pursuit.energies(x[row], nodes, whitened), strict=True
+            )
             ranked = tree.leaves[np.argsort(-at_leaves[row], kind="stable")[: n_alternatives + 1]].tolist()
             yield Explanation(
                 label=tree.names[answer] if path else "",
                 leaf=tree.ids[answer] if path else "",
                 confidence=float(chances[answer]) if path else 0.0,
-                steps=tuple(Step(tree.ids[n], tree.names[n], float(z), float(chances[n]), float(e)) for n, z, e in numbers),
+                steps=tuple(
+                    Step(tree.ids[n], tree.names[n], float(z), float(chances[n]), float(e)) for n, z, e in numbers
+                ),
                 sure_steps=int((chances[path] >= SURE).sum()),
                 unfamiliar=bool(resemblance[row] < pursuit.fit.familiar),
                 alternatives=tuple(

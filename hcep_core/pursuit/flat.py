@@ -29,7 +29,10 @@ class FlatSolver:
         self._unit = self.backend.put(unit, dtype)
         self._gram = self.backend.put(unit @ unit.T, dtype) if len(unit) <= _LARGEST_GRAM else None
         leaves = dictionary.prototypes[self.tree.leaves]
-        self._leaves, self._half_norms = self.backend.put(leaves, dtype), self.backend.put((leaves**2).sum(1) / 2, dtype)
+        self._leaves, self._half_norms = (
+            self.backend.put(leaves, dtype),
+            self.backend.put((leaves**2).sum(1) / 2, dtype),
+        )
 
     def solve(self, x: np.ndarray, n_atoms: int) -> Codes:
         """The answer is the leaf whose prototype is nearest to the reconstruction."""

@@ -32,7 +32,11 @@ class Construction:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        if self.branching < 2 or self.depth < 1 or not (0 < self.angle < 90 and 0 < self.decay <= 1 and self.noise >= 0):
+        if (
+            self.branching < 2
+            or self.depth < 1
+            or not (0 < self.angle < 90 and 0 < self.decay <= 1 and self.noise >= 0)
+        ):
             raise HcepError("A tree needs two or more branches, a level, an angle under 90° and a decay of at most 1.")
         if self.dimension < self.depth + self.branching:
             raise HcepError(

@@ -20,7 +20,9 @@ def is_loopback(address: str | None) -> bool:
 
 
 def roots() -> list[Path]:
-    return [Path(root).expanduser().resolve() for root in os.environ.get("HCEP_DATA_ROOTS", "").split(os.pathsep) if root]
+    return [
+        Path(root).expanduser().resolve() for root in os.environ.get("HCEP_DATA_ROOTS", "").split(os.pathsep) if root
+    ]
 
 
 def uploads_folder() -> Path:

@@ -49,7 +49,12 @@ def is_named(source: str) -> bool:
 
 
 def load_source(
-    source: str, copy: str | None, per_class: int | None, seed: int, allowed: Allowed = None, progress: Progress = silent
+    source: str,
+    copy: str | None,
+    per_class: int | None,
+    seed: int,
+    allowed: Allowed = None,
+    progress: Progress = silent,
 ) -> Dataset:
     """Read a path, or a dataset by name, without embedding anything."""
     if per_class is not None and per_class < 1:
@@ -67,7 +72,9 @@ def load_source(
 
 def _check_classes(dataset: Dataset) -> None:
     if len(dataset.tree.leaves) < 2:
-        raise HcepError(f"There is only one class, '{dataset.tree.names[0]}', so nothing to tell apart. Give two or more.")
+        raise HcepError(
+            f"There is only one class, '{dataset.tree.names[0]}', so nothing to tell apart. Give two or more."
+        )
 
 
 def build_workspace(
@@ -107,7 +114,9 @@ def _check_free(name: str, origin: str, replace: bool) -> None:
                 raise
             same = False
         if not (same or replace):
-            raise HcepError(f"The workspace '{name}' exists, from another source. Choose another name, or --replace it.")
+            raise HcepError(
+                f"The workspace '{name}' exists, from another source. Choose another name, or --replace it."
+            )
 
 
 def choose_backbone(dataset: Dataset, asked: str | None) -> str | None:
@@ -150,11 +159,15 @@ def store_dataset(dataset: Dataset, name: str, settings: Settings, progress: Pro
             text = backbone if facts["has_text"] else None
             found = hierarchies.arrange(source, dataset.tree, Pursuit(dataset.tree, fit).means, text, progress)
             fit = fit_on(found.tree)
-        hierarchies.write_arrangement(draft, found, history + ([kept.to_record()] if kept and found is not kept else []))
+        hierarchies.write_arrangement(
+            draft, found, history + ([kept.to_record()] if kept and found is not kept else [])
+        )
         write_fit(draft.add("pursuit"), fit)
         sizes = {"n_images": len(dataset), "n_classes": len(found.tree.leaves)}
         own = {"seed": settings.seed, "source": settings.source, "description": settings.description}
-        draft.create({"backbone": backbone, "backbone_trusted": from_images or bool(settings.backbone), **facts, **sizes, **own})
+        draft.create(
+            {"backbone": backbone, "backbone_trusted": from_images or bool(settings.backbone), **facts, **sizes, **own}
+        )
     warnings = list(dict.fromkeys([*dataset.warnings, *found.warnings, *_identical_classes(fit)]))
     counts = {**sizes, "n_nodes": len(found.tree), "n_embedded": embedded.n_embedded}
     return {"name": name, **counts, "skipped": dataset.skipped, "warnings": warnings}
@@ -173,7 +186,9 @@ def _earlier_tree(name: str, tree: Hierarchy) -> tuple[hierarchies.Arrangement |
     with suppress(HcepError):
         earlier = open_workspace(name)
         if {*earlier.tree.classes} == {*tree.classes} and earlier.tree != earlier.images.tree:
-            return hierarchies.Arrangement(earlier.tree, hierarchies.senses_in(earlier)), hierarchies.history_of(earlier)
+            return hierarchies.Arrangement(earlier.tree, hierarchies.senses_in(earlier)), hierarchies.history_of(
+                earlier
+            )
     return None, []
 
 

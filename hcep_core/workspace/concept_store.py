@@ -35,11 +35,15 @@ def concept_data(workspace: Workspace, rows: np.ndarray, tree: Hierarchy) -> Con
     """The dataset's own concepts, or else those of ``tree``. Classes are numbered as the dataset stores them."""
     images = workspace.images
     if not (images.split == TEST).any():
-        raise HcepError(f"Discovery needs training and test images, and '{workspace.name}' lacks them. Build one from images.")
+        raise HcepError(
+            f"Discovery needs training and test images, and '{workspace.name}' lacks them. Build one from images."
+        )
     if images.concepts is not None:
         labels = complete_labels(images.facts["concept_names"], np.asarray(images.concepts[rows], np.float32))
     elif len(tree) > _MOST_CONCEPTS:
-        raise HcepError(f"A tree of over {_MOST_CONCEPTS:,} nodes is too large to use as concepts. Give concept columns.")
+        raise HcepError(
+            f"A tree of over {_MOST_CONCEPTS:,} nodes is too large to use as concepts. Give concept columns."
+        )
     else:
         labels = labels_from_hierarchy(tree, images.targets(tree)[rows])
     train, val, test = (np.flatnonzero(images.split[rows] == split) for split in (TRAIN, VAL, TEST))
@@ -68,7 +72,9 @@ class ConceptModel:
     @cached_property
     def testers(self) -> dict[str, Intervener]:
         """Each network on the test images."""
-        return {name: Intervener(network, self.data.x[self.data.test]) for name, network in self.discovery.networks.items()}
+        return {
+            name: Intervener(network, self.data.x[self.data.test]) for name, network in self.discovery.networks.items()
+        }
 
     @cached_property
     def test_truth(self) -> np.ndarray:
@@ -110,7 +116,9 @@ def _read_model(workspace: Workspace) -> ConceptModel:
             shape = stored["networks"][name]
             tree = ConceptTree(Concept(**concept) for concept in shape.pop("concepts"))
             network = NETWORKS[shape.pop("kind")](tree, **shape)
-            network.load_state_dict({k: torch.tensor(v) for k, v in read_arrays(folder / f"{name}.safetensors").items()})
+            network.load_state_dict(
+                {k: torch.tensor(v) for k, v in read_arrays(folder / f"{name}.safetensors").items()}
+            )
             networks[name] = network.requires_grad_(False).to(workspace.device)
         arrays, hierarchy = read_arrays(folder / "labels.safetensors"), Hierarchy.from_records(stored["hierarchy"])
         labels = np.where(arrays["labels"] < 0, np.nan, arrays["labels"]).astype(np.float32)
@@ -121,7 +129,11 @@ def _read_model(workspace: Workspace) -> ConceptModel:
 
 def load_edits(workspace: Workspace) -> Edits:
     """Those made since the model was trained."""
-    return Edits(**workspace.read_json("edits", "edits.json")) if workspace.status("edits") in ("ready", "damaged") else Edits()
+    return (
+        Edits(**workspace.read_json("edits", "edits.json"))
+        if workspace.status("edits") in ("ready", "damaged")
+        else Edits()
+    )
 
 
 def save_edits(workspace: Workspace, edits: Edits) -> None:
@@ -132,7 +144,9 @@ def save_edits(workspace: Workspace, edits: Edits) -> None:
 
 def named_tree(workspace: Workspace) -> ConceptTree:
     """The model's concepts under the names that the user has given them."""
-    return workspace.remember("named concepts", lambda: load_edits(workspace).rename(load_model(workspace).network.tree))
+    return workspace.remember(
+        "named concepts", lambda: load_edits(workspace).rename(load_model(workspace).network.tree)
+    )
 
 
 def class_titles(workspace: Workspace) -> list[str]:

@@ -42,7 +42,9 @@ def suggest_names(workspace: Workspace, discovery: pipeline.Discovery, data: Con
 def _first_names(workspace: Workspace, discovery: pipeline.Discovery, data: ConceptData) -> Edits:
     """Without a bank, a concept that is just one of the user's classes takes its name; others, their best phrase."""
     tree, titles = discovery.found.tree, store.class_titles(workspace)
-    alike = f1_scores(discovery.found.labels[data.train].T == 1, data.y[data.train] == np.arange(data.n_classes)[:, None])
+    alike = f1_scores(
+        discovery.found.labels[data.train].T == 1, data.y[data.train] == np.arange(data.n_classes)[:, None]
+    )
     phrases, names = suggest_names(workspace, discovery, data), dict[str, str]()
     for concept in np.flatnonzero(tree.discovered):
         options = [titles[alike[concept].argmax()]] * bool(alike[concept].max() >= _SAME_AS_CLASS)
@@ -77,7 +79,12 @@ def discover_concepts(
     with exclusive(workspace):
         opened = open_workspace(workspace, device)
         data = store.concept_data(opened, rows := store.sample_rows(opened), opened.tree)
-        how = Splitting(use_bank=bank and bool(data.bank), absent=absent, sizes=(*sorted(sizes),) or SIZES, max_concepts=max_concepts)
+        how = Splitting(
+            use_bank=bank and bool(data.bank),
+            absent=absent,
+            sizes=(*sorted(sizes),) or SIZES,
+            max_concepts=max_concepts,
+        )
         found = pipeline.discover(data, chosen, how, Run(seed, opened.device, progress))
         if not how.use_bank:
             names = _first_names(opened, found, data)
@@ -97,7 +104,9 @@ def retrain(name: str, progress: Progress = silent) -> dict[str, Any]:
         model, edits = store.load_model(workspace), store.load_edits(workspace)
         settings, cem = model.report, model.discovery.networks["cem"]
         run, recipe = Run(settings["seed"], workspace.device, progress), recipe_named(settings["recipe"])
-        found = pipeline.train_on(edits.apply(model.discovery.found), cem, model.data, recipe, settings["used_bank"], run)
+        found = pipeline.train_on(
+            edits.apply(model.discovery.found), cem, model.data, recipe, settings["used_bank"], run
+        )
         return _finish(workspace, replace(model, discovery=found), unchanged=("edits",))
 
 

@@ -15,7 +15,12 @@ class Exemplars:
 
     def __init__(self, model: ConceptModel) -> None:
         chosen = model.data.train[:: len(model.data.train) // _MOST_IMAGES + 1]
-        self._model, self._tree, self._rows, self._y = model, model.network.tree, model.rows[chosen], model.data.y[chosen]
+        self._model, self._tree, self._rows, self._y = (
+            model,
+            model.network.tree,
+            model.rows[chosen],
+            model.data.y[chosen],
+        )
         self._labels = model.discovery.found.labels[chosen] == 1
         state = model.network.encode(torch.tensor(model.data.x[chosen], device=model.network.entry.device))
         self._logits, self._top = state[0].T.cpu().numpy(), state[1].cpu().numpy()
@@ -36,7 +41,11 @@ class Exemplars:
         """Its own images by the model's confidence, and the others that come nearest to firing."""
         own, others = self._ranked(concept, True), self._ranked(concept, False)
         others = others[np.argsort(-self._chances[others, concept], kind="stable")]
-        groups = {"Strongest prototypes": own[:count], "Weak and borderline": own[count:][-count:], "Near misses": others[:count]}
+        groups = {
+            "Strongest prototypes": own[:count],
+            "Weak and borderline": own[count:][-count:],
+            "Near misses": others[:count],
+        }
         return {title: self._rows[members].tolist() for title, members in groups.items()}
 
     def firing_rate(self, concept: int) -> float:

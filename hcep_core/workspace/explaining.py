@@ -48,7 +48,9 @@ def embed_one(workspace: Workspace, data: bytes, progress: Progress = silent) ->
     return load_backbone(workspace.require_backbone(), workspace.device, progress).embed_images([image])[0]
 
 
-def explain_embeddings(workspace: Workspace, x: np.ndarray, method: str = "exact", beam: int | None = None) -> list[Explanation]:
+def explain_embeddings(
+    workspace: Workspace, x: np.ndarray, method: str = "exact", beam: int | None = None
+) -> list[Explanation]:
     x = check_shape(x, workspace.pursuit.width)
     contest = workspace.contest
     return list(explain(workspace.pursuit, x, contest.codes(x, method, beam=beam), method == "exact")) if len(x) else []
@@ -66,7 +68,9 @@ def step_words(workspace: Workspace, node: int, count: int = 5) -> list[str]:
     dictionary, tree = workspace.pursuit.dictionary, workspace.tree
     if bank is None or bank.vectors.shape[1] != workspace.pursuit.width:
         return []
-    return bank.nearest(dictionary.atoms[node] - (tree.parents[node] < 0) * dictionary.atoms[tree.levels[0]].mean(0), count)
+    return bank.nearest(
+        dictionary.atoms[node] - (tree.parents[node] < 0) * dictionary.atoms[tree.levels[0]].mean(0), count
+    )
 
 
 def prepare_phrases(name: str, text: str = "", progress: Progress = silent) -> dict[str, Any]:
@@ -77,7 +81,9 @@ def prepare_phrases(name: str, text: str = "", progress: Progress = silent) -> d
 
 def check_same_backbone(workspace: Workspace, backbone: str | None, source: str) -> None:
     if backbone in PRESETS and workspace.backbone and backbone != workspace.backbone:
-        raise HcepError(f"'{source}' was embedded by {backbone}, but '{workspace.name}' uses {workspace.backbone}. Embed it again.")
+        raise HcepError(
+            f"'{source}' was embedded by {backbone}, but '{workspace.name}' uses {workspace.backbone}. Embed it again."
+        )
 
 
 def open_matching(workspace: Workspace, path: Path) -> EmbeddingsFile:
@@ -118,7 +124,9 @@ def explain_files(
         shown = legible(str(path))
         if path.is_dir():
             listing = list_folder(path)
-            found = [(f"{shown}/{name}", partial(listing.read, name)) for name in listing.names if has_image_suffix(name)]
+            found = [
+                (f"{shown}/{name}", partial(listing.read, name)) for name in listing.names if has_image_suffix(name)
+            ]
             entries += found or [(shown, "the folder holds no images")]
         elif path.suffix.lower() == ".npz" and path.is_file():
             try:

@@ -62,7 +62,9 @@ class ImageSet:
         self.facts: dict[str, Any] = json.loads((folder / "dataset.json").read_bytes())
         self.tree = Hierarchy.from_records(self.facts["tree"])
         self._table = pyarrow.parquet.ParquetFile(folder / "images.parquet").read()
-        self.labels, self.split, self._ends = (self._table[key].to_numpy() for key in ("label", "split", "thumbnail_end"))
+        self.labels, self.split, self._ends = (
+            self._table[key].to_numpy() for key in ("label", "split", "thumbnail_end")
+        )
         self.embeddings = np.load(folder / "embeddings.npy", mmap_mode="r") if len(self) else np.zeros((0, 1))
         if len(self.embeddings) != len(self) or not ((self.labels >= 0) & (self.labels < len(self.tree.leaves))).all():
             raise ValueError("its labels do not fit its embeddings")

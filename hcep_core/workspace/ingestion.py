@@ -67,5 +67,7 @@ def embed(dataset: Dataset, backbone: str | None, device: str | None, ray: str |
     if dataset.embeddings is not None or dataset.read is None or backbone is None:
         return Embedded(dataset)
     read, numbers = dataset.read, dataset.numbers.tolist()
-    cached = fill_cache(backbone, lambda n: read(numbers[n]), len(dataset), device=device, ray_address=ray, progress=progress)
+    cached = fill_cache(
+        backbone, lambda n: read(numbers[n]), len(dataset), device=device, ray_address=ray, progress=progress
+    )
     return Embedded(dataset.skip(cached.failures), backbone, list(cached.keys.values()), cached.n_embedded)

@@ -83,7 +83,8 @@ def start_job(workspace: str, kind: str, **arguments: Any) -> None:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, [packages, os.environ.get("PYTHONPATH")]))},
+                env=os.environ
+                | {"PYTHONPATH": os.pathsep.join(filter(None, [packages, os.environ.get("PYTHONPATH")]))},
                 start_new_session=True,
             )
         threading.Thread(target=process.wait, daemon=True).start()

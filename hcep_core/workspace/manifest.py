@@ -39,7 +39,9 @@ def own_folder(name: str) -> Path:
 
 def workspace_names() -> list[str]:
     """The bundled ones, `imagenet` first, then the user's own."""
-    bundled, own = (sorted(p.name for p in root.glob("[!.]*") if p.is_dir()) for root in (BUNDLED, home() / "workspaces"))
+    bundled, own = (
+        sorted(p.name for p in root.glob("[!.]*") if p.is_dir()) for root in (BUNDLED, home() / "workspaces")
+    )
     return list(dict.fromkeys([*sorted(bundled, key=lambda name: name != "imagenet"), *own]))
 
 

@@ -40,7 +40,9 @@ def read_arrays(path: Path) -> dict[str, np.ndarray]:
 def write_fit(folder: Path, fit: Fit) -> None:
     arrays = {"means": fit.means, **(vars(fit.whitening) if fit.whitening else {})}
     write_arrays(folder / "fit.safetensors", {name: array.astype(np.float32) for name, array in arrays.items()})
-    write_json(folder / "fit.json", {key: value for key, value in vars(fit).items() if key not in ("means", "whitening")})
+    write_json(
+        folder / "fit.json", {key: value for key, value in vars(fit).items() if key not in ("means", "whitening")}
+    )
 
 
 class Workspace:
@@ -75,7 +77,9 @@ class Workspace:
     @contextmanager
     def reading(self, part: str) -> Iterator[Path]:
         """The folder of a part. Any failure to make sense of it becomes a message."""
-        remedy = "Import a backup, or " + ("build the workspace again." if part in ("dataset", "hierarchy", "pursuit") else "make it again.")
+        remedy = "Import a backup, or " + (
+            "build the workspace again." if part in ("dataset", "hierarchy", "pursuit") else "make it again."
+        )
         if not self.folder.exists():
             raise HcepError(f"The workspace '{self.name}' has been deleted. Choose another.")
         if file := self._broken_file(part):

@@ -34,22 +34,35 @@ def histograms(samples: Mapping[str, np.ndarray], across: str) -> go.Figure:
     everything = np.concatenate([*samples.values()])
     edges = np.histogram_bin_edges(everything, int(np.clip(len(everything) ** 0.5 * 1.5, 8, 50)))
     traces = [
-        go.Bar(x=(edges[1:] + edges[:-1]) / 2, y=np.histogram(values, edges)[0] / max(len(values), 1), name=name,
-               marker_color=colour, opacity=0.6)
+        go.Bar(
+            x=(edges[1:] + edges[:-1]) / 2,
+            y=np.histogram(values, edges)[0] / max(len(values), 1),
+            name=name,
+            marker_color=colour,
+            opacity=0.6,
+        )
         for (name, values), colour in zip(samples.items(), (BLUE, GREY, ORANGE), strict=False)
-    ]  # fmt: skip
+    ]
     return finish(traces, across, "share", barmode="overlay", bargap=0.03, yaxis_tickformat=".0%")
 
 
-def lines(rows: Sequence[Mapping[str, Any]], across: str, up: str, by: str, order: Sequence[str] = (), **layout: Any) -> go.Figure:
+def lines(
+    rows: Sequence[Mapping[str, Any]], across: str, up: str, by: str, order: Sequence[str] = (), **layout: Any
+) -> go.Figure:
     """One line for each value of ``by``. Its place in ``order`` fixes its colour from chart to chart."""
     names = list(dict.fromkeys([*order, *(row[by] for row in rows)]))
     traces = [
-        go.Scatter(x=[row[across] for row in own], y=[row[up] for row in own], name=plain(name), mode="lines+markers",
-                   line_color=GREY if name == "shuffled" else PALETTE[n % len(PALETTE)], marker_symbol=_SYMBOLS[n % len(_SYMBOLS)])
+        go.Scatter(
+            x=[row[across] for row in own],
+            y=[row[up] for row in own],
+            name=plain(name),
+            mode="lines+markers",
+            line_color=GREY if name == "shuffled" else PALETTE[n % len(PALETTE)],
+            marker_symbol=_SYMBOLS[n % len(_SYMBOLS)],
+        )
         for n, name in enumerate(names)
         if (own := [row for row in rows if row[by] == name and row[up] is not None])
-    ]  # fmt: skip
+    ]
     if rows and max(row[across] for row in rows) <= 8:
         layout = {"xaxis_dtick": 1} | layout
     return finish(traces, across, up, showlegend=True, **layout)
@@ -58,7 +71,9 @@ def lines(rows: Sequence[Mapping[str, Any]], across: str, up: str, by: str, orde
 def method_scores(methods: Mapping[str, Mapping[str, Any]]) -> go.Figure:
     """Accuracy, precision and recall of each method, with their intervals."""
     traces = []
-    for n, (key, name) in enumerate((("accuracy", "accuracy"), ("precision", "path precision"), ("recall", "path recall"))):
+    for n, (key, name) in enumerate(
+        (("accuracy", "accuracy"), ("precision", "path precision"), ("recall", "path recall"))
+    ):
         values = np.array([scores[key] for scores in methods.values()])
         low, high = np.array([scores["intervals"][key] for scores in methods.values()]).T
         errors = {"array": high - values, "arrayminus": values - low, "thickness": 1.5}

@@ -16,13 +16,30 @@ _MOST_NODES = 3000
 
 def cone_overview(real: Geometry, control: Geometry, chosen: int) -> go.Figure:
     titles = [plain(real.tree.titles[node]) for node in real.groups]
-    marker = {"color": [ORANGE if node == chosen else BLUE for node in real.groups], "size": np.where(real.groups == chosen, 15, 9)}
+    marker = {
+        "color": [ORANGE if node == chosen else BLUE for node in real.groups],
+        "size": np.where(real.groups == chosen, 15, 9),
+    }
     traces = [
-        go.Scatter(x=control.half_angles, y=control.intrusions, mode="markers", name="shuffled", hoverinfo="skip",
-                   marker={"color": GREY, "opacity": 0.4, "symbol": "x"}),
-        go.Scatter(x=real.half_angles, y=real.intrusions, mode="markers", name="this tree (click a node)", text=titles,
-                   customdata=real.groups.tolist(), marker=marker, hovertemplate="%{text}: %{x:.1f}°, %{y:.1%}<extra></extra>"),
-    ]  # fmt: skip
+        go.Scatter(
+            x=control.half_angles,
+            y=control.intrusions,
+            mode="markers",
+            name="shuffled",
+            hoverinfo="skip",
+            marker={"color": GREY, "opacity": 0.4, "symbol": "x"},
+        ),
+        go.Scatter(
+            x=real.half_angles,
+            y=real.intrusions,
+            mode="markers",
+            name="this tree (click a node)",
+            text=titles,
+            customdata=real.groups.tolist(),
+            marker=marker,
+            hovertemplate="%{text}: %{x:.1f}°, %{y:.1%}<extra></extra>",
+        ),
+    ]
     return finish(traces, "half-angle (degrees)", "non-descendants inside the cone", 400, yaxis_tickformat=".0%")
 
 
@@ -47,9 +64,24 @@ def cone_3d(geometry: Geometry, node: int) -> go.Figure:
         if n < len(children) and tree.n_children[other]:
             traces.append(surface(direction, geometry.cone(other).half_angle, BLUE))
         x, y, z = np.array([np.zeros(3), direction]).T
-        traces.append(go.Scatter3d(x=x, y=y, z=z, text=["", label], mode="lines+text" if n < min(len(children), 8) else "lines",
-                                   line={"color": colour, "width": 4}, hoverinfo="text"))  # fmt: skip
-    scene = {"xaxis": _BARE, "yaxis": _BARE, "zaxis": _BARE, "aspectmode": "data", "camera_eye": {"x": 1.3, "y": 0.6, "z": 1.2}}
+        traces.append(
+            go.Scatter3d(
+                x=x,
+                y=y,
+                z=z,
+                text=["", label],
+                mode="lines+text" if n < min(len(children), 8) else "lines",
+                line={"color": colour, "width": 4},
+                hoverinfo="text",
+            )
+        )
+    scene = {
+        "xaxis": _BARE,
+        "yaxis": _BARE,
+        "zaxis": _BARE,
+        "aspectmode": "data",
+        "camera_eye": {"x": 1.3, "y": 0.6, "z": 1.2},
+    }
     return finish(traces, height=400, scene=scene, showlegend=False, margin={"t": 0})
 
 
@@ -59,11 +91,22 @@ def embedding_map(
     """Images as dots and prototypes as diamonds, coloured by their ancestor at a level, with the tree's edges."""
     shown = np.arange(min(len(tree), _MOST_NODES))
     below = shown[tree.parents[shown] >= 0]
-    edges = np.stack([nodes[below], nodes[tree.parents[below]], np.full((len(below), 2), np.nan)], axis=1).reshape(-1, 2)
+    edges = np.stack([nodes[below], nodes[tree.parents[below]], np.full((len(below), 2), np.nan)], axis=1).reshape(
+        -1, 2
+    )
     of_images, of_nodes = tree.at_level(leaves, level), tree.at_level(shown, level)
     groups, sizes = np.unique(tree.at_level(tree.leaves, level), return_counts=True)
-    traces = [go.Scattergl(x=edges[:, 0], y=edges[:, 1], mode="lines", line={"color": GREY, "width": 0.6}, opacity=0.5,
-                           hoverinfo="skip", showlegend=False)]  # fmt: skip
+    traces = [
+        go.Scattergl(
+            x=edges[:, 0],
+            y=edges[:, 1],
+            mode="lines",
+            line={"color": GREY, "width": 0.6},
+            opacity=0.5,
+            hoverinfo="skip",
+            showlegend=False,
+        )
+    ]
     ranked = groups[np.argsort(-sizes, kind="stable")]
     for n, colour in enumerate(PALETTE[: len(ranked)]):
         members = ranked[n :: len(PALETTE)]
@@ -71,21 +114,38 @@ def embedding_map(
         name = plain(tree.titles[members[0]]) + (f" and {len(members) - 1} more" if len(members) > 1 else "")
         common = {"mode": "markers", "name": name, "legendgroup": str(n), "hoverinfo": "text"}
         traces += [
-            go.Scattergl(x=images[dots, 0], y=images[dots, 1], text=[plain(tree.names[leaf]) for leaf in leaves[dots]],
-                         customdata=rows[dots].tolist(), marker={"color": colour, "size": 5, "opacity": 0.6},
-                         showlegend=False, **common),
-            go.Scattergl(x=nodes[marks, 0], y=nodes[marks, 1], text=[plain(tree.names[node]) for node in marks],
-                         customdata=(-1 - marks).tolist(), **common,
-                         marker={"color": colour, "size": 11 if len(tree) < 200 else 7, "symbol": "diamond", "line_width": 1}),
-        ]  # fmt: skip
+            go.Scattergl(
+                x=images[dots, 0],
+                y=images[dots, 1],
+                text=[plain(tree.names[leaf]) for leaf in leaves[dots]],
+                customdata=rows[dots].tolist(),
+                marker={"color": colour, "size": 5, "opacity": 0.6},
+                showlegend=False,
+                **common,
+            ),
+            go.Scattergl(
+                x=nodes[marks, 0],
+                y=nodes[marks, 1],
+                text=[plain(tree.names[node]) for node in marks],
+                customdata=(-1 - marks).tolist(),
+                **common,
+                marker={"color": colour, "size": 11 if len(tree) < 200 else 7, "symbol": "diamond", "line_width": 1},
+            ),
+        ]
     return finish(traces, height=520, xaxis=_BARE, yaxis=_BARE, dragmode="select")
 
 
 def concept_map(groups: Mapping[str, np.ndarray]) -> go.Figure:
     """Points (·, 2) by name: the others in grey, then the concept's own."""
     traces = [
-        go.Scatter(x=xy[:, 0], y=xy[:, 1], name=plain(name), mode="markers", hoverinfo="skip",
-                   marker={"color": colour, "size": 5, "opacity": 0.6})
+        go.Scatter(
+            x=xy[:, 0],
+            y=xy[:, 1],
+            name=plain(name),
+            mode="markers",
+            hoverinfo="skip",
+            marker={"color": colour, "size": 5, "opacity": 0.6},
+        )
         for (name, xy), colour in zip(groups.items(), (GREY, BLUE), strict=True)
-    ]  # fmt: skip
+    ]
     return finish(traces, height=260, xaxis=_BARE, yaxis=_BARE)

@@ -23,8 +23,14 @@ def icicle(tree: Hierarchy, chosen: int, clickable: bool = True) -> Markup:
     def cell(node: int, name: str, box: tuple[float, ...], hue: str, target: int, hint: str) -> Markup:
         place = "left:{:.2%};top:{:.3%};width:{:.2%};height:{:.3%}".format(*box)
         send = {"node": tree.ids[target] if target >= 0 else None} if clickable else None
-        return tag("button" + ".chosen" * (node == chosen >= 0), name, send=send, title=hint, style=f"{place};--hue:{hue}",
-                   tabindex=None if name and clickable else -1)  # fmt: skip
+        return tag(
+            "button" + ".chosen" * (node == chosen >= 0),
+            name,
+            send=send,
+            title=hint,
+            style=f"{place};--hue:{hue}",
+            tabindex=None if name and clickable else -1,
+        )
 
     def below(parent: int, column: int, start: float, hue: str | None) -> Iterator[Markup]:
         for n, node in enumerate(sorted(tree.children(parent), key=lambda child: -sizes[child])):
@@ -32,7 +38,14 @@ def icicle(tree: Hierarchy, chosen: int, clickable: bool = True) -> Markup:
             colour = hue or PALETTE[n % (len(PALETTE) - 1)]
             if height >= _THINNEST or (column == 0 and n < 500):
                 box, hint = (0.14 + column * width, start, width - 0.003, height), f"{name}: {sizes[node]} classes"
-                yield cell(node, name * (height >= _THINNEST_NAMED).item(), box, colour, node, hint if tree.n_children[node] else name)
+                yield cell(
+                    node,
+                    name * (height >= _THINNEST_NAMED).item(),
+                    box,
+                    colour,
+                    node,
+                    hint if tree.n_children[node] else name,
+                )
                 if column + 1 < _ICICLE_COLUMNS:
                     yield from below(node, column + 1, start, None if height > 0.6 else colour)
             start += height
@@ -43,14 +56,20 @@ def icicle(tree: Hierarchy, chosen: int, clickable: bool = True) -> Markup:
 
 
 def path_tree(
-    tree: Hierarchy, explanation: Explanation, chances: np.ndarray, words: Callable[[int], list[str]], opened: Mapping[int, Markup]
+    tree: Hierarchy,
+    explanation: Explanation,
+    chances: np.ndarray,
+    words: Callable[[int], list[str]],
+    opened: Mapping[int, Markup],
 ) -> Markup:
     """Each step with its figures, its words and the siblings passed over. ``opened`` holds a clicked step's card."""
     rows = []
     for number, step in enumerate(explanation.steps):
         node = tree.index[step.id]
         rivals = sorted((n for n in tree.children(tree.parents[node]) if n != node), key=lambda n: -chances[n])
-        passed = [f"{tree.names[n]} {percent(chances[n])}" if chances[n] >= 0.005 else tree.names[n] for n in rivals[:3]]
+        passed = [
+            f"{tree.names[n]} {percent(chances[n])}" if chances[n] >= 0.005 else tree.names[n] for n in rivals[:3]
+        ]
         line = tag(
             "button.item" + ".chosen" * (node in opened),
             tag("span.grow", tag("b", step.name), tag("span.quiet", (f" · {word}" for word in words(node)[:2]))),
@@ -62,7 +81,11 @@ def path_tree(
         over = tag(".wrap.quiet", "└ not ", ", ".join(passed), f" or {len(rivals) - 3} more" * (len(rivals) > 3))
         rows.append(tag(".step" + ".unsure" * (number >= explanation.sure_steps), line, opened.get(node, over)))
     titles = (("probability", 104), ("coefficient", 64), ("energy", 58))
-    head = tag(".item.quiet", tag("span.grow", "Click a step"), (tag("span.figure", t, style=f"width:{w}px") for t, w in titles))
+    head = tag(
+        ".item.quiet",
+        tag("span.grow", "Click a step"),
+        (tag("span.figure", t, style=f"width:{w}px") for t, w in titles),
+    )
     return join(head, tag("", rows))
 
 

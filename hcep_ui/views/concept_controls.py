@@ -22,7 +22,9 @@ class Clicks:
 
     def __init__(self, workspace: Workspace, key: str, letters: str) -> None:
         self._key, self._model, count = key, workspace.stamp("concepts")["concepts"][-6:], len(named_tree(workspace))
-        self.entries = [e for e in st.query_params.get(key, "").split(".") if re.fullmatch(rf"\d{{1,5}}(-\d{{1,5}})*[{letters}]", e)]
+        self.entries = [
+            e for e in st.query_params.get(key, "").split(".") if re.fullmatch(rf"\d{{1,5}}(-\d{{1,5}})*[{letters}]", e)
+        ]
         if self.entries and st.query_params.get("model", self._model) != self._model:
             st.info("This link's settings were for an earlier concept model, so they have been cleared.")
             self.entries = []
@@ -44,27 +46,41 @@ class Clicks:
             navigate(sent)
 
     def buttons(self) -> None:
-        st.button("Undo", icon=":material/undo:", disabled=not self.entries, on_click=self._store, args=(self.entries[:-1],))
+        st.button(
+            "Undo", icon=":material/undo:", disabled=not self.entries, on_click=self._store, args=(self.entries[:-1],)
+        )
         st.button("Reset", disabled=not self.entries, on_click=self._store, args=([],))
 
 
 def switch(concept: int, name: str, labels: Mapping[str, str], chosen: str, implied: str = "", off: str = "") -> Markup:
     """Buttons by letter. ``implied`` is shown as following from another click, and ``off`` is not offered."""
     buttons = (
-        tag("button" + ".implied" * (letter == implied), label, send={"add": f"{concept}{letter}"},
-            aria_pressed=str(ACTIONS[letter] == chosen and not implied).lower(), aria_label=f"{name}: {label}",
-            disabled="" if letter == off else None)
+        tag(
+            "button" + ".implied" * (letter == implied),
+            label,
+            send={"add": f"{concept}{letter}"},
+            aria_pressed=str(ACTIONS[letter] == chosen and not implied).lower(),
+            aria_label=f"{name}: {label}",
+            disabled="" if letter == off else None,
+        )
         for letter, label in labels.items()
-    )  # fmt: skip
+    )
     return tag("span.switch", buttons)
 
 
-def concept_rows(workspace: Workspace, cells: Callable[[int], tuple[Any, Any]], priority: Callable[[int], float]) -> Markup:
+def concept_rows(
+    workspace: Workspace, cells: Callable[[int], tuple[Any, Any]], priority: Callable[[int], float]
+) -> Markup:
     """A line for each concept, families in order of ``priority``. ``cells`` gives its note and its controls."""
     tree, shown = named_tree(workspace), exemplars_of(workspace)
     wanted = (st.query_params.get("find") or "").casefold()
     families = workspace.remember("families", lambda: [tree.subtree(top) for top in tree.children(-1)])
-    order = [n for family in sorted(families, key=lambda f: -priority(f[0])) for n in family if wanted in tree.titles[n].casefold()]
+    order = [
+        n
+        for family in sorted(families, key=lambda f: -priority(f[0]))
+        for n in family
+        if wanted in tree.titles[n].casefold()
+    ]
     pictures: dict[int, Markup] = workspace.remember("concept pictures", dict)
 
     def line(concept: int) -> Markup:
@@ -72,8 +88,13 @@ def concept_rows(workspace: Workspace, cells: Callable[[int], tuple[Any, Any]], 
             pictures[concept] = picture(next(map(workspace.images.thumbnail, shown.strongest(concept, 1)), None), 34)
         note, controls = cells(concept)
         name = tag("span" if tree.discovered[concept] else "b", tree.names[concept])
-        return tag(".item", pictures[concept], tag("span.grow", name, tag(".quiet", note)), controls,
-                   style=f"padding-left:{16 * tree.depths[concept]}px")  # fmt: skip
+        return tag(
+            ".item",
+            pictures[concept],
+            tag("span.grow", name, tag(".quiet", note)),
+            controls,
+            style=f"padding-left:{16 * tree.depths[concept]}px",
+        )
 
     more = tag("p.quiet", f"The first {_MOST_LISTED} of {len(order)} are listed. Search for the others.")
     return tag(".scroll", map(line, order[:_MOST_LISTED]), len(order) > _MOST_LISTED and more)
@@ -81,5 +102,11 @@ def concept_rows(workspace: Workspace, cells: Callable[[int], tuple[Any, Any]], 
 
 def search_box(workspace: Workspace) -> None:
     if len(named_tree(workspace)) > 30:
-        st.text_input("Find a concept", st.query_params.get("find", ""), key="find-box", placeholder="Find a concept",
-                      label_visibility="collapsed", on_change=lambda: navigate({"find": st.session_state["find-box"] or None}))  # fmt: skip
+        st.text_input(
+            "Find a concept",
+            st.query_params.get("find", ""),
+            key="find-box",
+            placeholder="Find a concept",
+            label_visibility="collapsed",
+            on_change=lambda: navigate({"find": st.session_state["find-box"] or None}),
+        )

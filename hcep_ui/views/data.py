@@ -26,21 +26,27 @@ from hcep_ui.widgets import lead, panel, views
 
 
 def draw(name: str) -> None:
-    views({
-        "Upload": _upload,
-        "Server folder": _server,
-        "Class names": _class_names,
-        "Public dataset": _public,
-        "Manage workspaces": partial(manage.draw, name),
-    })  # fmt: skip
+    views(
+        {
+            "Upload": _upload,
+            "Server folder": _server,
+            "Class names": _class_names,
+            "Public dataset": _public,
+            "Manage workspaces": partial(manage.draw, name),
+        }
+    )
 
 
 def _upload() -> None:
     lead("Upload a zip with one folder of images for each class. Nested folders become the tree.")
-    if file := st.file_uploader("A zip of class folders, a zip of images with a table of labels, or an .npz", ["zip", "npz"]):
+    if file := st.file_uploader(
+        "A zip of class folders, a zip of images with a table of labels, or an .npz", ["zip", "npz"]
+    ):
         _preview(str(keep_upload(file.name, file.getvalue(), file.file_id)))
     else:
-        example = "pets/\n  train/\n    cat/\n      siamese/  1.jpg  2.jpg\n      tabby/  …\n    dog/  …\n  test/  (optional)"
+        example = (
+            "pets/\n  train/\n    cat/\n      siamese/  1.jpg  2.jpg\n      tabby/  …\n    dog/  …\n  test/  (optional)"
+        )
         st.code(example, language=None)
 
 
@@ -52,7 +58,11 @@ def _server() -> None:
 
 def _class_names() -> None:
     lead("Type class names, and get a workspace from the text encoder, with no images.")
-    if (text := st.text_area("One name a line. Indent lines to group them.", height=180, placeholder="cat\ndog\nbicycle")).strip():
+    if (
+        text := st.text_area(
+            "One name a line. Indent lines to group them.", height=180, placeholder="cat\ndog\nbicycle"
+        )
+    ).strip():
         _preview(str(keep_upload("names.txt", text.encode())))
 
 
@@ -61,9 +71,14 @@ def _public() -> None:
     source = st.selectbox("Dataset", list(CATALOGUE), format_func=lambda name: CATALOGUE[name].summary)
     entry = CATALOGUE[source]
     if entry.downloads:
-        st.info(f"The download is about {entry.megabytes:,} MB. Embedding then takes about {PRESETS['siglip-base'].cpu_seconds} s an image on two cores.")
+        st.info(
+            f"The download is about {entry.megabytes:,} MB. Embedding then takes about "
+            f"{PRESETS['siglip-base'].cpu_seconds} s an image on two cores."
+        )
     copy = st.text_input("Your own copy on the server: its archive or folder").strip() if entry.read else ""
-    per_class = st.number_input("A quick subset: at most this many images a class in each split", 1, value=None, placeholder="All")
+    per_class = st.number_input(
+        "A quick subset: at most this many images a class in each split", 1, value=None, placeholder="All"
+    )
     options = _settings(True, entry.hierarchy)
     _build(source, source, options | {"copy": check_readable(copy) if copy else None, "per_class": per_class})
 
@@ -99,16 +114,27 @@ def _preview(source: str) -> None:
     options = _settings(dataset.embeddings is None)
     tree = dataset.tree
     counts = np.bincount(dataset.labels * 3 + dataset.split, minlength=3 * len(tree.leaves)).reshape(-1, 3)
-    rows = [{"class": tree.titles[leaf]} | dict(zip(SPLITS, row.tolist(), strict=True)) for leaf, row in zip(tree.leaves[:500], counts, strict=False)]
+    rows = [
+        {"class": tree.titles[leaf]} | dict(zip(SPLITS, row.tolist(), strict=True))
+        for leaf, row in zip(tree.leaves[:500], counts, strict=False)
+    ]
     if options["hierarchy"] and options["hierarchy"] not in offered_sources():
         tree = from_file(Path(options["hierarchy"]), tree)
     wait = "They are embedded already."
     if dataset.embeddings is None:
-        seconds = PRESETS.get(options["backbone"], PRESETS["siglip-base"]).cpu_seconds * (len(dataset) or len(tree.leaves))
-        wait = f"Embedding takes about {duration(seconds + 10)} on two CPU cores" + (", and less on this GPU." if resolve_device() != "cpu" else ".")
+        seconds = PRESETS.get(options["backbone"], PRESETS["siglip-base"]).cpu_seconds * (
+            len(dataset) or len(tree.leaves)
+        )
+        wait = f"Embedding takes about {duration(seconds + 10)} on two CPU cores" + (
+            ", and less on this GPU." if resolve_device() != "cpu" else "."
+        )
     concepts = f", with {len(dataset.concept_names)} concepts" * bool(dataset.concept_names)
     with top:
-        lead(tag("b", f"{len(dataset):,} images in " * bool(len(dataset)), f"{len(tree.leaves):,} classes"), f"{concepts}. {wait}", key="understood")
+        lead(
+            tag("b", f"{len(dataset):,} images in " * bool(len(dataset)), f"{len(tree.leaves):,} classes"),
+            f"{concepts}. {wait}",
+            key="understood",
+        )
         for warning in dataset.warnings:
             st.warning(markdown(warning))
         if dataset.skipped:

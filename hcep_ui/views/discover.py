@@ -26,25 +26,42 @@ _MOST_LISTED = 300
 
 
 def draw(workspace: Workspace) -> None:
-    tree, report, edits, shown = named_tree(workspace), load_model(workspace).report, load_edits(workspace), exemplars_of(workspace)
+    tree, report, edits, shown = (
+        named_tree(workspace),
+        load_model(workspace).report,
+        load_edits(workspace),
+        exemplars_of(workspace),
+    )
     concept = tree.index.get(st.query_params.get("concept", ""), int(tree.discovered.argmax()))
     matched = f"; {report['n_matched']} match the bank's {report['bank_size']}" * bool(report["bank_size"])
     auc = f", with a mean AUC of {report['discovered_auc']:.3f}" if report["discovered_auc"] is not None else ""
-    lead(tag("b", f"{report['n_discovered']} concepts"), f" were found under the {tree.levels[0].stop} provided{matched}{auc}. "
-         f"Predicting through them is right {report['task_accuracy']:.1%} of the time.")  # fmt: skip
+    lead(
+        tag("b", f"{report['n_discovered']} concepts"),
+        f" were found under the {tree.levels[0].stop} provided{matched}{auc}. "
+        f"Predicting through them is right {report['task_accuracy']:.1%} of the time.",
+    )
     for note in report["notes"][:3]:
         st.caption(markdown(note))
     left, right = st.columns([1, 1.15], gap="medium")
     with left:
         panel("concepts", _listing(workspace, shown, edits, concept))
-        rows = [{"concept": title, "bank match": c.match, "AUC": report["concept_aucs"].get(c.id)} for title, c in zip(tree.titles, tree.concepts, strict=True)]
+        rows = [
+            {"concept": title, "bank match": c.match, "AUC": report["concept_aucs"].get(c.id)}
+            for title, c in zip(tree.titles, tree.concepts, strict=True)
+        ]
         download("CSV", "concepts.csv", rows.copy)
         _try_image(workspace)
     with right:
-        panel("concept", _details(workspace, shown, edits, concept), on_click=lambda sent: _clicked(workspace, edits, concept, sent))
+        panel(
+            "concept",
+            _details(workspace, shown, edits, concept),
+            on_click=lambda sent: _clicked(workspace, edits, concept, sent),
+        )
         _edit(workspace, edits, concept)
         others, own = shown.places(concept)
-        st.caption("Its place among the images of its parent" if tree.discovered[concept] else "Its place among all images")
+        st.caption(
+            "Its place among the images of its parent" if tree.discovered[concept] else "Its place among all images"
+        )
         chart(concept_map({"others": others, tree.names[concept]: own}), "concept-map")
     with st.expander("Discover again, with other settings"):
         st.caption("This replaces the concepts above, and your edits to them.")
@@ -57,12 +74,24 @@ def _listing(workspace: Workspace, shown: Exemplars, edits: Edits, chosen: int) 
     start = max(0, order.index(chosen) - _MOST_LISTED // 2) if len(order) > _MOST_LISTED else 0
     for concept in order[start : start + _MOST_LISTED]:
         id, name = tree.ids[concept], tree.names[concept]
-        notes = ["provided"] * (not tree.discovered[concept]) + ["when its parent is absent"] * (not tree.positive[concept])
+        notes = ["provided"] * (not tree.discovered[concept]) + ["when its parent is absent"] * (
+            not tree.positive[concept]
+        )
         notes += ["hidden"] * (id in edits.hidden) + ["merged"] * (id in edits.merged)
-        label = tag("span.grow", tag("span" if tree.discovered[concept] else "b", name), tag(".quiet", ", ".join(notes)))
-        strip = tag("span.row", (picture(workspace.images.thumbnail(row), 50) for row in shown.strongest(concept, 4)), style="gap:3px")
-        style = f"padding-left:{6 + 16 * tree.depths[concept]}px" + ";opacity:.4" * (id in edits.hidden or id in edits.merged)
-        lines.append(tag("button.item" + ".chosen" * (concept == chosen), label, strip, send={"concept": id}, style=style))
+        label = tag(
+            "span.grow", tag("span" if tree.discovered[concept] else "b", name), tag(".quiet", ", ".join(notes))
+        )
+        strip = tag(
+            "span.row",
+            (picture(workspace.images.thumbnail(row), 50) for row in shown.strongest(concept, 4)),
+            style="gap:3px",
+        )
+        style = f"padding-left:{6 + 16 * tree.depths[concept]}px" + ";opacity:.4" * (
+            id in edits.hidden or id in edits.merged
+        )
+        lines.append(
+            tag("button.item" + ".chosen" * (concept == chosen), label, strip, send={"concept": id}, style=style)
+        )
     more = tag("p.quiet", f"{len(lines)} of {len(order)} concepts are listed, around the chosen one.")
     return tag(".scroll", lines, len(lines) < len(order) and more, style="max-height:760px")
 
@@ -75,24 +104,42 @@ def _details(workspace: Workspace, shown: Exemplars, edits: Edits, concept: int)
     def tile(row: int) -> Markup:
         mark = marks.get(str(shown.position(row)))
         buttons = (
-            tag("button.grow", sign, send={"mark": row, "right": right}, aria_pressed=str(mark is right).lower(),
-                title=f"This image {'shows' if right else 'does not show'} it", style="text-align:center")
+            tag(
+                "button.grow",
+                sign,
+                send={"mark": row, "right": right},
+                aria_pressed=str(mark is right).lower(),
+                title=f"This image {'shows' if right else 'does not show'} it",
+                style="text-align:center",
+            )
             for sign, right in (("✓", True), ("✗", False))
-        )  # fmt: skip
+        )
         return image_tile(workspace.images, row, 80, tag(".switch.marks", buttons))
 
     facts = f"It fires on {shown.firing_rate(concept):.1%} of training images."
-    facts += f" It matches '{match}' in the bank." if match else " No true labels are known for it." * bool(tree.discovered[concept])
+    facts += (
+        f" It matches '{match}' in the bank."
+        if match
+        else " No true labels are known for it." * bool(tree.discovered[concept])
+    )
     facts += f" Its test AUC is {auc:.3f}." if auc is not None else ""
     suggested, children = report["suggested_names"].get(id), tree.children(concept)
     return join(
         tag("p.lead", tag("b", tree.titles[concept].replace("/", " › "))),
         tag("p", facts),
-        suggested and join(tag("p.quiet", "The text encoder suggests"), markup.words(suggested[:4])) or None,
-        ((tag("h4", title), tag(".gallery", map(tile, rows))) for title, rows in shown.galleries(concept, 6).items() if rows),
+        (suggested and join(tag("p.quiet", "The text encoder suggests"), markup.words(suggested[:4]))) or None,
+        (
+            (tag("h4", title), tag(".gallery", map(tile, rows)))
+            for title, rows in shown.galleries(concept, 6).items()
+            if rows
+        ),
         tag("h4", "The classes it goes with"),
         bars((classes[number], share) for number, share in shown.classes(concept)),
-        children and (tag("h4", "Children"), tag(".wrap", (tag("button.chip", tree.names[n], send={"concept": tree.ids[n]}) for n in children))),
+        children
+        and (
+            tag("h4", "Children"),
+            tag(".wrap", (tag("button.chip", tree.names[n], send={"concept": tree.ids[n]}) for n in children)),
+        ),
     )
 
 
@@ -123,14 +170,23 @@ def _edit(workspace: Workspace, edits: Edits, concept: int) -> None:
             st.text_input("Name", tree.names[concept], key=f"name {id}")
             st.form_submit_button("Rename", on_click=attempt, args=(rename,))
         if id in gone:
-            kept = {"hidden": [other for other in edits.hidden if other != id], "merged": {k: v for k, v in edits.merged.items() if k != id}}
+            kept = {
+                "hidden": [other for other in edits.hidden if other != id],
+                "merged": {k: v for k, v in edits.merged.items() if k != id},
+            }
             st.button("Restore", on_click=attempt, args=(change,), kwargs=kept)
         elif tree.discovered[concept]:
             family = (n for n in tree.children(tree.parents[concept]) if tree.positive[n] == tree.positive[concept])
             siblings = {tree.ids[n]: tree.names[n] for n in family if n != concept and tree.ids[n] not in gone}
             with st.container(horizontal=True, vertical_alignment="bottom"):
                 target = st.selectbox("Merge into", list(siblings), None, siblings.__getitem__, placeholder="A sibling")
-                st.button("Merge", disabled=not target, on_click=attempt, args=(change,), kwargs={"merged": edits.merged | {id: target}})
+                st.button(
+                    "Merge",
+                    disabled=not target,
+                    on_click=attempt,
+                    args=(change,),
+                    kwargs={"merged": edits.merged | {id: target}},
+                )
                 st.button("Hide", on_click=attempt, args=(change,), kwargs={"hidden": [*edits.hidden, id]})
     if edits.n_pending:
         job_button(f"Retrain with your edits ({edits.n_pending})", workspace.name, "retrain")

@@ -68,7 +68,11 @@ def _choose_photo(workspace: Workspace, uploads: list[Photo]) -> Photo:
         options: dict[str, Any] = {"send": _NO_CHOICE | {kind: value}, "chosen": (kind, value) == chosen}
         if kind == "row":
             return image_tile(workspace.images, value, _TILE, **options)
-        data, name = (uploads[value].picture, uploads[value].name) if kind == "upload" else ((EXAMPLES / value).read_bytes(), value)
+        data, name = (
+            (uploads[value].picture, uploads[value].name)
+            if kind == "upload"
+            else ((EXAMPLES / value).read_bytes(), value)
+        )
         return tile(picture(data, _TILE, name), _TILE, **options)
 
     panel("examples", tag("p.quiet", "Or click an example"), tag(".gallery", (button(*option) for option in offered)))
@@ -85,15 +89,32 @@ def _choose_photo(workspace: Workspace, uploads: list[Photo]) -> Photo:
 
 
 def _verdict(explanation: Explanation) -> Markup:
-    steps, sure, guess = explanation.steps, explanation.sure_steps, (tag("b", explanation.label), f" ({percent(explanation.confidence)})")
+    steps, sure, guess = (
+        explanation.steps,
+        explanation.sure_steps,
+        (tag("b", explanation.label), f" ({percent(explanation.confidence)})"),
+    )
     if explanation.unfamiliar:
-        return tag("p.lead", tag("b.bad", "This resembles nothing in the tree. "), "The nearest path, to ", guess[0], ", means little.")
+        return tag(
+            "p.lead",
+            tag("b.bad", "This resembles nothing in the tree. "),
+            "The nearest path, to ",
+            guess[0],
+            ", means little.",
+        )
     if sure == len(steps):
         return tag("p.lead", "This is ", guess, ".")
     if sure:
         known = steps[sure - 1]
-        return tag("p.lead", "This is ", tag("b", known.name), f" ({percent(known.probability)}); which kind is unclear. ",
-                   "The best guess is ", guess, ".")  # fmt: skip
+        return tag(
+            "p.lead",
+            "This is ",
+            tag("b", known.name),
+            f" ({percent(known.probability)}); which kind is unclear. ",
+            "The best guess is ",
+            guess,
+            ".",
+        )
     return tag("p.lead", "Even the top level is unclear. The best guess is ", guess, ".")
 
 
@@ -117,7 +138,13 @@ def _path(workspace: Workspace, photo: Photo, explanation: Explanation) -> Marku
 
 def _runners_up(explanation: Explanation) -> Markup:
     def line(label: str, shared: int) -> Markup:
-        return join(label, tag("span.quiet", f" · parts after {explanation.steps[shared - 1].name}" if shared else " · parts at the top"))
+        return join(
+            label,
+            tag(
+                "span.quiet",
+                f" · parts after {explanation.steps[shared - 1].name}" if shared else " · parts at the top",
+            ),
+        )
 
     others = ((line(other.label, other.shared_steps), other.probability) for other in explanation.alternatives)
     return tag("", tag("h4", "Runner-up paths"), bars(others, muted=True), style="margin-top:10px")
@@ -133,8 +160,13 @@ def _compare(workspace: Workspace, photo: Photo, default: Explanation) -> None:
 
     def atoms(title: str, found: Explanation) -> Markup:
         coefficients = {tree.index[step.id]: step.coefficient for step in found.steps}
-        agree = tag("p.quiet", f"{len(coefficients.keys() & {*path})} of its {len(coefficients)} atoms are on the default's path (●).")
-        return join(tag("h4", title), agree if found is not default else None, scattered_atoms(tree, coefficients, path))
+        agree = tag(
+            "p.quiet",
+            f"{len(coefficients.keys() & {*path})} of its {len(coefficients)} atoms are on the default's path (●).",
+        )
+        return join(
+            tag("h4", title), agree if found is not default else None, scattered_atoms(tree, coefficients, path)
+        )
 
     with first:
         panel("exact", atoms("Default: every path scored", default))
@@ -145,10 +177,18 @@ def _compare(workspace: Workspace, photo: Photo, default: Explanation) -> None:
     for level, hypotheses in enumerate(pursuit.beam.trace(unit_rows(photo.embedding[None])[0], beam), 1):
         kept, pruned = ([tree.names[h.node] for h in hypotheses if h.kept == state] for state in (True, False))
         summary = {"kept": kept, "pruned": pruned}
-        cells = {key: ", ".join(names[:2]) + (f" +{len(names) - 2}" if names[2:] else "") or "–" for key, names in summary.items()}
+        cells = {
+            key: ", ".join(names[:2]) + (f" +{len(names) - 2}" if names[2:] else "") or "–"
+            for key, names in summary.items()
+        }
         levels.append({"step": level, **cells, "residual": hypotheses[0].residual})
     with second:
-        panel("beam", atoms("Hierarchical OMP", found), tag("h4", "Its search, best first"), tag(".quiet", markup.table(levels)))
+        panel(
+            "beam",
+            atoms("Hierarchical OMP", found),
+            tag("h4", "Its search, best first"),
+            tag(".quiet", markup.table(levels)),
+        )
 
 
 def _records(workspace: Workspace, photos: list[Photo]) -> list[dict[str, Any]]:

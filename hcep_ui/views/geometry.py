@@ -17,7 +17,12 @@ from hcep_ui.widgets import chart, choice, data_table, gallery, image_tile, lead
 
 
 def draw(workspace: Workspace) -> None:
-    measured = {"Orthogonality": _orthogonality, "Cones": _cones, "Simplex and recovery": _simplex, "Worst placed": _worst}
+    measured = {
+        "Orthogonality": _orthogonality,
+        "Cones": _cones,
+        "Simplex and recovery": _simplex,
+        "Worst placed": _worst,
+    }
     shown = {label: partial(_measured, view, workspace) for label, view in measured.items()}
     views(shown | {"Map": partial(_map, workspace), "Playground": playground.draw})
 
@@ -46,8 +51,12 @@ def _link(workspace: Workspace, node: int) -> str:
 
 def _orthogonality(workspace: Workspace, real: Geometry, control: Geometry) -> None:
     ours, chance = np.abs(real.parent_cosines).mean(), np.abs(control.parent_cosines).mean()
-    lead(f"A step's mean absolute cosine with its parent is {ours:.3f}, against {chance:.3f} with shuffled leaves: "
-         "orthogonality is ", tag("b", _against(ours, chance)), ".")  # fmt: skip
+    lead(
+        f"A step's mean absolute cosine with its parent is {ours:.3f}, against {chance:.3f} with shuffled leaves: "
+        "orthogonality is ",
+        tag("b", _against(ours, chance)),
+        ".",
+    )
     samples = {"this tree": real.parent_cosines, "shuffled": control.parent_cosines, "non-parents": real.other_cosines}
     depths = real.tree.depths[real.children]
     rows = [
@@ -64,13 +73,19 @@ def _orthogonality(workspace: Workspace, real: Geometry, control: Geometry) -> N
         kept = {name: values if level == "all" else values[depths == int(level)] for name, values in samples.items()}
         with place:
             chart(charts.histograms(kept, "cos(child − parent, parent)"), "cosines")
-    st.caption("A parent is the mean of its children, so the signed mean is near zero for any tree. The spread is what tells.")
+    st.caption(
+        "A parent is the mean of its children, so the signed mean is near zero for any tree. The spread is what tells."
+    )
 
 
 def _cones(workspace: Workspace, real: Geometry, control: Geometry) -> None:
     tree, ours, chance = real.tree, real.intrusions.mean(), control.intrusions.mean()
-    lead(f"A cone holds {ours:.1%} of the nodes that are not its descendants, against {chance:.1%} with shuffled leaves: ",
-         tag("b", _against(ours, chance)), f". {(real.margins > 0).mean():.0%} of cones are clear of their siblings'.")  # fmt: skip
+    lead(
+        f"A cone holds {ours:.1%} of the nodes that are not its descendants, "
+        f"against {chance:.1%} with shuffled leaves: ",
+        tag("b", _against(ours, chance)),
+        f". {(real.margins > 0).mean():.0%} of cones are clear of their siblings'.",
+    )
     left, right = st.columns(2)
     with right:
         groups = {tree.ids[node]: tree.titles[node] for node in real.groups}
@@ -78,27 +93,61 @@ def _cones(workspace: Workspace, real: Geometry, control: Geometry) -> None:
         node = tree.index[choice("Node", groups, "node", menu=True, default=typical, label_visibility="collapsed")]
         chart(spaces.cone_3d(real, node), "cone")
     with left:
-        chart(spaces.cone_overview(real, control, node), "cones", lambda nodes: navigate({"node": tree.ids[int(nodes[0])]}))
+        chart(
+            spaces.cone_overview(real, control, node),
+            "cones",
+            lambda nodes: navigate({"node": tree.ids[int(nodes[0])]}),
+        )
     cone = real.cone(node)
     intruders = []
     for other in cone.intruders[:12].tolist():
         name, send = f"{tree.names[other]} {cone.angles[other]:.0f}°", {"page": "Hierarchy", "node": tree.ids[other]}
         rows = workspace.exemplars(other, 1) if workspace.manifest["n_images"] else []
-        intruders.append(image_tile(workspace.images, rows[0], 84, name, send=send) if rows else tag("button.chip", name, send=send))
+        intruders.append(
+            image_tile(workspace.images, rows[0], 84, name, send=send) if rows else tag("button.chip", name, send=send)
+        )
     panel(
         "intruders",
-        tag("p", _link(workspace, node), f" has a half-angle of {cone.half_angle:.1f}° and {len(cone.intruders)} intruders. ",
-            tag("span.quiet", "Angles from its axis are true; bearings around it are approximate. Intruders are orange.")),
+        tag(
+            "p",
+            _link(workspace, node),
+            f" has a half-angle of {cone.half_angle:.1f}° and {len(cone.intruders)} intruders. ",
+            tag(
+                "span.quiet", "Angles from its axis are true; bearings around it are approximate. Intruders are orange."
+            ),
+        ),
         tag(".gallery", intruders),
-    )  # fmt: skip
-    series = (("this tree", real, "half_angle"), ("shuffled", control, "half_angle"), ("most that Proposition 3.2 allows", real, "allowed"))
-    schedule = [{"level": r["level"], "half-angle": r[key], "line": name} for name, g, key in series for r in g.schedule()]
+    )
+    series = (
+        ("this tree", real, "half_angle"),
+        ("shuffled", control, "half_angle"),
+        ("most that Proposition 3.2 allows", real, "allowed"),
+    )
+    schedule = [
+        {"level": r["level"], "half-angle": r[key], "line": name} for name, g, key in series for r in g.schedule()
+    ]
     left, right = st.columns([2, 3])
     with left:
         chart(charts.lines(schedule, "level", "half-angle", "line", ("this tree", series[2][0])), "schedule")
-    with right, st.expander(f"All cones: mean violation {real.violations.mean():.2f}°, shuffled {control.violations.mean():.2f}°"):
-        columns = {"half-angle": real.half_angles, "inside": real.intrusions, "violation": real.violations, "margin": real.margins}
-        data_table("cones", [{"node": tree.titles[g]} | {k: float(v[n]) for k, v in columns.items()} for n, g in enumerate(real.groups)])
+    with (
+        right,
+        st.expander(
+            f"All cones: mean violation {real.violations.mean():.2f}°, shuffled {control.violations.mean():.2f}°"
+        ),
+    ):
+        columns = {
+            "half-angle": real.half_angles,
+            "inside": real.intrusions,
+            "violation": real.violations,
+            "margin": real.margins,
+        }
+        data_table(
+            "cones",
+            [
+                {"node": tree.titles[g]} | {k: float(v[n]) for k, v in columns.items()}
+                for n, g in enumerate(real.groups)
+            ],
+        )
 
 
 def _simplex(workspace: Workspace, real: Geometry, control: Geometry) -> None:
@@ -106,8 +155,12 @@ def _simplex(workspace: Workspace, real: Geometry, control: Geometry) -> None:
         lead("Every group has two children, and two points are always a regular simplex.")
     else:
         ours, chance = np.nanmean(real.irregularities), np.nanmean(control.irregularities)
-        lead(f"Children's cosines miss a regular simplex's by {ours:.2f}, against {chance:.2f} with shuffled leaves: "
-             "regularity is ", tag("b", _against(ours, chance)), ".")  # fmt: skip
+        lead(
+            f"Children's cosines miss a regular simplex's by {ours:.2f}, against {chance:.2f} with shuffled leaves: "
+            "regularity is ",
+            tag("b", _against(ours, chance)),
+            ".",
+        )
     recovery, shuffled, coherence, chance_coherence = workspace.remember(
         "recovery", lambda: (real.recovery(), control.recovery(), real.coherence(), control.coherence())
     )
@@ -116,19 +169,38 @@ def _simplex(workspace: Workspace, real: Geometry, control: Geometry) -> None:
         samples = {"this tree": real.irregularities, "shuffled": control.irregularities}
         chart(charts.histograms(samples, "distance of a node's children from a regular simplex"), "simplex")
     with right:
-        samples = {"within the subtree": recovery["restricted"], "the same, shuffled": shuffled["restricted"], "all atoms": recovery["flat"]}
+        samples = {
+            "within the subtree": recovery["restricted"],
+            "the same, shuffled": shuffled["restricted"],
+            "all atoms": recovery["flat"],
+        }
         chart(charts.histograms(samples, "exact recovery coefficient of a path (under 1 guarantees it)"), "recovery")
     needed, width = real.dimension_needed(), workspace.pursuit.width
     rows = [
-        {"measure": "Largest cosine of two atoms (coherence)", "this tree": coherence["largest"], "shuffled": chance_coherence["largest"]},
-        {"measure": "An atom's largest cosine, on average", "this tree": coherence["typical"], "shuffled": chance_coherence["typical"]},
-        *({"measure": f"Median recovery coefficient, {name}", "this tree": float(np.median(recovery[key])),
-           "shuffled": float(np.median(shuffled[key]))} for key, name in (("flat", "all atoms"), ("restricted", "within the subtree"))),
-    ]  # fmt: skip
+        {
+            "measure": "Largest cosine of two atoms (coherence)",
+            "this tree": coherence["largest"],
+            "shuffled": chance_coherence["largest"],
+        },
+        {
+            "measure": "An atom's largest cosine, on average",
+            "this tree": coherence["typical"],
+            "shuffled": chance_coherence["typical"],
+        },
+        *(
+            {
+                "measure": f"Median recovery coefficient, {name}",
+                "this tree": float(np.median(recovery[key])),
+                "shuffled": float(np.median(shuffled[key])),
+            }
+            for key, name in (("flat", "all atoms"), ("restricted", "within the subtree"))
+        ),
+    ]
     data_table("recovery", rows)
     st.caption(
         f"Depth plus branching asks for {needed} dimensions and there are {width}, so the depth-dimension condition "
-        f"{'holds' if width >= needed else 'fails'}. Recovery is measured on {len(recovery['flat'])} paths. Two lone siblings' "
+        f"{'holds' if width >= needed else 'fails'}. Recovery is measured on "
+        f"{len(recovery['flat'])} paths. Two lone siblings' "
         "atoms are exact negatives, which alone makes the coherence and the coefficient at least 1."
     )
 
@@ -136,11 +208,19 @@ def _simplex(workspace: Workspace, real: Geometry, control: Geometry) -> None:
 def _worst(workspace: Workspace, real: Geometry, control: Geometry) -> None:
     tree = real.tree
     worst, chance = workspace.remember("worst", lambda: (real.worst_placed(len(tree)), control.worst_placed(len(tree))))
-    lead(tag("b", f"{len(worst)} of {len(real.children)} nodes"), " lie nearer to an unrelated group than to their own siblings, ",
-         f"against {len(chance)} with shuffled leaves.")  # fmt: skip
-    nodes = [{"node": w["node"], "filed under": int(tree.parents[w["node"]]), "nearer to": w["nearer"]} for w in worst[:50]]
+    lead(
+        tag("b", f"{len(worst)} of {len(real.children)} nodes"),
+        " lie nearer to an unrelated group than to their own siblings, ",
+        f"against {len(chance)} with shuffled leaves.",
+    )
+    nodes = [
+        {"node": w["node"], "filed under": int(tree.parents[w["node"]]), "nearer to": w["nearer"]} for w in worst[:50]
+    ]
     rows, shown = (
-        [{key: name(node) for key, node in row.items()} | {"by degrees": w["gap"]} for row, w in zip(nodes, worst, strict=False)]
+        [
+            {key: name(node) for key, node in row.items()} | {"by degrees": w["gap"]}
+            for row, w in zip(nodes, worst, strict=False)
+        ]
         for name in (tree.titles.__getitem__, partial(_link, workspace))
     )
     data_table("worst-placed", rows, shown)
@@ -149,12 +229,17 @@ def _worst(workspace: Workspace, real: Geometry, control: Geometry) -> None:
 def _map(workspace: Workspace) -> None:
     tree, layout = workspace.tree, current_map(workspace)
     top = st.container()
-    level = int(choice("Colour by", {str(n): f"Level {n}" for n in range(1, tree.depth + 1)}, "level", menu=True, width=200))
+    level = int(
+        choice("Colour by", {str(n): f"Level {n}" for n in range(1, tree.depth + 1)}, "level", menu=True, width=200)
+    )
     leaves = workspace.leaves[layout.rows] if len(layout.rows) else layout.rows
     ours, chance = workspace.remember(("neighbours", level), lambda: layout.neighbour_agreement(tree, level))
     with top:
-        lead(f"On this {layout.method} map, {ours:.0%} of classes have their nearest class in their own level-{level} group, "
-             f"against {chance:.0%} with shuffled leaves. Drag over points to see them.")  # fmt: skip
+        lead(
+            f"On this {layout.method} map, {ours:.0%} of classes have their "
+            f"nearest class in their own level-{level} group, "
+            f"against {chance:.0%} with shuffled leaves. Drag over points to see them."
+        )
     figure = spaces.embedding_map(tree, layout.nodes, layout.images, layout.rows, leaves, level)
     chart(figure, "map", lambda found: st.session_state.update(selected=(workspace.manifest, [int(n) for n in found])))
     manifest, selected = st.session_state.get("selected", (None, []))

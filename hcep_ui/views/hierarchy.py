@@ -30,8 +30,16 @@ def draw(workspace: Workspace) -> None:
         trail = Markup(" › ").join(tag("button.link", name, send={"node": id}) for name, id in crumbs)
         panel("icicle", tag("p", trail), icicle(tree, node))
     with right:
-        st.selectbox("Search", tree.titles, None, key="search", placeholder="Search the tree", label_visibility="collapsed",
-                     on_change=_jump, args=(workspace,))  # fmt: skip
+        st.selectbox(
+            "Search",
+            tree.titles,
+            None,
+            key="search",
+            placeholder="Search the tree",
+            label_visibility="collapsed",
+            on_change=_jump,
+            args=(workspace,),
+        )
         _describe(workspace, node)
     hierarchy_editor.draw(workspace, node)
 

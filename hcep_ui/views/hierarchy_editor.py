@@ -13,7 +13,11 @@ from hcep_core.workspace.workspace import Workspace
 from hcep_ui.job_status import job_button
 from hcep_ui.widgets import attempt, data_table, download, navigate
 
-SOURCES = {"folders": "The source's own", "wordnet": "WordNet, by class name", "induce": "Induced from how classes look"}
+SOURCES = {
+    "folders": "The source's own",
+    "wordnet": "WordNet, by class name",
+    "induce": "Induced from how classes look",
+}
 
 
 def offered_sources() -> dict[str, str]:
@@ -52,11 +56,15 @@ def _edit(workspace: Workspace, node: int) -> None:
             submit("Rename", lambda: edits.rename(tree, id, state[f"name {id} {tree.names[node]}"]))
         with second.form("move"):
             groups = [tree.ids[n] for n in ((tree.n_children > 0) & ~tree.subtree(node)).nonzero()[0]]
-            st.selectbox("New parent", ["", *groups], format_func=lambda group: title_of.get(group, "(the top)"), key="parent")
+            st.selectbox(
+                "New parent", ["", *groups], format_func=lambda group: title_of.get(group, "(the top)"), key="parent"
+            )
             submit("Move", lambda: edits.move(tree, id, state["parent"] or None))
     if len(children := tree.children(node)) > 2:
         with (first if id is None else third).form("group"):
-            st.multiselect("Children to group", [tree.ids[n] for n in children], format_func=title_of.__getitem__, key="members")
+            st.multiselect(
+                "Children to group", [tree.ids[n] for n in children], format_func=title_of.__getitem__, key="members"
+            )
             st.text_input("Name of the group", key="group name")
             submit("Group", lambda: edits.group(tree, state["members"], state["group name"]))
     st.button("Undo the last edit", icon=":material/undo:", on_click=attempt, args=(hierarchies.undo, workspace))
@@ -65,14 +73,18 @@ def _edit(workspace: Workspace, node: int) -> None:
 def _replace(workspace: Workspace) -> None:
     def use_file() -> None:
         if file := st.session_state["tree file"]:
-            hierarchies.set_tree(workspace, attach_classes(read_hierarchy(file.getvalue(), file.name), workspace.tree), {})
+            hierarchies.set_tree(
+                workspace, attach_classes(read_hierarchy(file.getvalue(), file.name), workspace.tree), {}
+            )
 
     first, second = st.columns(2)
     with first:
         sources = offered_sources()
         source = st.selectbox("Source", list(sources), format_func=sources.__getitem__)
         job_button("Use this tree", workspace.name, "rearrange", primary=False, source=source)
-    second.file_uploader("Or an outline, parent-child table or JSON file", key="tree file", on_change=attempt, args=(use_file,))
+    second.file_uploader(
+        "Or an outline, parent-child table or JSON file", key="tree file", on_change=attempt, args=(use_file,)
+    )
     with st.container(horizontal=True):
         for label, suffix in (("Outline", ".txt"), ("CSV", ".csv"), ("JSON", ".json")):
             download(label, f"hierarchy{suffix}", partial(write_hierarchy, workspace.tree, suffix))
@@ -93,10 +105,19 @@ def _senses(workspace: Workspace, node: int) -> None:
     start = tree.leaves.tolist().index(node) if node in tree.leaves else 0
     label = first.selectbox("Class", tree.classes, start, format_func=names.__getitem__)
     word = second.text_input("Look up", names[label])
-    wnid = third.selectbox("Sense", list(dict.fromkeys([senses[label], *wordnet.senses_of(word)])), format_func=describe)
-    st.button("Use this sense", disabled=wnid == senses[label], on_click=attempt, args=(change, label, wnid),
-              help="The tree is made anew from the senses. Undo brings this one back.")  # fmt: skip
-    data_table("senses", [{"class": names[label], "wnid": wnid, "sense": describe(wnid)} for label, wnid in senses.items()])
+    wnid = third.selectbox(
+        "Sense", list(dict.fromkeys([senses[label], *wordnet.senses_of(word)])), format_func=describe
+    )
+    st.button(
+        "Use this sense",
+        disabled=wnid == senses[label],
+        on_click=attempt,
+        args=(change, label, wnid),
+        help="The tree is made anew from the senses. Undo brings this one back.",
+    )
+    data_table(
+        "senses", [{"class": names[label], "wnid": wnid, "sense": describe(wnid)} for label, wnid in senses.items()]
+    )
 
 
 def _phrases(workspace: Workspace) -> None:

@@ -9,8 +9,18 @@ from hcep_ui.widgets import lead, panel
 
 _CARDS = (
     ("Explain", "imagenet", "Explain a photo", "Follow it down a tree of concepts, with the evidence for each step."),
-    ("Discover", "kitchens", "Discover finer concepts", "From coarse labels alone, find the kinds that lie under them."),
-    ("Intervene", "kitchens", "Correct the model", "Toggle a concept, and watch the prediction and the accuracy change."),
+    (
+        "Discover",
+        "kitchens",
+        "Discover finer concepts",
+        "From coarse labels alone, find the kinds that lie under them.",
+    ),
+    (
+        "Intervene",
+        "kitchens",
+        "Correct the model",
+        "Toggle a concept, and watch the prediction and the accuracy change.",
+    ),
 )
 
 
@@ -22,7 +32,13 @@ def _cover(page: str) -> str:
 def draw(name: str) -> None:
     lead("See why a vision model says what it says, and correct it.")
     cards = (
-        tag("button.card", _cover(page), tag("span.lead.link", title), tag("span", text), send={"page": page, "ws": workspace})
+        tag(
+            "button.card",
+            _cover(page),
+            tag("span.lead.link", title),
+            tag("span", text),
+            send={"page": page, "ws": workspace},
+        )
         for page, workspace, title, text in _CARDS
     )
     rows = [

@@ -27,7 +27,9 @@ def draw(workspace: Workspace) -> None:
     with left:
         photo, position = _choose(workspace)
     clicks = Clicks(workspace, "set", "myn")
-    outlook = outlook_for(workspace, photo.embedding, [(c, float(action == "on")) for c, action in clicks.actions.items()])
+    outlook = outlook_for(
+        workspace, photo.embedding, [(c, float(action == "on")) for c, action in clicks.actions.items()]
+    )
     label, truth = (None, None) if position is None else (int(model.test_classes[position]), model.test_truth[position])
     with top:
         lead(_sentence(outlook, classes, label))
@@ -35,10 +37,19 @@ def draw(workspace: Workspace) -> None:
         panel("prediction", markup.photo(photo.picture, photo.name), _probabilities(outlook, classes, label))
         with st.container(horizontal=True, vertical_alignment="center"):
             clicks.buttons()
-            download("JSON", "intervention.json", lambda: {"workspace": workspace.name, "image": photo.name} | outlook_record(workspace, outlook))
+            download(
+                "JSON",
+                "intervention.json",
+                lambda: {"workspace": workspace.name, "image": photo.name} | outlook_record(workspace, outlook),
+            )
     with right:
         search_box(workspace)
-        panel("switches", _suggestions(workspace, outlook, clicks), _switches(workspace, outlook, truth), on_click=clicks.handle)
+        panel(
+            "switches",
+            _suggestions(workspace, outlook, clicks),
+            _switches(workspace, outlook, truth),
+            on_click=clicks.handle,
+        )
 
 
 def _choose(workspace: Workspace) -> tuple[Photo, int | None]:
@@ -46,16 +57,23 @@ def _choose(workspace: Workspace) -> tuple[Photo, int | None]:
     model, images = load_model(workspace), workspace.images
     rows, y = model.rows[model.data.test], model.test_classes
     wrong = model.testers["deep-hicem"].unaided.labels != y
-    filters = {"mistakes": f"Mistakes ({wrong.sum()})", "all": "All test images"} | {str(number): title for number, title in enumerate(class_titles(workspace))}
+    filters = {"mistakes": f"Mistakes ({wrong.sum()})", "all": "All test images"} | {
+        str(number): title for number, title in enumerate(class_titles(workspace))
+    }
     shown = choice("Choose a test image", filters, "show", menu=True, default="mistakes" if wrong.any() else "all")
     offered = rows[wrong if shown == "mistakes" else y >= 0 if shown == "all" else y == int(shown)]
     asked = np.flatnonzero(rows == number_in_url("row", len(images)))
     position = int(asked[0]) if len(asked) else workspace.remember("fixable", lambda: fixable_mistake(workspace))
     start = number_in_url("from", len(offered)) or 0
-    tiles = (image_tile(images, r, 70, send={"row": r, "set": None}, chosen=r == rows[position].item()) for r in offered[start : start + _PAGE].tolist())
+    tiles = (
+        image_tile(images, r, 70, send={"row": r, "set": None}, chosen=r == rows[position].item())
+        for r in offered[start : start + _PAGE].tolist()
+    )
     more = tag("button.link", "More →", send={"from": start + _PAGE if start + _PAGE < len(offered) else None})
     panel("images", tag(".gallery", tiles), len(offered) > _PAGE and more)
-    file = st.file_uploader("Or upload one", max_upload_size=1024, on_change=lambda: navigate({"row": None, "set": None}))
+    file = st.file_uploader(
+        "Or upload one", max_upload_size=1024, on_change=lambda: navigate({"row": None, "set": None})
+    )
     if (uploads := embed_uploads(workspace, [file] if file else [])) and not len(asked):
         return uploads[0], None
     row = int(rows[position])
@@ -65,7 +83,13 @@ def _choose(workspace: Workspace) -> tuple[Photo, int | None]:
 def _sentence(outlook: Outlook, classes: list[str], label: int | None) -> Markup:
     before, after = int(outlook.before.labels[0]), int(outlook.after.labels[0])
     said = tag("b", classes[after]), f" ({percent(outlook.after.classes[0, after])})"
-    opening = "The model says " if not outlook.standing else "It still says " if before == after else f"It said {classes[before]}, and now says "
+    opening = (
+        "The model says "
+        if not outlook.standing
+        else "It still says "
+        if before == after
+        else f"It said {classes[before]}, and now says "
+    )
     verdict = tag("span.good", ", which is right.") if after == label else "."
     if label is not None and after != label:
         verdict = join(", but this is ", tag("b.bad", classes[label]), ".")
@@ -74,9 +98,15 @@ def _sentence(outlook: Outlook, classes: list[str], label: int | None) -> Markup
 
 def _probabilities(outlook: Outlook, classes: list[str], label: int | None) -> Markup:
     before, after = outlook.before.classes[0], outlook.after.classes[0]
-    shown = dict.fromkeys([*np.argsort(-before)[:3].tolist(), *np.argsort(-after)[:2].tolist(), *[label] * (label is not None)])
+    shown = dict.fromkeys(
+        [*np.argsort(-before)[:3].tolist(), *np.argsort(-after)[:2].tolist(), *[label] * (label is not None)]
+    )
     rows = [
-        {"": join(classes[n], n == label and tag("span.good", " ✓")), "before": tag(".row", bar(before[n], True)), "after": tag(".row", bar(after[n]))}
+        {
+            "": join(classes[n], n == label and tag("span.good", " ✓")),
+            "before": tag(".row", bar(before[n], True)),
+            "after": tag(".row", bar(after[n])),
+        }
         for n in shown
         if n is not None
     ]
@@ -87,10 +117,13 @@ def _suggestions(workspace: Workspace, outlook: Outlook, clicks: Clicks) -> Mark
     tree, changes = named_tree(workspace), outlook.expected_changes
     best = [n for n in np.argsort(-changes)[:3].tolist() if changes[n] > 0.001]
     lines = [
-        tag(".item", tag("span.grow", tree.names[n], tag("span.quiet", f" · expected to move it {100 * changes[n]:.0f} points")),
-            switch(n, f"Check {tree.names[n]}", {"y": "present", "n": "absent"}, ""))
+        tag(
+            ".item",
+            tag("span.grow", tree.names[n], tag("span.quiet", f" · expected to move it {100 * changes[n]:.0f} points")),
+            switch(n, f"Check {tree.names[n]}", {"y": "present", "n": "absent"}, ""),
+        )
         for n in best
-    ]  # fmt: skip
+    ]
     undone = [tree.names[concept] for concept in clicks.actions if concept not in dict(outlook.standing)]
     return tag(
         ".card",
@@ -111,8 +144,14 @@ def _switches(workspace: Workspace, outlook: Outlook, truth: np.ndarray | None) 
         effect = f"{100 * (flipped[answer] - outlook.after.classes[0, answer]):+.0f} points".replace("-0 ", "+0 ")
         effect = effect if flipped.argmax() == answer else f"→ {classes[flipped.argmax()]}"
         known = truth is not None and not np.isnan(truth[concept]) and (truth[concept] == 1) != (now[concept] > 0.5)
-        note = join("implied · " * bool(implied), f"flipped: {effect}", bool(known) and tag("span.bad", f" · labelled {'absent' if now[concept] > 0.5 else 'present'}"))
+        note = join(
+            "implied · " * bool(implied),
+            f"flipped: {effect}",
+            bool(known) and tag("span.bad", f" · labelled {'absent' if now[concept] > 0.5 else 'present'}"),
+        )
         chosen = "model" if concept not in clicked else "on" if clicked[concept] else "off"
         return note, (bar(now[concept]), switch(concept, tree.names[concept], _LABELS, chosen, implied))
 
-    return concept_rows(workspace, cells, lambda top: (outlook.before.concepts[0, top] > 0.2) + 0.5 * bool(tree.children(top)))
+    return concept_rows(
+        workspace, cells, lambda top: (outlook.before.concepts[0, top] > 0.2) + 0.5 * bool(tree.children(top))
+    )

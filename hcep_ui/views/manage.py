@@ -36,7 +36,10 @@ def draw(name: str) -> None:
             navigate({"ws": transfer.import_workspace(path, trust_backbone=state.get("trust", False))})
             path.unlink()
 
-    lead(tag("b", name), " is bundled: it can be copied and exported, but not deleted." if bundled else " is your own workspace.")
+    lead(
+        tag("b", name),
+        " is bundled: it can be copied and exported, but not deleted." if bundled else " is your own workspace.",
+    )
     left, right = st.columns(2, gap="large")
     with left:
         with st.form("rename"):

@@ -29,7 +29,9 @@ def draw() -> None:
         "dimension": second.slider("Dimension", 3, 128, 50),
         "angle": second.slider("First half-angle (degrees)", 5, 89, 85),
         "decay": third.slider("Decay of the angle", 0.1, 1.0, 0.4),
-        "noise": third.select_slider("Noise variance", [0.0, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1.0], 1e-5, "{:g}".format),
+        "noise": third.select_slider(
+            "Noise variance", [0.0, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1.0], 1e-5, "{:g}".format
+        ),
         "orientation": "random" if first.toggle("Turn each simplex at random") else "svd",
     }
     with top:
@@ -39,8 +41,10 @@ def draw() -> None:
             st.warning(markdown(error))
             return
         final = {row["method"]: row["recall"] for row in rows}
-        lead(f"On a made-up ideal tree, exact recovers {final['exact']:.0%} of each path, Hierarchical OMP "
-             f"{final['hierarchical-omp']:.0%} and flat OMP {final['omp']:.0%}.")  # fmt: skip
+        lead(
+            f"On a made-up ideal tree, exact recovers {final['exact']:.0%} of each path, Hierarchical OMP "
+            f"{final['hierarchical-omp']:.0%} and flat OMP {final['omp']:.0%}."
+        )
         for column, measure in zip(st.columns(2), ("precision", "recall"), strict=True):
             with column:
                 chart(lines(rows, "sparsity", measure, "method", METHODS, yaxis_range=[0, 1.05]), measure)

@@ -22,11 +22,15 @@ def test_ray_gives_the_same_embeddings_though_a_worker_is_killed(tiny_backbone, 
 
     ray.init("local", num_cpus=2, include_dashboard=False, object_store_memory=100 << 20, _node_ip_address="127.0.0.1")
     try:
-        found = fill_cache(tiny_backbone, images.__getitem__, len(images), device="cpu", ray_address="auto", progress=kill_a_worker)
+        found = fill_cache(
+            tiny_backbone, images.__getitem__, len(images), device="cpu", ray_address="auto", progress=kill_a_worker
+        )
     finally:
         ray.shutdown()
     assert killed
     assert list(found.failures) == [0]
     with EmbeddingCache(tiny_backbone) as cache:
         vectors = [cache.get(key)[0] for key in found.keys.values()]
-    assert np.allclose(vectors, load_backbone(tiny_backbone, "cpu").embed_images([*map(decode_image, images[1:])]), atol=1e-4)
+    assert np.allclose(
+        vectors, load_backbone(tiny_backbone, "cpu").embed_images([*map(decode_image, images[1:])]), atol=1e-4
+    )

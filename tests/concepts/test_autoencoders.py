@@ -58,4 +58,6 @@ def test_batch_top_k_keeps_the_largest_of_the_whole_batch_and_learns():
 def test_matching_scores_agree_with_scikit_learn_and_skip_unknowns():
     labels, truth = np.random.default_rng(0).random((2, 1, 50)) < 0.4
     auc, f1 = compare(labels, np.where(np.arange(50) < 40, truth, np.nan))
-    assert (auc.item(), f1.item()) == pytest.approx([f(truth[0, :40], labels[0, :40]) for f in (roc_auc_score, f1_score)])
+    assert (auc.item(), f1.item()) == pytest.approx(
+        [f(truth[0, :40], labels[0, :40]) for f in (roc_auc_score, f1_score)]
+    )

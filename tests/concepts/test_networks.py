@@ -80,9 +80,12 @@ def test_a_previewed_flip_is_what_the_click_then_does(seed, settings, concept, v
 
 @pytest.mark.parametrize(
     ("setting", "expected"),
-    [(("red", 1), {"fruit": 1, "apple": 1, "red": 1, "bare": 0}), (("bare", 1), {"fruit": 0, "apple": 0, "red": 0, "bare": 1}),
-     (("apple", 0), {"apple": 0, "red": 0})],
-)  # fmt: skip
+    [
+        (("red", 1), {"fruit": 1, "apple": 1, "red": 1, "bare": 0}),
+        (("bare", 1), {"fruit": 0, "apple": 0, "red": 0, "bare": 1}),
+        (("apple", 0), {"apple": 0, "red": 0}),
+    ],
+)
 def test_implications(setting, expected):
     links = {"fruit": None, "apple": "fruit", "red": "apple", "bare": "fruit"}
     tree = ConceptTree(Concept(name, name, parent, name != "bare") for name, parent in links.items())

@@ -48,7 +48,11 @@ def test_the_bank_is_found_and_correcting_it_helps(found, data):
     assert 1 - scores["intervened_accuracy"]["discovered"] < (1 - scores["task_accuracy"]) / 2
     curves = {order: dict(curve) for order, curve in curves_by_order(found.networks["deep-hicem"], data).items()}
     assert curves["suggested"][1] > curves["random"][1]
-    test = Intervener(found.networks["deep-hicem"], data.x[data.test]), data.truth(found.found.tree)[data.test], data.y[data.test]
+    test = (
+        Intervener(found.networks["deep-hicem"], data.x[data.test]),
+        data.truth(found.found.tree)[data.test],
+        data.y[data.test],
+    )
     assert intervention_curve(*test, error_rate=0.5)[14] < scores["task_accuracy"]
 
 

@@ -40,9 +40,13 @@ def zipped(files):
 @pytest.fixture
 def fetch(home, monkeypatch):
     def download(name, *archives, spoil=lambda data: data):
-        files = {"/" + d.url.rpartition("/")[2]: data for d, data in zip(CATALOGUE[name].downloads, archives, strict=True)}
+        files = {
+            "/" + d.url.rpartition("/")[2]: data for d, data in zip(CATALOGUE[name].downloads, archives, strict=True)
+        }
         with serve(lambda path, _: spoil(files[path])) as url:
-            downloads = tuple(Download(url + path, f"md5:{hashlib.md5(data).hexdigest()}") for path, data in files.items())
+            downloads = tuple(
+                Download(url + path, f"md5:{hashlib.md5(data).hexdigest()}") for path, data in files.items()
+            )
             monkeypatch.setitem(CATALOGUE, name, replace(CATALOGUE[name], downloads=downloads))
             return read_named(name)
 
@@ -59,7 +63,12 @@ def concepts_of(dataset, row):
 
 
 def test_imagenette_survives_a_cut_download_and_a_wrong_checksum(fetch):
-    archive = tarred({f"imagenette2/{split}/{wnid}/1.JPEG": IMAGE for split, wnid in (("train", TENCH), ("train", BEAR), ("val", BEAR))})
+    archive = tarred(
+        {
+            f"imagenette2/{split}/{wnid}/1.JPEG": IMAGE
+            for split, wnid in (("train", TENCH), ("train", BEAR), ("val", BEAR))
+        }
+    )
     with pytest.raises(HcepError, match="failed"):
         fetch("imagenette", archive, spoil=lambda data: (data[:99], len(data)))
     with pytest.raises(HcepError, match="wrong checksum"):
@@ -74,15 +83,27 @@ def test_an_archive_cannot_write_outside_its_folder(fetch, home):
 
 
 def test_grocery(fetch):
-    names = ["train/Fruit/Kiwi/1.jpg", "train/Packages/Juice/1.jpg", "test/Fruit/Kiwi/1.jpg", "iconic-images-and-descriptions/Fruit/Kiwi/1.jpg"]
-    dataset = fetch("grocery", zipped({f"GroceryStoreDataset-master/dataset/{name}": IMAGE for name in [*names, "classes.csv"]}))
+    names = [
+        "train/Fruit/Kiwi/1.jpg",
+        "train/Packages/Juice/1.jpg",
+        "test/Fruit/Kiwi/1.jpg",
+        "iconic-images-and-descriptions/Fruit/Kiwi/1.jpg",
+    ]
+    dataset = fetch(
+        "grocery", zipped({f"GroceryStoreDataset-master/dataset/{name}": IMAGE for name in [*names, "classes.csv"]})
+    )
     assert summary(dataset) == [("Fruit/Kiwi", TEST), ("Fruit/Kiwi", TRAIN), ("Packages/Juice", TRAIN)]
 
 
 def test_cifar_and_its_pickles(fetch, tmp_path):
-    part = pickle.dumps({"data": np.tile(np.repeat(np.uint8([9, 0, 0]), 1024), (2, 1)), "fine_labels": [1, 0], "coarse_labels": [0, 0]}, 2)
+    part = pickle.dumps(
+        {"data": np.tile(np.repeat(np.uint8([9, 0, 0]), 1024), (2, 1)), "fine_labels": [1, 0], "coarse_labels": [0, 0]},
+        2,
+    )
     meta = pickle.dumps({"fine_label_names": ["ray", "trout"], "coarse_label_names": ["fish"]}, 2)
-    dataset = fetch("cifar100", tarred({f"cifar-100-python/{k}": v for k, v in {"train": part, "test": part, "meta": meta}.items()}))
+    dataset = fetch(
+        "cifar100", tarred({f"cifar-100-python/{k}": v for k, v in {"train": part, "test": part, "meta": meta}.items()})
+    )
     assert summary(dataset)[1:3] == [("fish/ray", TRAIN), ("fish/trout", TEST)]
     assert decode_image(dataset.read(0)).getpixel((5, 5)) == (9, 0, 0)
     with pytest.raises(HcepError, match="asks to run"):
@@ -91,46 +112,80 @@ def test_cifar_and_its_pickles(fetch, tmp_path):
 
 def test_mnist(fetch):
     images, labels = gzip.compress(bytes(16 + 2 * 784)), gzip.compress(bytes(8) + bytes([1, 8]))
-    assert summary(fetch("mnist", images, labels, images, labels))[1:3] == [("Curved digits/8", TRAIN), ("Straight digits/1", TEST)]
+    assert summary(fetch("mnist", images, labels, images, labels))[1:3] == [
+        ("Curved digits/8", TRAIN),
+        ("Straight digits/1", TEST),
+    ]
 
 
 def test_cub(fetch):
     files = {
-        "images.txt": "1 a/1.jpg\n2 b/2.jpg\n", "classes.txt": "1 001.Black_Tern\n2 002.Least_Tern\n",
-        "image_class_labels.txt": "1 1\n2 2\n", "train_test_split.txt": "1 1\n2 0\n", "images/b/2.jpg": IMAGE,
+        "images.txt": "1 a/1.jpg\n2 b/2.jpg\n",
+        "classes.txt": "1 001.Black_Tern\n2 002.Least_Tern\n",
+        "image_class_labels.txt": "1 1\n2 2\n",
+        "train_test_split.txt": "1 1\n2 0\n",
+        "images/b/2.jpg": IMAGE,
         "attributes/class_attribute_labels_continuous.txt": "90 10 50\n90 60 49.9\n",
-    }  # fmt: skip
+    }
     attributes = {"attributes.txt": "1 has_bill_shape::cone\n2 has_wing_color::blue\n3 has_wing_color::black\n"}
     dataset = fetch("cub", tarred({f"CUB_200_2011/{name}": data for name, data in files.items()} | attributes))
     assert summary(dataset) == [("Terns/Black Tern", TRAIN), ("Terns/Least Tern", TEST)]
-    assert [concepts_of(dataset, n) for n in (0, 1)] == [{"dark wing", "dark wing/black wing"}, {"light wing", "light wing/blue wing"}]
+    assert [concepts_of(dataset, n) for n in (0, 1)] == [
+        {"dark wing", "dark wing/black wing"},
+        {"light wing", "light wing/blue wing"},
+    ]
 
 
 def test_awa2(fetch):
     files = {
-        "classes.txt": "     1\tzebra\n     2\tgrizzly+bear\n", "predicates.txt": "".join(f"{n + 1} p{n}\n" for n in range(85)),
-        "predicate-matrix-binary.txt": "\n".join(" ".join(str(int(n in on)) for n in range(85)) for on in ({10, 60}, {0, 31})),
-        "JPEGImages/zebra/zebra_1.jpg": IMAGE, "JPEGImages/grizzly+bear/bear_1.jpg": IMAGE,
-    }  # fmt: skip
+        "classes.txt": "     1\tzebra\n     2\tgrizzly+bear\n",
+        "predicates.txt": "".join(f"{n + 1} p{n}\n" for n in range(85)),
+        "predicate-matrix-binary.txt": "\n".join(
+            " ".join(str(int(n in on)) for n in range(85)) for on in ({10, 60}, {0, 31})
+        ),
+        "JPEGImages/zebra/zebra_1.jpg": IMAGE,
+        "JPEGImages/grizzly+bear/bear_1.jpg": IMAGE,
+    }
     dataset = fetch("awa2", zipped({f"Animals_with_Attributes2/{name}": data for name, data in files.items()}))
     assert [label for label, _ in summary(dataset)] == ["grizzly bear", "zebra"]
-    assert [concepts_of(dataset, n) for n in (0, 1)] == [{"p0", "weapons", "weapons/p31"}, {"patterned", "patterned/p10"}]
+    assert [concepts_of(dataset, n) for n in (0, 1)] == [
+        {"p0", "weapons", "weapons/p31"},
+        {"patterned", "patterned/p10"},
+    ]
     assert np.bincount([name.count("/") for name in dataset.concept_names]).tolist() == [25, 15]
 
 
 def devkit():
-    savemat(buffer := io.BytesIO(), {"synsets": np.array([(1, BEAR), (2, TENCH)], [("ILSVRC2012_ID", int), ("WNID", object)])})
-    return {"ILSVRC2012_devkit_t12/data/meta.mat": buffer.getvalue(), "ILSVRC2012_devkit_t12/data/ILSVRC2012_validation_ground_truth.txt": "1\n"}
+    savemat(
+        buffer := io.BytesIO(),
+        {"synsets": np.array([(1, BEAR), (2, TENCH)], [("ILSVRC2012_ID", int), ("WNID", object)])},
+    )
+    return {
+        "ILSVRC2012_devkit_t12/data/meta.mat": buffer.getvalue(),
+        "ILSVRC2012_devkit_t12/data/ILSVRC2012_validation_ground_truth.txt": "1\n",
+    }
 
 
 @pytest.mark.parametrize(
     ("base", "labels"),
-    [("", devkit()), ("", {"val.txt": "ILSVRC2012_val_00000001.JPEG 1\n"}),
-     ("ILSVRC/Data/CLS-LOC/", {"LOC_val_solution.csv": f"ImageId,PredictionString\nILSVRC2012_val_00000001,{BEAR} 1 2 3 4\n"})],
-)  # fmt: skip
+    [
+        ("", devkit()),
+        ("", {"val.txt": "ILSVRC2012_val_00000001.JPEG 1\n"}),
+        (
+            "ILSVRC/Data/CLS-LOC/",
+            {"LOC_val_solution.csv": f"ImageId,PredictionString\nILSVRC2012_val_00000001,{BEAR} 1 2 3 4\n"},
+        ),
+    ],
+)
 def test_imagenet_layouts(tmp_path, base, labels):
-    images = {f"train/{TENCH}.tar": tarred({"1.JPEG": IMAGE}, "w"), f"train/{BEAR}/1.JPEG": IMAGE, "val/ILSVRC2012_val_00000001.JPEG": IMAGE}
-    dataset = read_named("imagenet-1k", write_folder(tmp_path, {base + name: data for name, data in images.items()} | labels))
+    images = {
+        f"train/{TENCH}.tar": tarred({"1.JPEG": IMAGE}, "w"),
+        f"train/{BEAR}/1.JPEG": IMAGE,
+        "val/ILSVRC2012_val_00000001.JPEG": IMAGE,
+    }
+    dataset = read_named(
+        "imagenet-1k", write_folder(tmp_path, {base + name: data for name, data in images.items()} | labels)
+    )
     assert summary(dataset) == [(TENCH, TRAIN), (BEAR, TRAIN), (BEAR, TEST)]
     assert dataset.read(0) == IMAGE
 
@@ -138,10 +193,18 @@ def test_imagenet_layouts(tmp_path, base, labels):
 def test_pseudokitchens_concepts_are_what_is_visible(tmp_path):
     exr = pytest.importorskip("OpenEXR")
     counts = {"ingredient_counts": {"Apple": 2, "Pear": 1, "Milk": 1}}
-    info = {"recipes": {"Smoothie": [], "Crumble": []}, "ingredient_groups": {"Fruit": ["Apple", "Pear"]}, "object_counts": counts}
+    info = {
+        "recipes": {"Smoothie": [], "Crumble": []},
+        "ingredient_groups": {"Fruit": ["Apple", "Pear"]},
+        "object_counts": counts,
+    }
     write_folder(tmp_path, {"info.json": json.dumps(info), "train/01.png": IMAGE, "train/01.json": '{"recipe_idx": 1}'})
-    header = {"cryptomatte/f42029d/manifest": json.dumps({"Apple 2": "3f800000", "Milk 1": "40000000", "Pear 1": "40400000"})}
-    planes = {f"CryptoAsset00.{plane}": np.full((2, 2), value, np.float32) for plane, value in (("r", 1), ("b", 2), ("g", 3))}
+    header = {
+        "cryptomatte/f42029d/manifest": json.dumps({"Apple 2": "3f800000", "Milk 1": "40000000", "Pear 1": "40400000"})
+    }
+    planes = {
+        f"CryptoAsset00.{plane}": np.full((2, 2), value, np.float32) for plane, value in (("r", 1), ("b", 2), ("g", 3))
+    }
     exr.File(header, planes).write(str(tmp_path / "train/01.exr"))
     dataset = read_named("pseudokitchens-2", tmp_path)
     assert summary(dataset) == [("Smoothie", TRAIN)]

@@ -16,7 +16,10 @@ from hcep_core.datasets.splits import complete_splits
 from tests.samples import COLOURS, image_bytes, photos, planted_embeddings, save_planted, write_folder, write_zip
 
 IMAGE = image_bytes()
-TABLE = "file,label,split,level 1,Round,Round/Oval\na.png,cat,train,mammal,yes,\nb.png,dog,test,mammal,0,FALSE\nc.png,owl,train,bird,1,1\n"
+TABLE = (
+    "file,label,split,level "
+    "1,Round,Round/Oval\na.png,cat,train,mammal,yes,\nb.png,dog,test,mammal,0,FALSE\nc.png,owl,train,bird,1,1\n"
+)
 
 
 def labels_of(dataset):
@@ -30,14 +33,21 @@ def zipped(tmp_path, names):
 @pytest.mark.parametrize("write", [lambda p, f: write_folder(p / "data", f), lambda p, f: write_zip(p / "data.zip", f)])
 @pytest.mark.parametrize("prefix", ["", "wrapper/", "my data/inner/TRAIN/"])
 def test_wrappers_and_litter_change_nothing(tmp_path, write, prefix):
-    litter = dict.fromkeys(["__MACOSX/warm/._0.png", f"{prefix}.DS_Store", f"{prefix}warm/red/Thumbs.db", "README.txt"], b"x")
+    litter = dict.fromkeys(
+        ["__MACOSX/warm/._0.png", f"{prefix}.DS_Store", f"{prefix}warm/red/Thumbs.db", "README.txt"], b"x"
+    )
     dataset = read_source(write(tmp_path, photos(2, prefix) | litter))
     assert sorted(labels_of(dataset)) == sorted([*COLOURS] * 2)
     assert not dataset.skipped
 
 
 def test_accents_backslashes_and_old_zip_names(tmp_path):
-    names = ["train\\café\\1.jpg", unicodedata.normalize("NFD", "Test/café/2.jpg"), "train/cafX/3.jpg", "train/ tea /4.JPG"]
+    names = [
+        "train\\café\\1.jpg",
+        unicodedata.normalize("NFD", "Test/café/2.jpg"),
+        "train/cafX/3.jpg",
+        "train/ tea /4.JPG",
+    ]
     path = write_zip(tmp_path / "data.zip", dict.fromkeys(names, IMAGE))
     path.write_bytes(path.read_bytes().replace(b"cafX", "café".encode("cp437")))
     assert sorted(labels_of(read_source(path))) == ["café", "café", "café", "tea"]
@@ -73,7 +83,10 @@ def test_missing_splits_are_stratified_and_seeded(tmp_path):
 
 
 def test_zips_that_escape_or_are_too_large(tmp_path, monkeypatch):
-    assert zipped(tmp_path, ["../../a/1.jpg", "a/1.jpg", "b/1.jpg"]).skipped[0]["reason"] == "its path leads outside the zip"
+    assert (
+        zipped(tmp_path, ["../../a/1.jpg", "a/1.jpg", "b/1.jpg"]).skipped[0]["reason"]
+        == "its path leads outside the zip"
+    )
     for limit, message in (("MAX_ZIP_BYTES", "unpacks to"), ("MAX_ZIP_FILES", "holds over")):
         monkeypatch.setattr(listings, limit, 1)
         with pytest.raises(HcepError, match=message):
@@ -116,7 +129,10 @@ def test_embeddings_files_skip_bad_rows_and_never_unpickle_or_leave_their_folder
     (tmp_path / "secret.png").write_bytes(IMAGE)
     (tmp_path / "data").mkdir()
     dataset = read_source(save_planted(tmp_path / "data/a.npz", embeddings=x, files=["../secret.png"] * len(x)))
-    assert [item["reason"] for item in dataset.skipped] == ["its embedding holds NaN or infinity", "its embedding is all zero"]
+    assert [item["reason"] for item in dataset.skipped] == [
+        "its embedding holds NaN or infinity",
+        "its embedding is all zero",
+    ]
     with pytest.raises(HcepError, match="outside the folder"):
         dataset.read(2)
     with pytest.raises(HcepError, match="Python objects"):
@@ -132,8 +148,15 @@ def test_a_large_embeddings_file_is_mapped(tmp_path):
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=200)
 @given(
-    some.lists(some.lists(some.sampled_from(["train", "Test", "a", "b", " ", "..", "é", "1.png", "t.csv"]), min_size=1, max_size=4).map("/".join), max_size=6),
-    some.lists(some.sampled_from([*',;"\n1 /\x00', "file,label\n", "1.png", "a", "split", "level1", "yes"]), max_size=20).map("".join),
+    some.lists(
+        some.lists(
+            some.sampled_from(["train", "Test", "a", "b", " ", "..", "é", "1.png", "t.csv"]), min_size=1, max_size=4
+        ).map("/".join),
+        max_size=6,
+    ),
+    some.lists(
+        some.sampled_from([*',;"\n1 /\x00', "file,label\n", "1.png", "a", "split", "level1", "yes"]), max_size=20
+    ).map("".join),
     some.none() | some.tuples(some.integers(0, 999), some.integers(0, 255)),
 )
 def test_any_archive_or_table_gives_a_dataset_or_a_message(tmp_path, names, table, damage):

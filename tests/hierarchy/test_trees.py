@@ -60,11 +60,16 @@ def test_faulty_trees_are_named(text, message):
 @given(some.integers(0, 10**6), some.sampled_from([".txt", ".csv", ".json"]))
 def test_exports_read_back(seed, suffix):
     tree = random_tree(np.random.default_rng(seed))
-    assert shape(attach_classes(read_hierarchy(write_hierarchy(tree, suffix).encode(), f"a{suffix}"), tree)) == shape(tree)
+    assert shape(attach_classes(read_hierarchy(write_hierarchy(tree, suffix).encode(), f"a{suffix}"), tree)) == shape(
+        tree
+    )
 
 
 @given(
-    some.binary(max_size=40) | some.lists(some.sampled_from([*'ab1.,;/-#"[]{}: \t\n', "parent,child\n", '"id"']), max_size=30).map("".join).map(str.encode),
+    some.binary(max_size=40)
+    | some.lists(some.sampled_from([*'ab1.,;/-#"[]{}: \t\n', "parent,child\n", '"id"']), max_size=30)
+    .map("".join)
+    .map(str.encode),
     some.sampled_from(["a.txt", "a.csv", "a.json", "a.xlsx"]),
 )
 def test_any_file_gives_a_tree_or_a_message(data, name):
@@ -106,7 +111,10 @@ def test_induction_recovers_planted_groups():
 
 
 def test_a_language_models_tree_is_checked_and_asked_for_again(monkeypatch):
-    replies, asked = ['{"a": ["cat", "dog"], "b": ["owl"]}', 'Here: {"furry": ["cat", "dog"], "winged": ["owl", "hen"]}'], []
+    replies, asked = (
+        ['{"a": ["cat", "dog"], "b": ["owl"]}', 'Here: {"furry": ["cat", "dog"], "winged": ["owl", "hen"]}'],
+        [],
+    )
 
     def answer(path, body):
         asked.append(json.loads(body)["messages"][-1]["content"])

@@ -43,7 +43,11 @@ def test_an_ideal_tree_measures_as_ideal_and_its_shuffle_does_not():
     tree, _, vectors = construct(Construction(depth=3, angle=40, decay=0.25, orientation="random"))
     geometry = Geometry(Dictionary(tree, vectors))
     ideal, control = geometry.summary(), geometry.shuffled().summary()
-    for view, key in (("orthogonality", "mean_absolute_cosine"), ("cones", "share_inside"), ("simplex", "irregularity")):
+    for view, key in (
+        ("orthogonality", "mean_absolute_cosine"),
+        ("cones", "share_inside"),
+        ("simplex", "irregularity"),
+    ):
         assert ideal[view][key] < 1e-5 < 0.02 < control[view][key]
     assert geometry.half_angles[-1] == pytest.approx(40 * 0.25**2)
     assert (geometry.recovery()["restricted"] <= geometry.recovery()["flat"]).all()

@@ -59,7 +59,9 @@ def test_beam_search_is_algorithm_1(seed, beam, tolerance, steps, backend):
 def test_beam_search_reaches_the_same_residual_where_siblings_tie(seed, beam):
     dictionary, x = problem(seed)
     rebuilt = BeamSolver(dictionary).solve(x, beam).dense(len(dictionary.tree)) @ dictionary.atoms
-    assert np.allclose(np.linalg.norm(x - rebuilt, axis=1), [oracles.hierarchical_omp(dictionary, row, beam)[2] for row in x])
+    assert np.allclose(
+        np.linalg.norm(x - rebuilt, axis=1), [oracles.hierarchical_omp(dictionary, row, beam)[2] for row in x]
+    )
 
 
 def test_the_trace_shows_what_was_kept_and_pruned():
@@ -75,7 +77,9 @@ def test_the_trace_shows_what_was_kept_and_pruned():
 @given(seeds, some.integers(1, 6), backends)
 def test_flat_omp_agrees_with_algorithm_5_and_scikit_learn(seed, n_atoms, backend):
     dictionary, x = problem(seed)
-    rebuilt = FlatSolver(dictionary, backend, np.float64).solve(x, n_atoms).dense(len(dictionary.tree)) @ dictionary.atoms
+    rebuilt = (
+        FlatSolver(dictionary, backend, np.float64).solve(x, n_atoms).dense(len(dictionary.tree)) @ dictionary.atoms
+    )
     unit = dictionary.atoms / np.linalg.norm(dictionary.atoms, axis=1, keepdims=True)
     assert np.allclose(x - rebuilt, [oracles.flat_omp(dictionary, row, n_atoms)[1] for row in x], atol=1e-4)
     assert np.allclose(rebuilt, orthogonal_mp(unit.T, x.T, n_nonzero_coefs=n_atoms).T @ unit, atol=1e-4)

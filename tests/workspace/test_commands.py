@@ -17,7 +17,8 @@ def test_the_public_surface_is_pinned():
     ]  # fmt: skip
     assert all(getattr(hcep_core, name).__doc__ for name in hcep_core.__all__)
     assert [command.name for command in cli.registered_commands] == [
-        "app", "list", "build", "explain", "evaluate", "geometry", "discover", "intervene", "reproduce", "export", "import",
+        "app", "list", "build", "explain", "evaluate", "geometry", "discover", "intervene", "reproduce", "export",
+        "import",
     ]  # fmt: skip
 
 
@@ -45,7 +46,11 @@ def test_imagenet_accuracy_on_real_photos(hcep, real_data):
 
 @pytest.mark.parametrize("hierarchy", ["folders", "wordnet", "induce", "tree.txt"])
 def test_build_then_explain(hcep, tiny_backbone, tmp_path, monkeypatch, hierarchy):
-    monkeypatch.chdir(write_folder(tmp_path, {"tree.txt": "odd\n red\n blue\nyellow\ngreen", "new.png": image_bytes(COLOURS["cool/blue"], 99)}))
+    monkeypatch.chdir(
+        write_folder(
+            tmp_path, {"tree.txt": "odd\n red\n blue\nyellow\ngreen", "new.png": image_bytes(COLOURS["cool/blue"], 99)}
+        )
+    )
     write_zip(tmp_path / "data.zip", photos() | {"warm/red/broken.jpg": b"x"})
     report = hcep("build", "data.zip", "--name", "colours", "--backbone", tiny_backbone, "--hierarchy", hierarchy)
     assert report.items() >= {"name": "colours", "n_images": 20, "n_classes": 4}.items()
@@ -56,9 +61,19 @@ def test_build_then_explain(hcep, tiny_backbone, tmp_path, monkeypatch, hierarch
 
 
 def test_adding_images_embeds_only_those_and_warns_of_duplicates(hcep, tiny_backbone, tmp_path):
-    build = ("build", write_folder(tmp_path / "data", photos(prefix="train/")), "--name", "w", "--backbone", tiny_backbone)
+    build = (
+        "build",
+        write_folder(tmp_path / "data", photos(prefix="train/")),
+        "--name",
+        "w",
+        "--backbone",
+        tiny_backbone,
+    )
     assert hcep(*build)["n_embedded"] == 20
-    write_folder(tmp_path / "data", {"test/warm/red/new.png": image_bytes(seed=50), "test/warm/red/old.png": photos()["warm/red/0.png"]})
+    write_folder(
+        tmp_path / "data",
+        {"test/warm/red/new.png": image_bytes(seed=50), "test/warm/red/old.png": photos()["warm/red/0.png"]},
+    )
     report = hcep(*build)
     assert report["n_embedded"] == 1
     assert any("duplicates" in warning and "old.png" in warning for warning in report["warnings"])
@@ -74,7 +89,15 @@ def test_class_names_alone(hcep, tiny_backbone, tmp_path):
 def test_evaluate_and_geometry(hcep, planted):
     report = hcep("evaluate", planted)
     assert report["n_test"] == 64
-    assert list(report["methods"]) == ["exact", "hierarchical-omp", "omp", "hierarchical-nn", "nearest", "cbm", "linear-probe"]
+    assert list(report["methods"]) == [
+        "exact",
+        "hierarchical-omp",
+        "omp",
+        "hierarchical-nn",
+        "nearest",
+        "cbm",
+        "linear-probe",
+    ]
     for scores in report["methods"].values():
         assert scores.keys() >= {"accuracy", "precision", "recall", "seconds", "head_accuracy"}
         assert scores["accuracy"] > 0.7
@@ -88,13 +111,23 @@ def test_evaluate_and_geometry(hcep, planted):
 def test_discover_and_intervene(hcep, planted, tmp_path):
     assert "hcep discover planted" in hcep("intervene", planted, "test", status=2)
     report = hcep("discover", planted, "--size", 3, "--size", 5, "--seed", 1)
-    assert report.keys() >= {"task_accuracy", "cem_accuracy", "provided_auc", "discovered_auc", "n_discovered", "n_matched", "bank_size"}
+    assert report.keys() >= {
+        "task_accuracy",
+        "cem_accuracy",
+        "provided_auc",
+        "discovered_auc",
+        "n_discovered",
+        "n_matched",
+        "bank_size",
+    }
     assert report["intervened_accuracy"].keys() == {"provided", "discovered", "all"}
     np.savez(tmp_path / "one.npz", embeddings=planted_embeddings()[0][:1])
     result = hcep("intervene", planted, tmp_path / "one.npz", "--set", "A=on", "--set", "B/B2/B2y=on", "--set", "A=off")
     assert result["before"].keys() == result["after"].keys() == {"label", "probabilities", "concepts"}
     assert (result["before"]["label"], result["after"]["label"], result["after"]["concepts"]["B"]) == ("A1x", "B2y", 1)
-    assert result == hcep_core.intervene(planted, planted_embeddings()[0][0], [("A", True), ("B2y", True), ("A", False)])
+    assert result == hcep_core.intervene(
+        planted, planted_embeddings()[0][0], [("A", True), ("B2y", True), ("A", False)]
+    )
     everything = [part for concept in result["after"]["concepts"] for part in ("--set", f"{concept}=correct")]
     assert hcep("intervene", planted, "test", *everything)["after"]["accuracy"] == report["intervened_accuracy"]["all"]
     assert "No concept is named 'C'" in hcep("intervene", planted, "test", "--set", "C=on", status=2)

@@ -27,7 +27,10 @@ def killed(code):
 
 def test_a_build_killed_halfway_resumes(home, tmp_path, tiny_backbone):
     source = str(write_folder(tmp_path / "data", photos(10)))
-    killed(f"hcep_core.build_workspace({source!r}, 'w', backbone={tiny_backbone!r}, progress=die_at('Embedding images', 24))")
+    killed(
+        f"hcep_core.build_workspace({source!r}, 'w', backbone={tiny_backbone!r}, "
+        "progress=die_at('Embedding images', 24))"
+    )
     assert "w" not in [row["name"] for row in hcep_core.list_workspaces()]
     assert hcep_core.build_workspace(source, "w", backbone=tiny_backbone)["n_embedded"] == 16
     shutil.rmtree(source)  # the source images move away

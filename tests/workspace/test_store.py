@@ -134,7 +134,9 @@ def test_a_job_runs_apart_and_can_be_cancelled_and_resumed(home, tmp_path):
 
 def test_steps_have_words_and_users_can_add_more(home, siglip):
     workspace = open_workspace("imagenet")
-    assert any("white" in phrase or "ice" in phrase for phrase in step_words(workspace, workspace.tree.index["n02134084"]))
+    assert any(
+        "white" in phrase or "ice" in phrase for phrase in step_words(workspace, workspace.tree.index["n02134084"])
+    )
     prepare_phrases("imagenet", "a polar bear on pack ice")
     assert phrase_bank("siglip-base").phrases[-1] in step_words(workspace, workspace.tree.index["n02134084"])
 
@@ -142,11 +144,17 @@ def test_steps_have_words_and_users_can_add_more(home, siglip):
 def test_odd_embeddings(home, tmp_path, planted):
     x, labels = planted_embeddings(noise=0)
     x[40:80] = x[0]
-    assert "identical" in hcep_core.build_workspace(save_planted(tmp_path / "a.npz", embeddings=x), "twins")["warnings"][-1]
+    assert (
+        "identical"
+        in hcep_core.build_workspace(save_planted(tmp_path / "a.npz", embeddings=x), "twins")["warnings"][-1]
+    )
     assert hcep_core.evaluate_workspace("twins", methods=["exact", "omp"])["methods"]["exact"]["accuracy"] == 7 / 8
     with pytest.raises(HcepError, match="only one class"):
         hcep_core.build_workspace(save_planted(tmp_path / "b.npz", labels=np.full(len(labels), "a")), "one")
-    assert "5 numbers a row" in hcep_core.explain_files(planted, [save_planted(tmp_path / "c.npz", embeddings=x[:, :5])])[0]["error"]
+    assert (
+        "5 numbers a row"
+        in hcep_core.explain_files(planted, [save_planted(tmp_path / "c.npz", embeddings=x[:, :5])])[0]["error"]
+    )
 
 
 def test_csv_exports_hold_no_formulas():

@@ -1,0 +1,99 @@
+"""How fast the app answers in Chromium, and how it bears ten sessions at once."""
+
+import argparse
+import random
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from benchmarks.measure import best_time, data_file, empty_home, report, watching_memory
+from hcep_core import build_workspace, discover_concepts
+from hcep_core.workspace.evaluating import store_evaluation
+from tests import browser
+
+_WATCH = """panel => {
+    window.changed = new Promise(done =>
+        new MutationObserver(() => done(performance.now())).observe(panel, {childList: true}));
+    document.addEventListener("click", () => window.clicked = performance.now(), {capture: true, once: true});
+}"""
+
+
+def click_time(tab: Any, button: Any, watched: str) -> float:
+    """From the click to the change of the panel that shows its result, by the browser's clock."""
+    tab.locator(".panel", has=tab.locator(watched)).first.evaluate(_WATCH)
+    button.click()
+    seconds = tab.evaluate("async () => (await window.changed - window.clicked) / 1000")
+    browser.settle(tab)
+    return seconds
+
+
+def until(tab: Any, selector: str, action: Callable[[], Any]) -> float:
+    def act() -> None:
+        action()
+        while not tab.locator(selector).count():
+            time.sleep(0.02)
+
+    seconds = best_time(act, 1)
+    browser.settle(tab)
+    return seconds
+
+
+def latency(tab: Any, url: str) -> None:
+    report("First page, on a fresh server", f"{until(tab, 'button.card', partial(tab.goto, url)):.1f} s", "≤ 3 s")
+    report("Then the Explain page", f"{until(tab, '.step', tab.get_by_role('link', name='Explain').click):.1f} s")
+    photos = sorted(data_file("imagenet-sample").rglob("*.*"))[10:16]
+    times = [
+        until(tab, f'.st-key-photo >> text="{photo.name}"', partial(browser.upload, tab, photo)) for photo in photos
+    ]
+    report("Upload to path, once the model is loaded", f"{np.median(times[1:]):.2f} s", "≤ 1 s")
+    times = [click_time(tab, tab.locator(".step > button").nth(n % 2), ".step") for n in range(7)]
+    report("A click on a step", f"{np.median(times):.2f} s", "≤ 0.3 s")
+    browser.visit(tab, f"{url}/Intervene?ws=grocery&view=test-set")
+    times = [click_time(tab, tab.locator(".switch").nth(n).get_by_text("correct"), ".big") for n in range(1, 8)]
+    report("A toggle to new accuracy, on Grocery", f"{np.median(times):.2f} s", "≤ 0.3 s")
+    times = [until(tab, f"p.lead:has-text('{text}') >> visible=true", tab.get_by_role("link", name=page).click)
+             for page, text in [("Geometry", "cosine"), ("Evaluate", "best rival")] * 3]  # fmt: skip
+    report("Reopening Geometry or Evaluate, on Grocery", f"{max(times[2:]):.2f} s", "≤ 1 s")
+
+
+def crowd(chromium: Any, url: str, pid: int) -> None:
+    photo, tabs = sorted(data_file("imagenet-sample").rglob("*.*"))[20], []
+    for page in ["Explain", "Explain", "Hierarchy", "Intervene", "Intervene?view=test-set"] * 2:
+        tabs.append(tab := chromium.new_page())
+        browser.visit(tab, f"{url}/{page}")
+        if page == "Explain":
+            browser.upload(tab, photo)
+    clicks, failures, rng, end = 0, 0, random.Random(0), time.monotonic() + 120
+    with watching_memory(pid) as memory:
+        while time.monotonic() < end:
+            for tab in tabs:
+                buttons = tab.locator(".step > button, .icicle button, .switch button:enabled, .st-key-examples button")
+                buttons.evaluate_all("(all, at) => all[Math.floor(at * all.length)]?.click()", rng.random())
+                clicks, failures = clicks + 1, failures + len(browser.errors(tab))
+    thirds = ", ".join(f"{max(part):.2f}" for part in np.array_split(np.array(memory), 3))
+    report(
+        "Ten sessions for two minutes",
+        f"{clicks} clicks, {failures} errors; {thirds} GB by thirds",
+        "no errors, level memory",
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--no-crowd", action="store_true")
+    options = parser.parse_args()
+    with empty_home() as home:
+        build_workspace(data_file("grocery.npz"), "grocery")
+        store_evaluation("grocery")
+        discover_concepts("grocery")
+        with browser.serving(home) as (url, server), browser.chromium() as chromium:
+            latency(chromium.new_page(), url)
+            if not options.no_crowd:
+                crowd(chromium, url, server.pid)
+
+
+if __name__ == "__main__":
+    main()
