@@ -27,7 +27,6 @@ PAGES = {
 }
 _STYLE = """<style>
 [data-testid="stMainBlockContainer"] { padding: 2.6rem 2.2rem 4rem; max-width: 1500px; }
-[data-testid="stSidebar"][aria-expanded="true"] { min-width: 215px; max-width: 215px; }
 [data-stale="true"] { opacity: 1 !important; }
 </style>"""
 
@@ -56,7 +55,7 @@ def _choose_workspace(page: str) -> str:
 
     with st.sidebar:
         carried = {} if asked == state.get("suggested") else {"ws": asked}
-        with st.container(gap=None):
+        with st.container(gap="xxsmall"):
             for title, (icon, _) in PAGES.items():
                 st.page_link(_script(title), label=title, icon=f":material/{icon}:", query_params=carried)
         st.selectbox("Workspace", names, key="workspace", on_change=switch)
@@ -66,7 +65,7 @@ def _choose_workspace(page: str) -> str:
 
 def show_page(page: str, title: str, draw: Callable[[str], None]) -> None:
     """``draw`` is given the chosen workspace's name."""
-    st.set_page_config(f"{page} · HCEP Explorer", ":material/account_tree:", "wide")
+    st.set_page_config(f"{page} · HCEP Explorer", ":material/account_tree:", "wide", initial_sidebar_state=210)
     if not access.is_loopback(st.get_option("server.address")) and st.runtime.exists():
         os.environ[access.CONFINED] = "1"
     if (destination := st.session_state.pop("destination", None)) and (target := destination.pop("page")) in PAGES:

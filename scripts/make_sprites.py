@@ -42,8 +42,8 @@ def main() -> None:
     for name, character in EMOJI.items():
         sprites[name] = Image.new("RGBA", (136, 136))
         ImageDraw.Draw(sprites[name]).text((0, 4), character, font=font, embedded_color=True)
-    for name, (original, *change) in RECOLOURED.items():
-        sprites[name] = recolour(sprites[original], *change)
+    for name, (original, hues, hue, gain) in RECOLOURED.items():
+        sprites[name] = recolour(sprites[original], hues, hue, gain)
     for name, sprite in sprites.items():
         sprite.save(ASSETS / "sprites" / f"{name}.png", optimize=True)
 

@@ -65,7 +65,7 @@ class ConceptNetwork(nn.Module, ABC):
         """Having been trained on ``(x - centre) @ matrix``, take x itself from now on."""
         with torch.no_grad():
             self.entry.copy_(self.entry.new_tensor(matrix) @ self.entry)
-            self.entry_bias -= self.entry.new_tensor(centre) @ self.entry
+            self.entry_bias.sub_(self.entry.new_tensor(centre) @ self.entry)
 
     def _keep(self, name: str, array: np.ndarray) -> None:
         self.register_buffer(name, torch.tensor(array), persistent=False)

@@ -148,7 +148,7 @@ def _unnamed(data: ConceptData, side: _Side, labels: np.ndarray) -> dict[Concept
 
 def attach_truth(found: Labelled, data: ConceptData) -> Labelled:
     """Give unmatched concepts the bank concept, if any, that their training labels recover. No label changes."""
-    tree, matches = found.tree, {}
+    tree, matches = found.tree, dict[int, str]()
     taken = {concept.match for concept in tree.concepts}
     for top in tree.children(-1):
         members = [n for n in tree.subtree(top)[1:] if tree.concepts[n].match is None]

@@ -94,7 +94,7 @@ class ConceptTree:
 
         A value between 0 and 1 implies nothing about other concepts.
         """
-        overrides, standing = np.full(len(self), np.nan, np.float32), []
+        overrides, standing = np.full(len(self), np.nan, np.float32), list[tuple[int, float]]()
         for concept, value in reversed(settings):
             if not 0 <= value <= 1:
                 raise HcepError(f"'{self.titles[concept]}' cannot be set to {value}. Use a value from 0 to 1.")

@@ -71,7 +71,7 @@ class Dataset:
             tree=tree,
             labels=positions(tree, self.tree.classes)[self.labels[kept]],
             split=self.split[kept],
-            files=[self.files[n] for n in np.flatnonzero(kept)],
+            files=[self.files[n] for n in np.flatnonzero(kept).tolist()],
             rows=self.numbers[kept],
             concepts=None if self.concepts is None else self.concepts[kept],
         )

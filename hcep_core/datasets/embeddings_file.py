@@ -106,7 +106,7 @@ def read_embeddings_file(path: Path) -> Dataset:
         if None in codes:
             raise HcepError(f"'{path.name}' has the split '{words[codes.index(None)]}'. Use train, val or test.")
         split = np.array(codes)[inverse]
-    concepts, names = None, []
+    concepts, names = None, list[str]()
     if "concepts" in arrays:
         if "concept_names" not in arrays:
             raise HcepError(f"'{path.name}' has 'concepts' but no 'concept_names'. Add a name for each column.")

@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 
@@ -27,7 +28,10 @@ def _key(cell: str) -> str:
 
 
 def _truth(cell: str) -> float | None:
-    return _TRUTH.get(re.sub(r"(?<=^[01])[.,]0+$", "", cell.casefold()))
+    with suppress(ValueError):
+        if (number := float(re.sub(",00?$", "", cell))) in (0, 1):
+            return number
+    return _TRUTH.get(cell.casefold())
 
 
 def _find_header(sheets: list[list[list[str]]], source: str) -> tuple[list[str], list[tuple[int, list[str]]]]:
@@ -108,7 +112,7 @@ def _read_concepts(
         known = sum(value in (0, 1) for value in values)
         if known and not odd:
             concepts[header[column]] = values
-        elif odd and known > 2 * len(odd):
+        elif odd and known > len(odd):
             raise HcepError(
                 f"Row {odd[0][0]} of '{source}' has '{odd[0][1]}' for the concept '{header[column]}'. "
                 "Use 1 or 0, yes or no, true or false, or leave it blank."

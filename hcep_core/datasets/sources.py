@@ -45,7 +45,7 @@ def read_source(path: Path, allowed: Allowed = None) -> Dataset:
 
 def _beside(folder: Path, allowed: Allowed) -> Callable[[str], Callable[[], bytes] | None]:
     """Find a table's files on the disk, listing its folder only if some path is not exact."""
-    searches = []
+    searches: list[Callable[[str], Callable[[], bytes] | None]] = []
 
     def locate(cell: str) -> Callable[[], bytes] | None:
         place = folder / cell

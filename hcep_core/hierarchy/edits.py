@@ -51,5 +51,5 @@ def group(tree: Hierarchy, ids: Sequence[str], name: str) -> Hierarchy:
 
 def keep_classes(tree: Hierarchy, classes: set[str]) -> Hierarchy:
     """Drop the other leaves, and the groups that they leave empty."""
-    leaves = [leaf for leaf, label in zip(tree.leaves, tree.classes, strict=True) if label in classes]
+    leaves = [leaf for leaf, label in zip(tree.leaves.tolist(), tree.classes, strict=True) if label in classes]
     return Hierarchy(tree.nodes[number] for number in sorted({n for leaf in leaves for n in tree.path(leaf)}))

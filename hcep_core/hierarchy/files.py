@@ -64,6 +64,10 @@ def _from_links(links: Iterable[tuple[str, str]]) -> Hierarchy:
     for parent, child in links:
         if child and parent_of.setdefault(child, parent) != parent:
             raise HcepError(f"'{child}' has two parents, '{parent_of[child]}' and '{parent}'. Keep one.")
+    spellings = {loose(child): child for child in parent_of}
+    for child, parent in parent_of.items():  # "Mammal" in one row and "mammal" in another are one parent
+        if parent not in parent_of and loose(parent) != loose(child):
+            parent_of[child] = spellings.setdefault(loose(parent), parent)
     tops = {parent: "" for parent in parent_of.values() if parent and parent not in parent_of}
     return Hierarchy(Node(name, name, parent or None) for name, parent in (tops | parent_of).items())
 
@@ -141,7 +145,7 @@ def match_classes(labels: Iterable[str], tree: Hierarchy) -> dict[str, list[int]
         *above, name = map(loose, label.split("/"))
         shared = {
             leaf: len({loose(n) for i in tree.path(leaf) for n in (*tree.nodes[i].via, tree.names[i])} & set(above))
-            for leaf in named.get(loose(label)) or named.get(name, ())
+            for leaf in named.get(loose(label)) or named.get(name, set())
         }
         return sorted(leaf for leaf, count in shared.items() if count == max(shared.values()))
 

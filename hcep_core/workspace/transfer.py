@@ -69,8 +69,8 @@ def import_workspace(file: str | Path, name: str | None = None, *, trust_backbon
             for part in manifest["parts"].values():
                 (folder / part["folder"]).mkdir(exist_ok=True)
                 for member in (f"{part['folder']}/{member}" for member in part["files"]):
-                    with archive.open(member) as source, (folder / member).open("wb") as target:
-                        shutil.copyfileobj(source, target)
+                    with archive.open(member) as source, (folder / member).open("wb") as copy:
+                        shutil.copyfileobj(source, copy)
         except (HcepError, OSError):
             raise
         except Exception as error:  # a missing member, or whatever a decompressor raises

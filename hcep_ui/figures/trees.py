@@ -10,49 +10,45 @@ from hcep_core.pursuit.explanation import Explanation
 from hcep_ui.figures.palette import GREY, PALETTE
 from hcep_ui.markup import bar, join, percent, tag
 
-_ICICLE_COLUMNS, _THINNEST, _THINNEST_NAMED = 4, 0.004, 0.026
+_ICICLE_COLUMNS, _THINNEST, _THINNEST_NAMED, _NARROW = 4, 0.004, 0.026, 0.045
 
 
 def icicle(tree: Hierarchy, chosen: int, clickable: bool = True) -> Markup:
     """Zoomed to a node, or to a leaf's parent. Heights count classes, and slivers too thin to see are left out."""
     top = int(tree.parents[chosen]) if chosen >= 0 and not tree.n_children[chosen] else chosen
     sizes = tree.sum_up(np.ones(len(tree.leaves), int))
-    deepest = int(tree.depths[tree.subtree(top)].max() - (tree.depths[top] if top >= 0 else 0))
-    width, total = 0.86 / min(deepest, _ICICLE_COLUMNS), sizes[top] if top >= 0 else len(tree.leaves)
+    total, first_level = sizes[top] if top >= 0 else len(tree.leaves), tree.depths[top] if top >= 0 else 0
+    inside = tree.subtree(top)
+    largest = [sizes[level][inside[level]].max() for level in tree.levels[first_level:] if inside[level].any()]
+    # A level that is nearly all one node says little, so it gets a narrow column and does not count.
+    narrow = min(sum(int(size > 0.85 * total) for size in largest), 5)
+    wide = min(len(largest) - narrow, _ICICLE_COLUMNS)
+    edges = np.cumsum([0, *[_NARROW] * (narrow + 1), *[(1 - _NARROW * (narrow + 1)) / wide] * wide])
 
-    def cell(node: int, name: str, box: tuple[float, ...], hue: str, target: int, hint: str) -> Markup:
-        place = "left:{:.2%};top:{:.3%};width:{:.2%};height:{:.3%}".format(*box)
-        send = {"node": tree.ids[target] if target >= 0 else None} if clickable else None
+    def cell(node: int, column: int, start: float, height: float, hue: str, target: int) -> Markup:
+        name, upright = tree.names[node] if node >= 0 else "everything", column <= narrow
+        hint = f"{name}: {sizes[node]} classes" if tree.n_children[node] else name
+        width = edges[column + 1] - edges[column] - 0.003
         return tag(
-            "button" + ".chosen" * (node == chosen >= 0),
-            name,
-            send=send,
-            title=hint,
-            style=f"{place};--hue:{hue}",
-            tabindex=None if name and clickable else -1,
+            "button" + ".chosen" * (node == chosen >= 0) + ".upright" * upright,
+            name if height >= (0.15 if upright else _THINNEST_NAMED) else "",
+            send={"node": tree.ids[target] if target >= 0 else None} if clickable else None,
+            title=hint if column else "Zoom out",
+            style=f"left:{edges[column]:.2%};top:{start:.3%};width:{width:.2%};height:{height:.3%};--hue:{hue}",
+            tabindex=None if clickable and height >= _THINNEST_NAMED else -1,
         )
 
     def below(parent: int, column: int, start: float, hue: str | None) -> Iterator[Markup]:
         for n, node in enumerate(sorted(tree.children(parent), key=lambda child: -sizes[child])):
-            height, name = sizes[node] / total, tree.names[node]
-            colour = hue or PALETTE[n % (len(PALETTE) - 1)]
-            if height >= _THINNEST or (column == 0 and n < 500):
-                box, hint = (0.14 + column * width, start, width - 0.003, height), f"{name}: {sizes[node]} classes"
-                yield cell(
-                    node,
-                    name * (height >= _THINNEST_NAMED).item(),
-                    box,
-                    colour,
-                    node,
-                    hint if tree.n_children[node] else name,
-                )
-                if column + 1 < _ICICLE_COLUMNS:
+            height, colour = sizes[node] / total, hue or PALETTE[n % (len(PALETTE) - 1)]
+            if height >= _THINNEST or (column == 1 and n < 500):
+                yield cell(node, column, start, height, colour, node)
+                if column < narrow + wide:
                     yield from below(node, column + 1, start, None if height > 0.6 else colour)
             start += height
 
     above = int(tree.parents[top]) if top == chosen >= 0 else top
-    name = f"‹ {tree.names[top]}" if top >= 0 else "everything"
-    return tag(".icicle", cell(top, name, (0, 0, 0.137, 1), GREY, above, "Zoom out"), below(top, 0, 0.0, None))
+    return tag(".icicle", cell(top, 0, 0.0, 1.0, GREY, above), below(top, 1, 0.0, None))
 
 
 def path_tree(

@@ -83,7 +83,7 @@ def _listing(workspace: Workspace, shown: Exemplars, edits: Edits, chosen: int) 
         )
         strip = tag(
             "span.row",
-            (picture(workspace.images.thumbnail(row), 50) for row in shown.strongest(concept, 4)),
+            (picture(workspace.images.thumbnail(row), 62) for row in shown.strongest(concept, 4)),
             style="gap:3px",
         )
         style = f"padding-left:{6 + 16 * tree.depths[concept]}px" + ";opacity:.4" * (

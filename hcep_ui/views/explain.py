@@ -49,14 +49,14 @@ def _sample_rows(workspace: Workspace) -> list[int]:
 
 
 def _choose_photo(workspace: Workspace, uploads: list[Photo]) -> Photo:
-    """Draw the tiles to choose from, and return the photo that the URL names, else the newest upload, else the first."""
+    """Draw the tiles, and return the photo that the URL names, or else the newest upload, or else the first."""
     count = workspace.manifest["n_images"]
     offered: list[tuple[str, Any]] = [("upload", n) for n in range(len(uploads))]
     if count:
         offered += [("row", row) for row in workspace.remember("examples", partial(_sample_rows, workspace))]
     else:
         offered += [("example", name) for name in example_names()]
-    asked = {
+    asked: dict[str, Any] = {
         "upload": number_in_url("upload", len(uploads)),
         "row": number_in_url("row", count),
         "test": number_in_url("test", len(scored_images(workspace)[0])) if "test" in st.query_params else None,

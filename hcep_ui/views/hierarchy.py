@@ -16,7 +16,8 @@ from hcep_ui.widgets import gallery, lead, navigate, panel
 def draw(workspace: Workspace) -> None:
     tree = workspace.tree
     node = tree.index.get(st.query_params.get("node", ""), -1)
-    if node < 0 and st.query_params.pop("node", None):
+    if node < 0 and "node" in st.query_params:
+        navigate({"node": None})
         st.info("That node is no longer in this tree, so the whole tree is shown.")
     count = int(tree.subtree(node)[tree.leaves].sum())
     if node < 0:

@@ -35,7 +35,7 @@ def test_chains_collapse_and_keep_their_names():
         ("a.txt", "mammal\n  cat\n  dog\nbird\n\towl\n\then"),
         ("a.txt", "1. mammal\r\n1.1 cat\r\n1.2 dog\r\n2. bird\r\n2.1 owl\r\n2.2 hen"),
         ("a.md", "# mammal\n- cat\n- dog\n\n# bird\n* owl\n* hen"),
-        ("a.csv", "\ufeffMy tree\nChild;Parent\ncat;mammal\ndog ;mammal\nowl;bird\nhen;bird"),
+        ("a.csv", "\ufeffMy tree\nChild;Parent\ncat;mammal\ndog ;Mammal\nowl;bird\nhen;bird"),
         ("a.json", '{"mammal": ["cat", "dog"], "bird": {"owl": {}, "hen": null}}'),
     ],
 )
