@@ -10,6 +10,7 @@ import numpy as np
 
 from benchmarks.measure import best_time, empty_home, report, watching_memory
 from hcep_core import Hierarchy
+from hcep_core.pursuit.calibration import Temperature
 from hcep_core.pursuit.fitting import Fit
 from hcep_core.pursuit.model import Pursuit
 from hcep_core.workspace.workspace import open_workspace
@@ -47,7 +48,7 @@ def wide_trees() -> None:
     rng, times = np.random.default_rng(0), []
     for leaves in (2000, 20_000):
         tree = Hierarchy.from_paths(f"{n // 1000}/{n // 100}/{n // 10}/{n}" for n in range(leaves))
-        pursuit = Pursuit(tree, Fit(tree.classes, rng.normal(size=(leaves, 768)), 0.1, 1.0, 0.0))
+        pursuit = Pursuit(tree, Fit(tree.classes, rng.normal(size=(leaves, 768)), 0.1, Temperature(), 0.0))
         times.append(best_time(partial(pursuit.solve, rng.normal(size=(2000, 768)))))
     report("`exact` on 20,000 leaves against 2,000", f"{times[1] / times[0]:.1f}× the time", "about 10×")
 

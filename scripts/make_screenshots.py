@@ -9,7 +9,7 @@ from PIL import Image
 from hcep_core.locations import APP_ROOT, ASSETS
 from tests import browser
 
-COVERS = {"explain": "/Explain?example=coffee.jpg", "discover": "/Discover", "intervene": "/Intervene"}
+COVERS = {"explain": "/Explain", "discover": "/Discover", "intervene": "/Intervene"}
 
 
 def main() -> None:

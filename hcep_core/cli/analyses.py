@@ -136,6 +136,7 @@ def reproduce(
     workspace: Annotated[list[str] | None, Option(help="Repeat it. By default all that suit the experiment.")] = None,
     out: Annotated[Path, Option(help="The folder for the reports and for finished steps.")] = Path("reports"),
     seeds: Annotated[int, Option(min=1, help="How many seeds to average.")] = 3,
+    autoencoder_epochs: Annotated[int | None, Option(min=1, help="Stop the paper's autoencoders early.")] = None,
     device: Device = None,
     as_json: Json = False,
 ) -> None:
@@ -146,7 +147,7 @@ def reproduce(
         rows = [{"experiment": name, "what": entry.title} for name, entry in EXPERIMENTS.items()]
         return print_json(rows) if as_json else print_table(rows)
     with reporting() as progress:
-        report = run_experiment(experiment, workspace or (), out, seeds, device, progress)
+        report = run_experiment(experiment, workspace or (), out, seeds, device, progress, autoencoder_epochs)
     if as_json:
         return print_json(report)
     print_table(report["rows"])

@@ -57,10 +57,12 @@ def _strengths(active: Active, n_images: int, least: int = LEAST_IMAGES // 2) ->
 def split_as_published(x: np.ndarray, levels: int, hierarchical: bool, run: Run, stage: str) -> Candidates:
     """One autoencoder of the paper's size on a concept's embeddings (n, m). An active latent is a label."""
     inputs = torch.tensor(x, device=run.device)
+    published = PAPER_HISAE[2] if hierarchical else PAPER_BATCH_TOP_K[2]
+    schedule = replace(published, epochs=min(published.epochs, run.autoencoder_epochs or published.epochs))
     model = (
-        fit_hisae(inputs, *PAPER_HISAE, run, stage, as_published=True)
+        fit_hisae(inputs, *PAPER_HISAE[:2], schedule, run, stage, as_published=True)
         if hierarchical
-        else fit_batch_top_k(inputs, *PAPER_BATCH_TOP_K, run, stage)
+        else fit_batch_top_k(inputs, *PAPER_BATCH_TOP_K[:2], schedule, run, stage)
     )
     with torch.no_grad():
         found = [(ids, values > 0) for ids, values in (_strengths(a, len(x)) for a in model.encode(inputs)[:levels])]

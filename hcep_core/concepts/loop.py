@@ -18,6 +18,8 @@ class Run:
     seed: int = 0
     device: str = "cpu"
     progress: Progress = silent
+    autoencoder_epochs: int | None = None
+    """A cap for the paper's large autoencoders, which take most of an experiment's time on a CPU."""
 
     def generator(self) -> torch.Generator:
         """On the CPU, so that a seed draws the same numbers on every device."""

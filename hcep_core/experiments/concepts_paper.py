@@ -22,7 +22,10 @@ def _train(workspace: Workspace, what: str, seed: int, steps: Steps) -> Rows:
     from hcep_core.workspace.concept_store import concept_data, sample_rows
     from hcep_core.workspace.discovering import concept_texts
 
-    data, run = concept_data(workspace, sample_rows(workspace), workspace.tree), Run(seed, steps.device, steps.progress)
+    data, run = (
+        concept_data(workspace, sample_rows(workspace), workspace.tree),
+        Run(seed, steps.device, steps.progress, steps.autoencoder_epochs),
+    )
     if what == "baselines":
         return list(run_baselines(data, concept_texts(workspace, data, steps.progress), run))
     found = pipeline.discover(data, recipe_named(what), Splitting(absent=data.needs_absent), run)
@@ -33,7 +36,8 @@ def _train(workspace: Workspace, what: str, seed: int, steps: Steps) -> Rows:
 
 def trained(workspace: Workspace, what: str, seed: int, steps: Steps) -> Rows:
     """The results of the ``baselines``, or of the Deep-HiCEM of a recipe."""
-    return steps.once(workspace, f"{what}-{seed}", partial(_train, workspace, what, seed, steps))
+    cap = f"-{steps.autoencoder_epochs}-epochs" if steps.autoencoder_epochs and what != "default" else ""
+    return steps.once(workspace, f"{what}-{seed}{cap}", partial(_train, workspace, what, seed, steps))
 
 
 def _results(workspace: Workspace, steps: Steps) -> dict[str, list[dict[str, Any]]]:

@@ -82,15 +82,18 @@ def run_experiment(
     seeds: int = 3,
     device: str | None = None,
     progress: Progress = silent,
+    autoencoder_epochs: int | None = None,
 ) -> dict[str, Any]:
     """Without ``workspaces``, all that have images are used."""
     if name not in EXPERIMENTS:
         raise HcepError(f"Unknown experiment '{name}'. Use one of {', '.join(EXPERIMENTS)}.")
     experiment, names = EXPERIMENTS[name], workspaces or [row["name"] for row in list_workspaces() if row["n_images"]]
     opened = [] if name == "synthetic" else [open_workspace(workspace, device) for workspace in names]
-    rows = experiment.run(Steps(opened, out, seeds, resolve_device(device), progress))
+    rows = experiment.run(Steps(opened, out, seeds, resolve_device(device), progress, autoencoder_epochs))
     setting = [f"{w.name}: {w.manifest['n_images']:,} images, embedded by {w.backbone}" for w in opened]
     setting.append(f"Seeds, where a step is random: {seeds}" if opened else "The construction of Appendix D.1, beam 8")
+    if autoencoder_epochs:
+        setting.append(f"The paper's autoencoders were stopped at {autoencoder_epochs} epochs")
     report = {
         "experiment": name,
         "title": experiment.title,

@@ -21,6 +21,7 @@ class Steps:
     seeds: int
     device: str
     progress: Progress
+    autoencoder_epochs: int | None = None
 
     def once(self, workspace: Workspace | None, step: str, compute: Callable[[], Any]) -> Any:
         """The result of a step, computed only if this data and tree have not had it."""

@@ -8,6 +8,7 @@ inv(L) depends only on its ancestors, so one matrix product gives every u and a 
 import numpy as np
 
 from hcep_core.pursuit.arrays import Array, Backend
+from hcep_core.pursuit.calibration import Temperature
 from hcep_core.pursuit.dictionary import Codes, Dictionary
 from hcep_core.pursuit.whitening import Whitening
 
@@ -23,11 +24,11 @@ class PathSolver:
         dictionary: Dictionary,
         ridge: float = 0.0,
         prior: float = 1.0,
-        temperature: float = 1.0,
+        temperature: Temperature | None = None,
         whitening: Whitening | None = None,
         backend: Backend | None = None,
     ) -> None:
-        self.tree, self.backend, self.temperature = dictionary.tree, backend or Backend(), temperature
+        self.tree, self.backend, self.temperature = dictionary.tree, backend or Backend(), temperature or Temperature()
         directions, offsets, inverse, self.pivots = _factorise(dictionary, ridge, prior)
         shifts = np.zeros(len(self.tree))
         if whitening:
@@ -75,9 +76,9 @@ class PathSolver:
         xp, get = self.backend.xp, self.backend.get
         projections = self.project(x)
         scores = self.score(projections)[self._leaves]
-        scores -= xp.max(scores, axis=0)
+        scores -= (best := xp.max(scores, axis=0))
         ends = self._leaves[xp.argmax(scores, axis=0)]
-        scores *= 1 / self.temperature
+        scores *= 1 / self.temperature.at(best, xp)
         confidence = 1 / xp.sum(xp.exp(xp.clip(scores, -60.0, None)), axis=0)  # denormal numbers are slow
         return Codes(self.tree.paths[get(ends)], self.coefficients(projections, ends), get(ends), get(confidence))
 

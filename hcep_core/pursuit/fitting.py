@@ -9,6 +9,7 @@ from hcep_core.errors import HcepError, name_some
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.progress import Progress, silent
 from hcep_core.pursuit.arrays import Backend, batches, check_shape, unit_rows
+from hcep_core.pursuit.calibration import Temperature, calibrate
 from hcep_core.pursuit.dictionary import Dictionary
 from hcep_core.pursuit.exact import PathSolver
 from hcep_core.pursuit.whitening import Scatter, Whitening
@@ -17,7 +18,7 @@ SHRINKAGES = (0.02, 0.05, 0.15, 0.3, 0.5, 0.7, 0.9)
 RIDGES = (0.03, 0.1, 0.3, 1.0, 10.0)
 _FOLDS = 10
 _HELD_OUT_ROWS, _HELD_OUT_CELLS = 600, 800_000
-_TEXT_RIDGE = 3.0
+_TEXT_RIDGE = 10.0  # of RIDGES, the least zero-shot log loss on CIFAR-100's training images
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Fit:
     means: np.ndarray
     """(classes, d): means of unit embeddings, or unit text embeddings."""
     ridge: float
-    temperature: float
+    temperature: Temperature
     familiar: float
     """An image whose cosine with every class is below this resembles nothing in the tree."""
     prior: float = 1.0
@@ -38,7 +39,7 @@ class Fit:
 
 def fit_texts(tree: Hierarchy, prompts: np.ndarray, typical_cosine: float, logit_scale: float) -> Fit:
     """From text embeddings (classes, prompts, d). The temperature is the one the backbone was trained with."""
-    temperature = 2 * typical_cosine / logit_scale
+    temperature = Temperature(2 * typical_cosine / logit_scale)
     return Fit(tree.classes, unit_rows(prompts.mean(1)), _TEXT_RIDGE, temperature, typical_cosine / 2, typical_cosine)
 
 
@@ -75,26 +76,26 @@ def fit_images(
     if not trials:
         return _fit_single_images(tree, whole, ridge)
 
-    def judge(shrinkage: float, ridge: float) -> tuple[float, float]:
+    def judge(shrinkage: float, ridge: float, sloped: bool = False) -> tuple[float, Temperature]:
         progress("Tuning the solver", 0, 0)
         scores = []
         for scatter, x, _ in trials:
             whitening = scatter.whitening(shrinkage)
             dictionary = Dictionary.from_leaves(tree, whitening(scatter.means))
             scores.append(PathSolver(dictionary, ridge, whitening=whitening, backend=backend).leaf_scores(x))
-        return _calibrate(np.concatenate(scores), np.concatenate([y for _, _, y in trials]))
+        return calibrate(np.concatenate(scores), np.concatenate([y for _, _, y in trials]), sloped)
 
     def best(settings: Iterable[tuple[float, float]]) -> tuple[float, float]:
-        tried.update({setting: judge(*setting) for setting in settings if setting not in tried})
+        tried.update({setting: judge(*setting)[0] for setting in settings if setting not in tried})
         return min(tried, key=tried.__getitem__)
 
-    tried: dict[tuple[float, float], tuple[float, float]] = {}
+    tried: dict[tuple[float, float], float] = {}
     shrinkage, _ = best((shrinkage, 0.3 if ridge is None else ridge) for shrinkage in SHRINKAGES)
     shrinkage, ridge = best((shrinkage, value) for value in (RIDGES if ridge is None else ()))
     nearest = np.concatenate([(x @ _directions(scatter.means).T).max(1) for scatter, x, _ in trials])
     # Few images understate the spread, so the threshold keeps a margin below the least typical of them.
     familiar = float(np.quantile(nearest, 0.01) - nearest.std() / 2 - 0.3 / len(nearest) ** 0.5)
-    temperature = tried[shrinkage, ridge][1]
+    temperature = judge(shrinkage, ridge, sloped=True)[1]
     return Fit(tree.classes, whole.means, ridge, temperature, familiar, 1.0, shrinkage, whole.whitening(shrinkage))
 
 
@@ -134,32 +135,12 @@ def _moments(
     return sums, sizes, grams
 
 
-def _calibrate(scores: np.ndarray, targets: np.ndarray) -> tuple[float, float]:
-    """The least log loss of held-out scores (n, classes), and the temperature that gives it."""
-    from scipy.optimize import minimize_scalar
-
-    scores = (scores - scores.max(1, keepdims=True)).astype(np.float32)
-    rows = np.arange(len(scores))
-    rivals = scores.copy()
-    rivals[rows, targets] = -np.inf
-    # As in Platt scaling, allow for one unseen mistake, or separable data would drive the temperature to zero.
-    doubt = 1 / (len(scores) + 2)
-    wanted = ((1 - doubt) * scores[rows, targets] + doubt * rivals.max(1)).mean()
-
-    def loss(log_temperature: float) -> float:
-        sharpness = float(np.exp(-log_temperature))
-        return float(np.log(np.exp(np.maximum(scores * sharpness, -60)).sum(1)).mean() - wanted * sharpness)
-
-    found = minimize_scalar(loss, bounds=(-10, 6), method="bounded", options={"xatol": 0.01})
-    return float(found.fun), float(np.exp(found.x))
-
-
 def _fit_single_images(tree: Hierarchy, scatter: Scatter, ridge: float | None) -> Fit:
     """With one image a class nothing can be held out, so the gaps between classes set the scale."""
     whitening = scatter.whitening(1.0)
     points, unit = whitening(scatter.means), _directions(scatter.means)
     sample = np.arange(0, len(points), len(points) // 500 + 1)
     gaps = (points[sample] ** 2).sum(1)[:, None] + (points**2).sum(1) - 2 * points[sample] @ points.T
-    temperature = max(float(np.median(np.partition(gaps, 1)[:, 1])) / 6, 1e-3)
+    temperature = Temperature(max(float(np.median(np.partition(gaps, 1)[:, 1])) / 6, 1e-3))
     familiar = float(np.partition(unit[sample] @ unit.T, -2)[:, -2].min()) - 0.05
     return Fit(tree.classes, scatter.means, 1.0 if ridge is None else ridge, temperature, familiar, whitening=whitening)

@@ -95,7 +95,8 @@ class Pursuit:
         probabilities = np.empty((len(embeddings), len(self.tree.leaves)))
         for rows in self._batches(embeddings):
             scores = self.exact.leaf_scores(unit_rows(embeddings[rows], rows.start)).astype(np.float64)
-            weights = np.exp((scores - scores.max(1, keepdims=True)) / self.fit.temperature)
+            best = scores.max(1, keepdims=True)
+            weights = np.exp((scores - best) / self.fit.temperature.at(best))
             probabilities[rows] = weights / weights.sum(1, keepdims=True)
         return probabilities
 

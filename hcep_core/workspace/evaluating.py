@@ -88,7 +88,7 @@ def _run(
         scores[method], codes = contest.score(x, truth, method, head)
         answers[method] = codes.answers
     fit = contest.pursuit.fit
-    settings = {"ridge": fit.ridge, "temperature": fit.temperature, "shrinkage": fit.shrinkage}
+    settings = {"ridge": fit.ridge, "temperature": fit.temperature.base, "shrinkage": fit.shrinkage}
     return {"n_test": len(x), "methods": scores, "settings": settings | {"beam": contest.pursuit.default_beam}}, answers
 
 

@@ -16,6 +16,7 @@ from hcep_core.devices import resolve_device
 from hcep_core.errors import HcepError
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.pursuit.arrays import Backend
+from hcep_core.pursuit.calibration import Temperature
 from hcep_core.pursuit.evaluation import Contest, Training
 from hcep_core.pursuit.fitting import Fit
 from hcep_core.pursuit.model import Pursuit
@@ -40,9 +41,8 @@ def read_arrays(path: Path) -> dict[str, np.ndarray]:
 def write_fit(folder: Path, fit: Fit) -> None:
     arrays = {"means": fit.means, **(vars(fit.whitening) if fit.whitening else {})}
     write_arrays(folder / "fit.safetensors", {name: array.astype(np.float32) for name, array in arrays.items()})
-    write_json(
-        folder / "fit.json", {key: value for key, value in vars(fit).items() if key not in ("means", "whitening")}
-    )
+    settings = {key: value for key, value in vars(fit).items() if key not in ("means", "whitening")}
+    write_json(folder / "fit.json", settings | {"temperature": vars(fit.temperature)})
 
 
 class Workspace:
@@ -111,7 +111,9 @@ class Workspace:
         with self.reading("pursuit") as folder:
             arrays = read_arrays(folder / "fit.safetensors")
             whitening = Whitening(arrays["centre"], arrays["matrix"]) if "matrix" in arrays else None
-            fit = Fit(means=arrays["means"], whitening=whitening, **json.loads((folder / "fit.json").read_bytes()))
+            settings = json.loads((folder / "fit.json").read_bytes())
+            settings["temperature"] = Temperature(**settings["temperature"])
+            fit = Fit(means=arrays["means"], whitening=whitening, **settings)
             return Pursuit(tree, fit, Backend(self.device))
 
     @cached_property

@@ -79,4 +79,6 @@ def method_scores(methods: Mapping[str, Mapping[str, Any]]) -> go.Figure:
         errors = {"array": high - values, "arrayminus": values - low, "thickness": 1.5}
         marker = {"color": PALETTE[n], "symbol": _SYMBOLS[n], "size": 9}
         traces.append(go.Scatter(x=list(methods), y=values, error_y=errors, name=name, mode="markers", marker=marker))
-    return finish(traces, height=300, scattermode="group", scattergap=0.6, yaxis_tickformat=".0%")
+    bounds = [bound for scores in methods.values() for interval in scores["intervals"].values() for bound in interval]
+    axis = {"tickformat": ".0%", "range": [min(bounds) - 0.03, max(bounds) + 0.03]}
+    return finish(traces, height=300, scattermode="group", scattergap=0.6, yaxis=axis)

@@ -107,6 +107,7 @@ def embedding_map(
             showlegend=False,
         )
     ]
+    outline = {"width": 1.5, "color": "#222222"}
     ranked = groups[np.argsort(-sizes, kind="stable")]
     for n, colour in enumerate(PALETTE[: len(ranked)]):
         members = ranked[n :: len(PALETTE)]
@@ -129,7 +130,7 @@ def embedding_map(
                 text=[plain(tree.names[node]) for node in marks],
                 customdata=(-1 - marks).tolist(),
                 **common,
-                marker={"color": colour, "size": 11 if len(tree) < 200 else 7, "symbol": "diamond", "line_width": 1},
+                marker={"color": colour, "size": 11 if len(tree) < 200 else 7, "symbol": "diamond", "line": outline},
             ),
         ]
     return finish(traces, height=520, xaxis=_BARE, yaxis=_BARE, dragmode="select")
