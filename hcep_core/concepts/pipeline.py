@@ -48,10 +48,10 @@ def discover(data: ConceptData, recipe: Recipe, how: Splitting, run: Run) -> Dis
 def train_on(
     found: Labelled, cem: ConceptNetwork, data: ConceptData, recipe: Recipe, use_bank: bool, run: Run
 ) -> Discovery:
-    """The strong blend makes a model trust its labels, so it is used only where a bank shows them to be good."""
+    """The strong blend makes a model trust its labels, so discovered ones must be shown good by a bank."""
     found = attach_truth(found, data)
     quality = [f1 for _, f1 in label_quality(found, data, data.val if len(data.val) >= 100 else data.train).values()]
-    if not (use_bank and quality and np.mean(quality) >= _TRUSTED_F1):
+    if found.tree.discovered.any() and not (use_bank and quality and np.mean(quality) >= _TRUSTED_F1):
         recipe = replace(recipe, blend=min(recipe.blend, MILD_BLEND))
     deep = train_network("deep-hicem", found.tree, found.labels, data, recipe, run, "Training the Deep-HiCEM")
     return Discovery(found, {"deep-hicem": deep, "cem": cem, "hicem": train_hicem(found, data, recipe, run)})
