@@ -8,10 +8,6 @@ class HcepError(ValueError):
     """Something the user can put right. The message names the cause and the remedy."""
 
 
-class CancelledError(HcepError):
-    """Long work was stopped on request."""
-
-
 def describe_error(error: BaseException) -> str:
     """One line for any failure, so that no traceback has to reach a user."""
     if isinstance(error, HcepError):

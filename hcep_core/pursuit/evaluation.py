@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 _MOST_TRAINING_ROWS = 50_000
 _LARGEST_HEAD = 2e9  # rows x nodes x classes; beyond it 500 epochs take many minutes on a CPU
 _CURVE_ROWS = 5000
+_HEAD_EPOCHS, _QUICK_HEAD_EPOCHS = 500, 100
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,9 @@ class Contest:
         codes = self.pursuit.solve(x, method, beam, sparsity)
         return replace(codes, nodes=codes.nodes[:, :sparsity], coefficients=codes.coefficients[:, :sparsity])
 
-    def _head_accuracy(self, codes: Codes, truth: np.ndarray, method: str, sparsity: int | None) -> float | None:
+    def _head_accuracy(
+        self, codes: Codes, truth: np.ndarray, method: str, sparsity: int | None, epochs: int
+    ) -> float | None:
         if self.training is None or method in ("nearest", "linear-probe"):
             return None
         if (self.training.targets >= 0).sum() * len(self.tree) * len(self.tree.leaves) > _LARGEST_HEAD:
@@ -99,7 +102,7 @@ class Contest:
         from hcep_core.pursuit.linear import fit_head
 
         known = self.codes(self._sample.embeddings, method, sparsity).dense(len(self.tree))
-        head = fit_head(known, self._sample.targets, len(self.tree.leaves), self._device)
+        head = fit_head(known, self._sample.targets, len(self.tree.leaves), epochs, self._device)
         return float((self.tree.leaves[head(codes.dense(len(self.tree))).argmax(1)] == truth).mean())
 
     def score(self, x: np.ndarray, truth: np.ndarray, method: str, head: bool = True) -> tuple[dict[str, Any], Codes]:
@@ -114,7 +117,7 @@ class Contest:
         )
         result = {name: float(values.mean()) for name, values in scores.items()} | {
             "seconds": seconds,
-            "head_accuracy": self._head_accuracy(codes, truth, method, None) if head else None,
+            "head_accuracy": self._head_accuracy(codes, truth, method, None, _HEAD_EPOCHS) if head else None,
             "mistake_height": float(heights[heights > 0].mean()) if heights.any() else 0.0,
             "by_level": metrics.level_accuracies(self.tree, codes.answers, truth),
             "intervals": {name: metrics.bootstrap_interval(values) for name, values in scores.items()},
@@ -126,14 +129,14 @@ class Contest:
     def _point(self, codes: Codes, truth: np.ndarray, **place: Any) -> dict[str, Any]:
         return place | {name: float(v.mean()) for name, v in metrics.score_codes(self.tree, codes, truth).items()}
 
-    def sparsity_curve(self, x: np.ndarray, truth: np.ndarray) -> list[dict[str, Any]]:
+    def sparsity_curve(self, x: np.ndarray, truth: np.ndarray, epochs: int = _HEAD_EPOCHS) -> list[dict[str, Any]]:
         """Figures 7 and 8. A path cut short names no class, so accuracy here is that of the paper's head."""
         points = []
         for method in (m for m in self.methods if m not in ("nearest", "linear-probe")):
             for sparsity in np.unique(np.linspace(1, self.tree.depth, 6).round().astype(int)).tolist():
                 codes = self.codes(x, method, sparsity)
                 point = self._point(codes, truth, method=method, sparsity=sparsity)
-                points.append(point | {"accuracy": self._head_accuracy(codes, truth, method, sparsity)})
+                points.append(point | {"accuracy": self._head_accuracy(codes, truth, method, sparsity, epochs)})
         return points
 
     def beam_curve(self, x: np.ndarray, truth: np.ndarray) -> list[dict[str, Any]]:
@@ -147,15 +150,15 @@ class Contest:
         return [self._point(c.codes(x, m), truth, method=m, shots=count) for count, c in contests for m in METHODS]
 
     def curves(self, x: np.ndarray, truth: np.ndarray, progress: Progress = silent) -> dict[str, list[dict[str, Any]]]:
-        """All three curves, on at most 5,000 evenly spaced test rows."""
+        """All three curves, on at most 5,000 evenly spaced test rows, with briefly trained heads."""
         every = -(-len(x) // _CURVE_ROWS)
         x, truth = x[::every], truth[::every]
         progress("Drawing curves", 0, 3)
         curves = {"beam": self.beam_curve(x, truth), "shots": []}
         progress("Drawing curves", 1, 3)
-        curves["sparsity"] = self.sparsity_curve(x, truth)
+        curves["sparsity"] = self.sparsity_curve(x, truth, _QUICK_HEAD_EPOCHS)
         progress("Drawing curves", 2, 3)
         if self.training:
             largest = np.bincount(self.training.targets[self.training.targets >= 0]).max()
-            curves["shots"] = self.shots_curve(x, truth, [n for n in (1, 2, 5, 12) if n <= largest])
+            curves["shots"] = self.shots_curve(x, truth, [n for n in (1, 5, 12) if n <= largest])
         return curves

@@ -108,7 +108,8 @@ def _assign_folds(targets: np.ndarray, counts: np.ndarray, seed: int) -> np.ndar
     rows = np.random.default_rng(seed).permutation(np.flatnonzero(targets >= 0))
     rows = rows[np.argsort(targets[rows], kind="stable")]
     folds = np.full(len(targets), -1)
-    folds[rows] = np.where(counts[targets[rows]] > 1, np.arange(len(rows)) % _FOLDS, _FOLDS)
+    used = int(np.clip(np.median(counts), 4, _FOLDS))  # more folds than a class has images would add only time
+    folds[rows] = np.where(counts[targets[rows]] > 1, np.arange(len(rows)) % used, _FOLDS)
     return folds
 
 

@@ -10,8 +10,8 @@ from torch.nn import functional
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.pursuit.dictionary import Codes
 
-_PENALTIES = (10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01, 0.003, 0.001)
-_EPOCHS, _BATCH = 500, 4096
+_PENALTIES = (3.0, 1.0, 0.3, 0.1, 0.03, 0.01, 0.001)
+_BATCH, _SATURATED = 4096, 20.0
 
 
 @dataclass(frozen=True)
@@ -63,16 +63,21 @@ def fit_probe(x: np.ndarray, y: np.ndarray, held_out: np.ndarray, n_classes: int
 
 
 def _descend(
-    x: np.ndarray, wanted: np.ndarray, link: Callable[[torch.Tensor], torch.Tensor], decay: float, device: str
+    x: np.ndarray,
+    wanted: np.ndarray,
+    link: Callable[[torch.Tensor], torch.Tensor],
+    decay: float,
+    epochs: int,
+    device: str,
 ) -> Linear:
-    """Appendix D.2: AdamW at 0.1 for 500 epochs. Cross-entropy's gradient is ``link(logits) - wanted``."""
+    """Appendix D.2: AdamW at 0.1. Cross-entropy's gradient is ``link(logits) - wanted``."""
     inputs = torch.tensor(np.pad(x, ((0, 0), (0, 1)), constant_values=1), dtype=torch.float32, device=device)
     targets = torch.tensor(wanted, dtype=torch.float32, device=device)
     weights = inputs.new_zeros(inputs.shape[1], targets.shape[1])
     optimiser = torch.optim.AdamW([weights], lr=0.1, weight_decay=decay, fused=True)
     order = torch.randperm(len(x), generator=torch.Generator().manual_seed(0)).to(device)
     parts = [(inputs[rows], targets[rows]) for rows in order.split(_BATCH)]
-    for _ in range(_EPOCHS):
+    for _ in range(epochs):
         for part, target in parts:
             weights.grad = part.T @ link(part @ weights).sub_(target) / len(part)
             optimiser.step()
@@ -80,14 +85,21 @@ def _descend(
     return Linear(found[:-1], found[-1])
 
 
-def fit_head(codes: np.ndarray, y: np.ndarray, n_classes: int, device: str = "cpu") -> Linear:
+def _softmax(logits: torch.Tensor) -> torch.Tensor:
+    """Floored, here and in the bottleneck, because denormal numbers are slow."""
+    weights = logits.sub_(logits.amax(1, keepdim=True)).clamp_min_(-_SATURATED).exp_()
+    return weights.div_(weights.sum(1, keepdim=True))
+
+
+def fit_head(codes: np.ndarray, y: np.ndarray, n_classes: int, epochs: int, device: str = "cpu") -> Linear:
     """The paper's classifier on dense codes (n, nodes)."""
-    return _descend(codes, y[:, None] == np.arange(n_classes), lambda logits: logits.softmax(1), 1e-4, device)
+    return _descend(codes, y[:, None] == np.arange(n_classes), _softmax, 1e-4, epochs, device)
 
 
 def fit_bottleneck(tree: Hierarchy, x: np.ndarray, leaves: np.ndarray, device: str = "cpu") -> Linear:
     """The paper's CBM: one logistic unit for each node, on when the node is on the image's path."""
-    return _descend(x, Codes.along(tree, leaves).dense(len(tree)), torch.sigmoid, 0.0, device)
+    on_path = Codes.along(tree, leaves).dense(len(tree))
+    return _descend(x, on_path, lambda logits: logits.clamp_min_(-_SATURATED).sigmoid_(), 0.0, 500, device)
 
 
 def bottleneck_codes(tree: Hierarchy, logits: np.ndarray, n_atoms: int | None = None) -> Codes:

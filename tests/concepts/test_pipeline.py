@@ -12,7 +12,6 @@ from hcep_core.concepts.interventions import Intervener
 from hcep_core.concepts.loop import Run
 from hcep_core.concepts.recipes import DEFAULT, PAPER, Schedule
 from hcep_core.concepts.splitting import Splitting, split_concepts
-from hcep_core.errors import CancelledError
 from hcep_core.pursuit.arrays import unit_rows
 from tests.samples import planted_embeddings
 
@@ -89,9 +88,9 @@ def test_unknown_labels_are_masked_and_training_is_seeded(data):
 def test_training_can_be_cancelled(data):
     def stop(stage, done, total):
         if done == 2:
-            raise CancelledError("Stopped")
+            raise InterruptedError("Stopped")
 
-    with pytest.raises(CancelledError):
+    with pytest.raises(InterruptedError):
         pipeline.train_cem(data, DEFAULT, Run(progress=stop))
 
 
