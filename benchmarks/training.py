@@ -5,7 +5,7 @@ import torch
 
 from benchmarks.measure import best_time, data_file, empty_home, report, watching_memory
 from hcep_core import build_workspace, discover_concepts
-from hcep_core.concepts.autoencoders import HiSAE
+from hcep_core.concepts.hisae import HiSAE
 from hcep_core.concepts.recipes import PAPER_HISAE
 from hcep_core.workspace.concept_store import load_model
 from hcep_core.workspace.intervening import apply_to_test_set

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from hcep_core.concepts.autoencoders import Active, fit_batch_top_k, fit_hisae
+from hcep_core.concepts.batch_top_k import fit_batch_top_k
+from hcep_core.concepts.hisae import Active, fit_hisae
 from hcep_core.concepts.loop import Run
 from hcep_core.concepts.projections import group_means
 from hcep_core.concepts.recipes import PAPER_BATCH_TOP_K, PAPER_HISAE, Schedule

@@ -28,7 +28,6 @@ class Experiment:
 
 
 _IN_COLUMN = "its figures, with CLIP ViT-L/14, are in the column 'paper'."
-_CURVES = "a plot only; correcting discovered concepts helps on some datasets, and often fails to."
 EXPERIMENTS = {
     "synthetic": Experiment(
         "Path recovery on an ideal tree (first paper, Figure 4)",
@@ -66,11 +65,14 @@ EXPERIMENTS = {
     "figure-2": Experiment(
         "Correcting discovered concepts (second paper, Figure 2)",
         partial(concepts_paper.curves, "discovered"),
-        _CURVES,
+        "a plot only, in which correcting discovered concepts helps, with a few exceptions.",
         "corrected",
     ),
     "figure-3": Experiment(
-        "Correcting all concepts (second paper, Figure 3)", partial(concepts_paper.curves, "all"), _CURVES, "corrected"
+        "Correcting provided concepts (second paper, Figure 3)",
+        partial(concepts_paper.curves, "provided"),
+        "a plot only, in which correcting provided concepts helps Deep-HiCEMs as much as HiCEMs.",
+        "corrected",
     ),
 }
 

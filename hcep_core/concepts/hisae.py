@@ -1,4 +1,4 @@
-"""Sparse autoencoders: the hierarchical HiSAE (section 3.1), and the BatchTopK of one-level Concept Splitting."""
+"""The hierarchical sparse autoencoder (section 3.1)."""
 
 from collections.abc import Sequence
 from math import prod
@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import embedding_bag, normalize
+from torch.nn.functional import normalize
 
 from hcep_core.concepts.loop import Run, optimise
 from hcep_core.concepts.recipes import Schedule
 
-_DEAD_AFTER, _CACHED_ROWS = 5, 128
+DEAD_AFTER = 5
 _BLOCK, _BLOCK_CELLS = 8, 1 << 21
 
 
@@ -108,7 +108,7 @@ class HiSAE(nn.Module):
         levels = self.encode(x)
         rebuilt = self.reconstructions(x, levels)
         for silence, active in zip(self._silences, levels, strict=True):
-            silence.add_(1).clamp_(max=_DEAD_AFTER)[active.latents.cpu()] = 0
+            silence.add_(1).clamp_(max=DEAD_AFTER)[active.latents.cpu()] = 0
         errors = torch.stack([(partial - x).square().mean(1) for partial in rebuilt])
         self._worst = (x - self.bias)[errors[0].topk(max(1, len(x) // 4)).indices].detach()
         return errors[-1].mean() + top_weight * errors[:-1].mean(1).sum()
@@ -135,13 +135,13 @@ class HiSAE(nn.Module):
 
     def count_dead(self) -> list[int]:
         """For each level, the latents that have not fired for five batches."""
-        return [int((silence >= _DEAD_AFTER).sum()) for silence in self._silences]
+        return [int((silence >= DEAD_AFTER).sum()) for silence in self._silences]
 
     @torch.no_grad()
     def revive(self) -> None:
         """Point dead top latents at badly explained examples, and redraw the dead children of living parents."""
         for level, silence in enumerate(self._silences):
-            dead = silence >= _DEAD_AFTER
+            dead = silence >= DEAD_AFTER
             if level:
                 dead &= (self._silences[level - 1] == 0).repeat_interleave(self.sizes[level])
             latents = dead.nonzero()[:, 0]
@@ -177,7 +177,7 @@ def fit_hisae(
     def tidy() -> None:
         nonlocal steps
         steps += 1
-        if steps % (2 * _DEAD_AFTER) == 0 and steps <= last_revival and not as_published:
+        if steps % (2 * DEAD_AFTER) == 0 and steps <= last_revival and not as_published:
             model.revive()
         model.normalise()
 
@@ -190,62 +190,4 @@ def fit_hisae(
         stage,
         after_step=tidy,
     )
-    return model
-
-
-class BatchTopK(nn.Module):
-    """Keeps the n * k largest activations of a batch of n. Dead latents learn to explain the residual."""
-
-    def __init__(self, width: int, size: int, k: int, seed: int = 0) -> None:
-        super().__init__()
-        start = normalize(torch.randn(size, width, generator=torch.Generator().manual_seed(seed)))
-        self.k, self._silence = min(k, size), torch.zeros(size)
-        self.encoder, self.decoder = nn.Parameter(start / k), nn.Parameter(start.clone())
-        self.bias = nn.Parameter(torch.zeros(width))
-
-    def _prepare(self, x: Tensor) -> Tensor:
-        return (x - x.mean(1, keepdim=True)) / (x.std(1, keepdim=True) + 1e-5) - self.bias
-
-    def _active(self, x: Tensor, examples: Tensor, latents: Tensor) -> Active:
-        return Active(
-            examples, latents, (self.encoder.index_select(0, latents) * x.index_select(0, examples)).sum(1).relu()
-        )
-
-    def _decode(self, x: Tensor, active: Active) -> Tensor:
-        return torch.zeros_like(x).index_add(
-            0, active.examples, active.values[:, None] * self.decoder.index_select(0, active.latents)
-        )
-
-    def encode(self, x: Tensor) -> list[Active]:
-        x = self._prepare(x)
-        with torch.no_grad():
-            scores = (x @ self.encoder.T).flatten()
-            # The k-th largest of a part is no more than that of the whole, so it safely thins the search.
-            part = scores[:: 16 if len(scores) > 64 * len(x) * self.k else 1]
-            near = (scores >= part.topk(len(x) * self.k, sorted=False).values.min().clamp_min(1e-12)).nonzero()[:, 0]
-            chosen = near[scores[near].topk(min(len(near), len(x) * self.k), sorted=False).indices]
-        return [self._active(x, chosen // len(self.encoder), chosen % len(self.encoder))]
-
-    def loss(self, x: Tensor) -> Tensor:
-        active, x = self.encode(x)[0], self._prepare(x)
-        residual = x - self._decode(x, active)
-        self._silence.add_(1)[active.latents.cpu()] = 0
-        loss, dead = residual.square().mean(), (self._silence >= _DEAD_AFTER).nonzero()[:, 0].to(x.device)
-        if len(dead):
-            encoder, decoder = self.encoder[dead], self.decoder[dead]
-            for part, wanted in zip(x.split(_CACHED_ROWS), residual.detach().split(_CACHED_ROWS), strict=True):
-                scores = part @ encoder.T
-                values, latents = scores.topk(min(512, len(dead)), sorted=False)
-                rebuilt = embedding_bag(latents, decoder, per_sample_weights=values.relu(), mode="sum")
-                loss = loss + (rebuilt - wanted).square().sum() / x.numel() / 32
-        return loss
-
-
-def fit_batch_top_k(x: Tensor, size: int, k: int, schedule: Schedule, run: Run, stage: str) -> BatchTopK:
-    model = BatchTopK(x.shape[1], size, k, run.seed).to(x.device)
-
-    def tidy() -> None:
-        model.decoder.data.copy_(normalize(model.decoder.data))
-
-    optimise(model, lambda rows: model.loss(x[rows]), len(x), schedule, run, stage, after_step=tidy)
     return model
