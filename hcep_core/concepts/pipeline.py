@@ -11,7 +11,7 @@ from hcep_core.concepts.interventions import Intervener
 from hcep_core.concepts.loop import Run
 from hcep_core.concepts.matching import compare
 from hcep_core.concepts.networks import ConceptNetwork
-from hcep_core.concepts.recipes import MILD_BLEND, Recipe
+from hcep_core.concepts.recipes import DEFAULT_CEM, MILD_BLEND, Recipe
 from hcep_core.concepts.splitting import Labelled, Splitting, attach_truth, split_concepts
 from hcep_core.concepts.training import train_network
 from hcep_core.concepts.tree import ConceptTree
@@ -27,10 +27,8 @@ class Discovery:
 
 
 def train_cem(data: ConceptData, recipe: Recipe, run: Run) -> ConceptNetwork:
-    tree = data.provided
-    return train_network(
-        "deep-hicem", tree, data.truth(tree), data, replace(recipe, blend=0.0), run, "Training the CEM"
-    )
+    tree, recipe = data.provided, DEFAULT_CEM if recipe.name == "default" else recipe
+    return train_network("deep-hicem", tree, data.truth(tree), data, recipe, run, "Training the CEM")
 
 
 def train_hicem(found: Labelled, data: ConceptData, recipe: Recipe, run: Run) -> ConceptNetwork:

@@ -1,6 +1,6 @@
 """The settings of the paper, and those of the default."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hcep_core.errors import HcepError
 
@@ -38,12 +38,14 @@ class Recipe:
 PAPER = Recipe("paper", Schedule(300, 256, 1e-3, 75))
 DEFAULT = Recipe(
     "default",
-    Schedule(60, 256, 4e-3, 60, weight_decay=0.05, anneal=True, least_steps=300),
+    Schedule(90, 256, 4e-3, 90, weight_decay=0.3, anneal=True, least_steps=300),
     whiten=True,
-    noise=0.7,
+    noise=1.6,
     blend=1.0,
     capped=True,
 )
+# The CEM has fewer parameters and no misleading inputs, and does best with less of everything.
+DEFAULT_CEM = replace(DEFAULT, schedule=replace(DEFAULT.schedule, epochs=60, weight_decay=0.05), noise=0.7, blend=0.0)
 MILD_BLEND = 0.6
 PAPER_HISAE = ((4096, 512), (32, 16), Schedule(100, 1000, 3e-4, 5, betas=(0.9, 0.99)))
 PAPER_BATCH_TOP_K = (12288, 32, Schedule(300, 50000, 3e-4, 10, betas=(0.9, 0.99)))
