@@ -64,7 +64,7 @@ def words(phrases: Iterable[str]) -> Markup:
 def _source(data: bytes, size: int) -> str:
     try:
         image = Image.open(io.BytesIO(data), formats=("WEBP", "JPEG"))
-        if max(image.size) > 2 * size:
+        if max(image.size) > 3 * size:
             image.thumbnail((2 * size, 2 * size))
             image.save(buffer := io.BytesIO(), "WEBP", quality=70, method=0)
             data = buffer.getvalue()
@@ -76,7 +76,15 @@ def _source(data: bytes, size: int) -> str:
 def picture(data: bytes | None, size: int, name: str = "") -> Markup:
     """A square thumbnail. Without one, as for an embeddings file, the end of its name stands in."""
     if data:
-        return tag("img.picture", src=_source(data, size), alt=name, title=name, style=f"--size:{size}px")
+        return tag(
+            "img.picture",
+            loading="lazy",
+            decoding="async",
+            src=_source(data, size),
+            alt=name,
+            title=name,
+            style=f"--size:{size}px",
+        )
     return tag("span.picture.quiet", name[-30:] * (size > 60), title=name, style=f"--size:{size}px;overflow:hidden")
 
 

@@ -159,6 +159,7 @@ class Contest:
         curves["sparsity"] = self.sparsity_curve(x, truth, _QUICK_HEAD_EPOCHS)
         progress("Drawing curves", 2, 3)
         if self.training:
-            largest = np.bincount(self.training.targets[self.training.targets >= 0]).max()
-            curves["shots"] = self.shots_curve(x, truth, [n for n in (1, 5, 12) if n <= largest])
+            largest = int(np.bincount(self.training.targets[self.training.targets >= 0]).max())
+            curves["shots"] = self.shots_curve(x, truth, [n for n in (1, 5) if n < largest])
+            curves["shots"] += [self._point(self.codes(x, m), truth, method=m, shots=largest) for m in METHODS]
         return curves
