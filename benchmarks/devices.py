@@ -1,66 +1,127 @@
 """Each stage on a GPU against the CPU: how well the results agree, and both times."""
 
+import argparse
+import time
 from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
+import torch
 
-from benchmarks.measure import best_time, report
-from hcep_core.backbones.registry import load_backbone
+from benchmarks.measure import report
+from hcep_core.backbones.embedding import embed_batches
+from hcep_core.backbones.images import encode_png
+from hcep_core.backbones.registry import DEFAULT_BACKBONE, load_backbone
 from hcep_core.concepts import pipeline
+from hcep_core.concepts.batch_top_k import fit_batch_top_k
+from hcep_core.concepts.hisae import fit_hisae
 from hcep_core.concepts.loop import Run
-from hcep_core.concepts.recipes import DEFAULT
+from hcep_core.concepts.recipes import DEFAULT, PAPER_BATCH_TOP_K, PAPER_HISAE
 from hcep_core.concepts.splitting import Splitting
 from hcep_core.datasets.kitchen_scenes import draw_scene
 from hcep_core.devices import resolve_device
-from hcep_core.pursuit.arrays import unit_rows
-from hcep_core.pursuit.model import METHODS
-from hcep_core.workspace.concept_store import concept_data, sample_rows
+from hcep_core.pursuit.arrays import Backend, unit_rows
+from hcep_core.pursuit.evaluation import Contest
+from hcep_core.pursuit.fitting import fit_images
+from hcep_core.pursuit.model import METHODS, Pursuit
+from hcep_core.workspace.concept_store import concept_data, load_model, sample_rows
 from hcep_core.workspace.workspace import open_workspace
 
 
-def embed(device: str) -> np.ndarray:
-    return unit_rows(load_backbone(device=device).embed_images([draw_scene(seed) for seed in range(16)]))
+@dataclass(frozen=True)
+class Stage:
+    work: Callable[[str], Any]
+    """Takes the device."""
+    agreement: Callable[[Any, Any], float]
+    needed: float
+
+
+@cache
+def _scenes() -> list[bytes]:
+    return [encode_png(draw_scene(seed)) for seed in range(512)]
+
+
+def embed(spec: str, device: str) -> np.ndarray:
+    batches = embed_batches(load_backbone(spec, device), _scenes().__getitem__, range(len(_scenes())))
+    return unit_rows(np.array([vector for batch in batches for _, vector, _ in batch]))
 
 
 def solve(method: str, device: str) -> np.ndarray:
+    """The answers for every image of `fashion`, with the method's preparation or training."""
     workspace = open_workspace("fashion", device)
-    return workspace.contest.codes(workspace.images.embeddings, method).answers
+    contest = Contest(Pursuit(workspace.tree, workspace.pursuit.fit, Backend(device)), workspace.contest.training)
+    return contest.codes(workspace.images.embeddings, method).answers
+
+
+def fit(device: str) -> np.ndarray:
+    tree, images = (workspace := open_workspace("fashion")).tree, workspace.images
+    found = fit_images(tree, images.embeddings, images.targets(tree), device=device)
+    return Pursuit(tree, found).solve(images.embeddings).answers
+
+
+def autoencode(hierarchical: bool, device: str) -> float:
+    """The loss of one of the paper's autoencoders, at its full size, after ten steps on made-up inputs."""
+    x, run = torch.randn(1000, 16, generator=torch.Generator().manual_seed(0)).to(device), Run(0, device)
+    if hierarchical:
+        return fit_hisae(x, *PAPER_HISAE[:2], replace(PAPER_HISAE[2], epochs=10), run, "", True).loss(x).item()
+    return fit_batch_top_k(x, *PAPER_BATCH_TOP_K[:2], replace(PAPER_BATCH_TOP_K[2], epochs=10), run, "").loss(x).item()
 
 
 def discover(device: str) -> float:
     workspace = open_workspace("fashion")
     data = concept_data(workspace, sample_rows(workspace), workspace.tree)
-    recipe = replace(DEFAULT, schedule=replace(DEFAULT.schedule, epochs=20))
-    return pipeline.score(pipeline.discover(data, recipe, Splitting(sizes=(3, 8)), Run(0, device)), data)[
-        "task_accuracy"
-    ]
+    found = pipeline.discover(data, DEFAULT, Splitting(sizes=(3, 8)), Run(0, device))
+    return pipeline.score(found, data)["task_accuracy"]
 
 
-def compare(device: str) -> list[dict[str, Any]]:
-    """Agreement is the least cosine, the share of equal answers, or one less the gap in accuracy."""
-    stages: list[tuple[str, Callable[[str], Any], Callable[[Any, Any], float], float]] = [
-        ("embedding", embed, lambda a, b: (a * b).sum(1).min(), 0.999),
-        *((method, partial(solve, method), lambda a, b: (a == b).mean(), 0.97) for method in METHODS),
-        ("discovery", discover, lambda a, b: 1 - abs(a - b), 0.97),
-    ]
-    return [
-        {"stage": name, "agreement": float(agree(work("cpu"), work(device))), "needed": needed,
-         "seconds": [best_time(partial(work, place), 1) for place in ("cpu", device)]}
-        for name, work, agree, needed in stages
-    ]  # fmt: skip
+def intervene(device: str) -> np.ndarray:
+    model = load_model(open_workspace("fashion", device))
+    tester = model.testers["deep-hicem"]
+    return tester.predict(tester.set_everywhere([(0, model.test_truth[:, 0])])).labels
+
+
+def stages(backbone: str) -> dict[str, Stage]:
+    """Agreement is the least cosine, the share of equal answers, the ratio of losses, or one less the accuracy gap."""
+
+    def same(first: np.ndarray, second: np.ndarray) -> float:
+        return (first == second).mean()
+
+    def ratio(first: float, second: float) -> float:
+        return min(first, second) / max(first, second)
+
+    return {
+        "embedding": Stage(partial(embed, backbone), lambda a, b: (a * b).sum(1).min(), 0.999),
+        "fitting": Stage(fit, same, 0.99),
+        **{method: Stage(partial(solve, method), same, 0.97) for method in METHODS},
+        "HiSAE": Stage(partial(autoencode, True), ratio, 0.99),
+        "BatchTopK": Stage(partial(autoencode, False), ratio, 0.99),
+        "discovery": Stage(discover, lambda a, b: 1 - abs(a - b), 0.97),
+        "intervention": Stage(intervene, same, 0.99),
+    }
+
+
+def timed(stage: Stage, device: str) -> tuple[Any, float]:
+    """The second run, as the first loads models and starts the device."""
+    stage.work(device)
+    started = time.perf_counter()
+    return stage.work(device), time.perf_counter() - started
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--backbone", default=DEFAULT_BACKBONE)
+    backbone = parser.parse_args().backbone
     if (device := resolve_device("auto")) == "cpu":
         raise SystemExit("There is no GPU to compare with.")
-    rows = compare(device)
-    for row in rows:
-        times = "CPU {:.2f} s, GPU {:.2f} s".format(*row["seconds"])
-        report(row["stage"], f"agreement {row['agreement']:.4f}; {times}", f"≥ {row['needed']}")
-    raise SystemExit(any(row["agreement"] < row["needed"] for row in rows))
+    failed = False
+    for name, stage in stages(backbone).items():
+        (expected, on_cpu), (found, on_gpu) = timed(stage, "cpu"), timed(stage, device)
+        agreement = stage.agreement(expected, found)
+        report(name, f"agreement {agreement:.5f}; CPU {on_cpu:.3f} s, GPU {on_gpu:.3f} s", f"≥ {stage.needed}")
+        failed |= not agreement >= stage.needed
+    raise SystemExit(int(failed))
 
 
 if __name__ == "__main__":

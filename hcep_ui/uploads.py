@@ -15,7 +15,7 @@ import streamlit as st
 from hcep_core.backbones.images import ImageError, decode_image, thumbnail
 from hcep_core.errors import HcepError
 from hcep_core.workspace.access import uploads_folder
-from hcep_core.workspace.explaining import embed_one
+from hcep_core.workspace.inputs import embed_one
 from hcep_core.workspace.workspace import Workspace
 from hcep_ui.markup import markdown
 from hcep_ui.widgets import inline_progress
@@ -39,8 +39,8 @@ def embed_uploads(workspace: Workspace, files: Sequence[Any]) -> list[Photo]:
             if key not in known:
                 progress("Embedding", done, len(files))
                 try:
-                    small = thumbnail(decode_image(file.getvalue()), 480)
-                    known[key] = Photo(file.name, small, embed_one(workspace, file.getvalue(), progress))
+                    image = decode_image(data := file.getvalue())
+                    known[key] = Photo(file.name, thumbnail(image, 480), embed_one(workspace, data, progress, image))
                 except ImageError as error:
                     known[key] = f"'{file.name}' was skipped: {error}."
                 except HcepError as error:

@@ -15,6 +15,7 @@ from hcep_core.errors import HcepError, describe_error
 from hcep_core.progress import Progress
 from hcep_core.tables import to_csv
 from hcep_core.workspace.images import ImageSet
+from hcep_core.workspace.workspace import Workspace
 from hcep_ui.markup import Send, join, markdown, picture, table, tag, tile
 
 _PANEL = {kind: Path(__file__).with_name(f"panel.{kind}").read_text(encoding="utf-8") for kind in ("css", "js")}
@@ -157,3 +158,7 @@ def inline_progress() -> Iterator[Progress]:
         yield report
     finally:
         place.empty()
+
+
+def node_link(workspace: Workspace, node: int) -> str:
+    return tag("button.link", workspace.tree.names[node], send={"page": "Hierarchy", "node": workspace.tree.ids[node]})

@@ -17,7 +17,7 @@ from hcep_core.workspace.building import Settings, store_dataset
 from hcep_core.workspace.drafts import copy_parts, write_json
 from hcep_core.workspace.evaluating import store_evaluation
 from hcep_core.workspace.manifest import BUNDLED, MANIFEST, own_folder
-from hcep_core.workspace.measuring import store_map
+from hcep_core.workspace.maps import store_map
 from hcep_core.workspace.transfer import delete_workspace
 from hcep_core.workspace.workspace import open_workspace
 

@@ -1,12 +1,11 @@
 """From a backbone's name to a loaded model, shared by the whole process."""
 
-import io
 import threading
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from hcep_core.backbones.base import Backbone
+from hcep_core.backbones.hub import download_model
 from hcep_core.devices import resolve_device
 from hcep_core.errors import HcepError
 from hcep_core.progress import Progress, silent
@@ -29,14 +28,18 @@ PRESETS = {
     "dinov2-small": Preset("hf:facebook/dinov2-small", "images only, 0.1 GB", False, 0.12),
 }
 
-_MODEL_FILES = ["*.json", "*.safetensors", "*.model", "*.txt"]
 _loaded: dict[tuple[str, str], Backbone] = {}
 _loading = threading.Lock()
 
 
+def as_preset(spec: str) -> str:
+    """The name of the preset that a spec or a bare hub id stands for, or else the spec itself."""
+    return next((name for name, preset in PRESETS.items() if preset.source in (spec, f"hf:{spec}")), spec)
+
+
 def canonical_spec(spec: str) -> str:
     """One name for one model: a preset's name where there is one, and absolute paths."""
-    spec = next((name for name, preset in PRESETS.items() if preset.source == spec), spec.strip())
+    spec = as_preset(spec.strip())
     if spec in PRESETS:
         return spec
     for prefix in ("open_clip:local-dir:", "hf:"):
@@ -83,7 +86,7 @@ def _load(spec: str, device: str, progress: Progress) -> Backbone:
     loader, _, source = (PRESETS[spec].source if spec in PRESETS else spec).partition(":")
     folder = None
     if loader == "hf":
-        folder = Path(source) if Path(source).is_dir() else _download(spec, source, progress)
+        folder = Path(source) if Path(source).is_dir() else download_model(spec, source, progress)
     progress(f"Loading {spec}", 0, 0)
     if folder:
         from hcep_core.backbones.huggingface import TransformersBackbone
@@ -95,47 +98,3 @@ def _load(spec: str, device: str, progress: Progress) -> Backbone:
         return OpenClipBackbone(spec, source, None, device)
     model_name, _, pretrained = source.partition("/")
     return OpenClipBackbone(spec, model_name, pretrained, device)
-
-
-def _download(spec: str, repository: str, progress: Progress) -> Path:
-    from huggingface_hub import snapshot_download, try_to_load_from_cache
-    from tqdm import tqdm
-
-    weights = try_to_load_from_cache(repository, "model.safetensors")
-    if isinstance(weights, str) and (Path(weights).parent / "preprocessor_config.json").exists():
-        return Path(weights).parent
-    state = {"done": 0, "total": 0}
-
-    class Bar(tqdm):
-        def __init__(self, *args: Any, **options: Any) -> None:
-            options.pop("name", None)
-            super().__init__(*args, **{**options, "file": io.StringIO(), "disable": False})
-
-        def update(self, n: float | None = 1) -> None:
-            super().update(n)
-            if self.unit == "B":
-                state.update(done=int(self.n) >> 20, total=int(self.total or 0) >> 20)
-
-    outcome: list[Any] = []
-
-    def fetch() -> None:
-        try:
-            # The weights come last, so that their presence means that the download is whole.
-            snapshot_download(repository, allow_patterns=_MODEL_FILES, ignore_patterns="*.safetensors", tqdm_class=Bar)
-            outcome.append(snapshot_download(repository, allow_patterns=_MODEL_FILES, tqdm_class=Bar))
-        except Exception as error:
-            outcome.append(error)
-
-    # The hub reports from its own threads, but a caller's progress may only work on the caller's.
-    thread = threading.Thread(target=fetch, daemon=True)
-    thread.start()
-    while thread.is_alive():
-        progress(f"Downloading {spec} (MB)", state["done"], state["total"])
-        thread.join(0.25)
-    if isinstance(outcome[0], Exception):
-        raise HcepError(
-            f"The model '{spec}' must be downloaded once, and the download failed ({type(outcome[0]).__name__}). "
-            f"Check the name and the connection to huggingface.co, or copy {repository} from another machine's "
-            "Hugging Face cache."
-        ) from outcome[0]
-    return Path(outcome[0])

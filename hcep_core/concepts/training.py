@@ -61,10 +61,8 @@ class _Objective:
 
     def _reveal(self, labels: Tensor, chosen: Tensor) -> Tensor:
         """Overrides (concepts, n) holding the labels of the chosen concepts and of all that those imply."""
-        reached = (chosen & (labels == 0)).float() @ self._reach[:, 0] + (chosen & (labels == 1)).float() @ self._reach[
-            :, 1
-        ]
-        return torch.where(reached > 0, labels, torch.nan).T
+        absent, present = ((chosen & (labels == state)).float() @ self._reach[:, state] for state in (0, 1))
+        return torch.where(absent + present > 0, labels, torch.nan).T
 
     def __call__(self, x: Tensor, y: Tensor, labels: Tensor, generator: torch.Generator, rate: float) -> Tensor:
         def draw(*shape: int) -> Tensor:

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from hcep_core.backbones.images import ImageError, read_image_file
+from hcep_core.backbones.registry import as_preset
 from hcep_core.datasets.dataset import UNSPLIT, Dataset, check_concepts, split_of
 from hcep_core.datasets.labels import labelled
 from hcep_core.datasets.listings import legible, open_zip
@@ -91,7 +92,7 @@ def open_embeddings(path: Path) -> EmbeddingsFile:
         return read_image_file(place)
 
     backbone = "".join(_texts(arrays["backbone"]).ravel()[:1].tolist()) if "backbone" in arrays else ""
-    return EmbeddingsFile(x, files, backbone or None, read if named else None, arrays)
+    return EmbeddingsFile(x, files, as_preset(backbone) or None, read if named else None, arrays)
 
 
 def read_embeddings_file(path: Path) -> Dataset:

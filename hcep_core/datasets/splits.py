@@ -51,8 +51,8 @@ def complete_splits(dataset: Dataset, seed: int = 0) -> Dataset:
     return replace(dataset, split=split).warn(*warnings)
 
 
-def take_per_class(dataset: Dataset, count: int | None, seed: int = 0) -> Dataset:
+def take_per_class(dataset: Dataset, count: int, seed: int = 0) -> Dataset:
     """A quick subset: at most ``count`` images of each class in each split."""
-    if count is None or not len(dataset):
+    if not len(dataset):
         return dataset
     return dataset.keep(_ranks(dataset.labels * 4 + dataset.split + 1, seed)[0] < count)

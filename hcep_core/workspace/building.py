@@ -22,12 +22,13 @@ from hcep_core.pursuit.fitting import Fit, fit_images
 from hcep_core.pursuit.model import Pursuit
 from hcep_core.workspace import hierarchies
 from hcep_core.workspace.access import confinement
+from hcep_core.workspace.array_files import write_fit
+from hcep_core.workspace.class_names import fit_class_names
 from hcep_core.workspace.drafts import draft_of, exclusive
 from hcep_core.workspace.images import ImageSet, write_images
 from hcep_core.workspace.ingestion import embed
-from hcep_core.workspace.manifest import MANIFEST, check_name, locate, read_manifest, workspace_names
-from hcep_core.workspace.texts import fit_class_names
-from hcep_core.workspace.workspace import open_workspace, write_fit
+from hcep_core.workspace.manifest import MANIFEST, NewerFormatError, check_name, locate, read_manifest, workspace_names
+from hcep_core.workspace.workspace import open_workspace
 
 
 @dataclass(frozen=True)
@@ -44,8 +45,11 @@ class Settings:
     dtype: str = "<f4"
 
 
-def is_named(source: str) -> bool:
-    return source in CATALOGUE and not os.path.exists(source)
+def _is_named(source: str, copy: str | Path | None) -> bool:
+    """Whether the source is a dataset's name. A path of the same name wins, unless a copy is given."""
+    if copy and source not in CATALOGUE:
+        raise HcepError(f"--from goes with a dataset's name: {', '.join(CATALOGUE)}.")
+    return source in CATALOGUE and (bool(copy) or not os.path.exists(source))
 
 
 def load_source(
@@ -60,9 +64,7 @@ def load_source(
     if per_class is not None and per_class < 1:
         raise HcepError("The number of images a class must be at least 1.")
     progress("Reading the source", 0, 0)
-    if copy and source not in CATALOGUE:
-        raise HcepError(f"--from goes with a dataset's name: {', '.join(CATALOGUE)}.")
-    if is_named(source) or copy:
+    if _is_named(source, copy):
         dataset = read_named(source, Path(copy).expanduser() if copy else None, progress)
     else:
         dataset = read_source(Path(source).expanduser(), allowed)
@@ -93,10 +95,10 @@ def build_workspace(
 ) -> dict[str, Any]:
     """Build a workspace, as ``hcep build`` does, and return its report. ``copy`` is the command's ``--from``."""
     source, backbone = str(source), backbone and canonical_spec(backbone)
-    named = is_named(source) or bool(copy)
+    named = _is_named(source, copy)
     origin = source if named else str(Path(source).expanduser().resolve())
     _check_free(name, origin, replace)
-    if named and hierarchy is None and source in CATALOGUE and CATALOGUE[source].hierarchy != "folders":
+    if named and hierarchy is None and CATALOGUE[source].hierarchy != "folders":
         hierarchy = CATALOGUE[source].hierarchy
     with exclusive(name):
         dataset = load_source(source, str(copy) if copy else None, per_class, seed, confinement(), progress)
@@ -109,9 +111,9 @@ def _check_free(name: str, origin: str, replace: bool) -> None:
     if check_name(name) in workspace_names() and (locate(name) / MANIFEST).exists():
         try:
             same = read_manifest(locate(name)).get("source") == origin
-        except HcepError as error:
-            if "newer version" in str(error):
-                raise
+        except NewerFormatError:
+            raise
+        except HcepError:
             same = False
         if not (same or replace):
             raise HcepError(
@@ -123,7 +125,6 @@ def choose_backbone(dataset: Dataset, asked: str | None) -> str | None:
     if dataset.embeddings is None:
         return asked or DEFAULT_BACKBONE
     named = dataset.backbone
-    named = next((name for name, preset in PRESETS.items() if named in (name, preset.source, preset.source[3:])), named)
     if asked and named in PRESETS and asked != named:
         raise HcepError(f"The embeddings were made by '{named}', not '{asked}'. Leave --backbone out.")
     return asked or named
@@ -158,7 +159,7 @@ def store_dataset(dataset: Dataset, name: str, settings: Settings, progress: Pro
         if source in hierarchies.SOURCES[1:]:
             text = backbone if facts["has_text"] else None
             found = hierarchies.arrange(source, dataset.tree, Pursuit(dataset.tree, fit).means, text, progress)
-            fit = fit_on(found.tree)
+            fit = fit_on(found.tree) if len(images) else fit  # text prototypes do not depend on the tree
         hierarchies.write_arrangement(
             draft, found, history + ([kept.to_record()] if kept and found is not kept else [])
         )

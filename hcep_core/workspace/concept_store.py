@@ -18,8 +18,9 @@ from hcep_core.datasets.dataset import TEST, TRAIN, VAL, positions
 from hcep_core.errors import HcepError
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.pursuit.arrays import unit_rows
+from hcep_core.workspace.array_files import read_arrays, write_arrays
 from hcep_core.workspace.drafts import draft_of, write_json
-from hcep_core.workspace.workspace import Workspace, read_arrays, write_arrays
+from hcep_core.workspace.workspace import Workspace
 
 MOST_ROWS = {TRAIN: 30_000, VAL: 3_000, TEST: 10_000}
 _MOST_CONCEPTS = 3000

@@ -20,7 +20,7 @@ from hcep_core.errors import HcepError
 from hcep_core.progress import Progress, silent
 from hcep_core.workspace import concept_store as store
 from hcep_core.workspace.drafts import draft_of, exclusive, write_json
-from hcep_core.workspace.texts import phrase_bank
+from hcep_core.workspace.phrases import phrase_bank
 from hcep_core.workspace.workspace import Workspace, open_workspace
 
 _SAME_AS_CLASS = 0.9

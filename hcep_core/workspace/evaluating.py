@@ -17,11 +17,12 @@ from hcep_core.pursuit.arrays import check_shape
 from hcep_core.pursuit.evaluation import Contest
 from hcep_core.pursuit.model import SOLVERS, check_method
 from hcep_core.workspace.access import confinement
+from hcep_core.workspace.array_files import read_arrays, write_arrays
 from hcep_core.workspace.drafts import draft_of, exclusive, write_json
-from hcep_core.workspace.explaining import check_same_backbone
 from hcep_core.workspace.images import ImageSet, write_images
 from hcep_core.workspace.ingestion import Embedded, embed
-from hcep_core.workspace.workspace import Workspace, open_workspace, read_arrays, write_arrays
+from hcep_core.workspace.inputs import check_same_backbone
+from hcep_core.workspace.workspace import Workspace, open_workspace
 
 _QUICK_ROWS = 3000
 

@@ -12,7 +12,7 @@ from hcep_core.errors import HcepError
 from hcep_core.progress import Progress, silent
 from hcep_core.pursuit.arrays import check_shape, unit_rows
 from hcep_core.workspace.concept_store import class_titles, load_model, named_tree
-from hcep_core.workspace.explaining import embed_one, open_matching
+from hcep_core.workspace.inputs import embed_one, open_matching
 from hcep_core.workspace.workspace import Workspace, open_workspace
 
 Setting = bool | float | str

@@ -17,6 +17,10 @@ _FIELDS = {"backbone": str | None, "n_images": int, "n_classes": int, "descripti
 Manifest = dict[str, Any]
 
 
+class NewerFormatError(HcepError):
+    """The workspace may be whole, so it must never be replaced as a damaged one can be."""
+
+
 def check_name(name: str) -> str:
     if not re.fullmatch(r"[^\W_]([\w .+-]{0,58}\w)?", name):
         raise HcepError(
@@ -58,7 +62,7 @@ def parse_manifest(data: bytes, name: str) -> Manifest:
     try:
         manifest = json.loads(data)
         if manifest["format"] > FORMAT:
-            raise HcepError(
+            raise NewerFormatError(
                 f"The workspace '{name}' has format {manifest['format']}, from a newer version of HCEP Explorer; "
                 f"this one reads up to {FORMAT}. Upgrade to open it."
             )

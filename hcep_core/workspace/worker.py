@@ -15,11 +15,11 @@ TASKS = {
     "build": ("building", "build_workspace", "name"),
     "rearrange": ("hierarchies", "rearrange", "name"),
     "evaluate": ("evaluating", "store_evaluation", "name"),
-    "map": ("measuring", "store_map", "name"),
+    "map": ("maps", "store_map", "name"),
     "discover": ("discovering", "discover_concepts", "workspace"),
     "retrain": ("discovering", "retrain", "name"),
     "baselines": ("discovering", "store_baselines", "name"),
-    "phrases": ("explaining", "prepare_phrases", "name"),
+    "phrases": ("phrases", "prepare_phrases", "name"),
 }
 
 

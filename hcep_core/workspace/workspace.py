@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 import numpy as np
-from safetensors.numpy import load, save
 
 from hcep_core.backbones.registry import PRESETS
 from hcep_core.datasets.dataset import TEST, VAL
@@ -16,33 +15,14 @@ from hcep_core.devices import resolve_device
 from hcep_core.errors import HcepError
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.pursuit.arrays import Backend
-from hcep_core.pursuit.calibration import Temperature
 from hcep_core.pursuit.evaluation import Contest, Training
-from hcep_core.pursuit.fitting import Fit
 from hcep_core.pursuit.model import Pursuit
-from hcep_core.pursuit.whitening import Whitening
-from hcep_core.workspace.drafts import write_json
+from hcep_core.workspace.array_files import read_fit
 from hcep_core.workspace.images import ImageSet
 from hcep_core.workspace.manifest import BUNDLED, Manifest, locate, read_manifest
 
 T = TypeVar("T")
 Status = Literal["ready", "missing", "stale", "damaged"]
-
-
-def write_arrays(path: Path, arrays: dict[str, np.ndarray]) -> None:
-    # Python writes the bytes, so that a full disk is the OSError that it is everywhere else.
-    path.write_bytes(save({name: np.ascontiguousarray(array) for name, array in arrays.items()}))
-
-
-def read_arrays(path: Path) -> dict[str, np.ndarray]:
-    return load(path.read_bytes())
-
-
-def write_fit(folder: Path, fit: Fit) -> None:
-    arrays = {"means": fit.means, **(vars(fit.whitening) if fit.whitening else {})}
-    write_arrays(folder / "fit.safetensors", {name: array.astype(np.float32) for name, array in arrays.items()})
-    settings = {key: value for key, value in vars(fit).items() if key not in ("means", "whitening")}
-    write_json(folder / "fit.json", settings | {"temperature": vars(fit.temperature)})
 
 
 class Workspace:
@@ -109,12 +89,7 @@ class Workspace:
     def pursuit(self) -> Pursuit:
         tree = self.tree
         with self.reading("pursuit") as folder:
-            arrays = read_arrays(folder / "fit.safetensors")
-            whitening = Whitening(arrays["centre"], arrays["matrix"]) if "matrix" in arrays else None
-            settings = json.loads((folder / "fit.json").read_bytes())
-            settings["temperature"] = Temperature(**settings["temperature"])
-            fit = Fit(means=arrays["means"], whitening=whitening, **settings)
-            return Pursuit(tree, fit, Backend(self.device))
+            return Pursuit(tree, read_fit(folder), Backend(self.device))
 
     @cached_property
     def leaves(self) -> np.ndarray:

@@ -1,26 +1,22 @@
 """The Discover page."""
 
-from dataclasses import replace
-from typing import Any
-
 import numpy as np
 import streamlit as st
 from markupsafe import Markup
 
 from hcep_core.concepts.edits import Edits
-from hcep_core.errors import HcepError
-from hcep_core.tables import clean
-from hcep_core.workspace.concept_store import class_titles, load_edits, load_model, named_tree, save_edits
+from hcep_core.workspace.concept_store import class_titles, load_edits, load_model, named_tree
 from hcep_core.workspace.exemplars import Exemplars, exemplars_of
 from hcep_core.workspace.intervening import outlook_for
 from hcep_core.workspace.workspace import Workspace
 from hcep_ui import markup
 from hcep_ui.figures.spaces import concept_map
 from hcep_ui.job_status import job_button
-from hcep_ui.markup import Send, bars, join, markdown, picture, tag
+from hcep_ui.markup import bars, join, markdown, picture, tag
 from hcep_ui.uploads import embed_uploads
+from hcep_ui.views.discover_edits import draw_editor, handle_click
 from hcep_ui.views.training import discovery_settings
-from hcep_ui.widgets import attempt, chart, download, image_tile, lead, navigate, panel
+from hcep_ui.widgets import chart, download, image_tile, lead, panel
 
 _MOST_LISTED = 300
 
@@ -55,9 +51,9 @@ def draw(workspace: Workspace) -> None:
         panel(
             "concept",
             _details(workspace, shown, edits, concept),
-            on_click=lambda sent: _clicked(workspace, edits, concept, sent),
+            on_click=lambda sent: handle_click(workspace, edits, concept, sent),
         )
-        _edit(workspace, edits, concept)
+        draw_editor(workspace, edits, concept)
         others, own = shown.places(concept)
         st.caption(
             "Its place among the images of its parent" if tree.discovered[concept] else "Its place among all images"
@@ -141,55 +137,6 @@ def _details(workspace: Workspace, shown: Exemplars, edits: Edits, concept: int)
             tag(".wrap", (tag("button.chip", tree.names[n], send={"concept": tree.ids[n]}) for n in children)),
         ),
     )
-
-
-def _clicked(workspace: Workspace, edits: Edits, concept: int, sent: Send) -> None:
-    if "mark" not in sent:
-        return navigate(sent)
-    id, position = named_tree(workspace).ids[concept], str(exemplars_of(workspace).position(sent["mark"]))
-    marks = {key: value for key, value in edits.marks.get(id, {}).items() if key != position}
-    if edits.marks.get(id, {}).get(position) is not bool(sent["right"]):  # a second click takes the mark back
-        marks[position] = bool(sent["right"])
-    save_edits(workspace, replace(edits, marks=edits.marks | {id: marks}))
-
-
-def _edit(workspace: Workspace, edits: Edits, concept: int) -> None:
-    tree, state = named_tree(workspace), st.session_state
-    id, gone = tree.ids[concept], {*edits.hidden, *edits.merged}
-
-    def change(**changes: Any) -> None:
-        save_edits(workspace, replace(edits, **changes))
-
-    def rename() -> None:
-        if not (name := clean(state[f"name {id}"])):
-            raise HcepError("The name is blank. Type one.")
-        change(names=edits.names | {id: name})
-
-    with st.expander("Rename, hide or merge"):
-        with st.form("rename-concept", border=False), st.container(horizontal=True, vertical_alignment="bottom"):
-            st.text_input("Name", tree.names[concept], key=f"name {id}")
-            st.form_submit_button("Rename", on_click=attempt, args=(rename,))
-        if id in gone:
-            kept = {
-                "hidden": [other for other in edits.hidden if other != id],
-                "merged": {k: v for k, v in edits.merged.items() if k != id},
-            }
-            st.button("Restore", on_click=attempt, args=(change,), kwargs=kept)
-        elif tree.discovered[concept]:
-            family = (n for n in tree.children(tree.parents[concept]) if tree.positive[n] == tree.positive[concept])
-            siblings = {tree.ids[n]: tree.names[n] for n in family if n != concept and tree.ids[n] not in gone}
-            with st.container(horizontal=True, vertical_alignment="bottom"):
-                target = st.selectbox("Merge into", list(siblings), None, siblings.__getitem__, placeholder="A sibling")
-                st.button(
-                    "Merge",
-                    disabled=not target,
-                    on_click=attempt,
-                    args=(change,),
-                    kwargs={"merged": edits.merged | {id: target}},
-                )
-                st.button("Hide", on_click=attempt, args=(change,), kwargs={"hidden": [*edits.hidden, id]})
-    if edits.n_pending:
-        job_button(f"Retrain with your edits ({edits.n_pending})", workspace.name, "retrain")
 
 
 def _try_image(workspace: Workspace) -> None:

@@ -8,15 +8,17 @@ import streamlit as st
 from markupsafe import Markup
 
 from hcep_core.datasets.dataset import TEST
-from hcep_core.pursuit.arrays import unit_rows
 from hcep_core.pursuit.explanation import Explanation
 from hcep_core.workspace.evaluating import scored_images
-from hcep_core.workspace.explaining import EXAMPLES, embed_one, example_names, explain_embeddings, step_words, to_record
+from hcep_core.workspace.explaining import explain_embeddings, to_record
+from hcep_core.workspace.inputs import EXAMPLES, embed_one, example_names
+from hcep_core.workspace.phrases import step_words
 from hcep_core.workspace.workspace import Workspace
 from hcep_ui import markup
-from hcep_ui.figures.trees import path_tree, scattered_atoms
+from hcep_ui.figures.trees import path_tree
 from hcep_ui.markup import bars, join, percent, picture, tag, tile
 from hcep_ui.uploads import Photo, embed_uploads
+from hcep_ui.views.explain_rivals import draw_comparison
 from hcep_ui.widgets import download, image_tile, inline_progress, navigate, number_in_url, panel
 
 _NO_CHOICE = dict.fromkeys(("example", "row", "test", "upload", "node"))
@@ -40,7 +42,7 @@ def draw(workspace: Workspace) -> None:
         with st.container(horizontal=True):
             download("JSON", "explanations.json", partial(_records, workspace, uploads or [photo]))
             download("CSV", "explanations.csv", lambda: _step_rows(_records(workspace, uploads or [photo])))
-    _compare(workspace, photo, explanation)
+    draw_comparison(workspace, photo, explanation)
 
 
 def _sample_rows(workspace: Workspace) -> list[int]:
@@ -148,47 +150,6 @@ def _runners_up(explanation: Explanation) -> Markup:
 
     others = ((line(other.label, other.shared_steps), other.probability) for other in explanation.alternatives)
     return tag("", tag("h4", "Runner-up paths"), bars(others, muted=True), style="margin-top:10px")
-
-
-def _compare(workspace: Workspace, photo: Photo, default: Explanation) -> None:
-    """The paper's Figure 1."""
-    tree, pursuit = workspace.tree, workspace.pursuit
-    st.subheader("The same photo by the paper's methods", anchor=False, divider="gray")
-    first, second, third = st.columns([1, 1.6, 1.2], gap="medium")
-    path = tree.path(tree.index[default.leaf])
-    beam = second.select_slider("Beam of Hierarchical OMP", [1, 2, 4, 8, 16, 32, 64], pursuit.default_beam)
-
-    def atoms(title: str, found: Explanation) -> Markup:
-        coefficients = {tree.index[step.id]: step.coefficient for step in found.steps}
-        agree = tag(
-            "p.quiet",
-            f"{len(coefficients.keys() & {*path})} of its {len(coefficients)} atoms are on the default's path (●).",
-        )
-        return join(
-            tag("h4", title), agree if found is not default else None, scattered_atoms(tree, coefficients, path)
-        )
-
-    with first:
-        panel("exact", atoms("Default: every path scored", default))
-    with third:
-        panel("omp", atoms("Flat OMP", explain_embeddings(workspace, photo.embedding[None], "omp")[0]))
-    found = explain_embeddings(workspace, photo.embedding[None], "hierarchical-omp", beam)[0]
-    levels = []
-    for level, hypotheses in enumerate(pursuit.beam.trace(unit_rows(photo.embedding[None])[0], beam), 1):
-        kept, pruned = ([tree.names[h.node] for h in hypotheses if h.kept == state] for state in (True, False))
-        summary = {"kept": kept, "pruned": pruned}
-        cells = {
-            key: ", ".join(names[:2]) + (f" +{len(names) - 2}" if names[2:] else "") or "–"
-            for key, names in summary.items()
-        }
-        levels.append({"step": level, **cells, "residual": hypotheses[0].residual})
-    with second:
-        panel(
-            "beam",
-            atoms("Hierarchical OMP", found),
-            tag("h4", "Its search, best first"),
-            tag(".quiet", markup.table(levels)),
-        )
 
 
 def _records(workspace: Workspace, photos: list[Photo]) -> list[dict[str, Any]]:

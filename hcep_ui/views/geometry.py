@@ -1,4 +1,4 @@
-"""The Geometry page."""
+"""The Geometry page: the measurements."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,13 +7,14 @@ import numpy as np
 import streamlit as st
 
 from hcep_core.pursuit.geometry import Geometry
-from hcep_core.workspace.measuring import current_map, geometries
+from hcep_core.workspace.measuring import geometries
 from hcep_core.workspace.workspace import Workspace
 from hcep_ui.figures import charts, spaces
 from hcep_ui.job_status import job_button
 from hcep_ui.markup import tag
 from hcep_ui.views import playground
-from hcep_ui.widgets import chart, choice, data_table, gallery, image_tile, lead, navigate, panel, views
+from hcep_ui.views.geometry_map import draw_map
+from hcep_ui.widgets import chart, choice, data_table, image_tile, lead, navigate, node_link, panel, views
 
 
 def draw(workspace: Workspace) -> None:
@@ -24,7 +25,7 @@ def draw(workspace: Workspace) -> None:
         "Worst placed": _worst,
     }
     shown = {label: partial(_measured, view, workspace) for label, view in measured.items()}
-    views(shown | {"Map": partial(_map, workspace), "Playground": playground.draw})
+    views(shown | {"Map": partial(draw_map, workspace), "Playground": playground.draw})
 
 
 def _measured(view: Callable[[Workspace, Geometry, Geometry], None], workspace: Workspace) -> None:
@@ -43,10 +44,6 @@ def _against(real: float, control: float) -> str:
     if real < 0.8 * control:
         return "clearly better than chance"
     return "a little better than chance" if real < 0.97 * control else "no better than chance"
-
-
-def _link(workspace: Workspace, node: int) -> str:
-    return tag("button.link", workspace.tree.names[node], send={"page": "Hierarchy", "node": workspace.tree.ids[node]})
 
 
 def _orthogonality(workspace: Workspace, real: Geometry, control: Geometry) -> None:
@@ -110,7 +107,7 @@ def _cones(workspace: Workspace, real: Geometry, control: Geometry) -> None:
         "intruders",
         tag(
             "p",
-            _link(workspace, node),
+            node_link(workspace, node),
             f" has a half-angle of {cone.half_angle:.1f}° and {len(cone.intruders)} intruders. ",
             tag(
                 "span.quiet", "Angles from its axis are true; bearings around it are approximate. Intruders are orange."
@@ -221,33 +218,6 @@ def _worst(workspace: Workspace, real: Geometry, control: Geometry) -> None:
             {key: name(node) for key, node in row.items()} | {"by degrees": w["gap"]}
             for row, w in zip(nodes, worst, strict=False)
         ]
-        for name in (tree.titles.__getitem__, partial(_link, workspace))
+        for name in (tree.titles.__getitem__, partial(node_link, workspace))
     )
     data_table("worst-placed", rows, shown)
-
-
-def _map(workspace: Workspace) -> None:
-    tree, layout = workspace.tree, current_map(workspace)
-    top = st.container()
-    level = int(
-        choice("Colour by", {str(n): f"Level {n}" for n in range(1, tree.depth + 1)}, "level", menu=True, width=200)
-    )
-    leaves = workspace.leaves[layout.rows] if len(layout.rows) else layout.rows
-    ours, chance = workspace.remember(("neighbours", level), lambda: layout.neighbour_agreement(tree, level))
-    with top:
-        lead(
-            f"On this {layout.method} map, {ours:.0%} of classes have their "
-            f"nearest class in their own level-{level} group, "
-            f"against {chance:.0%} with shuffled leaves. Drag over points to see them."
-        )
-    figure = spaces.embedding_map(tree, layout.nodes, layout.images, layout.rows, leaves, level)
-    chart(figure, "map", lambda found: st.session_state.update(selected=(workspace.manifest, [int(n) for n in found])))
-    manifest, selected = st.session_state.get("selected", (None, []))
-    if manifest == workspace.manifest:
-        rows, nodes = [n for n in selected if n >= 0], [-1 - n for n in selected if n < 0]
-        links = tag(".wrap", (tag("span.chip", _link(workspace, node)) for node in nodes[:40]))
-        panel("selection", links, rows and gallery(workspace.images, rows[:: len(rows) // 36 + 1]))
-    if len(layout.rows) < workspace.manifest["n_images"]:
-        st.caption(f"A sample of {len(layout.rows):,} of the {workspace.manifest['n_images']:,} images is drawn.")
-    if layout.method != "UMAP":
-        job_button("Compute the UMAP map", workspace.name, "map")

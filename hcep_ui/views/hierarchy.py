@@ -4,7 +4,7 @@ import streamlit as st
 from markupsafe import Markup
 
 from hcep_core.hierarchy import language_model
-from hcep_core.workspace.explaining import step_words
+from hcep_core.workspace.phrases import step_words
 from hcep_core.workspace.workspace import Workspace
 from hcep_ui.figures.trees import icicle
 from hcep_ui.job_status import job_button

@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 import hcep_core
-from hcep_core.workspace.explaining import EXAMPLES
+from hcep_core.workspace.inputs import EXAMPLES
 from hcep_core.workspace.transfer import delete_workspace
 from hcep_core.workspace.workspace import open_workspace
 from tests.browser import VIEWS, enter, errors, press, settle, upload, visit

@@ -8,8 +8,8 @@ from hcep_core.backbones.images import decode_image
 from hcep_core.backbones.registry import load_backbone
 from hcep_core.devices import resolve_device
 from hcep_core.pursuit.arrays import unit_rows
-from hcep_core.workspace import texts
-from hcep_core.workspace.explaining import EXAMPLES
+from hcep_core.workspace.inputs import EXAMPLES
+from hcep_core.workspace.phrases import PHRASE_EMBEDDINGS, PHRASES, parse_phrases
 from tests.samples import image_bytes
 
 
@@ -25,7 +25,7 @@ def test_siglip_matches_the_reference_embeddings(siglip, real_data):
 
 def test_the_bundled_embeddings_are_siglips(siglip):
     assert cosines_with_stored(siglip, EXAMPLES / "embeddings.npz").min() > 0.999
-    phrases, vectors = texts.parse_phrases(texts.PHRASES.read_text(encoding="utf-8")), np.load(texts.PHRASE_EMBEDDINGS)
+    phrases, vectors = parse_phrases(PHRASES.read_text(encoding="utf-8")), np.load(PHRASE_EMBEDDINGS)
     assert len(phrases) == len(vectors) >= 1500
     assert (siglip.embed_texts(phrases[::500]) * vectors[::500]).sum(1).min() > 0.999
 
@@ -64,10 +64,3 @@ def test_device_override(monkeypatch):
     assert resolve_device("cpu") == "cpu"
     with pytest.raises(HcepError, match="no device 'cuda:99'"):
         resolve_device()
-
-
-@pytest.mark.skipif(resolve_device("auto") == "cpu", reason="There is no GPU.")
-def test_the_gpu_agrees_with_the_cpu(siglip):
-    from benchmarks.devices import compare
-
-    assert all(row["agreement"] >= row["needed"] for row in compare(resolve_device("auto")))

@@ -1,11 +1,9 @@
-import json
-
 import numpy as np
 import pytest
 
 import hcep_core
 from hcep_core.cli.main import cli
-from hcep_core.workspace.explaining import EXAMPLES
+from hcep_core.workspace.inputs import EXAMPLES
 from tests.samples import COLOURS, image_bytes, photos, planted_embeddings, write_folder, write_zip
 
 
@@ -145,19 +143,9 @@ def test_without_a_bank_there_is_no_truth_for_discovered_concepts(hcep, tmp_path
     assert "no true labels" in hcep("intervene", "w", "test", "--set", "first/1=correct", status=2)
 
 
-def test_reproduce_writes_reports_and_resumes(hcep, planted, tmp_path):
-    command = ("reproduce", "beam-width", "--workspace", planted, "--out", tmp_path)
-    assert [row["beam"] for row in hcep(*command)["rows"]] == [1, 2, 4, 8, 16, 32]
-    assert "<polyline" in (tmp_path / "beam-width.html").read_text()
-    assert (tmp_path / "beam-width.csv").read_text().startswith("dataset,method,beam")
-    (step,) = (tmp_path / "steps").iterdir()
-    step.write_text(json.dumps(json.loads(step.read_text())[:1]))
-    assert len(hcep(*command)["rows"]) == 1
-
-
-def test_reproduce_marks_what_was_not_run(hcep, planted, tmp_path):
-    rows = hcep("reproduce", "few-shot", "--workspace", planted, "--out", tmp_path, "--seeds", 1)["rows"]
-    assert all((row["accuracy"] is None) == ("not run" in row["dataset"]) == (row["paper"] is not None) for row in rows)
+def test_a_file_that_names_another_backbone_by_its_hub_id_is_refused(hcep, tmp_path):
+    np.savez(tmp_path / "a.npz", embeddings=np.ones((1, 768)), backbone="facebook/dinov2-small")
+    assert "was embedded by dinov2-small" in hcep("explain", "imagenet", tmp_path / "a.npz", status=2)
 
 
 @pytest.mark.parametrize(

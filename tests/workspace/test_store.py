@@ -14,8 +14,7 @@ from hcep_core.workspace import access, hierarchies, jobs, transfer
 from hcep_core.workspace.concept_store import load_edits, named_tree, save_edits
 from hcep_core.workspace.discovering import retrain
 from hcep_core.workspace.evaluating import current_evaluation, store_evaluation
-from hcep_core.workspace.explaining import prepare_phrases, step_words
-from hcep_core.workspace.texts import phrase_bank
+from hcep_core.workspace.phrases import phrase_bank, prepare_phrases, step_words
 from hcep_core.workspace.workspace import open_workspace
 from tests.samples import ROOT, photos, planted_embeddings, save_planted, write_folder
 

@@ -1,32 +1,23 @@
-"""What the text encoder is used for: prototypes from class names, and the bank of visual phrases."""
+"""The bank of visual phrases, and steps put in words with it."""
 
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from typing import Any
 
 import numpy as np
 
 from hcep_core.backbones.embedding import cached_texts, embed_texts
-from hcep_core.backbones.registry import DEFAULT_BACKBONE, load_backbone
-from hcep_core.hierarchy.tree import Hierarchy
+from hcep_core.backbones.registry import DEFAULT_BACKBONE
 from hcep_core.locations import ASSETS, home
 from hcep_core.progress import Progress, silent
-from hcep_core.pursuit.fitting import Fit, fit_texts
 from hcep_core.tables import clean, decode_text
+from hcep_core.workspace.workspace import Workspace, open_workspace
 
 PHRASES = ASSETS / "phrases" / "phrases.txt"
+
+
 PHRASE_EMBEDDINGS = ASSETS / "phrases" / f"{DEFAULT_BACKBONE}.npy"
-
-
-def fit_class_names(tree: Hierarchy, backbone: str, device: str | None = None, progress: Progress = silent) -> Fit:
-    """Prototypes from four prompts a class. The last uses the definition, which tells namesakes apart."""
-    prompts = []
-    for node in (tree.nodes[leaf] for leaf in tree.leaves):
-        prompts += [f"a photo of a {node.name}.", f"this is a photo of the {node.name}.", node.name]
-        prompts.append(f"{node.name}, {node.definition.partition(';')[0]}" if node.definition else node.name)
-    vectors = embed_texts(backbone, prompts, device, progress).reshape(len(tree.leaves), 4, -1)
-    model = load_backbone(backbone, device, progress)
-    return fit_texts(tree, vectors, model.typical_cosine, model.logit_scale)
 
 
 def parse_phrases(text: str) -> list[str]:
@@ -79,3 +70,20 @@ def _assemble(backbone: str, own: tuple[str, ...]) -> PhraseBank:
     vectors = np.concatenate([bundled, *([cached_texts(backbone, own)] if own else [])], dtype=np.float32)
     vectors -= vectors.mean(0)
     return PhraseBank([*phrases, *own], vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9))
+
+
+def step_words(workspace: Workspace, node: int, count: int = 5) -> list[str]:
+    """The phrases nearest to child - parent; for a top node, to its difference from the top nodes' mean."""
+    bank = phrase_bank(workspace.backbone) if workspace.has_text else None
+    dictionary, tree = workspace.pursuit.dictionary, workspace.tree
+    if bank is None or bank.vectors.shape[1] != workspace.pursuit.width:
+        return []
+    return bank.nearest(
+        dictionary.atoms[node] - (tree.parents[node] < 0) * dictionary.atoms[tree.levels[0]].mean(0), count
+    )
+
+
+def prepare_phrases(name: str, text: str = "", progress: Progress = silent) -> dict[str, Any]:
+    """Add the lines of ``text`` to the phrase bank, and embed what this workspace's backbone has not yet."""
+    embed_phrases(open_workspace(name).require_backbone(), text, progress)
+    return {}

@@ -1,0 +1,35 @@
+"""The Evaluate page: the second paper's models side by side."""
+
+import streamlit as st
+
+from hcep_core.workspace.workspace import Workspace
+from hcep_ui.job_status import job_button
+from hcep_ui.markup import tag
+from hcep_ui.widgets import data_table, lead
+
+
+def draw_concept_models(workspace: Workspace) -> None:
+    if not workspace.manifest["n_images"]:
+        return lead("Concept models are trained on images, and this workspace has none of its own.")
+    rows = workspace.read_json("baselines", "baselines.json") if workspace.status("baselines") == "ready" else []
+    if workspace.status("concepts") == "ready":
+        report = workspace.read_json("concepts", "report.json")
+        rows.append({"model": f"Deep-HiCEM ({report['recipe']} recipe)"} | report)
+    if scored := [row for row in rows if row["task_accuracy"] is not None]:
+        best = max(scored, key=lambda row: row["task_accuracy"])
+        lead("The most accurate concept model here is ", tag("b", best["model"]), f", at {best['task_accuracy']:.1%}.")
+        columns = {
+            "model": "model",
+            "task_accuracy": "task accuracy",
+            "provided_auc": "provided AUC",
+            "discovered_auc": "discovered AUC",
+        }
+        data_table("concept-models", [{label: row[key] for key, label in columns.items()} for row in rows])
+    if workspace.status("baselines") != "ready":
+        st.info(
+            "The second paper's baselines have not been trained on this workspace as "
+            "it now is. On a CPU they take several minutes."
+        )
+        job_button("Train the baselines", workspace.name, "baselines")
+    if not workspace.has_text:
+        st.caption("LF-CBM, PCBM and PCBM-h are off, as this workspace's backbone has no text encoder.")

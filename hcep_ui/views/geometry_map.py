@@ -1,0 +1,37 @@
+"""The Geometry page: the map."""
+
+import streamlit as st
+
+from hcep_core.workspace.maps import current_map
+from hcep_core.workspace.workspace import Workspace
+from hcep_ui.figures import spaces
+from hcep_ui.job_status import job_button
+from hcep_ui.markup import tag
+from hcep_ui.widgets import chart, choice, gallery, lead, node_link, panel
+
+
+def draw_map(workspace: Workspace) -> None:
+    tree, layout = workspace.tree, current_map(workspace)
+    top = st.container()
+    level = int(
+        choice("Colour by", {str(n): f"Level {n}" for n in range(1, tree.depth + 1)}, "level", menu=True, width=200)
+    )
+    leaves = workspace.leaves[layout.rows] if len(layout.rows) else layout.rows
+    ours, chance = workspace.remember(("neighbours", level), lambda: layout.neighbour_agreement(tree, level))
+    with top:
+        lead(
+            f"On this {layout.method} map, {ours:.0%} of classes have their "
+            f"nearest class in their own level-{level} group, "
+            f"against {chance:.0%} with shuffled leaves. Drag over points to see them."
+        )
+    figure = spaces.embedding_map(tree, layout.nodes, layout.images, layout.rows, leaves, level)
+    chart(figure, "map", lambda found: st.session_state.update(selected=(workspace.manifest, [int(n) for n in found])))
+    manifest, selected = st.session_state.get("selected", (None, []))
+    if manifest == workspace.manifest:
+        rows, nodes = [n for n in selected if n >= 0], [-1 - n for n in selected if n < 0]
+        links = tag(".wrap", (tag("span.chip", node_link(workspace, node)) for node in nodes[:40]))
+        panel("selection", links, rows and gallery(workspace.images, rows[:: len(rows) // 36 + 1]))
+    if len(layout.rows) < workspace.manifest["n_images"]:
+        st.caption(f"A sample of {len(layout.rows):,} of the {workspace.manifest['n_images']:,} images is drawn.")
+    if layout.method != "UMAP":
+        job_button("Compute the UMAP map", workspace.name, "map")

@@ -1,0 +1,56 @@
+import csv
+import json
+from dataclasses import replace
+
+from hcep_core.concepts import baselines, candidates, recipes
+from hcep_core.experiments import concepts_paper, published
+from tests.samples import save_planted
+
+
+def test_reproduce_writes_reports_and_resumes(hcep, planted, tmp_path):
+    command = ("reproduce", "beam-width", "--workspace", planted, "--out", tmp_path)
+    assert [row["beam"] for row in hcep(*command)["rows"]] == [1, 2, 4, 8, 16, 32]
+    assert "<polyline" in (tmp_path / "beam-width.html").read_text()
+    assert (tmp_path / "beam-width.csv").read_text().startswith("dataset,method,beam")
+    (step,) = (tmp_path / "steps").iterdir()
+    step.write_text(json.dumps(json.loads(step.read_text())[:1]))
+    assert len(hcep(*command)["rows"]) == 1
+
+
+def test_reproduce_marks_what_was_not_run(hcep, planted, tmp_path):
+    rows = hcep("reproduce", "few-shot", "--workspace", planted, "--out", tmp_path, "--seeds", 1)["rows"]
+    assert all((row["accuracy"] is None) == ("not run" in row["dataset"]) == (row["paper"] is not None) for row in rows)
+
+
+def test_sparsity_and_geometry(hcep, planted, tmp_path):
+    options = ("--workspace", planted, "--out", tmp_path)
+    recalls = [row["recall"] for row in hcep("reproduce", "sparsity", *options)["rows"] if row["method"] == "exact"]
+    assert recalls[0] <= 1 / 3 < recalls[1] <= 2 / 3 < recalls[2]
+    rows = {row["measure"]: row for row in hcep("reproduce", "geometry", *options)["rows"]}
+    assert rows["cones: half angle"]["ours"] < rows["cones: half angle"]["shuffled"]
+
+
+def test_the_second_papers_five_experiments_share_their_models(hcep, tmp_path, monkeypatch):
+    brief = replace(recipes.PAPER, schedule=recipes.Schedule(30, 64, 1e-2, 30))
+    for module in (recipes, baselines):
+        monkeypatch.setattr(module, "PAPER", brief)
+    monkeypatch.setattr(candidates, "PAPER_HISAE", ((32, 8), (4, 2), recipes.PAPER_HISAE[2]))
+    monkeypatch.setattr(candidates, "PAPER_BATCH_TOP_K", (64, 4, recipes.PAPER_BATCH_TOP_K[2]))
+    hcep("build", save_planted(tmp_path / "a.npz"), "--name", "cub")
+    options = ("--workspace", "cub", "--out", tmp_path, "--seeds", 1, "--autoencoder-epochs", 5)
+    rows = {(row["dataset"], row["model"]): row for row in hcep("reproduce", "table-2", *options)["rows"]}
+    assert rows["cub", "CEM"]["ours"] > 0.7
+    assert rows["cub", "CEM"]["paper"] == 0.76
+    assert rows["cub", "PCBM"]["note"] == "not run: needs a text encoder"
+    assert rows["awa2", "CEM"].items() >= {"ours": None, "paper": 0.98, "note": "not run"}.items()
+
+    monkeypatch.setattr(concepts_paper, "_train", lambda *arguments: 1 / 0)  # nothing may train again
+    for name in ("table-1", "table-5"):
+        found = hcep("reproduce", name, *options)["rows"]
+        assert next(row["ours"] for row in found if row["model"] == published.DEEP_HICEM) > 0.7
+        assert len([*csv.DictReader((tmp_path / f"{name}.csv").read_text().splitlines())]) == len(found)
+        assert "stopped at 5 epochs" in (tmp_path / f"{name}.html").read_text()
+    for name in ("figure-2", "figure-3"):
+        starts = {r["method"]: r["accuracy"] for r in hcep("reproduce", name, *options)["rows"] if not r["corrected"]}
+        assert starts[published.DEEP_HICEM] == rows["cub", published.DEEP_HICEM]["ours"]
+        assert "<polyline" in (tmp_path / f"{name}.html").read_text()
