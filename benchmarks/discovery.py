@@ -16,6 +16,7 @@ from hcep_core.concepts.interventions import Intervener
 from hcep_core.concepts.loop import Run
 from hcep_core.concepts.recipes import recipe_named
 from hcep_core.concepts.splitting import RECOVERED_F1, Splitting
+from hcep_core.devices import resolve_device
 from hcep_core.experiments.concepts_paper import trained
 from hcep_core.experiments.steps import Steps
 from hcep_core.progress import silent
@@ -23,7 +24,7 @@ from hcep_core.workspace.concept_store import concept_data, sample_rows
 from hcep_core.workspace.manifest import workspace_names
 from hcep_core.workspace.workspace import Workspace, open_workspace
 
-STEPS = Steps([], Path("reports"), 3, "cpu", silent)
+STEPS = Steps([], Path("reports"), 3, resolve_device(), silent)
 
 
 def errors_gone(scope: str, run: dict[str, Any]) -> float:
@@ -52,7 +53,9 @@ MEASURES: dict[str, Callable[[dict[str, Any]], float]] = {
 def without_bank(workspace: Workspace, recipe: str, seed: int) -> dict[str, int]:
     """True second-level concepts that some predicted concept matches on the test images."""
     data = concept_data(workspace, sample_rows(workspace), workspace.tree)
-    network = pipeline.discover(data, recipe_named(recipe), Splitting(use_bank=False), Run(seed)).networks["deep-hicem"]
+    network = pipeline.discover(
+        data, recipe_named(recipe), Splitting(use_bank=False), Run(seed, workspace.device)
+    ).networks["deep-hicem"]
     predicted = Intervener(network, data.x[data.test]).unaided.concepts[:, network.tree.discovered] > 0.5
     truth = data.columns([name for name in data.bank if name.count("/") == 1])[data.test] == 1
     return {"recovered": int((f1_scores(truth.T, predicted.T).max(1) > RECOVERED_F1).sum()), "kept": predicted.shape[1]}
