@@ -25,6 +25,10 @@ PAGES = {
     "Intervene": ("toggle_on", "kitchens"),
     "Data": ("folder_open", "imagenet"),
 }
+# Streamlit would fetch one of its own icons from the internet.
+_ICON = """<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24" fill="#1f83c0" stroke="#1f83c0">
+<path d="M5 19 12 5l7 14" fill="none" stroke-width="2"/><circle cx="12" cy="5" r="3.5"/>
+<circle cx="19" cy="19" r="3.5"/><circle cx="5" cy="19" r="3.5" fill="white"/></svg>"""
 _STYLE = """<style>
 [data-testid="stMainBlockContainer"] { padding: 2.6rem 2.2rem 4rem; max-width: 1500px; }
 [data-stale="true"] { opacity: 1 !important; }
@@ -65,7 +69,7 @@ def _choose_workspace(page: str) -> str:
 
 def show_page(page: str, title: str, draw: Callable[[str], None]) -> None:
     """``draw`` is given the chosen workspace's name."""
-    st.set_page_config(f"{page} · HCEP Explorer", ":material/account_tree:", "wide", initial_sidebar_state=210)
+    st.set_page_config(f"{page} · HCEP Explorer", _ICON, "wide", initial_sidebar_state=210)
     if not access.is_loopback(st.get_option("server.address")) and st.runtime.exists():
         os.environ[access.CONFINED] = "1"
     if (destination := st.session_state.pop("destination", None)) and (target := destination.pop("page")) in PAGES:

@@ -42,8 +42,12 @@ def percent(share: float) -> str:
     return "<1%" if 0 < share < 0.005 else ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
+
+
 def points(change: float) -> str:
-    return f"{100 * change:+.1f}"
+    return f"{100 * change:+z.1f}"
 
 
 def bar(share: float, muted: bool = False) -> Markup:

@@ -14,6 +14,7 @@ from hcep_core.datasets import generated, packed
 from hcep_core.datasets.dataset import TEST, TRAIN, Dataset
 from hcep_core.hierarchy.wordnet import wordnet_tree
 from hcep_core.workspace.building import Settings, store_dataset
+from hcep_core.workspace.discovering import store_baselines
 from hcep_core.workspace.drafts import copy_parts, write_json
 from hcep_core.workspace.evaluating import store_evaluation
 from hcep_core.workspace.manifest import BUNDLED, MANIFEST, own_folder
@@ -64,6 +65,7 @@ def make(name: str) -> None:
         if len(dataset):
             store_evaluation(name, progress=progress)
             print(discover_concepts(name, bank=name == "kitchens", progress=progress))
+            store_baselines(name, progress)
     built = open_workspace(name)
     (BUNDLED / name).mkdir(parents=True)
     copy_parts(built.folder, built.manifest, BUNDLED / name)

@@ -145,7 +145,8 @@ class Geometry:
         own = _degrees(np.einsum("nd,nd->n", siblings, self._prototypes[nodes]))
         cosines = self._cosines.copy()
         for row, group in enumerate(self.groups):
-            cosines[row, tree.subtree(group)] = cosines[row, tree.path(group)] = -1
+            # Neither a node's ancestors nor anything under its own parent is unrelated to it.
+            cosines[row, tree.subtree(group) | np.isin(tree.parents, tree.path(group))] = -1
         rivals = cosines[:, nodes].argmax(0)
         gaps = own - _degrees(cosines[rivals, nodes])
         order = [n for n in np.argsort(-gaps)[:count] if gaps[n] > 0]

@@ -4,53 +4,20 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from hcep_core.backbones.embedding import embed_texts
 from hcep_core.backbones.registry import load_backbone
 from hcep_core.concepts import pipeline
 from hcep_core.concepts.baselines import ConceptTexts, run_baselines
-from hcep_core.concepts.candidates import f1_scores
 from hcep_core.concepts.data import ConceptData
-from hcep_core.concepts.edits import Edits
 from hcep_core.concepts.loop import Run
 from hcep_core.concepts.recipes import recipe_named
 from hcep_core.concepts.splitting import SIZES, Splitting
 from hcep_core.errors import HcepError
 from hcep_core.progress import Progress, silent
 from hcep_core.workspace import concept_store as store
+from hcep_core.workspace.concept_names import first_names, suggest_names
 from hcep_core.workspace.drafts import draft_of, exclusive, write_json
-from hcep_core.workspace.phrases import phrase_bank
 from hcep_core.workspace.workspace import Workspace, open_workspace
-
-_SAME_AS_CLASS = 0.9
-
-
-def suggest_names(workspace: Workspace, discovery: pipeline.Discovery, data: ConceptData) -> dict[str, list[str]]:
-    """For each discovered concept, the phrases nearest to its images' mean less that of its parent's other images."""
-    bank = phrase_bank(workspace.backbone) if workspace.has_text else None
-    tree, labels, x = discovery.found.tree, discovery.found.labels[data.train], data.x[data.train]
-    suggestions = {}
-    for concept in np.flatnonzero(tree.discovered):
-        own = labels[:, concept] == 1
-        others = (labels[:, tree.parents[concept]] == tree.positive[concept]) & ~own
-        if bank and bank.vectors.shape[1] == x.shape[1] and own.any() and others.any():
-            suggestions[tree.ids[concept]] = bank.nearest(x[own].mean(0) - x[others].mean(0))
-    return suggestions
-
-
-def _first_names(workspace: Workspace, discovery: pipeline.Discovery, data: ConceptData) -> Edits:
-    """Without a bank, a concept that is just one of the user's classes takes its name; others, their best phrase."""
-    tree, titles = discovery.found.tree, store.class_titles(workspace)
-    alike = f1_scores(
-        discovery.found.labels[data.train].T == 1, data.y[data.train] == np.arange(data.n_classes)[:, None]
-    )
-    phrases, names = suggest_names(workspace, discovery, data), dict[str, str]()
-    for concept in np.flatnonzero(tree.discovered):
-        options = [titles[alike[concept].argmax()]] * bool(alike[concept].max() >= _SAME_AS_CLASS)
-        options += [*phrases.get(tree.ids[concept], []), tree.names[concept]]
-        names[tree.ids[concept]] = next(name for name in options if name not in names.values())
-    return Edits(names)
 
 
 def _finish(workspace: Workspace, model: store.ConceptModel, unchanged: tuple[str, ...] = ()) -> dict[str, Any]:
@@ -87,7 +54,7 @@ def discover_concepts(
         )
         found = pipeline.discover(data, chosen, how, Run(seed, opened.device, progress))
         if not how.use_bank:
-            names = _first_names(opened, found, data)
+            names = first_names(opened, found, data)
             for network in found.networks.values():
                 network.tree = names.rename(network.tree)
             found = replace(found, found=replace(found.found, tree=names.rename(found.found.tree)))

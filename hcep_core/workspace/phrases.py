@@ -17,6 +17,7 @@ from hcep_core.workspace.workspace import Workspace, open_workspace
 PHRASES = ASSETS / "phrases" / "phrases.txt"
 
 
+_SHORTLIST = 40
 PHRASE_EMBEDDINGS = ASSETS / "phrases" / f"{DEFAULT_BACKBONE}.npy"
 
 
@@ -50,9 +51,15 @@ class PhraseBank:
     vectors: np.ndarray
     """Centred and of unit length: what all phrases share says nothing about a difference."""
 
-    def nearest(self, direction: np.ndarray, count: int = 5) -> list[str]:
-        """Section 5.3: the phrases that point most nearly along a difference of embeddings."""
-        return [self.phrases[n] for n in np.argsort(-(self.vectors @ direction.astype(np.float32)))[:count]]
+    def nearest(self, direction: np.ndarray, count: int = 5, like: np.ndarray | None = None) -> list[str]:
+        """Section 5.3: the phrases that point most nearly along a difference of embeddings.
+
+        A faint difference points at arbitrary phrases, so the choice can be kept to those ``like`` an embedding.
+        """
+        scores = self.vectors @ direction.astype(np.float32)
+        if like is not None:
+            scores[np.argsort(-(self.vectors @ like.astype(np.float32)))[_SHORTLIST:]] = -np.inf
+        return [self.phrases[n] for n in np.argsort(-scores)[:count]]
 
 
 def phrase_bank(backbone: str) -> PhraseBank | None:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import plotly.graph_objects as go
 
+from hcep_core.pursuit.model import METHODS
 from hcep_ui.figures.palette import BLUE, GREY, ORANGE, PALETTE
 
 _SYMBOLS = ("circle", "square", "diamond", "triangle-up", "x", "cross", "star")
@@ -66,6 +67,30 @@ def lines(
     if rows and max(row[across] for row in rows) <= 8:
         layout = {"xaxis_dtick": 1} | layout
     return finish(traces, across, up, showlegend=True, **layout)
+
+
+def method_curve(rows: Sequence[Mapping[str, Any]], across: str, up: str) -> go.Figure:
+    """For a row of narrow charts. The margin is fixed, so that their plots line up whatever their legends hold."""
+    ticks = sorted({row[across] for row in rows})
+    return lines(
+        rows,
+        across,
+        up,
+        "method",
+        METHODS,
+        height=470,
+        margin={"b": 200, "t": 10},
+        legend={"y": -0.25, "yanchor": "top"},
+        xaxis={"tickvals": ticks, "type": "linear" if across == "sparsity" else "log"},
+        yaxis_tickformat=".0%",
+    )
+
+
+def accuracy_bars(accuracies: Mapping[str, float]) -> go.Figure:
+    values = list(accuracies.values())
+    bars = go.Bar(x=values, y=[*map(plain, accuracies)], orientation="h", marker_color=BLUE, texttemplate="%{x:.1%}")
+    axis = {"tickformat": ".0%", "range": [0, 1]}
+    return finish([bars], "task accuracy", height=90 + 28 * len(values), xaxis=axis, yaxis_autorange="reversed")
 
 
 def method_scores(methods: Mapping[str, Mapping[str, Any]]) -> go.Figure:

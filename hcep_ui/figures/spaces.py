@@ -12,6 +12,7 @@ from hcep_ui.figures.palette import BLUE, GREY, ORANGE, PALETTE
 
 _BARE = {"visible": False}
 _MOST_NODES = 3000
+_LABELS_APART = np.cos(np.radians(9))  # nearer rays are named on hovering only
 
 
 def cone_overview(real: Geometry, control: Geometry, chosen: int) -> go.Figure:
@@ -59,28 +60,35 @@ def cone_3d(geometry: Geometry, node: int) -> go.Figure:
         return go.Mesh3d(x=x, y=y, z=z, i=0 * fan, j=fan, k=fan + 1, color=colour, opacity=0.18, hoverinfo="skip")
 
     traces: list[object] = [surface(np.array([0.0, 0.0, 1.0]), cone.half_angle, GREY)]
+    labelled: list[np.ndarray] = []
     for n, (other, direction) in enumerate(zip(children + intruders, directions, strict=True)):
         colour, label = (BLUE if n < len(children) else ORANGE), f"{plain(tree.names[other])} {cone.angles[other]:.0f}°"
         if n < len(children) and tree.n_children[other]:
             traces.append(surface(direction, geometry.cone(other).half_angle, BLUE))
         x, y, z = np.array([np.zeros(3), direction]).T
+        clear = n < len(children) and all(direction @ taken < _LABELS_APART for taken in labelled)
+        labelled += [direction] * clear
         traces.append(
             go.Scatter3d(
                 x=x,
                 y=y,
                 z=z,
                 text=["", label],
-                mode="lines+text" if n < min(len(children), 8) else "lines",
+                mode="lines+text" if clear else "lines",
                 line={"color": colour, "width": 4},
                 hoverinfo="text",
             )
         )
+    # One scale on all axes keeps the angles true. Plotly's own "data" mode would push a narrow cone out of view.
+    reach = max(np.abs(directions[:, :2]).max(), np.sin(np.radians(min(cone.half_angle, 90)))) + 0.25
+    lowest = min(np.cos(np.radians(cone.half_angle)), 0)
     scene = {
-        "xaxis": _BARE,
-        "yaxis": _BARE,
-        "zaxis": _BARE,
-        "aspectmode": "data",
-        "camera_eye": {"x": 1.3, "y": 0.6, "z": 1.2},
+        "xaxis": _BARE | {"range": [-reach, reach]},
+        "yaxis": _BARE | {"range": [-reach, reach]},
+        "zaxis": _BARE | {"range": [lowest, 1.1]},
+        "aspectratio": {"x": 2 * reach, "y": 2 * reach, "z": 1.1 - lowest},
+        "camera_eye": {"x": 1.2 * reach, "y": 0.5 * reach, "z": 0.75 + reach},
+        "camera_center": {"x": 0, "y": 0, "z": 0.2},
     }
     return finish(traces, height=400, scene=scene, showlegend=False, margin={"t": 0})
 
@@ -107,7 +115,7 @@ def embedding_map(
             showlegend=False,
         )
     ]
-    outline = {"width": 1.5, "color": "#222222"}
+    outline = {"width": 2, "color": "#666666"}
     ranked = groups[np.argsort(-sizes, kind="stable")]
     for n, colour in enumerate(PALETTE[: len(ranked)]):
         members = ranked[n :: len(PALETTE)]
@@ -130,7 +138,7 @@ def embedding_map(
                 text=[plain(tree.names[node]) for node in marks],
                 customdata=(-1 - marks).tolist(),
                 **common,
-                marker={"color": colour, "size": 11 if len(tree) < 200 else 7, "symbol": "diamond", "line": outline},
+                marker={"color": colour, "size": 13 if len(tree) < 200 else 7, "symbol": "diamond", "line": outline},
             ),
         ]
     return finish(traces, height=520, xaxis=_BARE, yaxis=_BARE, dragmode="select")

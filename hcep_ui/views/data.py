@@ -52,18 +52,24 @@ def _upload() -> None:
 
 def _server() -> None:
     lead("Read a folder, zip, table or .npz that is on the machine running this app.")
-    if path := st.text_input("Path").strip().strip("\"'"):
+    if path := st.text_input("Path", placeholder="~/photos/pets").strip().strip("\"'"):
         _preview(check_readable(str(Path(path).expanduser().absolute())))
+    else:
+        _offer_preview()
 
 
 def _class_names() -> None:
     lead("Type class names, and get a workspace from the text encoder, with no images.")
-    if (
-        text := st.text_area(
-            "One name a line. Indent lines to group them.", height=180, placeholder="cat\ndog\nbicycle"
-        )
-    ).strip():
+    text = st.text_area("One name a line. Indent lines to group them.", height=180, placeholder="cat\ndog\nbicycle")
+    if text.strip():
         _preview(str(keep_upload("names.txt", text.encode())))
+    else:
+        _offer_preview()
+
+
+def _offer_preview() -> None:
+    """A box sends its text on losing the focus, so any click would do. This is the obvious one."""
+    st.button("Preview", type="primary")
 
 
 def _public() -> None:

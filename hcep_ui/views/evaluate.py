@@ -4,7 +4,6 @@ from functools import partial
 
 import streamlit as st
 
-from hcep_core.pursuit.model import METHODS
 from hcep_core.workspace.access import check_readable
 from hcep_core.workspace.evaluating import Evaluation, current_evaluation, scored_images
 from hcep_core.workspace.workspace import Workspace
@@ -103,11 +102,7 @@ def _curves(workspace: Workspace, evaluation: Evaluation) -> None:
     for column, (kind, rows) in zip(st.columns(len(curves)), curves.items(), strict=True):
         with column:
             st.markdown(f"**{_CURVES[kind]}**")
-            legend = {"y": -0.25, "yanchor": "top"}
-            chart(
-                charts.lines(rows, kind, measure, "method", METHODS, height=430, legend=legend, yaxis_tickformat=".0%"),
-                kind,
-            )
+            chart(charts.method_curve(rows, kind, measure), kind)
             download("CSV", f"{kind}.csv", rows.copy)
     st.caption(
         "Against sparsity, accuracy is that of the paper's head, where the workspace "

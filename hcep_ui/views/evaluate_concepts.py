@@ -3,9 +3,10 @@
 import streamlit as st
 
 from hcep_core.workspace.workspace import Workspace
+from hcep_ui.figures.charts import accuracy_bars
 from hcep_ui.job_status import job_button
 from hcep_ui.markup import tag
-from hcep_ui.widgets import data_table, lead
+from hcep_ui.widgets import chart, data_table, lead
 
 
 def draw_concept_models(workspace: Workspace) -> None:
@@ -17,7 +18,8 @@ def draw_concept_models(workspace: Workspace) -> None:
         rows.append({"model": f"Deep-HiCEM ({report['recipe']} recipe)"} | report)
     if scored := [row for row in rows if row["task_accuracy"] is not None]:
         best = max(scored, key=lambda row: row["task_accuracy"])
-        lead("The most accurate concept model here is ", tag("b", best["model"]), f", at {best['task_accuracy']:.1%}.")
+        lead("The most accurate model here is ", tag("b", best["model"]), f", at {best['task_accuracy']:.1%}.")
+        chart(accuracy_bars({row["model"]: row["task_accuracy"] for row in scored}), "concept-models")
         columns = {
             "model": "model",
             "task_accuracy": "task accuracy",

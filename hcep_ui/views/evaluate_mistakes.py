@@ -9,7 +9,7 @@ from hcep_core.pursuit.model import METHODS
 from hcep_core.workspace.evaluating import Evaluation, scored_images
 from hcep_core.workspace.workspace import Workspace
 from hcep_ui.figures import charts
-from hcep_ui.markup import tag
+from hcep_ui.markup import counted, tag
 from hcep_ui.widgets import chart, choice, download, image_tile, lead, panel
 
 _MOST_GROUPS = 22
@@ -29,8 +29,8 @@ def draw_mistakes(workspace: Workspace, evaluation: Evaluation) -> None:
     )
     with top:
         lead(
-            f"{method} makes {(heights > 0).sum():,} mistakes, of which "
-            f"{(heights == 1).sum():,} confuse a class with its sibling. "
+            f"{method} makes {counted((heights > 0).sum(), 'mistake')}, "
+            f"{(heights == 1).sum():,} of them between siblings. "
             f"At level {level} it is right {(said == meant).mean():.1%} of the time."
         )
     cell = st.query_params.get("cell", "")

@@ -18,9 +18,9 @@ def draw_comparison(workspace: Workspace, photo: Photo, default: Explanation) ->
     """The paper's Figure 1."""
     tree, pursuit = workspace.tree, workspace.pursuit
     st.subheader("The same photo by the paper's methods", anchor=False, divider="gray")
+    beam = st.select_slider("Beam of Hierarchical OMP", [1, 2, 4, 8, 16, 32, 64], pursuit.default_beam, width=260)
     first, second, third = st.columns([1, 1.6, 1.2], gap="medium")
     path = tree.path(tree.index[default.leaf])
-    beam = second.select_slider("Beam of Hierarchical OMP", [1, 2, 4, 8, 16, 32, 64], pursuit.default_beam)
 
     def atoms(title: str, found: Explanation) -> Markup:
         coefficients = {tree.index[step.id]: step.coefficient for step in found.steps}

@@ -11,7 +11,7 @@ from hcep_core.workspace.measuring import geometries
 from hcep_core.workspace.workspace import Workspace
 from hcep_ui.figures import charts, spaces
 from hcep_ui.job_status import job_button
-from hcep_ui.markup import tag
+from hcep_ui.markup import counted, tag
 from hcep_ui.views import playground
 from hcep_ui.views.geometry_map import draw_map
 from hcep_ui.widgets import chart, choice, data_table, image_tile, lead, navigate, node_link, panel, views
@@ -108,7 +108,7 @@ def _cones(workspace: Workspace, real: Geometry, control: Geometry) -> None:
         tag(
             "p",
             node_link(workspace, node),
-            f" has a half-angle of {cone.half_angle:.1f}° and {len(cone.intruders)} intruders. ",
+            f" has a half-angle of {cone.half_angle:.1f}° and {counted(len(cone.intruders), 'intruder')}. ",
             tag(
                 "span.quiet", "Angles from its axis are true; bearings around it are approximate. Intruders are orange."
             ),
@@ -148,7 +148,7 @@ def _cones(workspace: Workspace, real: Geometry, control: Geometry) -> None:
 
 
 def _simplex(workspace: Workspace, real: Geometry, control: Geometry) -> None:
-    if np.isnan(real.irregularities).all():
+    if binary := np.isnan(real.irregularities).all():
         lead("Every group has two children, and two points are always a regular simplex.")
     else:
         ours, chance = np.nanmean(real.irregularities), np.nanmean(control.irregularities)
@@ -161,11 +161,12 @@ def _simplex(workspace: Workspace, real: Geometry, control: Geometry) -> None:
     recovery, shuffled, coherence, chance_coherence = workspace.remember(
         "recovery", lambda: (real.recovery(), control.recovery(), real.coherence(), control.coherence())
     )
-    left, right = st.columns(2)
-    with left:
-        samples = {"this tree": real.irregularities, "shuffled": control.irregularities}
-        chart(charts.histograms(samples, "distance of a node's children from a regular simplex"), "simplex")
-    with right:
+    columns = st.columns(1 if binary else 2)
+    if not binary:
+        with columns[0]:
+            samples = {"this tree": real.irregularities, "shuffled": control.irregularities}
+            chart(charts.histograms(samples, "distance of a node's children from a regular simplex"), "simplex")
+    with columns[-1]:
         samples = {
             "within the subtree": recovery["restricted"],
             "the same, shuffled": shuffled["restricted"],

@@ -8,7 +8,7 @@ from hcep_core.workspace.phrases import step_words
 from hcep_core.workspace.workspace import Workspace
 from hcep_ui.figures.trees import icicle
 from hcep_ui.job_status import job_button
-from hcep_ui.markup import join, tag, words
+from hcep_ui.markup import counted, join, tag, words
 from hcep_ui.views import hierarchy_editor
 from hcep_ui.widgets import gallery, lead, navigate, panel
 
@@ -21,7 +21,8 @@ def draw(workspace: Workspace) -> None:
         st.info("That node is no longer in this tree, so the whole tree is shown.")
     count = int(tree.subtree(node)[tree.leaves].sum())
     if node < 0:
-        lead(f"{count:,} classes in {len(tree) - count:,} groups, up to {tree.depth} levels deep. Click to zoom.")
+        shape = f"in {counted(len(tree) - count, 'group')}, up to {tree.depth} levels deep. Click to zoom."
+        lead(f"{count:,} classes {shape if tree.depth > 1 else 'and no groups. You can arrange them below.'}")
     else:
         kind = f"holds {count:,} classes" if tree.n_children[node] else "is a class"
         lead(tag("b", tree.names[node]), f" {kind}, at level {tree.depths[node]}.")

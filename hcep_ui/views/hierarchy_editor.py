@@ -56,10 +56,10 @@ def _edit(workspace: Workspace, node: int) -> None:
             submit("Rename", lambda: edits.rename(tree, id, state[f"name {id} {tree.names[node]}"]))
         with second.form("move"):
             groups = [tree.ids[n] for n in ((tree.n_children > 0) & ~tree.subtree(node)).nonzero()[0]]
-            st.selectbox(
-                "New parent", ["", *groups], format_func=lambda group: title_of.get(group, "(the top)"), key="parent"
-            )
-            submit("Move", lambda: edits.move(tree, id, state["parent"] or None))
+            parents, key = ["", *groups], f"parent {id} {tree.fingerprint}"
+            now = parents.index(tree.nodes[node].parent or "")
+            st.selectbox("Parent", parents, now, lambda group: title_of.get(group, "(the top)"), key=key)
+            submit("Move", lambda: edits.move(tree, id, state[key] or None))
     if len(children := tree.children(node)) > 2:
         with (first if id is None else third).form("group"):
             st.multiselect(

@@ -44,8 +44,8 @@ def draw(name: str) -> None:
     rows = [
         {
             "workspace": tag("button.link", row["name"], send={"page": "Explain", "ws": row["name"]}),
-            "images": row["n_images"],
-            "classes": row["n_classes"],
+            "images": f"{row['n_images']:,}" if row["n_images"] else None,
+            "classes": row["n_classes"] and f"{row['n_classes']:,}",
             "backbone": tag("span", row["backbone"] or "–", style="white-space:nowrap"),
             "about": row.get("error") or row["description"],
         }

@@ -11,7 +11,7 @@ from hcep_core.workspace.concept_store import class_titles, load_model, named_tr
 from hcep_core.workspace.intervening import fixable_mistake, outlook_for, outlook_record
 from hcep_core.workspace.workspace import Workspace
 from hcep_ui import markup
-from hcep_ui.markup import bar, join, percent, tag
+from hcep_ui.markup import bar, join, percent, points, tag
 from hcep_ui.uploads import Photo, embed_uploads
 from hcep_ui.views.concept_controls import Clicks, concept_rows, search_box, switch
 from hcep_ui.widgets import choice, download, image_tile, lead, navigate, number_in_url, panel
@@ -119,7 +119,7 @@ def _suggestions(workspace: Workspace, outlook: Outlook, clicks: Clicks) -> Mark
     lines = [
         tag(
             ".item",
-            tag("span.grow", tree.names[n], tag("span.quiet", f" · expected to move it {100 * changes[n]:.0f} points")),
+            tag("span.grow", tree.names[n], tag("span.quiet", f" · expected to move it {100 * changes[n]:.1f} points")),
             switch(n, f"Check {tree.names[n]}", {"y": "present", "n": "absent"}, ""),
         )
         for n in best
@@ -141,12 +141,12 @@ def _switches(workspace: Workspace, outlook: Outlook, truth: np.ndarray | None) 
     def cells(concept: int) -> tuple[Any, Any]:
         flipped, forced = outlook.flips[concept, int(now[concept] < 0.5)], outlook.overrides[concept]
         implied = "" if np.isnan(forced) or concept in clicked else "y" if forced else "n"
-        effect = f"{100 * (flipped[answer] - outlook.after.classes[0, answer]):+.0f} points".replace("-0 ", "+0 ")
-        effect = effect if flipped.argmax() == answer else f"→ {classes[flipped.argmax()]}"
+        effect = f"{points(flipped[answer] - outlook.after.classes[0, answer])} points"
+        effect = effect if flipped.argmax() == answer else classes[flipped.argmax()]
         known = truth is not None and not np.isnan(truth[concept]) and (truth[concept] == 1) != (now[concept] > 0.5)
         note = join(
             "implied · " * bool(implied),
-            f"flipped: {effect}",
+            f"if {'present' if now[concept] < 0.5 else 'absent'}: {effect}",
             bool(known) and tag("span.bad", f" · labelled {'absent' if now[concept] > 0.5 else 'present'}"),
         )
         chosen = "model" if concept not in clicked else "on" if clicked[concept] else "off"

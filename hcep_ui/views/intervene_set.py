@@ -97,13 +97,14 @@ def draw_toggles(workspace: Workspace) -> None:
                 lambda: state | result | {k: [*map(workspace.images.file, v)] for k, v in files.items()},
             )
         change = tag("span.lead" + (".bad" if after < before else ".good"), f" {points(after - before)} points")
+        outcomes = (
+            join(tag("h4", f"{len(rows)} {key}"), gallery(workspace.images, rows[:12], 70, "Intervene"))
+            for key, rows in files.items()
+        )
         panel(
             "accuracy",
-            tag(".card", tag("p.quiet", "Test accuracy"), tag("span.big", f"{after:.1%}"), change),
-            (
-                join(tag("h4", f"{len(rows)} {key}"), gallery(workspace.images, rows[:12], 70, "Intervene"))
-                for key, rows in files.items()
-            ),
+            tag(".card", tag("p.quiet", "Test accuracy"), tag("span.big", f"{after:.1%}"), bool(actions) and change),
+            outcomes if actions else tag("p.quiet", "The images that a setting fixes or breaks will appear here."),
         )
         gain_rows = [{"concept": tree.titles[concept], "gain": gain} for concept, gain in gains.items()]
         download("Each concept's gain, as CSV", "gains.csv", gain_rows.copy)

@@ -41,8 +41,11 @@ def choose_backbone(page, backbone):
 
 
 @pytest.mark.parametrize("workspace", ["imagenet", "fashion", "kitchens"])
-def test_every_page_opens_on_every_bundled_workspace(page, workspace):
+def test_every_page_opens_on_every_bundled_workspace_and_asks_no_other_host(page, server, workspace):
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
     tour(page, workspace)
+    assert all(url.startswith((server[0], "blob:", "data:")) for url in requests)
 
 
 def test_home_leads_to_an_example_and_a_step_opens(page):

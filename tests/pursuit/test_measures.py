@@ -61,6 +61,13 @@ def test_a_misfiled_class_is_the_worst_placed():
     assert (tree.ids[worst["node"]], tree.ids[worst["nearer"]]) == ("B/4", "A")
 
 
+def test_a_sibling_group_is_not_an_unrelated_one():
+    tree = Hierarchy.from_paths(["A/a/1", "A/a/2", "A/b/3", "A/b/4", "A/5", "B/6", "B/7"])
+    places = {"1": [1, 0, 0.1], "2": [1, 0, 0.2], "3": [1, 0.9, 0], "4": [1, 1, 0], "5": [1, 0.1, 0.1]}
+    leaves = np.array([places.get(tree.names[leaf], [0, 0.1 * leaf, 1]) for leaf in tree.leaves])
+    assert not Geometry(Dictionary.from_leaves(tree, leaves)).worst_placed()
+
+
 def test_precision_recall_and_height_by_hand():
     tree = Hierarchy.from_paths(["a/b/c", "a/b/d", "a/e", "f"])
     answers, truth = tree.leaves_of(["a/b/d", "a/e", "f"]), tree.leaves_of(["a/b/c"] * 3)
