@@ -6,8 +6,9 @@ BIN := .venv/bin
 run: .venv/.installed
 	$(BIN)/hcep app
 
+# One thread each: the tests, the server and Chromium share the cores, and PyTorch crawls when it has to wait for one.
 test: .venv/.installed-dev
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
@@ -23,5 +24,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/.installed-dev: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install -e '.[dev]'
+	$(BIN)/pip install --no-compile -e '.[dev]'
 	touch $@ .venv/.installed

@@ -17,7 +17,7 @@ from hcep_core.workspace.workspace import Workspace, open_workspace
 PHRASES = ASSETS / "phrases" / "phrases.txt"
 
 
-_SHORTLIST = 40
+_LIKENESS = 0.3
 PHRASE_EMBEDDINGS = ASSETS / "phrases" / f"{DEFAULT_BACKBONE}.npy"
 
 
@@ -54,11 +54,12 @@ class PhraseBank:
     def nearest(self, direction: np.ndarray, count: int = 5, like: np.ndarray | None = None) -> list[str]:
         """Section 5.3: the phrases that point most nearly along a difference of embeddings.
 
-        A faint difference points at arbitrary phrases, so the choice can be kept to those ``like`` an embedding.
+        A faint difference points at arbitrary phrases, so being ``like`` an embedding can count a little too.
         """
         scores = self.vectors @ direction.astype(np.float32)
         if like is not None:
-            scores[np.argsort(-(self.vectors @ like.astype(np.float32)))[_SHORTLIST:]] = -np.inf
+            likeness = self.vectors @ like.astype(np.float32)
+            scores += _LIKENESS * scores.std() / max(likeness.std(), 1e-9) * likeness
         return [self.phrases[n] for n in np.argsort(-scores)[:count]]
 
 

@@ -1,3 +1,7 @@
+import json
+import subprocess
+import sys
+
 import numpy as np
 import psutil
 import pytest
@@ -6,13 +10,31 @@ from hcep_core.backbones.cache import EmbeddingCache
 from hcep_core.backbones.embedding import fill_cache
 from hcep_core.backbones.images import decode_image
 from hcep_core.backbones.registry import load_backbone
-from tests.samples import image_bytes
+from tests.samples import image_bytes, photos, write_folder
 
 
-def test_ray_gives_the_same_embeddings_though_a_worker_is_killed(tiny_backbone, home, monkeypatch):
-    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
-    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # keeps Ray on loopback, on Linux too
-    ray = pytest.importorskip("ray")
+@pytest.fixture(scope="module")
+def address():
+    """Of a Ray instance of the tests' own."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+        patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # keeps Ray on loopback, on Linux too
+        patch.setenv("RAY_worker_niceness", "0")  # or tests running beside these would starve the workers
+        ray = pytest.importorskip("ray")
+        options = {"include_dashboard": False, "object_store_memory": 100 << 20, "_node_ip_address": "127.0.0.1"}
+        yield ray.init("local", num_cpus=2, **options).address_info["gcs_address"]
+        ray.shutdown()
+
+
+def test_the_command_embeds_on_ray_into_the_usual_cache(address, tiny_backbone, hcep, tmp_path):
+    build = ("build", str(write_folder(tmp_path / "data", photos())), "--name", "w", "--backbone", tiny_backbone)
+    command = [sys.executable, "-c", "from hcep_core.cli.main import main; main()", *build, "--ray", address, "--json"]
+    assert json.loads(subprocess.check_output(command))["n_embedded"] == 20
+    assert hcep(*build)["n_embedded"] == 0
+    assert hcep("evaluate", "w", "--method", "exact")["methods"]["exact"]["accuracy"] == 1
+
+
+def test_ray_gives_the_same_embeddings_though_a_worker_is_killed(address, tiny_backbone, home):
     images, killed = [b"bad", *(image_bytes(seed=n) for n in range(1500))], []
 
     def kill_a_worker(stage, done, total):
@@ -20,13 +42,9 @@ def test_ray_gives_the_same_embeddings_though_a_worker_is_killed(tiny_backbone, 
             killed.extend(p for p in psutil.Process().children(recursive=True) if "_Embedder" in " ".join(p.cmdline()))
             killed[0].kill()
 
-    ray.init("local", num_cpus=2, include_dashboard=False, object_store_memory=100 << 20, _node_ip_address="127.0.0.1")
-    try:
-        found = fill_cache(
-            tiny_backbone, images.__getitem__, len(images), device="cpu", ray_address="auto", progress=kill_a_worker
-        )
-    finally:
-        ray.shutdown()
+    found = fill_cache(
+        tiny_backbone, images.__getitem__, len(images), device="cpu", ray_address=address, progress=kill_a_worker
+    )
     assert killed
     assert list(found.failures) == [0]
     with EmbeddingCache(tiny_backbone) as cache:
