@@ -10,11 +10,23 @@ from hcep_core.concepts.recipes import PAPER_HISAE
 from hcep_core.workspace.concept_store import load_model
 from hcep_core.workspace.intervening import apply_to_test_set
 from hcep_core.workspace.workspace import open_workspace
-from tests.oracles import dense_hisae
+
+
+def dense_step(model: HiSAE, x: torch.Tensor, active: list[int]) -> None:
+    """The dense loop's forward and backward passes, in which each active latent's sub-encoder sees the whole batch.
+
+    The whole graph would not fit in memory, so each latent's part is differentiated at once, against a stand-in for
+    the loss's gradient. The top level and the optimiser are left out, which favours the dense loop.
+    """
+    tables = [table.detach().view(-1, model.sizes[1], x.shape[1]) for table in (model.encoders[1], model.decoders[1])]
+    for latent in active:
+        encoder, decoder = (table[latent].requires_grad_() for table in tables)
+        scores = (x @ encoder.T).relu()
+        values, chosen = scores.topk(model.ks[1], sorted=False)
+        (torch.zeros_like(scores).scatter(1, chosen, values) @ decoder).backward(x)
 
 
 def time_hisae(x: torch.Tensor) -> None:
-    """The dense loop is timed on its forward pass alone, as its backward pass would not fit in memory."""
     model = HiSAE(x.shape[1], *PAPER_HISAE[:2])
     optimiser = torch.optim.AdamW(model.parameters(), fused=True)
 
@@ -26,10 +38,10 @@ def time_hisae(x: torch.Tensor) -> None:
 
     with watching_memory() as memory:
         ours = best_time(step, 4)
-    with torch.no_grad():
-        active, dense = len(model.encode(x)[0].latents.unique()), best_time(lambda: dense_hisae(model, x), 1)
-    measured = f"{dense / ours:.0f}× ({ours:.2f} s; {active:,} active latents), {max(memory):.1f} GB"
-    report("A whole HiSAE step against the dense loop's forward pass", measured, "≥ 50×, < 3 GB")
+    active = model.encode(x)[0].latents.unique().tolist()
+    dense = best_time(lambda: dense_step(model, x, active), 1)
+    measured = f"{dense / ours:.0f}× ({ours:.2f} s; {len(active):,} active latents), {max(memory):.1f} GB"
+    report("A HiSAE step against the dense loop's", measured, "≥ 50×, < 3 GB")
 
 
 def main() -> None:

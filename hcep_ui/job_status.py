@@ -21,13 +21,9 @@ _TITLES = {
 
 
 def duration(seconds: float) -> str:
-    return (
-        f"{seconds:.0f} s"
-        if seconds < 90
-        else f"{seconds / 60:.0f} min"
-        if seconds < 5400
-        else f"{seconds / 3600:.1f} h"
-    )
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
 
 
 def job_button(label: str, name: str, kind: str, primary: bool = True, **arguments: Any) -> None:
@@ -38,6 +34,8 @@ def job_button(label: str, name: str, kind: str, primary: bool = True, **argumen
         disabled=busy,
         on_click=lambda: attempt(start_job, name, kind, **arguments),
     )
+    if busy:
+        st.caption("A job is running. Its progress is at the top of the page.")
 
 
 def show_job(job: Job) -> None:
@@ -79,7 +77,7 @@ def _watch(name: str, title: str) -> None:
     if job is None or job.state != "running":
         st.rerun()
     count = f", {job.done:,} of {job.total:,}" if job.total else ""
-    left = f", about {duration(job.seconds_left)} left" if job.seconds_left else ""
+    left = f", about {duration(job.seconds_left or 0)} left" if (job.seconds_left or 0) >= 1 else ""
     with st.container(border=True, horizontal=True, vertical_alignment="center"):
         st.progress(min(job.done / job.total, 1.0) if job.total else 0, f"{title}: {markdown(job.stage)}{count}{left}")
         st.button("Cancel", key=f"cancel-{name}", on_click=attempt, args=(cancel_job, name))

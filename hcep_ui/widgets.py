@@ -52,7 +52,8 @@ def panel(key: str, *content: Any, on_click: Callable[[Send], None] = navigate) 
         if isinstance(sent := st.session_state[key].get("click"), dict):
             attempt(on_click, sent)
 
-    options: dict[str, Any] = {"data": str(join(*content)), "key": key, "on_click_change": clicked}
+    # In a dict, as Streamlit would import pandas to inspect a bare string.
+    options: dict[str, Any] = {"data": {"html": str(join(*content))}, "key": key, "on_click_change": clicked}
     with suppress(KeyError, StreamlitAPIException):  # a component is registered with each new runtime
         _mounts["panel"](**options)
         return

@@ -8,12 +8,12 @@ from hcep_ui.widgets import views
 
 def draw(workspace: Workspace) -> None:
     if has_model(workspace, "Intervene"):
-        from hcep_ui.views import intervene_image, intervene_set  # only now, as they load PyTorch
+        from hcep_ui.views import intervene_curves, intervene_image, intervene_set  # only now, as they load PyTorch
 
         shown = {
             "One image": intervene_image.draw,
-            "Test set": intervene_set.draw_toggles,
-            "Curves": intervene_set.draw_curves,
+            "Test set": intervene_set.draw,
+            "Curves": intervene_curves.draw,
         }
         views({label: partial(view, workspace) for label, view in shown.items()})
 

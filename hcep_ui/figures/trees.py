@@ -13,8 +13,12 @@ from hcep_ui.markup import bar, join, percent, tag
 _ICICLE_COLUMNS, _THINNEST, _THINNEST_NAMED, _NARROW = 4, 0.004, 0.026, 0.045
 
 
-def icicle(tree: Hierarchy, chosen: int, clickable: bool = True) -> Markup:
-    """Zoomed to a node, or to a leaf's parent. Heights count classes, and slivers too thin to see are left out."""
+def icicle(tree: Hierarchy, chosen: int, preview: bool = False) -> Markup:
+    """Zoomed to a node, or to a leaf's parent. Heights count classes, and slivers too thin to see are left out.
+
+    A ``preview`` is low, and cannot be clicked.
+    """
+    thinnest_named = _THINNEST_NAMED * (1.8 if preview else 1)
     top = int(tree.parents[chosen]) if chosen >= 0 and not tree.n_children[chosen] else chosen
     sizes = tree.sum_up(np.ones(len(tree.leaves), int))
     total, first_level = sizes[top] if top >= 0 else len(tree.leaves), tree.depths[top] if top >= 0 else 0
@@ -31,11 +35,11 @@ def icicle(tree: Hierarchy, chosen: int, clickable: bool = True) -> Markup:
         width = edges[column + 1] - edges[column] - 0.003
         return tag(
             "button" + ".chosen" * (node == chosen >= 0) + ".upright" * upright,
-            name if height >= (0.15 if upright else _THINNEST_NAMED) else "",
-            send={"node": tree.ids[target] if target >= 0 else None} if clickable else None,
+            name if height >= (0.15 if upright else thinnest_named) else "",
+            send=None if preview else {"node": tree.ids[target] if target >= 0 else None},
             title=hint if column else "Zoom out",
             style=f"left:{edges[column]:.2%};top:{start:.3%};width:{width:.2%};height:{height:.3%};--hue:{hue}",
-            tabindex=None if clickable and height >= _THINNEST_NAMED else -1,
+            tabindex=-1 if preview or height < thinnest_named else None,
         )
 
     def below(parent: int, column: int, start: float, hue: str | None) -> Iterator[Markup]:

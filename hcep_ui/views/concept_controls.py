@@ -1,4 +1,4 @@
-"""What both halves of the Intervene page share: the log of clicks in the URL, and the tree of switches."""
+"""What the Intervene page's views of one image and of the test set share: clicks in the URL, and the switches."""
 
 import re
 from collections.abc import Callable, Mapping

@@ -148,7 +148,7 @@ def _preview(source: str) -> None:
                 panel("skipped", table(dataset.skipped[:200]))
         left, right = st.columns([1.6, 1])
         with left:
-            panel("preview-tree", tag(".small", icicle(tree, -1, clickable=False)))
+            panel("preview-tree", tag(".small", icicle(tree, -1, preview=True)))
         with right:
             panel("preview-counts", len(dataset) > 0 and tag(".small", table(rows)))
     _build(source, Path(source).stem, options)
