@@ -115,7 +115,7 @@ def embedding_map(
             showlegend=False,
         )
     ]
-    outline = {"width": 2, "color": "#666666"}
+    outline = {"width": 2 if len(tree) < 200 else 0, "color": "#666666"}
     ranked = groups[np.argsort(-sizes, kind="stable")]
     for n, colour in enumerate(PALETTE[: len(ranked)]):
         members = ranked[n :: len(PALETTE)]

@@ -13,7 +13,7 @@ from hcep_ui.markup import tag
 from hcep_ui.uploads import keep_upload
 from hcep_ui.views.evaluate_concepts import draw_concept_models
 from hcep_ui.views.evaluate_mistakes import draw_mistakes
-from hcep_ui.widgets import chart, choice, data_table, download, lead, views
+from hcep_ui.widgets import chart, choice, data_table, download, lead, panel, views
 
 _CURVES = {
     "sparsity": "Sparsity (Figures 7 and 8)",
@@ -25,6 +25,7 @@ _CURVES = {
 def draw(workspace: Workspace) -> None:
     if not len(scored_images(workspace)[1]):
         lead("This workspace has no test images. Give it some, labelled with its classes.")
+        panel("elsewhere", tag("button.chip.link", "Or try the fashion workspace", send={"ws": "fashion"}))
         _add_test_images(workspace)
         return
     evaluation = current_evaluation(workspace)

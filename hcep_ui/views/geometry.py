@@ -207,9 +207,9 @@ def _worst(workspace: Workspace, real: Geometry, control: Geometry) -> None:
     tree = real.tree
     worst, chance = workspace.remember("worst", lambda: (real.worst_placed(len(tree)), control.worst_placed(len(tree))))
     lead(
-        tag("b", f"{len(worst)} of {len(real.children)} nodes"),
+        tag("b", f"{len(worst):,} of {len(real.children):,} nodes"),
         " lie nearer to an unrelated group than to their own siblings, ",
-        f"against {len(chance)} with shuffled leaves.",
+        f"against {len(chance):,} with shuffled leaves.",
     )
     nodes = [
         {"node": w["node"], "filed under": int(tree.parents[w["node"]]), "nearer to": w["nearer"]} for w in worst[:50]

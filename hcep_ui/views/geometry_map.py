@@ -1,5 +1,6 @@
 """The Geometry page: the map."""
 
+import numpy as np
 import streamlit as st
 
 from hcep_core.workspace.maps import current_map
@@ -13,9 +14,10 @@ from hcep_ui.widgets import chart, choice, gallery, lead, node_link, panel
 def draw_map(workspace: Workspace) -> None:
     tree, layout = workspace.tree, current_map(workspace)
     top = st.container()
-    level = int(
-        choice("Colour by", {str(n): f"Level {n}" for n in range(1, tree.depth + 1)}, "level", menu=True, width=200)
-    )
+    levels = {str(n): f"Level {n}" for n in range(1, tree.depth + 1)}
+    # A level that is nearly all one group would colour the whole map alike.
+    varied = (n for n in levels if np.bincount(tree.at_level(tree.leaves, int(n))).max() <= 0.6 * len(tree.leaves))
+    level = int(choice("Colour by", levels, "level", menu=True, default=next(varied, "1"), width=200))
     leaves = workspace.leaves[layout.rows] if len(layout.rows) else layout.rows
     ours, chance = workspace.remember(("neighbours", level), lambda: layout.neighbour_agreement(tree, level))
     with top:
