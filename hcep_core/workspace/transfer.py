@@ -39,17 +39,17 @@ def delete_workspace(name: str) -> None:
         own_folder(name).rename(folder / "deleted")
 
 
-def export_workspace(name: str, file: str | Path) -> None:
+def export_workspace(workspace: str, file: str | Path) -> None:
     """Write a workspace as one zip file, which ``import_workspace`` reads."""
-    workspace, file = open_workspace(name), Path(file).expanduser()
+    opened, file = open_workspace(workspace), Path(file).expanduser()
     if file.is_dir() or not file.parent.is_dir():
         raise HcepError(f"'{file}' cannot be written. Give a file's name in a folder that exists.")
     partial = file.with_name(f".{uuid.uuid4().hex}")
     try:
         with zipfile.ZipFile(partial, "w") as archive:
-            archive.writestr(MANIFEST, json.dumps(workspace.manifest | {"name": name, "source": ""}))
-            for key, part in workspace.manifest["parts"].items():
-                with workspace.reading(key) as folder:
+            archive.writestr(MANIFEST, json.dumps(opened.manifest | {"name": workspace, "source": ""}))
+            for key, part in opened.manifest["parts"].items():
+                with opened.reading(key) as folder:
                     paths = [folder / member for member in part["files"]]
                 for path in paths:
                     archive.write(path, f"{part['folder']}/{path.name}")

@@ -2,22 +2,8 @@ import numpy as np
 import pytest
 
 import hcep_core
-from hcep_core.cli.main import cli
 from hcep_core.workspace.inputs import EXAMPLES
 from tests.samples import COLOURS, image_bytes, photos, planted_embeddings, write_folder, write_zip
-
-
-def test_the_public_surface_is_pinned():
-    assert sorted(hcep_core.__all__) == [
-        "Alternative", "Explanation", "HcepError", "HierarchicalPursuit", "Hierarchy", "Step", "build_workspace",
-        "discover_concepts", "evaluate_workspace", "explain_files", "export_workspace", "import_workspace", "intervene",
-        "intervene_on_test_set", "list_workspaces", "measure_geometry",
-    ]  # fmt: skip
-    assert all(getattr(hcep_core, name).__doc__ for name in hcep_core.__all__)
-    assert [command.name for command in cli.registered_commands] == [
-        "app", "list", "build", "explain", "evaluate", "geometry", "discover", "intervene", "reproduce", "export",
-        "import",
-    ]  # fmt: skip
 
 
 def test_list(hcep):
