@@ -27,6 +27,8 @@ def draw_concept_models(workspace: Workspace) -> None:
             "discovered_auc": "discovered AUC",
         }
         data_table("concept-models", [{label: row[key] for key, label in columns.items()} for row in rows])
+    if len(scored) < len(rows):
+        st.caption("LF-CBM has no score, as the text encoder sees none of the concepts clearly enough.")
     if workspace.status("baselines") != "ready":
         st.info(
             "The second paper's baselines have not been trained on this workspace as "
