@@ -26,6 +26,8 @@ def finish(traces: list[Any], across: str = "", up: str = "", height: int = 340,
         "xaxis": {"title": across},
         "yaxis": {"title": up},
     }
+    if layout.get("yaxis_tickformat") == ".0%":  # a flat line would get an axis from 0% to 200%
+        layout["yaxis_autorangeoptions"] = {"clipmin": -0.03, "clipmax": 1.015}
     return go.Figure(traces, base).update_layout(**layout)
 
 
@@ -105,5 +107,5 @@ def method_scores(methods: Mapping[str, Mapping[str, Any]]) -> go.Figure:
         marker = {"color": PALETTE[n], "symbol": _SYMBOLS[n], "size": 9}
         traces.append(go.Scatter(x=list(methods), y=values, error_y=errors, name=name, mode="markers", marker=marker))
     bounds = [bound for scores in methods.values() for interval in scores["intervals"].values() for bound in interval]
-    axis = {"tickformat": ".0%", "range": [min(bounds) - 0.03, max(bounds) + 0.03]}
+    axis = {"tickformat": ".0%", "range": [min(bounds) - 0.03, min(max(bounds) + 0.03, 1.008)]}
     return finish(traces, height=300, scattermode="group", scattergap=0.6, yaxis=axis)

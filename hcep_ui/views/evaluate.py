@@ -15,6 +15,7 @@ from hcep_ui.views.evaluate_concepts import draw_concept_models
 from hcep_ui.views.evaluate_mistakes import draw_mistakes
 from hcep_ui.widgets import chart, choice, data_table, download, lead, panel, views
 
+_FEWEST_TEST_IMAGES = 30
 _CURVES = {
     "sparsity": "Sparsity (Figures 7 and 8)",
     "beam": "Beam width (Figure 10)",
@@ -64,6 +65,8 @@ def _methods(workspace: Workspace, evaluation: Evaluation) -> None:
         f"with {ours['precision']:.1%} of its steps right. Its best rival, "
         f"{rival}, has {methods[rival]['accuracy']:.1%}.",
     )
+    if report["n_test"] < _FEWEST_TEST_IMAGES:
+        st.warning("With so few test images, these scores and their intervals say little.")
     chart(charts.method_scores(methods), "methods")
     columns = {
         "accuracy": "accuracy",

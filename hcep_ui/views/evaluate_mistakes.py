@@ -66,7 +66,8 @@ def draw_mistakes(workspace: Workspace, evaluation: Evaluation) -> None:
         ]
         chart(charts.lines(by_level, "level", "accuracy", "method", METHODS, yaxis_tickformat=".0%"), "by-level")
     with right:
-        panel("mistakes", tag("h4", title, tag("span.quiet", " · click one to explain it")), tag(".gallery", tiles))
+        heading = tag("h4", title, tag("span.quiet", " · click one to explain it"))
+        panel("mistakes", len(rows) > 0 and heading, tag(".gallery", tiles))
 
 
 def _confusion(workspace: Workspace, meant: np.ndarray, said: np.ndarray, chosen: str) -> Markup:

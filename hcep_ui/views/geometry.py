@@ -32,7 +32,8 @@ def _measured(view: Callable[[Workspace, Geometry, Geometry], None], workspace: 
     real, control = geometries(workspace)
     if not len(real.groups):
         lead("This tree is flat: it has no groups whose shape could be measured.")
-        job_button("Induce a tree from how the classes look", workspace.name, "rearrange", source="induce")
+        if len(workspace.tree.leaves) > 3:  # induction leaves fewer classes flat
+            job_button("Induce a tree from how the classes look", workspace.name, "rearrange", source="induce")
         return
     view(workspace, real, control)
     if real.sampled:

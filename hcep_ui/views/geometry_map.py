@@ -21,11 +21,13 @@ def draw_map(workspace: Workspace) -> None:
     leaves = workspace.leaves[layout.rows] if len(layout.rows) else layout.rows
     ours, chance = workspace.remember(("neighbours", level), lambda: layout.neighbour_agreement(tree, level))
     with top:
-        lead(
-            f"On this {layout.method} map, {ours:.0%} of classes have their "
-            f"nearest class in their own level-{level} group, "
-            f"against {chance:.0%} with shuffled leaves. Drag over points to see them."
+        sentence = (
+            f"On this {layout.method} map, {ours:.0%} of classes have their nearest class in their own "
+            f"level-{level} group, against {chance:.0%} with shuffled leaves."
+            if level < tree.depth
+            else f"On this {layout.method} map, diamonds are prototypes and dots are images."
         )
+        lead(sentence, " Drag over points to see them.")
     figure = spaces.embedding_map(tree, layout.nodes, layout.images, layout.rows, leaves, level)
     chart(figure, "map", lambda found: st.session_state.update(selected=(workspace.manifest, [int(n) for n in found])))
     manifest, selected = st.session_state.get("selected", (None, []))
