@@ -125,15 +125,18 @@ def _matched(data: ConceptData, side: _Side, method: str) -> dict[Concept, np.nd
     if not names or not len(side.candidates):
         return {}
     truth = np.where(training, data.columns(names)[side.rows].T, np.nan)
+    labels = side.candidates.labels
     if method == "pooled":
-        matches = matching.match_by_f1(side.candidates.labels, truth)
+        # Of two kinds, the autoencoders may find one alone. The other is then the rest of the parent's images.
+        labels = np.concatenate([labels, ~labels])
+        matches = matching.match_by_f1(labels, truth)
     else:
         matches = matching.match_as_published(side.candidates, names, truth)
-    found = {names[row]: _spread(data, side, side.candidates.labels[matches[row]]) for row in sorted(matches)}
+    found = {names[row]: _spread(data, side, labels[matches[row]]) for row in sorted(matches)}
     columns = {}
-    for name, labels in found.items():
+    for name, column in found.items():
         parent = max((other for other in found if name.startswith(f"{other}/")), key=len, default=side.parent)
-        columns[Concept(name, name.rpartition("/")[2], parent, side.positive or parent != side.parent, name)] = labels
+        columns[Concept(name, name.rpartition("/")[2], parent, side.positive or parent != side.parent, name)] = column
     return columns
 
 
