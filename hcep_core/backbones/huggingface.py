@@ -37,7 +37,9 @@ class TransformersBackbone(Backbone):
             self._read_scale(model)
 
     def preprocess(self, image: Image.Image) -> torch.Tensor:
-        return self._processor(images=image, return_tensors="pt", input_data_format="channels_last").pixel_values[0]
+        # In NumPy: PyTorch work on a decoding thread would start a second thread pool, which slows the model's own.
+        pixels = self._processor(images=image, return_tensors="np", input_data_format="channels_last").pixel_values
+        return torch.from_numpy(pixels[0])
 
     def image_features(self, pixels: torch.Tensor) -> torch.Tensor:
         output = getattr(self._model, "get_image_features", self._model)(pixel_values=pixels)

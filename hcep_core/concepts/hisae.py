@@ -1,6 +1,6 @@
 """The hierarchical sparse autoencoder (section 3.1)."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from math import prod
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from hcep_core.concepts.loop import Run, optimise
 from hcep_core.concepts.recipes import Schedule
 
 DEAD_AFTER = 5
-_BLOCK, _BLOCK_CELLS = 8, 1 << 21
+_BLOCK, _BLOCK_CELLS, _PAIRS = 8, 1 << 21, 1 << 16
 
 
 class Active(NamedTuple):
@@ -21,6 +21,11 @@ class Active(NamedTuple):
     examples: Tensor
     latents: Tensor
     values: Tensor
+
+
+def _parts(*columns: Tensor) -> Iterator[tuple[Tensor, ...]]:
+    """Active pairs in runs short enough that their temporaries reuse memory, where larger ones would fault in anew."""
+    return zip(*(column.split(_PAIRS) for column in columns), strict=True)
 
 
 class _Rows(torch.autograd.Function):
@@ -91,16 +96,20 @@ class HiSAE(nn.Module):
         for level, encoder in enumerate(self.encoders):
             if len(examples):
                 examples, latents = self._choose(level, x, examples, latents)
-            levels.append(
-                Active(examples, latents, (_Rows.apply(encoder, latents) * x.index_select(0, examples)).sum(1))
-            )
+            values = [
+                (_Rows.apply(encoder, ids) * x.index_select(0, rows)).sum(1) for rows, ids in _parts(examples, latents)
+            ]
+            levels.append(Active(examples, latents, torch.cat(values)))
         return levels
 
     def reconstructions(self, x: Tensor, levels: list[Active]) -> list[Tensor]:
         """From the top level alone, from the top two, and so on to all."""
         totals = [self.bias.expand_as(x)]
-        for (examples, latents, values), decoder in zip(levels, self.decoders, strict=True):
-            totals.append(totals[-1].index_add(0, examples, values[:, None] * _Rows.apply(decoder, latents)))
+        for active, decoder in zip(levels, self.decoders, strict=True):
+            total = totals[-1]
+            for examples, latents, values in _parts(*active):
+                total = total.index_add(0, examples, values[:, None] * _Rows.apply(decoder, latents))
+            totals.append(total)
         return totals[1:]
 
     def loss(self, x: Tensor, top_weight: float = 0.0) -> Tensor:

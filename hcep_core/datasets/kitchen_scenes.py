@@ -12,7 +12,6 @@ from PIL import Image
 from hcep_core.locations import ASSETS
 
 SIZE = 224
-STAPLES = ("Bread", "Cheese", "Egg", "Honey", "Milk", "Rice")
 PRODUCE = {
     "red apple": "Fruit/Apple/Red apple",
     "green apple": "Fruit/Apple/Green apple",
