@@ -34,9 +34,15 @@ def build(page, name):
 def choose_backbone(page, backbone):
     page.get_by_text("Backbone and hierarchy").click()
     box = page.get_by_role("combobox", name="Backbone")
-    box.click()
-    box.fill(backbone)
-    page.get_by_role("option").first.click()
+    option = page.get_by_role("option", name=backbone).first
+    for _ in range(10):  # the list closes if the page scrolls, as it does while the expander is still opening
+        box.click()
+        box.fill(backbone)
+        page.wait_for_timeout(1000)
+        if option.is_visible():
+            break
+        box.press("Escape")
+    option.click()
     settle(page)
 
 
