@@ -22,7 +22,8 @@ def suggest_names(workspace: Workspace, discovery: pipeline.Discovery, data: Con
         own = labels[:, concept] == 1
         others = (labels[:, tree.parents[concept]] == tree.positive[concept]) & ~own
         if bank and bank.vectors.shape[1] == x.shape[1] and own.any() and others.any():
-            suggestions[tree.ids[concept]] = bank.nearest(x[own].mean(0) - x[others].mean(0), like=x[own].mean(0))
+            mean = x[own].mean(0)
+            suggestions[tree.ids[concept]] = bank.nearest(mean - x[others].mean(0), like=mean)
     return suggestions
 
 

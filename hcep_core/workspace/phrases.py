@@ -15,10 +15,8 @@ from hcep_core.tables import clean, decode_text
 from hcep_core.workspace.workspace import Workspace, open_workspace
 
 PHRASES = ASSETS / "phrases" / "phrases.txt"
-
-
-_LIKENESS = 0.3
 PHRASE_EMBEDDINGS = ASSETS / "phrases" / f"{DEFAULT_BACKBONE}.npy"
+_LIKENESS = 0.3
 
 
 def parse_phrases(text: str) -> list[str]:

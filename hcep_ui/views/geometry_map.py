@@ -19,14 +19,15 @@ def draw_map(workspace: Workspace) -> None:
     varied = (n for n in levels if np.bincount(tree.at_level(tree.leaves, int(n))).max() <= 0.6 * len(tree.leaves))
     level = int(choice("Colour by", levels, "level", menu=True, default=next(varied, "1"), width=200))
     leaves = workspace.leaves[layout.rows] if len(layout.rows) else layout.rows
-    ours, chance = workspace.remember(("neighbours", level), lambda: layout.neighbour_agreement(tree, level))
-    with top:
+    if level < tree.depth:
+        ours, chance = workspace.remember(("neighbours", level), lambda: layout.neighbour_agreement(tree, level))
         sentence = (
             f"On this {layout.method} map, {ours:.0%} of classes have their nearest class in their own "
             f"level-{level} group, against {chance:.0%} with shuffled leaves."
-            if level < tree.depth
-            else f"On this {layout.method} map, diamonds are prototypes and dots are images."
         )
+    else:
+        sentence = f"On this {layout.method} map, diamonds are prototypes and dots are images."
+    with top:
         lead(sentence, " Drag over points to see them.")
     figure = spaces.embedding_map(tree, layout.nodes, layout.images, layout.rows, leaves, level)
     chart(figure, "map", lambda found: st.session_state.update(selected=(workspace.manifest, [int(n) for n in found])))

@@ -35,7 +35,7 @@ def choose_backbone(page, backbone):
     page.get_by_text("Backbone and hierarchy").click()
     box = page.get_by_role("combobox", name="Backbone")
     option = page.get_by_role("option", name=backbone).first
-    for _ in range(10):  # the list closes if the page scrolls, as it does while the expander is still opening
+    for _ in range(10):  # on a busy machine the list does not always open at the first try
         box.click()
         box.fill(backbone)
         page.wait_for_timeout(1000)
