@@ -13,29 +13,16 @@ from hcep_core.tables import to_csv
 from hcep_core.workspace import access, hierarchies, jobs, transfer
 from hcep_core.workspace.concept_store import load_edits, named_tree, save_edits
 from hcep_core.workspace.discovering import retrain
-from hcep_core.workspace.evaluating import current_evaluation, store_evaluation
+from hcep_core.workspace.evaluating import store_evaluation
 from hcep_core.workspace.phrases import phrase_bank, prepare_phrases, step_words
 from hcep_core.workspace.workspace import open_workspace
-from tests.samples import ROOT, photos, planted_embeddings, save_planted, write_folder
+from tests.samples import photos, planted_embeddings, save_planted, write_folder
 
 
 def edit(name, change, *arguments):
     workspace = open_workspace(name)
     hierarchies.set_tree(workspace, change(workspace.tree, *arguments))
     return open_workspace(name)
-
-
-def test_a_format_1_workspace_always_opens(home):
-    """Never regenerate this fixture: it stands for what users have stored."""
-    name = hcep_core.import_workspace(ROOT / "tests/fixtures/format-1.hcep")
-    workspace = open_workspace(name)
-    assert {workspace.status(part) for part in workspace.manifest["parts"]} == {"ready"}
-    assert current_evaluation(workspace).report["curves"]["beam"]
-    assert hcep_core.evaluate_workspace(name, methods=["exact"])["methods"]["exact"]["accuracy"] > 0.9
-    result = hcep_core.intervene(name, workspace.images.file(0), {"renamed": True, "A": False})
-    assert (result["before"]["label"], result["after"]["label"]) == ("A1x", "B2y")
-    hierarchies.undo(workspace)
-    assert open_workspace(name).tree == workspace.images.tree
 
 
 def test_the_first_edit_of_a_bundled_workspace_makes_a_copy(home):

@@ -1,0 +1,100 @@
+"""Every released command, flag and JSON key. Add to these tables, and never take from them."""
+
+import pytest
+import typer
+
+from hcep_core.cli.main import cli
+from tests.samples import ROOT, save_planted
+
+FLAGS = {
+    "app": "--port --host --device",
+    "list": "--json",
+    "build": "source --name --backbone --hierarchy --from --per-class --replace --ray --seed --device --json",
+    "explain": "workspace inputs --method --beam --device --json",
+    "evaluate": "workspace --test --shots --method --curves --seed --device --json",
+    "geometry": "workspace --json",
+    "discover": "workspace --no-bank --recipe --absent --max-concepts --size --seed --device --json",
+    "intervene": "workspace image --set --row --device --json",
+    "reproduce": "experiment --workspace --out --seeds --autoencoder-epochs --device --json",
+    "export": "workspace file --json",
+    "import": "file --name --trust-backbone --json",
+}
+EXPERIMENTS = "synthetic sparsity few-shot beam-width geometry table-1 table-2 table-5 figure-2 figure-3"
+METHODS = "exact hierarchical-omp omp hierarchical-nn nearest cbm linear-probe"
+_SCORES = "accuracy precision recall"
+_GEOMETRY = {
+    "orthogonality": "mean_cosine mean_absolute_cosine non_parent_mean_absolute_cosine",
+    "cones": "half_angle share_inside violation sibling_margin",
+    "simplex": "irregularity",
+    "coherence": "largest typical",
+}
+# For each command line: the keys of each object in its JSON, by the path to that object. Lists are passed through.
+KEYS = {
+    "list": {"": "name backbone n_images n_classes description bundled"},
+    "build data.npz --name other": {"": "name n_images n_classes n_nodes n_embedded skipped warnings"},
+    "explain w data.npz": {
+        "": "file label leaf confidence sure_steps unfamiliar path alternatives",
+        "path": "id name coefficient probability energy",
+        "alternatives": "leaf label probability shared_steps",
+    },
+    "explain w absent.jpg data.npz": {"": "file error"},
+    "evaluate w --test data.npz --curves": {
+        "": "n_test methods settings skipped warnings curves",
+        "methods": METHODS,
+        "methods.exact": f"{_SCORES} seconds head_accuracy mistake_height by_level intervals calibration_error",
+        "methods.exact.intervals": _SCORES,
+        "settings": "ridge temperature shrinkage beam",
+        "curves.beam": f"method beam {_SCORES}",
+        "curves.shots": f"method shots {_SCORES}",
+        "curves.sparsity": f"method sparsity {_SCORES}",
+    },
+    "geometry w": {
+        "": "sampled",
+        "dimension": "needed present",
+        "recovery": "flat restricted",
+        **_GEOMETRY,
+        **{f"{view}.shuffled": keys for view, keys in _GEOMETRY.items()},
+    },
+    "discover w --no-bank --absent --max-concepts 4 --size 3 --seed 1": {
+        "": "recipe seed used_bank absent task_accuracy cem_accuracy provided_auc discovered_auc n_discovered "
+        "n_matched bank_size notes",
+        "intervened_accuracy": "provided discovered all",
+    },
+    "intervene w data.npz --row 1 --set A=on": {
+        "": "settings",
+        "before": "label probabilities concepts",
+        "after": "label probabilities concepts",
+    },
+    "intervene w test --set A=correct": {"": "n_test fixed broken", "before": "accuracy", "after": "accuracy"},
+    "reproduce list": {"": "experiment what"},
+    "reproduce beam-width --workspace w": {"": "experiment title paper setting rows files"},
+    "export w copy.hcep": {"": "name file"},
+    "import stored.hcep": {"": "name"},
+}
+
+
+def test_the_commands_and_their_flags():
+    commands = typer.main.get_command(cli).commands
+    assert {name: " ".join(each.opts[0] for each in command.params) for name, command in commands.items()} == FLAGS
+
+
+def test_the_experiments(hcep):
+    assert {row["experiment"] for row in hcep("reproduce", "list")} >= {*EXPERIMENTS.split()}
+
+
+def first(value):
+    return value[0] if isinstance(value, list) else value
+
+
+@pytest.mark.parametrize("line", KEYS)
+def test_json_keys(hcep, tmp_path, monkeypatch, line):
+    monkeypatch.chdir(tmp_path)
+    save_planted(tmp_path / "data.npz")
+    (tmp_path / "stored.hcep").symlink_to(ROOT / "tests/fixtures/format-1.hcep")
+    hcep("import", "stored.hcep", "--name", "w")
+    printed = hcep(*line.split())
+    for path, keys in KEYS[line].items():
+        found = first(printed)
+        for key in filter(None, path.split(".")):
+            found = first(found[key])
+        assert found.keys() >= {*keys.split()}, path

@@ -1,0 +1,71 @@
+"""What is released is promised for good: add to these tables, and never take from them."""
+
+import inspect
+
+import pytest
+
+import hcep_core
+from tests.samples import planted_embeddings
+
+# A star marks an argument that must be named. `progress` defaults to a function that reports nothing.
+SIGNATURES = {
+    "Alternative": "leaf label probability shared_steps",
+    "Explanation": "label leaf confidence steps sure_steps unfamiliar alternatives",
+    "HierarchicalPursuit": "hierarchy=None *method='exact' *ridge=None *beam=None *max_steps=None *tolerance=0.0 "
+    "*device=None *random_state=0",
+    "HierarchicalPursuit.fit": "self X y",
+    "HierarchicalPursuit.predict": "self X",
+    "HierarchicalPursuit.predict_proba": "self X",
+    "HierarchicalPursuit.transform": "self X",
+    "HierarchicalPursuit.explain": "self X n_alternatives=4",
+    "Hierarchy": "nodes",
+    "Hierarchy.from_paths": "labels",
+    "Hierarchy.from_records": "records",
+    "Hierarchy.to_records": "self",
+    "Step": "id name coefficient probability energy",
+    "build_workspace": "source name *backbone=None *hierarchy=None *copy=None *per_class=None *seed=0 *replace=False "
+    "*device=None *ray=None *progress=silent",
+    "discover_concepts": "workspace *bank=True *recipe='default' *seed=0 *absent=False *max_concepts=None *sizes=() "
+    "*device=None *progress=silent",
+    "evaluate_workspace": "workspace *test=None *shots=None *methods=() *curves=False *seed=0 *device=None "
+    "*progress=silent",
+    "explain_files": "workspace inputs *method='exact' *beam=None *device=None *progress=silent",
+    "export_workspace": "workspace file",
+    "import_workspace": "file name=None *trust_backbone=False",
+    "intervene": "workspace image settings=() *row=0 *device=None *progress=silent",
+    "intervene_on_test_set": "workspace settings=() *device=None",
+    "list_workspaces": "",
+    "measure_geometry": "workspace",
+}
+
+
+def written(parameter):
+    star = "*" if parameter.kind == parameter.KEYWORD_ONLY else ""
+    if parameter.default is parameter.empty:
+        return star + parameter.name
+    default = getattr(parameter.default, "__name__", repr(parameter.default))
+    return f"{star}{parameter.name}={default}"
+
+
+def test_nothing_is_public_by_accident():
+    assert {*hcep_core.__all__} == {"HcepError", *(name.partition(".")[0] for name in SIGNATURES)}
+    assert all(getattr(hcep_core, name).__doc__ for name in hcep_core.__all__)
+
+
+@pytest.mark.parametrize("name", SIGNATURES)
+def test_signatures(name):
+    owner, _, method = name.partition(".")
+    function = getattr(getattr(hcep_core, owner), method) if method else getattr(hcep_core, owner)
+    assert " ".join(map(written, inspect.signature(function).parameters.values())) == SIGNATURES[name]
+
+
+def test_documented_attributes():
+    x, labels = planted_embeddings(["a/b", "a/c", "d"])
+    model = hcep_core.HierarchicalPursuit(ridge=0.5).fit(x, labels)
+    tree = hcep_core.Hierarchy.from_records(model.hierarchy_.to_records())
+    assert tree.ids == ["a", "d", "a/b", "a/c"]
+    assert tree.names == ["a", "d", "b", "c"]
+    assert tree.classes == ["d", "a/b", "a/c"]
+    assert model.classes_.tolist() == ["a/b", "a/c", "d"]
+    assert model.ridge_ == 0.5
+    assert issubclass(hcep_core.HcepError, ValueError)

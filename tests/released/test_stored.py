@@ -1,0 +1,80 @@
+"""Workspaces as release 1.0.0 wrote them, with every optional part, and the answers that it gave on them.
+
+Never regenerate these fixtures: they stand for what users have stored.
+"""
+
+import json
+import zipfile
+from dataclasses import asdict
+
+import pytest
+
+import hcep_core
+from hcep_core.workspace import hierarchies
+from hcep_core.workspace.concept_store import load_edits, named_tree
+from hcep_core.workspace.discovering import retrain
+from hcep_core.workspace.evaluating import current_evaluation, scored_images
+from hcep_core.workspace.maps import current_map
+from hcep_core.workspace.workspace import open_workspace
+from tests.samples import ROOT
+
+FIXTURES = ROOT / "tests/fixtures"
+ANSWERS = json.loads((FIXTURES / "format-1-answers.json").read_bytes())
+
+
+@pytest.fixture(params=[(name, way) for name in ANSWERS for way in ("in place", "imported")], ids=" ".join)
+def stored(request, home):
+    name, way = request.param
+    file = FIXTURES / f"format-1-{name}.hcep"
+    if way == "imported":
+        return hcep_core.import_workspace(file)
+    with zipfile.ZipFile(file) as archive:
+        archive.extractall(home / "workspaces" / name)
+    return name
+
+
+def test_every_part_opens(stored):
+    workspace = open_workspace(stored)
+    assert len(ANSWERS[stored]["parts"]) == 9
+    assert {workspace.status(part) for part in ANSWERS[stored]["parts"]} == {"ready"}
+    assert workspace.tree.names == ANSWERS[stored]["tree"]
+    assert workspace.images.thumbnail(0).startswith(b"RIFF")
+    assert len(scored_images(workspace)[0]) == 64
+    assert current_evaluation(workspace).report["curves"]["beam"]
+    assert current_map(workspace).method == "UMAP"
+    assert workspace.read_json("baselines", "baselines.json")[0]["model"] == "Black box"
+    assert asdict(load_edits(workspace)).items() >= ANSWERS[stored]["edits"].items()
+
+
+def test_the_answers_are_the_releases(stored):
+    expected = ANSWERS[stored]
+    report = hcep_core.evaluate_workspace(stored, methods=["exact", "omp"])
+    assert {method: scores["accuracy"] for method, scores in report["methods"].items()} == expected["accuracy"]
+    result = hcep_core.intervene(stored, "red.png", {"renamed": False, "B": True})
+    for when in ("before", "after"):
+        for key in ("probabilities", "concepts"):
+            assert result[when][key] == pytest.approx(expected["one_image"][when][key], abs=1e-4)
+    result = hcep_core.intervene_on_test_set(stored, {"renamed": "correct", "B": "correct"})
+    assert result.items() >= expected["test_set"].items()
+
+
+def test_edits_go_on_from_where_they_were(stored):
+    retrain(stored)
+    tree = named_tree(open_workspace(stored))
+    assert "renamed" in tree.names
+    assert not ANSWERS[stored]["edits"]["merged"].keys() & {*tree.ids}
+    for _ in range(2):
+        hierarchies.undo(open_workspace(stored))
+    assert open_workspace(stored).tree == open_workspace(stored).images.tree
+
+
+def test_the_first_fixture_opens(home):
+    name = hcep_core.import_workspace(FIXTURES / "format-1.hcep")
+    workspace = open_workspace(name)
+    assert {workspace.status(part) for part in workspace.manifest["parts"]} == {"ready"}
+    assert current_evaluation(workspace).report["curves"]["beam"]
+    assert hcep_core.evaluate_workspace(name, methods=["exact"])["methods"]["exact"]["accuracy"] > 0.9
+    result = hcep_core.intervene(name, workspace.images.file(0), {"renamed": True, "A": False})
+    assert (result["before"]["label"], result["after"]["label"]) == ("A1x", "B2y")
+    hierarchies.undo(workspace)
+    assert open_workspace(name).tree == workspace.images.tree
