@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.measure import best_time, data_file, empty_home, report
 from hcep_core import build_workspace, evaluate_workspace
-from hcep_core.workspace.evaluating import store_evaluation
+from hcep_core.tasks.evaluating import store_evaluation
 
 RIVALS = ("exact", "linear-probe")
 

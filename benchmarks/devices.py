@@ -14,20 +14,21 @@ from benchmarks.measure import report
 from hcep_core.backbones.embedding import embed_batches
 from hcep_core.backbones.images import encode_png
 from hcep_core.backbones.registry import DEFAULT_BACKBONE, load_backbone
-from hcep_core.concepts import pipeline
-from hcep_core.concepts.batch_top_k import fit_batch_top_k
-from hcep_core.concepts.hisae import fit_hisae
+from hcep_core.concepts.autoencoders.batch_top_k import fit_batch_top_k
+from hcep_core.concepts.autoencoders.hisae import fit_hisae
+from hcep_core.concepts.discovery import pipeline
+from hcep_core.concepts.discovery.splitting import Splitting
 from hcep_core.concepts.loop import Run
 from hcep_core.concepts.recipes import DEFAULT, PAPER_BATCH_TOP_K, PAPER_HISAE
-from hcep_core.concepts.splitting import Splitting
-from hcep_core.datasets.kitchen_scenes import draw_scene
+from hcep_core.datasets.named.kitchen_scenes import draw_scene
 from hcep_core.devices import resolve_device
 from hcep_core.pursuit.arrays import Backend, unit_rows
 from hcep_core.pursuit.evaluation import Contest
 from hcep_core.pursuit.fitting import fit_images
-from hcep_core.pursuit.model import METHODS, Pursuit
-from hcep_core.workspace.concept_store import concept_data, load_model, sample_rows
-from hcep_core.workspace.workspace import open_workspace
+from hcep_core.pursuit.model import Pursuit
+from hcep_core.pursuit.solvers.registry import SOLVERS
+from hcep_core.store.parts.concepts import concept_data, load_model, sample_rows
+from hcep_core.store.workspace import read_workspace
 
 
 @dataclass(frozen=True)
@@ -50,13 +51,13 @@ def embed(spec: str, device: str) -> np.ndarray:
 
 def solve(method: str, device: str) -> np.ndarray:
     """The answers for every image of `fashion`, with the method's preparation or training."""
-    workspace = open_workspace("fashion", device)
+    workspace = read_workspace("fashion", device)
     contest = Contest(Pursuit(workspace.tree, workspace.pursuit.fit, Backend(device)), workspace.contest.training)
     return contest.codes(workspace.images.embeddings, method).answers
 
 
 def fit(device: str) -> np.ndarray:
-    tree, images = (workspace := open_workspace("fashion")).tree, workspace.images
+    tree, images = (workspace := read_workspace("fashion")).tree, workspace.images
     found = fit_images(tree, images.embeddings, images.targets(tree), device=device)
     return Pursuit(tree, found).solve(images.embeddings).answers
 
@@ -70,14 +71,14 @@ def autoencode(hierarchical: bool, device: str) -> float:
 
 
 def discover(device: str) -> float:
-    workspace = open_workspace("fashion")
+    workspace = read_workspace("fashion")
     data = concept_data(workspace, sample_rows(workspace), workspace.tree)
     found = pipeline.discover(data, DEFAULT, Splitting(sizes=(3, 8)), Run(0, device))
     return pipeline.score(found, data)["task_accuracy"]
 
 
 def intervene(device: str) -> np.ndarray:
-    model = load_model(open_workspace("fashion", device))
+    model = load_model(read_workspace("fashion", device))
     tester = model.testers["deep-hicem"]
     return tester.predict(tester.set_everywhere([(0, model.test_truth[:, 0])])).labels
 
@@ -94,7 +95,7 @@ def stages(backbone: str) -> dict[str, Stage]:
     return {
         "embedding": Stage(partial(embed, backbone), lambda a, b: (a * b).sum(1).min(), 0.999),
         "fitting": Stage(fit, same, 0.99),
-        **{method: Stage(partial(solve, method), same, 0.97) for method in METHODS},
+        **{method: Stage(partial(solve, method), same, 0.97) for method in SOLVERS},
         "HiSAE": Stage(partial(autoencode, True), ratio, 0.99),
         "BatchTopK": Stage(partial(autoencode, False), ratio, 0.99),
         "discovery": Stage(discover, lambda a, b: 1 - abs(a - b), 0.97),

@@ -10,19 +10,19 @@ import numpy as np
 
 from benchmarks.measure import data_file, report
 from hcep_core import build_workspace
-from hcep_core.concepts import pipeline
-from hcep_core.concepts.candidates import f1_scores
-from hcep_core.concepts.interventions import Intervener
+from hcep_core.concepts.discovery import pipeline
+from hcep_core.concepts.discovery.candidates import f1_scores
+from hcep_core.concepts.discovery.splitting import RECOVERED_F1, Splitting
+from hcep_core.concepts.interventions.intervener import Intervener
 from hcep_core.concepts.loop import Run
 from hcep_core.concepts.recipes import recipe_named
-from hcep_core.concepts.splitting import RECOVERED_F1, Splitting
 from hcep_core.devices import resolve_device
 from hcep_core.experiments.concepts_paper import trained
 from hcep_core.experiments.steps import Steps
 from hcep_core.progress import silent
-from hcep_core.workspace.concept_store import concept_data, sample_rows
-from hcep_core.workspace.manifest import workspace_names
-from hcep_core.workspace.workspace import Workspace, open_workspace
+from hcep_core.store.manifest import workspace_names
+from hcep_core.store.parts.concepts import concept_data, sample_rows
+from hcep_core.store.workspace import Workspace, read_workspace
 
 STEPS = Steps([], Path("reports"), 3, resolve_device(), silent)
 
@@ -76,7 +76,7 @@ def main() -> None:
     for name, recipe in (
         (name, recipe) for name in options.workspaces for recipe in options.recipe or ("default", "paper")
     ):
-        workspace, seeds = open_workspace(name), range(options.seeds)
+        workspace, seeds = read_workspace(name), range(options.seeds)
         runs = [trained(workspace, recipe, seed, STEPS)[0] for seed in seeds]
         for what, measure in MEASURES.items():
             report(f"{name}, {recipe}: {what}", spread([measure(run) for run in runs]))

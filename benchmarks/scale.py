@@ -11,9 +11,9 @@ import numpy as np
 from benchmarks.measure import best_time, empty_home, report, watching_memory
 from hcep_core import Hierarchy
 from hcep_core.pursuit.calibration import Temperature
-from hcep_core.pursuit.fitting import Fit
+from hcep_core.pursuit.fit import Fit
 from hcep_core.pursuit.model import Pursuit
-from hcep_core.workspace.workspace import open_workspace
+from hcep_core.store.workspace import read_workspace
 from tests import browser
 
 ROWS = 1_280_000
@@ -21,7 +21,7 @@ ROWS = 1_280_000
 
 def generate(path: Path) -> None:
     """Noise around the bundled text prototypes."""
-    pursuit, rng = open_workspace("imagenet").pursuit, np.random.default_rng(0)
+    pursuit, rng = read_workspace("imagenet").pursuit, np.random.default_rng(0)
     classes, x = rng.integers(1000, size=ROWS), np.empty((ROWS, pursuit.width), np.float32)
     for start in range(0, ROWS, 10_000):
         rows = slice(start, start + 10_000)

@@ -5,12 +5,12 @@ from sklearn.linear_model import orthogonal_mp_gram
 
 from benchmarks.measure import best_time, data_file, report, watching_memory
 from hcep_core.pursuit.arrays import unit_rows
-from hcep_core.workspace.workspace import open_workspace
+from hcep_core.store.workspace import read_workspace
 from tests import oracles
 
 
 def main() -> None:
-    pursuit = open_workspace("imagenet", "cpu").pursuit
+    pursuit = read_workspace("imagenet", "cpu").pursuit
     dictionary, real = pursuit.dictionary, unit_rows(np.load(data_file("imagenet-sample.npz"))["embeddings"])
     x, atoms, few = np.tile(real, (20, 1)), dictionary.atoms.astype(np.float32), real[:60].astype(float)
     answers: list[list[int]] = []

@@ -5,11 +5,11 @@ import torch
 
 from benchmarks.measure import best_time, data_file, empty_home, report, watching_memory
 from hcep_core import build_workspace, discover_concepts
-from hcep_core.concepts.hisae import HiSAE
+from hcep_core.concepts.autoencoders.hisae import HiSAE
 from hcep_core.concepts.recipes import PAPER_HISAE
-from hcep_core.workspace.concept_store import load_model
-from hcep_core.workspace.intervening import apply_to_test_set
-from hcep_core.workspace.workspace import open_workspace
+from hcep_core.store.parts.concepts import load_model
+from hcep_core.store.workspace import read_workspace
+from hcep_core.tasks.intervening import apply_to_test_set
 
 
 def dense_step(model: HiSAE, x: torch.Tensor, active: list[int]) -> None:
@@ -51,7 +51,7 @@ def main() -> None:
         report(
             "The default pipeline on Grocery", f"{best_time(lambda: discover_concepts('grocery'), 1):.0f} s", "≤ 180 s"
         )
-        workspace = open_workspace("grocery")
+        workspace = read_workspace("grocery")
         count = len(load_model(workspace).network.tree)
         for what, concepts in (("one concept", [5]), (f"all {count} concepts", range(count))):
             actions = [(concept, "correct") for concept in concepts]

@@ -1,4 +1,4 @@
-from hcep_ui.frame import show_page
-from hcep_ui.views import data
+from hcep_ui.components.frame import show_page
+from hcep_ui.views.data.page import draw
 
-show_page("Data", "How do I get my own images in?", data.draw)
+show_page("Data", "How do I get my own images in?", draw)

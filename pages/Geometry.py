@@ -1,4 +1,4 @@
-from hcep_ui.frame import show_workspace_page
-from hcep_ui.views import geometry
+from hcep_ui.components.frame import show_workspace_page
+from hcep_ui.views.geometry.page import draw
 
-show_workspace_page("Geometry", "Does the space have the shape that the method assumes?", geometry.draw)
+show_workspace_page("Geometry", "Does the space have the shape that the method assumes?", draw)

@@ -1,4 +1,4 @@
-from hcep_ui.frame import show_workspace_page
-from hcep_ui.views import hierarchy
+from hcep_ui.components.frame import show_workspace_page
+from hcep_ui.views.hierarchy.page import draw
 
-show_workspace_page("Hierarchy", "What is in this tree, and what does each step mean?", hierarchy.draw)
+show_workspace_page("Hierarchy", "What is in this tree, and what does each step mean?", draw)

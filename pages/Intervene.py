@@ -1,19 +1,19 @@
 from functools import partial
 
-from hcep_core.workspace.workspace import Workspace
-from hcep_ui.frame import show_workspace_page
-from hcep_ui.views.training import has_model
-from hcep_ui.widgets import views
+from hcep_core.store.workspace import Workspace
+from hcep_ui.components.frame import show_workspace_page
+from hcep_ui.components.training import has_model
+from hcep_ui.components.widgets import views
 
 
 def draw(workspace: Workspace) -> None:
     if has_model(workspace, "Intervene"):
-        from hcep_ui.views import intervene_curves, intervene_image, intervene_set  # only now, as they load PyTorch
+        from hcep_ui.views.intervene import curves, one_image, whole_set  # only now, as they load PyTorch
 
         shown = {
-            "One image": intervene_image.draw,
-            "Test set": intervene_set.draw,
-            "Curves": intervene_curves.draw,
+            "One image": one_image.draw,
+            "Test set": whole_set.draw,
+            "Curves": curves.draw,
         }
         views({label: partial(view, workspace) for label, view in shown.items()})
 

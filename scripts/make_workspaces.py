@@ -10,17 +10,17 @@ import numpy as np
 from hcep_core import discover_concepts
 from hcep_core.backbones.registry import load_backbone
 from hcep_core.cli.terminal import reporting
-from hcep_core.datasets import generated, packed
 from hcep_core.datasets.dataset import TEST, TRAIN, Dataset
+from hcep_core.datasets.named import generated, packed
 from hcep_core.hierarchy.wordnet import wordnet_tree
-from hcep_core.workspace.building import Settings, store_dataset
-from hcep_core.workspace.discovering import store_baselines
-from hcep_core.workspace.drafts import copy_parts, write_json
-from hcep_core.workspace.evaluating import store_evaluation
-from hcep_core.workspace.manifest import BUNDLED, MANIFEST, own_folder
-from hcep_core.workspace.maps import store_map
-from hcep_core.workspace.transfer import delete_workspace
-from hcep_core.workspace.workspace import open_workspace
+from hcep_core.store.drafts import copy_parts, write_json
+from hcep_core.store.manifest import BUNDLED, MANIFEST, own_folder
+from hcep_core.store.transfer import delete_workspace
+from hcep_core.store.workspace import read_workspace
+from hcep_core.tasks.building import Settings, store_dataset
+from hcep_core.tasks.discovering import store_baselines
+from hcep_core.tasks.evaluating import store_evaluation
+from hcep_core.tasks.maps import store_map
 
 # Fashion-MNIST's ten classes, in its own order, in a model-written tree.
 FASHION = (
@@ -66,7 +66,7 @@ def make(name: str) -> None:
             store_evaluation(name, progress=progress)
             print(discover_concepts(name, bank=name == "kitchens", progress=progress))
             store_baselines(name, progress)
-    built = open_workspace(name)
+    built = read_workspace(name)
     (BUNDLED / name).mkdir(parents=True)
     copy_parts(built.folder, built.manifest, BUNDLED / name)
     write_json(BUNDLED / name / MANIFEST, built.manifest)

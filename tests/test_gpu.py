@@ -4,7 +4,7 @@ import torch
 
 from benchmarks.devices import stages
 from hcep_core.backbones.registry import load_backbone
-from hcep_core.datasets.kitchen_scenes import draw_scene
+from hcep_core.datasets.named.kitchen_scenes import draw_scene
 from hcep_core.devices import resolve_device
 from hcep_core.pursuit.arrays import unit_rows
 

@@ -8,6 +8,7 @@ from typer import Argument, Option
 import hcep_core
 from hcep_core.cli.terminal import Device, Json, Name, Seed, print_json, print_notes, print_table, reporting
 from hcep_core.errors import HcepError
+from hcep_core.pursuit.solvers.registry import SOLVERS
 
 _METHODS = "exact, hierarchical-omp, omp, hierarchical-nn, nearest, cbm or linear-probe."
 
@@ -28,7 +29,7 @@ def explain(
         print_json(records)
     elif good:
         for record in good:
-            path = (" + " if method in ("omp", "cbm") else " → ").join(step["name"] for step in record["path"])
+            path = (" + " if not SOLVERS[method].gives_path else " → ").join(step["name"] for step in record["path"])
             doubt = ", but it resembles nothing in the tree" * record["unfamiliar"]
             print(f"{record['file']}: {path} ({record['confidence']:.0%}{doubt})")
         print_notes(

@@ -7,20 +7,20 @@ import numpy as np
 
 from hcep_core.experiments import published
 from hcep_core.experiments.steps import Rows, Steps, dataset_of
-from hcep_core.workspace.workspace import Workspace
+from hcep_core.store.workspace import Workspace
 
 _RECIPES = {"paper": published.DEEP_HICEM, "default": "Deep-HiCEM, default recipe"}
 
 
 def _train(workspace: Workspace, what: str, seed: int, steps: Steps) -> Rows:
-    from hcep_core.concepts import pipeline
-    from hcep_core.concepts.baselines import run_baselines
-    from hcep_core.concepts.curves import curves_by_order, curves_by_scope
+    from hcep_core.concepts.baselines.table import run_baselines
+    from hcep_core.concepts.discovery import pipeline
+    from hcep_core.concepts.discovery.splitting import Splitting
+    from hcep_core.concepts.interventions.curves import curves_by_order, curves_by_scope
     from hcep_core.concepts.loop import Run
     from hcep_core.concepts.recipes import recipe_named
-    from hcep_core.concepts.splitting import Splitting
-    from hcep_core.workspace.concept_store import concept_data, sample_rows
-    from hcep_core.workspace.discovering import concept_texts
+    from hcep_core.store.parts.concepts import concept_data, sample_rows
+    from hcep_core.tasks.discovering import concept_texts
 
     data, run = (
         concept_data(workspace, sample_rows(workspace), workspace.tree),

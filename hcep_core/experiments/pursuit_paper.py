@@ -6,11 +6,11 @@ import numpy as np
 
 from hcep_core.experiments import published
 from hcep_core.experiments.steps import Rows, Steps, dataset_of
-from hcep_core.pursuit.model import METHODS
+from hcep_core.pursuit.solvers.registry import SOLVERS
 from hcep_core.pursuit.synthetic import Construction, recover
-from hcep_core.workspace.evaluating import own_test
-from hcep_core.workspace.measuring import measure_geometry
-from hcep_core.workspace.workspace import Workspace
+from hcep_core.store.workspace import Workspace
+from hcep_core.tasks.evaluating import own_test
+from hcep_core.tasks.measuring import measure_geometry
 
 _SCORES = ("accuracy", "head_accuracy", "precision", "recall")
 
@@ -42,7 +42,7 @@ beam_width, sparsity = partial(_curve, "beam"), partial(_curve, "sparsity")
 def few_shot(steps: Steps) -> Rows:
     def measure(workspace: Workspace, shots: int | None, seed: int) -> dict[str, dict[str, float]]:
         contest = workspace.contest.with_shots(shots, seed) if shots else workspace.contest
-        return {method: contest.score(*own_test(workspace)[1:], method)[0] for method in METHODS}
+        return {method: contest.score(*own_test(workspace)[1:], method)[0] for method in SOLVERS}
 
     rows = []
     for workspace in steps.workspaces:
@@ -51,7 +51,7 @@ def few_shot(steps: Steps) -> Rows:
         for shots in (count for count in (5, *published.SHOTS) if count is None or count < most):
             seeds = range(steps.seeds if shots else 1)
             runs = [steps.once(workspace, f"shots-{shots}-{s}", partial(measure, workspace, shots, s)) for s in seeds]
-            for method in METHODS:
+            for method in SOLVERS:
                 values = {key: [run[method][key] for run in runs] for key in _SCORES}
                 ours = {key: None if None in found else float(np.mean(found)) for key, found in values.items()}
                 rows.append(

@@ -13,9 +13,9 @@ from hcep_core.experiments import concepts_paper, pursuit_paper
 from hcep_core.experiments.report import to_html
 from hcep_core.experiments.steps import Rows, Steps
 from hcep_core.progress import Progress, silent
+from hcep_core.store.manifest import list_workspaces
+from hcep_core.store.workspace import read_workspace
 from hcep_core.tables import to_csv
-from hcep_core.workspace.manifest import list_workspaces
-from hcep_core.workspace.workspace import open_workspace
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ def run_experiment(
     if name not in EXPERIMENTS:
         raise HcepError(f"Unknown experiment '{name}'. Use one of {', '.join(EXPERIMENTS)}.")
     experiment, names = EXPERIMENTS[name], workspaces or [row["name"] for row in list_workspaces() if row["n_images"]]
-    opened = [] if name == "synthetic" else [open_workspace(workspace, device) for workspace in names]
+    opened = [] if name == "synthetic" else [read_workspace(workspace, device) for workspace in names]
     rows = experiment.run(Steps(opened, out, seeds, resolve_device(device), progress, autoencoder_epochs))
     setting = [f"{w.name}: {w.manifest['n_images']:,} images, embedded by {w.backbone}" for w in opened]
     setting.append(f"Seeds, where a step is random: {seeds}" if opened else "The construction of Appendix D.1, beam 8")

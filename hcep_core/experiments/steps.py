@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from hcep_core.progress import Progress
-from hcep_core.workspace.drafts import write_json
-from hcep_core.workspace.workspace import Workspace
+from hcep_core.store.drafts import write_json
+from hcep_core.store.workspace import Workspace
 
 Rows = list[dict[str, Any]]
 

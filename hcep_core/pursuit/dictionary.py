@@ -19,6 +19,11 @@ class Dictionary:
         inner = slice(tree.levels[0].stop, None)
         self.atoms[inner] -= self.prototypes[tree.parents[inner]]
 
+    @property
+    def directions(self) -> np.ndarray:
+        """(nodes, d): the prototypes at unit length."""
+        return self.prototypes / np.maximum(np.linalg.norm(self.prototypes, axis=1, keepdims=True), 1e-300)
+
     @classmethod
     def from_leaves(cls, tree: Hierarchy, vectors: np.ndarray) -> Dictionary:
         """From the leaves' prototypes (leaves, d), in the tree's order. A parent is the mean of its children."""

@@ -15,7 +15,8 @@ from hcep_core.pursuit.arrays import Backend, check_shape
 from hcep_core.pursuit.dictionary import Codes
 from hcep_core.pursuit.explanation import Explanation, explain
 from hcep_core.pursuit.fitting import fit_images
-from hcep_core.pursuit.model import SOLVERS, Pursuit, check_method
+from hcep_core.pursuit.model import Pursuit
+from hcep_core.pursuit.solvers.registry import SOLVERS, check_method, untrained_methods
 
 
 class HierarchicalPursuit(ClassifierMixin, TransformerMixin, BaseEstimator):
@@ -61,7 +62,7 @@ class HierarchicalPursuit(ClassifierMixin, TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from embeddings (n, d) and their labels (n,)."""
-        check_method(self.method, SOLVERS)
+        check_method(self.method, untrained_methods())
         if self.ridge is not None and not self.ridge >= 0:
             raise HcepError("The ridge must be zero or more.")
         X, y = validate_data(self, X, y)
@@ -98,7 +99,7 @@ class HierarchicalPursuit(ClassifierMixin, TransformerMixin, BaseEstimator):
     def explain(self, X: Any, n_alternatives: int = 4) -> list[Explanation]:
         """For each embedding, its named steps and the runner-up paths."""
         X = self._checked(X)
-        return list(explain(self._pursuit, X, self._solve(X), self.method == "exact", n_alternatives))
+        return list(explain(self._pursuit, X, self._solve(X), SOLVERS[self.method].whitens, n_alternatives))
 
     def _checked(self, X: Any) -> np.ndarray:
         check_is_fitted(self)

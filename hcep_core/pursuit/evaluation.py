@@ -2,9 +2,9 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,10 +14,10 @@ from hcep_core.pursuit import metrics
 from hcep_core.pursuit.arrays import unit_rows
 from hcep_core.pursuit.dictionary import Codes
 from hcep_core.pursuit.fitting import fit_images
-from hcep_core.pursuit.model import METHODS, SOLVERS, Pursuit, check_method
-
-if TYPE_CHECKING:
-    from hcep_core.pursuit.linear import Linear
+from hcep_core.pursuit.model import Pursuit
+from hcep_core.pursuit.solvers.base import Limits
+from hcep_core.pursuit.solvers.registry import SOLVERS, check_method, untrained_methods
+from hcep_core.pursuit.training_set import Training
 
 _MOST_TRAINING_ROWS = 50_000
 _LARGEST_HEAD = 2e9  # rows x nodes x classes; beyond it 500 epochs take many minutes on a CPU
@@ -25,31 +25,16 @@ _CURVE_ROWS = 5000
 _HEAD_EPOCHS, _QUICK_HEAD_EPOCHS = 500, 100
 
 
-@dataclass(frozen=True)
-class Training:
-    """Embeddings (n, d), their positions in ``tree.classes`` or -1 where not for training, and the validation rows."""
-
-    embeddings: np.ndarray
-    targets: np.ndarray
-    validation: np.ndarray
-
-    def few(self, shots: int, seed: int = 0) -> "Training":
-        """At most ``shots`` rows a class, of which every fourth is for validation."""
-        if shots < 1:
-            raise HcepError("The number of images a class must be at least 1.")
-        rows = np.random.default_rng(seed).permutation(np.flatnonzero(self.targets >= 0))
-        rows = rows[np.argsort(self.targets[rows], kind="stable")]
-        ranks = np.arange(len(rows)) - np.searchsorted(self.targets[rows], self.targets[rows])
-        rows, ranks = rows[ranks < shots], ranks[ranks < shots]
-        return Training(self.embeddings[rows], self.targets[rows], ranks % 4 == 1)
-
-
 class Contest:
     """All methods on one training set. The trained ones need ``training``, and are fitted when first used."""
 
     def __init__(self, pursuit: Pursuit, training: Training | None) -> None:
         self.pursuit, self.tree, self.training, self._device = pursuit, pursuit.tree, training, pursuit.backend.device
-        self.methods = METHODS if training else SOLVERS
+
+    @property
+    def methods(self) -> list[str]:
+        """Those that this training set, or the lack of one, allows."""
+        return list(SOLVERS) if self.training else untrained_methods()
 
     def with_shots(self, shots: int, seed: int = 0) -> "Contest":
         few = self._require("a number of images a class").few(shots, seed)
@@ -70,32 +55,19 @@ class Contest:
         return Training(unit_rows(training.embeddings[rows]), training.targets[rows], training.validation[rows])
 
     @cached_property
-    def _probe(self) -> "Linear":
-        from hcep_core.pursuit.linear import fit_probe
-
-        sample = self._sample
-        return fit_probe(sample.embeddings, sample.targets, sample.validation, len(self.tree.leaves), self._device)
-
-    @cached_property
-    def _bottleneck(self) -> "Linear":
-        from hcep_core.pursuit.linear import fit_bottleneck
-
-        return fit_bottleneck(self.tree, self._sample.embeddings, self.tree.leaves[self._sample.targets], self._device)
+    def _trained(self) -> Pursuit:
+        return Pursuit(self.tree, self.pursuit.fit, self.pursuit.backend, self._sample)
 
     def codes(self, x: np.ndarray, method: str, sparsity: int | None = None, beam: int | None = None) -> Codes:
-        if check_method(method) == "linear-probe":
-            return Codes.along(self.tree, self.tree.leaves[self._probe(unit_rows(x)).argmax(1)])
-        if method == "cbm":
-            from hcep_core.pursuit.linear import bottleneck_codes
-
-            return bottleneck_codes(self.tree, self._bottleneck(unit_rows(x)), sparsity)
+        if SOLVERS[check_method(method)].needs_training:
+            return self._trained.solver(method).solve(unit_rows(x), Limits(beam, sparsity))
         codes = self.pursuit.solve(x, method, beam, sparsity)
         return replace(codes, nodes=codes.nodes[:, :sparsity], coefficients=codes.coefficients[:, :sparsity])
 
     def _head_accuracy(
         self, codes: Codes, truth: np.ndarray, method: str, sparsity: int | None, epochs: int
     ) -> float | None:
-        if self.training is None or method in ("nearest", "linear-probe"):
+        if self.training is None or not SOLVERS[method].is_sparse_code:
             return None
         if (self.training.targets >= 0).sum() * len(self.tree) * len(self.tree.leaves) > _LARGEST_HEAD:
             return None
@@ -132,7 +104,7 @@ class Contest:
     def sparsity_curve(self, x: np.ndarray, truth: np.ndarray, epochs: int = _HEAD_EPOCHS) -> list[dict[str, Any]]:
         """Figures 7 and 8. A path cut short names no class, so accuracy here is that of the paper's head."""
         points = []
-        for method in (m for m in self.methods if m not in ("nearest", "linear-probe")):
+        for method in (m for m in self.methods if SOLVERS[m].is_sparse_code):
             for sparsity in np.unique(np.linspace(1, self.tree.depth, 6).round().astype(int)).tolist():
                 codes = self.codes(x, method, sparsity)
                 point = self._point(codes, truth, method=method, sparsity=sparsity)
@@ -147,7 +119,7 @@ class Contest:
     def shots_curve(self, x: np.ndarray, truth: np.ndarray, shots: Sequence[int]) -> list[dict[str, Any]]:
         """Table 1."""
         contests = ((count, self.with_shots(count)) for count in shots)
-        return [self._point(c.codes(x, m), truth, method=m, shots=count) for count, c in contests for m in METHODS]
+        return [self._point(c.codes(x, m), truth, method=m, shots=count) for count, c in contests for m in SOLVERS]
 
     def curves(self, x: np.ndarray, truth: np.ndarray, progress: Progress = silent) -> dict[str, list[dict[str, Any]]]:
         """All three curves, on at most 5,000 evenly spaced test rows, with briefly trained heads."""
@@ -161,5 +133,5 @@ class Contest:
         if self.training:
             largest = int(np.bincount(self.training.targets[self.training.targets >= 0]).max())
             curves["shots"] = self.shots_curve(x, truth, [n for n in (1, 5) if n < largest])
-            curves["shots"] += [self._point(self.codes(x, m), truth, method=m, shots=largest) for m in METHODS]
+            curves["shots"] += [self._point(self.codes(x, m), truth, method=m, shots=largest) for m in SOLVERS]
         return curves

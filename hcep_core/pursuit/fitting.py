@@ -1,7 +1,6 @@
 """Learning prototypes, and choosing the `exact` solver's settings by cross-validation on the training data."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,30 +10,15 @@ from hcep_core.progress import Progress, silent
 from hcep_core.pursuit.arrays import Backend, batches, check_shape, unit_rows
 from hcep_core.pursuit.calibration import Temperature, calibrate
 from hcep_core.pursuit.dictionary import Dictionary
-from hcep_core.pursuit.exact import PathSolver
-from hcep_core.pursuit.whitening import Scatter, Whitening
+from hcep_core.pursuit.fit import Fit
+from hcep_core.pursuit.solvers.exact import PathSolver
+from hcep_core.pursuit.whitening import Scatter
 
 SHRINKAGES = (0.02, 0.05, 0.15, 0.3, 0.5, 0.7, 0.9)
 RIDGES = (0.03, 0.1, 0.3, 1.0, 10.0)
 _FOLDS = 10
 _HELD_OUT_ROWS, _HELD_OUT_CELLS = 600, 800_000
 _TEXT_RIDGE = 10.0  # of RIDGES, the least zero-shot log loss on CIFAR-100's training images
-
-
-@dataclass(frozen=True)
-class Fit:
-    """All that is learnt from data. It names classes and no groups, so it serves any tree over the same classes."""
-
-    classes: list[str]
-    means: np.ndarray
-    """(classes, d): means of unit embeddings, or unit text embeddings."""
-    ridge: float
-    temperature: Temperature
-    familiar: float
-    """An image whose cosine with every class is below this resembles nothing in the tree."""
-    prior: float = 1.0
-    shrinkage: float = 1.0
-    whitening: Whitening | None = None
 
 
 def fit_texts(tree: Hierarchy, prompts: np.ndarray, typical_cosine: float, logit_scale: float) -> Fit:

@@ -1,14 +1,14 @@
 """General Plotly charts, as pure functions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from typing import Any
 
 import numpy as np
 import plotly.graph_objects as go
 
-from hcep_core.pursuit.model import METHODS
-from hcep_ui.figures.palette import BLUE, GREY, ORANGE, PALETTE
+from hcep_core.figures.palette import BLUE, GREY, ORANGE, PALETTE
+from hcep_core.pursuit.solvers.registry import SOLVERS
 
 _SYMBOLS = ("circle", "square", "diamond", "triangle-up", "x", "cross", "star")
 
@@ -50,7 +50,7 @@ def histograms(samples: Mapping[str, np.ndarray], across: str) -> go.Figure:
 
 
 def lines(
-    rows: Sequence[Mapping[str, Any]], across: str, up: str, by: str, order: Sequence[str] = (), **layout: Any
+    rows: Sequence[Mapping[str, Any]], across: str, up: str, by: str, order: Iterable[str] = (), **layout: Any
 ) -> go.Figure:
     """One line for each value of ``by``. Its place in ``order`` fixes its colour from chart to chart."""
     names = list(dict.fromkeys([*order, *(row[by] for row in rows)]))
@@ -79,7 +79,7 @@ def method_curve(rows: Sequence[Mapping[str, Any]], across: str, up: str) -> go.
         across,
         up,
         "method",
-        METHODS,
+        SOLVERS,
         height=470,
         margin={"b": 200, "t": 10},
         legend={"y": -0.25, "yanchor": "top"},

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 import plotly.graph_objects as go
 
+from hcep_core.figures.palette import BLUE, GREY, ORANGE, PALETTE
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.pursuit.geometry import Geometry
 from hcep_ui.figures.charts import finish, plain
-from hcep_ui.figures.palette import BLUE, GREY, ORANGE, PALETTE
 
 _BARE = {"visible": False}
 _MOST_NODES = 3000

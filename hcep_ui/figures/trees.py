@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Mapping
 import numpy as np
 from markupsafe import Markup
 
+from hcep_core.figures.palette import GREY, PALETTE
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.pursuit.explanation import Explanation
-from hcep_ui.figures.palette import GREY, PALETTE
-from hcep_ui.markup import bar, join, percent, tag
+from hcep_ui.components.markup import bar, join, percent, tag
 
 _ICICLE_COLUMNS, _THINNEST, _THINNEST_NAMED, _NARROW = 4, 0.004, 0.026, 0.045
 

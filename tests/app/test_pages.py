@@ -5,9 +5,9 @@ import pytest
 from playwright.sync_api import expect
 
 import hcep_core
-from hcep_core.workspace.inputs import EXAMPLES
-from hcep_core.workspace.transfer import delete_workspace
-from hcep_core.workspace.workspace import open_workspace
+from hcep_core.store.transfer import delete_workspace
+from hcep_core.store.workspace import read_workspace
+from hcep_core.tasks.inputs import EXAMPLES
 from tests.browser import VIEWS, enter, errors, press, settle, upload, visit
 from tests.samples import COLOURS, image_bytes, photos, planted_embeddings, save_planted, write_folder, write_zip
 
@@ -170,7 +170,7 @@ def test_two_classes_and_six_images_on_dinov2(page, siglip, tmp_path):
     enter(page, "Path", str(tmp_path / "six"))
     choose_backbone(page, "dinov2-small")
     build(page, "six")
-    assert open_workspace("six").backbone == "dinov2-small"
+    assert read_workspace("six").backbone == "dinov2-small"
     assert hcep_core.discover_concepts("six")["notes"][0].startswith("Too few images")
     tour(page, "six")
     visit(page, "/Hierarchy?ws=six&node=red")
@@ -206,7 +206,7 @@ def test_users_text_stays_text_and_edits_retrain(page, tmp_path):
     press(page, "✗")
     press(page, "Retrain with your edits (1)")
     expect(page.get_by_role("button", name="Retrain")).to_have_count(0)
-    assert open_workspace("hostile").status("edits") == "stale"
+    assert read_workspace("hostile").status("edits") == "stale"
 
 
 def test_a_workspace_deleted_under_a_tab_and_stale_links(page, tmp_path):
@@ -234,7 +234,7 @@ def test_export_import_rename_and_delete(page):
     expect(page.locator("p.lead")).to_contain_text("is your own")
     page.get_by_role("textbox", name="New name").fill("mine")
     press(page, "Rename")
-    assert len(open_workspace("mine").tree) == 1374
+    assert len(read_workspace("mine").tree) == 1374
     expect(page.get_by_role("button", name="Delete")).to_be_disabled()
     page.get_by_text("I want to delete").click()
     press(page, "Delete")

@@ -3,11 +3,11 @@ import pytest
 import torch
 from sklearn.metrics import f1_score, roc_auc_score
 
-from hcep_core.concepts.batch_top_k import BatchTopK, fit_batch_top_k
-from hcep_core.concepts.candidates import f1_scores
-from hcep_core.concepts.hisae import HiSAE, fit_hisae
+from hcep_core.concepts.autoencoders.batch_top_k import BatchTopK, fit_batch_top_k
+from hcep_core.concepts.autoencoders.hisae import HiSAE, fit_hisae
+from hcep_core.concepts.discovery.candidates import f1_scores
+from hcep_core.concepts.discovery.matching import compare
 from hcep_core.concepts.loop import Run
-from hcep_core.concepts.matching import compare
 from hcep_core.concepts.recipes import Schedule
 from tests import oracles
 

@@ -6,8 +6,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as some
 
-from hcep_core.concepts.interventions import Intervener, look_ahead
-from hcep_core.concepts.networks import DeepHiCEM, HiCEM
+from hcep_core.concepts.interventions.intervener import Intervener, look_ahead
+from hcep_core.concepts.networks.base import DeepHiCEM, HiCEM
 from hcep_core.concepts.tree import Concept, ConceptTree
 from tests import oracles
 

@@ -4,14 +4,15 @@ import numpy as np
 import pytest
 
 from hcep_core import Hierarchy
-from hcep_core.concepts import baselines, candidates, pipeline
-from hcep_core.concepts.curves import curves_by_order, intervention_curve
+from hcep_core.concepts.baselines import table as baselines
 from hcep_core.concepts.data import ConceptData, labels_from_hierarchy
-from hcep_core.concepts.edits import Edits
-from hcep_core.concepts.interventions import Intervener
+from hcep_core.concepts.discovery import candidates, pipeline
+from hcep_core.concepts.discovery.edits import Edits
+from hcep_core.concepts.discovery.splitting import Splitting, split_concepts
+from hcep_core.concepts.interventions.curves import curves_by_order, intervention_curve
+from hcep_core.concepts.interventions.intervener import Intervener
 from hcep_core.concepts.loop import Run
 from hcep_core.concepts.recipes import DEFAULT, PAPER, Schedule
-from hcep_core.concepts.splitting import Splitting, split_concepts
 from hcep_core.pursuit.arrays import unit_rows
 from tests.samples import planted_embeddings
 

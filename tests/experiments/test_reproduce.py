@@ -2,7 +2,9 @@ import csv
 import json
 from dataclasses import replace
 
-from hcep_core.concepts import baselines, candidates, recipes
+from hcep_core.concepts import recipes
+from hcep_core.concepts.baselines import table as baselines
+from hcep_core.concepts.discovery import candidates
 from hcep_core.experiments import concepts_paper, published
 from tests.samples import save_planted
 

@@ -13,7 +13,7 @@ from hcep_core.hierarchy import edits, language_model, wordnet
 from hcep_core.hierarchy.files import attach_classes, read_hierarchy, write_hierarchy
 from hcep_core.hierarchy.induction import induce_hierarchy
 from hcep_core.hierarchy.senses import choose_senses
-from hcep_core.workspace.workspace import open_workspace
+from hcep_core.store.workspace import read_workspace
 from tests.samples import LABELS, planted_embeddings, random_tree, serve
 
 PETS = Hierarchy.from_paths(["mammal/cat", "mammal/dog", "bird/owl", "bird/hen"])
@@ -87,7 +87,7 @@ def test_edits():
 
 
 def test_the_wordnet_tree_is_the_bundled_one_under_any_hash_seed(monkeypatch):
-    tree = open_workspace("imagenet").tree
+    tree = read_workspace("imagenet").tree
     assert (len(tree), tree.depth) == (1374, 16)
     assert {"animal", "carnivore", "bear", "polar bear"} <= {tree.names[n] for n in tree.path(tree.index["n02134084"])}
     monkeypatch.setenv("PYTHONHASHSEED", "7")

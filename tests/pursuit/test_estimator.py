@@ -5,13 +5,13 @@ import pytest
 from sklearn.model_selection import cross_val_score
 
 from hcep_core import HcepError, HierarchicalPursuit, Hierarchy
-from hcep_core.pursuit.model import SOLVERS
+from hcep_core.pursuit.solvers.registry import untrained_methods
 from tests.samples import LABELS, planted_embeddings
 
 X, Y = planted_embeddings()
 
 
-@pytest.mark.parametrize("method", SOLVERS)
+@pytest.mark.parametrize("method", untrained_methods())
 def test_a_result_does_not_depend_on_its_batch(method):
     model = HierarchicalPursuit(method=method).fit(X, Y)
     assert model.score(X, Y) > 0.7

@@ -5,11 +5,13 @@ from hypothesis import strategies as some
 from sklearn.linear_model import orthogonal_mp
 
 from hcep_core.pursuit.arrays import Backend
-from hcep_core.pursuit.beam import BeamSolver
+from hcep_core.pursuit.calibration import Temperature
 from hcep_core.pursuit.dictionary import Dictionary
-from hcep_core.pursuit.exact import PathSolver
-from hcep_core.pursuit.flat import FlatSolver
-from hcep_core.pursuit.neighbours import NeighbourSolver
+from hcep_core.pursuit.fit import Fit
+from hcep_core.pursuit.model import Pursuit
+from hcep_core.pursuit.solvers.exact import PathSolver
+from hcep_core.pursuit.solvers.hierarchical_omp import BeamSolver
+from hcep_core.pursuit.solvers.omp import FlatSolver
 from tests import oracles
 from tests.samples import random_tree
 
@@ -88,7 +90,9 @@ def test_flat_omp_agrees_with_algorithm_5_and_scikit_learn(seed, n_atoms, backen
 @given(seeds, backends)
 def test_neighbours(seed, backend):
     dictionary, x = problem(seed)
-    solver, leaves = NeighbourSolver(dictionary, backend), dictionary.tree.leaves
+    tree = dictionary.tree
+    leaves = tree.leaves
+    pursuit = Pursuit(tree, Fit(tree.classes, dictionary.prototypes[leaves], 0.0, Temperature(), 0.0), backend)
     cosines = x @ dictionary.prototypes[leaves].T / np.linalg.norm(dictionary.prototypes[leaves], axis=1)
-    assert solver.nearest(x).answers.tolist() == leaves[cosines.argmax(1)].tolist()
-    assert solver.descend(x).answers.tolist() == [oracles.nearest_child(dictionary, row) for row in x]
+    assert pursuit.solve(x, "nearest").answers.tolist() == leaves[cosines.argmax(1)].tolist()
+    assert pursuit.solve(x, "hierarchical-nn").answers.tolist() == [oracles.nearest_child(dictionary, row) for row in x]

@@ -10,12 +10,12 @@ from dataclasses import asdict
 import pytest
 
 import hcep_core
-from hcep_core.workspace import hierarchies
-from hcep_core.workspace.concept_store import load_edits, named_tree
-from hcep_core.workspace.discovering import retrain
-from hcep_core.workspace.evaluating import current_evaluation, scored_images
-from hcep_core.workspace.maps import current_map
-from hcep_core.workspace.workspace import open_workspace
+from hcep_core.store.parts.concepts import load_edits, named_tree
+from hcep_core.store.workspace import read_workspace
+from hcep_core.tasks import hierarchies
+from hcep_core.tasks.discovering import retrain
+from hcep_core.tasks.evaluating import current_evaluation, scored_images
+from hcep_core.tasks.maps import current_map
 from tests.samples import ROOT
 
 FIXTURES = ROOT / "tests/fixtures"
@@ -34,7 +34,7 @@ def stored(request, home):
 
 
 def test_every_part_opens(stored):
-    workspace = open_workspace(stored)
+    workspace = read_workspace(stored)
     assert len(ANSWERS[stored]["parts"]) == 9
     assert {workspace.status(part) for part in ANSWERS[stored]["parts"]} == {"ready"}
     assert workspace.tree.names == ANSWERS[stored]["tree"]
@@ -60,21 +60,21 @@ def test_the_answers_are_the_releases(stored):
 
 def test_edits_go_on_from_where_they_were(stored):
     retrain(stored)
-    tree = named_tree(open_workspace(stored))
+    tree = named_tree(read_workspace(stored))
     assert "renamed" in tree.names
     assert not ANSWERS[stored]["edits"]["merged"].keys() & {*tree.ids}
     for _ in range(2):
-        hierarchies.undo(open_workspace(stored))
-    assert open_workspace(stored).tree == open_workspace(stored).images.tree
+        hierarchies.undo(read_workspace(stored))
+    assert read_workspace(stored).tree == read_workspace(stored).images.tree
 
 
 def test_the_first_fixture_opens(home):
     name = hcep_core.import_workspace(FIXTURES / "format-1.hcep")
-    workspace = open_workspace(name)
+    workspace = read_workspace(name)
     assert {workspace.status(part) for part in workspace.manifest["parts"]} == {"ready"}
     assert current_evaluation(workspace).report["curves"]["beam"]
     assert hcep_core.evaluate_workspace(name, methods=["exact"])["methods"]["exact"]["accuracy"] > 0.9
     result = hcep_core.intervene(name, workspace.images.file(0), {"renamed": True, "A": False})
     assert (result["before"]["label"], result["after"]["label"]) == ("A1x", "B2y")
     hierarchies.undo(workspace)
-    assert open_workspace(name).tree == workspace.images.tree
+    assert read_workspace(name).tree == workspace.images.tree

@@ -1,0 +1,85 @@
+"""Accuracy as concepts are corrected on every image (Figures 2 and 3)."""
+
+import numpy as np
+
+from hcep_core.concepts.data import ConceptData
+from hcep_core.concepts.interventions.intervener import Intervener
+from hcep_core.concepts.networks.base import ConceptNetwork
+from hcep_core.concepts.tree import ConceptTree
+from hcep_core.errors import HcepError
+
+SCOPES = ("provided", "discovered", "all")
+ORDERS = ("fixed", "random", "uncertain", "suggested")
+_ADAPTIVE_STEPS = 3
+
+
+def correctable(tree: ConceptTree, truth: np.ndarray, scope: str = "all") -> list[int]:
+    """The concepts of a scope that have true labels, in the paper's order: children before their parent."""
+
+    def below(concept: int) -> list[int]:
+        return [n for child in tree.children(concept) for n in (*below(child), child)]
+
+    provided = tree.children(-1)
+    order = provided * (scope != "discovered") + [n for top in provided for n in below(top)] * (scope != "provided")
+    return [concept for concept in order if not np.isnan(truth[:, concept]).all()]
+
+
+def corrected_accuracy(intervener: Intervener, truth: np.ndarray, y: np.ndarray, concepts: list[int]) -> float:
+    overrides = intervener.set_everywhere([(concept, truth[:, concept]) for concept in concepts])
+    return float((intervener.predict(overrides).labels == y).mean())
+
+
+def intervention_curve(
+    intervener: Intervener,
+    truth: np.ndarray,
+    y: np.ndarray,
+    scope: str = "all",
+    order: str = "fixed",
+    error_rate: float = 0.0,
+    seed: int = 0,
+) -> dict[int, float]:
+    """Accuracy by the number of concepts corrected in each image, by a corrector wrong ``error_rate`` of the time."""
+    if scope not in SCOPES or order not in ORDERS:
+        raise HcepError(f"The scope must be one of {', '.join(SCOPES)}, and the order one of {', '.join(ORDERS)}.")
+    rng, rows = np.random.default_rng(seed), np.arange(len(y))
+    concepts = correctable(intervener.tree, truth, scope)
+    answers = np.where(rng.random(truth.shape) < error_rate, 1 - truth, truth)
+    allowed, chances = np.isin(np.arange(truth.shape[1]), concepts), intervener.unaided.concepts
+    priority = np.zeros(truth.shape)
+    priority[:, concepts] = -np.arange(len(concepts))
+    if order != "fixed":
+        priority = rng.random(truth.shape) if order == "random" else chances * (1 - chances)
+    counts = {1, 2, 3, *np.linspace(0, len(concepts), 13).round().astype(int).tolist()}
+    overrides, left = intervener.blank(), np.tile(allowed, (len(y), 1))
+    curve = {0: float((intervener.unaided.labels == y).mean())}
+    for count in range(1, len(concepts) + 1):
+        if order == "suggested" and count <= _ADAPTIVE_STEPS:
+            priority = intervener.expected_changes(overrides, allowed)
+        chosen = np.where(left, priority, -np.inf).argmax(1)
+        left[rows, chosen] = False
+        overrides = intervener.set_each(overrides, chosen, answers[rows, chosen])
+        if count in counts:
+            curve[count] = float((intervener.predict(overrides).labels == y).mean())
+    return curve
+
+
+def _on_test_rows(network: ConceptNetwork, data: ConceptData) -> tuple[Intervener, np.ndarray, np.ndarray]:
+    return Intervener(network, data.x[data.test]), data.truth(network.tree)[data.test], data.y[data.test]
+
+
+def curves_by_scope(network: ConceptNetwork, data: ConceptData) -> dict[str, list[tuple[int, float]]]:
+    """The paper's curves, in its fixed order."""
+    test = _on_test_rows(network, data)
+    return {scope: list(intervention_curve(*test, scope).items()) for scope in SCOPES}
+
+
+def curves_by_order(network: ConceptNetwork, data: ConceptData) -> dict[str, list[tuple[int, float]]]:
+    """Over all concepts."""
+    test = _on_test_rows(network, data)
+    return {order: list(intervention_curve(*test, "all", order).items()) for order in ORDERS}
+
+
+def single_gains(intervener: Intervener, truth: np.ndarray, y: np.ndarray) -> dict[int, float]:
+    """The change in accuracy from correcting each concept alone."""
+    start = float((intervener.unaided.labels == y).mean())
+    return {c: corrected_accuracy(intervener, truth, y, [c]) - start for c in correctable(intervener.tree, truth)}

@@ -1,0 +1,107 @@
+"""Long work in a process of its own, which outlives the page that started it. One job a workspace."""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from hcep_core.errors import HcepError
+from hcep_core.locations import home
+from hcep_core.store.drafts import exclusive, write_json, writing
+from hcep_core.store.manifest import check_name
+
+
+@dataclass(frozen=True)
+class Job:
+    """``state`` is running, done, failed, cancelled, or interrupted: its process died without a word."""
+
+    workspace: str
+    kind: str
+    arguments: dict[str, Any] = field(default_factory=dict)
+    state: str = "running"
+    pid: int = 0
+    started: float = 0.0
+    stage: str = "Starting"
+    done: int = 0
+    total: int = 0
+    seconds_left: float | None = None
+    error: str = ""
+    result: dict[str, Any] = field(default_factory=dict)
+
+    def save(self) -> None:
+        write_json(_path(self.workspace), asdict(self))
+
+    def process(self) -> psutil.Process | None:
+        """Its start time tells it from a later process with the same number."""
+        with suppress(psutil.Error):
+            process = psutil.Process(self.pid)
+            if abs(process.create_time() - self.started) < 2 and process.status() != psutil.STATUS_ZOMBIE:
+                return process
+        return None
+
+
+def _path(name: str) -> Path:
+    return home() / "jobs" / f"{check_name(name)}.json"
+
+
+def _read(name: str) -> Job | None:
+    try:
+        return Job(**json.loads(_path(name).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return None
+
+
+def job_of(name: str) -> Job | None:
+    job = _read(name)
+    if job and job.state == "running" and job.process() is None:
+        job = _read(name)  # it may have finished this instant
+        return replace(job, state="interrupted") if job and job.state == "running" else job
+    return job
+
+
+def all_jobs() -> list[Job]:
+    return [job for path in sorted((home() / "jobs").glob("[!.]*.json")) if (job := job_of(path.stem))]
+
+
+def start_job(workspace: str, kind: str, **arguments: Any) -> None:
+    """``kind`` is a key of ``worker.TASKS``. Starting a build again resumes it, from the embedding cache."""
+    _path(workspace).parent.mkdir(parents=True, exist_ok=True)
+    with exclusive(workspace), writing():
+        if (job := job_of(workspace)) and job.state == "running":
+            raise HcepError(f"Another job is working on '{workspace}'. Wait for it to finish, or cancel it.")
+        packages = str(Path(__file__).resolve().parents[2])
+        with _path(workspace).with_suffix(".log").open("wb") as log:
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "hcep_core.jobs.worker", workspace],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env=os.environ
+                | {"PYTHONPATH": os.pathsep.join(filter(None, [packages, os.environ.get("PYTHONPATH")]))},
+                start_new_session=True,
+            )
+        threading.Thread(target=process.wait, daemon=True).start()
+        Job(workspace, kind, arguments, pid=process.pid, started=psutil.Process(process.pid).create_time()).save()
+
+
+def cancel_job(name: str) -> None:
+    """Every write is atomic, so the process is simply ended."""
+    if (job := job_of(name)) and job.state == "running":
+        with suppress(psutil.Error):
+            if process := job.process():
+                process.kill()
+                process.wait(5)
+        if (job := job_of(name)) and job.state == "interrupted":
+            replace(job, state="cancelled").save()
+
+
+def dismiss_job(name: str) -> None:
+    if (job := job_of(name)) and job.state != "running":
+        _path(name).unlink(missing_ok=True)

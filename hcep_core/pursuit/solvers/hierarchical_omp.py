@@ -1,0 +1,116 @@
+"""Hierarchical OMP (Algorithms 1 to 4), batched."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hcep_core.errors import HcepError
+from hcep_core.pursuit.arrays import Array, Backend
+from hcep_core.pursuit.dictionary import Codes, Dictionary
+from hcep_core.pursuit.solvers.base import Limits, Problem, Solver
+from hcep_core.pursuit.solvers.exact import PathSolver
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    """A path that the search considered at one step, named by its last node."""
+
+    node: int
+    residual: float
+    kept: bool
+
+
+class BeamSolver:
+    """Residuals and correlations come from ``PathSolver``'s one product, so no least squares is solved per image."""
+
+    def __init__(self, dictionary: Dictionary, backend: Backend | None = None) -> None:
+        self.tree = dictionary.tree
+        self._paths = PathSolver(dictionary, backend=backend)
+        self.backend, put = self._paths.backend, self._paths.backend.put
+        norms = np.maximum(np.linalg.norm(dictionary.atoms, axis=1), 1e-300)
+        self._sines = put(self._paths.pivots / norms, self._paths.dtype)
+        self._parents, self._is_leaf = put(self.tree.parents), put(self.tree.n_children == 0)
+        _, starts, sizes = np.unique(self.tree.parents, return_index=True, return_counts=True)
+        self._families = [put(starts[sizes == size, None] + np.arange(size)) for size in np.unique(sizes)]
+
+    def solve(self, x: np.ndarray, beam: int = 8, tolerance: float = 0.0, max_steps: int | None = None) -> Codes:
+        projections = self._paths.project(x)
+        ends = self._search(x, projections, beam, tolerance, max_steps, None)
+        answers, coefficients = self.backend.get(ends), self._paths.coefficients(projections, ends)
+        found = answers[:, None] >= 0  # an input shorter than the tolerance keeps the null hypothesis
+        return Codes(np.where(found, self.tree.paths[answers], -1), coefficients * found, answers)
+
+    def trace(
+        self, x: np.ndarray, beam: int = 8, tolerance: float = 0.0, max_steps: int | None = None
+    ) -> list[list[Hypothesis]]:
+        """For one embedding (d,): each step's hypotheses, best first."""
+        steps: list[list[Hypothesis]] = []
+        self._search(x[None], self._paths.project(x[None]), beam, tolerance, max_steps, steps)
+        return steps
+
+    def _shortlist(self, projections: Array, beam: int) -> Array:
+        """(n, nodes) booleans: lines 7 and 8, each parent's ``beam`` children of highest absolute correlation."""
+        xp = self.backend.xp
+        listed = xp.ones(projections.shape, dtype=xp.bool, device=self.backend.device)
+        for family in self._families:
+            if family.shape[1] > beam:
+                inner = projections[:, family] * self._sines[family]
+                order = xp.argsort(-abs(inner) - self._paths.tie_break * inner, axis=2, stable=True)
+                listed[:, family] = xp.argsort(order, axis=2, stable=True) < beam
+        return listed
+
+    def _search(
+        self,
+        x: np.ndarray,
+        projections: Array,
+        beam: int,
+        tolerance: float,
+        max_steps: int | None,
+        trace: list[list[Hypothesis]] | None,
+    ) -> Array:
+        if beam < 1 or (max_steps is not None and max_steps < 1):
+            raise HcepError("The beam and the step limit must each be at least 1.")
+        xp, device, n = self.backend.xp, self.backend.device, len(x)
+        energy = self.backend.put(np.einsum("nd,nd->n", x, x, dtype=np.float64), self._paths.dtype)
+        scores, listed = self._paths.score(projections).T, self._shortlist(projections.T, beam)
+        rows = xp.arange(n, device=device)[:, None]
+        # The last column stands for the root, which is node -1.
+        in_beam = xp.zeros((n, len(self.tree) + 1), dtype=xp.bool, device=device)
+        in_beam[:, -1] = True
+        best = xp.full((n,), -1, device=device)
+        kept, kept_scores = best[:, None], xp.full_like(energy[:, None], -xp.inf)
+        running = energy >= tolerance**2
+        for level in self.tree.levels[:max_steps]:
+            extended = in_beam[:, self._parents[level]] & listed[:, level]
+            if not xp.any(extended & running[:, None]):
+                break
+            numbers = xp.broadcast_to(xp.arange(level.start, level.stop, device=device), extended.shape)
+            nodes = xp.concat([kept, numbers], axis=1)
+            finished = xp.where(self._is_leaf[kept], kept_scores, -xp.inf)
+            values = xp.concat([finished, xp.where(extended, scores[:, level], -xp.inf)], axis=1)
+            order = xp.argsort(-values, axis=1, stable=True)
+            kept, kept_scores = nodes[rows, order[:, :beam]], values[rows, order[:, :beam]]
+            in_beam[rows, kept] = kept_scores > -xp.inf
+            best = xp.where(running, kept[:, 0], best)
+            if tolerance:
+                running = running & (energy - kept_scores[:, 0] >= tolerance**2)
+            if trace is not None:
+                ranked = zip(nodes[0, order[0]].tolist(), (energy[0] - values[0, order[0]]).tolist(), strict=True)
+                trace.append(
+                    [
+                        Hypothesis(node, max(r, 0) ** 0.5, rank < beam)
+                        for rank, (node, r) in enumerate(ranked)
+                        if r < np.inf
+                    ]
+                )
+        return best
+
+
+class HierarchicalOMP(Solver):
+    def __init__(self, problem: Problem) -> None:
+        self.search = BeamSolver(problem.dictionary, problem.backend)
+        self._default_beam = problem.default_beam
+
+    def solve(self, x: np.ndarray, limits: Limits) -> Codes:
+        beam = self._default_beam if limits.beam is None else limits.beam
+        return self.search.solve(x, beam, limits.tolerance, limits.max_steps)

@@ -1,0 +1,104 @@
+"""A stored set of images: embeddings, labels, splits and thumbnails."""
+
+import json
+import mmap
+from collections.abc import Iterable, Iterator
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hcep_core.datasets.dataset import Dataset, positions
+from hcep_core.hierarchy.tree import Hierarchy
+from hcep_core.store.drafts import write_json
+
+Block = tuple[np.ndarray, list[bytes]]
+"""The embeddings of some consecutive images, and their thumbnails if they have any."""
+
+
+def write_images(folder: Path, dataset: Dataset, blocks: Iterable[Block], dtype: str = "<f4") -> None:
+    """Streamed, so that memory does not grow with the dataset."""
+    import pyarrow
+    import pyarrow.parquet
+
+    sizes: list[int] = []
+    with (folder / "embeddings.npy").open("wb") as vectors, (folder / "thumbnails.bin").open("wb") as pictures:
+        for embeddings, thumbnails in blocks:
+            if not vectors.tell():
+                header = {"descr": dtype, "fortran_order": False, "shape": (len(dataset), embeddings.shape[1])}
+                np.lib.format.write_array_header_1_0(vectors, header)
+            vectors.write(embeddings.astype(dtype).tobytes())
+            stored = [] if dataset.renderer else thumbnails
+            sizes += map(pictures.write, stored) if stored else [0] * len(embeddings)
+    columns = {
+        "file": pyarrow.array(dataset.files, pyarrow.string()),
+        "label": dataset.labels.astype(np.int32),
+        "split": dataset.split,
+        "thumbnail_end": np.cumsum(sizes, dtype=np.int64),
+    }
+    pyarrow.parquet.write_table(pyarrow.table(columns), folder / "images.parquet")
+    if dataset.concepts is not None:
+        np.save(folder / "concepts.npy", dataset.concepts.astype(np.float16))
+    facts = {name: getattr(dataset, name) for name in ("concept_names", "renderer", "warnings", "skipped")}
+    write_json(folder / "dataset.json", facts | {"tree": dataset.tree.to_records()})
+
+
+def blocks_of(embeddings: np.ndarray, rows: np.ndarray, size: int = 8192) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Some rows and their numbers, in blocks, handing a mapped file's pages back as they are passed."""
+    for start in range(0, len(rows), size):
+        yield embeddings[rows[start : start + size]], rows[start : start + size]
+        if isinstance(embeddings.base, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+            embeddings.base.madvise(mmap.MADV_DONTNEED)
+
+
+class ImageSet:
+    """What ``write_images`` wrote. ``labels`` are positions in the classes of ``tree``, the source's own hierarchy."""
+
+    def __init__(self, folder: Path) -> None:
+        import pyarrow.parquet
+
+        self._folder = folder
+        self.facts: dict[str, Any] = json.loads((folder / "dataset.json").read_bytes())
+        self.tree = Hierarchy.from_records(self.facts["tree"])
+        self._table = pyarrow.parquet.ParquetFile(folder / "images.parquet").read()
+        self.labels, self.split, self._ends = (
+            self._table[key].to_numpy() for key in ("label", "split", "thumbnail_end")
+        )
+        self.embeddings = np.load(folder / "embeddings.npy", mmap_mode="r") if len(self) else np.zeros((0, 1))
+        if len(self.embeddings) != len(self) or not ((self.labels >= 0) & (self.labels < len(self.tree.leaves))).all():
+            raise ValueError("its labels do not fit its embeddings")
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @cached_property
+    def concepts(self) -> np.ndarray | None:
+        return np.load(self._folder / "concepts.npy", mmap_mode="r") if self.facts["concept_names"] else None
+
+    def file(self, row: int) -> str:
+        return self._table["file"][int(row)].as_py()
+
+    def find(self, file: str) -> int:
+        """The row of a file's name, or -1."""
+        return self._table["file"].index(file).as_py()
+
+    def targets(self, tree: Hierarchy) -> np.ndarray:
+        """(n,): each image's position in the classes of ``tree``."""
+        return positions(tree, self.tree.classes)[self.labels]
+
+    def thumbnail(self, row: int) -> bytes | None:
+        if self.facts["renderer"]:
+            return _redraw(self.facts["renderer"], int(self.file(row)))
+        start = int(self._ends[row - 1]) if row else 0
+        with (self._folder / "thumbnails.bin").open("rb") as file:
+            file.seek(start)
+            return file.read(min(max(int(self._ends[row]) - start, 0), 1 << 20)) or None
+
+
+@lru_cache(2048)
+def _redraw(renderer: str, seed: int) -> bytes:
+    from hcep_core.backbones.images import thumbnail
+    from hcep_core.datasets.named.generated import RENDERERS
+
+    return thumbnail(RENDERERS[renderer](seed), 224)

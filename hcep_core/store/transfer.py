@@ -1,0 +1,92 @@
+"""Renaming, deleting, exporting and importing whole workspaces."""
+
+import json
+import shutil
+import uuid
+import zipfile
+from pathlib import Path
+
+from hcep_core.datasets.listings import open_zip
+from hcep_core.errors import HcepError
+from hcep_core.store.drafts import copy_parts, exclusive, scratch_folder, write_json, writing
+from hcep_core.store.manifest import MANIFEST, locate, own_folder, parse_manifest, suggest_name, workspace_names
+from hcep_core.store.workspace import Workspace, read_workspace
+
+_LARGEST_MANIFEST = 1 << 20
+
+
+def _check_unused(name: str) -> Path:
+    if name.casefold() in map(str.casefold, workspace_names()):
+        raise HcepError(f"The workspace '{name}' exists already. Choose another name.")
+    return own_folder(name)
+
+
+def rename_workspace(name: str, new_name: str) -> None:
+    """A bundled workspace stays, and gains a copy under the new name."""
+    with exclusive(name), scratch_folder() as folder, writing():
+        target, workspace = _check_unused(new_name), read_workspace(name)
+        if workspace.bundled:
+            copy_parts(workspace.folder, workspace.manifest, folder)
+            write_json(folder / MANIFEST, workspace.manifest)
+        (folder if workspace.bundled else workspace.folder).rename(target)
+
+
+def delete_workspace(name: str) -> None:
+    """Deleting one's own copy of a bundled workspace brings the original back."""
+    if locate(name) != own_folder(name):
+        raise HcepError(f"'{name}' is bundled with the product and cannot be deleted.")
+    with exclusive(name), scratch_folder() as folder, writing():
+        own_folder(name).rename(folder / "deleted")
+
+
+def export_workspace(workspace: str, file: str | Path) -> None:
+    """Write a workspace as one zip file, which ``import_workspace`` reads."""
+    opened, file = read_workspace(workspace), Path(file).expanduser()
+    if file.is_dir() or not file.parent.is_dir():
+        raise HcepError(f"'{file}' cannot be written. Give a file's name in a folder that exists.")
+    partial = file.with_name(f".{uuid.uuid4().hex}")
+    try:
+        with zipfile.ZipFile(partial, "w") as archive:
+            archive.writestr(MANIFEST, json.dumps(opened.manifest | {"name": workspace, "source": ""}))
+            for key, part in opened.manifest["parts"].items():
+                with opened.reading(key) as folder:
+                    paths = [folder / member for member in part["files"]]
+                for path in paths:
+                    archive.write(path, f"{part['folder']}/{path.name}")
+        partial.replace(file)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def import_workspace(file: str | Path, name: str | None = None, *, trust_backbone: bool = False) -> str:
+    """Add an exported workspace and return its name, which gains a number if it is taken."""
+    file = Path(file).expanduser()
+    if not file.is_file():
+        raise HcepError(f"'{file}' does not exist. Check the path.")
+    with open_zip(file) as archive, scratch_folder() as folder:
+        try:
+            manifest = parse_manifest(archive.open(MANIFEST).read(_LARGEST_MANIFEST), file.name)
+            for part in manifest["parts"].values():
+                (folder / part["folder"]).mkdir(exist_ok=True)
+                for member in (f"{part['folder']}/{member}" for member in part["files"]):
+                    with archive.open(member) as source, (folder / member).open("wb") as copy:
+                        shutil.copyfileobj(source, copy)
+        except (HcepError, OSError):
+            raise
+        except Exception as error:  # a missing member, or whatever a decompressor raises
+            raise HcepError(f"'{file.name}' is no whole exported workspace ({error}). Export it again.") from error
+        stem = str(manifest.pop("name", file.stem))
+        manifest["backbone_trusted"] = trust_backbone
+        _check_opens(Workspace(folder, manifest, "cpu"), file.name)
+        write_json(folder / MANIFEST, manifest)
+        with writing():
+            target = _check_unused(name) if name else own_folder(stem)
+            target = own_folder(suggest_name(stem)) if target.exists() else target
+            folder.rename(target)
+    return target.name
+
+
+def _check_opens(workspace: Workspace, shown_as: str) -> None:
+    workspace.name = shown_as
+    if {*workspace.pursuit.tree.classes} != {*workspace.images.tree.classes}:
+        raise HcepError(f"The hierarchy in '{shown_as}' does not fit its images. Export it again.")

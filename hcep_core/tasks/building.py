@@ -1,0 +1,200 @@
+"""From a source to a workspace."""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hcep_core.backbones.registry import DEFAULT_BACKBONE, PRESETS, canonical_spec, is_loaded, load_backbone
+from hcep_core.datasets.dataset import TEST, Dataset
+from hcep_core.datasets.named.catalogue import CATALOGUE, read_named
+from hcep_core.datasets.readers.sources import Allowed, read_source
+from hcep_core.datasets.splits import complete_splits, take_per_class
+from hcep_core.devices import resolve_device
+from hcep_core.errors import HcepError, name_some
+from hcep_core.hierarchy.edits import keep_classes
+from hcep_core.hierarchy.tree import Hierarchy
+from hcep_core.progress import Progress, silent
+from hcep_core.pursuit.fit import Fit
+from hcep_core.pursuit.fitting import fit_images
+from hcep_core.pursuit.model import Pursuit
+from hcep_core.store.access import confinement
+from hcep_core.store.array_files import write_fit
+from hcep_core.store.drafts import draft_of, exclusive
+from hcep_core.store.manifest import MANIFEST, NewerFormatError, check_name, locate, read_manifest, workspace_names
+from hcep_core.store.parts.images import ImageSet, write_images
+from hcep_core.store.workspace import read_workspace
+from hcep_core.tasks import hierarchies
+from hcep_core.tasks.class_names import fit_class_names
+from hcep_core.tasks.ingestion import embed
+
+
+@dataclass(frozen=True)
+class Settings:
+    """``hierarchy`` is one of ``hierarchies.SOURCES`` or a file. None keeps a rebuilt workspace's own tree."""
+
+    backbone: str | None = None
+    hierarchy: str | None = None
+    seed: int = 0
+    device: str | None = None
+    ray: str | None = None
+    source: str = ""
+    description: str = ""
+    dtype: str = "<f4"
+
+
+def _is_named(source: str, copy: str | Path | None) -> bool:
+    """Whether the source is a dataset's name. A path of the same name wins, unless a copy is given."""
+    if copy and source not in CATALOGUE:
+        raise HcepError(f"--from goes with a dataset's name: {', '.join(CATALOGUE)}.")
+    return source in CATALOGUE and (bool(copy) or not os.path.exists(source))
+
+
+def load_source(
+    source: str,
+    copy: str | None,
+    per_class: int | None,
+    seed: int,
+    allowed: Allowed = None,
+    progress: Progress = silent,
+) -> Dataset:
+    """Read a path, or a dataset by name, without embedding anything."""
+    if per_class is not None and per_class < 1:
+        raise HcepError("The number of images a class must be at least 1.")
+    progress("Reading the source", 0, 0)
+    if _is_named(source, copy):
+        dataset = read_named(source, Path(copy).expanduser() if copy else None, progress)
+    else:
+        dataset = read_source(Path(source).expanduser(), allowed)
+    _check_classes(dataset)
+    return take_per_class(complete_splits(dataset, seed), per_class, seed) if per_class else dataset
+
+
+def _check_classes(dataset: Dataset) -> None:
+    if len(dataset.tree.leaves) < 2:
+        raise HcepError(
+            f"There is only one class, '{dataset.tree.names[0]}', so nothing to tell apart. Give two or more."
+        )
+
+
+def build_workspace(
+    source: str | Path,
+    name: str,
+    *,
+    backbone: str | None = None,
+    hierarchy: str | Path | None = None,
+    copy: str | Path | None = None,
+    per_class: int | None = None,
+    seed: int = 0,
+    replace: bool = False,
+    device: str | None = None,
+    ray: str | None = None,
+    progress: Progress = silent,
+) -> dict[str, Any]:
+    """Build a workspace, as ``hcep build`` does, and return its report. ``copy`` is the command's ``--from``."""
+    source, backbone = str(source), backbone and canonical_spec(backbone)
+    named = _is_named(source, copy)
+    origin = source if named else str(Path(source).expanduser().resolve())
+    _check_free(name, origin, replace)
+    if named and hierarchy is None and CATALOGUE[source].hierarchy != "folders":
+        hierarchy = CATALOGUE[source].hierarchy
+    with exclusive(name):
+        dataset = load_source(source, str(copy) if copy else None, per_class, seed, confinement(), progress)
+        description = CATALOGUE[source].summary if named else f"Built from {Path(origin).name}"
+        settings = Settings(backbone, str(hierarchy) if hierarchy else None, seed, device, ray, origin, description)
+        return store_dataset(dataset, name, settings, progress)
+
+
+def _check_free(name: str, origin: str, replace: bool) -> None:
+    if check_name(name) in workspace_names() and (locate(name) / MANIFEST).exists():
+        try:
+            same = read_manifest(locate(name)).get("source") == origin
+        except NewerFormatError:
+            raise
+        except HcepError:
+            same = False
+        if not (same or replace):
+            raise HcepError(
+                f"The workspace '{name}' exists, from another source. Choose another name, or --replace it."
+            )
+
+
+def choose_backbone(dataset: Dataset, asked: str | None) -> str | None:
+    if dataset.embeddings is None:
+        return asked or DEFAULT_BACKBONE
+    named = dataset.backbone
+    if asked and named in PRESETS and asked != named:
+        raise HcepError(f"The embeddings were made by '{named}', not '{asked}'. Leave --backbone out.")
+    return asked or named
+
+
+def store_dataset(dataset: Dataset, name: str, settings: Settings, progress: Progress = silent) -> dict[str, Any]:
+    """Embed, split, fit and save. Nothing of an existing workspace changes until all has succeeded."""
+    device, backbone = resolve_device(settings.device), choose_backbone(dataset, settings.backbone)
+    source = settings.hierarchy or "folders"
+    given = None if source in hierarchies.SOURCES else hierarchies.from_file(Path(source).expanduser(), dataset.tree)
+    from_images = dataset.embeddings is None
+    embedded = embed(dataset, backbone, settings.device, settings.ray, progress)
+    _check_classes(embedded.dataset)
+    dataset = complete_splits(embedded.dataset, settings.seed)
+    dataset = dataset.warn(*embedded.leaks(dataset))
+    facts = _describe_backbone(backbone, from_images, settings.device, progress)
+    with draft_of(name) as draft:
+        write_images(folder := draft.add("dataset"), dataset, embedded.blocks(progress), settings.dtype)
+        images = ImageSet(folder)
+
+        def fit_on(tree: Hierarchy) -> Fit:
+            if not len(images):
+                return fit_class_names(dataset.tree, backbone or DEFAULT_BACKBONE, device, progress)
+            targets = np.where(images.split == TEST, -1, images.targets(tree))
+            return fit_images(tree, images.embeddings, targets, None, settings.seed, device, progress)
+
+        kept, history = _earlier_tree(name, dataset.tree)
+        found = kept if kept and not settings.hierarchy else hierarchies.Arrangement(dataset.tree)
+        if given:
+            found = hierarchies.Arrangement(keep_classes(given, set(dataset.tree.classes)))
+        fit = fit_on(found.tree)
+        if source in hierarchies.SOURCES[1:]:
+            text = backbone if facts["has_text"] else None
+            found = hierarchies.arrange(source, dataset.tree, Pursuit(dataset.tree, fit).means, text, progress)
+            fit = fit_on(found.tree) if len(images) else fit  # text prototypes do not depend on the tree
+        hierarchies.write_arrangement(
+            draft, found, history + ([kept.to_record()] if kept and found is not kept else [])
+        )
+        write_fit(draft.add("pursuit"), fit)
+        sizes = {"n_images": len(dataset), "n_classes": len(found.tree.leaves)}
+        own = {"seed": settings.seed, "source": settings.source, "description": settings.description}
+        draft.create(
+            {"backbone": backbone, "backbone_trusted": from_images or bool(settings.backbone), **facts, **sizes, **own}
+        )
+    warnings = list(dict.fromkeys([*dataset.warnings, *found.warnings, *_identical_classes(fit)]))
+    counts = {**sizes, "n_nodes": len(found.tree), "n_embedded": embedded.n_embedded}
+    return {"name": name, **counts, "skipped": dataset.skipped, "warnings": warnings}
+
+
+def _describe_backbone(backbone: str | None, in_use: bool, device: str | None, progress: Progress) -> dict[str, Any]:
+    """A preset is loaded only if it had work to do, and its name alone fixes its preprocessing."""
+    if backbone and in_use and (backbone not in PRESETS or is_loaded(backbone)):
+        model = load_backbone(backbone, device, progress)
+        return {"has_text": model.has_text, "preprocessing": model.preprocessing}
+    return {"has_text": backbone in PRESETS and PRESETS[backbone].has_text, "preprocessing": None}
+
+
+def _earlier_tree(name: str, tree: Hierarchy) -> tuple[hierarchies.Arrangement | None, list[dict[str, Any]]]:
+    """The tree that the user made for this workspace, and its history, if the classes are still the same."""
+    with suppress(HcepError):
+        earlier = read_workspace(name)
+        if {*earlier.tree.classes} == {*tree.classes} and earlier.tree != earlier.images.tree:
+            return hierarchies.Arrangement(earlier.tree, hierarchies.senses_in(earlier)), hierarchies.history_of(
+                earlier
+            )
+    return None, []
+
+
+def _identical_classes(fit: Fit) -> list[str]:
+    _, groups, sizes = np.unique(fit.means.round(5), axis=0, return_inverse=True, return_counts=True)
+    same = [label for label, group in zip(fit.classes, groups, strict=True) if sizes[group] > 1]
+    return [f"The classes {name_some(same)} have identical embeddings and cannot be told apart."] if same else []

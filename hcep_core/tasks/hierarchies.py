@@ -1,0 +1,120 @@
+"""Choosing, editing and storing a workspace's hierarchy."""
+
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hcep_core.backbones.embedding import embed_texts
+from hcep_core.errors import HcepError, name_some
+from hcep_core.hierarchy.files import attach_classes, read_hierarchy
+from hcep_core.hierarchy.induction import induce_hierarchy
+from hcep_core.hierarchy.language_model import ask_for_hierarchy
+from hcep_core.hierarchy.senses import choose_senses
+from hcep_core.hierarchy.tree import Hierarchy
+from hcep_core.hierarchy.wordnet import is_known, sense, wordnet_tree
+from hcep_core.progress import Progress, silent
+from hcep_core.store.drafts import Draft, draft_of, exclusive, write_json
+from hcep_core.store.workspace import Workspace, read_workspace
+
+SOURCES = ("folders", "wordnet", "induce", "llm")
+_UNDO_STEPS = 30
+
+
+@dataclass(frozen=True)
+class Arrangement:
+    """A tree, and for one from WordNet, each class's chosen wnid."""
+
+    tree: Hierarchy
+    senses: dict[str, str] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+
+    def to_record(self) -> dict[str, Any]:
+        return {"tree": self.tree.to_records(), "senses": self.senses}
+
+
+def from_file(path: Path, classes: Hierarchy) -> Hierarchy:
+    if not path.is_file():
+        raise HcepError(f"The hierarchy '{path}' is no file. Use {', '.join(SOURCES)} or the path of a file.")
+    return attach_classes(read_hierarchy(path.read_bytes(), path.name), classes)
+
+
+def _class_names(tree: Hierarchy) -> dict[str, str]:
+    return {label: tree.names[leaf] for label, leaf in zip(tree.classes, tree.leaves, strict=True)}
+
+
+def arrange(
+    source: str, classes: Hierarchy, means: np.ndarray, text_backbone: str | None, progress: Progress = silent
+) -> Arrangement:
+    """A tree over the leaves of ``classes``, whose prototypes are ``means``, from one of ``SOURCES``."""
+    progress("Arranging the classes", 0, 0)
+    names = _class_names(classes)
+    if source == "induce":
+        return Arrangement(induce_hierarchy(classes.classes, [*names.values()], means))
+    if source != "wordnet":
+        return Arrangement(ask_for_hierarchy(classes) if source == "llm" else classes)
+    asked = [label if is_known(label) else name for label, name in names.items()]
+    warnings = []
+    try:
+        encoder = partial(embed_texts, text_backbone, progress=progress) if text_backbone else None
+        wnids, borrowed = choose_senses(asked, means, encoder)
+    except HcepError as error:
+        wnids, borrowed = choose_senses(asked, means)
+        warnings.append(f"WordNet senses were chosen without the text encoder. {error}")
+    if borrowed:
+        placed = name_some(f"{asked[n]}' beside '{asked[other]}" for n, other in borrowed.items())
+        warnings.append(f"WordNet lacks {len(borrowed)} names, which were placed by their looks: {placed}.")
+    senses = dict(zip(names, wnids, strict=True))
+    return Arrangement(wordnet_tree(senses, names), senses, tuple(warnings))
+
+
+def write_arrangement(draft: Draft, arrangement: Arrangement, history: list[dict[str, Any]]) -> None:
+    folder = draft.add("hierarchy")
+    write_json(folder / "tree.json", arrangement.tree.to_records())
+    write_json(folder / "senses.json", arrangement.senses)
+    write_json(folder / "history.json", history[-_UNDO_STEPS:])
+
+
+def senses_in(workspace: Workspace) -> dict[str, str]:
+    return workspace.remember("senses", lambda: workspace.read_json("hierarchy", "senses.json"))
+
+
+def history_of(workspace: Workspace) -> list[dict[str, Any]]:
+    return workspace.read_json("hierarchy", "history.json")
+
+
+def _store(workspace: Workspace, arrangement: Arrangement, history: list[dict[str, Any]]) -> None:
+    with draft_of(workspace.name) as draft:
+        write_arrangement(draft, arrangement, history)
+        draft.commit(workspace.manifest, unchanged=("hierarchy",))
+
+
+def set_tree(workspace: Workspace, tree: Hierarchy, senses: dict[str, str] | None = None) -> None:
+    """Store another tree over the same classes. Prototypes are kept by class, so nothing needs refitting."""
+    present = Arrangement(workspace.tree, senses_in(workspace))
+    new = Arrangement(tree, present.senses if senses is None else senses)
+    _store(workspace, new, [*history_of(workspace), present.to_record()])
+
+
+def undo(workspace: Workspace) -> None:
+    if not (history := history_of(workspace)):
+        raise HcepError("There is nothing to undo.")
+    _store(workspace, Arrangement(Hierarchy.from_records(history[-1]["tree"]), history[-1]["senses"]), history[:-1])
+
+
+def set_sense(workspace: Workspace, label: str, wnid: str) -> None:
+    senses = senses_in(workspace) | {label: sense(wnid).wnid}
+    set_tree(workspace, wordnet_tree(senses, _class_names(workspace.tree)), senses)
+
+
+def rearrange(name: str, source: str, progress: Progress = silent) -> dict[str, Any]:
+    """Replace the tree by one from ``SOURCES``."""
+    with exclusive(name):
+        workspace = read_workspace(name)
+        classes = workspace.images.tree if source == "folders" else workspace.tree
+        text = workspace.require_backbone() if workspace.has_text and source == "wordnet" else None
+        found = arrange(source, classes, workspace.pursuit.means, text, progress)
+        set_tree(workspace, found.tree, found.senses)
+    return {"warnings": found.warnings}

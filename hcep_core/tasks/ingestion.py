@@ -1,0 +1,73 @@
+"""Getting a dataset's embeddings and thumbnails, from a backbone or from an embeddings file."""
+
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from hcep_core.backbones.cache import EmbeddingCache
+from hcep_core.backbones.embedding import fill_cache
+from hcep_core.backbones.images import ImageError, decode_image, thumbnail
+from hcep_core.datasets.dataset import TEST, Dataset
+from hcep_core.errors import name_some
+from hcep_core.progress import Progress
+from hcep_core.store.parts.images import Block, blocks_of
+
+_MOST_COMPARED = 200_000
+
+
+@dataclass(frozen=True)
+class Embedded:
+    """A dataset without its unusable images, and where in the backbone's cache the others are."""
+
+    dataset: Dataset
+    backbone: str | None = None
+    keys: list[str] | None = None
+    n_embedded: int = 0
+
+    def blocks(self, progress: Progress) -> Iterator[Block]:
+        if self.keys is None or self.backbone is None:
+            yield from self._ready_blocks(progress)
+            return
+        with EmbeddingCache(self.backbone) as cache:
+            for start in range(0, len(self.keys), 1024):
+                progress("Saving", start, len(self.keys))
+                vectors, thumbnails = zip(*map(cache.get, self.keys[start : start + 1024]), strict=True)
+                yield np.stack(vectors), list(thumbnails)
+
+    def _ready_blocks(self, progress: Progress) -> Iterator[Block]:
+        dataset, done = self.dataset, 0
+
+        def picture(number: int) -> bytes:
+            try:
+                return thumbnail(decode_image(dataset.read(number))) if dataset.read else b""
+            except ImageError:
+                return b""
+
+        if dataset.embeddings is not None:
+            illustrated = any(map(picture, dataset.numbers[:: len(dataset) // 20 + 1]))
+            for vectors, numbers in blocks_of(dataset.embeddings, dataset.numbers, 256 if illustrated else 8192):
+                progress("Saving", done, len(dataset))
+                done += len(numbers)
+                yield vectors, [picture(number) for number in numbers] if illustrated else []
+
+    def leaks(self, dataset: Dataset) -> list[str]:
+        """A warning if test images are among the training ones. ``dataset`` is this one with its final splits."""
+        keys: list[str] | list[tuple[int, float]] = self.keys or []
+        if dataset.embeddings is not None and len(dataset) <= _MOST_COMPARED:
+            keys = [(zlib.crc32(row.tobytes()), row[0]) for row in map(dataset.embeddings.__getitem__, dataset.numbers)]
+        known = {key for key, split in zip(keys, dataset.split, strict=False) if split != TEST}
+        twice = [dataset.files[n] for n, key in enumerate(keys) if dataset.split[n] == TEST and key in known]
+        message = f"{len(twice)} test images are duplicates of training images, which flatters the scores: "
+        return [f"{message}{name_some(twice, 3)}."] if twice else []
+
+
+def embed(dataset: Dataset, backbone: str | None, device: str | None, ray: str | None, progress: Progress) -> Embedded:
+    if dataset.embeddings is not None or dataset.read is None or backbone is None:
+        return Embedded(dataset)
+    read, numbers = dataset.read, dataset.numbers.tolist()
+    cached = fill_cache(
+        backbone, lambda n: read(numbers[n]), len(dataset), device=device, ray_address=ray, progress=progress
+    )
+    return Embedded(dataset.skip(cached.failures), backbone, list(cached.keys.values()), cached.n_embedded)

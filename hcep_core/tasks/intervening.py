@@ -1,0 +1,131 @@
+"""Interventions on one image or on the test set, for the page, the command and Python alike."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hcep_core.backbones.images import ImageError, read_image_file
+from hcep_core.concepts.interventions.intervener import Outlook, Prediction, look_ahead
+from hcep_core.errors import HcepError
+from hcep_core.progress import Progress, silent
+from hcep_core.pursuit.arrays import check_shape, unit_rows
+from hcep_core.store.parts.concepts import class_titles, load_model, named_tree
+from hcep_core.store.workspace import Workspace, read_workspace
+from hcep_core.tasks.inputs import embed_one, open_matching
+
+Setting = bool | float | str
+_WORDS = {"on": 1.0, "off": 0.0, "present": 1.0, "absent": 0.0, "true": 1.0, "false": 0.0}
+
+
+def _value(concept: str, setting: Setting) -> float:
+    try:
+        return _WORDS[setting.lower()] if isinstance(setting, str) and setting.lower() in _WORDS else float(setting)
+    except ValueError as error:
+        raise HcepError(f"'{concept}' cannot be set to '{setting}'. Use on or off.") from error
+
+
+def outlook_for(workspace: Workspace, embedding: np.ndarray, settings: Sequence[tuple[int, float]]) -> Outlook:
+    x = unit_rows(check_shape(embedding[None], workspace.pursuit.width))[0]
+    return look_ahead(load_model(workspace).network, x, settings)
+
+
+def outlook_record(workspace: Workspace, outlook: Outlook) -> dict[str, Any]:
+    classes, concepts = class_titles(workspace), named_tree(workspace).titles
+
+    def describe(prediction: Prediction) -> dict[str, Any]:
+        return {
+            "label": classes[prediction.labels[0]],
+            "probabilities": dict(zip(classes, prediction.classes[0].tolist(), strict=True)),
+            "concepts": dict(zip(concepts, prediction.concepts[0].tolist(), strict=True)),
+        }
+
+    standing = {concepts[concept]: value for concept, value in outlook.standing}
+    return {"before": describe(outlook.before), "after": describe(outlook.after), "settings": standing}
+
+
+def fixable_mistake(workspace: Workspace) -> int:
+    """The position of a test image that the model gets wrong and its first suggestion puts right, or else any."""
+    model = load_model(workspace)
+    y, unaided = model.test_classes, model.testers["deep-hicem"].unaided
+    wrong = np.flatnonzero(unaided.labels != y)
+    for position in wrong[:40].tolist():
+        outlook = look_ahead(model.network, model.data.x[model.data.test[position]], [])
+        value = model.test_truth[position, concept := int(outlook.expected_changes.argmax())]
+        if not np.isnan(value) and outlook.flips[concept, int(value), y[position]] > 0.6:
+            return position
+    return int(wrong[0]) if len(wrong) else 0
+
+
+def _embedding_of(workspace: Workspace, image: Any, row: int, progress: Progress) -> np.ndarray:
+    if not isinstance(image, str | Path):
+        return np.asarray(image).ravel()
+    path = Path(image).expanduser()
+    if not path.is_file() and (stored := workspace.images.find(str(image))) >= 0:
+        return workspace.images.embeddings[stored]
+    if path.suffix.lower() == ".npz" and path.is_file():
+        embeddings = open_matching(workspace, path).embeddings
+        if not 0 <= row < len(embeddings):
+            raise HcepError(f"'{path.name}' has rows 0 to {len(embeddings) - 1}, and no row {row}. Choose one of them.")
+        return embeddings[row]
+    try:
+        return embed_one(workspace, read_image_file(path), progress)
+    except ImageError as error:
+        raise HcepError(f"'{image}' cannot be used: {error}. Give an image, or an .npz.") from error
+
+
+def _pairs(settings: Mapping[str, Setting] | Sequence[tuple[str, Setting]]) -> list[tuple[str, Setting]]:
+    return list(settings.items() if isinstance(settings, Mapping) else settings)
+
+
+def intervene(
+    workspace: str,
+    image: str | Path | np.ndarray,
+    settings: Mapping[str, Setting] | Sequence[tuple[str, Setting]] = (),
+    *,
+    row: int = 0,
+    device: str | None = None,
+    progress: Progress = silent,
+) -> dict[str, Any]:
+    """The prediction before and after setting concepts, in order, as ``hcep intervene`` gives it.
+
+    ``image`` is an image file, an ``.npz`` with its ``row``, the name of one of the workspace's images, or an
+    embedding. A setting is True or False, ``on`` or ``off``, or a probability.
+    """
+    opened = read_workspace(workspace, device)
+    tree = named_tree(opened)
+    numbered = [(tree.find(concept), _value(concept, setting)) for concept, setting in _pairs(settings)]
+    tree.resolve(numbered)  # before the slow step, so that a bad value is refused at once
+    return outlook_record(opened, outlook_for(opened, _embedding_of(opened, image, row, progress), numbered))
+
+
+def apply_to_test_set(workspace: Workspace, actions: Sequence[tuple[int, str]]) -> dict[str, Any]:
+    """Each action is ``correct``, ``on`` or ``off``. ``fixed`` and ``broken`` are the workspace's image rows."""
+    model, settings = load_model(workspace), []
+    tester, truth, y = model.testers["deep-hicem"], model.test_truth, model.test_classes
+    for concept, action in actions:
+        title = named_tree(workspace).titles[concept]
+        if action not in ("correct", "on", "off"):
+            raise HcepError(f"'{title}' cannot be set to '{action}' on the test set. Use correct, on or off.")
+        if action == "correct" and np.isnan(truth[:, concept]).all():
+            raise HcepError(f"'{title}' has no true labels, so it cannot be corrected. Force it on or off.")
+        settings.append((concept, truth[:, concept] if action == "correct" else np.full(len(y), _WORDS[action])))
+    before, after = tester.unaided.labels == y, tester.predict(tester.set_everywhere(settings)).labels == y
+    rows = model.rows[model.data.test]
+    return {
+        "n_test": len(y),
+        "before": {"accuracy": float(before.mean())},
+        "after": {"accuracy": float(after.mean())},
+        "fixed": rows[after & ~before].tolist(),
+        "broken": rows[before & ~after].tolist(),
+    }
+
+
+def intervene_on_test_set(
+    workspace: str, settings: Mapping[str, str] | Sequence[tuple[str, str]] = (), *, device: str | None = None
+) -> dict[str, Any]:
+    """Test accuracy before and after concepts are set to ``correct``, ``on`` or ``off`` in every test image."""
+    opened = read_workspace(workspace, device)
+    result = apply_to_test_set(opened, [(named_tree(opened).find(c), str(action)) for c, action in _pairs(settings)])
+    return result | {key: [opened.images.file(row) for row in result[key]] for key in ("fixed", "broken")}

@@ -1,0 +1,83 @@
+"""Starting background jobs from a page, and showing how they are doing."""
+
+from typing import Any
+
+import streamlit as st
+
+from hcep_core.jobs.control import Job, cancel_job, dismiss_job, job_of, start_job
+from hcep_ui.components.markup import markdown, table
+from hcep_ui.components.widgets import attempt, download, navigate, panel
+
+_TITLES = {
+    "build": "Building",
+    "rearrange": "Arranging the tree of",
+    "evaluate": "Evaluating",
+    "map": "Mapping",
+    "discover": "Discovering concepts in",
+    "retrain": "Retraining",
+    "baselines": "Training baselines on",
+    "phrases": "Embedding phrases for",
+}
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def job_button(label: str, name: str, kind: str, primary: bool = True, **arguments: Any) -> None:
+    busy = (job := job_of(name)) is not None and job.state == "running"
+    st.button(
+        label,
+        type="primary" if primary else "secondary",
+        disabled=busy,
+        on_click=lambda: attempt(start_job, name, kind, **arguments),
+    )
+    if busy:
+        st.caption("A job is running. Its progress is at the top of the page.")
+
+
+def show_job(job: Job) -> None:
+    name, title = job.workspace, markdown(f"{_TITLES.get(job.kind, 'Working on')} '{job.workspace}'")
+    if job.state == "running":
+        st.fragment(_watch, run_every=1)(name, title)
+        return
+    notes = [*job.result.get("warnings", []), *job.result.get("notes", [])]
+    if job.state == "done" and job.kind != "build" and not notes:
+        dismiss_job(name)
+        return
+    with st.container(border=True):
+        if job.state == "done":
+            st.success(f"{title} is finished.")
+        elif job.state == "failed":
+            st.error(f"{title} failed. {markdown(job.error)}")
+        else:
+            st.warning(f"{title} was {job.state}. Nothing saved earlier is lost.")
+        for note in notes:
+            st.warning(markdown(note))
+        if skipped := job.result.get("skipped"):
+            with st.expander(f"Skipped files: {len(skipped)}", expanded=len(skipped) < 6):
+                panel(f"skipped-{name.encode().hex()}", table(skipped[:200]))
+                download("CSV", f"{name}-skipped.csv", lambda: skipped)
+        with st.container(horizontal=True):
+            if job.state != "done":
+                st.button(
+                    "Resume", key=f"resume-{name}", on_click=lambda: attempt(start_job, name, job.kind, **job.arguments)
+                )
+            elif job.kind == "build" and st.button("Explain with it", key=f"open-{name}", type="primary"):
+                dismiss_job(name)
+                navigate({"page": "Explain", "ws": name})
+                st.rerun()
+            st.button("Dismiss", key=f"dismiss-{name}", on_click=attempt, args=(dismiss_job, name))
+
+
+def _watch(name: str, title: str) -> None:
+    job = job_of(name)
+    if job is None or job.state != "running":
+        st.rerun()
+    count = f", {job.done:,} of {job.total:,}" if job.total else ""
+    left = f", about {duration(job.seconds_left or 0)} left" if (job.seconds_left or 0) >= 1 else ""
+    with st.container(border=True, horizontal=True, vertical_alignment="center"):
+        st.progress(min(job.done / job.total, 1.0) if job.total else 0, f"{title}: {markdown(job.stage)}{count}{left}")
+        st.button("Cancel", key=f"cancel-{name}", on_click=attempt, args=(cancel_job, name))
