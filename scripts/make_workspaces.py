@@ -13,7 +13,8 @@ from hcep_core.cli.terminal import reporting
 from hcep_core.datasets.dataset import TEST, TRAIN, Dataset
 from hcep_core.datasets.named import generated, packed
 from hcep_core.hierarchy.wordnet import wordnet_tree
-from hcep_core.store.drafts import copy_parts, write_json
+from hcep_core.store.drafts import copy_parts
+from hcep_core.store.files import write_json
 from hcep_core.store.manifest import BUNDLED, MANIFEST, own_folder
 from hcep_core.store.transfer import delete_workspace
 from hcep_core.store.workspace import read_workspace

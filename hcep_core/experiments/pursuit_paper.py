@@ -9,7 +9,7 @@ from hcep_core.experiments.steps import Rows, Steps, dataset_of
 from hcep_core.pursuit.solvers.registry import SOLVERS
 from hcep_core.pursuit.synthetic import Construction, recover
 from hcep_core.store.workspace import Workspace
-from hcep_core.tasks.evaluating import own_test
+from hcep_core.tasks.held_out import own_test
 from hcep_core.tasks.measuring import measure_geometry
 
 _SCORES = ("accuracy", "head_accuracy", "precision", "recall")
@@ -31,7 +31,9 @@ def synthetic(steps: Steps) -> Rows:
 def _curve(kind: str, steps: Steps) -> Rows:
     def draw(workspace: Workspace) -> Rows:
         contest = workspace.contest
-        return (contest.beam_curve if kind == "beam" else contest.sparsity_curve)(*own_test(workspace)[1:])
+        test = own_test(workspace)
+        curve = contest.beam_curve if kind == "beam" else contest.sparsity_curve
+        return curve(test.x, test.truth)
 
     return [{"dataset": w.name, **point} for w in steps.workspaces for point in steps.once(w, kind, partial(draw, w))]
 
@@ -42,7 +44,8 @@ beam_width, sparsity = partial(_curve, "beam"), partial(_curve, "sparsity")
 def few_shot(steps: Steps) -> Rows:
     def measure(workspace: Workspace, shots: int | None, seed: int) -> dict[str, dict[str, float]]:
         contest = workspace.contest.with_shots(shots, seed) if shots else workspace.contest
-        return {method: contest.score(*own_test(workspace)[1:], method)[0] for method in SOLVERS}
+        test = own_test(workspace)
+        return {method: contest.score(test.x, test.truth, method)[0] for method in SOLVERS}
 
     rows = []
     for workspace in steps.workspaces:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hcep_core.progress import Progress
-from hcep_core.store.drafts import write_json
+from hcep_core.store.files import write_json
 from hcep_core.store.workspace import Workspace
 
 Rows = list[dict[str, Any]]

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import threading
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -14,7 +15,8 @@ import psutil
 
 from hcep_core.errors import HcepError
 from hcep_core.locations import home
-from hcep_core.store.drafts import exclusive, write_json, writing
+from hcep_core.store.files import write_json
+from hcep_core.store.locks import exclusive, writing
 from hcep_core.store.manifest import check_name
 
 
@@ -24,7 +26,7 @@ class Job:
 
     workspace: str
     kind: str
-    arguments: dict[str, Any] = field(default_factory=dict)
+    arguments: Mapping[str, Any] = field(default_factory=dict)
     state: str = "running"
     pid: int = 0
     started: float = 0.0
@@ -33,7 +35,8 @@ class Job:
     total: int = 0
     seconds_left: float | None = None
     error: str = ""
-    result: dict[str, Any] = field(default_factory=dict)
+    result: Mapping[str, Any] = field(default_factory=dict)
+    """Whatever the task returned, as JSON."""
 
     def save(self) -> None:
         write_json(_path(self.workspace), asdict(self))
@@ -70,21 +73,21 @@ def all_jobs() -> list[Job]:
     return [job for path in sorted((home() / "jobs").glob("[!.]*.json")) if (job := job_of(path.stem))]
 
 
-def start_job(workspace: str, kind: str, **arguments: Any) -> None:
-    """``kind`` is a key of ``worker.TASKS``. Starting a build again resumes it, from the embedding cache."""
+def launch(program: str, workspace: str, kind: str, arguments: Mapping[str, Any]) -> None:
+    """``program`` is a module that hands its argument, the workspace, to ``worker.work``."""
     _path(workspace).parent.mkdir(parents=True, exist_ok=True)
     with exclusive(workspace), writing():
         if (job := job_of(workspace)) and job.state == "running":
             raise HcepError(f"Another job is working on '{workspace}'. Wait for it to finish, or cancel it.")
         packages = str(Path(__file__).resolve().parents[2])
+        search_path = os.pathsep.join(filter(None, [packages, os.environ.get("PYTHONPATH")]))
         with _path(workspace).with_suffix(".log").open("wb") as log:
             process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "hcep_core.jobs.worker", workspace],
+                [sys.executable, "-P", "-m", program, workspace],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                env=os.environ
-                | {"PYTHONPATH": os.pathsep.join(filter(None, [packages, os.environ.get("PYTHONPATH")]))},
+                env=os.environ | {"PYTHONPATH": search_path},
                 start_new_session=True,
             )
         threading.Thread(target=process.wait, daemon=True).start()

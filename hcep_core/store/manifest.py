@@ -2,9 +2,10 @@
 
 import json
 import re
+from collections.abc import Mapping
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import NotRequired, TypedDict
 
 from hcep_core.errors import HcepError, name_some
 from hcep_core.locations import ASSETS, home
@@ -14,7 +15,47 @@ MANIFEST = "manifest.json"
 BUNDLED = ASSETS / "workspaces"
 _PLAIN_FILE = re.compile(r"[a-z0-9][a-z0-9_-]*(\.[a-z]+)?")
 _FIELDS = {"backbone": str | None, "n_images": int, "n_classes": int, "description": str, "parts": dict}
-Manifest = dict[str, Any]
+
+
+class Part(TypedDict):
+    folder: str
+    made_from: dict[str, str]
+    """What identified each part that this one was computed from."""
+    files: dict[str, int]
+    """Each file's size."""
+
+
+class Facts(TypedDict):
+    """What a build says of a workspace."""
+
+    backbone: str | None
+    backbone_trusted: bool
+    has_text: bool
+    preprocessing: Mapping[str, object] | None
+    n_images: int
+    n_classes: int
+    seed: int
+    source: str
+    description: str
+
+
+class Manifest(Facts):
+    format: int
+    version: NotRequired[str]
+    """Of the product that last wrote it. Release 1.0.0 recorded none."""
+    parts: dict[str, Part]
+
+
+class Summary(TypedDict):
+    """One workspace in a list. Its facts are None if it cannot be opened."""
+
+    name: str
+    backbone: str | None
+    n_images: int | None
+    n_classes: int | None
+    description: str | None
+    bundled: bool
+    error: NotRequired[str]
 
 
 class NewerFormatError(HcepError):
@@ -32,7 +73,8 @@ def check_name(name: str) -> str:
 
 def suggest_name(text: str) -> str:
     """A valid name like some text, which no workspace has yet."""
-    stem, taken = re.sub(r"[\W_]+", "-", text)[:50].strip("-") or "workspace", {*map(str.casefold, workspace_names())}
+    stem = re.sub(r"[\W_]+", "-", text)[:50].strip("-") or "workspace"
+    taken = {name.casefold() for name in workspace_names()}
     names = (f"{stem}-{number}" if number > 1 else stem for number in count(1))
     return next(name for name in names if name.casefold() not in taken)
 
@@ -43,10 +85,12 @@ def own_folder(name: str) -> Path:
 
 def workspace_names() -> list[str]:
     """The bundled ones, `imagenet` first, then the user's own."""
-    bundled, own = (
-        sorted(p.name for p in root.glob("[!.]*") if p.is_dir()) for root in (BUNDLED, home() / "workspaces")
-    )
-    return list(dict.fromkeys([*sorted(bundled, key=lambda name: name != "imagenet"), *own]))
+    bundled = sorted(_names_in(BUNDLED), key=lambda name: name != "imagenet")
+    return list(dict.fromkeys([*bundled, *_names_in(home() / "workspaces")]))
+
+
+def _names_in(root: Path) -> list[str]:
+    return sorted(path.name for path in root.glob("[!.]*") if path.is_dir())
 
 
 def locate(name: str) -> Path:
@@ -86,14 +130,24 @@ def read_manifest(folder: Path) -> Manifest:
         raise HcepError(f"The {MANIFEST} of '{folder.name}' is missing. Import a backup, or build it again.") from error
 
 
-def list_workspaces() -> list[dict[str, Any]]:
+def _summarise(name: str) -> Summary:
+    try:
+        folder = locate(name)
+        manifest = read_manifest(folder)
+    except HcepError as error:
+        return Summary(
+            name=name, backbone=None, n_images=None, n_classes=None, description=None, bundled=False, error=str(error)
+        )
+    return Summary(
+        name=name,
+        backbone=manifest["backbone"],
+        n_images=manifest["n_images"],
+        n_classes=manifest["n_classes"],
+        description=manifest["description"],
+        bundled=folder.parent == BUNDLED,
+    )
+
+
+def list_workspaces() -> list[Summary]:
     """Every workspace's name, backbone and size. One that cannot be opened has an ``error`` too."""
-    rows = []
-    for name in workspace_names():
-        keys = ("backbone", "n_images", "n_classes", "description")
-        try:
-            manifest = read_manifest(folder := locate(name))
-            rows.append({"name": name, **{key: manifest[key] for key in keys}, "bundled": folder.parent == BUNDLED})
-        except HcepError as error:
-            rows.append({"name": name, **dict.fromkeys(keys), "bundled": False, "error": str(error)})
-    return rows
+    return [_summarise(name) for name in workspace_names()]

@@ -5,10 +5,13 @@ import shutil
 import uuid
 import zipfile
 from pathlib import Path
+from typing import cast
 
 from hcep_core.datasets.listings import open_zip
 from hcep_core.errors import HcepError
-from hcep_core.store.drafts import copy_parts, exclusive, scratch_folder, write_json, writing
+from hcep_core.store.drafts import copy_parts, scratch_folder
+from hcep_core.store.files import write_json
+from hcep_core.store.locks import exclusive, writing
 from hcep_core.store.manifest import MANIFEST, locate, own_folder, parse_manifest, suggest_name, workspace_names
 from hcep_core.store.workspace import Workspace, read_workspace
 
@@ -24,7 +27,8 @@ def _check_unused(name: str) -> Path:
 def rename_workspace(name: str, new_name: str) -> None:
     """A bundled workspace stays, and gains a copy under the new name."""
     with exclusive(name), scratch_folder() as folder, writing():
-        target, workspace = _check_unused(new_name), read_workspace(name)
+        target = _check_unused(new_name)
+        workspace = read_workspace(name)
         if workspace.bundled:
             copy_parts(workspace.folder, workspace.manifest, folder)
             write_json(folder / MANIFEST, workspace.manifest)
@@ -41,13 +45,14 @@ def delete_workspace(name: str) -> None:
 
 def export_workspace(workspace: str, file: str | Path) -> None:
     """Write a workspace as one zip file, which ``import_workspace`` reads."""
-    opened, file = read_workspace(workspace), Path(file).expanduser()
+    opened = read_workspace(workspace)
+    file = Path(file).expanduser()
     if file.is_dir() or not file.parent.is_dir():
         raise HcepError(f"'{file}' cannot be written. Give a file's name in a folder that exists.")
     partial = file.with_name(f".{uuid.uuid4().hex}")
     try:
         with zipfile.ZipFile(partial, "w") as archive:
-            archive.writestr(MANIFEST, json.dumps(opened.manifest | {"name": workspace, "source": ""}))
+            archive.writestr(MANIFEST, json.dumps({**opened.manifest, "name": workspace, "source": ""}))
             for key, part in opened.manifest["parts"].items():
                 with opened.reading(key) as folder:
                     paths = [folder / member for member in part["files"]]
@@ -75,7 +80,7 @@ def import_workspace(file: str | Path, name: str | None = None, *, trust_backbon
             raise
         except Exception as error:  # a missing member, or whatever a decompressor raises
             raise HcepError(f"'{file.name}' is no whole exported workspace ({error}). Export it again.") from error
-        stem = str(manifest.pop("name", file.stem))
+        stem = str(cast(dict[str, object], manifest).pop("name", file.stem))
         manifest["backbone_trusted"] = trust_backbone
         _check_opens(Workspace(folder, manifest, "cpu"), file.name)
         write_json(folder / MANIFEST, manifest)

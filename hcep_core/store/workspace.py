@@ -18,8 +18,8 @@ from hcep_core.pursuit.arrays import Backend
 from hcep_core.pursuit.evaluation import Contest
 from hcep_core.pursuit.model import Pursuit
 from hcep_core.pursuit.training_set import Training
-from hcep_core.store.array_files import read_fit
 from hcep_core.store.manifest import BUNDLED, Manifest, locate, read_manifest
+from hcep_core.store.parts.fit import read_fit
 from hcep_core.store.parts.images import ImageSet
 
 T = TypeVar("T")
@@ -28,8 +28,12 @@ Status = Literal["ready", "missing", "stale", "damaged"]
 
 class Workspace:
     def __init__(self, folder: Path, manifest: Manifest, device: str) -> None:
-        self.folder, self.manifest, self.device = folder, manifest, device
-        self.name, self.bundled, self.backbone = folder.name, folder.parent == BUNDLED, manifest["backbone"]
+        self.folder = folder
+        self.manifest = manifest
+        self.device = device
+        self.name = folder.name
+        self.bundled = folder.parent == BUNDLED
+        self.backbone = manifest["backbone"]
         self._remembered: dict[Any, Any] = {}
 
     def remember(self, key: Any, compute: Callable[[], T]) -> T:
@@ -41,8 +45,13 @@ class Workspace:
 
     def stamp(self, *parts: str) -> dict[str, str]:
         """What identifies the present state of some parts. Renaming a node leaves the hierarchy's as it is."""
-        entries = self.manifest["parts"]
-        return {p: self.tree.fingerprint if p == "hierarchy" else entries.get(p, {}).get("folder", "") for p in parts}
+        return {part: self._identity(part) for part in parts}
+
+    def _identity(self, part: str) -> str:
+        if part == "hierarchy":
+            return self.tree.fingerprint
+        entry = self.manifest["parts"].get(part)
+        return entry["folder"] if entry else ""
 
     def _broken_file(self, part: str) -> str | None:
         entry = self.manifest["parts"][part]
@@ -53,7 +62,9 @@ class Workspace:
         if part not in self.manifest["parts"]:
             return "missing"
         made_from = self.manifest["parts"][part]["made_from"]
-        return "stale" if made_from != self.stamp(*made_from) else "damaged" if self._broken_file(part) else "ready"
+        if made_from != self.stamp(*made_from):
+            return "stale"
+        return "damaged" if self._broken_file(part) else "ready"
 
     @contextmanager
     def reading(self, part: str) -> Iterator[Path]:
@@ -122,19 +133,6 @@ class Workspace:
                 "Build again with --backbone, or import again with --trust-backbone."
             )
         return self.backbone
-
-    def exemplars(self, node: int, count: int = 8) -> list[int]:
-        """The images under a node that are nearest to its prototype, taking its children in turn."""
-        rows = np.flatnonzero(self.tree.subtree(node)[self.leaves])
-        rows = rows[:: len(rows) // 2000 + 1]
-        if not len(rows):
-            return []
-        x = np.asarray(self.images.embeddings[rows], np.float32)
-        groups = self.tree.at_level(self.leaves[rows], self.tree.depths[node] + 1 if node >= 0 else 1)
-        nearness = np.einsum("nd,nd->n", x, self.pursuit.dictionary.prototypes[groups]) / np.linalg.norm(x, axis=1)
-        order = np.lexsort((-nearness, groups))
-        turns = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
-        return rows[order[np.argsort(turns, kind="stable")[:count]]].tolist()
 
 
 def read_workspace(name: str, device: str | None = None) -> Workspace:

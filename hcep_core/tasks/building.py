@@ -1,10 +1,11 @@
 """From a source to a workspace."""
 
 import os
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -22,9 +23,19 @@ from hcep_core.pursuit.fit import Fit
 from hcep_core.pursuit.fitting import fit_images
 from hcep_core.pursuit.model import Pursuit
 from hcep_core.store.access import confinement
-from hcep_core.store.array_files import write_fit
-from hcep_core.store.drafts import draft_of, exclusive
-from hcep_core.store.manifest import MANIFEST, NewerFormatError, check_name, locate, read_manifest, workspace_names
+from hcep_core.store.drafts import draft_of
+from hcep_core.store.locks import exclusive
+from hcep_core.store.manifest import (
+    MANIFEST,
+    Facts,
+    NewerFormatError,
+    check_name,
+    locate,
+    read_manifest,
+    workspace_names,
+)
+from hcep_core.store.parts.fit import write_fit
+from hcep_core.store.parts.hierarchy import Arrangement, Earlier, history_of, senses_in, write_arrangement
 from hcep_core.store.parts.images import ImageSet, write_images
 from hcep_core.store.workspace import read_workspace
 from hcep_core.tasks import hierarchies
@@ -44,6 +55,16 @@ class Settings:
     source: str = ""
     description: str = ""
     dtype: str = "<f4"
+
+
+class BuildReport(TypedDict):
+    name: str
+    n_images: int
+    n_classes: int
+    n_nodes: int
+    n_embedded: int
+    skipped: Sequence[Mapping[str, Any]]
+    warnings: list[str]
 
 
 def _is_named(source: str, copy: str | Path | None) -> bool:
@@ -93,9 +114,10 @@ def build_workspace(
     device: str | None = None,
     ray: str | None = None,
     progress: Progress = silent,
-) -> dict[str, Any]:
+) -> BuildReport:
     """Build a workspace, as ``hcep build`` does, and return its report. ``copy`` is the command's ``--from``."""
-    source, backbone = str(source), backbone and canonical_spec(backbone)
+    source = str(source)
+    backbone = backbone and canonical_spec(backbone)
     named = _is_named(source, copy)
     origin = source if named else str(Path(source).expanduser().resolve())
     _check_free(name, origin, replace)
@@ -131,66 +153,97 @@ def choose_backbone(dataset: Dataset, asked: str | None) -> str | None:
     return asked or named
 
 
-def store_dataset(dataset: Dataset, name: str, settings: Settings, progress: Progress = silent) -> dict[str, Any]:
+def store_dataset(dataset: Dataset, name: str, settings: Settings, progress: Progress = silent) -> BuildReport:
     """Embed, split, fit and save. Nothing of an existing workspace changes until all has succeeded."""
-    device, backbone = resolve_device(settings.device), choose_backbone(dataset, settings.backbone)
-    source = settings.hierarchy or "folders"
-    given = None if source in hierarchies.SOURCES else hierarchies.from_file(Path(source).expanduser(), dataset.tree)
+    resolve_device(settings.device)  # a wrong device is refused before the slow steps
+    backbone = choose_backbone(dataset, settings.backbone)
+    given = _tree_from_file(settings.hierarchy, dataset.tree)
     from_images = dataset.embeddings is None
+
     embedded = embed(dataset, backbone, settings.device, settings.ray, progress)
     _check_classes(embedded.dataset)
     dataset = complete_splits(embedded.dataset, settings.seed)
     dataset = dataset.warn(*embedded.leaks(dataset))
-    facts = _describe_backbone(backbone, from_images, settings.device, progress)
+    facts = _facts_of(dataset, backbone, from_images, settings, progress)
+    kept, history = _earlier_tree(name, dataset.tree)
+
+    found = Arrangement(dataset.tree)
+    if given:
+        found = Arrangement(keep_classes(given, set(dataset.tree.classes)))
+    elif kept and not settings.hierarchy:
+        found = kept
+
+    # The images are written first and read back mapped, so that a large dataset never has to fit in memory.
     with draft_of(name) as draft:
-        write_images(folder := draft.add("dataset"), dataset, embedded.blocks(progress), settings.dtype)
+        folder = draft.add("dataset")
+        write_images(folder, dataset, embedded.blocks(progress), settings.dtype)
         images = ImageSet(folder)
-
-        def fit_on(tree: Hierarchy) -> Fit:
-            if not len(images):
-                return fit_class_names(dataset.tree, backbone or DEFAULT_BACKBONE, device, progress)
-            targets = np.where(images.split == TEST, -1, images.targets(tree))
-            return fit_images(tree, images.embeddings, targets, None, settings.seed, device, progress)
-
-        kept, history = _earlier_tree(name, dataset.tree)
-        found = kept if kept and not settings.hierarchy else hierarchies.Arrangement(dataset.tree)
-        if given:
-            found = hierarchies.Arrangement(keep_classes(given, set(dataset.tree.classes)))
-        fit = fit_on(found.tree)
-        if source in hierarchies.SOURCES[1:]:
-            text = backbone if facts["has_text"] else None
-            found = hierarchies.arrange(source, dataset.tree, Pursuit(dataset.tree, fit).means, text, progress)
-            fit = fit_on(found.tree) if len(images) else fit  # text prototypes do not depend on the tree
-        hierarchies.write_arrangement(
-            draft, found, history + ([kept.to_record()] if kept and found is not kept else [])
-        )
+        fit = _fit(images, found.tree, backbone, settings, progress)
+        if settings.hierarchy in hierarchies.SOURCES[1:]:
+            text_backbone = backbone if facts["has_text"] else None
+            means = Pursuit(dataset.tree, fit).means
+            found = hierarchies.arrange(str(settings.hierarchy), dataset.tree, means, text_backbone, progress)
+            if len(images):  # text prototypes do not depend on the tree
+                fit = _fit(images, found.tree, backbone, settings, progress)
+        if kept and found is not kept:
+            history.append(kept.to_record())
+        write_arrangement(draft, found, history)
         write_fit(draft.add("pursuit"), fit)
-        sizes = {"n_images": len(dataset), "n_classes": len(found.tree.leaves)}
-        own = {"seed": settings.seed, "source": settings.source, "description": settings.description}
-        draft.create(
-            {"backbone": backbone, "backbone_trusted": from_images or bool(settings.backbone), **facts, **sizes, **own}
-        )
-    warnings = list(dict.fromkeys([*dataset.warnings, *found.warnings, *_identical_classes(fit)]))
-    counts = {**sizes, "n_nodes": len(found.tree), "n_embedded": embedded.n_embedded}
-    return {"name": name, **counts, "skipped": dataset.skipped, "warnings": warnings}
+        draft.create(facts)
+
+    return BuildReport(
+        name=name,
+        n_images=facts["n_images"],
+        n_classes=facts["n_classes"],
+        n_nodes=len(found.tree),
+        n_embedded=embedded.n_embedded,
+        skipped=dataset.skipped,
+        warnings=list(dict.fromkeys([*dataset.warnings, *found.warnings, *_identical_classes(fit)])),
+    )
 
 
-def _describe_backbone(backbone: str | None, in_use: bool, device: str | None, progress: Progress) -> dict[str, Any]:
-    """A preset is loaded only if it had work to do, and its name alone fixes its preprocessing."""
-    if backbone and in_use and (backbone not in PRESETS or is_loaded(backbone)):
-        model = load_backbone(backbone, device, progress)
-        return {"has_text": model.has_text, "preprocessing": model.preprocessing}
-    return {"has_text": backbone in PRESETS and PRESETS[backbone].has_text, "preprocessing": None}
+def _tree_from_file(source: str | None, classes: Hierarchy) -> Hierarchy | None:
+    if not source or source in hierarchies.SOURCES:
+        return None
+    return hierarchies.from_file(Path(source).expanduser(), classes)
 
 
-def _earlier_tree(name: str, tree: Hierarchy) -> tuple[hierarchies.Arrangement | None, list[dict[str, Any]]]:
+def _fit(images: ImageSet, tree: Hierarchy, backbone: str | None, settings: Settings, progress: Progress) -> Fit:
+    device = resolve_device(settings.device)
+    if not len(images):
+        return fit_class_names(images.tree, backbone or DEFAULT_BACKBONE, device, progress)
+    targets = np.where(images.split == TEST, -1, images.targets(tree))
+    return fit_images(tree, images.embeddings, targets, None, settings.seed, device, progress)
+
+
+def _facts_of(
+    dataset: Dataset, backbone: str | None, from_images: bool, settings: Settings, progress: Progress
+) -> Facts:
+    facts = Facts(
+        backbone=backbone,
+        backbone_trusted=from_images or bool(settings.backbone),
+        has_text=backbone in PRESETS and PRESETS[backbone].has_text,
+        preprocessing=None,
+        n_images=len(dataset),
+        n_classes=len(dataset.tree.leaves),
+        seed=settings.seed,
+        source=settings.source,
+        description=settings.description,
+    )
+    # A preset is loaded only if it had work to do, and its name alone fixes its preprocessing.
+    if backbone and from_images and (backbone not in PRESETS or is_loaded(backbone)):
+        model = load_backbone(backbone, settings.device, progress)
+        facts["has_text"] = model.has_text
+        facts["preprocessing"] = model.preprocessing
+    return facts
+
+
+def _earlier_tree(name: str, tree: Hierarchy) -> tuple[Arrangement | None, list[Earlier]]:
     """The tree that the user made for this workspace, and its history, if the classes are still the same."""
     with suppress(HcepError):
         earlier = read_workspace(name)
         if {*earlier.tree.classes} == {*tree.classes} and earlier.tree != earlier.images.tree:
-            return hierarchies.Arrangement(earlier.tree, hierarchies.senses_in(earlier)), hierarchies.history_of(
-                earlier
-            )
+            return Arrangement(earlier.tree, senses_in(earlier)), history_of(earlier)
     return None, []
 
 

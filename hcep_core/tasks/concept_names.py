@@ -8,14 +8,14 @@ from hcep_core.concepts.discovery.candidates import f1_scores
 from hcep_core.concepts.discovery.edits import Edits
 from hcep_core.store.parts.concepts import class_titles
 from hcep_core.store.workspace import Workspace
-from hcep_core.tasks.phrases import phrase_bank
+from hcep_core.tasks.phrases import bank_for
 
 _SAME_AS_CLASS, _MOST_CLASSES = 0.9, 3
 
 
 def suggest_names(workspace: Workspace, discovery: pipeline.Discovery, data: ConceptData) -> dict[str, list[str]]:
     """For each discovered concept, phrases that suit its images and set them apart from its parent's others."""
-    bank = phrase_bank(workspace.backbone) if workspace.has_text else None
+    bank = bank_for(workspace)
     tree, labels, x = discovery.found.tree, discovery.found.labels[data.train], data.x[data.train]
     suggestions = {}
     for concept in np.flatnonzero(tree.discovered):

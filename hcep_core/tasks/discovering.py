@@ -14,7 +14,9 @@ from hcep_core.concepts.loop import Run
 from hcep_core.concepts.recipes import recipe_named
 from hcep_core.errors import HcepError
 from hcep_core.progress import Progress, silent
-from hcep_core.store.drafts import draft_of, exclusive, write_json
+from hcep_core.store.drafts import draft_of
+from hcep_core.store.files import write_json
+from hcep_core.store.locks import exclusive
 from hcep_core.store.parts import concepts as store
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.concept_names import first_names, suggest_names

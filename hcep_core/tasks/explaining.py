@@ -1,10 +1,10 @@
 """Explaining new images in a workspace."""
 
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -14,60 +14,105 @@ from hcep_core.errors import HcepError
 from hcep_core.progress import Progress, silent
 from hcep_core.pursuit.arrays import check_shape
 from hcep_core.pursuit.explanation import Explanation, explain
-from hcep_core.pursuit.solvers.registry import SOLVERS, check_method
+from hcep_core.pursuit.solvers.registry import DEFAULT_METHOD, SOLVERS, check_method
 from hcep_core.store.workspace import Workspace, read_workspace
-from hcep_core.tasks.inputs import embed_files, open_matching
+from hcep_core.tasks.embedding import Source, embed_files
+from hcep_core.tasks.inputs import is_embeddings_file, open_matching
+
+
+class ExplanationRecord(TypedDict):
+    """An ``Explanation`` as plain data, with its steps under ``path``."""
+
+    file: str
+    label: str
+    leaf: str
+    confidence: float
+    sure_steps: int
+    unfamiliar: bool
+    path: list[Mapping[str, Any]]
+    alternatives: list[Mapping[str, Any]]
+
+
+class Failure(TypedDict):
+    file: str
+    error: str
+
+
+@dataclass
+class _Input:
+    """One image on its way to an embedding: still to ``read``, ``found``, or with the reason why it has none."""
+
+    file: str
+    found: np.ndarray | str = ""
+    read: Source | None = None
 
 
 def explain_embeddings(
-    workspace: Workspace, x: np.ndarray, method: str = "exact", beam: int | None = None
+    workspace: Workspace, x: np.ndarray, method: str = DEFAULT_METHOD, beam: int | None = None
 ) -> list[Explanation]:
     x = check_shape(x, workspace.pursuit.width)
-    contest = workspace.contest
-    return (
-        list(explain(workspace.pursuit, x, contest.codes(x, method, beam=beam), SOLVERS[method].whitens))
-        if len(x)
-        else []
-    )
+    if not len(x):
+        return []
+    codes = workspace.contest.codes(x, method, beam=beam)
+    return list(explain(workspace.pursuit, x, codes, SOLVERS[method].whitens))
 
 
-def to_record(file: str, explanation: Explanation) -> dict[str, Any]:
-    fields = asdict(explanation)
-    lists = {"path": list(fields.pop("steps")), "alternatives": list(fields.pop("alternatives"))}
-    return {"file": file, **fields, **lists}
+def to_record(file: str, explanation: Explanation) -> ExplanationRecord:
+    return {
+        "file": file,
+        "label": explanation.label,
+        "leaf": explanation.leaf,
+        "confidence": explanation.confidence,
+        "sure_steps": explanation.sure_steps,
+        "unfamiliar": explanation.unfamiliar,
+        "path": [asdict(step) for step in explanation.steps],
+        "alternatives": [asdict(alternative) for alternative in explanation.alternatives],
+    }
+
+
+def _inputs_at(workspace: Workspace, path: Path) -> list[_Input]:
+    shown = legible(str(path))
+    if path.is_dir():
+        listing = list_folder(path)
+        names = filter(has_image_suffix, listing.names)
+        inputs = [_Input(f"{shown}/{name}", read=partial(listing.read, name)) for name in names]
+        return inputs or [_Input(shown, "the folder holds no images")]
+    if not is_embeddings_file(path):
+        return [_Input(shown, read=partial(read_image_file, path))]
+    try:
+        stored = open_matching(workspace, path)
+    except HcepError as error:
+        return [_Input(shown, str(error))]
+    reasons = stored.unusable_rows()
+    return [_Input(file, reasons.get(row, stored.embeddings[row])) for row, file in enumerate(stored.files)]
 
 
 def explain_files(
     workspace: str,
     inputs: Sequence[str | Path],
     *,
-    method: str = "exact",
+    method: str = DEFAULT_METHOD,
     beam: int | None = None,
     device: str | None = None,
     progress: Progress = silent,
-) -> list[dict[str, Any]]:
+) -> list[ExplanationRecord | Failure]:
     """Explain images, folders of them and embeddings files, as ``hcep explain`` does. A bad file gets an ``error``."""
-    opened, method = read_workspace(workspace, device), check_method(method)
-    entries: list[tuple[str, Any]] = []  # each holds an embedding, a reason, or a function that reads an image
-    for path in (Path(given).expanduser() for given in ([inputs] if isinstance(inputs, str | Path) else inputs)):
-        shown = legible(str(path))
-        if path.is_dir():
-            listing = list_folder(path)
-            found = [
-                (f"{shown}/{name}", partial(listing.read, name)) for name in listing.names if has_image_suffix(name)
-            ]
-            entries += found or [(shown, "the folder holds no images")]
-        elif path.suffix.lower() == ".npz" and path.is_file():
-            try:
-                stored = open_matching(opened, path)
-                reasons = stored.unusable_rows()
-                entries += [(file, reasons.get(n, stored.embeddings[n])) for n, file in enumerate(stored.files)]
-            except HcepError as error:
-                entries.append((shown, str(error)))
-        else:
-            entries.append((shown, partial(read_image_file, path)))
-    embedded = embed_files(opened, [value for _, value in entries if callable(value)], progress)
-    entries = [(file, next(embedded) if callable(value) else value) for file, value in entries]
-    vectors = [value for _, value in entries if not isinstance(value, str)]
+    opened = read_workspace(workspace, device)
+    check_method(method)
+    paths = [inputs] if isinstance(inputs, str | Path) else inputs
+    images = [image for path in paths for image in _inputs_at(opened, Path(path).expanduser())]
+
+    unread = [image for image in images if image.read]
+    embedded = embed_files(opened, [image.read for image in images if image.read], progress)
+    for image, found in zip(unread, embedded, strict=True):
+        image.found = found
+
+    vectors = [image.found for image in images if not isinstance(image.found, str)]
     explanations = iter(explain_embeddings(opened, np.stack(vectors), method, beam) if vectors else [])
-    return [{"file": f, "error": v} if isinstance(v, str) else to_record(f, next(explanations)) for f, v in entries]
+    records: list[ExplanationRecord | Failure] = []
+    for image in images:
+        if isinstance(image.found, str):
+            records.append(Failure(file=image.file, error=image.found))
+        else:
+            records.append(to_record(image.file, next(explanations)))
+    return records

@@ -1,9 +1,7 @@
-"""Choosing, editing and storing a workspace's hierarchy."""
+"""Choosing and editing a workspace's hierarchy."""
 
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -16,23 +14,12 @@ from hcep_core.hierarchy.senses import choose_senses
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.hierarchy.wordnet import is_known, sense, wordnet_tree
 from hcep_core.progress import Progress, silent
-from hcep_core.store.drafts import Draft, draft_of, exclusive, write_json
+from hcep_core.store.locks import exclusive
+from hcep_core.store.parts.hierarchy import Arrangement, history_of, save_arrangement, senses_in
 from hcep_core.store.workspace import Workspace, read_workspace
+from hcep_core.tasks.outcome import Outcome
 
 SOURCES = ("folders", "wordnet", "induce", "llm")
-_UNDO_STEPS = 30
-
-
-@dataclass(frozen=True)
-class Arrangement:
-    """A tree, and for one from WordNet, each class's chosen wnid."""
-
-    tree: Hierarchy
-    senses: dict[str, str] = field(default_factory=dict)
-    warnings: tuple[str, ...] = ()
-
-    def to_record(self) -> dict[str, Any]:
-        return {"tree": self.tree.to_records(), "senses": self.senses}
 
 
 def from_file(path: Path, classes: Hierarchy) -> Hierarchy:
@@ -53,8 +40,16 @@ def arrange(
     names = _class_names(classes)
     if source == "induce":
         return Arrangement(induce_hierarchy(classes.classes, [*names.values()], means))
-    if source != "wordnet":
-        return Arrangement(ask_for_hierarchy(classes) if source == "llm" else classes)
+    if source == "llm":
+        return Arrangement(ask_for_hierarchy(classes))
+    if source == "wordnet":
+        return _arrange_by_wordnet(names, means, text_backbone, progress)
+    return Arrangement(classes)
+
+
+def _arrange_by_wordnet(
+    names: dict[str, str], means: np.ndarray, text_backbone: str | None, progress: Progress
+) -> Arrangement:
     asked = [label if is_known(label) else name for label, name in names.items()]
     warnings = []
     try:
@@ -70,38 +65,20 @@ def arrange(
     return Arrangement(wordnet_tree(senses, names), senses, tuple(warnings))
 
 
-def write_arrangement(draft: Draft, arrangement: Arrangement, history: list[dict[str, Any]]) -> None:
-    folder = draft.add("hierarchy")
-    write_json(folder / "tree.json", arrangement.tree.to_records())
-    write_json(folder / "senses.json", arrangement.senses)
-    write_json(folder / "history.json", history[-_UNDO_STEPS:])
-
-
-def senses_in(workspace: Workspace) -> dict[str, str]:
-    return workspace.remember("senses", lambda: workspace.read_json("hierarchy", "senses.json"))
-
-
-def history_of(workspace: Workspace) -> list[dict[str, Any]]:
-    return workspace.read_json("hierarchy", "history.json")
-
-
-def _store(workspace: Workspace, arrangement: Arrangement, history: list[dict[str, Any]]) -> None:
-    with draft_of(workspace.name) as draft:
-        write_arrangement(draft, arrangement, history)
-        draft.commit(workspace.manifest, unchanged=("hierarchy",))
-
-
 def set_tree(workspace: Workspace, tree: Hierarchy, senses: dict[str, str] | None = None) -> None:
     """Store another tree over the same classes. Prototypes are kept by class, so nothing needs refitting."""
     present = Arrangement(workspace.tree, senses_in(workspace))
     new = Arrangement(tree, present.senses if senses is None else senses)
-    _store(workspace, new, [*history_of(workspace), present.to_record()])
+    save_arrangement(workspace, new, [*history_of(workspace), present.to_record()])
 
 
 def undo(workspace: Workspace) -> None:
-    if not (history := history_of(workspace)):
+    history = history_of(workspace)
+    if not history:
         raise HcepError("There is nothing to undo.")
-    _store(workspace, Arrangement(Hierarchy.from_records(history[-1]["tree"]), history[-1]["senses"]), history[:-1])
+    save_arrangement(
+        workspace, Arrangement(Hierarchy.from_records(history[-1]["tree"]), history[-1]["senses"]), history[:-1]
+    )
 
 
 def set_sense(workspace: Workspace, label: str, wnid: str) -> None:
@@ -109,7 +86,7 @@ def set_sense(workspace: Workspace, label: str, wnid: str) -> None:
     set_tree(workspace, wordnet_tree(senses, _class_names(workspace.tree)), senses)
 
 
-def rearrange(name: str, source: str, progress: Progress = silent) -> dict[str, Any]:
+def rearrange(name: str, source: str, progress: Progress = silent) -> Outcome:
     """Replace the tree by one from ``SOURCES``."""
     with exclusive(name):
         workspace = read_workspace(name)

@@ -18,7 +18,7 @@ _MOST_COMPARED = 200_000
 
 
 @dataclass(frozen=True)
-class Embedded:
+class EmbeddedDataset:
     """A dataset without its unusable images, and where in the backbone's cache the others are."""
 
     dataset: Dataset
@@ -37,7 +37,8 @@ class Embedded:
                 yield np.stack(vectors), list(thumbnails)
 
     def _ready_blocks(self, progress: Progress) -> Iterator[Block]:
-        dataset, done = self.dataset, 0
+        dataset = self.dataset
+        done = 0
 
         def picture(number: int) -> bytes:
             try:
@@ -63,11 +64,14 @@ class Embedded:
         return [f"{message}{name_some(twice, 3)}."] if twice else []
 
 
-def embed(dataset: Dataset, backbone: str | None, device: str | None, ray: str | None, progress: Progress) -> Embedded:
+def embed(
+    dataset: Dataset, backbone: str | None, device: str | None, ray: str | None, progress: Progress
+) -> EmbeddedDataset:
     if dataset.embeddings is not None or dataset.read is None or backbone is None:
-        return Embedded(dataset)
-    read, numbers = dataset.read, dataset.numbers.tolist()
+        return EmbeddedDataset(dataset)
+    read = dataset.read
+    numbers = dataset.numbers.tolist()
     cached = fill_cache(
         backbone, lambda n: read(numbers[n]), len(dataset), device=device, ray_address=ray, progress=progress
     )
-    return Embedded(dataset.skip(cached.failures), backbone, list(cached.keys.values()), cached.n_embedded)
+    return EmbeddedDataset(dataset.skip(cached.failures), backbone, list(cached.keys.values()), cached.n_embedded)

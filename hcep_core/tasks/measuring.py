@@ -10,7 +10,12 @@ from hcep_core.store.workspace import Workspace, read_workspace
 
 def geometries(workspace: Workspace) -> tuple[Geometry, Geometry]:
     """The real one, and the control with shuffled leaves."""
-    return workspace.remember("geometry", lambda: (real := Geometry(workspace.pursuit.dictionary), real.shuffled()))
+
+    def measure() -> tuple[Geometry, Geometry]:
+        real = Geometry(workspace.pursuit.dictionary)
+        return real, real.shuffled()
+
+    return workspace.remember("geometry", measure)
 
 
 def measure_geometry(workspace: str) -> dict[str, Any]:

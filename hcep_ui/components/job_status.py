@@ -4,20 +4,10 @@ from typing import Any
 
 import streamlit as st
 
-from hcep_core.jobs.control import Job, cancel_job, dismiss_job, job_of, start_job
+from hcep_core.jobs.control import Job, cancel_job, dismiss_job, job_of
+from hcep_core.tasks.background import TASKS, start_job
 from hcep_ui.components.markup import markdown, table
 from hcep_ui.components.widgets import attempt, download, navigate, panel
-
-_TITLES = {
-    "build": "Building",
-    "rearrange": "Arranging the tree of",
-    "evaluate": "Evaluating",
-    "map": "Mapping",
-    "discover": "Discovering concepts in",
-    "retrain": "Retraining",
-    "baselines": "Training baselines on",
-    "phrases": "Embedding phrases for",
-}
 
 
 def duration(seconds: float) -> str:
@@ -39,7 +29,9 @@ def job_button(label: str, name: str, kind: str, primary: bool = True, **argumen
 
 
 def show_job(job: Job) -> None:
-    name, title = job.workspace, markdown(f"{_TITLES.get(job.kind, 'Working on')} '{job.workspace}'")
+    name = job.workspace
+    doing = TASKS[job.kind].title if job.kind in TASKS else "Working on"
+    title = markdown(f"{doing} '{name}'")
     if job.state == "running":
         st.fragment(_watch, run_every=1)(name, title)
         return

@@ -5,9 +5,9 @@ import pytest
 from playwright.sync_api import expect
 
 import hcep_core
+from hcep_core.store.examples import EXAMPLES
 from hcep_core.store.transfer import delete_workspace
 from hcep_core.store.workspace import read_workspace
-from hcep_core.tasks.inputs import EXAMPLES
 from tests.browser import VIEWS, enter, errors, press, settle, upload, visit
 from tests.samples import COLOURS, image_bytes, photos, planted_embeddings, save_planted, write_folder, write_zip
 

@@ -8,8 +8,8 @@ from hcep_core.backbones.images import decode_image
 from hcep_core.backbones.registry import load_backbone
 from hcep_core.devices import resolve_device
 from hcep_core.pursuit.arrays import unit_rows
-from hcep_core.tasks.inputs import EXAMPLES
-from hcep_core.tasks.phrases import PHRASE_EMBEDDINGS, PHRASES, parse_phrases
+from hcep_core.store.examples import EXAMPLES
+from hcep_core.store.phrases import PHRASE_EMBEDDINGS, PHRASES, parse_phrases
 from tests.samples import image_bytes
 
 

@@ -11,10 +11,11 @@ import pytest
 
 import hcep_core
 from hcep_core.store.parts.concepts import load_edits, named_tree
+from hcep_core.store.parts.evaluation import scored_images
 from hcep_core.store.workspace import read_workspace
 from hcep_core.tasks import hierarchies
 from hcep_core.tasks.discovering import retrain
-from hcep_core.tasks.evaluating import current_evaluation, scored_images
+from hcep_core.tasks.evaluating import current_evaluation
 from hcep_core.tasks.maps import current_map
 from tests.samples import ROOT
 
@@ -59,10 +60,12 @@ def test_the_answers_are_the_releases(stored):
 
 
 def test_edits_go_on_from_where_they_were(stored):
+    before = named_tree(read_workspace(stored))
     retrain(stored)
     tree = named_tree(read_workspace(stored))
-    assert "renamed" in tree.names
-    assert not ANSWERS[stored]["edits"]["merged"].keys() & {*tree.ids}
+    edits = ANSWERS[stored]["edits"]
+    assert {*tree.ids} == {*before.ids} - {*edits["merged"], *edits["hidden"]}
+    assert all(tree.names[tree.index[id]] == before.names[before.index[id]] for id in tree.ids)
     for _ in range(2):
         hierarchies.undo(read_workspace(stored))
     assert read_workspace(stored).tree == read_workspace(stored).images.tree

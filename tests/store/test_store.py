@@ -12,12 +12,14 @@ from hcep_core.hierarchy import edits
 from hcep_core.jobs import control as jobs
 from hcep_core.store import access, transfer
 from hcep_core.store.parts.concepts import load_edits, named_tree, save_edits
+from hcep_core.store.phrases import phrase_bank
 from hcep_core.store.workspace import read_workspace
 from hcep_core.tables import to_csv
 from hcep_core.tasks import hierarchies
+from hcep_core.tasks.background import start_job
 from hcep_core.tasks.discovering import retrain
 from hcep_core.tasks.evaluating import store_evaluation
-from hcep_core.tasks.phrases import phrase_bank, prepare_phrases, step_words
+from hcep_core.tasks.phrases import prepare_phrases, step_words
 from tests.samples import photos, planted_embeddings, save_planted, write_folder
 
 
@@ -109,12 +111,12 @@ def test_an_open_server_reads_only_under_its_roots(home, tmp_path, monkeypatch, 
 
 def test_a_job_runs_apart_and_can_be_cancelled_and_resumed(home, tmp_path):
     source = str(save_planted(tmp_path / "a.npz"))
-    jobs.start_job("w", "build", source=source)
+    start_job("w", "build", source=source)
     with pytest.raises(HcepError, match="Another job"):
-        jobs.start_job("w", "build", source=source)
+        start_job("w", "build", source=source)
     jobs.cancel_job("w")
     assert jobs.job_of("w").state == "cancelled"
-    jobs.start_job("w", "build", source=source)
+    start_job("w", "build", source=source)
     while jobs.job_of("w").state == "running":
         time.sleep(0.1)
     assert jobs.job_of("w").result["n_images"] == 320

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import hcep_core
-from hcep_core.tasks.inputs import EXAMPLES
+from hcep_core.store.examples import EXAMPLES
 from tests.samples import COLOURS, image_bytes, photos, planted_embeddings, write_folder, write_zip
 
 

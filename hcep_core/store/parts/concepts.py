@@ -18,8 +18,8 @@ from hcep_core.datasets.dataset import TEST, TRAIN, VAL, positions
 from hcep_core.errors import HcepError
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.pursuit.arrays import unit_rows
-from hcep_core.store.array_files import read_arrays, write_arrays
-from hcep_core.store.drafts import draft_of, write_json
+from hcep_core.store.drafts import draft_of
+from hcep_core.store.files import read_arrays, write_arrays, write_json
 from hcep_core.store.workspace import Workspace
 
 MOST_ROWS = {TRAIN: 30_000, VAL: 3_000, TEST: 10_000}

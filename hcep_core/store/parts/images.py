@@ -5,16 +5,24 @@ import mmap
 from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
 from hcep_core.datasets.dataset import Dataset, positions
 from hcep_core.hierarchy.tree import Hierarchy
-from hcep_core.store.drafts import write_json
+from hcep_core.store.files import write_json
 
 Block = tuple[np.ndarray, list[bytes]]
 """The embeddings of some consecutive images, and their thumbnails if they have any."""
+
+
+class ImageFacts(TypedDict):
+    """What is read back from ``dataset.json``."""
+
+    tree: list[Any]
+    concept_names: list[str]
+    renderer: str | None
 
 
 def write_images(folder: Path, dataset: Dataset, blocks: Iterable[Block], dtype: str = "<f4") -> None:
@@ -29,8 +37,10 @@ def write_images(folder: Path, dataset: Dataset, blocks: Iterable[Block], dtype:
                 header = {"descr": dtype, "fortran_order": False, "shape": (len(dataset), embeddings.shape[1])}
                 np.lib.format.write_array_header_1_0(vectors, header)
             vectors.write(embeddings.astype(dtype).tobytes())
-            stored = [] if dataset.renderer else thumbnails
-            sizes += map(pictures.write, stored) if stored else [0] * len(embeddings)
+            if thumbnails and not dataset.renderer:
+                sizes += map(pictures.write, thumbnails)
+            else:
+                sizes += [0] * len(embeddings)
     columns = {
         "file": pyarrow.array(dataset.files, pyarrow.string()),
         "label": dataset.labels.astype(np.int32),
@@ -59,12 +69,12 @@ class ImageSet:
         import pyarrow.parquet
 
         self._folder = folder
-        self.facts: dict[str, Any] = json.loads((folder / "dataset.json").read_bytes())
+        self.facts: ImageFacts = json.loads((folder / "dataset.json").read_bytes())
         self.tree = Hierarchy.from_records(self.facts["tree"])
         self._table = pyarrow.parquet.ParquetFile(folder / "images.parquet").read()
-        self.labels, self.split, self._ends = (
-            self._table[key].to_numpy() for key in ("label", "split", "thumbnail_end")
-        )
+        self.labels = self._table["label"].to_numpy()
+        self.split = self._table["split"].to_numpy()
+        self._ends = self._table["thumbnail_end"].to_numpy()
         self.embeddings = np.load(folder / "embeddings.npy", mmap_mode="r") if len(self) else np.zeros((0, 1))
         if len(self.embeddings) != len(self) or not ((self.labels >= 0) & (self.labels < len(self.tree.leaves))).all():
             raise ValueError("its labels do not fit its embeddings")
@@ -78,6 +88,9 @@ class ImageSet:
 
     def file(self, row: int) -> str:
         return self._table["file"][int(row)].as_py()
+
+    def files(self, rows: np.ndarray) -> list[str]:
+        return self._table["file"].take(rows).to_pylist()
 
     def find(self, file: str) -> int:
         """The row of a file's name, or -1."""

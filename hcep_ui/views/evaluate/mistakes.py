@@ -6,8 +6,8 @@ from markupsafe import Markup
 
 from hcep_core.pursuit.metrics import mistake_heights
 from hcep_core.pursuit.solvers.registry import SOLVERS
+from hcep_core.store.parts.evaluation import Evaluation, scored_images
 from hcep_core.store.workspace import Workspace
-from hcep_core.tasks.evaluating import Evaluation, scored_images
 from hcep_ui.components.markup import counted, tag
 from hcep_ui.components.widgets import chart, choice, download, image_tile, lead, panel
 from hcep_ui.figures import charts

@@ -5,8 +5,9 @@ from functools import partial
 import streamlit as st
 
 from hcep_core.store.access import check_readable
+from hcep_core.store.parts.evaluation import Evaluation, scored_images
 from hcep_core.store.workspace import Workspace
-from hcep_core.tasks.evaluating import Evaluation, current_evaluation, scored_images
+from hcep_core.tasks.evaluating import current_evaluation
 from hcep_ui.components.job_status import job_button
 from hcep_ui.components.markup import tag
 from hcep_ui.components.uploads import keep_upload

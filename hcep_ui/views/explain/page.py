@@ -9,10 +9,11 @@ from markupsafe import Markup
 
 from hcep_core.datasets.dataset import TEST
 from hcep_core.pursuit.explanation import Explanation
+from hcep_core.store.examples import EXAMPLES, example_names
+from hcep_core.store.parts.evaluation import scored_images
 from hcep_core.store.workspace import Workspace
-from hcep_core.tasks.evaluating import scored_images
-from hcep_core.tasks.explaining import explain_embeddings, to_record
-from hcep_core.tasks.inputs import EXAMPLES, embed_one, example_names
+from hcep_core.tasks.explaining import ExplanationRecord, explain_embeddings, to_record
+from hcep_core.tasks.inputs import embed_one
 from hcep_core.tasks.phrases import step_words
 from hcep_ui.components import markup
 from hcep_ui.components.markup import bars, join, percent, picture, tag, tile
@@ -152,12 +153,12 @@ def _runners_up(explanation: Explanation) -> Markup:
     return tag("", tag("h4", "Runner-up paths"), bars(others, muted=True), style="margin-top:10px")
 
 
-def _records(workspace: Workspace, photos: list[Photo]) -> list[dict[str, Any]]:
+def _records(workspace: Workspace, photos: list[Photo]) -> list[ExplanationRecord]:
     explanations = explain_embeddings(workspace, np.stack([photo.embedding for photo in photos]))
     return [to_record(photo.name, explanation) for photo, explanation in zip(photos, explanations, strict=True)]
 
 
-def _step_rows(records: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def _step_rows(records: list[ExplanationRecord]) -> list[dict[str, Any]]:
     return [
         {key: record[key] for key in ("file", "label", "confidence")} | {"step": number, **step}
         for record in records

@@ -8,6 +8,7 @@ import streamlit as st
 
 from hcep_core.pursuit.geometry import Geometry
 from hcep_core.store.workspace import Workspace
+from hcep_core.tasks.browsing import node_exemplars
 from hcep_core.tasks.measuring import geometries
 from hcep_ui.components.job_status import job_button
 from hcep_ui.components.markup import counted, tag
@@ -100,7 +101,7 @@ def _cones(workspace: Workspace, real: Geometry, control: Geometry) -> None:
     intruders = []
     for other in cone.intruders[:12].tolist():
         name, send = f"{tree.names[other]} {cone.angles[other]:.0f}°", {"page": "Hierarchy", "node": tree.ids[other]}
-        rows = workspace.exemplars(other, 1) if workspace.manifest["n_images"] else []
+        rows = node_exemplars(workspace, other, 1) if workspace.manifest["n_images"] else []
         intruders.append(
             image_tile(workspace.images, rows[0], 84, name, send=send) if rows else tag("button.chip", name, send=send)
         )

@@ -8,6 +8,7 @@ import streamlit as st
 from hcep_core.hierarchy import edits, language_model, wordnet
 from hcep_core.hierarchy.files import attach_classes, read_hierarchy, write_hierarchy
 from hcep_core.hierarchy.tree import Hierarchy
+from hcep_core.store.parts.hierarchy import senses_in
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks import hierarchies
 from hcep_ui.components.job_status import job_button
@@ -29,7 +30,7 @@ def draw(workspace: Workspace, node: int) -> None:
         "Edit this node": partial(_edit, workspace, node),
         "Use another tree, or export this one": partial(_replace, workspace),
     }
-    if hierarchies.senses_in(workspace):
+    if senses_in(workspace):
         sections["WordNet senses"] = partial(_senses, workspace, node)
     if workspace.has_text:
         sections["Add your own phrases"] = partial(_phrases, workspace)
@@ -91,7 +92,7 @@ def _replace(workspace: Workspace) -> None:
 
 
 def _senses(workspace: Workspace, node: int) -> None:
-    tree, senses = workspace.tree, hierarchies.senses_in(workspace)
+    tree, senses = workspace.tree, senses_in(workspace)
     names = {label: tree.names[leaf] for label, leaf in zip(tree.classes, tree.leaves, strict=True)}
 
     def describe(wnid: str) -> str:

@@ -5,6 +5,7 @@ from markupsafe import Markup
 
 from hcep_core.hierarchy import language_model
 from hcep_core.store.workspace import Workspace
+from hcep_core.tasks.browsing import node_exemplars
 from hcep_core.tasks.phrases import step_words
 from hcep_ui.components.job_status import job_button
 from hcep_ui.components.markup import counted, join, tag, words
@@ -63,7 +64,7 @@ def _describe(workspace: Workspace, node: int) -> None:
         if not workspace.has_text:
             parts.append(tag("p.quiet", "Words are off, as this workspace's backbone has no text encoder."))
     if workspace.manifest["n_images"]:
-        parts += [tag("h4", "Exemplars"), gallery(workspace.images, workspace.exemplars(node), 72)]
+        parts += [tag("h4", "Exemplars"), gallery(workspace.images, node_exemplars(workspace, node), 72)]
     if children := tree.children(node):
         chips = (tag("button.chip", tree.names[child], send={"node": tree.ids[child]}) for child in children[:80])
         parts += [tag("h4", f"Children ({len(children)})"), tag(".wrap", chips)]

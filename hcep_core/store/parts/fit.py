@@ -1,24 +1,14 @@
-"""Arrays, and the pursuit's fit, as files."""
+"""The `pursuit` part: prototypes, and the default solver's settings."""
 
 import json
 from pathlib import Path
 
 import numpy as np
-from safetensors.numpy import load, save
 
 from hcep_core.pursuit.calibration import Temperature
 from hcep_core.pursuit.fit import Fit
 from hcep_core.pursuit.whitening import Whitening
-from hcep_core.store.drafts import write_json
-
-
-def write_arrays(path: Path, arrays: dict[str, np.ndarray]) -> None:
-    # Python writes the bytes, so that a full disk is the OSError that it is everywhere else.
-    path.write_bytes(save({name: np.ascontiguousarray(array) for name, array in arrays.items()}))
-
-
-def read_arrays(path: Path) -> dict[str, np.ndarray]:
-    return load(path.read_bytes())
+from hcep_core.store.files import read_arrays, write_arrays, write_json
 
 
 def write_fit(folder: Path, fit: Fit) -> None:

@@ -1,0 +1,51 @@
+"""The `hierarchy` part: the tree, its WordNet senses, and the trees before it."""
+
+from dataclasses import dataclass, field
+from typing import Any, TypedDict
+
+from hcep_core.hierarchy.tree import Hierarchy
+from hcep_core.store.drafts import Draft, draft_of
+from hcep_core.store.files import write_json
+from hcep_core.store.workspace import Workspace
+
+_UNDO_STEPS = 30
+
+
+class Earlier(TypedDict):
+    """An arrangement as the history keeps it."""
+
+    tree: list[Any]
+    senses: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Arrangement:
+    """A tree, and for one from WordNet, each class's chosen wnid."""
+
+    tree: Hierarchy
+    senses: dict[str, str] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+
+    def to_record(self) -> Earlier:
+        return {"tree": self.tree.to_records(), "senses": self.senses}
+
+
+def write_arrangement(draft: Draft, arrangement: Arrangement, history: list[Earlier]) -> None:
+    folder = draft.add("hierarchy")
+    write_json(folder / "tree.json", arrangement.tree.to_records())
+    write_json(folder / "senses.json", arrangement.senses)
+    write_json(folder / "history.json", history[-_UNDO_STEPS:])
+
+
+def save_arrangement(workspace: Workspace, arrangement: Arrangement, history: list[Earlier]) -> None:
+    with draft_of(workspace.name) as draft:
+        write_arrangement(draft, arrangement, history)
+        draft.commit(workspace.manifest, unchanged=("hierarchy",))
+
+
+def senses_in(workspace: Workspace) -> dict[str, str]:
+    return workspace.remember("senses", lambda: workspace.read_json("hierarchy", "senses.json"))
+
+
+def history_of(workspace: Workspace) -> list[Earlier]:
+    return workspace.read_json("hierarchy", "history.json")

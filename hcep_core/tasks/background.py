@@ -1,0 +1,49 @@
+"""The tasks that pages run as jobs, and the program that runs one: ``python -m hcep_core.tasks.background WS``."""
+
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+from hcep_core.jobs.control import Job, launch
+from hcep_core.jobs.worker import work
+from hcep_core.progress import Progress
+
+
+@dataclass(frozen=True)
+class BackgroundTask:
+    """Named and not imported, so that a page can start one without loading what it needs."""
+
+    title: str
+    """Precedes the workspace's name."""
+    module: str
+    function: str
+    workspace_argument: str = "name"
+
+
+TASKS = {
+    "build": BackgroundTask("Building", "building", "build_workspace"),
+    "rearrange": BackgroundTask("Arranging the tree of", "hierarchies", "rearrange"),
+    "evaluate": BackgroundTask("Evaluating", "evaluating", "store_evaluation"),
+    "map": BackgroundTask("Mapping", "maps", "store_map"),
+    "discover": BackgroundTask("Discovering concepts in", "discovering", "discover_concepts", "workspace"),
+    "retrain": BackgroundTask("Retraining", "discovering", "retrain"),
+    "baselines": BackgroundTask("Training baselines on", "discovering", "store_baselines"),
+    "phrases": BackgroundTask("Embedding phrases for", "phrases", "prepare_phrases"),
+}
+
+
+def start_job(workspace: str, kind: str, **arguments: Any) -> None:
+    """``kind`` is a key of ``TASKS``. Starting a build again resumes it, from the embedding cache."""
+    launch("hcep_core.tasks.background", workspace, kind, arguments)
+
+
+def _perform(job: Job, progress: Progress) -> Mapping[str, Any]:
+    task = TASKS[job.kind]
+    function = getattr(import_module(f"hcep_core.tasks.{task.module}"), task.function)
+    return function(**{task.workspace_argument: job.workspace}, **job.arguments, progress=progress)
+
+
+if __name__ == "__main__":
+    work(sys.argv[1], _perform)

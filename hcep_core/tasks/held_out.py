@@ -1,0 +1,76 @@
+"""The images to score on: a workspace's own test images, or those of another source."""
+
+import math
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from hcep_core.datasets.dataset import TEST, VAL, Dataset, positions
+from hcep_core.datasets.readers.sources import read_source
+from hcep_core.errors import HcepError, name_some
+from hcep_core.hierarchy.edits import keep_classes
+from hcep_core.hierarchy.files import match_classes
+from hcep_core.progress import Progress, silent
+from hcep_core.pursuit.arrays import check_shape
+from hcep_core.store.access import confinement
+from hcep_core.store.parts.evaluation import scored_images
+from hcep_core.store.workspace import Workspace
+from hcep_core.tasks.ingestion import EmbeddedDataset, embed
+from hcep_core.tasks.inputs import check_same_backbone
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Test images: their rows in their own set, embeddings (n, d) and true leaves (n,)."""
+
+    rows: np.ndarray
+    x: np.ndarray
+    truth: np.ndarray
+
+
+def own_test(workspace: Workspace, limit: int | None = None) -> HeldOut:
+    """Evenly thinned to a ``limit``."""
+    images, rows = scored_images(workspace)
+    if not len(rows):
+        raise HcepError(f"'{workspace.name}' has no test images. Give a labelled folder or .npz with --test.")
+    if limit:
+        rows = rows[:: math.ceil(len(rows) / limit)]
+    return HeldOut(rows, images.embeddings[rows], workspace.tree.leaves[images.targets(workspace.tree)[rows]])
+
+
+def other_test(workspace: Workspace, embedded: EmbeddedDataset) -> HeldOut:
+    dataset = replace(embedded.dataset, read=None)  # so that no thumbnails are made
+    x = np.concatenate([vectors for vectors, _ in replace(embedded, dataset=dataset).blocks(silent)])
+    return HeldOut(dataset.numbers, x, workspace.tree.leaves_of(dataset.tree.classes)[dataset.labels])
+
+
+def _relabel(dataset: Dataset, workspace: Workspace) -> Dataset:
+    """A source's test images, or all if it has none, under the workspace's classes."""
+    for split in (TEST, VAL):
+        if (dataset.split == split).any():
+            dataset = replace(dataset.keep(dataset.split == split), warnings=dataset.warnings)
+            break
+    tree = workspace.tree
+    matches = match_classes(dataset.tree.classes, tree)
+    label_of = dict(zip(tree.leaves.tolist(), tree.classes, strict=True))
+    labels = [label_of[found[0]] if len(found) == 1 else "" for found in matches.values()]
+    if not len(dataset) or not any(labels):
+        raise HcepError(
+            f"None of the test classes ({name_some(matches, 3)}) is a class of '{workspace.name}' "
+            f"({name_some(tree.classes, 3)}). Label the images with its classes."
+        )
+    if unknown := [given for given, label in zip(matches, labels, strict=True) if not label]:
+        dataset = dataset.warn(f"The test class {name_some(unknown)} is not in the workspace, and was left out.")
+    known = keep_classes(tree, set(labels))
+    targets = positions(known, labels)[dataset.labels]
+    return replace(dataset, tree=known, labels=targets).keep(targets >= 0)
+
+
+def embed_test_source(workspace: Workspace, source: str | Path, progress: Progress) -> EmbeddedDataset:
+    dataset = _relabel(read_source(Path(source).expanduser(), confinement()), workspace)
+    if dataset.embeddings is None:
+        return embed(dataset, workspace.require_backbone(), workspace.device, None, progress)
+    check_same_backbone(workspace, dataset.backbone, str(source))
+    check_shape(dataset.embeddings, workspace.pursuit.width)
+    return EmbeddedDataset(dataset)
