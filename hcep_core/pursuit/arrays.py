@@ -15,7 +15,8 @@ class Backend:
     """Where a solver computes. ``force_torch`` runs the GPU's code on the CPU, for tests."""
 
     def __init__(self, device: str = "cpu", force_torch: bool = False) -> None:
-        self.device, self._on_torch = device, device != "cpu" or force_torch
+        self.device = device
+        self._on_torch = device != "cpu" or force_torch
         self.precise: type[np.floating] = np.float32 if device == "mps" else np.float64
         self._cells = 1 << (19 if device == "cpu" else 26)  # a CPU's cache, or enough to keep a GPU busy
 
@@ -58,6 +59,7 @@ def unit_rows(rows: np.ndarray, first: int = 0) -> np.ndarray:
     """Float32 rows of length one. ``first`` is the number of the first row, for the message."""
     rows = np.asarray(rows, np.float32)
     norms = np.sqrt(np.einsum("nd,nd->n", rows, rows))
-    if not (good := np.isfinite(norms) & (norms > 0)).all():
+    good = np.isfinite(norms) & (norms > 0)
+    if not good.all():
         raise HcepError(f"Embedding {first + int(good.argmin())} is all zero, or holds NaN or infinity. Remove it.")
     return rows / norms[:, None]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -52,7 +52,12 @@ class Codes:
         nodes = tree.paths[ends]
         return cls(nodes, (nodes >= 0).astype(np.float32), ends, confidence)
 
+    def first(self, n_atoms: int | None) -> Codes:
+        """Each code cut to its first atoms. The answers stay."""
+        return replace(self, nodes=self.nodes[:, :n_atoms], coefficients=self.coefficients[:, :n_atoms])
+
     def dense(self, n_nodes: int) -> np.ndarray:
+        """(n, nodes). Padding lands in a spare last column, which is dropped."""
         matrix = np.zeros((len(self.nodes), n_nodes + 1), np.float32)
         np.put_along_axis(matrix, self.nodes, self.coefficients, axis=1)
         return matrix[:, :-1]

@@ -20,6 +20,10 @@ class Pursuit(Problem):
     def _solvers(self) -> dict[str, Solver]:
         return {}
 
+    def __reduce__(self) -> tuple[type["Pursuit"], tuple[object, ...]]:
+        """A pickle leaves the solvers out, so that it outlives changes to them."""
+        return Pursuit, (self.tree, self.fit, self.backend, self.training)
+
     def solver(self, method: str) -> Solver:
         if method not in self._solvers:
             self._solvers[method] = SOLVERS[check_method(method)](self)
@@ -37,7 +41,7 @@ class Pursuit(Problem):
     def solve(
         self,
         embeddings: np.ndarray,
-        method: str = "exact",
+        method: str = DEFAULT_METHOD,
         beam: int | None = None,
         max_steps: int | None = None,
         tolerance: float = 0.0,
@@ -46,14 +50,19 @@ class Pursuit(Problem):
         solver = self.solver(method)
         limits = Limits(beam, max_steps, tolerance)
         embeddings = check_shape(embeddings, self.width)
+        if not len(embeddings):
+            return Codes.along(self.tree, np.zeros(0, np.int64))
+        # Filled in place, as joining the batches at the end would hold every code twice.
         whole: dict[str, np.ndarray] = {}
         for rows in self._batches(embeddings):
-            for name, part in vars(solver.solve(unit_rows(embeddings[rows], rows.start), limits)).items():
-                if part is not None:
-                    if name not in whole:
-                        whole[name] = np.empty((len(embeddings), *part.shape[1:]), part.dtype)
-                    whole[name][rows] = part
-        return Codes(**whole) if whole else Codes.along(self.tree, np.zeros(0, np.int64))
+            codes = solver.solve(unit_rows(embeddings[rows], rows.start), limits)
+            for name, part in vars(codes).items():
+                if part is None:
+                    continue
+                if name not in whole:
+                    whole[name] = np.empty((len(embeddings), *part.shape[1:]), part.dtype)
+                whole[name][rows] = part
+        return Codes(**whole)
 
     def leaf_probabilities(self, embeddings: np.ndarray) -> np.ndarray:
         """(n, leaves): the softmax of `exact`'s path scores."""
@@ -70,8 +79,10 @@ class Pursuit(Problem):
         """For a unit embedding (d,): the share of its energy that each atom explains beyond those before it."""
         if whiten and self.fit.whitening:
             x = self.fit.whitening(x)
-        basis, triangle = np.linalg.qr((self.whitened if whiten else self.dictionary).atoms[nodes].T)
-        shares = (x @ basis) ** 2 * (np.abs(triangle.diagonal()) > 1e-9) / max(float(x @ x), 1e-12)
+        dictionary = self.whitened if whiten else self.dictionary
+        basis, triangle = np.linalg.qr(dictionary.atoms[nodes].T)
+        independent = np.abs(triangle.diagonal()) > 1e-9
+        shares = np.where(independent, (x @ basis) ** 2, 0) / max(float(x @ x), 1e-12)
         return np.pad(shares, (0, len(nodes) - len(shares)))
 
     def resemblance(self, x: np.ndarray) -> np.ndarray:
@@ -79,4 +90,5 @@ class Pursuit(Problem):
         return (x @ self.means.T / np.maximum(np.linalg.norm(self.means, axis=1), 1e-12)).max(1)
 
     def _batches(self, embeddings: np.ndarray) -> list[slice]:
-        return list(batches(len(embeddings), self.backend.batch_size(max(len(self.tree), self.width))))
+        size = self.backend.batch_size(max(len(self.tree), self.width))
+        return list(batches(len(embeddings), size))

@@ -21,7 +21,8 @@ class Scatter:
         self.means = means
         values, self._vectors = np.linalg.eigh(scatter)
         # Single or identical images have no spread to learn from, only rounding error.
-        self._values = np.maximum(values, 0) / values.mean() if values.sum() > 1e-4 else np.ones_like(values)
+        has_spread = values.sum() > 1e-4
+        self._values = np.maximum(values, 0) / values.mean() if has_spread else np.ones_like(values)
 
     def whitening(self, shrinkage: float) -> Whitening:
         """Shrinkage 1 only centres. The scale gives class means unit length on average, which the ridge assumes."""

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -23,6 +26,14 @@ def problem(seed, fewest_children=2):
     rng = np.random.default_rng(seed)
     tree = random_tree(rng, fewest_children=fewest_children)
     return Dictionary.from_leaves(tree, rng.normal(size=(len(tree.leaves), 20)) + 1), rng.normal(size=(5, 20)) + 1
+
+
+def test_importing_the_solvers_loads_nothing_heavy():
+    script = """
+import sys, hcep_core.pursuit.evaluation, hcep_core.pursuit.geometry, hcep_core.pursuit.solvers.registry
+assert not {"torch", "pandas", "sklearn"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 @given(seeds)

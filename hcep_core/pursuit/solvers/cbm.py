@@ -2,8 +2,12 @@
 
 import numpy as np
 
+from hcep_core.pursuit.arrays import Array
 from hcep_core.pursuit.dictionary import Codes
+from hcep_core.pursuit.linear import SATURATED, fit_linear
 from hcep_core.pursuit.solvers.base import Limits, Problem, Solver
+
+_EPOCHS = 500
 
 
 class Bottleneck(Solver):
@@ -11,14 +15,27 @@ class Bottleneck(Solver):
     gives_path = False
 
     def __init__(self, problem: Problem) -> None:
-        from hcep_core.pursuit.linear import fit_bottleneck  # only now, as it loads PyTorch
-
         training = problem.require_training()
-        self._tree = problem.tree
-        leaves = problem.tree.leaves[training.targets]
-        self._units = fit_bottleneck(problem.tree, training.embeddings, leaves, problem.backend.device)
+        tree = problem.tree
+        on_path = Codes.along(tree, tree.leaves[training.targets]).dense(len(tree))
+        device = problem.backend.device
+        self._tree = tree
+        self._units = fit_linear(training.embeddings, on_path, _sigmoid, decay=0.0, epochs=_EPOCHS, device=device)
 
     def solve(self, x: np.ndarray, limits: Limits) -> Codes:
-        from hcep_core.pursuit.linear import bottleneck_codes
+        """The nodes that are on, strongest first, or the ``max_steps`` strongest. The answer is the likeliest leaf."""
+        logits = self._units(x)
+        most_on = int((logits > 0).sum(1).max())
+        count = limits.max_steps or max(most_on, 1)
+        nodes = np.argsort(-logits, axis=1, kind="stable")[:, :count]
+        strengths = np.take_along_axis(logits, nodes, axis=1)
+        probabilities = (1 + np.tanh(strengths / 2)) / 2  # the sigmoid, in a form that cannot overflow
+        answers = self._tree.leaves[logits[:, self._tree.leaves].argmax(1)]
+        if limits.max_steps:
+            return Codes(nodes, probabilities, answers)
+        on = strengths > 0
+        return Codes(np.where(on, nodes, -1), np.where(on, probabilities, 0), answers)
 
-        return bottleneck_codes(self._tree, self._units(x), limits.max_steps)
+
+def _sigmoid(logits: Array) -> Array:
+    return logits.clamp_min_(-SATURATED).sigmoid_()

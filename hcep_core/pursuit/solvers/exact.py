@@ -5,6 +5,8 @@ Along a path with atoms D, minimise |x - D z|^2 + ridge * |z - prior|^2. With L 
 inv(L) depends only on its ancestors, so one matrix product gives every u and a sum down the tree scores every path.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from hcep_core.pursuit.arrays import Array, Backend
@@ -15,6 +17,20 @@ from hcep_core.pursuit.whitening import Whitening
 
 _DEPENDENT = 1e-11
 _PRECISE_BELOW = 1e-3
+
+
+@dataclass(frozen=True)
+class _Factors:
+    """A row for each node."""
+
+    directions: np.ndarray
+    """(nodes, d): inv(L) D'."""
+    offsets: np.ndarray
+    """(nodes,): inv(L) (ridge * prior)."""
+    inverse: np.ndarray
+    """(nodes, depth): inv(L)."""
+    pivots: np.ndarray
+    """(nodes,): the diagonal of L."""
 
 
 class PathSolver:
@@ -29,20 +45,29 @@ class PathSolver:
         whitening: Whitening | None = None,
         backend: Backend | None = None,
     ) -> None:
-        self.tree, self.backend, self.temperature = dictionary.tree, backend or Backend(), temperature or Temperature()
-        directions, offsets, inverse, self.pivots = _factorise(dictionary, ridge, prior)
+        self.tree = dictionary.tree
+        self.backend = backend or Backend()
+        self.temperature = temperature or Temperature()
+        self.dtype = self.backend.precise if ridge < _PRECISE_BELOW else np.float32
+        self.tie_break = _tie_break(ridge, self.dtype)
+
+        factors = _factorise(dictionary, ridge, prior)
+        self.pivots = factors.pivots
+        directions = factors.directions
         shifts = np.zeros(len(self.tree))
         if whitening:
             directions = directions @ whitening.matrix.T
             shifts = -directions @ whitening.centre
-        self.dtype = self.backend.precise if ridge < _PRECISE_BELOW else np.float32
-        # Two siblings' atoms are exact negatives, so without a ridge they tie. The positive coefficient wins.
-        self.tie_break = 0.0 if ridge >= _PRECISE_BELOW else 1e-8 if self.dtype is np.float64 else 1e-5
+
         put = self.backend.put
-        self._directions, self._inverse = put(directions, self.dtype), put(inverse, self.dtype)
-        self._shifts, self._offsets = put(shifts[:, None], self.dtype), put(offsets[:, None], self.dtype)
-        self._constants = put(offsets[:, None] ** 2 - ridge * prior**2, self.dtype)
-        self._parents, self._leaves, self._paths = map(put, (self.tree.parents, self.tree.leaves, self.tree.paths))
+        self._directions = put(directions, self.dtype)
+        self._shifts = put(shifts[:, None], self.dtype)
+        self._inverse = put(factors.inverse, self.dtype)
+        self._offsets = put(factors.offsets[:, None], self.dtype)
+        self._constants = put(factors.offsets[:, None] ** 2 - ridge * prior**2, self.dtype)
+        self._parents = put(self.tree.parents)
+        self._leaves = put(self.tree.leaves)
+        self._paths = put(self.tree.paths)
 
     def project(self, x: np.ndarray) -> Array:
         """(nodes, n): u less its offset, which is kept apart because it dwarfs the rest under a large ridge."""
@@ -67,28 +92,41 @@ class PathSolver:
 
     def coefficients(self, projections: Array, ends: Array) -> np.ndarray:
         """(n, depth): the best coefficients of the path to each row's end node."""
-        xp, nodes = self.backend.xp, self._paths[ends]
-        rows = xp.arange(len(ends), device=self.backend.device)[:, None]
+        nodes = self._paths[ends]
+        rows = self.backend.xp.arange(len(ends), device=self.backend.device)[:, None]
         u = (projections[nodes, rows] + self._offsets[nodes, 0]) * (nodes >= 0)
         return self.backend.get((u[:, None, :] @ self._inverse[nodes])[:, 0])
 
     def solve(self, x: np.ndarray) -> Codes:
         """The best path to a leaf for each row of x (n, d), with its probability."""
-        xp, get = self.backend.xp, self.backend.get
+        xp = self.backend.xp
         projections = self.project(x)
         scores = self.score(projections)[self._leaves]
-        scores -= (best := xp.max(scores, axis=0))
+        best = xp.max(scores, axis=0)
+        scores -= best
         ends = self._leaves[xp.argmax(scores, axis=0)]
         scores *= 1 / self.temperature.at(best, xp)
         confidence = 1 / xp.sum(xp.exp(xp.clip(scores, -60.0, None)), axis=0)  # denormal numbers are slow
-        return Codes(self.tree.paths[get(ends)], self.coefficients(projections, ends), get(ends), get(confidence))
+        answers = self.backend.get(ends)
+        coefficients = self.coefficients(projections, ends)
+        return Codes(self.tree.paths[answers], coefficients, answers, self.backend.get(confidence))
 
 
-def _factorise(dictionary: Dictionary, ridge: float, prior: float) -> tuple[np.ndarray, ...]:
-    """Each node's row of inv(L) D', of inv(L) (ridge * prior) and of inv(L), and its diagonal entry of L."""
-    tree, atoms = dictionary.tree, dictionary.atoms
-    directions, offsets = atoms.copy(), np.full(len(tree), ridge * prior, float)
-    inverse, pivots = np.zeros((len(tree), tree.depth)), np.zeros(len(tree))
+def _tie_break(ridge: float, dtype: type[np.floating]) -> float:
+    """Two siblings' atoms are exact negatives, so without a ridge they tie. This lets the positive coefficient win."""
+    if ridge >= _PRECISE_BELOW:
+        return 0.0
+    return 1e-8 if dtype is np.float64 else 1e-5
+
+
+def _factorise(dictionary: Dictionary, ridge: float, prior: float) -> _Factors:
+    """The Cholesky factorisation of every path, a level at a time."""
+    tree = dictionary.tree
+    atoms = dictionary.atoms
+    directions = atoms.copy()
+    offsets = np.full(len(tree), ridge * prior, float)
+    inverse = np.zeros((len(tree), tree.depth))
+    pivots = np.zeros(len(tree))
     negligible = _DEPENDENT * np.einsum("nd,nd->n", dictionary.prototypes, dictionary.prototypes)
     for column, level in enumerate(tree.levels):
         inverse[level, column] = 1
@@ -106,7 +144,7 @@ def _factorise(dictionary: Dictionary, ridge: float, prior: float) -> tuple[np.n
         directions[level] *= scale[:, None]
         offsets[level] *= scale
         inverse[level] *= scale[:, None]
-    return directions, offsets, inverse, pivots
+    return _Factors(directions, offsets, inverse, pivots)
 
 
 class Exact(Solver):

@@ -26,17 +26,20 @@ class BeamSolver:
     def __init__(self, dictionary: Dictionary, backend: Backend | None = None) -> None:
         self.tree = dictionary.tree
         self._paths = PathSolver(dictionary, backend=backend)
-        self.backend, put = self._paths.backend, self._paths.backend.put
+        self.backend = self._paths.backend
+        put = self.backend.put
         norms = np.maximum(np.linalg.norm(dictionary.atoms, axis=1), 1e-300)
         self._sines = put(self._paths.pivots / norms, self._paths.dtype)
-        self._parents, self._is_leaf = put(self.tree.parents), put(self.tree.n_children == 0)
+        self._parents = put(self.tree.parents)
+        self._is_leaf = put(self.tree.n_children == 0)
         _, starts, sizes = np.unique(self.tree.parents, return_index=True, return_counts=True)
         self._families = [put(starts[sizes == size, None] + np.arange(size)) for size in np.unique(sizes)]
 
     def solve(self, x: np.ndarray, beam: int = 8, tolerance: float = 0.0, max_steps: int | None = None) -> Codes:
         projections = self._paths.project(x)
         ends = self._search(x, projections, beam, tolerance, max_steps, None)
-        answers, coefficients = self.backend.get(ends), self._paths.coefficients(projections, ends)
+        answers = self.backend.get(ends)
+        coefficients = self._paths.coefficients(projections, ends)
         found = answers[:, None] >= 0  # an input shorter than the tolerance keeps the null hypothesis
         return Codes(np.where(found, self.tree.paths[answers], -1), coefficients * found, answers)
 
@@ -68,17 +71,22 @@ class BeamSolver:
         max_steps: int | None,
         trace: list[list[Hypothesis]] | None,
     ) -> Array:
+        """(n,): the node at which each row's best hypothesis ends. The first row's steps are added to ``trace``."""
         if beam < 1 or (max_steps is not None and max_steps < 1):
             raise HcepError("The beam and the step limit must each be at least 1.")
-        xp, device, n = self.backend.xp, self.backend.device, len(x)
+        xp = self.backend.xp
+        device = self.backend.device
+        n = len(x)
         energy = self.backend.put(np.einsum("nd,nd->n", x, x, dtype=np.float64), self._paths.dtype)
-        scores, listed = self._paths.score(projections).T, self._shortlist(projections.T, beam)
+        scores = self._paths.score(projections).T
+        listed = self._shortlist(projections.T, beam)
         rows = xp.arange(n, device=device)[:, None]
         # The last column stands for the root, which is node -1.
         in_beam = xp.zeros((n, len(self.tree) + 1), dtype=xp.bool, device=device)
         in_beam[:, -1] = True
         best = xp.full((n,), -1, device=device)
-        kept, kept_scores = best[:, None], xp.full_like(energy[:, None], -xp.inf)
+        kept = best[:, None]
+        kept_scores = xp.full_like(energy[:, None], -xp.inf)
         running = energy >= tolerance**2
         for level in self.tree.levels[:max_steps]:
             extended = in_beam[:, self._parents[level]] & listed[:, level]
@@ -89,21 +97,24 @@ class BeamSolver:
             finished = xp.where(self._is_leaf[kept], kept_scores, -xp.inf)
             values = xp.concat([finished, xp.where(extended, scores[:, level], -xp.inf)], axis=1)
             order = xp.argsort(-values, axis=1, stable=True)
-            kept, kept_scores = nodes[rows, order[:, :beam]], values[rows, order[:, :beam]]
+            kept = nodes[rows, order[:, :beam]]
+            kept_scores = values[rows, order[:, :beam]]
             in_beam[rows, kept] = kept_scores > -xp.inf
             best = xp.where(running, kept[:, 0], best)
             if tolerance:
                 running = running & (energy - kept_scores[:, 0] >= tolerance**2)
             if trace is not None:
-                ranked = zip(nodes[0, order[0]].tolist(), (energy[0] - values[0, order[0]]).tolist(), strict=True)
-                trace.append(
-                    [
-                        Hypothesis(node, max(r, 0) ** 0.5, rank < beam)
-                        for rank, (node, r) in enumerate(ranked)
-                        if r < np.inf
-                    ]
-                )
+                trace.append(_hypotheses(nodes[0, order[0]], energy[0] - values[0, order[0]], beam))
         return best
+
+
+def _hypotheses(nodes: Array, squared_residuals: Array, beam: int) -> list[Hypothesis]:
+    """From one step's candidates, best first. Those that the search did not reach have an infinite residual."""
+    hypotheses = []
+    for rank, (node, squared) in enumerate(zip(nodes.tolist(), squared_residuals.tolist(), strict=True)):
+        if squared < np.inf:
+            hypotheses.append(Hypothesis(node, residual=max(squared, 0) ** 0.5, kept=rank < beam))
+    return hypotheses
 
 
 class HierarchicalOMP(Solver):

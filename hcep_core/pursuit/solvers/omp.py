@@ -16,66 +16,89 @@ class FlatSolver:
     """Updates correlations through the Gram matrix and never forms a residual."""
 
     def __init__(self, dictionary: Dictionary, backend: Backend | None = None, dtype: Any = np.float32) -> None:
-        self.tree, self.backend, self._dtype = dictionary.tree, backend or Backend(), dtype
+        self.tree = dictionary.tree
+        self.backend = backend or Backend()
+        self._dtype = dtype
+        self._twins = _twins(dictionary)
+        self._nodes = np.setdiff1d(np.arange(len(self.tree)), self._twins)
         norms = np.linalg.norm(dictionary.atoms, axis=1)
-        # Two siblings' atoms are exact negatives. One stands for both, and the sign of its coefficient says which.
-        self._twins = np.full(len(self.tree), -1)
-        parents, starts, sizes = np.unique(self.tree.parents, return_index=True, return_counts=True)
-        firsts = starts[(sizes == 2) & (parents >= 0)]
-        firsts = firsts[np.abs(dictionary.atoms[firsts] + dictionary.atoms[firsts + 1]).max(1, initial=0) < 1e-12]
-        self._twins[firsts] = firsts + 1
-        self._nodes = np.setdiff1d(np.arange(len(self.tree)), firsts + 1)
         self._norms = np.where(norms > 1e-12, norms, np.inf)[self._nodes]
         unit = dictionary.atoms[self._nodes] / self._norms[:, None]
         self._unit = self.backend.put(unit, dtype)
         self._gram = self.backend.put(unit @ unit.T, dtype) if len(unit) <= _LARGEST_GRAM else None
         leaves = dictionary.prototypes[self.tree.leaves]
-        self._leaves, self._half_norms = (
-            self.backend.put(leaves, dtype),
-            self.backend.put((leaves**2).sum(1) / 2, dtype),
-        )
+        self._leaves = self.backend.put(leaves, dtype)
+        self._half_norms = self.backend.put((leaves**2).sum(1) / 2, dtype)
 
     def solve(self, x: np.ndarray, n_atoms: int) -> Codes:
         """The answer is the leaf whose prototype is nearest to the reconstruction."""
         if n_atoms < 1:
             raise HcepError("The number of atoms must be at least 1.")
-        xp, get = self.backend.xp, self.backend.get
+        xp = self.backend.xp
         n_atoms = min(n_atoms, *self._unit.shape)
         correlations = self.backend.put(x, self._dtype) @ self._unit.T
         size = self.backend.batch_size(n_atoms * len(self._nodes), at_least=32)
         parts = [self._pursue(correlations[rows], n_atoms) for rows in batches(len(x), size)]
         chosen, weights = (xp.concat(arrays) for arrays in zip(*parts, strict=True))
         rebuilt = (weights[:, None, :] @ self._unit[chosen])[:, 0]
-        answers = self.tree.leaves[get(xp.argmax(rebuilt @ self._leaves.T - self._half_norms, axis=1))]
-        nodes, coefficients = self._nodes[get(chosen)], get(weights) / self._norms[get(chosen)]
+        nearest = xp.argmax(rebuilt @ self._leaves.T - self._half_norms, axis=1)
+        get = self.backend.get
+        return self._codes(get(chosen), get(weights), self.tree.leaves[get(nearest)])
+
+    def _codes(self, chosen: np.ndarray, weights: np.ndarray, answers: np.ndarray) -> Codes:
+        """From weights on unit atoms to coefficients on nodes. A negative one goes to the twin, where there is one."""
+        nodes = self._nodes[chosen]
+        coefficients = weights / self._norms[chosen]
         flip = (coefficients < 0) & (self._twins[nodes] >= 0)
-        nodes = np.where(coefficients == 0, -1, np.where(flip, self._twins[nodes], nodes))
+        nodes = np.where(flip, self._twins[nodes], nodes)
+        nodes[coefficients == 0] = -1
         return Codes(nodes, np.where(flip, -coefficients, coefficients), answers)
 
     def _pursue(self, correlations: Array, n_atoms: int) -> tuple[Array, Array]:
-        xp, n = self.backend.xp, len(correlations)
-        like = {"dtype": correlations.dtype, "device": self.backend.device}
-        rows, noise = xp.arange(n, device=self.backend.device), 30 * float(np.finfo(self._dtype).eps)
+        """The unit atoms chosen and their weights, each (n, n_atoms). ``correlations`` (n, atoms) is overwritten."""
+        xp = self.backend.xp
+        device = self.backend.device
+        n = len(correlations)
+        like = {"dtype": correlations.dtype, "device": device}
+        rows = xp.arange(n, device=device)
         basis = xp.empty((n, n_atoms, len(self._nodes)), **like)  # orthonormalised atoms, against every atom
-        inverse, projections = xp.zeros((n, n_atoms, n_atoms), **like), xp.zeros((n, n_atoms), **like)
-        chosen = xp.zeros((n, n_atoms), dtype=xp.int64, device=self.backend.device)
+        inverse = xp.zeros((n, n_atoms, n_atoms), **like)
+        projections = xp.zeros((n, n_atoms), **like)
+        chosen = xp.zeros((n, n_atoms), dtype=xp.int64, device=device)
+        noise = 30 * float(np.finfo(self._dtype).eps)
         floor = noise * xp.max(abs(correlations), axis=1)
         for step in range(n_atoms):
-            chosen[:, step] = best = xp.argmax(abs(correlations), axis=1)
+            best = xp.argmax(abs(correlations), axis=1)
+            chosen[:, step] = best
             row = self._unit[best] @ self._unit.T if self._gram is None else self._gram[best]
             inverse[:, step, step] = 1
             if step:
                 links = basis[rows, :step, best][:, None, :]
                 row -= (links @ basis[:, :step])[:, 0]
                 inverse[:, step] -= (links @ inverse[:, :step])[:, 0]
-            left, peak = row[rows, best], correlations[rows, best]
-            scale = ((left > noise) & (abs(peak) > floor)) / xp.sqrt(xp.clip(left, noise, None))  # 0 once x is fitted
+            left = row[rows, best]
+            peak = correlations[rows, best]
+            useful = (left > noise) & (abs(peak) > floor)  # false once x is fitted
+            scale = useful / xp.sqrt(xp.clip(left, noise, None))
             xp.multiply(row, scale[:, None], out=basis[:, step])
             inverse[:, step] *= scale[:, None]
             projections[:, step] = peak * scale
             row *= (peak * scale * scale)[:, None]
             correlations -= row
         return chosen, (projections[:, None, :] @ inverse)[:, 0]
+
+
+def _twins(dictionary: Dictionary) -> np.ndarray:
+    """(nodes,): for the first of two siblings whose atoms are exact negatives, the second; for other nodes, -1.
+
+    The first stands for both, and the sign of its coefficient says which is meant.
+    """
+    parents, starts, sizes = np.unique(dictionary.tree.parents, return_index=True, return_counts=True)
+    firsts = starts[(sizes == 2) & (parents >= 0)]
+    opposite = np.abs(dictionary.atoms[firsts] + dictionary.atoms[firsts + 1]).max(1, initial=0) < 1e-12
+    twins = np.full(len(dictionary.tree), -1)
+    twins[firsts[opposite]] = firsts[opposite] + 1
+    return twins
 
 
 class OMP(Solver):
