@@ -1,10 +1,10 @@
 """Comparing methods on held-out embeddings."""
 
+import math
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import NotRequired, TypedDict
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from hcep_core.pursuit import metrics
 from hcep_core.pursuit.arrays import unit_rows
 from hcep_core.pursuit.dictionary import Codes
 from hcep_core.pursuit.fitting import fit_images
+from hcep_core.pursuit.linear import fit_head
 from hcep_core.pursuit.model import Pursuit
 from hcep_core.pursuit.solvers.base import Limits
 from hcep_core.pursuit.solvers.registry import SOLVERS, check_method, untrained_methods
@@ -22,14 +23,63 @@ from hcep_core.pursuit.training_set import Training
 _MOST_TRAINING_ROWS = 50_000
 _LARGEST_HEAD = 2e9  # rows x nodes x classes; beyond it 500 epochs take many minutes on a CPU
 _CURVE_ROWS = 5000
-_HEAD_EPOCHS, _QUICK_HEAD_EPOCHS = 500, 100
+_BEAMS = (1, 2, 4, 8, 16, 32)
+_HEAD_EPOCHS = 500
+_QUICK_HEAD_EPOCHS = 100
+
+
+class Intervals(TypedDict):
+    """95% bootstrap intervals."""
+
+    accuracy: tuple[float, float]
+    precision: tuple[float, float]
+    recall: tuple[float, float]
+
+
+class MethodScores(TypedDict):
+    """One method's figures on a test set. Precision and recall are those of its atoms against the true path."""
+
+    accuracy: float
+    precision: float
+    recall: float
+    seconds: float
+    head_accuracy: float | None
+    mistake_height: float
+    by_level: list[float]
+    intervals: Intervals
+    calibration_error: NotRequired[float]
+    """Only for a method that gives its confidence."""
+
+
+class Setting(TypedDict):
+    """A method, and the one thing that its curve varies."""
+
+    method: str
+    beam: NotRequired[int]
+    sparsity: NotRequired[int]
+    shots: NotRequired[int]
+
+
+class CurvePoint(Setting):
+    accuracy: float | None
+    precision: float
+    recall: float
+
+
+class Curves(TypedDict):
+    beam: list[CurvePoint]
+    shots: list[CurvePoint]
+    sparsity: list[CurvePoint]
 
 
 class Contest:
     """All methods on one training set. The trained ones need ``training``, and are fitted when first used."""
 
     def __init__(self, pursuit: Pursuit, training: Training | None) -> None:
-        self.pursuit, self.tree, self.training, self._device = pursuit, pursuit.tree, training, pursuit.backend.device
+        self.pursuit = pursuit
+        self.tree = pursuit.tree
+        self.training = training
+        self._device = pursuit.backend.device
 
     @property
     def methods(self) -> list[str]:
@@ -49,7 +99,8 @@ class Contest:
     @cached_property
     def _sample(self) -> Training:
         training = self._require("a trained method")
-        if len(rows := np.flatnonzero(training.targets >= 0)) > _MOST_TRAINING_ROWS:
+        rows = np.flatnonzero(training.targets >= 0)
+        if len(rows) > _MOST_TRAINING_ROWS:
             training = training.few(max(_MOST_TRAINING_ROWS // len(self.tree.leaves), 2))
             rows = np.arange(len(training.targets))
         return Training(unit_rows(training.embeddings[rows]), training.targets[rows], training.validation[rows])
@@ -61,8 +112,7 @@ class Contest:
     def codes(self, x: np.ndarray, method: str, sparsity: int | None = None, beam: int | None = None) -> Codes:
         if SOLVERS[check_method(method)].needs_training:
             return self._trained.solver(method).solve(unit_rows(x), Limits(beam, sparsity))
-        codes = self.pursuit.solve(x, method, beam, sparsity)
-        return replace(codes, nodes=codes.nodes[:, :sparsity], coefficients=codes.coefficients[:, :sparsity])
+        return self.pursuit.solve(x, method, beam, sparsity).first(sparsity)
 
     def _head_accuracy(
         self, codes: Codes, truth: np.ndarray, method: str, sparsity: int | None, epochs: int
@@ -71,67 +121,92 @@ class Contest:
             return None
         if (self.training.targets >= 0).sum() * len(self.tree) * len(self.tree.leaves) > _LARGEST_HEAD:
             return None
-        from hcep_core.pursuit.linear import fit_head
-
         known = self.codes(self._sample.embeddings, method, sparsity).dense(len(self.tree))
         head = fit_head(known, self._sample.targets, len(self.tree.leaves), epochs, self._device)
-        return float((self.tree.leaves[head(codes.dense(len(self.tree))).argmax(1)] == truth).mean())
+        logits = head(codes.dense(len(self.tree)))
+        answers = self.tree.leaves[logits.argmax(1)]
+        return float((answers == truth).mean())
 
-    def score(self, x: np.ndarray, truth: np.ndarray, method: str, head: bool = True) -> tuple[dict[str, Any], Codes]:
+    def score(self, x: np.ndarray, truth: np.ndarray, method: str, head: bool = True) -> tuple[MethodScores, Codes]:
         """One method's figures on embeddings (n, d) with their true leaves. ``seconds`` leaves training out."""
         self.codes(x[:1], method)
         started = time.perf_counter()
         codes = self.codes(x, method)
         seconds = time.perf_counter() - started
-        scores, heights = (
-            metrics.score_codes(self.tree, codes, truth),
-            metrics.mistake_heights(self.tree, codes.answers, truth),
+        scores = metrics.score_codes(self.tree, codes, truth)
+        heights = metrics.mistake_heights(self.tree, codes.answers, truth)
+        result = MethodScores(
+            accuracy=float(scores["accuracy"].mean()),
+            precision=float(scores["precision"].mean()),
+            recall=float(scores["recall"].mean()),
+            seconds=seconds,
+            head_accuracy=self._head_accuracy(codes, truth, method, None, _HEAD_EPOCHS) if head else None,
+            mistake_height=float(heights[heights > 0].mean()) if heights.any() else 0.0,
+            by_level=metrics.level_accuracies(self.tree, codes.answers, truth),
+            intervals=Intervals(
+                accuracy=metrics.bootstrap_interval(scores["accuracy"]),
+                precision=metrics.bootstrap_interval(scores["precision"]),
+                recall=metrics.bootstrap_interval(scores["recall"]),
+            ),
         )
-        result = {name: float(values.mean()) for name, values in scores.items()} | {
-            "seconds": seconds,
-            "head_accuracy": self._head_accuracy(codes, truth, method, None, _HEAD_EPOCHS) if head else None,
-            "mistake_height": float(heights[heights > 0].mean()) if heights.any() else 0.0,
-            "by_level": metrics.level_accuracies(self.tree, codes.answers, truth),
-            "intervals": {name: metrics.bootstrap_interval(values) for name, values in scores.items()},
-        }
         if codes.confidence is not None:
             result["calibration_error"] = metrics.calibration_error(codes.confidence, scores["accuracy"])
         return result, codes
 
-    def _point(self, codes: Codes, truth: np.ndarray, **place: Any) -> dict[str, Any]:
-        return place | {name: float(v.mean()) for name, v in metrics.score_codes(self.tree, codes, truth).items()}
+    def _point(self, codes: Codes, truth: np.ndarray, setting: Setting) -> CurvePoint:
+        scores = metrics.score_codes(self.tree, codes, truth)
+        return {
+            **setting,
+            "accuracy": float(scores["accuracy"].mean()),
+            "precision": float(scores["precision"].mean()),
+            "recall": float(scores["recall"].mean()),
+        }
 
-    def sparsity_curve(self, x: np.ndarray, truth: np.ndarray, epochs: int = _HEAD_EPOCHS) -> list[dict[str, Any]]:
+    def sparsity_curve(self, x: np.ndarray, truth: np.ndarray, epochs: int = _HEAD_EPOCHS) -> list[CurvePoint]:
         """Figures 7 and 8. A path cut short names no class, so accuracy here is that of the paper's head."""
+        methods = [method for method in self.methods if SOLVERS[method].is_sparse_code]
+        sparsities = np.unique(np.linspace(1, self.tree.depth, 6).round().astype(int)).tolist()
         points = []
-        for method in (m for m in self.methods if SOLVERS[m].is_sparse_code):
-            for sparsity in np.unique(np.linspace(1, self.tree.depth, 6).round().astype(int)).tolist():
+        for method in methods:
+            for sparsity in sparsities:
                 codes = self.codes(x, method, sparsity)
-                point = self._point(codes, truth, method=method, sparsity=sparsity)
-                points.append(point | {"accuracy": self._head_accuracy(codes, truth, method, sparsity, epochs)})
+                point = self._point(codes, truth, Setting(method=method, sparsity=sparsity))
+                point["accuracy"] = self._head_accuracy(codes, truth, method, sparsity, epochs)
+                points.append(point)
         return points
 
-    def beam_curve(self, x: np.ndarray, truth: np.ndarray) -> list[dict[str, Any]]:
+    def beam_curve(self, x: np.ndarray, truth: np.ndarray) -> list[CurvePoint]:
         """Figure 10."""
         method = "hierarchical-omp"
-        return [self._point(self.codes(x, method, beam=b), truth, method=method, beam=b) for b in (1, 2, 4, 8, 16, 32)]
+        points = []
+        for beam in _BEAMS:
+            codes = self.codes(x, method, beam=beam)
+            points.append(self._point(codes, truth, Setting(method=method, beam=beam)))
+        return points
 
-    def shots_curve(self, x: np.ndarray, truth: np.ndarray, shots: Sequence[int]) -> list[dict[str, Any]]:
+    def shots_curve(self, x: np.ndarray, truth: np.ndarray, shots: Sequence[int]) -> list[CurvePoint]:
         """Table 1."""
-        contests = ((count, self.with_shots(count)) for count in shots)
-        return [self._point(c.codes(x, m), truth, method=m, shots=count) for count, c in contests for m in SOLVERS]
+        points = []
+        for count in shots:
+            points += self.with_shots(count)._every_method(x, truth, count)
+        return points
 
-    def curves(self, x: np.ndarray, truth: np.ndarray, progress: Progress = silent) -> dict[str, list[dict[str, Any]]]:
+    def _every_method(self, x: np.ndarray, truth: np.ndarray, shots: int) -> list[CurvePoint]:
+        return [self._point(self.codes(x, method), truth, Setting(method=method, shots=shots)) for method in SOLVERS]
+
+    def curves(self, x: np.ndarray, truth: np.ndarray, progress: Progress = silent) -> Curves:
         """All three curves, on at most 5,000 evenly spaced test rows, with briefly trained heads."""
-        every = -(-len(x) // _CURVE_ROWS)
-        x, truth = x[::every], truth[::every]
+        every = math.ceil(len(x) / _CURVE_ROWS)
+        x = x[::every]
+        truth = truth[::every]
         progress("Drawing curves", 0, 3)
-        curves = {"beam": self.beam_curve(x, truth), "shots": []}
+        beam = self.beam_curve(x, truth)
         progress("Drawing curves", 1, 3)
-        curves["sparsity"] = self.sparsity_curve(x, truth, _QUICK_HEAD_EPOCHS)
+        sparsity = self.sparsity_curve(x, truth, _QUICK_HEAD_EPOCHS)
         progress("Drawing curves", 2, 3)
+        shots = []
         if self.training:
             largest = int(np.bincount(self.training.targets[self.training.targets >= 0]).max())
-            curves["shots"] = self.shots_curve(x, truth, [n for n in (1, 5) if n < largest])
-            curves["shots"] += [self._point(self.codes(x, m), truth, method=m, shots=largest) for m in SOLVERS]
-        return curves
+            shots = self.shots_curve(x, truth, [count for count in (1, 5) if count < largest])
+            shots += self._every_method(x, truth, largest)
+        return Curves(beam=beam, shots=shots, sparsity=sparsity)

@@ -1,5 +1,7 @@
 """How well codes match true paths."""
 
+from typing import TypedDict
+
 import numpy as np
 
 from hcep_core.hierarchy.tree import Hierarchy
@@ -8,10 +10,19 @@ from hcep_core.pursuit.dictionary import Codes
 _RESAMPLES = 1000
 
 
-def score_codes(tree: Hierarchy, codes: Codes, truth: np.ndarray) -> dict[str, np.ndarray]:
+class ImageScores(TypedDict):
+    """Each is (n,)."""
+
+    accuracy: np.ndarray
+    precision: np.ndarray
+    recall: np.ndarray
+
+
+def score_codes(tree: Hierarchy, codes: Codes, truth: np.ndarray) -> ImageScores:
     """Accuracy, and precision and recall of the support against the path to each true leaf, image by image."""
     chosen = codes.nodes >= 0
-    on_path = chosen & (np.take_along_axis(tree.paths[truth], tree.depths[codes.nodes] - 1, axis=1) == codes.nodes)
+    true_at_same_level = np.take_along_axis(tree.paths[truth], tree.depths[codes.nodes] - 1, axis=1)
+    on_path = chosen & (true_at_same_level == codes.nodes)
     return {
         "accuracy": (codes.answers == truth).astype(float),
         "precision": on_path.sum(1) / np.maximum(chosen.sum(1), 1),

@@ -1,7 +1,9 @@
 """The ideal hierarchy of Appendix C, and the solvers' recovery of its paths (Figure 4)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from functools import partial
+from typing import Literal, NamedTuple, TypedDict
 
 import numpy as np
 
@@ -32,11 +34,9 @@ class Construction:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        if (
-            self.branching < 2
-            or self.depth < 1
-            or not (0 < self.angle < 90 and 0 < self.decay <= 1 and self.noise >= 0)
-        ):
+        has_shape = self.branching >= 2 and self.depth >= 1
+        in_range = 0 < self.angle < 90 and 0 < self.decay <= 1 and self.noise >= 0
+        if not (has_shape and in_range):
             raise HcepError("A tree needs two or more branches, a level, an angle under 90° and a decay of at most 1.")
         if self.dimension < self.depth + self.branching:
             raise HcepError(
@@ -50,49 +50,94 @@ class Construction:
             )
 
 
-def construct(settings: Construction) -> tuple[Hierarchy, np.ndarray, np.ndarray]:
-    """The tree, its root's vector (d,) and every other node's (nodes, d)."""
-    rng, b = np.random.default_rng(settings.seed), settings.branching
-    simplex = np.linalg.svd(np.eye(b) - 1 / b)[0][:, : b - 1]
-    simplex /= np.linalg.norm(simplex, axis=1, keepdims=True)  # equation 7 leaves this out
+class RecoveryPoint(TypedDict):
+    """How much of the true path a method's first ``sparsity`` atoms find."""
+
+    method: str
+    sparsity: int
+    precision: float
+    recall: float
+
+
+class IdealTree(NamedTuple):
+    tree: Hierarchy
+    root: np.ndarray
+    """(d,)."""
+    vectors: np.ndarray
+    """(nodes, d)."""
+
+
+def construct(settings: Construction) -> IdealTree:
+    """Each node's children form a regular simplex around it, orthogonal to all their ancestors (equation 7)."""
+    rng = np.random.default_rng(settings.seed)
+    branching = settings.branching
+    simplex = _simplex(branching)
     root = rng.normal(size=settings.dimension)
     root *= _ROOT_LENGTH / np.linalg.norm(root)
-    lines, ids, nodes, vectors = root[None, None], [""], [], []
+    lines = root[None, None]  # (nodes of a level, their ancestors and themselves, d)
+    vectors = []
     for level in range(settings.depth):
         free = np.linalg.svd(lines)[2][:, level + 1 :]  # orthogonal to all ancestors
         if settings.orientation == "random":
-            free = np.linalg.qr(rng.normal(size=(len(lines), free.shape[1], b - 1)))[0].transpose(0, 2, 1) @ free
-        lengths = np.linalg.norm(lines[:, -1], axis=1) * np.tan(np.radians(settings.angle * settings.decay**level))
-        children = (lines[:, -1:] + lengths[:, None, None] * (simplex @ free[:, : b - 1])).reshape(-1, len(root))
-        lines = np.concatenate([lines.repeat(b, axis=0), children[:, None]], axis=1)
-        born = [Node(f"{parent}{n}.", f"{parent}{n}", parent or None) for parent in ids for n in range(1, b + 1)]
-        ids = [node.id for node in born]
-        nodes += born
+            rotations = np.linalg.qr(rng.normal(size=(len(lines), free.shape[1], branching - 1))).Q
+            free = rotations.transpose(0, 2, 1) @ free
+        angle = np.radians(settings.angle * settings.decay**level)
+        lengths = np.linalg.norm(lines[:, -1], axis=1) * np.tan(angle)
+        atoms = lengths[:, None, None] * (simplex @ free[:, : branching - 1])
+        children = (lines[:, -1:] + atoms).reshape(-1, settings.dimension)
+        lines = np.concatenate([lines.repeat(branching, axis=0), children[:, None]], axis=1)
         vectors.append(children)
-    return Hierarchy(nodes), root, np.concatenate(vectors)
+    return IdealTree(_full_tree(branching, settings.depth), root, np.concatenate(vectors))
+
+
+def _simplex(corners: int) -> np.ndarray:
+    """(corners, corners - 1): unit vectors with equal angles between them."""
+    simplex = np.linalg.svd(np.eye(corners) - 1 / corners).U[:, : corners - 1]
+    return simplex / np.linalg.norm(simplex, axis=1, keepdims=True)  # equation 7 leaves this out
+
+
+def _full_tree(branching: int, depth: int) -> Hierarchy:
+    """Nodes are named as sections are: 1, 1.1, 1.2."""
+    nodes = []
+    parents = [""]
+    for _ in range(depth):
+        level = [
+            Node(f"{parent}{number}.", f"{parent}{number}", parent or None)
+            for parent in parents
+            for number in range(1, branching + 1)
+        ]
+        nodes += level
+        parents = [node.id for node in level]
+    return Hierarchy(nodes)
 
 
 def recover(
     settings: Construction, per_leaf: int = 5, limit: int | None = None, beam: int = 8, device: str = "cpu"
-) -> list[dict[str, Any]]:
+) -> list[RecoveryPoint]:
     """Each solver's precision and recall at each sparsity, on noisy copies of the leaves less the known root."""
     tree, root, vectors = construct(settings)
-    rng, backend, dictionary = np.random.default_rng(settings.seed), Backend(device), Dictionary(tree, vectors - root)
+    dictionary = Dictionary(tree, vectors - root)
+    rng = np.random.default_rng(settings.seed)
     truth = rng.permutation(tree.leaves.repeat(per_leaf))[:limit]
     x = dictionary.prototypes[truth] + rng.normal(0, settings.noise**0.5, (len(truth), len(root)))
-    flat, search = FlatSolver(dictionary, backend, backend.precise), BeamSolver(dictionary, backend)
-    # The noise is far below single precision's reach under a ridge, so the pull to one is applied in double.
-    exact = PathSolver(dictionary, ridge=9e-4, backend=backend)
-    totals: dict[tuple[str, int], np.ndarray] = {}
-    for rows in batches(len(x), 512):
-        found = {"omp": flat.solve(x[rows], tree.depth), "hierarchical-omp": search.solve(x[rows], beam)}
-        for method, codes in (found | {"exact": exact.solve(x[rows])}).items():
-            for sparsity in range(1, tree.depth + 1):
-                first = Codes(codes.nodes[:, :sparsity], codes.coefficients[:, :sparsity], codes.answers)
-                scores = score_codes(tree, first, truth[rows])
-                sums = np.array([scores["precision"].sum(), scores["recall"].sum()])
-                totals[method, sparsity] = totals.get((method, sparsity), 0) + sums
-    return [
-        {"method": method, "sparsity": sparsity, "precision": float(p / len(x)), "recall": float(r / len(x))}
-        for (method, sparsity), (p, r) in totals.items()
-    ]
+    points = []
+    for method, solve in _kernels(dictionary, beam, Backend(device)).items():
+        found = [(solve(x[rows]), truth[rows]) for rows in batches(len(x), 512)]
+        for sparsity in range(1, tree.depth + 1):
+            scores = [score_codes(tree, codes.first(sparsity), leaves) for codes, leaves in found]
+            precision = sum(part["precision"].sum() for part in scores) / len(x)
+            recall = sum(part["recall"].sum() for part in scores) / len(x)
+            points.append(
+                RecoveryPoint(method=method, sparsity=sparsity, precision=float(precision), recall=float(recall))
+            )
+    return points
+
+
+def _kernels(dictionary: Dictionary, beam: int, backend: Backend) -> dict[str, Callable[[np.ndarray], Codes]]:
+    """The bare kernels, since the registered solvers take unit embeddings and make parents the means of leaves."""
+    return {
+        "omp": partial(FlatSolver(dictionary, backend, backend.precise).solve, n_atoms=dictionary.tree.depth),
+        "hierarchical-omp": partial(BeamSolver(dictionary, backend).solve, beam=beam),
+        # The noise is far below single precision's reach under a ridge, so the pull to one is applied in double.
+        "exact": PathSolver(dictionary, ridge=9e-4, backend=backend).solve,
+    }

@@ -6,7 +6,7 @@ from hcep_core import HcepError, Hierarchy
 from hcep_core.pursuit import metrics
 from hcep_core.pursuit.dictionary import Codes, Dictionary
 from hcep_core.pursuit.geometry import Geometry
-from hcep_core.pursuit.linear import fit_probe
+from hcep_core.pursuit.solvers.linear_probe import fit_probe
 from hcep_core.pursuit.synthetic import Construction, construct, recover
 from tests.samples import planted_embeddings
 
@@ -50,8 +50,23 @@ def test_an_ideal_tree_measures_as_ideal_and_its_shuffle_does_not():
     ):
         assert ideal[view][key] < 1e-5 < 0.02 < control[view][key]
     assert geometry.half_angles[-1] == pytest.approx(40 * 0.25**2)
-    assert (geometry.recovery()["restricted"] <= geometry.recovery()["flat"]).all()
     assert not geometry.worst_placed()
+
+
+def test_recovery_is_tropps_coefficient():
+    tree = Hierarchy.from_paths(["A/a/1", "A/a/2", "A/a/3", "A/4", "A/5", "B/6", "B/7", "B/8", "9"])
+    prototypes = np.random.default_rng(0).normal(size=(len(tree), 6))
+    dictionary = Dictionary(tree, prototypes)
+    atoms = dictionary.atoms / np.linalg.norm(dictionary.atoms, axis=1, keepdims=True)
+    found = Geometry(dictionary).recovery()
+    for number, leaf in enumerate(tree.leaves):
+        path = tree.path(leaf)
+        others = [node for node in range(len(tree)) if node not in path]
+        siblings = [other for node in path for other in tree.children(tree.parents[node]) if other != node]
+        sizes = {node: np.abs(np.linalg.lstsq(atoms[path].T, atoms[node])[0]).sum() for node in others}
+        assert found["flat"][number] == pytest.approx(max(sizes.values()), rel=1e-4)
+        assert found["restricted"][number] == pytest.approx(max(sizes[node] for node in siblings), rel=1e-4)
+    assert (found["restricted"] < found["flat"]).any()
 
 
 def test_a_misfiled_class_is_the_worst_placed():
