@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from html import escape
 
 import numpy as np
 
+from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.pursuit.arrays import batches, check_shape, unit_rows
 from hcep_core.pursuit.dictionary import Codes
 from hcep_core.pursuit.model import Pursuit
@@ -50,35 +52,66 @@ class Explanation:
     """The image resembles nothing in the tree, so the path means little."""
     alternatives: tuple[Alternative, ...]
 
+    def _repr_html_(self) -> str:
+        """A table of the steps, for notebooks."""
+        caption = f"{escape(self.label)} ({self.confidence:.0%})" if self.leaf else "No answer"
+        if self.unfamiliar:
+            caption += ". The image resembles nothing in the tree."
+        header = "<tr><th>Step</th><th>Probability</th><th>Coefficient</th><th>Energy</th></tr>"
+        rows = "".join(
+            f"<tr><td>{escape(step.name)}</td><td>{step.probability:.0%}</td>"
+            f"<td>{step.coefficient:.2f}</td><td>{step.energy:.0%}</td></tr>"
+            for step in self.steps
+        )
+        return f"<table><caption>{caption}</caption><thead>{header}</thead><tbody>{rows}</tbody></table>"
+
 
 def explain(
     pursuit: Pursuit, embeddings: np.ndarray, codes: Codes, whitened: bool = True, n_alternatives: int = 4
 ) -> Iterator[Explanation]:
     """Describe the codes of embeddings (n, d). ``whitened`` says which space the codes were found in."""
-    tree, embeddings = pursuit.tree, check_shape(embeddings, pursuit.width)
+    tree = pursuit.tree
+    embeddings = check_shape(embeddings, pursuit.width)
     for rows in batches(len(embeddings), 256):
         x = unit_rows(embeddings[rows], rows.start)
-        at_leaves, resemblance = pursuit.leaf_probabilities(x), pursuit.resemblance(x)
+        resemblance = pursuit.resemblance(x)
+        at_leaves = pursuit.leaf_probabilities(x)
         at_nodes = np.minimum(tree.sum_up(at_leaves.T).T, 1)
         for row, number in enumerate(range(rows.start, rows.stop)):
-            used, answer, chances = codes.nodes[number] >= 0, int(codes.answers[number]), at_nodes[row]
-            nodes, path = codes.nodes[number, used].tolist(), tree.path(answer)
-            numbers = zip(
-                nodes, codes.coefficients[number, used], pursuit.energies(x[row], nodes, whitened), strict=True
-            )
-            ranked = tree.leaves[np.argsort(-at_leaves[row], kind="stable")[: n_alternatives + 1]].tolist()
+            answer = int(codes.answers[number])
+            path = tree.path(answer)
+            chances = at_nodes[row]
+            used = codes.nodes[number] >= 0
+            nodes = codes.nodes[number, used].tolist()
+            energies = pursuit.energies(x[row], nodes, whitened)
             yield Explanation(
                 label=tree.names[answer] if path else "",
                 leaf=tree.ids[answer] if path else "",
                 confidence=float(chances[answer]) if path else 0.0,
-                steps=tuple(
-                    Step(tree.ids[n], tree.names[n], float(z), float(chances[n]), float(e)) for n, z, e in numbers
-                ),
+                steps=_steps(tree, nodes, codes.coefficients[number, used], energies, chances),
                 sure_steps=int((chances[path] >= SURE).sum()),
                 unfamiliar=bool(resemblance[row] < pursuit.fit.familiar),
-                alternatives=tuple(
-                    Alternative(tree.ids[n], tree.names[n], float(chances[n]), len({*tree.path(n)} & {*path}))
-                    for n in ranked
-                    if n != answer
-                )[:n_alternatives],
+                alternatives=_alternatives(tree, answer, at_leaves[row], n_alternatives),
             )
+
+
+def _steps(
+    tree: Hierarchy, nodes: list[int], coefficients: np.ndarray, energies: np.ndarray, chances: np.ndarray
+) -> tuple[Step, ...]:
+    """``coefficients`` and ``energies`` go with ``nodes``; ``chances`` covers the whole tree."""
+    return tuple(
+        Step(tree.ids[node], tree.names[node], float(coefficient), float(chances[node]), float(energy))
+        for node, coefficient, energy in zip(nodes, coefficients, energies, strict=True)
+    )
+
+
+def _alternatives(tree: Hierarchy, answer: int, at_leaves: np.ndarray, count: int) -> tuple[Alternative, ...]:
+    """The likeliest leaves other than the answer, from their probabilities (leaves,)."""
+    on_path = set(tree.path(answer))
+    alternatives = []
+    for position in np.argsort(-at_leaves, kind="stable")[: count + 1]:
+        leaf = int(tree.leaves[position])
+        if leaf != answer:
+            shared_steps = len(on_path.intersection(tree.path(leaf)))
+            alternatives.append(Alternative(tree.ids[leaf], tree.names[leaf], float(at_leaves[position]), shared_steps))
+    return tuple(alternatives[:count])

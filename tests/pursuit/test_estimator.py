@@ -1,4 +1,5 @@
 import pickle
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -28,6 +29,15 @@ def test_explanations_are_named_paths_with_falling_probabilities():
     assert (explanation.alternatives[0].label, explanation.alternatives[0].shared_steps) == ("A1y", 2)
     assert 0.5 < sum(step.energy for step in explanation.steps) <= 1
     assert (explanation.unfamiliar, model.explain(-X[:1])[0].unfamiliar) == (False, True)
+
+
+def test_an_explanation_is_a_table_in_a_notebook():
+    labels = np.char.replace(np.char.replace(Y, "A1x", "<b>R&D"), "A1/", "<i>/")
+    explanation = HierarchicalPursuit().fit(X, labels).explain(X[:1])[0]
+    table = ElementTree.fromstring(explanation._repr_html_())
+    assert table.find("caption").text.startswith("<b>R&D (")
+    assert [row[0].text for row in table.find("tbody")] == ["A", "<i>", "<b>R&D"]
+    assert table.find("tbody")[2][1].text == f"{explanation.confidence:.0%}"
 
 
 def test_it_stops_where_it_is_unsure():
