@@ -8,9 +8,9 @@ def shuffled_ranks(groups: np.ndarray, seed: int) -> np.ndarray:
 
     scikit-learn's splitters refuse a group of one, which users' classes often are, and cannot take a count a group.
     """
-    import pandas
-
     order = np.random.default_rng(seed).permutation(len(groups))
+    order = order[np.argsort(groups[order], kind="stable")]
+    in_order = groups[order]
     ranks = np.empty(len(groups), np.int64)
-    ranks[order] = pandas.Series(order).groupby(groups[order]).cumcount().to_numpy()
+    ranks[order] = np.arange(len(groups)) - np.searchsorted(in_order, in_order)
     return ranks

@@ -1,6 +1,6 @@
 """Learning prototypes, and choosing the `exact` solver's settings by cross-validation on the training data."""
 
-from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,23 +8,27 @@ from hcep_core.errors import HcepError, name_some
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.progress import Progress, silent
 from hcep_core.pursuit.arrays import Backend, batches, check_shape, unit_rows
-from hcep_core.pursuit.calibration import Temperature, calibrate
+from hcep_core.pursuit.calibration import Calibration, Temperature, calibrate, deviation
 from hcep_core.pursuit.dictionary import Dictionary
 from hcep_core.pursuit.fit import Fit
 from hcep_core.pursuit.solvers.exact import PathSolver
+from hcep_core.pursuit.training_set import shuffled_by_class
 from hcep_core.pursuit.whitening import Scatter
 
 SHRINKAGES = (0.02, 0.05, 0.15, 0.3, 0.5, 0.7, 0.9)
 RIDGES = (0.03, 0.1, 0.3, 1.0, 10.0)
 _FOLDS = 10
-_HELD_OUT_ROWS, _HELD_OUT_CELLS = 600, 800_000
+_HELD_OUT_ROWS = 600
+_HELD_OUT_CELLS = 800_000
+_FIRST_RIDGE = 0.3  # in use while the shrinkage is chosen
 _TEXT_RIDGE = 10.0  # of RIDGES, the least zero-shot log loss on CIFAR-100's training images
 
 
 def fit_texts(tree: Hierarchy, prompts: np.ndarray, typical_cosine: float, logit_scale: float) -> Fit:
     """From text embeddings (classes, prompts, d). The temperature is the one the backbone was trained with."""
     temperature = Temperature(2 * typical_cosine / logit_scale)
-    return Fit(tree.classes, unit_rows(prompts.mean(1)), _TEXT_RIDGE, temperature, typical_cosine / 2, typical_cosine)
+    means = unit_rows(prompts.mean(1))
+    return Fit(tree.classes, means, _TEXT_RIDGE, temperature, familiar=typical_cosine / 2, prior=typical_cosine)
 
 
 def fit_images(
@@ -35,97 +39,197 @@ def fit_images(
     seed: int = 0,
     device: str = "cpu",
     progress: Progress = silent,
+    weights: np.ndarray | None = None,
 ) -> Fit:
-    """From embeddings (n, d), read once, and their positions in ``tree.classes``. Rows with target -1 are left out."""
-    embeddings, n_classes, backend = check_shape(embeddings), len(tree.classes), Backend(device)
-    if n_classes < 2:
-        raise HcepError("There is only one class, so there is nothing to tell apart. Give at least two.")
-    counts = np.bincount(targets[targets >= 0], minlength=n_classes)
-    if not counts.all():
-        absent = name_some(tree.classes[number] for number in np.flatnonzero(counts == 0))
-        raise HcepError(f"The class {absent} has no training image. Add one, or remove the class.")
+    """From embeddings (n, d), read once, and their positions in ``tree.classes``. Rows with target -1 are left out.
+
+    ``weights`` (n,) are positive and average one. They count in the means, the scatter and every held-out measure.
+    """
+    images = _Images(check_shape(embeddings), targets, weights)
+    backend = Backend(device)
+    counts = _count_classes(tree, targets)
     folds = _assign_folds(targets, counts, seed)
-    sums, sizes, grams = _moments(embeddings, targets, folds, n_classes, backend, progress)
-
-    def scatter_of(groups: np.ndarray) -> Scatter:
-        total = sums[groups].sum(0)
-        means = total / sizes[groups].sum(0)[:, None]
-        return Scatter(means, grams[groups].sum(0) - total.T @ means)
-
-    groups, rng = np.arange(_FOLDS + 1), np.random.default_rng(seed)
-    limit = min(_HELD_OUT_ROWS, _HELD_OUT_CELLS // n_classes + 1)
-    held = {fold: np.sort(rng.permutation(np.flatnonzero(folds == fold))[:limit]) for fold in range(_FOLDS)}
-    trials = [(scatter_of(groups != f), unit_rows(embeddings[r]), targets[r]) for f, r in held.items() if len(r)]
-    whole = scatter_of(groups >= 0)
+    moments = _sum_moments(images, folds, len(counts), backend, progress)
+    trials = _hold_out(images, folds, moments, seed)
+    whole = moments.scatter()
     if not trials:
         return _fit_single_images(tree, whole, ridge)
+    validation = _CrossValidation(tree, trials, backend, progress)
+    shrinkage, ridge = validation.tune(ridge)
+    return Fit(
+        classes=tree.classes,
+        means=whole.means,
+        ridge=ridge,
+        temperature=validation.judge(shrinkage, ridge, sloped=True).temperature,
+        familiar=validation.familiar(),
+        shrinkage=shrinkage,
+        whitening=whole.whitening(shrinkage),
+    )
 
-    def judge(shrinkage: float, ridge: float, sloped: bool = False) -> tuple[float, Temperature]:
-        progress("Tuning the solver", 0, 0)
+
+@dataclass(frozen=True)
+class _Images:
+    embeddings: np.ndarray
+    targets: np.ndarray
+    weights: np.ndarray | None
+
+    def take(self, rows: np.ndarray | slice) -> "_Images":
+        weights = None if self.weights is None else self.weights[rows]
+        return _Images(self.embeddings[rows], self.targets[rows], weights)
+
+    def unit(self, first: int = 0) -> "_Images":
+        return replace(self, embeddings=unit_rows(self.embeddings, first))
+
+
+class _Moments:
+    """Weighted sums over each fold's unit embeddings, from which the scatter of any set of folds follows."""
+
+    def __init__(self, n_classes: int, width: int) -> None:
+        self.n_classes = n_classes
+        self._sums = np.zeros((_FOLDS + 1, n_classes, width))
+        self._sizes = np.zeros((_FOLDS + 1, n_classes))
+        self._grams = np.zeros((_FOLDS + 1, width, width))
+
+    def add(self, fold: int, images: _Images, backend: Backend) -> None:
+        """The images must be in order of class."""
+        x = images.embeddings.astype(np.float64)
+        classes, starts, counts = np.unique(images.targets, return_index=True, return_counts=True)
+        if images.weights is None:
+            self._sums[fold, classes] += np.add.reduceat(x, starts)
+            self._sizes[fold, classes] += counts
+        else:
+            self._sums[fold, classes] += np.add.reduceat(x * images.weights[:, None], starts)
+            self._sizes[fold, classes] += np.add.reduceat(images.weights, starts)
+            x *= np.sqrt(images.weights)[:, None]
+        on_device = backend.put(x, backend.precise)
+        self._grams[fold] += backend.get(on_device.T @ on_device)
+
+    def scatter(self, without: int | None = None) -> Scatter:
+        """Of all the folds, or all but one."""
+        folds = [fold for fold in range(_FOLDS + 1) if fold != without]
+        total = self._sums[folds].sum(0)
+        means = total / self._sizes[folds].sum(0)[:, None]
+        return Scatter(means, self._grams[folds].sum(0) - total.T @ means)
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """Unit embeddings from one fold, and what the other folds teach."""
+
+    held_out: _Images
+    scatter: Scatter
+
+
+class _CrossValidation:
+    def __init__(self, tree: Hierarchy, trials: list[_Trial], backend: Backend, progress: Progress) -> None:
+        self._tree = tree
+        self._trials = trials
+        self._backend = backend
+        self._progress = progress
+        self._targets = np.concatenate([trial.held_out.targets for trial in trials])
+        weights = [trial.held_out.weights for trial in trials if trial.held_out.weights is not None]
+        self._weights = np.concatenate(weights) if weights else None
+
+    def judge(self, shrinkage: float, ridge: float, sloped: bool = False) -> Calibration:
+        """The held-out log loss under these settings, at the temperature that suits them."""
+        self._progress("Tuning the solver", 0, 0)
         scores = []
-        for scatter, x, _ in trials:
-            whitening = scatter.whitening(shrinkage)
-            dictionary = Dictionary.from_leaves(tree, whitening(scatter.means))
-            scores.append(PathSolver(dictionary, ridge, whitening=whitening, backend=backend).leaf_scores(x))
-        return calibrate(np.concatenate(scores), np.concatenate([y for _, _, y in trials]), sloped)
+        for trial in self._trials:
+            whitening = trial.scatter.whitening(shrinkage)
+            dictionary = Dictionary.from_leaves(self._tree, whitening(trial.scatter.means))
+            solver = PathSolver(dictionary, ridge, whitening=whitening, backend=self._backend)
+            scores.append(solver.leaf_scores(trial.held_out.embeddings))
+        return calibrate(np.concatenate(scores), self._targets, sloped, self._weights)
 
-    def best(settings: Iterable[tuple[float, float]]) -> tuple[float, float]:
-        tried.update({setting: judge(*setting)[0] for setting in settings if setting not in tried})
-        return min(tried, key=tried.__getitem__)
+    def tune(self, ridge: float | None) -> tuple[float, float]:
+        """The shrinkage of least loss, and then, unless one is given, the ridge."""
+        first_ridge = _FIRST_RIDGE if ridge is None else ridge
+        by_shrinkage = {value: self.judge(value, first_ridge).loss for value in SHRINKAGES}
+        shrinkage = min(by_shrinkage, key=by_shrinkage.__getitem__)
+        if ridge is not None:
+            return shrinkage, ridge
+        by_ridge = {first_ridge: by_shrinkage[shrinkage]}
+        for value in RIDGES:
+            if value != first_ridge:
+                by_ridge[value] = self.judge(shrinkage, value).loss
+        return shrinkage, min(by_ridge, key=by_ridge.__getitem__)
 
-    tried: dict[tuple[float, float], float] = {}
-    shrinkage, _ = best((shrinkage, 0.3 if ridge is None else ridge) for shrinkage in SHRINKAGES)
-    shrinkage, ridge = best((shrinkage, value) for value in (RIDGES if ridge is None else ()))
-    nearest = np.concatenate([(x @ _directions(scatter.means).T).max(1) for scatter, x, _ in trials])
-    # Few images understate the spread, so the threshold keeps a margin below the least typical of them.
-    familiar = float(np.quantile(nearest, 0.01) - nearest.std() / 2 - 0.3 / len(nearest) ** 0.5)
-    temperature = judge(shrinkage, ridge, sloped=True)[1]
-    return Fit(tree.classes, whole.means, ridge, temperature, familiar, 1.0, shrinkage, whole.whitening(shrinkage))
+    def familiar(self) -> float:
+        """A cosine with the nearest class that nearly every held-out image exceeds."""
+        nearest = np.concatenate(
+            [(trial.held_out.embeddings @ _directions(trial.scatter.means).T).max(1) for trial in self._trials]
+        )
+        if self._weights is None:
+            least_typical = np.quantile(nearest, 0.01)
+        else:
+            least_typical = np.quantile(nearest, 0.01, weights=self._weights, method="inverted_cdf")
+        # Few images understate the spread, so the threshold keeps a margin below the least typical of them.
+        return float(least_typical - deviation(nearest, self._weights) / 2 - 0.3 / len(nearest) ** 0.5)
 
 
 def _directions(means: np.ndarray) -> np.ndarray:
     return (means / np.maximum(np.linalg.norm(means, axis=1, keepdims=True), 1e-12)).astype(np.float32)
 
 
+def _count_classes(tree: Hierarchy, targets: np.ndarray) -> np.ndarray:
+    """(classes,): the number of images of each, none of which may be zero."""
+    if len(tree.classes) < 2:
+        raise HcepError("There is only one class, so there is nothing to tell apart. Give at least two.")
+    counts = np.bincount(targets[targets >= 0], minlength=len(tree.classes))
+    if not counts.all():
+        absent = name_some(tree.classes[number] for number in np.flatnonzero(counts == 0))
+        raise HcepError(f"The class {absent} has no training image. Add one, or remove the class.")
+    return counts
+
+
 def _assign_folds(targets: np.ndarray, counts: np.ndarray, seed: int) -> np.ndarray:
     """Stratified folds. A class's only image is in a fold of its own, never held out; -1 marks unused rows."""
-    rows = np.random.default_rng(seed).permutation(np.flatnonzero(targets >= 0))
-    rows = rows[np.argsort(targets[rows], kind="stable")]
+    rows, _ = shuffled_by_class(targets, seed)
     folds = np.full(len(targets), -1)
     used = int(np.clip(np.median(counts), 4, _FOLDS))  # more folds than a class has images would add only time
     folds[rows] = np.where(counts[targets[rows]] > 1, np.arange(len(rows)) % used, _FOLDS)
     return folds
 
 
-def _moments(
-    embeddings: np.ndarray, targets: np.ndarray, folds: np.ndarray, n_classes: int, backend: Backend, progress: Progress
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each fold: class sums, class sizes and the Gram matrix of its unit embeddings."""
-    width = embeddings.shape[1]
-    sums, sizes = np.zeros((_FOLDS + 1, n_classes, width)), np.zeros((_FOLDS + 1, n_classes))
-    grams = np.zeros((_FOLDS + 1, width, width))
-    for rows in batches(len(targets), 16384):
-        progress("Fitting prototypes", rows.start, len(targets))
-        used = folds[rows] >= 0
-        x, y, fold_of = unit_rows(embeddings[rows], rows.start)[used], targets[rows][used], folds[rows][used]
-        for fold in np.unique(fold_of):
+def _sum_moments(images: _Images, folds: np.ndarray, n_classes: int, backend: Backend, progress: Progress) -> _Moments:
+    moments = _Moments(n_classes, images.embeddings.shape[1])
+    for rows in batches(len(folds), 16384):
+        progress("Fitting prototypes", rows.start, len(folds))
+        batch = images.take(rows).unit(rows.start)
+        fold_of = folds[rows]
+        for fold in np.unique(fold_of[fold_of >= 0]):
             members = np.flatnonzero(fold_of == fold)
-            members = members[np.argsort(y[members], kind="stable")]
-            part = x[members].astype(np.float64)
-            classes, starts, counts = np.unique(y[members], return_index=True, return_counts=True)
-            sums[fold, classes] += np.add.reduceat(part, starts)
-            sizes[fold, classes] += counts
-            on_device = backend.put(part, backend.precise)
-            grams[fold] += backend.get(on_device.T @ on_device)
-    return sums, sizes, grams
+            members = members[np.argsort(batch.targets[members], kind="stable")]
+            moments.add(fold, batch.take(members), backend)
+    return moments
+
+
+def _hold_out(images: _Images, folds: np.ndarray, moments: _Moments, seed: int) -> list[_Trial]:
+    """A trial for each fold that has images, on few enough of them that tuning stays quick."""
+    rng = np.random.default_rng(seed)
+    limit = min(_HELD_OUT_ROWS, _HELD_OUT_CELLS // moments.n_classes + 1)
+    trials = []
+    for fold in range(_FOLDS):
+        rows = np.sort(rng.permutation(np.flatnonzero(folds == fold))[:limit])
+        if len(rows):
+            trials.append(_Trial(images.take(rows).unit(), moments.scatter(without=fold)))
+    return trials
 
 
 def _fit_single_images(tree: Hierarchy, scatter: Scatter, ridge: float | None) -> Fit:
     """With one image a class nothing can be held out, so the gaps between classes set the scale."""
     whitening = scatter.whitening(1.0)
-    points, unit = whitening(scatter.means), _directions(scatter.means)
+    points = whitening(scatter.means)
     sample = np.arange(0, len(points), len(points) // 500 + 1)
     gaps = (points[sample] ** 2).sum(1)[:, None] + (points**2).sum(1) - 2 * points[sample] @ points.T
-    temperature = Temperature(max(float(np.median(np.partition(gaps, 1)[:, 1])) / 6, 1e-3))
-    familiar = float(np.partition(unit[sample] @ unit.T, -2)[:, -2].min()) - 0.05
-    return Fit(tree.classes, scatter.means, 1.0 if ridge is None else ridge, temperature, familiar, whitening=whitening)
+    nearest_gaps = np.partition(gaps, 1)[:, 1]  # the second, since each class is nearest to itself
+    unit = _directions(scatter.means)
+    nearest_cosines = np.partition(unit[sample] @ unit.T, -2)[:, -2]
+    return Fit(
+        classes=tree.classes,
+        means=scatter.means,
+        ridge=1.0 if ridge is None else ridge,
+        temperature=Temperature(max(float(np.median(nearest_gaps)) / 6, 1e-3)),
+        familiar=float(nearest_cosines.min()) - 0.05,
+        whitening=whitening,
+    )
