@@ -4,27 +4,36 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import _check_feature_names_in, check_is_fitted, validate_data
 
 from hcep_core.devices import resolve_device
 from hcep_core.errors import HcepError
 from hcep_core.hierarchy.edits import keep_classes
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.pursuit.arrays import Backend, check_shape
+from hcep_core.pursuit.class_labels import classes_named_by
 from hcep_core.pursuit.dictionary import Codes
 from hcep_core.pursuit.explanation import Explanation, explain
 from hcep_core.pursuit.fitting import fit_images
 from hcep_core.pursuit.model import Pursuit
-from hcep_core.pursuit.solvers.registry import SOLVERS, check_method, untrained_methods
+from hcep_core.pursuit.old_pickles import without_old_solvers
+from hcep_core.pursuit.solvers.registry import DEFAULT_METHOD, SOLVERS, check_method, untrained_methods
+from hcep_core.pursuit.weighting import check_weights, merge_repeats
+
+_NO_EXPLANATION = Explanation("", "", confidence=0.0, steps=(), sure_steps=0, unfamiliar=True, alternatives=())
 
 
 class HierarchicalPursuit(ClassifierMixin, TransformerMixin, BaseEstimator):
     """Explains an embedding as one path down a hierarchy.
 
+    A row of zeros has no direction. Among floats that means that an encoder failed, and is an error. Integers can
+    round to it, so there ``fit`` leaves it out, and it gets an empty code and equal probabilities.
+
     Args:
         hierarchy: The tree. By default it is read from labels such as ``animal/bear``. Leaves that ``fit`` sees no
-            example of are dropped.
+            example of are dropped. Integer labels that are not its classes are places among its sorted classes.
         method: ``exact``, ``hierarchical-omp``, ``omp``, ``hierarchical-nn`` or ``nearest``.
         ridge: `exact`'s pull of coefficients towards one. By default cross-validation chooses it.
         beam: The beam of ``hierarchical-omp``. By default 8, 16 or 32, by the number of classes.
@@ -43,7 +52,7 @@ class HierarchicalPursuit(ClassifierMixin, TransformerMixin, BaseEstimator):
         self,
         hierarchy: Hierarchy | None = None,
         *,
-        method: str = "exact",
+        method: str = DEFAULT_METHOD,
         ridge: float | None = None,
         beam: int | None = None,
         max_steps: int | None = None,
@@ -60,50 +69,115 @@ class HierarchicalPursuit(ClassifierMixin, TransformerMixin, BaseEstimator):
         self.device = device
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Learn from embeddings (n, d) and their labels (n,)."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from embeddings (n, d), their labels (n,) and their weights (n,).
+
+        Only the ratios of weights matter. A weight of two is the same as a repeated row, and of zero as no row.
+        """
         check_method(self.method, untrained_methods())
         if self.ridge is not None and not self.ridge >= 0:
             raise HcepError("The ridge must be zero or more.")
         X, y = validate_data(self, X, y)
         check_classification_targets(y)
-        self.classes_, inverse = np.unique(y, return_inverse=True)
-        labels = self.classes_.astype(str)
-        tree = self.hierarchy or Hierarchy.from_paths(labels)
-        tree.leaves_of(labels)
-        self.hierarchy_ = tree = keep_classes(tree, set(labels.tolist()))
-        self._columns = np.searchsorted(tree.leaves, tree.leaves_of(labels))
+        labels, numbers = np.unique(y, return_inverse=True)
+        sample = merge_repeats(check_shape(X), numbers, _usable_weights(X, sample_weight))
+        present, positions = np.unique(numbers[sample.rows], return_inverse=True)
+        self.classes_ = labels[present]
+
+        given = self.hierarchy or Hierarchy.from_paths(self.classes_.astype(str))
+        classes = classes_named_by(given, self.classes_)
+        tree = keep_classes(given, set(classes))
+        self.hierarchy_ = tree
+        self._columns = np.searchsorted(tree.leaves, tree.leaves_of(classes))
+
+        if not np.array_equal(sample.rows, np.arange(len(X))):  # spares most fits a copy
+            X = X[sample.rows]
         device = resolve_device(self.device)
-        self._fit = fit_images(tree, X, self._columns[inverse], self.ridge, self.random_state, device)
-        self._pursuit, self.ridge_ = Pursuit(tree, self._fit, Backend(device)), self._fit.ridge
+        targets = self._columns[positions]
+        fit = fit_images(tree, X, targets, self.ridge, self.random_state, device, weights=sample.weights)
+        self._pursuit = Pursuit(tree, fit, Backend(device))
+        self.ridge_ = fit.ridge
         return self
 
     def predict(self, X: Any) -> np.ndarray:
         """Labels (n,). A search that stopped above the leaves takes the likeliest leaf below its last node."""
-        X = self._checked(X)
-        answers, tree = self._solve(X).answers, self.hierarchy_
-        for row in np.flatnonzero((answers < 0) | (tree.n_children[answers] > 0)):
+        X, blank = self._checked(X)
+        tree = self.hierarchy_
+        answers = self._solve(X).answers
+        stopped_early = (answers < 0) | (tree.n_children[answers] > 0)
+        for row in np.flatnonzero(stopped_early):
             chances = self._pursuit.leaf_probabilities(X[row : row + 1])[0]
-            answers[row] = tree.leaves[np.where(tree.subtree(answers[row])[tree.leaves], chances, -1).argmax()]
-        return self.classes_[np.argsort(self._columns)[np.searchsorted(tree.leaves, answers)]]
+            below = tree.subtree(answers[row])[tree.leaves]
+            answers[row] = tree.leaves[np.where(below, chances, -1).argmax()]
+        labels_by_leaf = self.classes_[np.argsort(self._columns)]
+        labels = labels_by_leaf[np.searchsorted(tree.leaves, answers)]
+        labels[blank] = self.classes_[0]  # the argmax of equal probabilities
+        return labels
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """(n, classes): `exact`'s calibrated probabilities, in the order of ``classes_``."""
-        X = self._checked(X)
-        return self._pursuit.leaf_probabilities(X)[:, self._columns]
+        X, blank = self._checked(X)
+        probabilities = self._pursuit.leaf_probabilities(X)[:, self._columns]
+        probabilities[blank] = 1 / len(self.classes_)
+        return probabilities
 
     def transform(self, X: Any) -> np.ndarray:
-        """(n, nodes): the sparse codes."""
-        return self._solve(self._checked(X)).dense(len(self.hierarchy_))
+        """(n, nodes): the sparse codes, in single precision."""
+        X, blank = self._checked(X)
+        codes = self._solve(X).dense(len(self.hierarchy_))
+        codes[blank] = 0
+        return codes
 
     def explain(self, X: Any, n_alternatives: int = 4) -> list[Explanation]:
         """For each embedding, its named steps and the runner-up paths."""
-        X = self._checked(X)
-        return list(explain(self._pursuit, X, self._solve(X), SOLVERS[self.method].whitens, n_alternatives))
+        X, blank = self._checked(X)
+        codes = self._solve(X)
+        explanations = list(explain(self._pursuit, X, codes, SOLVERS[self.method].whitens, n_alternatives))
+        for row in np.flatnonzero(blank):
+            explanations[row] = _NO_EXPLANATION
+        return explanations
 
-    def _checked(self, X: Any) -> np.ndarray:
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """(nodes,): the id of the node behind each column of ``transform``."""
         check_is_fitted(self)
-        return check_shape(validate_data(self, X, reset=False))
+        _check_feature_names_in(self, input_features, generate_names=False)
+        return np.array(self.hierarchy_.ids, object)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float32"]  # embeddings are rounded to it on the way in
+        return tags
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(without_old_solvers(state))
+
+    def _checked(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The embeddings, and which were blank. Solvers refuse those, so they are filled with ones."""
+        check_is_fitted(self)
+        X = check_shape(validate_data(self, X, reset=False))
+        blank = _blank_rows(X)
+        if blank.any():
+            X = np.where(blank[:, None], 1, X)
+        return X, blank
 
     def _solve(self, X: np.ndarray) -> Codes:
-        return self._pursuit.solve(X, self.method, self.beam, self.max_steps, self.tolerance)
+        method = check_method(self.method, untrained_methods())
+        return self._pursuit.solve(X, method, self.beam, self.max_steps, self.tolerance)
+
+
+def _blank_rows(X: np.ndarray) -> np.ndarray:
+    """(n,) booleans: the rows of zeros, if X holds integers."""
+    if X.dtype.kind == "f":
+        return np.zeros(len(X), bool)
+    return np.count_nonzero(X, axis=1) == 0
+
+
+def _usable_weights(X: np.ndarray, sample_weight: Any) -> np.ndarray:
+    """(n,): the weights, with zero for blank rows. Other rows of zeros are refused here, under the user's numbering."""
+    weights = np.where(_blank_rows(X), 0, check_weights(sample_weight, len(X)))
+    if not weights.any():
+        raise HcepError("Every embedding is all zero, so there is nothing to learn from.")
+    refused = np.flatnonzero(~X.any(1) & (weights > 0))
+    if len(refused):
+        raise HcepError(f"Embedding {refused[0]} is all zero. Remove it.")
+    return weights
