@@ -13,6 +13,7 @@ from typing import Any
 from hcep_core.errors import HcepError
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
+Rows = list[list[str]]
 _MAX_SHEET_BYTES = 2 * 1024**3
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u2060\x00\x1a"))
 
@@ -20,6 +21,12 @@ _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u2060\x00\x1a"))
 def clean(text: str) -> str:
     """One Unicode form, no invisible marks, and single spaces."""
     return " ".join(unicodedata.normalize("NFC", text).translate(_INVISIBLE).split())
+
+
+def path_parts(path: str) -> tuple[str, ...]:
+    """The clean names in ``a/b/c``, without blank ones."""
+    names = (clean(part) for part in path.split("/"))
+    return tuple(name for name in names if name)
 
 
 def loose(name: str) -> str:
@@ -38,15 +45,16 @@ def decode_text(data: bytes, source: str) -> str:
     raise HcepError(f"'{source}' is not a text file. Save it as UTF-8 text.")
 
 
-def read_sheets(data: bytes, source: str) -> list[list[list[str]]]:
+def read_sheets(data: bytes, source: str) -> list[Rows]:
     """Each sheet of a workbook, or the one table of a CSV or TSV file, as rows of cells. Blank rows stay."""
     if data.startswith(b"PK\x03\x04") or PurePath(source).suffix.lower() == ".xlsx":
         return _read_workbook(data, source)
     text = re.sub(r"\r\r?\n?", "\n", decode_text(data, source))
     try:
-        return [[[clean(cell) for cell in row] for row in _split(text, _delimiter(text))]]
+        rows = [[clean(cell) for cell in row] for row in _split(text, _delimiter(text))]
     except csv.Error as error:
         raise HcepError(f"'{source}' is not a readable table ({error}). Check its quotation marks.") from error
+    return [rows]
 
 
 def _split(text: str, delimiter: str) -> Iterable[list[str]]:
@@ -63,20 +71,26 @@ def _delimiter(text: str) -> str:
     return max(",\t;|", key=agreement)
 
 
-def _read_workbook(data: bytes, source: str) -> list[list[list[str]]]:
+def _cell_text(value: object) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, float) and value.is_integer():
+        return f"{value:.0f}"
+    return clean(str(value))
+
+
+def _read_workbook(data: bytes, source: str) -> list[Rows]:
     import openpyxl
 
-    def text(value: object) -> str:
-        whole = isinstance(value, float) and value.is_integer()
-        return "" if value is None else clean(f"{value:.0f}" if whole else str(value))
-
     try:
-        if sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(data)).infolist()) > _MAX_SHEET_BYTES:
+        members = zipfile.ZipFile(io.BytesIO(data)).infolist()
+        if sum(member.file_size for member in members) > _MAX_SHEET_BYTES:
             raise ValueError("it unpacks to over 2 GB")
-        book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-        for sheet in book:
+        sheets = []
+        for sheet in openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True):
             sheet.reset_dimensions()  # some writers state wrong ones
-        return [[[text(value) for value in row] for row in sheet.iter_rows(values_only=True)] for sheet in book]
+            sheets.append([[_cell_text(value) for value in row] for row in sheet.iter_rows(values_only=True)])
+        return sheets
     except Exception as error:  # zip, XML and openpyxl each have their own errors
         raise HcepError(f"'{source}' is not a readable xlsx workbook ({error}). Save it again, or as CSV.") from error
 
@@ -90,7 +104,10 @@ def to_csv(rows: Iterable[Mapping[Any, object]]) -> str:
     table = list(rows)
     columns = list(dict.fromkeys(key for row in table for key in row))
     buffer = io.StringIO()
-    csv.writer(buffer).writerows([map(safe, columns), *([safe(row.get(key)) for key in columns] for row in table)])
+    writer = csv.writer(buffer)
+    writer.writerow(safe(column) for column in columns)
+    for row in table:
+        writer.writerow(safe(row.get(column)) for column in columns)
     return buffer.getvalue()
 
 

@@ -26,7 +26,8 @@ LABELS = [f"{a}/{a}{b}/{a}{b}{c}" for a in "AB" for b in "12" for c in "xy"]
 
 
 def random_tree(rng, size=25, fewest_children=2):
-    nodes, waiting = [], [None]
+    nodes = []
+    waiting = [None]
     while waiting and len(nodes) < size:
         parent = waiting.pop(rng.integers(len(waiting)))
         for _ in range(rng.integers(fewest_children, 6)):
@@ -37,7 +38,8 @@ def random_tree(rng, size=25, fewest_children=2):
 
 def planted_embeddings(labels=LABELS, per_class=40, noise=0.35, width=24, seed=0):
     """Each level of a label adds a direction of its own."""
-    rng, directions = np.random.default_rng(seed), {}
+    rng = np.random.default_rng(seed)
+    directions = {}
     paths = [label.split("/") for label in labels]
     for path in paths:
         for depth in range(len(path)):
@@ -55,7 +57,12 @@ def save_planted(path, **changes):
 
 def image_bytes(colour=(200, 30, 30), seed=0, format="PNG"):
     pixels = np.clip(np.random.default_rng(seed).normal(colour, 12, (40, 40, 3)), 0, 255).astype(np.uint8)
-    Image.fromarray(pixels).save(buffer := io.BytesIO(), format)
+    return encoded(Image.fromarray(pixels), format)
+
+
+def encoded(image, format, **options):
+    buffer = io.BytesIO()
+    image.save(buffer, format, **options)
     return buffer.getvalue()
 
 
@@ -98,11 +105,10 @@ def save_tiny_clip(folder):
     return f"open_clip:local-dir:{folder}"
 
 
-@contextmanager
 def serve(answer):
     """A loopback server. ``answer(path, body)`` gives the reply, and optionally the length to claim for it."""
 
-    class Handler(BaseHTTPRequestHandler):
+    class Handler(QuietHandler):
         def do_GET(self):
             reply = answer(self.path, self.rfile.read(int(self.headers.get("Content-Length", 0))))
             data, length = reply if isinstance(reply, tuple) else (reply, len(reply))
@@ -113,10 +119,18 @@ def serve(answer):
 
         do_POST = do_GET
 
-        def log_message(self, *arguments):
-            pass
+    return serve_with(Handler)
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+
+class QuietHandler(BaseHTTPRequestHandler):
+    def log_message(self, *arguments):
+        pass
+
+
+@contextmanager
+def serve_with(handler):
+    """The address of a loopback server that answers through a handler class."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}"
