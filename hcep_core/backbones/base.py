@@ -24,7 +24,8 @@ class Backbone(ABC):
 
     spec: str
     device: str
-    preprocessing: dict[str, Any]
+    preprocessing: dict[str, object]
+    """The model's own account of how it prepares images, as plain data for the manifest."""
     has_text: bool
     logit_scale: float
     """What training multiplied image-text cosines by before comparing them."""
@@ -32,7 +33,8 @@ class Backbone(ABC):
     """The cosine of an image with a caption that fits it."""
 
     def __init__(self, spec: str, device: str) -> None:
-        self.spec, self.device = spec, device
+        self.spec = spec
+        self.device = device
         self._lock = threading.Lock()
         self._largest_batch = 1 << 30
 
@@ -83,7 +85,9 @@ class Backbone(ABC):
         import torch
 
         cuda = self.device.startswith("cuda")
-        batch = (batch.pin_memory() if cuda else batch).to(self.device, non_blocking=cuda)
+        if cuda:
+            batch = batch.pin_memory()
+        batch = batch.to(self.device, non_blocking=cuda)
         half = torch.autocast(self.device.partition(":")[0], dtype=torch.float16, enabled=self.device != "cpu")
         with torch.inference_mode(), half:
             return self.image_features(batch).float().cpu().numpy()
@@ -99,5 +103,6 @@ class Backbone(ABC):
             # Some tokenizers delete these characters, which would run words together.
             batch = [text.replace("_", " ").replace("-", " ") for text in texts[start : start + _TEXT_BATCH]]
             with self._lock, torch.inference_mode():
-                parts.append(torch.nn.functional.normalize(self._text_features(batch).float()).cpu().numpy())
+                features = self._text_features(batch).float()
+                parts.append(torch.nn.functional.normalize(features).cpu().numpy())
         return np.concatenate(parts)

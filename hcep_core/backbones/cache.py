@@ -3,9 +3,9 @@
 import errno
 import hashlib
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -18,14 +18,25 @@ def content_key(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:32]
 
 
+def _identity(spec: str) -> str:
+    """The spec, with the state of its folder if it has one: retraining into the same folder makes a new model."""
+    folder = local_folder(spec)
+    if folder is None or not folder.is_dir():
+        return spec
+    files = sorted((file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in folder.iterdir())
+    return spec + str(files)
+
+
+class CacheEntry(NamedTuple):
+    vector: np.ndarray
+    thumbnail: bytes = b""
+
+
 class EmbeddingCache:
     """One SQLite file a backbone. Each ``put`` is a transaction, so a kill loses only the batch in hand."""
 
     def __init__(self, spec: str) -> None:
-        identity = spec
-        if (folder := local_folder(spec)) and folder.is_dir():  # retraining into the same folder is a new model
-            identity += str(sorted((f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in folder.iterdir()))
-        self.path = home() / "cache" / f"{content_key(identity.encode())}.sqlite"
+        self.path = home() / "cache" / f"{content_key(_identity(spec).encode())}.sqlite"
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with self._explained():
             self._db = sqlite3.connect(self.path, timeout=60)
@@ -43,16 +54,16 @@ class EmbeddingCache:
         with self._explained():
             return self._db.execute("SELECT 1 FROM entries WHERE key = ?", (key,)).fetchone() is not None
 
-    def get(self, key: str) -> tuple[np.ndarray, bytes]:
-        """The embedding and the thumbnail."""
+    def get(self, key: str) -> CacheEntry:
         with self._explained():
             row = self._db.execute("SELECT embedding, thumbnail FROM entries WHERE key = ?", (key,)).fetchone()
         if row is None:
             raise LookupError(key)
-        return np.frombuffer(row[0], "<f4"), row[1]
+        vector, thumbnail = row
+        return CacheEntry(np.frombuffer(vector, "<f4"), thumbnail)
 
-    def put(self, entries: Iterable[tuple[str, np.ndarray, bytes]]) -> None:
-        rows = [(key, embedding.astype("<f4").tobytes(), thumbnail) for key, embedding, thumbnail in entries]
+    def put(self, entries: Mapping[str, CacheEntry]) -> None:
+        rows = [(key, entry.vector.astype("<f4").tobytes(), entry.thumbnail) for key, entry in entries.items()]
         with self._explained(), self._db:
             self._db.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?, ?)", rows)
 

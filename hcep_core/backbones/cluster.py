@@ -1,12 +1,15 @@
 """Embedding through Ray Data, across the GPUs or nodes of a cluster."""
 
+import math
 import os
 from collections.abc import Iterator, Sequence
-from typing import Any
+from contextlib import contextmanager
+from itertools import chain
+from typing import Any, TypedDict
 
 import numpy as np
 
-from hcep_core.backbones.embedding import Embedded, ReadImage, embed_batches
+from hcep_core.backbones.batches import EmbeddedImage, FailedImage, Outcome, ReadImage, embed_batches
 from hcep_core.backbones.images import ImageError
 from hcep_core.backbones.registry import load_backbone
 from hcep_core.errors import HcepError
@@ -15,27 +18,73 @@ _BLOCK = 32
 _ROUND_BYTES = 2 * 1024**3
 
 
+class _Item(TypedDict):
+    number: int
+    image: bytes
+
+
 class _Embedder:
     """One of Ray's actors. It holds no results, so Ray can restart it and run its block again."""
 
     def __init__(self, spec: str, device: str) -> None:
         self._backbone = load_backbone(spec, device)
 
-    def __call__(self, block: dict[str, np.ndarray]) -> dict[str, Any]:
+    def __call__(self, block: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         images = block["image"]
-        results = [
-            r for batch in embed_batches(self._backbone, lambda n: bytes(images[n]), range(len(images))) for r in batch
-        ]
-        vectors, notes = np.empty(len(results), object), np.empty(len(results), object)
-        vectors[:] = [b"" if vector is None else vector.astype("<f4").tobytes() for _, vector, _ in results]
-        notes[:] = [note.encode() if isinstance(note, str) else note for _, _, note in results]
-        return {"number": block["number"][[r[0] for r in results]], "embedding": vectors, "note": notes}
+        batches = embed_batches(self._backbone, lambda row: bytes(images[row]), range(len(images)))
+        results = list(chain.from_iterable(batches))
+        return _pack(block["number"][[result.number for result in results]], results)
+
+
+def _pack(numbers: np.ndarray, results: list[Outcome]) -> dict[str, np.ndarray]:
+    """Columns for Ray. An image that failed has an empty embedding, and its reason in place of a thumbnail."""
+    # Arrays of objects, because NumPy's own byte strings drop trailing zeros.
+    vectors = np.empty(len(results), object)
+    notes = np.empty(len(results), object)
+    for row, result in enumerate(results):
+        if isinstance(result, FailedImage):
+            vectors[row] = b""
+            notes[row] = result.reason.encode()
+        else:
+            vectors[row] = result.vector.astype("<f4").tobytes()
+            notes[row] = result.thumbnail
+    return {"number": numbers, "embedding": vectors, "note": notes}
+
+
+def _unpack(block: dict[str, np.ndarray]) -> Iterator[Outcome]:
+    for number, vector, note in zip(block["number"], block["embedding"], block["note"], strict=True):
+        if len(vector):
+            yield EmbeddedImage(int(number), np.frombuffer(vector, "<f4"), bytes(note))
+        else:
+            yield FailedImage(int(number), None, bytes(note).decode())
 
 
 def embed_on_ray(
     address: str, spec: str, read: ReadImage, numbers: Sequence[int], device: str | None
-) -> Iterator[list[Embedded]]:
+) -> Iterator[list[Outcome]]:
     """This process reads the images and sends their bytes, 2 GB a round, so workers need no shared disk."""
+    with _connected(address) as ray:
+        pending: list[_Item] = []
+        size = 0
+        for number in numbers:
+            try:
+                image = read(number)
+            except ImageError as error:
+                yield [FailedImage(number, None, str(error))]
+                continue
+            pending.append(_Item(number=number, image=image))
+            size += len(image)
+            if size > _ROUND_BYTES:
+                yield from _run_round(ray, pending, spec, device)
+                pending = []
+                size = 0
+        if pending:
+            yield from _run_round(ray, pending, spec, device)
+
+
+@contextmanager
+def _connected(address: str) -> Iterator[Any]:
+    """The ``ray`` module, connected. A connection that the caller made earlier is used, and left open."""
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     try:
         import ray
@@ -49,35 +98,30 @@ def embed_on_ray(
         raise HcepError(f"No Ray cluster answers at '{address}' ({error}). Start one, or leave --ray out.") from error
     try:
         ray.data.DataContext.get_current().enable_progress_bars = False
-        pending: list[dict[str, Any]] = []
-        size = 0
-        for count, number in enumerate(numbers, 1):
-            try:
-                pending.append({"number": number, "image": read(number)})
-                size += len(pending[-1]["image"])
-            except ImageError as error:
-                yield [(number, None, str(error))]
-            if pending and (size > _ROUND_BYTES or count == len(numbers)):
-                yield from _run_round(ray, pending, spec, device)
-                pending, size = [], 0
+        yield ray
     finally:
         if ours:
             ray.shutdown()
 
 
-def _run_round(ray: Any, items: list[dict[str, Any]], spec: str, device: str | None) -> Iterator[list[Embedded]]:
+def _run_round(ray: Any, items: list[_Item], spec: str, device: str | None) -> Iterator[list[Outcome]]:
     resources = ray.cluster_resources()
     gpus = 0 if device == "cpu" else int(resources.get("GPU", 0))
-    cores = min(4, max(1, int(resources.get("CPU", 1)) // 2))
-    embedded = ray.data.from_items(items, override_num_blocks=-(-len(items) // _BLOCK)).map_batches(
+    if gpus:
+        most_actors = gpus
+        needs = {"num_gpus": 1}
+    else:
+        cpus = int(resources["CPU"])
+        cores_each = min(4, max(1, cpus // 2))
+        most_actors = max(1, cpus // cores_each)
+        needs = {"num_cpus": cores_each}
+    blocks = ray.data.from_items(items, override_num_blocks=math.ceil(len(items) / _BLOCK))
+    embedded = blocks.map_batches(
         _Embedder,
         fn_constructor_args=(spec, "cuda" if gpus else "cpu"),
         batch_size=_BLOCK,
-        compute=ray.data.ActorPoolStrategy(min_size=1, max_size=gpus or max(1, int(resources["CPU"]) // cores)),
-        **({"num_gpus": 1} if gpus else {"num_cpus": cores}),
+        compute=ray.data.ActorPoolStrategy(min_size=1, max_size=most_actors),
+        **needs,
     )
     for block in embedded.iter_batches(batch_size=None):
-        yield [
-            (int(n), np.frombuffer(vector, "<f4"), bytes(note)) if len(vector) else (int(n), None, bytes(note).decode())
-            for n, vector, note in zip(block["number"], block["embedding"], block["note"], strict=True)
-        ]
+        yield list(_unpack(block))

@@ -1,25 +1,33 @@
 """Backbones in the transformers format."""
 
+from __future__ import annotations
+
 import json
 from pathlib import Path
-from typing import Any
-
-import torch
-import transformers
-from PIL import Image
+from typing import TYPE_CHECKING
 
 from hcep_core.backbones.base import Backbone
+from hcep_core.backbones.hub import download_model
+from hcep_core.backbones.loader import Loader
 from hcep_core.errors import HcepError
+from hcep_core.progress import Progress
+
+if TYPE_CHECKING:
+    import torch
+    from PIL import Image
 
 
 class TransformersBackbone(Backbone):
     """SigLIP, CLIP, DINOv2 and their kin, from a folder of safetensors weights."""
 
     def __init__(self, spec: str, folder: Path, device: str) -> None:
+        import torch
+        import transformers
+
         super().__init__(spec, device)
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
-        safe: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
+        safe = {"local_files_only": True, "trust_remote_code": False}
         model, report = transformers.AutoModel.from_pretrained(
             folder, dtype=torch.float32, use_safetensors=True, output_loading_info=True, **safe
         )
@@ -37,12 +45,15 @@ class TransformersBackbone(Backbone):
             self._read_scale(model)
 
     def preprocess(self, image: Image.Image) -> torch.Tensor:
+        import torch
+
         # In NumPy: PyTorch work on a decoding thread would start a second thread pool, which slows the model's own.
         pixels = self._processor(images=image, return_tensors="np", input_data_format="channels_last").pixel_values
         return torch.from_numpy(pixels[0])
 
     def image_features(self, pixels: torch.Tensor) -> torch.Tensor:
-        output = getattr(self._model, "get_image_features", self._model)(pixel_values=pixels)
+        encode = getattr(self._model, "get_image_features", self._model)
+        output = encode(pixel_values=pixels)
         return output.pooler_output.flatten(1) if self._pooled else output.last_hidden_state[:, 0]
 
     def _text_features(self, texts: list[str]) -> torch.Tensor:
@@ -50,3 +61,12 @@ class TransformersBackbone(Backbone):
         length = self._model.config.text_config.max_position_embeddings
         tokens = self._tokenizer(texts, padding="max_length", max_length=length, truncation=True, return_tensors="pt")
         return self._model.get_text_features(input_ids=tokens.input_ids.to(self.device)).pooler_output
+
+
+def _load(spec: str, source: str, device: str, progress: Progress) -> Backbone:
+    folder = Path(source) if Path(source).is_dir() else download_model(spec, source, progress)
+    progress(f"Loading {spec}", 0, 0)
+    return TransformersBackbone(spec, folder, device)
+
+
+LOADER = Loader("hf", ("REPO_OR_PATH",), _load, folder_mark="", prefix_optional=True)

@@ -4,11 +4,17 @@ import threading
 from dataclasses import dataclass
 from pathlib import Path
 
+from hcep_core.backbones import huggingface, openclip
 from hcep_core.backbones.base import Backbone
-from hcep_core.backbones.hub import download_model
+from hcep_core.backbones.loader import Loader
 from hcep_core.devices import resolve_device
 from hcep_core.errors import HcepError
 from hcep_core.progress import Progress, silent
+
+LOADERS: list[Loader] = [
+    openclip.LOADER,
+    huggingface.LOADER,
+]
 
 
 @dataclass(frozen=True)
@@ -32,9 +38,26 @@ _loaded: dict[tuple[str, str], Backbone] = {}
 _loading = threading.Lock()
 
 
+def _parse(spec: str) -> tuple[Loader | None, str]:
+    """The loader that ``prefix:source`` asks for, if there is one, and the source."""
+    prefix, _, source = spec.partition(":")
+    loader = next((loader for loader in LOADERS if loader.prefix == prefix), None)
+    return loader, source
+
+
+def _require_loader(spec: str) -> tuple[Loader, str]:
+    loader, source = _parse(spec)
+    if loader is None or not loader.accepts(source):
+        forms = [f"{known.prefix}:{form}" for known in LOADERS for form in known.forms]
+        *others, last = [*PRESETS, *forms]
+        raise HcepError(f"Unknown backbone '{spec}'. Use {', '.join(others)} or {last}.")
+    return loader, source
+
+
 def as_preset(spec: str) -> str:
     """The name of the preset that a spec or a bare hub id stands for, or else the spec itself."""
-    return next((name for name, preset in PRESETS.items() if preset.source in (spec, f"hf:{spec}")), spec)
+    spellings = [spec, *(f"{loader.prefix}:{spec}" for loader in LOADERS if loader.prefix_optional)]
+    return next((name for name, preset in PRESETS.items() if preset.source in spellings), spec)
 
 
 def canonical_spec(spec: str) -> str:
@@ -42,22 +65,18 @@ def canonical_spec(spec: str) -> str:
     spec = as_preset(spec.strip())
     if spec in PRESETS:
         return spec
-    for prefix in ("open_clip:local-dir:", "hf:"):
-        if spec.startswith(prefix) and (rest := spec.removeprefix(prefix)):
-            folder = Path(rest).expanduser()
-            return prefix + str(folder.resolve()) if folder.is_dir() else spec
-    if spec.startswith("open_clip:") and "/" in spec:
+    loader, source = _require_loader(spec)
+    folder = loader.folder_in(source)
+    if folder is None or not folder.expanduser().is_dir():
         return spec
-    raise HcepError(
-        f"Unknown backbone '{spec}'. Use {', '.join(PRESETS)}, open_clip:MODEL/PRETRAINED, "
-        "open_clip:local-dir:PATH or hf:REPO_OR_PATH."
-    )
+    return f"{loader.prefix}:{loader.folder_mark}{folder.expanduser().resolve()}"
 
 
 def local_folder(spec: str) -> Path | None:
     """The folder that a backbone's name points at, if it names one."""
-    path = Path(spec.removeprefix("open_clip:local-dir:").removeprefix("hf:"))
-    return path if path.is_absolute() else None
+    loader, source = _parse(spec)
+    folder = loader.folder_in(source) if loader else None
+    return folder if folder and folder.is_absolute() else None
 
 
 def is_loaded(spec: str) -> bool:
@@ -74,7 +93,8 @@ def load_backbone(spec: str = DEFAULT_BACKBONE, device: str | None = None, progr
             except HcepError:
                 raise
             except Exception as error:  # the loaders raise a dozen unrelated types
-                reason = (str(error).strip().splitlines() or [type(error).__name__])[0]
+                lines = str(error).strip().splitlines()
+                reason = lines[0] if lines else type(error).__name__
                 raise HcepError(
                     f"The backbone '{spec}' could not be loaded ({reason}). Check its name. A model must be "
                     "downloaded once, which needs a connection to huggingface.co."
@@ -83,18 +103,5 @@ def load_backbone(spec: str = DEFAULT_BACKBONE, device: str | None = None, progr
 
 
 def _load(spec: str, device: str, progress: Progress) -> Backbone:
-    loader, _, source = (PRESETS[spec].source if spec in PRESETS else spec).partition(":")
-    folder = None
-    if loader == "hf":
-        folder = Path(source) if Path(source).is_dir() else download_model(spec, source, progress)
-    progress(f"Loading {spec}", 0, 0)
-    if folder:
-        from hcep_core.backbones.huggingface import TransformersBackbone
-
-        return TransformersBackbone(spec, folder, device)
-    from hcep_core.backbones.openclip import OpenClipBackbone
-
-    if source.startswith("local-dir:"):
-        return OpenClipBackbone(spec, source, None, device)
-    model_name, _, pretrained = source.partition("/")
-    return OpenClipBackbone(spec, model_name, pretrained, device)
+    loader, source = _require_loader(PRESETS[spec].source if spec in PRESETS else spec)
+    return loader.load(spec, source, device, progress)

@@ -35,7 +35,8 @@ def test_the_command_embeds_on_ray_into_the_usual_cache(address, tiny_backbone, 
 
 
 def test_ray_gives_the_same_embeddings_though_a_worker_is_killed(address, tiny_backbone, home):
-    images, killed = [b"bad", *(image_bytes(seed=n) for n in range(1500))], []
+    images = [b"bad", *(image_bytes(seed=n) for n in range(1500))]
+    killed = []
 
     def kill_a_worker(stage, done, total):
         if stage == "Embedding images" and not killed:
@@ -48,7 +49,6 @@ def test_ray_gives_the_same_embeddings_though_a_worker_is_killed(address, tiny_b
     assert killed
     assert list(found.failures) == [0]
     with EmbeddingCache(tiny_backbone) as cache:
-        vectors = [cache.get(key)[0] for key in found.keys.values()]
-    assert np.allclose(
-        vectors, load_backbone(tiny_backbone, "cpu").embed_images([*map(decode_image, images[1:])]), atol=1e-4
-    )
+        vectors = [cache.get(key).vector for key in found.keys.values()]
+    expected = load_backbone(tiny_backbone, "cpu").embed_images([decode_image(data) for data in images[1:]])
+    assert np.allclose(vectors, expected, atol=1e-4)

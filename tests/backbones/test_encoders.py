@@ -25,7 +25,8 @@ def test_siglip_matches_the_reference_embeddings(siglip, real_data):
 
 def test_the_bundled_embeddings_are_siglips(siglip):
     assert cosines_with_stored(siglip, EXAMPLES / "embeddings.npz").min() > 0.999
-    phrases, vectors = parse_phrases(PHRASES.read_text(encoding="utf-8")), np.load(PHRASE_EMBEDDINGS)
+    phrases = parse_phrases(PHRASES.read_text(encoding="utf-8"))
+    vectors = np.load(PHRASE_EMBEDDINGS)
     assert len(phrases) == len(vectors) >= 1500
     assert (siglip.embed_texts(phrases[::500]) * vectors[::500]).sum(1).min() > 0.999
 
@@ -41,13 +42,17 @@ def test_only_new_images_are_embedded(tiny_backbone, home):
     def read(number):
         return b"bad" if number == 2 else image_bytes(seed=number)
 
-    first, second = fill_cache(tiny_backbone, read, 12), fill_cache(tiny_backbone, read, 22)
-    assert (first.n_embedded, second.n_embedded, list(second.failures)) == (11, 10, [2])
+    first = fill_cache(tiny_backbone, read, 12)
+    second = fill_cache(tiny_backbone, read, 22)
+    assert (first.n_embedded, second.n_embedded) == (11, 10)
+    assert list(second.failures) == [2]
 
 
 def test_the_batch_is_halved_on_running_out_of_memory(tiny_backbone, monkeypatch):
-    backbone, images = load_backbone(tiny_backbone, "cpu"), [decode_image(image_bytes(seed=n)) for n in range(9)]
-    expected, forward = backbone.embed_images(images), backbone.image_features
+    backbone = load_backbone(tiny_backbone, "cpu")
+    images = [decode_image(image_bytes(seed=n)) for n in range(9)]
+    expected = backbone.embed_images(images)
+    forward = backbone.image_features
 
     def small(pixels):
         if len(pixels) > 2:

@@ -1,4 +1,3 @@
-import io
 import struct
 import zlib
 
@@ -7,12 +6,7 @@ import pytest
 from PIL import Image
 
 from hcep_core.backbones.images import ImageError, decode_image
-from tests.samples import ROOT, image_bytes
-
-
-def saved(image, format, **options):
-    image.save(buffer := io.BytesIO(), format, **options)
-    return buffer.getvalue()
+from tests.samples import ROOT, encoded, image_bytes
 
 
 def colour(data):
@@ -38,13 +32,13 @@ def test_heic():
     ],
 )
 def test_modes(image, format, expected):
-    assert colour(saved(image, format)) == pytest.approx(expected, abs=3)
+    assert colour(encoded(image, format)) == pytest.approx(expected, abs=3)
 
 
 def test_exif_rotation():
     exif = Image.Exif()
     exif[0x0112] = 6
-    assert decode_image(saved(Image.new("RGB", (30, 10)), "JPEG", exif=exif)).size == (10, 30)
+    assert decode_image(encoded(Image.new("RGB", (30, 10)), "JPEG", exif=exif)).size == (10, 30)
 
 
 def claiming(side):
@@ -54,10 +48,14 @@ def claiming(side):
 
 @pytest.mark.parametrize(
     ("data", "reason"),
-    [(b"", "empty"), (b"text", "not a JPEG"), (image_bytes()[:200], "damaged"), (claiming(17000), "250 megapixels"),
-     (claiming(90000), "250 megapixels")],
-    ids=["empty", "text", "cut", "large", "huge"],
-)  # fmt: skip
+    [
+        pytest.param(b"", "empty", id="empty"),
+        pytest.param(b"text", "not a JPEG", id="text"),
+        pytest.param(image_bytes()[:200], "damaged", id="cut"),
+        pytest.param(claiming(17000), "250 megapixels", id="large"),
+        pytest.param(claiming(90000), "250 megapixels", id="huge"),
+    ],
+)
 def test_bad_files_give_their_reason(data, reason):
     with pytest.raises(ImageError, match=reason):
         decode_image(data)
