@@ -40,16 +40,19 @@ def move(tree: Hierarchy, id: str, parent: str | None) -> Hierarchy:
 def group(tree: Hierarchy, ids: Sequence[str], name: str) -> Hierarchy:
     """Put some siblings under a new node."""
     parents = {int(tree.parents[_number(tree, id)]) for id in ids}
-    if len(parents) != 1 or not 2 <= len(set(ids)) < len(tree.children(min(parents))):
+    n_siblings = len(tree.children(min(parents))) if len(parents) == 1 else 0
+    if not 2 <= len(set(ids)) < n_siblings:
         raise HcepError("A group takes two or more children of one node, but not all of them. Choose again.")
     new_id = _checked(name)
     while new_id in tree.index:
         new_id += "/"
     created = Node(new_id, clean(name), tree.nodes[tree.index[ids[0]]].parent)
-    return Hierarchy([*(replace(node, parent=new_id) if node.id in ids else node for node in tree.nodes), created])
+    moved = [replace(node, parent=new_id) if node.id in ids else node for node in tree.nodes]
+    return Hierarchy([*moved, created])
 
 
 def keep_classes(tree: Hierarchy, classes: set[str]) -> Hierarchy:
     """Drop the other leaves, and the groups that they leave empty."""
     leaves = [leaf for leaf, label in zip(tree.leaves.tolist(), tree.classes, strict=True) if label in classes]
-    return Hierarchy(tree.nodes[number] for number in sorted({n for leaf in leaves for n in tree.path(leaf)}))
+    kept = {number for leaf in leaves for number in tree.path(leaf)}
+    return Hierarchy(tree.nodes[number] for number in sorted(kept))

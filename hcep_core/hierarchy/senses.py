@@ -7,8 +7,20 @@ import numpy as np
 from hcep_core.errors import HcepError
 from hcep_core.hierarchy.wordnet import lineage, sense, senses_of
 
-_PHYSICAL_ENTITY, _PERSON = "n00001930", "n00007846"
-_NEIGHBOURS, _MOST_SENSES = 8, 8
+_PHYSICAL_ENTITY = "n00001930"
+_PERSON = "n00007846"
+_NEIGHBOURS = 8
+_MOST_SENSES = 8
+_ROUNDS = 3
+
+EmbedTexts = Callable[[list[str]], np.ndarray]
+
+
+def centred_directions(means: np.ndarray) -> np.ndarray:
+    """(classes, d): the unit vector from the mean of all classes to each."""
+    centred = means - means.mean(0)
+    centred /= np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-12)
+    return centred
 
 
 def _relatedness(first: str, second: str) -> float:
@@ -18,7 +30,7 @@ def _relatedness(first: str, second: str) -> float:
 
 
 def choose_senses(
-    names: Sequence[str], means: np.ndarray, embed_texts: Callable[[list[str]], np.ndarray] | None = None
+    names: Sequence[str], means: np.ndarray, embed_texts: EmbedTexts | None = None
 ) -> tuple[list[str], dict[int, int]]:
     """A wnid for each class, and for each name that WordNet lacks, the class whose sense it borrows.
 
@@ -29,27 +41,68 @@ def choose_senses(
     known = [number for number, found in enumerate(options) if found]
     if not known:
         raise HcepError("WordNet knows none of the class names. Use the hierarchy 'induce', or a file.")
-    centred = means - means.mean(0)
-    centred /= np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-12)
-    nearest = [[known[j] for j in np.argsort(-(centred[known] @ row))[: _NEIGHBOURS + 1]] for row in centred]
-
-    prior = {}
-    for number in known:
-        lines = [lineage(wnid) for wnid in options[number]]
-        rank = np.arange(len(lines))
-        prior[number] = np.array([(_PHYSICAL_ENTITY in line) - 0.2 * (_PERSON in line) for line in lines])
-        prior[number] -= 0.15 * np.log1p(rank)
-    if embed_texts and (unclear := [number for number in known if len(options[number]) > 1]):
-        prompts = [f"a photo of a {names[n]}, {sense(wnid).definition}" for n in unclear for wnid in options[n]]
-        texts = np.split(embed_texts(prompts), np.cumsum([len(options[n]) for n in unclear])[:-1])
-        for number, vectors in zip(unclear, texts, strict=True):
-            prior[number] += 8 * vectors @ means[number] / np.linalg.norm(means[number])
-
-    chosen = {number: options[number][int(prior[number].argmax())] for number in known}
-    for _ in range(3):
-        for number in known:
-            if others := [chosen[other] for other in nearest[number] if other != number]:
-                fit = [np.mean(sorted(_relatedness(wnid, other) for other in others)[-3:]) for wnid in options[number]]
-                chosen[number] = options[number][int(np.argmax(prior[number] + np.array(fit)))]
+    nearest = _nearest_known(means, known)
+    scores = {number: _prior(options[number]) for number in known}
+    unclear = {number: options[number] for number in known if len(options[number]) > 1}
+    if embed_texts and unclear:
+        for number, match in _match_to_images(names, unclear, means, embed_texts).items():
+            scores[number] += match
+    chosen = _agree_with_neighbours(options, scores, nearest)
     borrowed = {number: nearest[number][0] for number in range(len(names)) if number not in chosen}
     return [chosen[borrowed.get(number, number)] for number in range(len(names))], borrowed
+
+
+def _nearest_known(means: np.ndarray, known: list[int]) -> list[list[int]]:
+    """For each class, those of ``known`` that look most like it, nearest first. It may be among them itself."""
+    directions = centred_directions(means)
+    nearest = []
+    for direction in directions:
+        order = np.argsort(-(directions[known] @ direction))
+        nearest.append([known[place] for place in order[: _NEIGHBOURS + 1]])
+    return nearest
+
+
+def _prior(wnids: list[str]) -> np.ndarray:
+    """(senses,): a score for being a thing, though not a person, and for coming early in WordNet's list."""
+    scores = np.zeros(len(wnids))
+    for rank, wnid in enumerate(wnids):
+        if _PHYSICAL_ENTITY in lineage(wnid):
+            scores[rank] += 1
+        if _PERSON in lineage(wnid):
+            scores[rank] -= 0.2
+    return scores - 0.15 * np.log1p(np.arange(len(wnids)))
+
+
+def _match_to_images(
+    names: Sequence[str], options: dict[int, list[str]], means: np.ndarray, embed_texts: EmbedTexts
+) -> dict[int, np.ndarray]:
+    """For each class in ``options``, (senses,): a score for how well each definition describes its images."""
+    prompts = [
+        f"a photo of a {names[number]}, {sense(wnid).definition}" for number, wnids in options.items() for wnid in wnids
+    ]
+    ends = np.cumsum([len(wnids) for wnids in options.values()])
+    texts = np.split(embed_texts(prompts), ends[:-1])
+    return {
+        number: 8 * vectors @ means[number] / np.linalg.norm(means[number])
+        for number, vectors in zip(options, texts, strict=True)
+    }
+
+
+def _agree_with_neighbours(
+    options: list[list[str]], scores: dict[int, np.ndarray], nearest: list[list[int]]
+) -> dict[int, str]:
+    """Start from each class's best score, then let each in turn move towards its neighbours' senses."""
+    chosen = {number: options[number][int(score.argmax())] for number, score in scores.items()}
+    for _ in range(_ROUNDS):
+        for number, score in scores.items():
+            others = [chosen[other] for other in nearest[number] if other != number]
+            if others:
+                fit = np.array([_closeness(wnid, others) for wnid in options[number]])
+                chosen[number] = options[number][int(np.argmax(score + fit))]
+    return chosen
+
+
+def _closeness(wnid: str, others: list[str]) -> float:
+    """The mean relatedness to the three most related of ``others``."""
+    relatedness = sorted(_relatedness(wnid, other) for other in others)
+    return float(np.mean(relatedness[-3:]))

@@ -5,16 +5,16 @@ from __future__ import annotations
 import hashlib
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import Any, NotRequired, TypedDict, cast
 
 import numpy as np
 
 from hcep_core.errors import HcepError, name_some
-from hcep_core.tables import clean
+from hcep_core.tables import path_parts
 
 MAX_DEPTH = 100
 
@@ -29,6 +29,21 @@ class Node:
     """Names of the single-child ancestors that were collapsed into this node, from the top down."""
     label: str | None = None
     """For a leaf, the class label that it stands for, where that is not its id."""
+
+
+class NodeRecord(TypedDict):
+    """A node as it is stored: its empty fields are left out."""
+
+    id: str
+    name: str
+    parent: NotRequired[str]
+    definition: NotRequired[str]
+    via: NotRequired[Sequence[str]]
+    label: NotRequired[str]
+
+
+def _record(node: Node) -> NodeRecord:
+    return cast(NodeRecord, {key: value for key, value in vars(node).items() if value or key == "name"})
 
 
 class Hierarchy:
@@ -58,11 +73,14 @@ class Hierarchy:
     @classmethod
     def from_paths(cls, labels: Iterable[object]) -> Hierarchy:
         """From labels such as ``animal/bear/polar bear``. Each label is the id of its leaf."""
-        paths = {label: tuple(clean(p) for p in label.split("/") if clean(p)) for label in sorted({*map(str, labels)})}
+        paths = {label: path_parts(label) for label in sorted(set(map(str, labels)))}
         if blank := [label for label, parts in paths.items() if not parts]:
             raise HcepError(f"The label {name_some(blank)} is blank. Give every image a class.")
         groups = sorted({parts[:end] for parts in paths.values() for end in range(1, len(parts))})
-        ids = {parts: "/".join(parts) + "/" * ("/".join(parts) in paths) for parts in groups}
+        ids = {}
+        for parts in groups:
+            id = "/".join(parts)
+            ids[parts] = f"{id}/" if id in paths else id
         nodes = [Node(id, parts[-1], ids.get(parts[:-1])) for parts, id in ids.items()]
         for label, parts in paths.items():
             if parts in ids:  # a class that has sub-classes too
@@ -72,12 +90,12 @@ class Hierarchy:
         return cls(sorted(nodes, key=lambda node: node.id))
 
     @classmethod
-    def from_records(cls, records: Iterable[dict[str, Any]]) -> Hierarchy:
+    def from_records(cls, records: Iterable[Mapping[str, Any]]) -> Hierarchy:
         return cls(Node(**{**record, "via": tuple(record.get("via", ()))}) for record in records)
 
-    def to_records(self) -> list[dict[str, Any]]:
+    def to_records(self) -> list[NodeRecord]:
         """Plain data for JSON, which ``from_records`` reads back."""
-        return [{key: value for key, value in vars(n).items() if value or key == "name"} for n in self.nodes]
+        return [_record(node) for node in self.nodes]
 
     def __len__(self) -> int:
         return len(self.nodes)
@@ -94,7 +112,8 @@ class Hierarchy:
     @cached_property
     def fingerprint(self) -> str:
         """Changes with the tree's shape, but not with its names."""
-        return hashlib.sha256(json.dumps([self.ids, self.parents.tolist(), self.classes]).encode()).hexdigest()[:16]
+        shape = json.dumps([self.ids, self.parents.tolist(), self.classes])
+        return hashlib.sha256(shape.encode()).hexdigest()[:16]
 
     @cached_property
     def paths(self) -> np.ndarray:
@@ -109,7 +128,8 @@ class Hierarchy:
         return [] if node < 0 else self.paths[node, : self.depths[node]].tolist()
 
     def children(self, node: int) -> range:
-        return range(*np.searchsorted(self.parents, [node, node + 1]).tolist())
+        start, stop = np.searchsorted(self.parents, [node, node + 1]).tolist()
+        return range(start, stop)
 
     def subtree(self, node: int) -> np.ndarray:
         """(nodes,) booleans: the node and its descendants."""
@@ -123,7 +143,7 @@ class Hierarchy:
         """From values (leaves, ...) to each node's total over its leaves (nodes, ...)."""
         totals = np.zeros((len(self), *leaf_values.shape[1:]), leaf_values.dtype)
         totals[self.leaves] = leaf_values
-        for level in self.levels[:0:-1]:
+        for level in reversed(self.levels[1:]):
             parents, starts = np.unique(self.parents[level], return_index=True)
             totals[parents] = np.add.reduceat(totals[level], starts)
         return totals
@@ -151,25 +171,45 @@ class Hierarchy:
 
 
 def _arrange(nodes: list[Node]) -> tuple[Node, ...]:
-    """Check the nodes, collapse chains, and put them in level order."""
+    below: dict[str | None, list[Node]] = defaultdict(list)
+    for node in nodes:
+        below[node.parent].append(node)
+    _check_ids(nodes)
+    _check_no_cycle(nodes, below)
+    return _in_level_order(below)
+
+
+def _check_ids(nodes: list[Node]) -> None:
     if not nodes:
         raise HcepError("The hierarchy is empty. Give it at least two classes.")
     if repeated := [id for id, count in Counter(node.id for node in nodes).items() if count > 1]:
         raise HcepError(f"The hierarchy holds {name_some(repeated)} twice. A node can have only one parent.")
-    below: dict[str | None, list[Node]] = defaultdict(list)
-    for node in nodes:
-        below[node.parent].append(node)
-    if absent := sorted(below.keys() - {node.id for node in nodes} - {None}, key=str):
+    parents = {node.parent for node in nodes if node.parent is not None}
+    if absent := sorted(parents - {node.id for node in nodes}, key=str):
         raise HcepError(f"The parent {name_some(absent)} is not a node of the hierarchy. Add it.")
+
+
+def _check_no_cycle(nodes: list[Node], below: dict[str | None, list[Node]]) -> None:
+    """Every parent exists, so a node that the root does not reach is in a cycle or hangs from one."""
     reached = list(below[None])
     for node in reached:
         reached.extend(below[node.id])
-    if stranded := sorted({node.id for node in nodes} - {node.id for node in reached}):
-        parent_of, trail = {node.id: str(node.parent) for node in nodes}, [stranded[0]]
-        while (parent := parent_of[trail[-1]]) not in trail:
-            trail.append(parent)
-        cycle = " → ".join(f"'{id}'" for id in [*trail[trail.index(parent) :], parent][::-1])
-        raise HcepError(f"The hierarchy has a cycle: {cycle}. Remove one of those links.")
+    stranded = {node.id for node in nodes} - {node.id for node in reached}
+    if not stranded:
+        return
+    parent_of = {node.id: str(node.parent) for node in nodes}
+    trail = []
+    current = min(stranded)
+    while current not in trail:
+        trail.append(current)
+        current = parent_of[current]
+    upwards = [*trail[trail.index(current) :], current]
+    cycle = " → ".join(f"'{id}'" for id in reversed(upwards))
+    raise HcepError(f"The hierarchy has a cycle: {cycle}. Remove one of those links.")
+
+
+def _in_level_order(below: dict[str | None, list[Node]]) -> tuple[Node, ...]:
+    """The nodes level by level, each chain of only children collapsed into its last."""
 
     def collapse(node: Node, parent: str | None) -> Node:
         via: list[str] = []

@@ -49,6 +49,10 @@ def _reader() -> Any:
         return Nouns(nltk.data.ZipFilePathPointer(str(ASSETS / "wordnet.zip"), "wordnet/"), None)
 
 
+def _wnid_of(synset: Any) -> str:
+    return f"n{synset.offset():08d}"
+
+
 def is_wnid(text: str) -> bool:
     return re.fullmatch(r"n\d{8}", text) is not None
 
@@ -72,7 +76,7 @@ def sense(wnid: str) -> Sense:
         above = synset.hypernyms() + synset.instance_hypernyms()
         parent = min(above, key=lambda other: (-other.max_depth(), other.offset()), default=None)
         name = synset.lemma_names()[0].replace("_", " ")
-        return Sense(wnid, name, synset.definition().strip(" ;"), parent and f"n{parent.offset():08d}")
+        return Sense(wnid, name, synset.definition().strip(" ;"), _wnid_of(parent) if parent else None)
 
 
 @cache
@@ -87,12 +91,14 @@ def senses_of(name: str) -> list[str]:
     if is_known(name):
         return [name]
     words = re.findall(r"[^\W\d_]+(?:'s)?", loose(re.sub(r"\(.*?\)", "", name)))
-    spans = [words[start:] for start in range(len(words))] + [words[:end] for end in range(len(words) - 1, 0, -1)]
+    endings = [words[start:] for start in range(len(words))]
+    beginnings = [words[:end] for end in range(len(words) - 1, 0, -1)]
     with _reading:
-        for span in spans:
+        for span in [*endings, *beginnings]:
             forms = dict.fromkeys(joint.join(span) for joint in ("_", "-", ""))
-            if found := [synset for form in forms if len(form) > 1 for synset in _reader().synsets(form, "n")]:
-                return list(dict.fromkeys(f"n{synset.offset():08d}" for synset in found))
+            synsets = [synset for form in forms if len(form) > 1 for synset in _reader().synsets(form, "n")]
+            if synsets:
+                return list(dict.fromkeys(map(_wnid_of, synsets)))
     return []
 
 
@@ -100,15 +106,14 @@ def wordnet_tree(senses: Mapping[str, str], names: Mapping[str, str] | None = No
     """The tree over classes, given as label to wnid. Classes that share a sense, or head others, hang below it."""
     groups = {above for wnid in senses.values() for above in lineage(wnid)[:-1]}
     groups |= {wnid for wnid, count in Counter(senses.values()).items() if count > 1}
-    ids: dict[str | None, str] = {wnid: wnid + "/" * (wnid in senses) for wnid in groups}
-    nodes = [Node(ids[s.wnid], s.name, ids.get(s.parent), s.definition) for s in map(sense, groups)]
+    ids: dict[str | None, str] = {wnid: f"{wnid}/" if wnid in senses else wnid for wnid in groups}
+    nodes = [Node(ids[group.wnid], group.name, ids.get(group.parent), group.definition) for group in map(sense, groups)]
     for label, wnid in senses.items():
         meaning = sense(wnid)
         name = (names or {}).get(label, meaning.name)
         if wnid in groups:
             nodes.append(Node(label, name, ids[wnid]))
         else:
-            nodes.append(
-                Node(wnid, name, ids.get(meaning.parent), meaning.definition, (), label * (label != wnid) or None)
-            )
+            own_label = label if label and label != wnid else None
+            nodes.append(Node(wnid, name, ids.get(meaning.parent), meaning.definition, label=own_label))
     return Hierarchy(sorted(nodes, key=lambda node: node.id))

@@ -1,18 +1,20 @@
 import json
 import subprocess
 import sys
-from contextlib import suppress
+from collections import Counter
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as some
 
 from hcep_core import HcepError, Hierarchy
 from hcep_core.hierarchy import edits, language_model, wordnet
-from hcep_core.hierarchy.files import attach_classes, read_hierarchy, write_hierarchy
 from hcep_core.hierarchy.induction import induce_hierarchy
+from hcep_core.hierarchy.matching import attach_classes
+from hcep_core.hierarchy.reading import read_hierarchy
 from hcep_core.hierarchy.senses import choose_senses
+from hcep_core.hierarchy.writing import write_hierarchy
 from hcep_core.store.workspace import read_workspace
 from tests.samples import LABELS, planted_embeddings, random_tree, serve
 
@@ -60,21 +62,41 @@ def test_faulty_trees_are_named(text, message):
 @given(some.integers(0, 10**6), some.sampled_from([".txt", ".csv", ".json"]))
 def test_exports_read_back(seed, suffix):
     tree = random_tree(np.random.default_rng(seed))
-    assert shape(attach_classes(read_hierarchy(write_hierarchy(tree, suffix).encode(), f"a{suffix}"), tree)) == shape(
-        tree
-    )
+    read_back = read_hierarchy(write_hierarchy(tree, suffix).encode(), f"a{suffix}")
+    assert shape(attach_classes(read_back, tree)) == shape(tree)
 
 
-@given(
-    some.binary(max_size=40)
-    | some.lists(some.sampled_from([*'ab1.,;/-#"[]{}: \t\n', "parent,child\n", '"id"']), max_size=30)
-    .map("".join)
-    .map(str.encode),
-    some.sampled_from(["a.txt", "a.csv", "a.json", "a.xlsx"]),
-)
-def test_any_file_gives_a_tree_or_a_message(data, name):
-    with suppress(HcepError):
-        assert 1 not in read_hierarchy(data, name).n_children
+PIECES = [*'ab1.,;/-#"[]{}: \t\n', "parent,child\n", '"id"']
+NOISE = some.binary(max_size=40) | some.lists(some.sampled_from(PIECES), max_size=30).map("".join).map(str.encode)
+
+
+@pytest.mark.parametrize("suffix", [".txt", ".csv", ".json"])
+def test_any_file_gives_a_tree_or_a_message(suffix):
+    """Noise alone is seldom a table or JSON, so it is also put into a sound file."""
+    sound = write_hierarchy(PETS, suffix).encode()
+    spoiled = some.builds(lambda at, noise: sound[:at] + noise + sound[at:], some.integers(0, len(sound)), NOISE)
+    outcomes = Counter()
+
+    @settings(max_examples=200)
+    @given(NOISE | spoiled)
+    def read(data):
+        try:
+            tree = read_hierarchy(data, f"a{suffix}")
+        except HcepError:
+            outcomes["refused"] += 1
+            return
+        outcomes["read"] += 1
+        assert 1 not in tree.n_children
+
+    read()
+    assert outcomes["read"] >= 5
+    assert outcomes["refused"] >= 5
+
+
+@given(NOISE)
+def test_noise_is_no_workbook(data):
+    with pytest.raises(HcepError, match="not a readable xlsx"):
+        read_hierarchy(data, "a.xlsx")
 
 
 def test_edits():
@@ -111,14 +133,14 @@ def test_induction_recovers_planted_groups():
 
 
 def test_a_language_models_tree_is_checked_and_asked_for_again(monkeypatch):
-    replies, asked = (
-        ['{"a": ["cat", "dog"], "b": ["owl"]}', 'Here: {"furry": ["cat", "dog"], "winged": ["owl", "hen"]}'],
-        [],
-    )
+    lacking = '{"a": ["cat", "dog"], "b": ["owl"]}'
+    whole = 'Here: {"furry": ["cat", "dog"], "winged": ["owl", "hen"]}'
+    replies = iter([lacking, whole, "A round face\nand more"])
+    asked = []
 
     def answer(path, body):
         asked.append(json.loads(body)["messages"][-1]["content"])
-        return json.dumps({"choices": [{"message": {"content": replies[len(asked) % 2 - 1]}}]}).encode()
+        return json.dumps({"choices": [{"message": {"content": next(replies)}}]}).encode()
 
     with pytest.raises(HcepError, match="No language model"):
         language_model.ask_for_hierarchy(PETS)
@@ -126,4 +148,4 @@ def test_a_language_models_tree_is_checked_and_asked_for_again(monkeypatch):
         monkeypatch.setenv("HCEP_LLM_URL", f"{url}/v1")
         assert ("winged", "hen") in shape(language_model.ask_for_hierarchy(PETS))
         assert "lacks the class 'hen'" in asked[1]
-        assert language_model.summarise_step("bird", "owl", ["round face"]) == replies[0]
+        assert language_model.summarise_step("bird", "owl", ["round face"]) == "A round face"

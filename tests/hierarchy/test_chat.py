@@ -1,0 +1,66 @@
+import json
+
+import pytest
+
+from hcep_core import HcepError
+from hcep_core.chat import chat, is_configured
+from tests.samples import QuietHandler, serve, serve_with
+
+HELLO = [{"role": "user", "content": "Hello"}]
+
+
+def model(received, status=200, location=None):
+    """A server that answers "Hi", and adds each request's key and body to ``received``."""
+
+    class Handler(QuietHandler):
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            received.append({"key": self.headers["Authorization"], **body})
+            self.send_response(status)
+            if location:
+                self.send_header("Location", location)
+            self.end_headers()
+            self.wfile.write(json.dumps({"choices": [{"message": {"content": " Hi\n"}}]}).encode())
+
+    return serve_with(Handler)
+
+
+@pytest.fixture(autouse=True)
+def _settings(monkeypatch, tmp_path):
+    monkeypatch.setenv("HCEP_LLM_KEY", "made-up")
+    monkeypatch.setenv("HCEP_LLM_MODEL", "small")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+
+
+def test_content_parts_and_the_key_are_sent_as_given(monkeypatch, tmp_path):
+    (tmp_path / "netrc").write_text("machine 127.0.0.1 login someone password else")
+    parts = [{"type": "text", "text": "What is it?"}, {"type": "image_url", "image_url": {"url": "data:,"}}]
+    messages = [{"role": "user", "content": parts}]
+    received = []
+    assert not is_configured()
+    with model(received) as url:
+        monkeypatch.setenv("HCEP_LLM_URL", url)
+        assert is_configured()
+        assert chat(messages) == "Hi"
+    assert received == [{"key": "Bearer made-up", "model": "small", "messages": messages}]
+
+
+def test_the_key_does_not_follow_a_redirect_to_another_server(monkeypatch):
+    received = []
+    with model(received) as elsewhere, model(received, 307, elsewhere) as url:
+        monkeypatch.setenv("HCEP_LLM_URL", url)
+        assert chat(HELLO) == "Hi"
+    assert [request["key"] for request in received] == ["Bearer made-up", None]
+
+
+def test_failures_are_named(monkeypatch):
+    failures = [
+        (model([], status=401), r"did not answer \(HTTP Error 401: Unauthorized\)"),
+        (serve(lambda path, body: (b"{", 99)), r"did not answer \(IncompleteRead"),
+        (serve(lambda path, body: b"<html>"), "no OpenAI chat completion"),
+    ]
+    for server, message in failures:
+        with server as url:
+            monkeypatch.setenv("HCEP_LLM_URL", url)
+            with pytest.raises(HcepError, match=message):
+                chat(HELLO)
