@@ -2,15 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TypedDict
 
 import numpy as np
 
 from hcep_core.errors import HcepError, name_some
 from hcep_core.hierarchy.edits import keep_classes
 from hcep_core.hierarchy.tree import Hierarchy
-from hcep_core.tables import clean, loose
+from hcep_core.tables import loose, path_parts
 
-TRAIN, VAL, TEST, UNSPLIT = 0, 1, 2, -1
+TRAIN = 0
+VAL = 1
+TEST = 2
+UNSPLIT = -1
 SPLITS = ("train", "val", "test")
 _SPLIT_WORDS = {
     "train": TRAIN, "training": TRAIN, "val": VAL, "valid": VAL, "validation": VAL, "dev": VAL,
@@ -21,6 +25,11 @@ _SPLIT_WORDS = {
 def split_of(word: str) -> int | None:
     """The split that a folder's name or a cell means, if any."""
     return _SPLIT_WORDS.get(loose(word).removesuffix(" set"))
+
+
+class SkippedFile(TypedDict):
+    file: str
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -43,7 +52,7 @@ class Dataset:
     renderer: str | None = None
     """Names what redraws the images from the seeds in ``files``, so that no thumbnails need storing."""
     warnings: tuple[str, ...] = ()
-    skipped: list[dict[str, str]] = field(default_factory=list)
+    skipped: list[SkippedFile] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -64,8 +73,8 @@ class Dataset:
             raise HcepError(f"None of the images can be used.{first}")
         classes = np.array(self.tree.classes)
         tree = keep_classes(self.tree, set(classes[np.unique(self.labels[kept])].tolist()))
-        gone = sorted({*self.tree.classes} - {*tree.classes})
-        lost = [f"The class {name_some(gone)} has no usable image and is left out."] * bool(gone)
+        gone = sorted(set(self.tree.classes) - set(tree.classes))
+        lost = [f"The class {name_some(gone)} has no usable image and is left out."] if gone else []
         return replace(
             self.warn(*lost),
             tree=tree,
@@ -80,7 +89,7 @@ class Dataset:
         """Leave out some images, and say why."""
         kept = np.ones(len(self), bool)
         kept[list(reasons)] = False
-        listed = [{"file": self.files[n], "reason": reason} for n, reason in sorted(reasons.items())]
+        listed = [SkippedFile(file=self.files[row], reason=reason) for row, reason in sorted(reasons.items())]
         return replace(self, skipped=[*self.skipped, *listed]).keep(kept)
 
 
@@ -92,7 +101,7 @@ def positions(tree: Hierarchy, labels: Sequence[str]) -> np.ndarray:
 
 def check_concepts(values: np.ndarray, names: Sequence[str], n_images: int) -> tuple[np.ndarray, list[str]]:
     """Concept labels as float32, and their names cleaned."""
-    names = ["/".join(filter(None, map(clean, str(name).split("/")))) for name in names]
+    names = ["/".join(path_parts(str(name))) for name in names]
     if values.shape != (n_images, len(names)) or values.dtype.kind not in "fiub":
         raise HcepError(
             f"'concepts' must be {n_images} rows of {len(names)} numbers, one for each of 'concept_names', "
@@ -101,6 +110,8 @@ def check_concepts(values: np.ndarray, names: Sequence[str], n_images: int) -> t
     if wrong := sorted({name for name in names if not name or names.count(name) > 1}):
         raise HcepError(f"The concept name {name_some(wrong)} is blank or repeated. Give each its own.")
     values = values.astype(np.float32)
-    if (bad := ~((values == 0) | (values == 1) | np.isnan(values))).any():
-        raise HcepError(f"The concept '{names[int(bad.any(0).argmax())]}' has values other than 0, 1 and NaN.")
+    valid = (values == 0) | (values == 1) | np.isnan(values)
+    if not valid.all():
+        first = np.flatnonzero(~valid.all(0))[0]
+        raise HcepError(f"The concept '{names[first]}' has values other than 0, 1 and NaN.")
     return values, names

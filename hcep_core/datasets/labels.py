@@ -1,60 +1,87 @@
 """From labels as people write them to classes in a tree."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from hcep_core.datasets.dataset import TRAIN, Dataset, positions
+from hcep_core.datasets.dataset import TRAIN, Dataset, SkippedFile, positions
 from hcep_core.errors import HcepError
 from hcep_core.hierarchy import wordnet
 from hcep_core.hierarchy.tree import Hierarchy
-from hcep_core.tables import clean, loose
+from hcep_core.tables import loose, path_parts
 
 
-def labelled(labels: Sequence[str] | np.ndarray, split: Any, files: Sequence[str], **rest: Any) -> Dataset:
-    """A dataset from labels such as ``Fruit/Apple``, or wnids."""
+def labelled(
+    labels: Sequence[str] | np.ndarray,
+    split: ArrayLike,
+    files: Sequence[str],
+    *,
+    read: Callable[[int], bytes] | None = None,
+    embeddings: np.ndarray | None = None,
+    backbone: str | None = None,
+    concepts: np.ndarray | None = None,
+    concept_names: Sequence[str] = (),
+    warnings: Sequence[str] = (),
+    skipped: Sequence[SkippedFile] = (),
+) -> Dataset:
+    """A dataset from labels such as ``Fruit/Apple``, or wnids. The other arguments are fields of ``Dataset``."""
     if not len(labels):
         raise HcepError("No labelled images were found. Put the images in one folder for each class.")
-    found, inverse = np.unique(np.asarray(labels, str), return_inverse=True)
     split = np.asarray(split, np.int8)
-    seen = np.zeros((len(found), 4), bool)
-    seen[inverse, split] = True
-    tidy = ["/".join(filter(None, map(clean, label.split("/")))) for label in found.tolist()]
-    splits_of: dict[str, set[int]] = defaultdict(set)
-    for label, row in zip(tidy, seen, strict=True):
-        splits_of[label] |= set(np.flatnonzero(row).tolist())
-    same, warnings = _reconcile(splits_of)
-    classes = [same.get(label, label) for label in tidy]
-    if all(wordnet.is_wnid(label) and wordnet.is_known(label) for label in classes):
-        tree = wnid_tree(classes)
-    else:
-        tree = Hierarchy.from_paths(classes)
-    dataset = Dataset(tree, positions(tree, classes)[inverse], split, files, **rest)
-    return replace(dataset, warnings=(*dataset.warnings, *warnings))
+    written, inverse = np.unique(np.asarray(labels, str), return_inverse=True)
+    tidy = ["/".join(path_parts(label)) for label in written.tolist()]
+    homes = _find_homes(_splits_of(tidy, inverse, split))
+    merges = [
+        f"'{stray}' is filed as '{home}' in the training images. They are taken as one class."
+        for stray, home in homes.items()
+    ]
+    classes = [homes.get(label, label) for label in tidy]
+    tree = wnid_tree(classes) if all(map(wordnet.is_known, classes)) else Hierarchy.from_paths(classes)
+    return Dataset(
+        tree,
+        positions(tree, classes)[inverse],
+        split,
+        files,
+        read=read,
+        embeddings=embeddings,
+        backbone=backbone,
+        concepts=concepts,
+        concept_names=concept_names,
+        warnings=(*warnings, *merges),
+        skipped=list(skipped),
+    )
 
 
-def _reconcile(splits_of: dict[str, set[int]]) -> tuple[dict[str, str], list[str]]:
-    """Find one class filed in different places in different splits.
+def _splits_of(labels: list[str], numbers: np.ndarray, split: np.ndarray) -> dict[str, set[int]]:
+    """The splits in which each label occurs. ``numbers`` (n,) holds each image's position in ``labels``."""
+    splits_of: dict[str, set[int]] = {label: set() for label in labels}
+    for code in np.unique(split).tolist():
+        for number in np.unique(numbers[split == code]).tolist():
+            splits_of[labels[number]].add(code)
+    return splits_of
+
+
+def _find_homes(splits_of: dict[str, set[int]]) -> dict[str, str]:
+    """For a class filed in different places in different splits, the label that its training images have.
 
     Two real classes that share a name both have training images, or meet in some split; such pairs stay apart.
     """
     by_name = defaultdict(list)
     for label in splits_of:
         by_name[loose(label.rpartition("/")[2])].append(label)
-    same, warnings = {}, []
-    for namesakes in (labels for labels in by_name.values() if len(labels) > 1):
-        for stray in (label for label in namesakes if TRAIN not in splits_of[label]):
-            homes = [h for h in namesakes if TRAIN in splits_of[h] and not splits_of[h] & splits_of[stray]]
-            homes = [home for home in homes if loose(home) == loose(stray)] or homes
-            if len(homes) == 1:
-                same[stray] = homes[0]
-                warnings.append(
-                    f"'{stray}' is filed as '{homes[0]}' in the training images. They are taken as one class."
-                )
-    return same, warnings
+    homes = {}
+    for namesakes in by_name.values():
+        trained = [label for label in namesakes if TRAIN in splits_of[label]]
+        strays = [label for label in namesakes if TRAIN not in splits_of[label]]
+        for stray in strays:
+            apart = [label for label in trained if splits_of[label].isdisjoint(splits_of[stray])]
+            spelled_alike = [label for label in apart if loose(label) == loose(stray)]
+            candidates = spelled_alike or apart
+            if len(candidates) == 1:
+                homes[stray] = candidates[0]
+    return homes
 
 
 def wnid_tree(wnids: Sequence[str]) -> Hierarchy:

@@ -1,25 +1,26 @@
 import io
 import unicodedata
-from contextlib import suppress
+from collections import Counter
 
 import numpy as np
 import openpyxl
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as some
 
 from hcep_core import HcepError
 from hcep_core.datasets import listings
-from hcep_core.datasets.dataset import SPLITS
+from hcep_core.datasets.dataset import SPLITS, TRAIN
 from hcep_core.datasets.readers.sources import read_source
 from hcep_core.datasets.splits import complete_splits
 from tests.samples import COLOURS, image_bytes, photos, planted_embeddings, save_planted, write_folder, write_zip
 
 IMAGE = image_bytes()
-TABLE = (
-    "file,label,split,level "
-    "1,Round,Round/Oval\na.png,cat,train,mammal,yes,\nb.png,dog,test,mammal,0,FALSE\nc.png,owl,train,bird,1,1\n"
-)
+TABLE = """file,label,split,level 1,Round,Round/Oval
+a.png,cat,train,mammal,yes,
+b.png,dog,test,mammal,0,FALSE
+c.png,owl,train,bird,1,1
+"""
 
 
 def labels_of(dataset):
@@ -75,7 +76,9 @@ def test_images_beside_sub_folders_and_wnid_folders(tmp_path):
 
 def test_missing_splits_are_stratified_and_seeded(tmp_path):
     dataset = zipped(tmp_path, [*photos(10), "lone/1.jpg"])
-    first, again, other = (complete_splits(dataset, seed) for seed in (0, 0, 1))
+    first = complete_splits(dataset, seed=0)
+    again = complete_splits(dataset, seed=0)
+    other = complete_splits(dataset, seed=1)
     assert first.split.tolist() == again.split.tolist() != other.split.tolist()
     counts = {label: np.bincount(first.split[first.labels == n]).tolist() for n, label in enumerate(first.tree.classes)}
     assert counts == dict.fromkeys(COLOURS, [7, 1, 2]) | {"lone": [1]}  # noqa: RUF024
@@ -83,10 +86,8 @@ def test_missing_splits_are_stratified_and_seeded(tmp_path):
 
 
 def test_zips_that_escape_or_are_too_large(tmp_path, monkeypatch):
-    assert (
-        zipped(tmp_path, ["../../a/1.jpg", "a/1.jpg", "b/1.jpg"]).skipped[0]["reason"]
-        == "its path leads outside the zip"
-    )
+    dataset = zipped(tmp_path, ["../../a/1.jpg", "a/1.jpg", "b/1.jpg"])
+    assert dataset.skipped[0]["reason"] == "its path leads outside the zip"
     for limit, message in (("MAX_ZIP_BYTES", "unpacks to"), ("MAX_ZIP_FILES", "holds over")):
         monkeypatch.setattr(listings, limit, 1)
         with pytest.raises(HcepError, match=message):
@@ -97,16 +98,26 @@ def workbook(text):
     book = openpyxl.Workbook()
     for line in ["Pets", *text.splitlines()]:
         book.active.append([int(cell) if cell.isdigit() else cell for cell in line.split(",")])
-    book.save(buffer := io.BytesIO())
+    buffer = io.BytesIO()
+    book.save(buffer)
     return buffer.getvalue()
+
+
+def as_excel_saves_it(text):
+    """With a byte order mark, a title, semicolons and Windows line ends."""
+    body = text.replace(",", " ; ").replace("file", "File Name")
+    return f"\ufeffMy pets\n\n{body}".replace("\n", "\r\n")
 
 
 @pytest.mark.parametrize(
     ("name", "data"),
-    [("t.csv", TABLE), ("t.tsv", TABLE.replace(",", "\t").encode("utf-16")), ("t.xlsx", workbook(TABLE)),
-     ("t.csv", "\ufeffMy pets\r\n\r\n" + TABLE.replace(",", " ; ").replace("\n", "\r\n").replace("file", "File Name"))],
-    ids=["csv", "tsv", "xlsx", "excel"],
-)  # fmt: skip
+    [
+        pytest.param("t.csv", TABLE, id="csv"),
+        pytest.param("t.tsv", TABLE.replace(",", "\t").encode("utf-16"), id="tsv"),
+        pytest.param("t.xlsx", workbook(TABLE), id="xlsx"),
+        pytest.param("t.csv", as_excel_saves_it(TABLE), id="excel"),
+    ],
+)
 def test_tables(tmp_path, name, data):
     files = dict.fromkeys(["a.png", "b.png", "images/C.png"], IMAGE) | {name: data}
     for source in (write_folder(tmp_path / "data", files) / name, write_zip(tmp_path / "data.zip", files)):
@@ -125,7 +136,8 @@ def test_a_table_names_its_faulty_row(tmp_path):
 
 def test_embeddings_files_skip_bad_rows_and_never_unpickle_or_leave_their_folder(tmp_path):
     x, labels = planted_embeddings()
-    x[0], x[1] = np.nan, 0
+    x[0] = np.nan
+    x[1] = 0
     (tmp_path / "secret.png").write_bytes(IMAGE)
     (tmp_path / "data").mkdir()
     dataset = read_source(save_planted(tmp_path / "data/a.npz", embeddings=x, files=["../secret.png"] * len(x)))
@@ -146,26 +158,39 @@ def test_a_large_embeddings_file_is_mapped(tmp_path):
     assert np.array_equal(embeddings, x)
 
 
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=200)
-@given(
-    some.lists(
-        some.lists(
-            some.sampled_from(["train", "Test", "a", "b", " ", "..", "é", "1.png", "t.csv"]), min_size=1, max_size=4
-        ).map("/".join),
-        max_size=6,
-    ),
-    some.lists(
-        some.sampled_from([*',;"\n1 /\x00', "file,label\n", "1.png", "a", "split", "level1", "yes"]), max_size=20
-    ).map("".join),
-    some.none() | some.tuples(some.integers(0, 999), some.integers(0, 255)),
+FOLDERS = some.lists(some.sampled_from(["train", "Test", "a", "b", " ", "..", "é"]), max_size=3)
+MEMBERS = some.builds(
+    lambda folders, file: "/".join([*folders, file]), FOLDERS, some.sampled_from(["1.png", "t.csv", "a"])
 )
-def test_any_archive_or_table_gives_a_dataset_or_a_message(tmp_path, names, table, damage):
-    path = write_zip(tmp_path / "a.zip", {name: table if name.endswith("csv") else b"x" for name in names})
-    data = bytearray(path.read_bytes())
-    if damage:
-        data[damage[0] % len(data)] = damage[1]
-    write_folder(tmp_path, {"a.zip": bytes(data), "1.png": IMAGE, "t.csv": f"file,label,x\n{table}"})
-    for source in (path, tmp_path / "t.csv"):
-        with suppress(HcepError):
-            dataset = complete_splits(read_source(source))
-            assert set(dataset.labels[dataset.split == 0]) == set(range(len(dataset.tree.leaves)))
+NOISE = some.sampled_from([*',;"\n1 /\x00', "file,label\n", "1.png", "a", "split", "level1", "yes"])
+SOUND_ROWS = some.sampled_from(["\n1.png,a,1\n", "\n1.png,b,\n"])
+TABLES = some.lists(NOISE | SOUND_ROWS, max_size=20).map("".join)
+DAMAGE = some.none() | some.tuples(some.integers(0, 999), some.integers(0, 255))
+
+
+def test_any_archive_or_table_gives_a_dataset_or_a_message(tmp_path):
+    outcomes = Counter()
+
+    @settings(max_examples=200)
+    @given(some.lists(MEMBERS, max_size=6), TABLES, DAMAGE)
+    def read_both(names, table, damage):
+        members = {name: table if name.endswith("csv") else b"x" for name in names}
+        data = bytearray(write_zip(io.BytesIO(), members).getvalue())
+        if damage:
+            place, value = damage
+            data[place % len(data)] = value
+        write_folder(tmp_path, {"a.zip": bytes(data), "1.png": IMAGE, "t.csv": f"file,label,x\n{table}"})
+        for source in ("a.zip", "t.csv"):
+            try:
+                dataset = complete_splits(read_source(tmp_path / source))
+            except HcepError:
+                outcomes[source, "refused"] += 1
+                continue
+            outcomes[source, "read"] += 1
+            assert len(dataset.files) == len(dataset) > 0
+            assert set(dataset.labels[dataset.split == TRAIN]) == set(range(len(dataset.tree.leaves)))
+
+    read_both()
+    for source in ("a.zip", "t.csv"):
+        assert outcomes[source, "read"] >= 10
+        assert outcomes[source, "refused"] >= 10

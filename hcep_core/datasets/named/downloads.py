@@ -26,11 +26,15 @@ class _Bar:
     """Passes pooch's progress on."""
 
     def __init__(self, name: str, progress: Progress) -> None:
-        self.total, self._done, self._stage, self._progress = 0, 0, f"Downloading {name} (MB)", progress
+        self.total = 0
+        self._done = 0
+        self._stage = f"Downloading {name} (MB)"
+        self._progress = progress
 
     def update(self, n_bytes: int) -> None:
         self._done += n_bytes
-        self._progress(self._stage, min(self._done, self.total or self._done) >> 20, self.total >> 20)
+        done = min(self._done, self.total) if self.total else self._done
+        self._progress(self._stage, done >> 20, self.total >> 20)
 
     def reset(self) -> None:
         self._done = 0
@@ -48,10 +52,9 @@ def fetch(download: Download, name: str, progress: Progress) -> Path:
     file = download.url.rpartition("/")[2]
     downloader = pooch.HTTPDownloader(progressbar=_Bar(file, progress), chunk_size=1 << 20, timeout=60)
     remedy = "Try again, or download it yourself and give it with --from."
+    folder = home() / "downloads" / name
     try:
-        return Path(
-            pooch.retrieve(download.url, download.checksum, file, home() / "downloads" / name, None, downloader)
-        )
+        return Path(pooch.retrieve(download.url, download.checksum, file, folder, downloader=downloader))
     except requests.RequestException as error:
         raise HcepError(f"The download of {download.url} failed ({type(error).__name__}). {remedy}") from error
     except HcepError:

@@ -1,17 +1,28 @@
 """The pictures of MNIST-ADD and SHAPES, each a pure function of its arguments."""
 
+from itertools import permutations
+from typing import NamedTuple
+
 import numpy as np
 from PIL import Image, ImageDraw
 
 SHAPES = ("square", "circle", "triangle", "hexagon")
 COLOURS = ("red", "green", "blue", "purple")
-SHAPE_CLASSES = [(shape, fill, ground) for shape in SHAPES for fill in COLOURS for ground in COLOURS if fill != ground]
 _SIDES = {"square": 4, "triangle": 3, "hexagon": 6}
-_SIZE, _RADIUS = 256, 100
+_SIZE = 256
+_RADIUS = 100
 
 
-def shape_of(seed: int) -> tuple[str, str, str]:
-    """The shape, its colour and the background's."""
+class ShapeClass(NamedTuple):
+    shape: str
+    fill: str
+    ground: str
+
+
+SHAPE_CLASSES = [ShapeClass(shape, fill, ground) for shape in SHAPES for fill, ground in permutations(COLOURS, 2)]
+
+
+def shape_of(seed: int) -> ShapeClass:
     return SHAPE_CLASSES[seed % len(SHAPE_CLASSES)]
 
 
@@ -26,8 +37,10 @@ def draw_shape(seed: int) -> Image.Image:
         pen.circle((x, y), _RADIUS, fill=fill)
     else:
         pen.regular_polygon((x, y, _RADIUS), _SIDES[shape], rotation=rng.uniform(0, 360), fill=fill)
-    for x, y, radius, sides, turn in rng.random((rng.integers(500, 1001), 5)).tolist():
-        pen.regular_polygon((x * _SIZE, y * _SIZE, 5 + 5 * radius), 3 + int(4 * sides), 360 * turn, fill="black")
+    n_polygons = rng.integers(500, 1001)
+    for x, y, radius, sides, turn in rng.random((n_polygons, 5)).tolist():
+        circle = (x * _SIZE, y * _SIZE, 5 + 5 * radius)
+        pen.regular_polygon(circle, 3 + int(4 * sides), rotation=360 * turn, fill="black")
     return image
 
 

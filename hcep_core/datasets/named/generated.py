@@ -16,41 +16,58 @@ RENDERERS: dict[str, Callable[[int], Image.Image]] = {
     "shapes": drawings.draw_shape,
 }
 Sizes = tuple[int, int, int]
+"""How many training, validation and test images to draw."""
 
 
-def _assemble(
-    labels: Sequence[str], present: Sequence[set[str]], sizes: Sizes, draw: Callable[[int], Image.Image]
-) -> Dataset:
-    """``present`` holds each image's finest concepts, whose ancestors are then present too."""
-    closed = [{"/".join(c.split("/")[: n + 1]) for c in cs for n in range(c.count("/") + 1)} for cs in present]
-    names = sorted(set().union(*closed))
-    return labelled(
+def _with_ancestors(concepts: set[str]) -> set[str]:
+    paths = [concept.split("/") for concept in concepts]
+    return {"/".join(path[:end]) for path in paths for end in range(1, len(path) + 1)}
+
+
+def _assemble(labels: Sequence[str], finest: Sequence[set[str]], sizes: Sizes, renderer: str) -> Dataset:
+    """``finest`` holds each image's finest concepts, whose ancestors are then present too."""
+    draw = RENDERERS[renderer]
+    present = [_with_ancestors(concepts) for concepts in finest]
+    names = sorted(set().union(*present))
+    dataset = labelled(
         labels,
         np.repeat([TRAIN, VAL, TEST], sizes),
         [str(seed) for seed in range(len(labels))],
         read=lambda seed: encode_png(draw(seed)),
-        concepts=np.array([[name in found for name in names] for found in closed], np.float32),
+        concepts=np.array([[name in found for name in names] for found in present], np.float32),
         concept_names=names,
     )
+    return replace(dataset, renderer=renderer)
 
 
 def kitchens(sizes: Sizes = (2400, 300, 900)) -> Dataset:
     dishes = [kitchen_scenes.dish_of(seed) for seed in range(sum(sizes))]
-    present = [{kitchen_scenes.PRODUCE.get(name, name.capitalize()) for name in things} for _, things in dishes]
-    return replace(_assemble([path for path, _ in dishes], present, sizes, RENDERERS["kitchens"]), renderer="kitchens")
+    finest = [{kitchen_scenes.PRODUCE.get(name, name.capitalize()) for name in dish.ingredients} for dish in dishes]
+    return _assemble([dish.path for dish in dishes], finest, sizes, "kitchens")
 
 
 def shapes(sizes: Sizes = (4000, 300, 700)) -> Dataset:
-    def colour(part: str, name: str) -> str:
-        return f"{part} is {'red or green' if name in ('red', 'green') else 'blue or purple'}/{name}"
-
     kinds = [drawings.shape_of(seed) for seed in range(sum(sizes))]
     labels = [f"{shape}/{fill} {shape}/{fill} {shape} on {ground}" for shape, fill, ground in kinds]
-    present = [
-        {colour("Shape", fill), colour("Background", ground), *[f"Is a polygon/{shape}"] * (shape != "circle")}
-        for shape, fill, ground in kinds
-    ]
-    return replace(_assemble(labels, present, sizes, RENDERERS["shapes"]), renderer="shapes")
+    return _assemble(labels, [_shape_concepts(kind) for kind in kinds], sizes, "shapes")
+
+
+def _shape_concepts(kind: drawings.ShapeClass) -> set[str]:
+    concepts = set()
+    for part, colour in (("Shape", kind.fill), ("Background", kind.ground)):
+        pair = "red or green" if colour in ("red", "green") else "blue or purple"
+        concepts.add(f"{part} is {pair}/{colour}")
+    if kind.shape != "circle":
+        concepts.add(f"Is a polygon/{kind.shape}")
+    return concepts
+
+
+def _sum_label(total: int) -> str:
+    if total < 4:
+        return f"Low sums/{total}"
+    if total < 9:
+        return f"Middle sums/{total}"
+    return f"High sums/{total}"
 
 
 def mnist_add(images: np.ndarray, digits: np.ndarray, sizes: Sizes = (4000, 300, 700)) -> Dataset:
@@ -62,16 +79,17 @@ def mnist_add(images: np.ndarray, digits: np.ndarray, sizes: Sizes = (4000, 300,
     pool = rng.permutation(np.flatnonzero(digits <= 6))
     pools = np.split(pool, np.cumsum(sizes)[:2] * len(pool) // sum(sizes))
     pairs = np.concatenate([rng.choice(part, (size, 2)) for part, size in zip(pools, sizes, strict=True)])
-    values, concepts = digits[pairs].astype(int), {}
+    values = digits[pairs].astype(int)
+    concepts = {}
     for place in (0, 1):
         parent = f"Digit {place + 1} > 3"
         concepts[parent] = values[:, place] > 3
         concepts |= {f"{parent}/Digit {place + 1} is {value}": values[:, place] == value for value in range(7)}
     return labelled(
-        [f"{'Low' if total < 4 else 'Middle' if total < 9 else 'High'} sums/{total}" for total in values.sum(1)],
+        [_sum_label(total) for total in values.sum(1)],
         np.repeat([TRAIN, VAL, TEST], sizes),
         [f"{number}.png" for number in range(len(pairs))],
         read=lambda number: encode_png(drawings.stack_digits(*images[pairs[number]])),
-        concepts=np.column_stack([*concepts.values()]).astype(np.float32),
+        concepts=np.column_stack(list(concepts.values())).astype(np.float32),
         concept_names=list(concepts),
     )

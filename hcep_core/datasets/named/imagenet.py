@@ -4,6 +4,7 @@ import tarfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from hcep_core.backbones.images import read_image_file
 from hcep_core.datasets.dataset import TEST, TRAIN, Dataset
@@ -14,27 +15,49 @@ from hcep_core.errors import HcepError
 from hcep_core.hierarchy.wordnet import is_wnid
 
 
+class _Image(NamedTuple):
+    file: str
+    wnid: str
+    split: int
+    read: Callable[[], bytes]
+
+
 def read_imagenet(root: Path) -> Dataset:
     """Training images in wnid folders or wnid tars. The validation images become the test split."""
     train = find(root, "train/n????????*").parent
-    entries: list[tuple[str, str, int, Callable[[], bytes]]] = []
+    images = _training_images(train)
+    val = train.parent / "val"
+    if val.is_dir():
+        images += _validation_images(root, val, sorted({image.wnid for image in images}))
+    files, labels, split, readers = zip(*images, strict=True)
+    return labelled(labels, split, files, read=lambda number: readers[number]())
+
+
+def _training_images(train: Path) -> list[_Image]:
+    images = []
     for place in sorted(path for path in train.iterdir() if is_wnid(path.stem)):
-        entries += [(f"train/{place.stem}/{name}", place.stem, TRAIN, read) for name, read in _images_in(place)]
-    if (val := train.parent / "val").is_dir():
-        images = _images_in(val)
-        flat = [name for name, _ in images if "/" not in name]
-        wnids = _flat_labels(root, flat, sorted({entry[1] for entry in entries})) if flat else {}
-        entries += [(f"val/{name}", wnids.get(name) or name.split("/")[0], TEST, read) for name, read in images]
-    files, labels, split, readers = zip(*entries, strict=True)
-    return labelled(labels, split, files, read=lambda n: readers[n]())
+        for name, read in _images_in(place):
+            images.append(_Image(f"train/{place.stem}/{name}", place.stem, TRAIN, read))
+    return images
+
+
+def _validation_images(root: Path, val: Path, wnids: list[str]) -> list[_Image]:
+    """In wnid folders, or in one flat folder with their labels elsewhere."""
+    found = _images_in(val)
+    flat = [name for name, _ in found if "/" not in name]
+    listed = _flat_labels(root, flat, wnids) if flat else {}
+    return [_Image(f"val/{name}", listed.get(name) or name.split("/")[0], TEST, read) for name, read in found]
 
 
 def _images_in(place: Path) -> list[tuple[str, Callable[[], bytes]]]:
+    """Each image of a folder or a tar, with what reads it."""
     if place.is_dir():
-        return [(n, partial(read_image_file, place / n)) for n in list_folder(place).names if has_image_suffix(n)]
+        names = [name for name in list_folder(place).names if has_image_suffix(name)]
+        return [(name, partial(read_image_file, place / name)) for name in names]
     with tarfile.open(place, "r:") as archive:
-        members = sorted((m.name, m.offset_data, m.size) for m in archive if m.isfile() and has_image_suffix(m.name))
-    return [(name, partial(_read_span, place, start, size)) for name, start, size in members]
+        members = [member for member in archive if member.isfile() and has_image_suffix(member.name)]
+    members.sort(key=lambda member: member.name)
+    return [(member.name, partial(_read_span, place, member.offset_data, member.size)) for member in members]
 
 
 def _read_span(path: Path, start: int, size: int) -> bytes:
@@ -49,12 +72,7 @@ def _flat_labels(root: Path, names: list[str], wnids: list[str]) -> dict[str, st
         by_stem = dict(row[0].split(",") for row in columns(solution)[1:])
         return {name: by_stem[Path(name).stem] for name in names}
     if truth := search(root, "ILSVRC2012_validation_ground_truth.txt"):
-        from scipy.io import loadmat
-
-        synsets = loadmat(truth.with_name("meta.mat"), squeeze_me=True)["synsets"]
-        by_id = {int(synset[0]): str(synset[1]) for synset in synsets}  # these ids are not in wnid order
-        ids = columns(truth)
-        return {name: by_id[int(ids[int(Path(name).stem[-8:]) - 1][0])] for name in names}
+        return _devkit_labels(truth, names)
     if listed := search(root, "val.txt"):
         indices = dict(columns(listed))
         return {name: wnids[int(indices[name])] for name in names}
@@ -62,3 +80,17 @@ def _flat_labels(root: Path, names: list[str], wnids: list[str]) -> dict[str, st
         "The validation images are in one folder, with no labels. Put the devkit, val.txt or "
         f"LOC_val_solution.csv under '{root}'."
     )
+
+
+def _devkit_labels(truth: Path, names: list[str]) -> dict[str, str]:
+    """Line k of ``truth`` holds the class id of the image whose name ends in k."""
+    from scipy.io import loadmat
+
+    synsets = loadmat(truth.with_name("meta.mat"), squeeze_me=True)["synsets"]
+    wnid_of = {int(synset[0]): str(synset[1]) for synset in synsets}  # these ids are not in wnid order
+    ids = [row[0] for row in columns(truth)]
+    labels = {}
+    for name in names:
+        line = int(Path(name).stem[-8:])
+        labels[name] = wnid_of[int(ids[line - 1])]
+    return labels

@@ -6,6 +6,7 @@ would part stored embeddings from their pictures: add a new renderer instead.
 
 import random
 from functools import cache
+from typing import NamedTuple
 
 from PIL import Image
 
@@ -60,12 +61,19 @@ _MENU = {
         "Broccoli chahan": "broccoli",
     },
 }
+
+
+class Dish(NamedTuple):
+    path: str
+    """Its place in the menu."""
+    ingredients: tuple[str, str, str]
+
+
 DISHES = [
-    (f"{course}/{name}", (first, second, produce))
+    Dish(f"{course}/{name}", (first, second, produce))
     for (course, first, second), dishes in _MENU.items()
     for name, produce in dishes.items()
 ]
-"""Each dish's path in the menu, and its three ingredients."""
 CLUTTER = (
     "teapot", "sponge", "clock", "plant", "book", "radio", "jar", "soap", "gloves", "plate",
     "spoon", "knife", "salt", "candle", "key", "scissors",
@@ -75,7 +83,7 @@ _GRID = 3
 _HIDDEN = 0.65
 
 
-def dish_of(seed: int) -> tuple[str, tuple[str, str, str]]:
+def dish_of(seed: int) -> Dish:
     return DISHES[seed % len(DISHES)]
 
 
@@ -99,15 +107,27 @@ def draw_scene(seed: int) -> Image.Image:
     def pick(names: tuple[str, ...]) -> str:
         return names[int(draw() * len(names))]
 
+    def near_middle(index: int) -> float:
+        return (index + 0.5) * SIZE / _GRID + between(-9, 9)
+
+    def shift(size: float) -> float:
+        distance = size * between(0.12, 0.3)
+        return distance if draw() < 0.5 else -distance
+
     grey = between(205, 240)
-    scene = Image.new("RGB", (SIZE, SIZE), (int(grey + between(0, 15)), int(grey), int(grey - between(0, 30))))
-    ingredients = dish_of(seed)[1]
-    things = [pick(CLUTTER) for _ in range(int(between(3, 7)))] + list(ingredients)
-    for name, cell in zip(things, sorted(range(_GRID**2), key=lambda _: draw()), strict=False):
-        x, y = ((index + 0.5) * SIZE / _GRID + between(-9, 9) for index in divmod(cell, _GRID))
+    ground = (int(grey + between(0, 15)), int(grey), int(grey - between(0, 30)))
+    scene = Image.new("RGB", (SIZE, SIZE), ground)
+    ingredients = dish_of(seed).ingredients
+    clutter = [pick(CLUTTER) for _ in range(int(between(3, 7)))]
+    cells = sorted(range(_GRID**2), key=lambda _: draw())
+    for name, cell in zip([*clutter, *ingredients], cells, strict=False):
+        column, row = divmod(cell, _GRID)
+        x = near_middle(column)
+        y = near_middle(row)
         size = between(36, 64)
         place(name, x, y, size)
         if name in ingredients and draw() < _HIDDEN:
-            across, down = (size * between(0.12, 0.3) * (1 if draw() < 0.5 else -1) for _ in range(2))
+            across = shift(size)
+            down = shift(size)
             place(pick(_BULKY), x + across, y + down, size * between(0.85, 1.1))
     return scene

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+
+import numpy as np
 
 from hcep_core.backbones.images import read_image_file
 from hcep_core.datasets.dataset import Dataset
@@ -12,11 +13,15 @@ from hcep_core.errors import HcepError
 
 def search(root: Path, pattern: str) -> Path | None:
     """A landmark of a layout, in the folder or a few levels below it."""
-    return next((path for depth in range(5) for path in sorted(root.glob("*/" * depth + pattern))), None)
+    for depth in range(5):
+        if found := sorted(root.glob("*/" * depth + pattern)):
+            return found[0]
+    return None
 
 
 def find(root: Path, pattern: str) -> Path:
-    if (path := search(root, pattern)) is None:
+    path = search(root, pattern)
+    if path is None:
         raise HcepError(f"'{root}' holds no '{pattern}'. Give the dataset's archive, or the folder it unpacks to.")
     return path
 
@@ -26,5 +31,20 @@ def columns(path: Path) -> list[list[str]]:
     return [line.split() for line in path.read_text(encoding="utf-8").splitlines() if line.strip()]
 
 
-def from_files(root: Path, files: Sequence[str], labels: Sequence[str], split: Any, **rest: Any) -> Dataset:
-    return labelled(labels, split, files, read=lambda n: read_image_file(root / files[n]), **rest)
+def from_files(
+    root: Path,
+    files: Sequence[str],
+    labels: Sequence[str],
+    split: Sequence[int],
+    concepts: np.ndarray,
+    concept_names: Sequence[str],
+) -> Dataset:
+    """``files`` are relative to ``root``, and ``concepts`` is (n, k)."""
+    return labelled(
+        labels,
+        split,
+        files,
+        read=lambda number: read_image_file(root / files[number]),
+        concepts=concepts.astype(np.float32),
+        concept_names=concept_names,
+    )

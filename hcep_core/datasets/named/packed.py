@@ -4,7 +4,7 @@ import gzip
 import pickle
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -16,6 +16,7 @@ from hcep_core.datasets.named.layouts import find
 from hcep_core.errors import HcepError
 
 _DIGITS = [f"{'Straight' if digit in (1, 4, 7) else 'Curved'} digits/{digit}" for digit in range(10)]
+_GZIP_MAGIC = b"\x1f\x8b"
 _PICKLED = {"_reconstruct", "_frombuffer", "ndarray", "dtype"}
 
 
@@ -30,7 +31,7 @@ class _ArraysOnly(pickle.Unpickler):
         raise HcepError(f"This is not CIFAR-100: the file asks to run {module}.{name}. Download it again.")
 
 
-def from_pixels(images: np.ndarray, labels: Sequence[str], split: Any) -> Dataset:
+def from_pixels(images: np.ndarray, labels: Sequence[str], split: np.ndarray) -> Dataset:
     files = [f"{number}.png" for number in range(len(images))]
     return labelled(labels, split, files, read=lambda n: encode_png(Image.fromarray(images[n])))
 
@@ -40,7 +41,8 @@ def read_cifar100(root: Path) -> Dataset:
         with find(root, "meta").with_name(name).open("rb") as file:
             return _ArraysOnly(file, encoding="latin1").load()
 
-    meta, parts = load("meta"), [load("train"), load("test")]
+    meta = load("meta")
+    parts = [load("train"), load("test")]
     labels = [
         f"{meta['coarse_label_names'][coarse]}/{meta['fine_label_names'][fine]}"
         for part in parts
@@ -50,16 +52,26 @@ def read_cifar100(root: Path) -> Dataset:
     return from_pixels(images, labels, np.repeat([TRAIN, TEST], [len(part["data"]) for part in parts]))
 
 
-def read_idx(root: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Images (n, 28, 28), class numbers and splits from MNIST's four files, gzipped or not."""
+class IdxArrays(NamedTuple):
+    images: np.ndarray
+    """(n, 28, 28)."""
+    classes: np.ndarray
+    split: np.ndarray
+
+
+def read_idx(root: Path) -> IdxArrays:
+    """From MNIST's four files, gzipped or not."""
 
     def load(pattern: str, offset: int) -> np.ndarray:
         data = find(root, pattern).read_bytes()
-        return np.frombuffer(gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data, np.uint8, offset=offset)
+        if data.startswith(_GZIP_MAGIC):
+            data = gzip.decompress(data)
+        return np.frombuffer(data, np.uint8, offset=offset)
 
     images = np.concatenate([load(f"{part}-images*", 16) for part in ("train", "t10k")]).reshape(-1, 28, 28)
     classes = [load(f"{part}-labels*", 8) for part in ("train", "t10k")]
-    return images, np.concatenate(classes), np.repeat([TRAIN, TEST], [len(part) for part in classes])
+    split = np.repeat([TRAIN, TEST], [len(part) for part in classes])
+    return IdxArrays(images, np.concatenate(classes), split)
 
 
 def read_mnist(root: Path) -> Dataset:

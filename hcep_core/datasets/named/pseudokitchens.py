@@ -25,26 +25,36 @@ def _visible(path: Path) -> set[str]:
     return {name for name, id in manifest.items() if int(id, 16) in ids}
 
 
+def _concept_objects(groups: dict[str, list[str]], counts: dict[str, int], variants: bool) -> dict[str, set[str]]:
+    """The objects that show each concept, from each group's members and each ingredient's number of objects."""
+    objects = {name: {f"{name} {n}" for n in range(1, count + 1)} for name, count in counts.items()}
+    concepts = {}
+    for group in sorted(groups):
+        concepts[group] = {thing for member in groups[group] for thing in objects[member]}
+    grouped = {member for members in groups.values() for member in members}
+    for name in sorted(objects.keys() - grouped):
+        concepts[name] = objects[name]
+    for group in sorted(groups):
+        for member in groups[group]:
+            concepts[f"{group}/{member}"] = objects[member]
+            if variants and member in _WITH_VARIANTS:
+                concepts |= {f"{group}/{member}/{kind}": {kind} for kind in sorted(objects[member])}
+    return concepts
+
+
 def read_pseudokitchens(root: Path, variants: bool = False) -> Dataset:
     """Groups and ungrouped ingredients are provided. Members, and with ``variants`` their kinds, are the bank."""
     base = find(root, "info.json").parent
     info = json.loads((base / "info.json").read_text(encoding="utf-8"))
-    groups, counts = info["ingredient_groups"], info["object_counts"]["ingredient_counts"]
-    objects = {name: {f"{name} {n}" for n in range(1, count + 1)} for name, count in counts.items()}
-    concepts = {group: set().union(*(objects[member] for member in groups[group])) for group in sorted(groups)}
-    concepts |= {name: objects[name] for name in sorted(objects.keys() - set().union(*groups.values()))}
-    for group, member in ((name, each) for name in sorted(groups) for each in groups[name]):
-        concepts[f"{group}/{member}"] = objects[member]
-        if variants and member in _WITH_VARIANTS:
-            concepts |= {f"{group}/{member}/{kind}": {kind} for kind in sorted(objects[member])}
-    scenes = [(path, n) for n, split in enumerate(SPLITS) for path in sorted((base / split).glob("[0-9]*.png"))]
+    concepts = _concept_objects(info["ingredient_groups"], info["object_counts"]["ingredient_counts"], variants)
     recipes = sorted(info["recipes"])
-    seen = (_visible(path.with_suffix(".exr")) for path, _ in scenes)
-    return from_files(
-        base,
-        [path.relative_to(base).as_posix() for path, _ in scenes],
-        [recipes[json.loads(path.with_suffix(".json").read_bytes())["recipe_idx"]] for path, _ in scenes],
-        [split for _, split in scenes],
-        concepts=np.array([[bool(things & found) for things in concepts.values()] for found in seen], np.float32),
-        concept_names=list(concepts),
-    )
+    split_of = {path: split for split, name in enumerate(SPLITS) for path in sorted((base / name).glob("[0-9]*.png"))}
+    labels = []
+    present = []
+    for path in split_of:
+        scene = json.loads(path.with_suffix(".json").read_bytes())
+        labels.append(recipes[scene["recipe_idx"]])
+        visible = _visible(path.with_suffix(".exr"))
+        present.append([not things.isdisjoint(visible) for things in concepts.values()])
+    files = [path.relative_to(base).as_posix() for path in split_of]
+    return from_files(base, files, labels, list(split_of.values()), np.array(present), list(concepts))

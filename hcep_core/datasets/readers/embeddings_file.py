@@ -4,6 +4,7 @@ import struct
 import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +13,15 @@ from hcep_core.backbones.images import ImageError, read_image_file
 from hcep_core.backbones.registry import as_preset
 from hcep_core.datasets.dataset import UNSPLIT, Dataset, check_concepts, split_of
 from hcep_core.datasets.labels import labelled
-from hcep_core.datasets.listings import legible, open_zip
+from hcep_core.datasets.listings import Allowed, legible, open_zip
+from hcep_core.datasets.readers.base import Reader, has_suffix
 from hcep_core.errors import HcepError
 
 _KEYS = ("embeddings", "labels", "split", "files", "concepts", "concept_names", "backbone")
+_ROWS_AT_ONCE = 65536
+_SMALLEST_MAPPED = 1 << 26
+_ZIP_HEADER = struct.Struct("<26xHH")
+"""The fixed part of a member's header, which ends with the lengths of the name and the extra field that follow."""
 
 
 @dataclass(frozen=True)
@@ -29,41 +35,51 @@ class EmbeddingsFile:
 
     def unusable_rows(self) -> dict[int, str]:
         reasons = {}
-        for start in range(0, len(self.embeddings), 65536):
+        for start in range(0, len(self.embeddings), _ROWS_AT_ONCE):
             with np.errstate(over="ignore"):
-                part = np.asarray(self.embeddings[start : start + 65536], np.float32)
+                part = np.asarray(self.embeddings[start : start + _ROWS_AT_ONCE], np.float32)
             energy = np.einsum("nd,nd->n", part, part)
-            for row in np.flatnonzero(~(np.isfinite(energy) & (energy > 0))).tolist():
-                reasons[start + row] = f"its embedding {'is all zero' if energy[row] == 0 else 'holds NaN or infinity'}"
+            usable = np.isfinite(energy) & (energy > 0)
+            for row in np.flatnonzero(~usable).tolist():
+                fault = "is all zero" if energy[row] == 0 else "holds NaN or infinity"
+                reasons[start + row] = f"its embedding {fault}"
         return reasons
 
 
 def _load(path: Path, archive: zipfile.ZipFile, key: str) -> np.ndarray:
-    """Map a large uncompressed array from the disk; read any other."""
+    """Map large uncompressed embeddings from the disk; read any other array."""
     member = archive.getinfo(f"{key}.npy")
+    mappable = member.compress_type == zipfile.ZIP_STORED and member.file_size >= _SMALLEST_MAPPED
     with archive.open(member) as file:
-        if member.compress_type != zipfile.ZIP_STORED or key != "embeddings" or member.file_size < 1 << 26:
+        if key != "embeddings" or not mappable:
             return np.lib.format.read_array(file, allow_pickle=False)
-        old = np.lib.format.read_magic(file) == (1, 0)
-        shape, fortran, dtype = (np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0)(
-            file
-        )
+        if np.lib.format.read_magic(file) == (1, 0):
+            shape, fortran, dtype = np.lib.format.read_array_header_1_0(file)
+        else:
+            shape, fortran, dtype = np.lib.format.read_array_header_2_0(file)
         if dtype.hasobject:
             raise ValueError("allow_pickle")
-        with path.open("rb") as raw:
-            raw.seek(member.header_offset + 26)
-            start = member.header_offset + 30 + sum(struct.unpack("<HH", raw.read(4))) + file.tell()
+        start = _content_offset(path, member) + file.tell()
     return np.memmap(path, dtype, "r", start, shape, "F" if fortran else "C")
+
+
+def _content_offset(path: Path, member: zipfile.ZipInfo) -> int:
+    with path.open("rb") as file:
+        file.seek(member.header_offset)
+        name_length, extra_length = _ZIP_HEADER.unpack(file.read(_ZIP_HEADER.size))
+    return member.header_offset + _ZIP_HEADER.size + name_length + extra_length
 
 
 def _texts(array: np.ndarray) -> np.ndarray:
     return np.char.decode(array, "utf-8", "replace") if array.dtype.kind == "S" else array.astype(str, copy=False)
 
 
-def open_embeddings(path: Path) -> EmbeddingsFile:
+def _load_arrays(path: Path) -> dict[str, np.ndarray]:
     arrays = {}
     with open_zip(path) as archive:
-        for key in (key for key in _KEYS if f"{key}.npy" in archive.namelist()):
+        for key in _KEYS:
+            if f"{key}.npy" not in archive.namelist():
+                continue
             try:
                 arrays[key] = _load(path, archive, key)
             except Exception as error:  # NumPy, zipfile and zlib each have their own errors
@@ -73,53 +89,84 @@ def open_embeddings(path: Path) -> EmbeddingsFile:
                         "Save it as numbers or strings, with .astype(str)."
                     ) from error
                 raise HcepError(f"'{key}' in '{path.name}' is damaged ({error}). Save the file again.") from error
+    return arrays
+
+
+def _check_shapes(path: Path, arrays: dict[str, np.ndarray]) -> None:
     if "embeddings" not in arrays:
         raise HcepError(f"'{path.name}' has no array named 'embeddings'. Save it with np.savez(file, embeddings=...).")
     x = arrays["embeddings"]
     if x.ndim != 2 or x.dtype.kind not in "fiu" or not x.size:
         raise HcepError(f"'embeddings' in '{path.name}' must be numbers, one row an image; it is {x.dtype} {x.shape}.")
-    for key in arrays.keys() & {"labels", "split", "files"}:
-        if arrays[key].shape != (len(x),):
+    for key in ("labels", "split", "files"):
+        if key in arrays and arrays[key].shape != (len(x),):
             raise HcepError(f"'{path.name}' has {len(x)} embeddings but '{key}' has the shape {arrays[key].shape}.")
-    named = "files" in arrays
-    files = _texts(arrays["files"]).tolist() if named else [f"{path.name}[{n}]" for n in range(len(x))]
-    folder = path.resolve().parent
-
-    def read(number: int) -> bytes:
-        name = legible(files[number]).replace("\x00", "")
-        if not (place := (folder / name).resolve()).is_relative_to(folder):
-            raise ImageError("it lies outside the folder of the embeddings file")
-        return read_image_file(place)
-
-    backbone = "".join(_texts(arrays["backbone"]).ravel()[:1].tolist()) if "backbone" in arrays else ""
-    return EmbeddingsFile(x, files, as_preset(backbone) or None, read if named else None, arrays)
 
 
-def read_embeddings_file(path: Path) -> Dataset:
+def _read_beside(folder: Path, files: list[str], number: int) -> bytes:
+    name = legible(files[number]).replace("\x00", "")
+    place = (folder / name).resolve()
+    if not place.is_relative_to(folder):
+        raise ImageError("it lies outside the folder of the embeddings file")
+    return read_image_file(place)
+
+
+def _backbone_in(arrays: dict[str, np.ndarray]) -> str | None:
+    if "backbone" not in arrays or not arrays["backbone"].size:
+        return None
+    return as_preset(_texts(arrays["backbone"]).item(0)) or None
+
+
+def open_embeddings(path: Path) -> EmbeddingsFile:
+    """The file's arrays, checked against each other. It need have no labels."""
+    arrays = _load_arrays(path)
+    _check_shapes(path, arrays)
+    embeddings = arrays["embeddings"]
+    if "files" in arrays:
+        files = _texts(arrays["files"]).tolist()
+        read = partial(_read_beside, path.resolve().parent, files)
+    else:
+        files = [f"{path.name}[{row}]" for row in range(len(embeddings))]
+        read = None
+    return EmbeddingsFile(embeddings, files, _backbone_in(arrays), read, arrays)
+
+
+def _splits_in(path: Path, found: EmbeddingsFile) -> np.ndarray:
+    if "split" not in found.arrays:
+        return np.full(len(found.embeddings), UNSPLIT)
+    words, inverse = np.unique(_texts(found.arrays["split"]), return_inverse=True)
+    codes = [split_of(word) if word.strip() else UNSPLIT for word in words.tolist()]
+    if None in codes:
+        raise HcepError(f"'{path.name}' has the split '{words[codes.index(None)]}'. Use train, val or test.")
+    return np.array(codes)[inverse]
+
+
+def _concepts_in(path: Path, found: EmbeddingsFile) -> tuple[np.ndarray | None, list[str]]:
+    if "concepts" not in found.arrays:
+        return None, []
+    if "concept_names" not in found.arrays:
+        raise HcepError(f"'{path.name}' has 'concepts' but no 'concept_names'. Add a name for each column.")
+    names = _texts(found.arrays["concept_names"]).ravel().tolist()
+    return check_concepts(found.arrays["concepts"], names, len(found.embeddings))
+
+
+def _read(path: Path, allowed: Allowed) -> Dataset:
     found = open_embeddings(path)
-    arrays, count = found.arrays, len(found.embeddings)
-    if "labels" not in arrays:
+    if "labels" not in found.arrays:
         raise HcepError(f"'{path.name}' has no array named 'labels'. Add one, with a class for each row.")
-    split = np.full(count, UNSPLIT)
-    if "split" in arrays:
-        words, inverse = np.unique(_texts(arrays["split"]), return_inverse=True)
-        codes = [split_of(word) if word.strip() else UNSPLIT for word in words.tolist()]
-        if None in codes:
-            raise HcepError(f"'{path.name}' has the split '{words[codes.index(None)]}'. Use train, val or test.")
-        split = np.array(codes)[inverse]
-    concepts, names = None, list[str]()
-    if "concepts" in arrays:
-        if "concept_names" not in arrays:
-            raise HcepError(f"'{path.name}' has 'concepts' but no 'concept_names'. Add a name for each column.")
-        concepts, names = check_concepts(arrays["concepts"], _texts(arrays["concept_names"]).ravel().tolist(), count)
+    split = _splits_in(path, found)
+    concepts, concept_names = _concepts_in(path, found)
     dataset = labelled(
-        _texts(arrays["labels"]),
+        _texts(found.arrays["labels"]),
         split,
         found.files,
         read=found.read,
         embeddings=found.embeddings,
         backbone=found.backbone,
         concepts=concepts,
-        concept_names=names,
+        concept_names=concept_names,
     )
     return dataset.skip(found.unusable_rows())
+
+
+READER = Reader("an .npz of embeddings", has_suffix(".npz"), _read)

@@ -1,18 +1,20 @@
 """Datasets described by a table of files and labels."""
 
-import posixpath
 import re
-from collections import defaultdict
-from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from hcep_core.datasets.dataset import UNSPLIT, Dataset, check_concepts, split_of
+from hcep_core.datasets.dataset import UNSPLIT, Dataset, SkippedFile, check_concepts, split_of
 from hcep_core.datasets.labels import labelled
-from hcep_core.datasets.listings import legible
+from hcep_core.datasets.listings import Allowed, legible
+from hcep_core.datasets.readers.base import Reader, has_suffix
+from hcep_core.datasets.readers.locating import Locate, ReadBytes, locate_on_disk
 from hcep_core.errors import HcepError, name_some
-from hcep_core.tables import clean, loose, read_sheets
+from hcep_core.tables import TABLE_SUFFIXES, Rows, loose, read_sheets
 
 _FILE = ("file", "filename", "filepath", "path", "imagepath", "imagefile", "image", "imagename", "img", "files")
 _LABEL = ("label", "class", "classname", "labels", "category", "target")
@@ -23,77 +25,151 @@ _TRUTH = {"1": 1.0, "yes": 1.0, "y": 1.0, "true": 1.0, "0": 0.0, "no": 0.0, "n":
 _TRUTH |= dict.fromkeys(("", "nan", "na", "n/a", "#n/a", "?", "-", "unknown", "null"), np.nan)
 
 
+class _Row(NamedTuple):
+    number: int
+    """As a spreadsheet shows it, from 1."""
+    cells: list[str]
+
+
+@dataclass(frozen=True)
+class _Table:
+    """A header with the rows below it, each at least as wide, and where the main columns are."""
+
+    source: str
+    header: list[str]
+    rows: list[_Row]
+    file: int
+    label: int
+    split: int | None
+
+
+class _Image(NamedTuple):
+    row: _Row
+    file: str
+    split: int
+    read: ReadBytes
+
+
 def _key(cell: str) -> str:
     return loose(cell).replace(" ", "")
 
 
 def _truth(cell: str) -> float | None:
     with suppress(ValueError):
-        if (number := float(re.sub(",00?$", "", cell))) in (0, 1):
+        number = float(re.sub(",00?$", "", cell))
+        if number in (0, 1):
             return number
     return _TRUTH.get(cell.casefold())
 
 
-def _find_header(sheets: list[list[list[str]]], source: str) -> tuple[list[str], list[tuple[int, list[str]]]]:
-    """The header, which title rows may precede, and the numbered rows below it."""
+def read_label_table(data: bytes, source: str, locate: Locate) -> Dataset:
+    """``source`` is the table's name, which tells a workbook from text and appears in messages."""
+    table = _find_table(read_sheets(data, source), source)
+    images, skipped = _find_images(table, locate)
+    rows = [image.row for image in images]
+    main = (table.file, table.label, table.split)
+    others = [column for column, cell in enumerate(table.header) if cell and column not in main]
+    levels = _level_columns(table, rows, others)
+    concepts, ignored = _read_concepts(table, rows, [column for column in others if column not in levels])
+    warnings = [f"The column {name_some(ignored)} is no concept and no level, and was ignored."] if ignored else []
+    matrix = np.array(list(concepts.values())).reshape(-1, len(rows)).T
+    values, names = check_concepts(matrix, list(concepts), len(rows))
+    return labelled(
+        _one_spelling([_class_path(row, levels, table.label) for row in rows]),
+        [image.split for image in images],
+        [image.file for image in images],
+        read=lambda number: images[number].read(),
+        concepts=values if names else None,
+        concept_names=names,
+        warnings=warnings,
+        skipped=skipped,
+    )
+
+
+def _find_table(sheets: list[Rows], source: str) -> _Table:
+    """Title rows may precede the header."""
     for rows in sheets:
         for start, header in enumerate(rows[:50]):
-            keys = {*map(_key, header)}
-            if keys & {*_FILE} and keys & {*_LABEL}:
-                body = [(n, r) for n, r in enumerate(rows[start + 1 :], start + 2) if any(r) and r != header]
-                if long := [n for n, row in body if any(row[len(header) :])]:
-                    raise HcepError(f"Row {long[0]} of '{source}' has more cells than the header. Quote its commas.")
-                return header, [(n, row + [""] * (len(header) - len(row))) for n, row in body]
+            file = _find_column(header, _FILE)
+            label = _find_column(header, _LABEL)
+            if file is None or label is None:
+                continue
+            body = _rows_below(rows, start, source)
+            if repeated := sorted({cell for cell in header if cell and header.count(cell) > 1}):
+                raise HcepError(f"'{source}' has the column {name_some(repeated)} twice. Rename or remove one.")
+            return _Table(source, header, body, file, label, _find_column(header, _SPLIT))
     raise HcepError(f"'{source}' has no header row with the columns 'file' and 'label'. Add one.")
 
 
-def read_label_table(data: bytes, source: str, locate: Callable[[str], Callable[[], bytes] | None]) -> Dataset:
-    """``locate`` takes a cell of the file column, and returns what reads that image, or None if it is not there."""
-    header, body = _find_header(read_sheets(data, source), source)
+def _find_column(header: list[str], words: tuple[str, ...]) -> int | None:
+    """The column named by the first of ``words`` that names any."""
     keys = [_key(cell) for cell in header]
-    if repeated := sorted({cell for cell in header if cell and header.count(cell) > 1}):
-        raise HcepError(f"'{source}' has the column {name_some(repeated)} twice. Rename or remove one.")
-    file, label, split = (next((keys.index(w) for w in words if w in keys), None) for words in (_FILE, _LABEL, _SPLIT))
-    assert file is not None and label is not None
-    skipped, rows, readers = [], [], []
-    for number, row in body:
-        name = legible(row[file])
-        if not name or not row[label].strip("/ "):
-            skipped.append({"file": name or f"row {number}", "reason": f"its row has no {'label' if name else 'file'}"})
-        elif (reader := locate(name)) is None:
-            skipped.append({"file": name, "reason": "there is no such file"})
-        elif split is not None and row[split] and split_of(row[split]) is None:
-            raise HcepError(f"Row {number} of '{source}' has the split '{row[split]}'. Use train, val or test.")
+    return next((keys.index(word) for word in words if word in keys), None)
+
+
+def _rows_below(rows: Rows, start: int, source: str) -> list[_Row]:
+    """The rows under the header at ``start``, without blank ones and repeats of the header."""
+    header = rows[start]
+    body = []
+    for number, cells in enumerate(rows[start + 1 :], start + 2):
+        if not any(cells) or cells == header:
+            continue
+        if any(cells[len(header) :]):
+            raise HcepError(f"Row {number} of '{source}' has more cells than the header. Quote its commas.")
+        padding = [""] * (len(header) - len(cells))
+        body.append(_Row(number, cells + padding))
+    return body
+
+
+def _find_images(table: _Table, locate: Locate) -> tuple[list[_Image], list[SkippedFile]]:
+    images = []
+    skipped = []
+    for row in table.rows:
+        name = legible(row.cells[table.file])
+        if not name:
+            skipped.append(SkippedFile(file=f"row {row.number}", reason="its row has no file"))
+        elif not row.cells[table.label].strip("/ "):
+            skipped.append(SkippedFile(file=name, reason="its row has no label"))
+        elif read := locate(name):
+            images.append(_Image(row, name, _split_in(table, row), read))
         else:
-            rows.append((number, row))
-            readers.append(reader)
-    if not rows:
+            skipped.append(SkippedFile(file=name, reason="there is no such file"))
+    if not images:
         why = f"'{skipped[0]['file']}': {skipped[0]['reason']}" if skipped else "it has no rows"
-        raise HcepError(f"'{source}' names no usable image ({why}). Paths are relative to the table's folder.")
+        raise HcepError(f"'{table.source}' names no usable image ({why}). Paths are relative to the table's folder.")
+    return images, skipped
 
-    others = [column for column, cell in enumerate(header) if cell and column not in (file, label, split)]
-    numbered = sorted((int(found[1]), c) for c in others if (found := _LEVEL.fullmatch(keys[c])))
-    levels = [c for _, c in numbered] or [c for word in _GROUP for c in others if keys[c] == word]
-    levels = [c for c in levels if numbered or any(_truth(row[c]) is None for _, row in rows)]
-    concepts, warnings = _read_concepts(header, rows, [c for c in others if c not in levels], source)
 
-    def path_of(row: list[str]) -> str:
-        parts = [row[column] for column in levels if row[column]]
-        return "/".join(parts if parts[-1:] == [row[label]] else [*parts, row[label]])
+def _split_in(table: _Table, row: _Row) -> int:
+    if table.split is None or not row.cells[table.split]:
+        return UNSPLIT
+    word = row.cells[table.split]
+    split = split_of(word)
+    if split is None:
+        raise HcepError(f"Row {row.number} of '{table.source}' has the split '{word}'. Use train, val or test.")
+    return split
 
-    files = [legible(row[file]) for _, row in rows]
-    splits = [UNSPLIT if split is None or not row[split] else split_of(row[split]) for _, row in rows]
-    values, names = check_concepts(np.array([*concepts.values()]).reshape(-1, len(rows)).T, list(concepts), len(rows))
-    return labelled(
-        _one_spelling([path_of(row) for _, row in rows]),
-        splits,
-        files,
-        read=lambda n: readers[n](),
-        concepts=values if names else None,
-        concept_names=names,
-        warnings=tuple(warnings),
-        skipped=skipped,
-    )
+
+def _level_columns(table: _Table, rows: list[_Row], columns: list[int]) -> list[int]:
+    """Those of ``columns`` that name a label's ancestors, from the top down."""
+    keys = {column: _key(table.header[column]) for column in columns}
+    depths = {}
+    for column, key in keys.items():
+        if numbered := _LEVEL.fullmatch(key):
+            depths[column] = int(numbered[1])
+    if depths:
+        return sorted(depths, key=lambda column: depths[column])
+    groups = [column for word in _GROUP for column in columns if keys[column] == word]
+    # A column of nothing but yes and no is a concept, even if it is called "group".
+    return [column for column in groups if any(_truth(row.cells[column]) is None for row in rows)]
+
+
+def _class_path(row: _Row, levels: list[int], label_column: int) -> str:
+    parts = [row.cells[column] for column in levels if row.cells[column]]
+    label = row.cells[label_column]
+    if not parts or parts[-1] != label:
+        parts.append(label)
+    return "/".join(parts)
 
 
 def _one_spelling(labels: list[str]) -> list[str]:
@@ -103,43 +179,30 @@ def _one_spelling(labels: list[str]) -> list[str]:
 
 
 def _read_concepts(
-    header: list[str], rows: list[tuple[int, list[str]]], columns: list[int], source: str
+    table: _Table, rows: list[_Row], columns: list[int]
 ) -> tuple[dict[str, list[float | None]], list[str]]:
-    concepts, ignored = {}, []
+    """The values of each column that is a concept, and the names of the others."""
+    concepts = {}
+    ignored = []
     for column in columns:
-        values = [_truth(row[column]) for _, row in rows]
-        odd = [(number, row[column]) for (number, row), value in zip(rows, values, strict=True) if value is None]
-        known = sum(value in (0, 1) for value in values)
-        if known and not odd:
-            concepts[header[column]] = values
-        elif odd and known > len(odd):
+        name = table.header[column]
+        values = [_truth(row.cells[column]) for row in rows]
+        odd = [row for row, value in zip(rows, values, strict=True) if value is None]
+        n_known = values.count(0) + values.count(1)
+        if n_known and not odd:
+            concepts[name] = values
+        elif n_known > len(odd):
             raise HcepError(
-                f"Row {odd[0][0]} of '{source}' has '{odd[0][1]}' for the concept '{header[column]}'. "
+                f"Row {odd[0].number} of '{table.source}' has '{odd[0].cells[column]}' for the concept '{name}'. "
                 "Use 1 or 0, yes or no, true or false, or leave it blank."
             )
         else:
-            ignored.append(header[column])
-    return concepts, [f"The column {name_some(ignored)} is no concept and no level, and was ignored."] * bool(ignored)
+            ignored.append(name)
+    return concepts, ignored
 
 
-def locator(
-    names: list[str], read: Callable[[str], bytes], base: str = ""
-) -> Callable[[str], Callable[[], bytes] | None]:
-    """Find a table's files in a listing: by path from ``base``, in any letter case, or by an unambiguous ending."""
-    exact, by_name = set(names), defaultdict(list)
-    for name in names:
-        by_name[clean(posixpath.basename(name)).casefold()].append(name)
+def _read(path: Path, allowed: Allowed) -> Dataset:
+    return read_label_table(path.read_bytes(), path.name, locate_on_disk(path.parent, allowed))
 
-    def locate(cell: str) -> Callable[[], bytes] | None:
-        wanted = posixpath.normpath(posixpath.join(base, cell))
-        if wanted not in exact:
-            near = {n: "/" + clean(n).casefold() for n in by_name.get(posixpath.basename(cell).casefold(), ())}
-            ending = "/" + posixpath.normpath(cell).casefold().lstrip("/")
-            found = [n for n, key in near.items() if key == "/" + wanted.casefold()]
-            found = found or [n for n, key in near.items() if key.endswith(ending) or ending.endswith(key)]
-            if len(found) != 1:
-                return None
-            wanted = found[0]
-        return lambda: read(wanted)
 
-    return locate
+READER = Reader("a .csv, .tsv or .xlsx table", has_suffix(*TABLE_SUFFIXES), _read)
