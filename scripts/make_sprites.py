@@ -1,6 +1,7 @@
 """Draw assets/sprites from Noto Color Emoji (Debian: fonts-noto-color-emoji)."""
 
 import argparse
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -15,21 +16,36 @@ EMOJI = {
     "key": "🔑", "scissors": "✂", "plant": "🪴", "book": "📘", "radio": "📻", "jar": "🫙", "soap": "🧼",
     "gloves": "🧤", "plate": "🍽",
 }  # fmt: skip
-# New sprite: the original, the hues to replace, the new hue (all in degrees), and a gain in brightness.
+
+
+class Recolouring(NamedTuple):
+    """Hues are in degrees, and ``gain`` multiplies the brightness."""
+
+    original: str
+    old_hues: tuple[int, int]
+    new_hue: int
+    gain: float
+
+
 RECOLOURED = {
-    "yellow-apple": ("red-apple", (-40, 25), 50, 1.15),
-    "green-grapes": ("purple-grapes", (240, 355), 80, 1.25),
-    "red-pepper": ("green-pepper", (60, 170), 2, 1.4),
-    "yellow-pepper": ("green-pepper", (60, 170), 50, 1.6),
+    "yellow-apple": Recolouring("red-apple", old_hues=(-40, 25), new_hue=50, gain=1.15),
+    "green-grapes": Recolouring("purple-grapes", old_hues=(240, 355), new_hue=80, gain=1.25),
+    "red-pepper": Recolouring("green-pepper", old_hues=(60, 170), new_hue=2, gain=1.4),
+    "yellow-pepper": Recolouring("green-pepper", old_hues=(60, 170), new_hue=50, gain=1.6),
 }
+SATURATION_GAIN = 1.15
 
 
-def recolour(sprite: Image.Image, hues: tuple[int, int], hue: int, gain: float) -> Image.Image:
+def recolour(sprite: Image.Image, how: Recolouring) -> Image.Image:
     hsv = np.array(sprite.convert("RGB").convert("HSV"), dtype=float)
-    chosen = (hsv[..., 0] * 360 / 255 - hues[0]) % 360 <= hues[1] - hues[0]
-    hsv[chosen, 0] = hue * 255 / 360
-    hsv[chosen, 1:] *= (1.15, gain)
-    result = Image.frombytes("HSV", sprite.size, hsv.clip(0, 255).astype(np.uint8).tobytes()).convert("RGBA")
+    low, high = how.old_hues
+    degrees = hsv[..., 0] * 360 / 255
+    chosen = (degrees - low) % 360 <= high - low
+    hsv[chosen, 0] = how.new_hue * 255 / 360
+    hsv[chosen, 1] *= SATURATION_GAIN
+    hsv[chosen, 2] *= how.gain
+    pixels = hsv.clip(0, 255).astype(np.uint8)
+    result = Image.frombytes("HSV", sprite.size, pixels.tobytes()).convert("RGBA")
     result.putalpha(sprite.getchannel("A"))
     return result
 
@@ -42,8 +58,8 @@ def main() -> None:
     for name, character in EMOJI.items():
         sprites[name] = Image.new("RGBA", (136, 136))
         ImageDraw.Draw(sprites[name]).text((0, 4), character, font=font, embedded_color=True)
-    for name, (original, hues, hue, gain) in RECOLOURED.items():
-        sprites[name] = recolour(sprites[original], hues, hue, gain)
+    for name, how in RECOLOURED.items():
+        sprites[name] = recolour(sprites[how.original], how)
     for name, sprite in sprites.items():
         sprite.save(ASSETS / "sprites" / f"{name}.png", optimize=True)
 
