@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from benchmarks.measure import report
-from hcep_core.backbones.embedding import embed_batches
+from hcep_core.backbones.batches import embed_batches
 from hcep_core.backbones.images import encode_png
 from hcep_core.backbones.registry import DEFAULT_BACKBONE, load_backbone
 from hcep_core.concepts.autoencoders.batch_top_k import fit_batch_top_k

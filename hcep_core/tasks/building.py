@@ -11,8 +11,9 @@ import numpy as np
 
 from hcep_core.backbones.registry import DEFAULT_BACKBONE, PRESETS, canonical_spec, is_loaded, load_backbone
 from hcep_core.datasets.dataset import TEST, Dataset
+from hcep_core.datasets.listings import Allowed
 from hcep_core.datasets.named.catalogue import CATALOGUE, read_named
-from hcep_core.datasets.readers.sources import Allowed, read_source
+from hcep_core.datasets.readers.sources import read_source
 from hcep_core.datasets.splits import complete_splits, take_per_class
 from hcep_core.devices import resolve_device
 from hcep_core.errors import HcepError, name_some

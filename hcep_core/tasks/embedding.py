@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from hcep_core.backbones.base import Backbone
-from hcep_core.backbones.embedding import embed_batches
+from hcep_core.backbones.batches import FailedImage, embed_batches
 from hcep_core.backbones.images import ImageError, read_image_file
 from hcep_core.backbones.opened import encode_as_found
 from hcep_core.backbones.registry import DEFAULT_BACKBONE, load_backbone
@@ -25,7 +25,7 @@ def _embed_many(backbone: Backbone, sources: Sequence[Source], progress: Progres
     found: dict[int, np.ndarray | str] = {}
     for batch in embed_batches(backbone, lambda number: sources[number](), range(len(sources))):
         for item in batch:
-            found[item[0]] = item[2] if item[1] is None else item[1]
+            found[item.number] = item.reason if isinstance(item, FailedImage) else item.vector
         progress("Embedding images", len(found), len(sources))
     return [found[number] for number in range(len(sources))]
 

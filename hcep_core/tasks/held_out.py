@@ -10,7 +10,7 @@ from hcep_core.datasets.dataset import TEST, VAL, Dataset, positions
 from hcep_core.datasets.readers.sources import read_source
 from hcep_core.errors import HcepError, name_some
 from hcep_core.hierarchy.edits import keep_classes
-from hcep_core.hierarchy.files import match_classes
+from hcep_core.hierarchy.matching import match_classes
 from hcep_core.progress import Progress, silent
 from hcep_core.pursuit.arrays import check_shape
 from hcep_core.store.access import confinement

@@ -7,9 +7,10 @@ import numpy as np
 
 from hcep_core.backbones.embedding import embed_texts
 from hcep_core.errors import HcepError, name_some
-from hcep_core.hierarchy.files import attach_classes, read_hierarchy
 from hcep_core.hierarchy.induction import induce_hierarchy
 from hcep_core.hierarchy.language_model import ask_for_hierarchy
+from hcep_core.hierarchy.matching import attach_classes
+from hcep_core.hierarchy.reading import read_hierarchy
 from hcep_core.hierarchy.senses import choose_senses
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.hierarchy.wordnet import is_known, sense, wordnet_tree

@@ -1,11 +1,37 @@
 """A workspace's geometry, beside its shuffled control."""
 
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
-from hcep_core.pursuit.geometry import Geometry
+from hcep_core.pursuit.geometry import Coherence, ConeSummary, Geometry, Orthogonality, SimplexSummary
 from hcep_core.store.workspace import Workspace, read_workspace
+
+
+class ControlledOrthogonality(Orthogonality):
+    shuffled: Orthogonality
+
+
+class ControlledCones(ConeSummary):
+    shuffled: ConeSummary
+
+
+class ControlledSimplex(SimplexSummary):
+    shuffled: SimplexSummary
+
+
+class ControlledCoherence(Coherence):
+    shuffled: Coherence
+
+
+class GeometryReport(TypedDict):
+    orthogonality: ControlledOrthogonality
+    cones: ControlledCones
+    simplex: ControlledSimplex
+    dimension: dict[str, int]
+    coherence: ControlledCoherence
+    recovery: dict[str, float]
+    sampled: bool
 
 
 def geometries(workspace: Workspace) -> tuple[Geometry, Geometry]:
@@ -18,14 +44,19 @@ def geometries(workspace: Workspace) -> tuple[Geometry, Geometry]:
     return workspace.remember("geometry", measure)
 
 
-def measure_geometry(workspace: str) -> dict[str, Any]:
+def measure_geometry(workspace: str) -> GeometryReport:
     """Orthogonality, cones and simplex regularity, each beside its ``shuffled`` control, as ``hcep geometry`` gives."""
     opened = read_workspace(workspace)
     real, control = geometries(opened)
-    shuffled, recovery = control.summary(), real.recovery()
-    return {key: values | {"shuffled": shuffled[key]} for key, values in real.summary().items()} | {
-        "dimension": {"needed": real.dimension_needed(), "present": opened.pursuit.width},
-        "coherence": real.coherence() | {"shuffled": control.coherence()},
-        "recovery": {key: float(np.median(values)) for key, values in recovery.items()},
-        "sampled": real.sampled,
-    }
+    ours = real.summary()
+    shuffled = control.summary()
+    recovery = real.recovery()
+    return GeometryReport(
+        orthogonality={**ours["orthogonality"], "shuffled": shuffled["orthogonality"]},
+        cones={**ours["cones"], "shuffled": shuffled["cones"]},
+        simplex={**ours["simplex"], "shuffled": shuffled["simplex"]},
+        dimension={"needed": real.dimension_needed(), "present": opened.pursuit.width},
+        coherence={**real.coherence(), "shuffled": control.coherence()},
+        recovery={"flat": float(np.median(recovery["flat"])), "restricted": float(np.median(recovery["restricted"]))},
+        sampled=real.sampled,
+    )

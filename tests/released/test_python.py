@@ -13,7 +13,7 @@ SIGNATURES = {
     "Explanation": "label leaf confidence steps sure_steps unfamiliar alternatives",
     "HierarchicalPursuit": "hierarchy=None *method='exact' *ridge=None *beam=None *max_steps=None *tolerance=0.0 "
     "*device=None *random_state=0",
-    "HierarchicalPursuit.fit": "self X y",
+    "HierarchicalPursuit.fit": "self X y sample_weight=None",
     "HierarchicalPursuit.predict": "self X",
     "HierarchicalPursuit.predict_proba": "self X",
     "HierarchicalPursuit.transform": "self X",

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, NotRequired, TypedDict
+from typing import NotRequired, TypedDict
 
 import numpy as np
 
 from hcep_core.datasets.dataset import TEST, Dataset
+from hcep_core.pursuit.evaluation import Curves, MethodScores
 from hcep_core.store.drafts import draft_of
 from hcep_core.store.files import read_arrays, write_arrays, write_json
 from hcep_core.store.parts.images import Block, ImageSet, write_images
@@ -22,9 +23,9 @@ class SolverSettings(TypedDict):
 
 class EvaluationReport(TypedDict):
     n_test: int
-    methods: dict[str, Any]
+    methods: dict[str, MethodScores]
     settings: SolverSettings
-    curves: NotRequired[Any]
+    curves: NotRequired[Curves]
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,10 @@ from functools import partial
 import streamlit as st
 
 from hcep_core.hierarchy import edits, language_model, wordnet
-from hcep_core.hierarchy.files import attach_classes, read_hierarchy, write_hierarchy
+from hcep_core.hierarchy.matching import attach_classes
+from hcep_core.hierarchy.reading import read_hierarchy
 from hcep_core.hierarchy.tree import Hierarchy
+from hcep_core.hierarchy.writing import write_hierarchy
 from hcep_core.store.parts.hierarchy import senses_in
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks import hierarchies
