@@ -102,6 +102,39 @@ def senses_of(name: str) -> list[str]:
     return []
 
 
+def exact_senses(word: str) -> list[str]:
+    """The wnids of a word or its singular, commonest first. Unlike ``senses_of``, it drops no part of a phrase."""
+    words = loose(word).split()
+    with _reading:
+        synsets = [synset for joint in ("_", "-") for synset in _reader().synsets(joint.join(words), "n")]
+    return list(dict.fromkeys(map(_wnid_of, synsets)))
+
+
+def _synset(wnid: str) -> Any:
+    return _reader().synset_from_pos_and_offset("n", int(wnid[1:]))
+
+
+@cache
+def synonyms(wnid: str) -> tuple[str, ...]:
+    """Every word for a sense, the usual one first."""
+    with _reading:
+        return tuple(name.replace("_", " ") for name in _synset(wnid).lemma_names())
+
+
+def hyponyms(wnid: str) -> list[str]:
+    """The wnids of the kinds of a sense, one step down."""
+    with _reading:
+        return sorted(map(_wnid_of, _synset(wnid).hyponyms()))
+
+
+@cache
+def all_hypernyms(wnid: str) -> frozenset[str]:
+    """The wnids of all that a sense is a kind of, by every path; ``lineage`` follows one."""
+    with _reading:
+        parents = [_wnid_of(synset) for synset in _synset(wnid).hypernyms()]
+    return frozenset(parents).union(*map(all_hypernyms, parents))
+
+
 def wordnet_tree(senses: Mapping[str, str], names: Mapping[str, str] | None = None) -> Hierarchy:
     """The tree over classes, given as label to wnid. Classes that share a sense, or head others, hang below it."""
     groups = {above for wnid in senses.values() for above in lineage(wnid)[:-1]}

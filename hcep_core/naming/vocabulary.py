@@ -1,0 +1,93 @@
+"""The words that may name a group of images, with their embeddings and what each is a kind of."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from hcep_core.tables import loose
+
+_LIST_MARKS = re.compile(r"[,;/&]|\b(?:and|or)\b")
+_PLURAL_ENDINGS = {"s": "", "es": "", "ies": "y", "ves": "f", "ives": "ife", "men": "man", "people": "person"}
+
+
+class Entry(NamedTuple):
+    """A word's place in WordNet. Its links are ``loose`` names, which need not be in the vocabulary."""
+
+    word: str
+    synonyms: tuple[str, ...] = ()
+    kind_of: tuple[str, ...] = ()
+
+
+def caption(word: str) -> str:
+    """The text that is embedded for a word."""
+    return f"a photo of a {word}."
+
+
+def spellings(name: str) -> list[str]:
+    """A name in its ``loose`` form, then the singulars that it may be the plural of."""
+    key = loose(name)
+    singulars = [
+        key.removesuffix(plural) + ending for plural, ending in _PLURAL_ENDINGS.items() if key.endswith(plural)
+    ]
+    return [key, *singulars]
+
+
+def label_phrases(label: str) -> list[list[str]]:
+    """For each thing that a label lists, the phrases that may be its noun, longest first.
+
+    ``large_cats_and_dogs_2`` gives ``[["large cats", "cats"], ["dogs"]]``.
+    """
+    parts = [re.findall(r"[^\W\d_]+", part) for part in _LIST_MARKS.split(loose(label))]
+    return [[" ".join(words[start:]) for start in range(len(words))] for words in parts if words]
+
+
+@dataclass(frozen=True, eq=False)
+class Vocabulary:
+    words: list[str]
+    vectors: np.ndarray
+    """(words, d): unit embeddings of the words' captions."""
+    own: frozenset[str] = frozenset()
+    """The words that the user gave."""
+    entries: Mapping[str, Entry] = field(default_factory=dict)
+    """By word, for those that WordNet knows."""
+
+    def entry(self, word: str) -> Entry:
+        return self.entries.get(word) or Entry(word)
+
+    @cached_property
+    def is_own(self) -> np.ndarray:
+        """(words,) booleans."""
+        return np.array([word in self.own for word in self.words], dtype=bool)
+
+    @cached_property
+    def _kinds(self) -> dict[str, list[int]]:
+        kinds = defaultdict(list)
+        for number, word in enumerate(self.words):
+            for broader in self.entry(word).kind_of:
+                kinds[broader].append(number)
+        return dict(kinds)
+
+    def kinds_of(self, label: str) -> np.ndarray:
+        """(words,) booleans: the hyponyms of what a label such as ``fruit_and_vegetables`` names, if anything."""
+        found = np.zeros(len(self.words), dtype=bool)
+        for phrases in label_phrases(label):
+            for phrase in phrases:
+                for spelling in spellings(phrase):
+                    found[self._kinds.get(spelling, [])] = True
+        return found
+
+    def extended(self, entries: Sequence[Entry], vectors: np.ndarray, own: frozenset[str]) -> "Vocabulary":
+        """With more words. Each replaces any that differs from it only in case or punctuation."""
+        added = {loose(entry.word) for entry in entries}
+        kept = [number for number, word in enumerate(self.words) if loose(word) not in added]
+        return Vocabulary(
+            words=[*(self.words[number] for number in kept), *(entry.word for entry in entries)],
+            vectors=np.concatenate([self.vectors[kept], vectors], dtype=np.float32),
+            own=self.own | own,
+            entries={**self.entries, **{entry.word: entry for entry in entries}},
+        )
