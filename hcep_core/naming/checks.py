@@ -13,7 +13,10 @@ def chance_spread(n_inside: int, n_outside: int) -> float:
     return float(np.sqrt((n_inside + n_outside + 1) / (12 * n_inside * n_outside)))
 
 
-def agreement(scores: np.ndarray, rival_scores: np.ndarray, top: int) -> np.ndarray:
-    """(words,): the share of images on which a word's score (n, words) is among the ``top`` of (n, rivals)."""
-    bar = np.sort(rival_scores, axis=1)[:, -top:].min(1)
-    return (scores >= bar[:, None]).mean(0)
+def agreement(scores: np.ndarray, rival_scores: np.ndarray, conflicts: np.ndarray, top: int) -> np.ndarray:
+    """(words,): the share of images on which fewer than ``top`` conflicting rivals outscore a word.
+
+    The scores are (n, words) and (n, rivals), and ``conflicts`` is (words, rivals) booleans.
+    """
+    beaten = (rival_scores[:, None, :] > scores[:, :, None]) & conflicts
+    return (beaten.sum(2) < top).mean(0)

@@ -19,11 +19,12 @@ def _names(wnids: Iterable[str]) -> set[str]:
 
 
 def look_up(word: str) -> Entry:
-    """Any physical sense gives hypernyms, as a parent's name tells senses apart; only common ones give synonyms."""
+    """Any physical sense gives hypernyms. A synonym must fit every common one: a "bike" need be no "bicycle"."""
     senses = _physical_senses(word)
     hypernyms = {above for wnid in senses for above in wordnet.all_hypernyms(wnid)}
     too_broad = {_PHYSICAL_ENTITY, *wordnet.all_hypernyms(_PHYSICAL_ENTITY)}
-    synonyms = _names(senses[:_COMMONEST_SENSES]) - {loose(word)}
+    synonyms = _names(senses[:1]).intersection(*(_names([wnid]) for wnid in senses[:_COMMONEST_SENSES]))
+    synonyms.discard(loose(word))
     return Entry(word, tuple(sorted(synonyms)), tuple(sorted(_names(hypernyms - too_broad))))
 
 

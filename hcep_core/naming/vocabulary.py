@@ -60,16 +60,39 @@ class Vocabulary:
         return self.entries.get(word) or Entry(word)
 
     @cached_property
+    def positions(self) -> dict[str, int]:
+        return {word: number for number, word in enumerate(self.words)}
+
+    @cached_property
+    def _keys(self) -> list[str]:
+        return [loose(word) for word in self.words]
+
+    def conflicts(self, words: Sequence[int], rivals: Sequence[int]) -> np.ndarray:
+        """(words, rivals) booleans: False where a rival is the same word, a synonym, or a broader or narrower one."""
+        found = np.ones((len(words), len(rivals)), dtype=bool)
+        rival_keys = [self._keys[rival] for rival in rivals]
+        for row, word in enumerate(words):
+            entry = self.entry(self.words[word])
+            key = self._keys[word]
+            same_or_broader = {key, *entry.synonyms, *entry.kind_of}
+            narrower = self._kinds.get(key, ())
+            found[row] = [
+                rival_key not in same_or_broader and rival not in narrower
+                for rival, rival_key in zip(rivals, rival_keys, strict=True)
+            ]
+        return found
+
+    @cached_property
     def is_own(self) -> np.ndarray:
         """(words,) booleans."""
         return np.array([word in self.own for word in self.words], dtype=bool)
 
     @cached_property
-    def _kinds(self) -> dict[str, list[int]]:
-        kinds = defaultdict(list)
+    def _kinds(self) -> dict[str, set[int]]:
+        kinds = defaultdict(set)
         for number, word in enumerate(self.words):
             for broader in self.entry(word).kind_of:
-                kinds[broader].append(number)
+                kinds[broader].add(number)
         return dict(kinds)
 
     def kinds_of(self, label: str) -> np.ndarray:
@@ -78,13 +101,13 @@ class Vocabulary:
         for phrases in label_phrases(label):
             for phrase in phrases:
                 for spelling in spellings(phrase):
-                    found[self._kinds.get(spelling, [])] = True
+                    found[list(self._kinds.get(spelling, ()))] = True
         return found
 
     def extended(self, entries: Sequence[Entry], vectors: np.ndarray, own: frozenset[str]) -> "Vocabulary":
         """With more words. Each replaces any that differs from it only in case or punctuation."""
         added = {loose(entry.word) for entry in entries}
-        kept = [number for number, word in enumerate(self.words) if loose(word) not in added]
+        kept = [number for number, key in enumerate(self._keys) if key not in added]
         return Vocabulary(
             words=[*(self.words[number] for number in kept), *(entry.word for entry in entries)],
             vectors=np.concatenate([self.vectors[kept], vectors], dtype=np.float32),
