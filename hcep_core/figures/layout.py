@@ -1,0 +1,37 @@
+"""What all figures share: their frame, and the escaping of users' text."""
+
+from collections.abc import Sequence
+from html import escape
+from typing import Any
+
+import plotly.graph_objects as go
+from plotly.basedatatypes import BaseTraceType
+
+HIDDEN_AXIS = {"visible": False}
+# Left to itself, a flat line would get an axis from 0% to 200%.
+PERCENT_AXIS = {"tickformat": ".0%", "autorangeoptions": {"clipmin": -0.03, "clipmax": 1.015}}
+
+
+def plain(text: str) -> str:
+    """Plotly reads labels as HTML, and what lies between dollar signs as LaTeX."""
+    return escape(text, quote=False).replace("$", "&#36;")
+
+
+def finish(
+    traces: Sequence[BaseTraceType], across: str = "", up: str = "", height: int = 340, **layout: Any
+) -> go.Figure:
+    """A figure with the axis titles ``across`` and ``up``. ``layout`` is as for Plotly's ``update_layout``."""
+    base = {
+        "template": "plotly_white",
+        "height": height,
+        "margin": {"l": 10, "r": 10, "t": 30, "b": 10},
+        "legend": {"orientation": "h", "y": 1.02, "yanchor": "bottom"},
+        "xaxis": {"title": across},
+        "yaxis": {"title": up},
+    }
+    return go.Figure(list(traces), base).update_layout(**layout)
+
+
+def heading(text: str) -> dict[str, Any]:
+    """A title at the top left, for a figure whose top margin is at least 45 pixels."""
+    return {"text": plain(text), "x": 0, "y": 1, "yanchor": "top", "pad": {"l": 10, "t": 12}, "font": {"size": 16}}
