@@ -8,6 +8,7 @@ import streamlit as st
 from markupsafe import Markup
 
 from hcep_core.datasets.dataset import TEST
+from hcep_core.figures.path import plot_path
 from hcep_core.pursuit.explanation import Explanation
 from hcep_core.store.examples import EXAMPLES, example_names
 from hcep_core.store.parts.evaluation import scored_images
@@ -17,6 +18,7 @@ from hcep_core.tasks.inputs import embed_one
 from hcep_core.tasks.phrases import step_words
 from hcep_ui.components import markup
 from hcep_ui.components.markup import bars, join, percent, picture, tag, tile
+from hcep_ui.components.svg_download import svg_download
 from hcep_ui.components.uploads import Photo, embed_uploads
 from hcep_ui.components.widgets import download, image_tile, inline_progress, navigate, number_in_url, panel
 from hcep_ui.figures.trees import path_tree
@@ -43,6 +45,7 @@ def draw(workspace: Workspace) -> None:
         with st.container(horizontal=True):
             download("JSON", "explanations.json", partial(_records, workspace, uploads or [photo]))
             download("CSV", "explanations.csv", lambda: _step_rows(_records(workspace, uploads or [photo])))
+            svg_download("path", partial(plot_path, explanation))
     draw_comparison(workspace, photo, explanation)
 
 

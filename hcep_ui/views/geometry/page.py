@@ -6,12 +6,14 @@ from functools import partial
 import numpy as np
 import streamlit as st
 
+from hcep_core.figures.cones import cone_figure
 from hcep_core.pursuit.geometry import Geometry
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.browsing import node_exemplars
 from hcep_core.tasks.measuring import geometries
 from hcep_ui.components.job_status import job_button
 from hcep_ui.components.markup import counted, tag
+from hcep_ui.components.svg_download import svg_download
 from hcep_ui.components.widgets import chart, choice, data_table, image_tile, lead, navigate, node_link, panel, views
 from hcep_ui.figures import charts, spaces
 from hcep_ui.views.geometry import playground
@@ -91,6 +93,7 @@ def _cones(workspace: Workspace, real: Geometry, control: Geometry) -> None:
         typical = tree.ids[real.groups[np.argmin(np.abs(real.intrusions - 0.03))]]
         node = tree.index[choice("Node", groups, "node", menu=True, default=typical, label_visibility="collapsed")]
         chart(spaces.cone_3d(real, node), "cone")
+        svg_download("cone", partial(cone_figure, real, node))
     with left:
         chart(
             spaces.cone_overview(real, control, node),
