@@ -18,9 +18,9 @@ from hcep_core.pursuit.arrays import Backend
 from hcep_core.pursuit.evaluation import Contest
 from hcep_core.pursuit.model import Pursuit
 from hcep_core.pursuit.training_set import Training
+from hcep_core.store.fit import read_fit
+from hcep_core.store.images import ImageSet
 from hcep_core.store.manifest import BUNDLED, Manifest, locate, read_manifest
-from hcep_core.store.parts.fit import read_fit
-from hcep_core.store.parts.images import ImageSet
 
 T = TypeVar("T")
 Status = Literal["ready", "missing", "stale", "damaged"]

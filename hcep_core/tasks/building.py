@@ -25,6 +25,8 @@ from hcep_core.pursuit.fitting import fit_images
 from hcep_core.pursuit.model import Pursuit
 from hcep_core.store.access import confinement
 from hcep_core.store.drafts import draft_of
+from hcep_core.store.fit import write_fit
+from hcep_core.store.images import ImageSet, write_images
 from hcep_core.store.locks import exclusive
 from hcep_core.store.manifest import (
     MANIFEST,
@@ -35,9 +37,7 @@ from hcep_core.store.manifest import (
     read_manifest,
     workspace_names,
 )
-from hcep_core.store.parts.fit import write_fit
 from hcep_core.store.parts.hierarchy import Arrangement, Earlier, history_of, senses_in, write_arrangement
-from hcep_core.store.parts.images import ImageSet, write_images
 from hcep_core.store.workspace import read_workspace
 from hcep_core.tasks import hierarchies
 from hcep_core.tasks.class_names import fit_class_names

@@ -12,7 +12,7 @@ from hcep_core.backbones.images import ImageError, decode_image, thumbnail
 from hcep_core.datasets.dataset import TEST, Dataset
 from hcep_core.errors import name_some
 from hcep_core.progress import Progress
-from hcep_core.store.parts.images import Block, blocks_of
+from hcep_core.store.images import Block, blocks_of
 
 _MOST_COMPARED = 200_000
 

@@ -13,7 +13,7 @@ from streamlit.errors import StreamlitAPIException
 
 from hcep_core.errors import HcepError, describe_error
 from hcep_core.progress import Progress
-from hcep_core.store.parts.images import ImageSet
+from hcep_core.store.images import ImageSet
 from hcep_core.store.workspace import Workspace
 from hcep_core.tables import to_csv
 from hcep_ui.components.markup import Send, join, markdown, picture, table, tag, tile

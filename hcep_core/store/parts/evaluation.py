@@ -10,7 +10,7 @@ from hcep_core.datasets.dataset import TEST, Dataset
 from hcep_core.pursuit.evaluation import Curves, MethodScores
 from hcep_core.store.drafts import draft_of
 from hcep_core.store.files import read_arrays, write_arrays, write_json
-from hcep_core.store.parts.images import Block, ImageSet, write_images
+from hcep_core.store.images import Block, ImageSet, write_images
 from hcep_core.store.workspace import Workspace
 
 
