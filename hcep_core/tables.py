@@ -6,7 +6,8 @@ import re
 import unicodedata
 import zipfile
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from pathlib import PurePath
 from typing import Any
 
@@ -95,19 +96,25 @@ def _read_workbook(data: bytes, source: str) -> list[Rows]:
         raise HcepError(f"'{source}' is not a readable xlsx workbook ({error}). Save it again, or as CSV.") from error
 
 
-def to_csv(rows: Iterable[Mapping[Any, object]]) -> str:
-    """CSV in which no text can start a spreadsheet formula."""
+def columns_of(rows: Iterable[Mapping[Any, object]]) -> list[Any]:
+    """The keys of all the rows, in order of first appearance."""
+    return list(dict.fromkeys(chain.from_iterable(rows)))
+
+
+def to_csv(rows: Iterable[Mapping[Any, object]], columns: Sequence[Any] | None = None) -> str:
+    """CSV in which no text can start a spreadsheet formula. Given the ``columns``, it reads the rows only once."""
 
     def safe(value: object) -> object:
         return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
 
-    table = list(rows)
-    columns = list(dict.fromkeys(key for row in table for key in row))
+    if columns is None:
+        rows = list(rows)
+        columns = columns_of(rows)
     buffer = io.StringIO()
     writer = csv.writer(buffer)
     writer.writerow(safe(column) for column in columns)
-    for row in table:
-        writer.writerow(safe(row.get(column)) for column in columns)
+    for row in rows:
+        writer.writerow([safe(row.get(column)) for column in columns])
     return buffer.getvalue()
 
 
