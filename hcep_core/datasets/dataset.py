@@ -53,6 +53,8 @@ class Dataset:
     """Names what redraws the images from the seeds in ``files``, so that no thumbnails need storing."""
     warnings: tuple[str, ...] = ()
     skipped: list[SkippedFile] = field(default_factory=list)
+    is_labelled: bool = True
+    """False if the source gave no labels, so that the one class is a stand-in."""
 
     def __len__(self) -> int:
         return len(self.labels)

@@ -12,6 +12,8 @@ from hcep_core.hierarchy import wordnet
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.tables import loose, path_parts
 
+STAND_IN_CLASS = "Images"
+
 
 def labelled(
     labels: Sequence[str] | np.ndarray,
@@ -26,12 +28,18 @@ def labelled(
     warnings: Sequence[str] = (),
     skipped: Sequence[SkippedFile] = (),
 ) -> Dataset:
-    """A dataset from labels such as ``Fruit/Apple``, or wnids. The other arguments are fields of ``Dataset``."""
+    """A dataset from labels such as ``Fruit/Apple``, or wnids. If all are blank, the images form one class.
+
+    The other arguments are fields of ``Dataset``.
+    """
     if not len(labels):
         raise HcepError("No labelled images were found. Put the images in one folder for each class.")
     split = np.asarray(split, np.int8)
     written, inverse = np.unique(np.asarray(labels, str), return_inverse=True)
     tidy = ["/".join(path_parts(label)) for label in written.tolist()]
+    is_labelled = any(tidy)
+    if not is_labelled:
+        tidy = [STAND_IN_CLASS for _ in tidy]
     homes = _find_homes(_splits_of(tidy, inverse, split))
     merges = [
         f"'{stray}' is filed as '{home}' in the training images. They are taken as one class."
@@ -51,6 +59,7 @@ def labelled(
         concept_names=concept_names,
         warnings=(*warnings, *merges),
         skipped=list(skipped),
+        is_labelled=is_labelled,
     )
 
 

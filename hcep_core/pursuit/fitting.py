@@ -67,6 +67,22 @@ def fit_images(
     )
 
 
+def fit_one_class(
+    tree: Hierarchy, embeddings: np.ndarray, targets: np.ndarray, seed: int = 0, progress: Progress = silent
+) -> Fit:
+    """As ``fit_images``, for a tree of one leaf. With no rival there is nothing to tune, and no need to whiten."""
+    embeddings = check_shape(embeddings)
+    total = np.zeros(embeddings.shape[1])
+    for rows in batches(len(embeddings), 16384):
+        progress("Fitting prototypes", rows.start, len(embeddings))
+        total += unit_rows(embeddings[rows], rows.start)[targets[rows] >= 0].sum(0, dtype=np.float64)
+    used = np.flatnonzero(targets >= 0)
+    sample = np.sort(np.random.default_rng(seed).permutation(used)[: _FOLDS * _HELD_OUT_ROWS])
+    held_out = unit_rows(embeddings[sample])
+    cosines = np.einsum("nd,nd->n", held_out, _directions(total - held_out))  # each with the mean of the others
+    return Fit(tree.classes, total[None] / len(used), _FIRST_RIDGE, Temperature(), _familiar_cosine(cosines, None))
+
+
 @dataclass(frozen=True)
 class _Images:
     embeddings: np.ndarray
@@ -159,12 +175,17 @@ class _CrossValidation:
         nearest = np.concatenate(
             [(trial.held_out.embeddings @ _directions(trial.scatter.means).T).max(1) for trial in self._trials]
         )
-        if self._weights is None:
-            least_typical = np.quantile(nearest, 0.01)
-        else:
-            least_typical = np.quantile(nearest, 0.01, weights=self._weights, method="inverted_cdf")
-        # Few images understate the spread, so the threshold keeps a margin below the least typical of them.
-        return float(least_typical - deviation(nearest, self._weights) / 2 - 0.3 / len(nearest) ** 0.5)
+        return _familiar_cosine(nearest, self._weights)
+
+
+def _familiar_cosine(nearest: np.ndarray, weights: np.ndarray | None) -> float:
+    """A threshold under nearly all of ``nearest`` (n,), the cosines of held-out images with their nearest class."""
+    if weights is None:
+        least_typical = np.quantile(nearest, 0.01)
+    else:
+        least_typical = np.quantile(nearest, 0.01, weights=weights, method="inverted_cdf")
+    # Few images understate the spread, so the threshold keeps a margin below the least typical of them.
+    return float(least_typical - deviation(nearest, weights) / 2 - 0.3 / len(nearest) ** 0.5)
 
 
 def _directions(means: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ import mmap
 from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
@@ -23,6 +23,8 @@ class ImageFacts(TypedDict):
     tree: list[Any]
     concept_names: list[str]
     renderer: str | None
+    is_labelled: NotRequired[bool]
+    """Release 1.0.0 stored only labelled sets, and recorded nothing."""
 
 
 def write_images(folder: Path, dataset: Dataset, blocks: Iterable[Block], dtype: str = "<f4") -> None:
@@ -50,7 +52,9 @@ def write_images(folder: Path, dataset: Dataset, blocks: Iterable[Block], dtype:
     pyarrow.parquet.write_table(pyarrow.table(columns), folder / "images.parquet")
     if dataset.concepts is not None:
         np.save(folder / "concepts.npy", dataset.concepts.astype(np.float16))
-    facts = {name: getattr(dataset, name) for name in ("concept_names", "renderer", "warnings", "skipped")}
+    facts = {
+        name: getattr(dataset, name) for name in ("concept_names", "renderer", "warnings", "skipped", "is_labelled")
+    }
     write_json(folder / "dataset.json", facts | {"tree": dataset.tree.to_records()})
 
 
@@ -81,6 +85,11 @@ class ImageSet:
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    @property
+    def is_labelled(self) -> bool:
+        """False if the source gave no labels, so that the one class is a stand-in."""
+        return self.facts.get("is_labelled", True)
 
     @cached_property
     def concepts(self) -> np.ndarray | None:

@@ -1,6 +1,7 @@
 """An open workspace: one unchanging view of what is on the disk, each part read when first needed."""
 
 import json
+import shlex
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, lru_cache
@@ -119,6 +120,16 @@ class Workspace:
     @property
     def has_text(self) -> bool:
         return PRESETS[self.backbone].has_text if self.backbone in PRESETS else bool(self.manifest.get("has_text"))
+
+    def require_classes(self, lacking: str) -> None:
+        """Refuse what needs two classes or more. ``lacking`` follows "there is": ``nothing to score``."""
+        if len(self.tree.leaves) > 1:
+            return
+        has = f"only one class, '{self.tree.names[0]}'" if self.images.is_labelled else "no labels"
+        raise HcepError(
+            f"'{self.name}' has {has}, so there is {lacking}. Find the groups in it on the Discover page or with "
+            f"`hcep discover {shlex.quote(self.name)}`, or build it with two classes or more."
+        )
 
     def require_backbone(self) -> str:
         """The backbone to embed new images with. One that a file merely names is not loaded on that file's word."""

@@ -21,7 +21,7 @@ from hcep_core.hierarchy.edits import keep_classes
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.progress import Progress, silent
 from hcep_core.pursuit.fit import Fit
-from hcep_core.pursuit.fitting import fit_images
+from hcep_core.pursuit.fitting import fit_images, fit_one_class
 from hcep_core.pursuit.model import Pursuit
 from hcep_core.store.access import confinement
 from hcep_core.store.drafts import draft_of
@@ -91,15 +91,20 @@ def load_source(
         dataset = read_named(source, Path(copy).expanduser() if copy else None, progress)
     else:
         dataset = read_source(Path(source).expanduser(), allowed)
-    _check_classes(dataset)
+    dataset = _note_one_class(dataset)
     return take_per_class(complete_splits(dataset, seed), per_class, seed) if per_class else dataset
 
 
-def _check_classes(dataset: Dataset) -> None:
-    if len(dataset.tree.leaves) < 2:
-        raise HcepError(
-            f"There is only one class, '{dataset.tree.names[0]}', so nothing to tell apart. Give two or more."
-        )
+def _note_one_class(dataset: Dataset) -> Dataset:
+    """Images of one class can still be split into concepts, so they get a note. One name alone is refused."""
+    if len(dataset.tree.leaves) > 1:
+        return dataset
+    name = dataset.tree.names[0]
+    if not len(dataset):
+        raise HcepError(f"There is only one class, '{name}', so nothing to tell apart. Give two or more.")
+    found = "There is only one class" if dataset.is_labelled else "There are no labels, so the images form one class"
+    note = f"{found}, '{name}'. Find the groups in it on the Discover page or with `hcep discover`."
+    return dataset if note in dataset.warnings else dataset.warn(note)
 
 
 def build_workspace(
@@ -162,14 +167,16 @@ def store_dataset(dataset: Dataset, name: str, settings: Settings, progress: Pro
     from_images = dataset.embeddings is None
 
     embedded = embed(dataset, backbone, settings.device, settings.ray, progress)
-    _check_classes(embedded.dataset)
-    dataset = complete_splits(embedded.dataset, settings.seed)
+    dataset = complete_splits(_note_one_class(embedded.dataset), settings.seed)
     dataset = dataset.warn(*embedded.leaks(dataset))
     facts = _facts_of(dataset, backbone, from_images, settings, progress)
     kept, history = _earlier_tree(name, dataset.tree)
 
     found = Arrangement(dataset.tree)
-    if given:
+    has_several = len(dataset.tree.leaves) > 1
+    if not has_several and settings.hierarchy not in (None, "folders"):
+        found = Arrangement(dataset.tree, warnings=("One class cannot be arranged, so the hierarchy was not used.",))
+    elif given:
         found = Arrangement(keep_classes(given, set(dataset.tree.classes)))
     elif kept and not settings.hierarchy:
         found = kept
@@ -180,7 +187,7 @@ def store_dataset(dataset: Dataset, name: str, settings: Settings, progress: Pro
         write_images(folder, dataset, embedded.blocks(progress), settings.dtype)
         images = ImageSet(folder)
         fit = _fit(images, found.tree, backbone, settings, progress)
-        if settings.hierarchy in hierarchies.SOURCES[1:]:
+        if has_several and settings.hierarchy in hierarchies.SOURCES[1:]:
             text_backbone = backbone if facts["has_text"] else None
             means = Pursuit(dataset.tree, fit).means
             found = hierarchies.arrange(str(settings.hierarchy), dataset.tree, means, text_backbone, progress)
@@ -204,7 +211,7 @@ def store_dataset(dataset: Dataset, name: str, settings: Settings, progress: Pro
 
 
 def _tree_from_file(source: str | None, classes: Hierarchy) -> Hierarchy | None:
-    if not source or source in hierarchies.SOURCES:
+    if not source or source in hierarchies.SOURCES or len(classes.leaves) < 2:
         return None
     return hierarchies.from_file(Path(source).expanduser(), classes)
 
@@ -214,6 +221,8 @@ def _fit(images: ImageSet, tree: Hierarchy, backbone: str | None, settings: Sett
     if not len(images):
         return fit_class_names(images.tree, backbone or DEFAULT_BACKBONE, device, progress)
     targets = np.where(images.split == TEST, -1, images.targets(tree))
+    if len(tree.leaves) == 1:
+        return fit_one_class(tree, images.embeddings, targets, settings.seed, progress)
     return fit_images(tree, images.embeddings, targets, None, settings.seed, device, progress)
 
 

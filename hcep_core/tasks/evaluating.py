@@ -85,6 +85,7 @@ def evaluate_workspace(
 ) -> DetailedReport:
     """Score methods, by default all that the workspace can run, as ``hcep evaluate`` does. Nothing is stored."""
     opened = read_workspace(workspace, device)
+    opened.require_classes("nothing to score")
     chosen = list(dict.fromkeys(check_method(method) for method in methods))
     contest = opened.contest if shots is None else opened.contest.with_shots(shots, seed)
     embedded = None if test is None else embed_test_source(opened, test, progress)

@@ -98,6 +98,7 @@ def explain_files(
 ) -> list[ExplanationRecord | Failure]:
     """Explain images, folders of them and embeddings files, as ``hcep explain`` does. A bad file gets an ``error``."""
     opened = read_workspace(workspace, device)
+    opened.require_classes("no path to explain")
     check_method(method)
     paths = [inputs] if isinstance(inputs, str | Path) else inputs
     images = [image for path in paths for image in _inputs_at(opened, Path(path).expanduser())]

@@ -31,6 +31,7 @@ class HeldOut:
 
 def own_test(workspace: Workspace, limit: int | None = None) -> HeldOut:
     """Evenly thinned to a ``limit``."""
+    workspace.require_classes("nothing to score")
     images, rows = scored_images(workspace)
     if not len(rows):
         raise HcepError(f"'{workspace.name}' has no test images. Give a labelled folder or .npz with --test.")
@@ -68,7 +69,11 @@ def _relabel(dataset: Dataset, workspace: Workspace) -> Dataset:
 
 
 def embed_test_source(workspace: Workspace, source: str | Path, progress: Progress) -> EmbeddedDataset:
-    dataset = _relabel(read_source(Path(source).expanduser(), confinement()), workspace)
+    workspace.require_classes("nothing to score")
+    dataset = read_source(Path(source).expanduser(), confinement())
+    if not dataset.is_labelled:
+        raise HcepError(f"'{source}' has no labels to score against. Label the images with the workspace's classes.")
+    dataset = _relabel(dataset, workspace)
     if dataset.embeddings is None:
         return embed(dataset, workspace.require_backbone(), workspace.device, None, progress)
     check_same_backbone(workspace, dataset.backbone, str(source))

@@ -91,6 +91,7 @@ def rearrange(name: str, source: str, progress: Progress = silent) -> Outcome:
     """Replace the tree by one from ``SOURCES``."""
     with exclusive(name):
         workspace = read_workspace(name)
+        workspace.require_classes("nothing to arrange")
         classes = workspace.images.tree if source == "folders" else workspace.tree
         text = workspace.require_backbone() if workspace.has_text and source == "wordnet" else None
         found = arrange(source, classes, workspace.pursuit.means, text, progress)

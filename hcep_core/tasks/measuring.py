@@ -36,6 +36,7 @@ class GeometryReport(TypedDict):
 
 def geometries(workspace: Workspace) -> tuple[Geometry, Geometry]:
     """The real one, and the control with shuffled leaves."""
+    workspace.require_classes("no tree to measure")
 
     def measure() -> tuple[Geometry, Geometry]:
         real = Geometry(workspace.pursuit.dictionary)

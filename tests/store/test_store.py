@@ -2,7 +2,6 @@ import json
 import time
 import zipfile
 
-import numpy as np
 import pytest
 
 import hcep_core
@@ -132,15 +131,13 @@ def test_steps_have_words_and_users_can_add_more(home, siglip):
 
 
 def test_odd_embeddings(home, tmp_path, planted):
-    x, labels = planted_embeddings(noise=0)
+    x, _ = planted_embeddings(noise=0)
     x[40:80] = x[0]
     assert (
         "identical"
         in hcep_core.build_workspace(save_planted(tmp_path / "a.npz", embeddings=x), "twins")["warnings"][-1]
     )
     assert hcep_core.evaluate_workspace("twins", methods=["exact", "omp"])["methods"]["exact"]["accuracy"] == 7 / 8
-    with pytest.raises(HcepError, match="only one class"):
-        hcep_core.build_workspace(save_planted(tmp_path / "b.npz", labels=np.full(len(labels), "a")), "one")
     assert (
         "5 numbers a row"
         in hcep_core.explain_files(planted, [save_planted(tmp_path / "c.npz", embeddings=x[:, :5])])[0]["error"]

@@ -15,7 +15,7 @@ Folder = tuple[str, ...]
 
 
 class _Place(NamedTuple):
-    """What a folder means: the path of its class, and its split."""
+    """What a folder means: the path of its class, which is empty in a set with no labels, and its split."""
 
     path: Folder
     split: int
@@ -32,7 +32,7 @@ def read_class_folders(listing: Listing) -> Dataset:
     """Nesting is the hierarchy. Wrapper folders go; split folders may lie above the classes or inside them."""
     images = [name for name in listing.names if _is_image(listing, name)]
     if not images:
-        raise HcepError("No images were found. Give a folder or zip with one folder of images for each class.")
+        raise HcepError("No images were found. Give a folder or zip of images, with a folder for each class if any.")
     folder_of = {name: path_parts(name.rpartition("/")[0]) for name in images}
     places, warnings = _interpret(set(folder_of.values()))
     files = [name for name in images if folder_of[name] in places]
@@ -75,14 +75,25 @@ def _interpret(folders: set[Folder]) -> tuple[dict[Folder, _Place], list[str]]:
         }
     else:
         places = {folder: _Place(folder, UNSPLIT) for folder in folders}
-    if outside := sorted({"/".join(folder[:2]) for folder in folders if folder and folder not in places}):
+    outside = sorted({"/".join(folder[:2]) for folder in folders if folder and folder not in places})
+    if outside:
         warnings.append(f"Images outside the train, val and test folders were left out: {name_some(outside, 3)}.")
-    places = _without_wrappers(places)
+    classes = _without_wrappers(places)
+    if not outside and _names_no_class(classes):
+        unsplit = dict.fromkeys(folders, _Place((), UNSPLIT))
+        return unsplit | {folder: _Place((), place.split) for folder, place in places.items()}, warnings
+    places = classes
     paths = {place.path for place in places.values()}
     groups = {path[:end] for path in paths for end in range(1, len(path))}
     if mixed := sorted("/".join(path) for path in paths & groups):
         warnings.append(f"Images lie beside the sub-folders of {name_some(mixed)}. They form a class of their own.")
     return places, warnings
+
+
+def _names_no_class(places: dict[Folder, _Place]) -> bool:
+    """Whether there is no class folder, or only one that is named like a split."""
+    names = {"/".join(place.path) for place in places.values()}
+    return len(names) < 2 and all(split_of(name) is not None for name in names)
 
 
 def _split_marks(folders: set[Folder]) -> dict[Folder, _Mark]:

@@ -15,9 +15,13 @@ from hcep_core.datasets.dataset import UNSPLIT, Dataset, check_concepts, split_o
 from hcep_core.datasets.labels import labelled
 from hcep_core.datasets.listings import Allowed, legible, open_zip
 from hcep_core.datasets.readers.base import Reader, has_suffix
-from hcep_core.errors import HcepError
+from hcep_core.errors import HcepError, name_some
+from hcep_core.tables import loose
 
 _KEYS = ("embeddings", "labels", "split", "files", "concepts", "concept_names", "backbone")
+_LIKE_LABELS = ("label", "labels", "class", "classes", "category", "categories", "target", "targets", "y")
+_MISSING = ("nan", "None", "<NA>")
+"""What NumPy and pandas make of an empty cell when they turn it into text."""
 _ROWS_AT_ONCE = 65536
 _SMALLEST_MAPPED = 1 << 26
 _ZIP_HEADER = struct.Struct("<26xHH")
@@ -150,14 +154,32 @@ def _concepts_in(path: Path, found: EmbeddingsFile) -> tuple[np.ndarray | None, 
     return check_concepts(found.arrays["concepts"], names, len(found.embeddings))
 
 
+def _labels_in(found: EmbeddingsFile) -> np.ndarray:
+    """(n,): all blank if the file has none."""
+    blank = np.full(len(found.embeddings), "")
+    labels = _texts(found.arrays.get("labels", blank))
+    return blank if np.isin(labels, _MISSING).all() else labels
+
+
+def _check_no_misnamed_labels(path: Path, found: EmbeddingsFile) -> None:
+    if "labels" in found.arrays:
+        return
+    with open_zip(path) as archive:
+        names = [member.removesuffix(".npy") for member in archive.namelist()]
+    if misnamed := [name for name in names if loose(name) in _LIKE_LABELS]:
+        raise HcepError(
+            f"'{path.name}' has no array named 'labels', but has {name_some(misnamed)}. "
+            "Save that as 'labels', or leave it out to build without labels."
+        )
+
+
 def _read(path: Path, allowed: Allowed) -> Dataset:
     found = open_embeddings(path)
-    if "labels" not in found.arrays:
-        raise HcepError(f"'{path.name}' has no array named 'labels'. Add one, with a class for each row.")
+    _check_no_misnamed_labels(path, found)
     split = _splits_in(path, found)
     concepts, concept_names = _concepts_in(path, found)
     dataset = labelled(
-        _texts(found.arrays["labels"]),
+        _labels_in(found),
         split,
         found.files,
         read=found.read,

@@ -20,9 +20,15 @@ def read_listing(listing: Listing) -> Dataset:
         return read_class_folders(listing)
     try:
         locate = locate_in_listing(listing, posixpath.dirname(table))
-        return read_label_table(listing.read(table), table, locate)
+        dataset = read_label_table(listing.read(table), table, locate)
     except HcepError as problem:
-        return _read_without_table(listing, problem)
+        by_folders = _read_without_table(listing, str(problem))
+        if by_folders is None:
+            raise
+        return by_folders
+    if dataset.is_labelled:
+        return dataset
+    return _read_without_table(listing, f"'{table}' has no labels.") or dataset
 
 
 def _lone_table(names: list[str]) -> str | None:
@@ -34,14 +40,14 @@ def _lone_table(names: list[str]) -> str | None:
     return tables[0] if len(tables) == 1 else None
 
 
-def _read_without_table(listing: Listing, problem: HcepError) -> Dataset:
-    """Where the folders give no classes either, the table's problem is the one to report."""
+def _read_without_table(listing: Listing, problem: str) -> Dataset | None:
+    """None unless the folders tell some classes apart."""
     try:
         dataset = read_class_folders(listing)
     except HcepError:
-        raise problem from None
+        return None
     if len(dataset.tree.leaves) < 2:
-        raise problem
+        return None
     return dataset.warn(f"The folders are the classes, as the table was not usable: {problem}")
 
 

@@ -1,6 +1,7 @@
 """Datasets described by a table of files and labels."""
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,11 +15,12 @@ from hcep_core.datasets.listings import Allowed, legible
 from hcep_core.datasets.readers.base import Reader, has_suffix
 from hcep_core.datasets.readers.locating import Locate, ReadBytes, locate_on_disk
 from hcep_core.errors import HcepError, name_some
-from hcep_core.tables import TABLE_SUFFIXES, Rows, loose, read_sheets
+from hcep_core.tables import TABLE_SUFFIXES, Rows, loose, read_sheets, unguard
 
 _FILE = ("file", "filename", "filepath", "path", "imagepath", "imagefile", "image", "imagename", "img", "files")
 _LABEL = ("label", "class", "classname", "labels", "category", "target")
 _SPLIT = ("split", "set", "subset", "partition")
+_ROW_NAME = ("", "id", "imageid", "index", "row", "unnamed:0")
 _LEVEL = re.compile(r"(?:hierarchy)?(?:level|l)(\d+)")
 _GROUP = ("supercategory", "superclass", "coarselabel", "coarse", "group", "category", "parent")
 _TRUTH = {"1": 1.0, "yes": 1.0, "y": 1.0, "true": 1.0, "0": 0.0, "no": 0.0, "n": 0.0, "false": 0.0}
@@ -31,6 +33,16 @@ class _Row(NamedTuple):
     cells: list[str]
 
 
+class _Header(NamedTuple):
+    """A row that names a column of files."""
+
+    sheet: Rows
+    start: int
+    cells: list[str]
+    file: int
+    label: int | None
+
+
 @dataclass(frozen=True)
 class _Table:
     """A header with the rows below it, each at least as wide, and where the main columns are."""
@@ -39,8 +51,14 @@ class _Table:
     header: list[str]
     rows: list[_Row]
     file: int
-    label: int
+    label: int | None
     split: int | None
+
+    def label_in(self, row: _Row) -> str:
+        """Empty if the row has none."""
+        if self.label is None or not row.cells[self.label].strip("/ "):
+            return ""
+        return row.cells[self.label]
 
 
 class _Image(NamedTuple):
@@ -65,17 +83,20 @@ def _truth(cell: str) -> float | None:
 def read_label_table(data: bytes, source: str, locate: Locate) -> Dataset:
     """``source`` is the table's name, which tells a workbook from text and appears in messages."""
     table = _find_table(read_sheets(data, source), source)
-    images, skipped = _find_images(table, locate)
+    _check_no_misnamed_labels(table)
+    is_labelled = any(table.label_in(row) for row in table.rows if row.cells[table.file])
+    images, skipped = _find_images(table, locate, is_labelled)
     rows = [image.row for image in images]
     main = (table.file, table.label, table.split)
     others = [column for column, cell in enumerate(table.header) if cell and column not in main]
-    levels = _level_columns(table, rows, others)
+    levels = _level_columns(table, rows, others) if is_labelled else []
     concepts, ignored = _read_concepts(table, rows, [column for column in others if column not in levels])
-    warnings = [f"The column {name_some(ignored)} is no concept and no level, and was ignored."] if ignored else []
+    unlike = "no concept and no level" if is_labelled else "no concept"
+    warnings = [f"The column {name_some(ignored)} is {unlike}, and was ignored."] if ignored else []
     matrix = np.array(list(concepts.values())).reshape(-1, len(rows)).T
     values, names = check_concepts(matrix, list(concepts), len(rows))
     return labelled(
-        _one_spelling([_class_path(row, levels, table.label) for row in rows]),
+        _one_spelling([_class_path(row, levels, table.label_in(row)) for row in rows]),
         [image.split for image in images],
         [image.file for image in images],
         read=lambda number: images[number].read(),
@@ -87,18 +108,47 @@ def read_label_table(data: bytes, source: str, locate: Locate) -> Dataset:
 
 
 def _find_table(sheets: list[Rows], source: str) -> _Table:
-    """Title rows may precede the header."""
-    for rows in sheets:
-        for start, header in enumerate(rows[:50]):
-            file = _find_column(header, _FILE)
-            label = _find_column(header, _LABEL)
-            if file is None or label is None:
-                continue
-            body = _rows_below(rows, start, source)
-            if repeated := sorted({cell for cell in header if cell and header.count(cell) > 1}):
-                raise HcepError(f"'{source}' has the column {name_some(repeated)} twice. Rename or remove one.")
-            return _Table(source, header, body, file, label, _find_column(header, _SPLIT))
-    raise HcepError(f"'{source}' has no header row with the columns 'file' and 'label'. Add one.")
+    """Title rows may precede the header. It is the first row that names files and labels, or else the fullest."""
+    headers = list(_possible_headers(sheets))
+    if not headers:
+        raise HcepError(f"'{source}' has no header row with the columns 'file' and 'label'. Add one.")
+    fullest = max(headers, key=lambda header: len(set(header.cells) - {""}))
+    header = next((header for header in headers if header.label is not None), fullest)
+    cells = header.cells
+    body = _rows_below(header.sheet, header.start, source)
+    if repeated := sorted({cell for cell in cells if cell and cells.count(cell) > 1}):
+        raise HcepError(f"'{source}' has the column {name_some(repeated)} twice. Rename or remove one.")
+    return _Table(source, cells, body, header.file, header.label, _find_column(cells, _SPLIT))
+
+
+def _possible_headers(sheets: list[Rows]) -> Iterator[_Header]:
+    for sheet in sheets:
+        for start, cells in enumerate(sheet[:50]):
+            file = _find_column(cells, _FILE)
+            if file is not None:
+                yield _Header(sheet, start, cells, file, _find_column(cells, _LABEL))
+
+
+def _check_no_misnamed_labels(table: _Table) -> None:
+    """A table with no label column is taken as unlabelled only if none of its columns could hold classes."""
+    if table.label is not None:
+        return
+    others = [column for column in range(len(table.header)) if column not in (table.file, table.split)]
+    suspects = [column for column in others if _could_be_labels(table, column)]
+    if suspects:
+        names = name_some(table.header[column] or f"column {column + 1}" for column in suspects)
+        raise HcepError(
+            f"'{table.source}' has no column named 'label', but has {names}. Name the column of classes 'label', "
+            "or add an empty 'label' column to build without labels."
+        )
+
+
+def _could_be_labels(table: _Table, column: int) -> bool:
+    """Any column could, but for a concept and one that numbers the rows."""
+    cells = [row.cells[column] for row in table.rows if row.cells[table.file]]
+    if all(_truth(cell) is not None for cell in cells):
+        return False
+    return _key(table.header[column]) not in _ROW_NAME or len(set(cells)) < len(cells)
 
 
 def _find_column(header: list[str], words: tuple[str, ...]) -> int | None:
@@ -117,18 +167,18 @@ def _rows_below(rows: Rows, start: int, source: str) -> list[_Row]:
         if any(cells[len(header) :]):
             raise HcepError(f"Row {number} of '{source}' has more cells than the header. Quote its commas.")
         padding = [""] * (len(header) - len(cells))
-        body.append(_Row(number, cells + padding))
+        body.append(_Row(number, [*map(unguard, cells), *padding]))
     return body
 
 
-def _find_images(table: _Table, locate: Locate) -> tuple[list[_Image], list[SkippedFile]]:
+def _find_images(table: _Table, locate: Locate, is_labelled: bool) -> tuple[list[_Image], list[SkippedFile]]:
     images = []
     skipped = []
     for row in table.rows:
         name = legible(row.cells[table.file])
         if not name:
             skipped.append(SkippedFile(file=f"row {row.number}", reason="its row has no file"))
-        elif not row.cells[table.label].strip("/ "):
+        elif is_labelled and not table.label_in(row):
             skipped.append(SkippedFile(file=name, reason="its row has no label"))
         elif read := locate(name):
             images.append(_Image(row, name, _split_in(table, row), read))
@@ -164,9 +214,8 @@ def _level_columns(table: _Table, rows: list[_Row], columns: list[int]) -> list[
     return [column for column in groups if any(_truth(row.cells[column]) is None for row in rows)]
 
 
-def _class_path(row: _Row, levels: list[int], label_column: int) -> str:
+def _class_path(row: _Row, levels: list[int], label: str) -> str:
     parts = [row.cells[column] for column in levels if row.cells[column]]
-    label = row.cells[label_column]
     if not parts or parts[-1] != label:
         parts.append(label)
     return "/".join(parts)

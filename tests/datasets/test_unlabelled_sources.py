@@ -1,0 +1,123 @@
+import numpy as np
+import pytest
+
+from hcep_core import HcepError
+from hcep_core.datasets.dataset import TEST, TRAIN, UNSPLIT
+from hcep_core.datasets.readers.sources import read_source
+from hcep_core.records import write_table
+from tests.samples import image_bytes, write_folder, write_zip
+
+IMAGE = image_bytes()
+FLAT = dict.fromkeys(["a.png", "b.png", "c.png"], IMAGE)
+
+
+@pytest.fixture(params=["folder", "zip"])
+def read(request, tmp_path):
+    def read_files(files):
+        if request.param == "zip":
+            return read_source(write_zip(tmp_path / "data.zip", files))
+        return read_source(write_folder(tmp_path / "data", files))
+
+    return read_files
+
+
+def assert_unlabelled(dataset, n_images):
+    assert not dataset.is_labelled
+    assert dataset.tree.classes == ["Images"]
+    assert dataset.labels.tolist() == [0] * n_images
+    assert not dataset.skipped
+
+
+@pytest.mark.parametrize(
+    "splits",
+    [
+        {"1.png": UNSPLIT, "2.png": UNSPLIT},
+        {"Train/1.png": TRAIN, "test/1.png": TEST},
+        {"train/1.png": TRAIN, "test/1.png": TEST, "1.png": UNSPLIT},
+        {"train/1.png": UNSPLIT, "train/2.png": UNSPLIT},
+        {"wrapper/train/1.png": UNSPLIT},
+    ],
+)
+def test_images_in_no_class_folder(read, splits):
+    dataset = read(dict.fromkeys(splits, IMAGE))
+    assert_unlabelled(dataset, len(splits))
+    assert dict(zip(dataset.files, dataset.split.tolist(), strict=True)) == splits
+
+
+@pytest.mark.parametrize("names", [["cats/1.png"], ["train/cats/1.png", "test/cats/1.png"], ["all/cats/1.png"]])
+def test_a_lone_class_folder_keeps_its_name(read, names):
+    dataset = read(dict.fromkeys(names, IMAGE))
+    assert dataset.is_labelled
+    assert dataset.tree.classes == ["cats"]
+
+
+def test_class_folders_beside_bare_splits_are_not_dropped(read):
+    with pytest.raises(HcepError, match="No labelled images"):
+        read(dict.fromkeys(["train/1.png", "test/1.png", "cat/1.png", "dog/1.png"], IMAGE))
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "file\na.png\nb.png\n",
+        "file,label\na.png,\nb.png, \n",
+        "file,label,note\na.png,,dark\nb.png,,\n",
+        ",file\n0,a.png\n1,b.png\n",
+        "Image\n\nID;File Name\n7;a.png\n8;b.png\n",
+    ],
+)
+def test_tables_with_no_labels(read, table):
+    assert_unlabelled(read(FLAT | {"t.csv": table}), 2)
+
+
+def test_a_table_with_no_labels_keeps_its_splits_and_concepts(read):
+    dataset = read(FLAT | {"t.csv": "file,split,Round\na.png,train,yes\nb.png,test,no\n"})
+    assert_unlabelled(dataset, 2)
+    assert dataset.split.tolist() == [TRAIN, TEST]
+    assert dataset.concepts.tolist() == [[1], [0]]
+
+
+@pytest.mark.parametrize(
+    ("header", "named"), [("species", "species"), ("level 1", "level 1"), ("id", "id"), ("", "column 2")]
+)
+def test_a_column_that_may_hold_labels_is_named(read, header, named):
+    with pytest.raises(HcepError, match=f"no column named 'label', but has '{named}'"):
+        read(FLAT | {"t.csv": f"file,{header}\na.png,cat\nb.png,dog\nc.png,cat\n"})
+
+
+@pytest.mark.parametrize("table", ["file\ncat/1.png\ndog/1.png", "file,label\ncat/1.png,\ndog/1.png,"])
+def test_class_folders_win_over_a_table_with_no_labels(read, table):
+    dataset = read({"cat/1.png": IMAGE, "dog/1.png": IMAGE, "t.csv": table})
+    assert dataset.tree.classes == ["cat", "dog"]
+    assert "'t.csv' has no labels" in dataset.warnings[-1]
+
+
+def test_a_partly_labelled_table_skips_the_rest(read):
+    dataset = read(FLAT | {"t.csv": "file,label\na.png,cat\nb.png,\nc.png,dog\n"})
+    assert dataset.is_labelled
+    assert dataset.skipped == [{"file": "b.png", "reason": "its row has no label"}]
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
+def test_a_written_table_reads_back(tmp_path, suffix):
+    write_folder(tmp_path, {"-a.png": IMAGE, "b.png": IMAGE})
+    write_table(tmp_path / f"t{suffix}", [{"file": "-a.png", "label": "-1"}, {"file": "b.png", "label": "=é"}])
+    dataset = read_source(tmp_path / f"t{suffix}")
+    assert dataset.files == ["-a.png", "b.png"]
+    assert dataset.tree.classes == ["-1", "=é"]
+
+
+@pytest.mark.parametrize("labels", [None, ["", " ", ""], [b""] * 3, [np.nan] * 3, ["None"] * 3])
+def test_embeddings_with_no_labels(tmp_path, labels):
+    arrays = {} if labels is None else {"labels": labels}
+    np.savez(tmp_path / "a.npz", embeddings=np.eye(3), **arrays)
+    assert_unlabelled(read_source(tmp_path / "a.npz"), 3)
+
+
+@pytest.mark.parametrize(
+    ("arrays", "message"), [({"y": [0, 1, 2]}, "but has 'y'"), ({"labels": ["a", "", "b"]}, "is blank")]
+)
+def test_embeddings_with_misnamed_or_some_labels(tmp_path, arrays, message):
+    np.savez(tmp_path / "a.npz", embeddings=np.eye(3), **arrays)
+    with pytest.raises(HcepError, match=message):
+        read_source(tmp_path / "a.npz")
