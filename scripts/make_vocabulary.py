@@ -12,9 +12,9 @@ from wordfreq import zipf_frequency
 from hcep_core.backbones.embedding import embed_texts
 from hcep_core.backbones.registry import DEFAULT_BACKBONE
 from hcep_core.locations import ASSETS
-from hcep_core.naming.lexicon import look_up
 from hcep_core.naming.vocabulary import caption
 from hcep_core.store.vocabulary import write_bundled
+from hcep_core.tasks.words import look_up
 
 ANIMAL, ARTIFACT, BODY, FOOD, NATURAL_OBJECT, PLANT, SUBSTANCE = 5, 6, 8, 13, 17, 20, 27
 # For each of WordNet's lexicographer files, how common a word must be. Zipf 3 is once in a million words.

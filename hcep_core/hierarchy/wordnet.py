@@ -15,6 +15,7 @@ from hcep_core.locations import ASSETS
 from hcep_core.tables import loose
 
 _reading = threading.RLock()  # nltk seeks in one shared file
+_RUDE_USAGES = {"n06717170", "n06718862", "n07124340"}  # disparagement, ethnic slur, obscenity
 
 
 @dataclass(frozen=True)
@@ -122,9 +123,10 @@ def synonyms(wnid: str) -> tuple[str, ...]:
 
 
 def hyponyms(wnid: str) -> list[str]:
-    """The wnids of the kinds of a sense, one step down."""
+    """The wnids of the kinds of a sense, one step down, but for those that WordNet marks as offensive."""
     with _reading:
-        return sorted(map(_wnid_of, _synset(wnid).hyponyms()))
+        kinds = _synset(wnid).hyponyms()
+        return sorted(_wnid_of(kind) for kind in kinds if _RUDE_USAGES.isdisjoint(map(_wnid_of, kind.usage_domains())))
 
 
 @cache

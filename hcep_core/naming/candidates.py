@@ -8,6 +8,7 @@ import numpy as np
 
 from hcep_core.naming.checks import agreement, chance_spread, separation
 from hcep_core.naming.vocabulary import Vocabulary
+from hcep_core.tables import loose
 
 _MOST_IMAGES = 128
 _CANDIDATES = 10
@@ -34,7 +35,7 @@ class Rules:
     top: int = 4
     least_agreement: float = 0.5
     """More than this share of the images must have the name among their ``top`` words."""
-    least_agreement_of_parent: float = 0.7
+    least_agreement_of_parent: float = 0.8
     """Higher, so that a mixed group does not take the name of its largest part."""
 
 
@@ -116,6 +117,12 @@ def _shortlist(scores: np.ndarray, vocabulary: Vocabulary, rules: Rules) -> list
     return list(dict.fromkeys(ranked))
 
 
+def _cover_the_best(words: Sequence[int], vocabulary: Vocabulary) -> np.ndarray:
+    """(words,) booleans: the hypernyms of the first. They score less, but may be all that is true of a mixture."""
+    kind_of = vocabulary.entry(vocabulary.words[words[0]]).kind_of
+    return np.array([loose(vocabulary.words[word]) in kind_of for word in words])
+
+
 def _check(
     x: np.ndarray, question: Question, scores: np.ndarray, likeness: np.ndarray, vocabulary: Vocabulary, rules: Rules
 ) -> list[Candidate]:
@@ -133,7 +140,11 @@ def _check(
     shares = agreement(images @ vectors.T, images @ vocabulary.vectors[rivals].T, conflicts, rules.top)
     least_share = rules.least_agreement_of_parent if question.has_children else rules.least_agreement
 
-    passes = (aucs >= least_auc) & (shares > least_share) & (scores[words] >= scores.max() - rules.reach)
+    in_reach = scores[words] >= scores.max() - rules.reach
+    if question.has_children:
+        in_reach |= _cover_the_best(words, vocabulary)
+
+    passes = (aucs >= least_auc) & (shares > least_share) & in_reach
     plausible = (aucs >= _PLAUSIBLE_AUC) & (shares >= _PLAUSIBLE_AGREEMENT)
     return [
         Candidate(vocabulary.words[word], bool(passes[n]), bool(plausible[n]), float(aucs[n] * shares[n]))

@@ -125,7 +125,9 @@ def _eligible(
     ]
 
 
-def _share_out(eligible: Mapping[int, Sequence[Candidate]], given: Sequence[str], vocabulary: Vocabulary) -> dict[int, str]:
+def _share_out(
+    eligible: Mapping[int, Sequence[Candidate]], given: Sequence[str], vocabulary: Vocabulary
+) -> dict[int, str]:
     """Give siblings different names. A word goes to the one that ranks it highest, then to the one it suits best."""
     claims = []
     for number, candidates in eligible.items():

@@ -1,22 +1,26 @@
 """The vocabulary that names a workspace's groups, and adding words to it."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice, zip_longest
 
 from hcep_core.backbones.embedding import embed_texts
 from hcep_core.backbones.registry import DEFAULT_BACKBONE
 from hcep_core.errors import HcepError
-from hcep_core.naming.lexicon import hyponyms_of, look_up
-from hcep_core.naming.vocabulary import Vocabulary, caption
+from hcep_core.hierarchy import wordnet
+from hcep_core.naming.vocabulary import Entry, Vocabulary, caption, label_phrases
 from hcep_core.progress import Progress, silent
 from hcep_core.store.vocabulary import Additions, bundled_entries, read_additions, read_vocabulary, save_additions
 from hcep_core.store.workspace import Workspace
-from hcep_core.tables import clean, loose, read_sheets
+from hcep_core.tables import Rows, clean, loose, read_sheets
 
 MOST_HYPONYMS = 400
+_PHYSICAL_ENTITY = "n00001930"
+_PERSON = "n00007846"
+_COMMONEST_SENSES = 2
 _LONGEST_WORD = 80
 _HEADINGS = {"word", "words", "name", "names", "label", "labels", "class", "classes", "class name", "term", "terms"}
+_HEADING_ROWS = 4
 _BULLET = re.compile(r"^(?:[-*•]|\d+[.)])\s+")
 
 
@@ -66,6 +70,47 @@ def _distinct(words: Iterable[str]) -> list[str]:
     return list(spellings.values())
 
 
+def _is_person(wnid: str) -> bool:
+    return wnid == _PERSON or _PERSON in wordnet.all_hypernyms(wnid)
+
+
+def _physical_senses(word: str) -> list[str]:
+    """A word is for a person only if that is its first meaning: "cow" and "ape" are so only as insults."""
+    senses = [wnid for wnid in wordnet.exact_senses(word) if _PHYSICAL_ENTITY in wordnet.all_hypernyms(wnid)]
+    if senses and _is_person(senses[0]):
+        return senses
+    return [wnid for wnid in senses if not _is_person(wnid)]
+
+
+def _names(wnids: Iterable[str]) -> set[str]:
+    return {loose(name) for wnid in wnids for name in wordnet.synonyms(wnid)}
+
+
+def look_up(word: str) -> Entry:
+    """Any physical sense gives hypernyms. A synonym must fit every common one: a "bike" need be no "bicycle"."""
+    senses = _physical_senses(word)
+    hypernyms = {above for wnid in senses for above in wordnet.all_hypernyms(wnid)}
+    too_broad = {_PHYSICAL_ENTITY, *wordnet.all_hypernyms(_PHYSICAL_ENTITY)}
+    synonyms = _names(senses[:1]).intersection(*(_names([wnid]) for wnid in senses[:_COMMONEST_SENSES]))
+    synonyms.discard(loose(word))
+    return Entry(word, tuple(sorted(synonyms)), tuple(sorted(_names(hypernyms - too_broad))))
+
+
+def hyponyms_of(label: str) -> Iterator[str]:
+    """The usual word for each kind of what a label names, broadest kinds first.
+
+    Kinds of people are left out: they state a job, a faith or an origin, which no picture should be judged by.
+    """
+    level = []
+    for phrases in label_phrases(label):
+        senses = next(filter(None, map(_physical_senses, phrases)), [])
+        level += senses[:_COMMONEST_SENSES]
+    while level:
+        kinds = (below for wnid in level for below in wordnet.hyponyms(wnid))
+        level = [wnid for wnid in dict.fromkeys(kinds) if not _is_person(wnid)]
+        yield from (wordnet.synonyms(wnid)[0] for wnid in level)
+
+
 def _new_hyponyms(parents: Sequence[str]) -> list[str]:
     """The parents take turns, so that one with thousands of kinds leaves room for the others'."""
     bundled = {loose(entry.word) for entry in bundled_entries()}
@@ -81,14 +126,24 @@ def _with_words(earlier: Additions, hyponyms: Sequence[str], own_words: Sequence
     return Additions(tuple(entries.get(word) or look_up(word) for word in words), frozenset(own))
 
 
+def _listed_cells(sheet: Rows) -> list[str]:
+    """The column under a heading such as "word", if one of the first rows has one, or else every cell."""
+    rows = [row for row in sheet if any(row) and not row[0].startswith("#")]
+    for number, row in enumerate(rows[:_HEADING_ROWS]):
+        if number > 0 and len(row) == 1:
+            continue  # in a plain list, "label" may be one of the words
+        for column, cell in enumerate(row):
+            if loose(cell) in _HEADINGS and (column == 0 or len(rows) > 1):
+                cells = [below[column] for below in rows[number + 1 :] if column < len(below)]
+                return cells[:-1] if cells and loose(cells[-1]) == "total" else cells
+    return [cell for row in rows for cell in row]
+
+
 def read_words(data: bytes) -> list[str]:
     """A list of words or short phrases: one to a line or between commas, or the cells of a spreadsheet."""
-    rows = [row for sheet in read_sheets(data, "the word list") for row in sheet if any(row)]
-    rows = [row for row in rows if not row[0].startswith("#")]
-    cells = [_BULLET.sub("", cell) for row in rows for cell in row]
-    words = _distinct(cell for cell in cells if any(letter.isalpha() for letter in cell))
-    if words and loose(words[0]) in _HEADINGS:
-        words = words[1:]
+    cells = [cell for sheet in read_sheets(data, "the word list") for cell in _listed_cells(sheet)]
+    items = [_BULLET.sub("", cell).replace("_", " ") for cell in cells]
+    words = _distinct(item for item in items if any(letter.isalpha() for letter in item))
     if not words:
         raise HcepError("The word list holds no words. Write one word or short phrase on each line.")
     if too_long := [word for word in words if len(word) > _LONGEST_WORD]:
