@@ -123,10 +123,14 @@ def synonyms(wnid: str) -> tuple[str, ...]:
 
 
 def hyponyms(wnid: str) -> list[str]:
-    """The wnids of the kinds of a sense, one step down, but for those that WordNet marks as offensive."""
+    """The wnids of the kinds of a sense, one step down."""
     with _reading:
-        kinds = _synset(wnid).hyponyms()
-        return sorted(_wnid_of(kind) for kind in kinds if _RUDE_USAGES.isdisjoint(map(_wnid_of, kind.usage_domains())))
+        return sorted(map(_wnid_of, _synset(wnid).hyponyms()))
+
+
+def is_rude(wnid: str) -> bool:
+    with _reading:
+        return not _RUDE_USAGES.isdisjoint(map(_wnid_of, _synset(wnid).usage_domains()))
 
 
 @cache

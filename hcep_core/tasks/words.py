@@ -108,7 +108,8 @@ def hyponyms_of(label: str) -> Iterator[str]:
     while level:
         kinds = (below for wnid in level for below in wordnet.hyponyms(wnid))
         level = [wnid for wnid in dict.fromkeys(kinds) if not _is_person(wnid)]
-        yield from (wordnet.synonyms(wnid)[0] for wnid in level)
+        words = (wordnet.synonyms(wnid)[0] for wnid in level)
+        yield from (word for word in words if not any(map(wordnet.is_rude, wordnet.exact_senses(word))))
 
 
 def _new_hyponyms(parents: Sequence[str]) -> list[str]:

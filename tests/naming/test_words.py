@@ -59,9 +59,10 @@ def test_labels_find_their_kinds(bundled, label, kind, other):
     assert not bundled.kinds_of("x_17").any()
 
 
-def test_hyponyms_leave_people_out():
+def test_hyponyms_leave_out_people_and_slurs():
     assert "sandal" in hyponyms_of("Footwear")
     assert not list(hyponyms_of("person"))
+    assert {"bale", "fagot"} & set(hyponyms_of("Packages")) == {"bale"}
     assert not list(hyponyms_of("x_17"))
 
 
