@@ -15,6 +15,7 @@ from hcep_core.locations import ASSETS
 from hcep_core.tables import loose
 
 _reading = threading.RLock()  # nltk seeks in one shared file
+_RUDE_USAGES = {"n06717170", "n06718862", "n07124340"}  # disparagement, ethnic slur, obscenity
 
 
 @dataclass(frozen=True)
@@ -125,6 +126,11 @@ def hyponyms(wnid: str) -> list[str]:
     """The wnids of the kinds of a sense, one step down."""
     with _reading:
         return sorted(map(_wnid_of, _synset(wnid).hyponyms()))
+
+
+def is_rude(wnid: str) -> bool:
+    with _reading:
+        return not _RUDE_USAGES.isdisjoint(map(_wnid_of, _synset(wnid).usage_domains()))
 
 
 @cache
