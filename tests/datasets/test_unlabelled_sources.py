@@ -85,6 +85,11 @@ def test_a_column_that_may_hold_labels_is_named(read, header, named):
         read(FLAT | {"t.csv": f"file,{header}\na.png,cat\nb.png,dog\nc.png,cat\n"})
 
 
+def test_a_slip_in_a_concept_is_not_taken_for_labels(read):
+    with pytest.raises(HcepError, match=r"Row 4 .* 'yse' for the concept 'Round'"):
+        read(FLAT | {"t.csv": "file,Round\na.png,yes\nb.png,no\nc.png,yse\n"})
+
+
 @pytest.mark.parametrize("table", ["file\ncat/1.png\ndog/1.png", "file,label\ncat/1.png,\ndog/1.png,"])
 def test_class_folders_win_over_a_table_with_no_labels(read, table):
     dataset = read({"cat/1.png": IMAGE, "dog/1.png": IMAGE, "t.csv": table})

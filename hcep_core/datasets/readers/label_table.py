@@ -146,7 +146,10 @@ def _check_no_misnamed_labels(table: _Table) -> None:
 def _could_be_labels(table: _Table, column: int) -> bool:
     """Any column could, but for a concept and one that numbers the rows."""
     cells = [row.cells[column] for row in table.rows if row.cells[table.file]]
-    if all(_truth(cell) is not None for cell in cells):
+    values = [_truth(cell) for cell in cells]
+    n_odd = values.count(None)
+    # A concept with a few odd cells gets a message of its own, which names the row.
+    if not n_odd or values.count(0) + values.count(1) > n_odd:
         return False
     return _key(table.header[column]) not in _ROW_NAME or len(set(cells)) < len(cells)
 
