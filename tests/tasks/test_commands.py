@@ -1,8 +1,11 @@
+import re
+
 import numpy as np
 import pytest
 
 import hcep_core
 from hcep_core.store.examples import EXAMPLES
+from hcep_core.store.workspace import read_workspace
 from tests.samples import COLOURS, image_bytes, photos, planted_embeddings, write_folder, write_zip
 
 
@@ -28,8 +31,11 @@ def test_imagenet_accuracy_on_real_photos(hcep, real_data):
     assert report["methods"]["exact"]["precision"] > 0.93
 
 
-@pytest.mark.parametrize("hierarchy", ["folders", "wordnet", "induce", "tree.txt"])
-def test_build_then_explain(hcep, tiny_backbone, tmp_path, monkeypatch, hierarchy):
+@pytest.mark.parametrize(
+    ("hierarchy", "top_id"),
+    [("folders", "cool"), ("wordnet", r"n\d{8}"), ("induce", r"group \d+/"), ("tree.txt", "odd")],
+)
+def test_build_then_explain(hcep, tiny_backbone, tmp_path, monkeypatch, hierarchy, top_id):
     monkeypatch.chdir(
         write_folder(
             tmp_path, {"tree.txt": "odd\n red\n blue\nyellow\ngreen", "new.png": image_bytes(COLOURS["cool/blue"], 99)}
@@ -40,8 +46,12 @@ def test_build_then_explain(hcep, tiny_backbone, tmp_path, monkeypatch, hierarch
     assert report.items() >= {"name": "colours", "n_images": 20, "n_classes": 4}.items()
     assert report.keys() >= {"n_nodes", "warnings"}
     assert [item["file"] for item in report["skipped"]] == ["warm/red/broken.jpg"]
-    path = [step["name"] for step in hcep("explain", "colours", "new.png")[0]["path"]]
-    assert path == {"folders": ["cool", "blue"], "tree.txt": ["odd", "blue"]}.get(hierarchy, [*path[:-1], "blue"])
+    steps = hcep("explain", "colours", "new.png")[0]["path"]
+    tree = read_workspace("colours").tree
+    to_blue = tree.path(tree.leaves_of(["cool/blue"])[0])
+    assert [(step["id"], step["name"]) for step in steps] == [(tree.ids[node], tree.names[node]) for node in to_blue]
+    assert re.fullmatch(top_id, steps[0]["id"])
+    assert steps[-1]["name"] == "blue"
 
 
 def test_adding_images_embeds_only_those_and_warns_of_duplicates(hcep, tiny_backbone, tmp_path):
