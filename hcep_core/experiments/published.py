@@ -1,7 +1,8 @@
 """Figures as the papers print them. Both use CLIP ViT-L/14."""
 
 CONCEPT_DATASETS = ("mnist-add", "shapes", "cub", "awa2", "pseudokitchens-2")
-HICEM, DEEP_HICEM = "HiCEM + Concept Splitting", "Deep-HiCEM + MLCS"
+HICEM = "HiCEM + Concept Splitting"
+DEEP_HICEM = "Deep-HiCEM + MLCS"
 
 # Tables 1, 2 and 5 of the second paper: means over three seeds, in the order of CONCEPT_DATASETS.
 CONCEPT_TABLES: dict[str, dict[str, tuple[float | None, ...]]] = {
@@ -29,6 +30,7 @@ CONCEPT_TABLES: dict[str, dict[str, tuple[float | None, ...]]] = {
 }
 
 # Table 1 of the first paper, on ImageNet at sparsity 14: head accuracy, precision and recall for each of SHOTS.
+FEW_SHOT_DATASET = "imagenet-1k"
 SHOTS = (12, 25, 50, None)
 FEW_SHOT = {
     "omp": ((0.458, 0.156, 0.366), (0.529, 0.163, 0.379), (0.574, 0.166, 0.383), (0.707, 0.175, 0.410)),

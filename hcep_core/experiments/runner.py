@@ -5,16 +5,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from hcep_core.devices import resolve_device
 from hcep_core.errors import HcepError
 from hcep_core.experiments import concepts_paper, pursuit_paper
-from hcep_core.experiments.report import to_html
+from hcep_core.experiments.report import Report, to_html
 from hcep_core.experiments.steps import Rows, Steps
 from hcep_core.progress import Progress, silent
 from hcep_core.store.manifest import list_workspaces
-from hcep_core.store.workspace import read_workspace
+from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tables import to_csv
 
 
@@ -25,6 +24,12 @@ class Experiment:
     paper: str
     """What the paper reports. Where it has only a plot, no numbers are read off it."""
     across: str | None = None
+    """The column along which its charts run, if it has any."""
+    needs_workspaces: bool = True
+
+
+class SavedReport(Report):
+    files: list[str]
 
 
 _IN_COLUMN = "its figures, with CLIP ViT-L/14, are in the column 'paper'."
@@ -34,6 +39,7 @@ EXPERIMENTS = {
         pursuit_paper.synthetic,
         "a plot only, in which Hierarchical OMP is above OMP in precision and recall; 2,187 leaves, 10,935 samples.",
         "sparsity",
+        needs_workspaces=False,
     ),
     "sparsity": Experiment(
         "Accuracy, precision and recall against sparsity (first paper, Figures 7 and 8)",
@@ -85,26 +91,44 @@ def run_experiment(
     device: str | None = None,
     progress: Progress = silent,
     autoencoder_epochs: int | None = None,
-) -> dict[str, Any]:
+) -> SavedReport:
     """Without ``workspaces``, all that have images are used."""
     if name not in EXPERIMENTS:
         raise HcepError(f"Unknown experiment '{name}'. Use one of {', '.join(EXPERIMENTS)}.")
-    experiment, names = EXPERIMENTS[name], workspaces or [row["name"] for row in list_workspaces() if row["n_images"]]
-    opened = [] if name == "synthetic" else [read_workspace(workspace, device) for workspace in names]
-    rows = experiment.run(Steps(opened, out, seeds, resolve_device(device), progress, autoencoder_epochs))
-    setting = [f"{w.name}: {w.manifest['n_images']:,} images, embedded by {w.backbone}" for w in opened]
-    setting.append(f"Seeds, where a step is random: {seeds}" if opened else "The construction of Appendix D.1, beam 8")
-    if autoencoder_epochs:
-        setting.append(f"The paper's autoencoders were stopped at {autoencoder_epochs} epochs")
-    report = {
-        "experiment": name,
-        "title": experiment.title,
-        "paper": experiment.paper,
-        "setting": setting,
-        "rows": rows,
-    }
-    texts = {"csv": to_csv(rows), "json": json.dumps(report, indent=1), "html": to_html(report, experiment.across)}
+    experiment = EXPERIMENTS[name]
+    opened = _open(workspaces, device) if experiment.needs_workspaces else []
+    steps = Steps(opened, out, seeds, resolve_device(device), progress, autoencoder_epochs)
+    rows = experiment.run(steps)
+    report = Report(experiment=name, title=experiment.title, paper=experiment.paper, setting=_setting(steps), rows=rows)
+    files = _save(report, experiment.across, out)
+    return {**report, "files": files}
+
+
+def _open(names: Sequence[str], device: str | None) -> list[Workspace]:
+    names = names or [summary["name"] for summary in list_workspaces() if summary["n_images"]]
+    return [read_workspace(name, device) for name in names]
+
+
+def _setting(steps: Steps) -> list[str]:
+    lines = [
+        f"{workspace.name}: {workspace.manifest['n_images']:,} images, embedded by {workspace.backbone}"
+        for workspace in steps.workspaces
+    ]
+    if steps.workspaces:
+        lines.append(f"Seeds, where a step is random: {steps.seeds}")
+    else:
+        lines.append("The construction of Appendix D.1, beam 8")
+    if steps.autoencoder_epochs:
+        lines.append(f"The paper's autoencoders were stopped at {steps.autoencoder_epochs} epochs")
+    return lines
+
+
+def _save(report: Report, across: str | None, out: Path) -> list[str]:
+    texts = {"csv": to_csv(report["rows"]), "json": json.dumps(report, indent=1), "html": to_html(report, across)}
     out.mkdir(parents=True, exist_ok=True)
+    files = []
     for suffix, text in texts.items():
-        (out / f"{name}.{suffix}").write_text(text, encoding="utf-8", newline="")
-    return report | {"files": [str(out / f"{name}.{suffix}") for suffix in texts]}
+        path = out / f"{report['experiment']}.{suffix}"
+        path.write_text(text, encoding="utf-8", newline="")
+        files.append(str(path))
+    return files

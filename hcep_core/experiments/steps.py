@@ -12,6 +12,7 @@ from hcep_core.store.files import write_json
 from hcep_core.store.workspace import Workspace
 
 Rows = list[dict[str, Any]]
+"""A table. Each experiment has columns of its own, of which the first is ``dataset``."""
 
 
 @dataclass(frozen=True)
@@ -25,10 +26,12 @@ class Steps:
 
     def once(self, workspace: Workspace | None, step: str, compute: Callable[[], Any]) -> Any:
         """The result of a step, computed only if this data and tree have not had it."""
-        stamp = hashlib.sha256(json.dumps(workspace and workspace.stamp("dataset", "hierarchy")).encode()).hexdigest()
-        path = self.folder / "steps" / f"{workspace.name if workspace else 'synthetic'}-{step}-{stamp[:8]}.json"
+        name = workspace.name if workspace else "synthetic"
+        stamp = workspace.stamp("dataset", "hierarchy") if workspace else None
+        digest = hashlib.sha256(json.dumps(stamp).encode()).hexdigest()
+        path = self.folder / "steps" / f"{name}-{step}-{digest[:8]}.json"
         if not path.exists():
-            self.progress(f"{workspace.name if workspace else 'synthetic'}: {step}", 0, 0)
+            self.progress(f"{name}: {step}", 0, 0)
             path.parent.mkdir(parents=True, exist_ok=True)
             write_json(path, compute())
         return json.loads(path.read_bytes())

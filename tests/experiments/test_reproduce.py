@@ -8,11 +8,13 @@ from hcep_core.concepts.discovery import candidates
 from hcep_core.experiments import concepts_paper, published
 from tests.samples import save_planted
 
+CHART = 'id="chart-0"'
+
 
 def test_reproduce_writes_reports_and_resumes(hcep, planted, tmp_path):
     command = ("reproduce", "beam-width", "--workspace", planted, "--out", tmp_path)
     assert [row["beam"] for row in hcep(*command)["rows"]] == [1, 2, 4, 8, 16, 32]
-    assert "<polyline" in (tmp_path / "beam-width.html").read_text()
+    assert CHART in (tmp_path / "beam-width.html").read_text(encoding="utf-8")
     assert (tmp_path / "beam-width.csv").read_text().startswith("dataset,method,beam")
     (step,) = (tmp_path / "steps").iterdir()
     step.write_text(json.dumps(json.loads(step.read_text())[:1]))
@@ -55,4 +57,4 @@ def test_the_second_papers_five_experiments_share_their_models(hcep, tmp_path, m
     for name in ("figure-2", "figure-3"):
         starts = {r["method"]: r["accuracy"] for r in hcep("reproduce", name, *options)["rows"] if not r["corrected"]}
         assert starts[published.DEEP_HICEM] == rows["cub", published.DEEP_HICEM]["ours"]
-        assert "<polyline" in (tmp_path / f"{name}.html").read_text()
+        assert CHART in (tmp_path / f"{name}.html").read_text(encoding="utf-8")
