@@ -10,12 +10,13 @@ def draw(workspace: Workspace) -> None:
     if has_model(workspace, "Intervene"):
         from hcep_ui.views.intervene import curves, one_image, whole_set  # only now, as they load PyTorch
 
-        shown = {
-            "One image": one_image.draw,
-            "Test set": whole_set.draw,
-            "Curves": curves.draw,
-        }
-        views({label: partial(view, workspace) for label, view in shown.items()})
+        views(
+            {
+                "One image": partial(one_image.draw, workspace),
+                "Test set": partial(whole_set.draw, workspace),
+                "Curves": partial(curves.draw, workspace),
+            }
+        )
 
 
 show_workspace_page("Intervene", "If I correct this concept, what happens?", draw)

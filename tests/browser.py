@@ -8,6 +8,7 @@ import sys
 import time
 from contextlib import contextmanager
 
+import pytest
 from playwright.sync_api import expect, sync_playwright
 
 expect.set_options(timeout=60_000)
@@ -27,6 +28,14 @@ _QUIET = [
     "--disable-quic",
     "--no-first-run",
 ]
+
+
+def require_chromium():
+    """Its path. Without it the test is skipped, or fails where HCEP_REQUIRE_BROWSER is set."""
+    if path := shutil.which("chromium"):
+        return path
+    stop = pytest.fail if os.environ.get("HCEP_REQUIRE_BROWSER") else pytest.skip
+    stop("Chromium is not installed.")
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from typing import NamedTuple
 
 import streamlit as st
 
@@ -14,16 +15,22 @@ from hcep_ui.components.job_status import show_job
 from hcep_ui.components.markup import markdown
 from hcep_ui.components.widgets import explain_failure
 
-# For each page: its icon, and the bundled workspace that shows it best until the user chooses one.
+
+class Page(NamedTuple):
+    icon: str
+    workspace: str
+    """The bundled one that shows the page best, until the user chooses."""
+
+
 PAGES = {
-    "Home": ("home", "imagenet"),
-    "Explain": ("psychology", "imagenet"),
-    "Hierarchy": ("account_tree", "imagenet"),
-    "Geometry": ("change_history", "imagenet"),
-    "Evaluate": ("leaderboard", "fashion"),
-    "Discover": ("search", "kitchens"),
-    "Intervene": ("toggle_on", "kitchens"),
-    "Data": ("folder_open", "imagenet"),
+    "Home": Page("home", "imagenet"),
+    "Explain": Page("psychology", "imagenet"),
+    "Hierarchy": Page("account_tree", "imagenet"),
+    "Geometry": Page("change_history", "imagenet"),
+    "Evaluate": Page("leaderboard", "fashion"),
+    "Discover": Page("search", "kitchens"),
+    "Intervene": Page("toggle_on", "kitchens"),
+    "Data": Page("folder_open", "imagenet"),
 }
 # Streamlit would fetch one of its own icons from the internet.
 _ICON = """<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24" fill="#1f83c0" stroke="#1f83c0">
@@ -39,32 +46,55 @@ def _script(page: str) -> str:
     return "app.py" if page == "Home" else f"pages/{page}.py"
 
 
-def _choose_workspace(page: str) -> str:
-    names, state = workspace_names(), st.session_state
+def _workspace_in_url(page: str, names: list[str]) -> str:
+    """If the URL names none that exists, the page's own is put there."""
     asked = st.query_params.get("ws")
-    if asked is not None and asked not in names:
-        st.warning(
-            markdown(f"There is no workspace '{asked[:80]}'. It may have been renamed or deleted, so another is shown.")
-        )
+    if asked is not None:
+        if asked in names:
+            return asked
+        message = f"There is no workspace '{asked[:80]}'. It may have been renamed or deleted, so another is shown."
+        st.warning(markdown(message))
         st.query_params.clear()
-        asked = None
-    if asked is None:
-        default = PAGES[page][1]
-        st.query_params["ws"] = state["suggested"] = asked = default if default in names else next(iter(names), "")
-    state["workspace"] = asked
+    suggested = PAGES[page].workspace
+    if suggested not in names:
+        suggested = next(iter(names), "")
+    st.query_params["ws"] = suggested
+    st.session_state["suggested"] = suggested
+    return suggested
 
-    def switch() -> None:
-        state["suggested"] = None
-        st.query_params.from_dict({"ws": state["workspace"]})
 
+def _switch_workspace() -> None:
+    st.session_state["suggested"] = None
+    st.query_params.from_dict({"ws": st.session_state["workspace"]})
+
+
+def _draw_sidebar(name: str, names: list[str]) -> None:
+    st.session_state["workspace"] = name
+    # A workspace that the user did not choose stays behind, so that the next page can suggest its own.
+    carried = {} if name == st.session_state.get("suggested") else {"ws": name}
     with st.sidebar:
-        carried = {} if asked == state.get("suggested") else {"ws": asked}
         with st.container(gap="xxsmall"):
-            for title, (icon, _) in PAGES.items():
-                st.page_link(_script(title), label=title, icon=f":material/{icon}:", query_params=carried)
-        st.selectbox("Workspace", names, key="workspace", on_change=switch)
+            for title, page in PAGES.items():
+                st.page_link(_script(title), label=title, icon=f":material/{page.icon}:", query_params=carried)
+        st.selectbox("Workspace", names, key="workspace", on_change=_switch_workspace)
         st.caption(f"Device: {resolve_device()}")
-    return asked
+
+
+def _follow_click_to_another_page() -> None:
+    destination = st.session_state.pop("destination", {})
+    target = destination.pop("page", None)
+    if target in PAGES:
+        st.session_state["suggested"] = None
+        parameters = {key: str(value) for key, value in destination.items() if value is not None}
+        st.switch_page(_script(target), query_params=parameters)
+
+
+def _draw_notices(page: str, name: str) -> None:
+    if failure := st.session_state.pop("failure", None):
+        st.error(failure)
+    for job in all_jobs():
+        if job.workspace == name or page == "Data":
+            show_job(job)
 
 
 def show_page(page: str, title: str, draw: Callable[[str], None]) -> None:
@@ -72,19 +102,15 @@ def show_page(page: str, title: str, draw: Callable[[str], None]) -> None:
     st.set_page_config(f"{page} · HCEP Explorer", _ICON, "wide", initial_sidebar_state=210)
     if not access.is_loopback(st.get_option("server.address")) and st.runtime.exists():
         os.environ[access.CONFINED] = "1"
-    if (destination := st.session_state.pop("destination", None)) and (target := destination.pop("page")) in PAGES:
-        st.session_state["suggested"] = None
-        st.switch_page(_script(target), query_params={k: str(v) for k, v in destination.items() if v is not None})
+    _follow_click_to_another_page()
     st.html(_STYLE)
     st.subheader(title, anchor=False)
     try:
         with st.container():  # always there, so that a notice does not shift the page's widgets and reset them
-            name = _choose_workspace(page)
-            if failure := st.session_state.pop("failure", None):
-                st.error(failure)
-            for job in all_jobs():
-                if job.workspace == name or page == "Data":
-                    show_job(job)
+            names = workspace_names()
+            name = _workspace_in_url(page, names)
+            _draw_sidebar(name, names)
+            _draw_notices(page, name)
         draw(name)
     except Exception as error:
         st.error(explain_failure(error))
@@ -93,12 +119,10 @@ def show_page(page: str, title: str, draw: Callable[[str], None]) -> None:
 def show_workspace_page(page: str, title: str, draw: Callable[[Workspace], None]) -> None:
     def open_and_draw(name: str) -> None:
         workspace = read_workspace(name)
-        images = f"{workspace.manifest['n_images']:,} images" if workspace.manifest["n_images"] else "no images"
-        st.sidebar.caption(
-            markdown(
-                f"{workspace.manifest['n_classes']:,} classes, {images}; {workspace.backbone or 'backbone unknown'}"
-            )
-        )
+        manifest = workspace.manifest
+        images = f"{manifest['n_images']:,} images" if manifest["n_images"] else "no images"
+        backbone = workspace.backbone or "backbone unknown"
+        st.sidebar.caption(markdown(f"{manifest['n_classes']:,} classes, {images}; {backbone}"))
         draw(workspace)
 
     show_page(page, title, open_and_draw)

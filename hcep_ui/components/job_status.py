@@ -13,11 +13,14 @@ from hcep_ui.components.widgets import attempt, download, navigate, panel
 def duration(seconds: float) -> str:
     if seconds < 90:
         return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+    if seconds < 5400:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:.1f} h"
 
 
 def job_button(label: str, name: str, kind: str, primary: bool = True, **arguments: Any) -> None:
-    busy = (job := job_of(name)) is not None and job.state == "running"
+    job = job_of(name)
+    busy = job is not None and job.state == "running"
     st.button(
         label,
         type="primary" if primary else "secondary",
@@ -40,36 +43,55 @@ def show_job(job: Job) -> None:
         dismiss_job(name)
         return
     with st.container(border=True):
-        if job.state == "done":
-            st.success(f"{title} is finished.")
-        elif job.state == "failed":
-            st.error(f"{title} failed. {markdown(job.error)}")
-        else:
-            st.warning(f"{title} was {job.state}. Nothing saved earlier is lost.")
+        _show_ending(job, title)
         for note in notes:
             st.warning(markdown(note))
-        if skipped := job.result.get("skipped"):
-            with st.expander(f"Skipped files: {len(skipped)}", expanded=len(skipped) < 6):
-                panel(f"skipped-{name.encode().hex()}", table(skipped[:200]))
-                download("CSV", f"{name}-skipped.csv", lambda: skipped)
-        with st.container(horizontal=True):
-            if job.state != "done":
-                st.button(
-                    "Resume", key=f"resume-{name}", on_click=lambda: attempt(start_job, name, job.kind, **job.arguments)
-                )
-            elif job.kind == "build" and st.button("Explain with it", key=f"open-{name}", type="primary"):
-                dismiss_job(name)
-                navigate({"page": "Explain", "ws": name})
-                st.rerun()
-            st.button("Dismiss", key=f"dismiss-{name}", on_click=attempt, args=(dismiss_job, name))
+        _show_skipped(job)
+        _offer_next_steps(job)
+
+
+def _show_ending(job: Job, title: str) -> None:
+    if job.state == "done":
+        st.success(f"{title} is finished.")
+    elif job.state == "failed":
+        st.error(f"{title} failed. {markdown(job.error)}")
+    else:
+        st.warning(f"{title} was {job.state}. Nothing saved earlier is lost.")
+
+
+def _show_skipped(job: Job) -> None:
+    if skipped := job.result.get("skipped"):
+        with st.expander(f"Skipped files: {len(skipped)}", expanded=len(skipped) < 6):
+            panel(f"skipped-{job.workspace.encode().hex()}", table(skipped[:200]))
+            download("CSV", f"{job.workspace}-skipped.csv", lambda: skipped)
+
+
+def _offer_next_steps(job: Job) -> None:
+    name = job.workspace
+
+    def resume() -> None:
+        attempt(start_job, name, job.kind, **job.arguments)
+
+    with st.container(horizontal=True):
+        if job.state != "done":
+            st.button("Resume", key=f"resume-{name}", on_click=resume)
+        elif job.kind == "build" and st.button("Explain with it", key=f"open-{name}", type="primary"):
+            dismiss_job(name)
+            navigate({"page": "Explain", "ws": name})
+            st.rerun()
+        st.button("Dismiss", key=f"dismiss-{name}", on_click=attempt, args=(dismiss_job, name))
 
 
 def _watch(name: str, title: str) -> None:
     job = job_of(name)
     if job is None or job.state != "running":
         st.rerun()
-    count = f", {job.done:,} of {job.total:,}" if job.total else ""
-    left = f", about {duration(job.seconds_left or 0)} left" if (job.seconds_left or 0) >= 1 else ""
+    text = f"{title}: {markdown(job.stage)}"
+    if job.total:
+        text += f", {job.done:,} of {job.total:,}"
+    if job.seconds_left is not None and job.seconds_left >= 1:
+        text += f", about {duration(job.seconds_left)} left"
+    share = min(job.done / job.total, 1.0) if job.total else 0
     with st.container(border=True, horizontal=True, vertical_alignment="center"):
-        st.progress(min(job.done / job.total, 1.0) if job.total else 0, f"{title}: {markdown(job.stage)}{count}{left}")
+        st.progress(share, text)
         st.button("Cancel", key=f"cancel-{name}", on_click=attempt, args=(cancel_job, name))

@@ -23,23 +23,39 @@ def markdown(text: object) -> str:
 
 def join(*parts: Any) -> Markup:
     """Parts may be nested lists; None and False are dropped."""
-    return Markup("").join(
-        join(*part) if isinstance(part, Iterable) and not isinstance(part, str) else part
-        for part in parts
-        if part is not None and part is not False
-    )
+    pieces = []
+    for part in parts:
+        if isinstance(part, Iterable) and not isinstance(part, str):
+            pieces.append(join(*part))
+        elif part is not None and part is not False:
+            pieces.append(part)
+    return Markup("").join(pieces)
 
 
 def tag(selector: str, *children: Any, send: Send | None = None, **attributes: Any) -> Markup:
-    """``selector`` is an element and its classes, as ``span.chip``."""
-    name, *classes = selector.split(".")
-    attributes |= {"class": " ".join(filter(None, classes)) or None, "data_send": send and json.dumps(send)}
-    written = "".join(f' {k.replace("_", "-")}="{escape(v)}"' for k, v in attributes.items() if v is not None)
-    return Markup(f"<{name or 'div'}{written}>{join(*children)}</{name or 'div'}>")
+    """``selector`` is an element and its classes, as ``span.chip``. Attributes that are None are left out."""
+    element, *classes = selector.split(".")
+    element = element or "div"
+    attributes["class"] = " ".join(filter(None, classes)) or None
+    attributes["data_send"] = json.dumps(send) if send else None
+    written = "".join(
+        f' {name.replace("_", "-")}="{escape(value)}"' for name, value in attributes.items() if value is not None
+    )
+    return Markup(f"<{element}{written}>{join(*children)}</{element}>")
+
+
+def with_classes(selector: str, **classes: bool) -> str:
+    """A selector with those of some more classes that apply, as ``with_classes("button.item", chosen=True)``."""
+    applying = [name for name, applies in classes.items() if applies]
+    return ".".join([selector, *applying])
 
 
 def percent(share: float) -> str:
-    return "<1%" if 0 < share < 0.005 else ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
+    if 0 < share < 0.005:
+        return "<1%"
+    if 0.995 <= share < 1:
+        return ">99%"
+    return f"{share:.0%}"
 
 
 def counted(count: int, noun: str) -> str:
@@ -51,9 +67,8 @@ def points(change: float) -> str:
 
 
 def bar(share: float, muted: bool = False) -> Markup:
-    return join(
-        tag("span.bar" + ".muted" * muted, tag("i", style=f"width:{share:.1%}")), tag("span.figure", percent(share))
-    )
+    filled = tag("i", style=f"width:{share:.1%}")
+    return join(tag(with_classes("span.bar", muted=muted), filled), tag("span.figure", percent(share)))
 
 
 def bars(shares: Iterable[tuple[Any, float]], muted: bool = False) -> Markup:
@@ -70,7 +85,8 @@ def _source(data: bytes, size: int) -> str:
         image = Image.open(io.BytesIO(data), formats=("WEBP", "JPEG"))
         if max(image.size) > 3 * size:
             image.thumbnail((2 * size, 2 * size))
-            image.save(buffer := io.BytesIO(), "WEBP", quality=70, method=0)
+            buffer = io.BytesIO()
+            image.save(buffer, "WEBP", quality=70, method=0)
             data = buffer.getvalue()
     except (OSError, ValueError, Image.DecompressionBombError):
         return ""
@@ -89,7 +105,8 @@ def picture(data: bytes | None, size: int, name: str = "") -> Markup:
             title=name,
             style=f"--size:{size}px",
         )
-    return tag("span.picture.quiet", name[-30:] * (size > 60), title=name, style=f"--size:{size}px;overflow:hidden")
+    stand_in = name[-30:] if size > 60 else ""
+    return tag("span.picture.quiet", stand_in, title=name, style=f"--size:{size}px;overflow:hidden")
 
 
 def photo(data: bytes | None, name: str) -> Markup:
@@ -102,14 +119,18 @@ def cover(data: bytes) -> Markup:
 
 
 def tile(image: Markup, size: int, *caption: Any, send: Send | None = None, chosen: bool = False) -> Markup:
-    return tag(
-        ("button" if send else "") + ".tile" + ".chosen" * chosen, image, *caption, send=send, style=f"--size:{size}px"
-    )
+    selector = with_classes("button.tile" if send else ".tile", chosen=chosen)
+    return tag(selector, image, *caption, send=send, style=f"--size:{size}px")
 
 
-def table(rows: Sequence[Mapping[str, Any]]) -> Markup:
-    def cell(value: Any) -> Any:
-        return "–" if value is None else f"{value:.3f}" if isinstance(value, float) else value
+def table(rows: Sequence[Mapping[str, object]]) -> Markup:
+    columns = rows[0] if rows else ()
+    head = tag("tr", (tag("th", column) for column in columns))
+    body = (tag("tr", map(_cell, row.values())) for row in rows)
+    return tag(".scroll", tag("table", head, body))
 
-    head = tag("tr", (tag("th", key) for key in (rows[0] if rows else ())))
-    return tag(".scroll", tag("table", head, (tag("tr", (tag("td", cell(v)) for v in row.values())) for row in rows)))
+
+def _cell(value: object) -> Markup:
+    if value is None:
+        return tag("td", "–")
+    return tag("td", f"{value:.3f}" if isinstance(value, float) else value)

@@ -3,13 +3,12 @@
 import json
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import contextmanager
 from typing import Any
 
+import plotly.graph_objects as go
 import streamlit as st
 from markupsafe import Markup
-from streamlit.errors import StreamlitAPIException
 
 from hcep_core.errors import HcepError, describe_error
 from hcep_core.progress import Progress
@@ -17,9 +16,7 @@ from hcep_core.store.parts.images import ImageSet
 from hcep_core.store.workspace import Workspace
 from hcep_core.tables import to_csv
 from hcep_ui.components.markup import Send, join, markdown, picture, table, tag, tile
-
-_PANEL = {kind: Path(__file__).with_name(f"panel.{kind}").read_text(encoding="utf-8") for kind in ("css", "js")}
-_mounts: dict[Any, Any] = {}
+from hcep_ui.components.mounting import mount
 
 
 def explain_failure(error: Exception) -> str:
@@ -49,18 +46,13 @@ def panel(key: str, *content: Any, on_click: Callable[[Send], None] = navigate) 
     """Markup in which anything with a ``send`` is clickable. One element, however many buttons it holds."""
 
     def clicked() -> None:
-        if isinstance(sent := st.session_state[key].get("click"), dict):
+        sent = st.session_state[key].get("click")
+        if isinstance(sent, dict):
             attempt(on_click, sent)
 
     # In a dict, as Streamlit would import pandas to inspect a bare string.
-    options: dict[str, Any] = {"data": {"html": str(join(*content))}, "key": key, "on_click_change": clicked}
-    with suppress(KeyError, StreamlitAPIException):  # a component is registered with each new runtime
-        _mounts["panel"](**options)
-        return
-    _mounts["panel"] = st.components.v2.component(
-        "panel", html='<div class="panel"></div>', css=_PANEL["css"], js=_PANEL["js"]
-    )
-    _mounts["panel"](**options)
+    data = {"html": str(join(*content))}
+    mount("panel", '<div class="panel"></div>', data=data, key=key, on_click_change=clicked)
 
 
 def lead(*sentence: Any, key: str = "lead") -> None:
@@ -70,7 +62,8 @@ def lead(*sentence: Any, key: str = "lead") -> None:
 
 def number_in_url(key: str, below: int) -> int | None:
     text = st.query_params.get(key, "")
-    return int(text) if text.isdecimal() and len(text) < 12 and int(text) < below else None
+    is_number = text.isdecimal() and len(text) < 12
+    return int(text) if is_number and int(text) < below else None
 
 
 def choice(
@@ -78,40 +71,50 @@ def choice(
 ) -> str:
     """One of ``options`` (value to label), kept in the URL. Only a ``menu`` may hold users' text."""
     value = st.query_params.get(key, "")
-    st.session_state[f"{key}-choice"] = value = value if value in options else default or next(iter(options))
-    widget: Any = st.selectbox if menu else st.segmented_control
+    if value not in options:
+        value = default or next(iter(options))
+    widget_key = f"{key}-choice"
+    st.session_state[widget_key] = value
+    widget: Callable[..., object] = st.selectbox
+    if not menu:
+        widget = st.segmented_control
+        style = {"required": True, "label_visibility": "collapsed"} | style
     widget(
         label,
         list(options),
         format_func=lambda option: options.get(option, option),
-        key=f"{key}-choice",
-        on_change=lambda: navigate({key: st.session_state[f"{key}-choice"]}),
-        **(style if menu else {"required": True, "label_visibility": "collapsed"} | style),
+        key=widget_key,
+        on_change=lambda: navigate({key: st.session_state[widget_key]}),
+        **style,
     )
     return value
 
 
 def views(shown: Mapping[str, Callable[[], None]]) -> None:
     """Tabs of which only the open one is computed."""
-    options = {label.lower().replace(" ", "-"): label for label in shown}
-    shown[options[choice("View", options, "view")]]()
+    labels = {label.lower().replace(" ", "-"): label for label in shown}
+    chosen = choice("View", labels, "view")
+    draw = shown[labels[chosen]]
+    draw()
 
 
-def chart(figure: Any, key: str, on_select: Callable[[list[Any]], None] | None = None) -> None:
+def chart(figure: go.Figure, key: str, on_select: Callable[[list[Any]], None] | None = None) -> None:
     """``on_select`` gets the ``customdata`` of the points clicked or enclosed."""
 
     def selected() -> None:
-        found = [point["customdata"] for point in st.session_state[key].selection.points if "customdata" in point]
+        points = st.session_state[key].selection.points
+        found = [_first_value(point["customdata"]) for point in points if "customdata" in point]
         if on_select and found:
-            attempt(
-                on_select,
-                [
-                    data["0"] if isinstance(data, dict) else data[0] if isinstance(data, list) else data
-                    for data in found
-                ],
-            )
+            attempt(on_select, found)
 
     st.plotly_chart(figure, key=key, on_select=selected if on_select else "ignore", config={"displaylogo": False})
+
+
+def _first_value(customdata: Any) -> Any:
+    """The browser sends a point's data bare, as a list, or as a typed array that has become a dict."""
+    if isinstance(customdata, dict):
+        return customdata["0"]
+    return customdata[0] if isinstance(customdata, list) else customdata
 
 
 def download(label: str, name: str, make: Callable[[], Any]) -> None:
@@ -128,7 +131,9 @@ def download(label: str, name: str, make: Callable[[], Any]) -> None:
     )
 
 
-def data_table(name: str, rows: Sequence[Mapping[str, Any]], shown: Sequence[Mapping[str, Any]] | None = None) -> None:
+def data_table(
+    name: str, rows: Sequence[Mapping[str, object]], shown: Sequence[Mapping[str, object]] | None = None
+) -> None:
     """A table with its CSV. ``shown`` is the same with links or rounding."""
     panel(f"table-{name}", table(rows if shown is None else shown))
     download("CSV", f"{name}.csv", lambda: rows)
@@ -137,7 +142,8 @@ def data_table(name: str, rows: Sequence[Mapping[str, Any]], shown: Sequence[Map
 def image_tile(
     images: ImageSet, row: int, size: int, *caption: Any, send: Send | None = None, chosen: bool = False
 ) -> Markup:
-    return tile(picture(images.thumbnail(row), size, images.file(row)), size, *caption, send=send, chosen=chosen)
+    image = picture(images.thumbnail(row), size, images.file(row))
+    return tile(image, size, *caption, send=send, chosen=chosen)
 
 
 def gallery(images: ImageSet, rows: Sequence[int], size: int = 84, page: str = "Explain", key: str = "row") -> Markup:
@@ -151,9 +157,10 @@ def inline_progress() -> Iterator[Progress]:
     place = st.empty()
 
     def report(stage: str, done: int, total: int) -> None:
-        place.progress(
-            min(done / total, 1.0) if total else 0, markdown(f"{stage}: {done} of {total}" if total else f"{stage}…")
-        )
+        if total:
+            place.progress(min(done / total, 1.0), markdown(f"{stage}: {done} of {total}"))
+        else:
+            place.progress(0, markdown(f"{stage}…"))
 
     try:
         yield report
@@ -161,5 +168,5 @@ def inline_progress() -> Iterator[Progress]:
         place.empty()
 
 
-def node_link(workspace: Workspace, node: int) -> str:
+def node_link(workspace: Workspace, node: int) -> Markup:
     return tag("button.link", workspace.tree.names[node], send={"page": "Hierarchy", "node": workspace.tree.ids[node]})

@@ -1,160 +1,83 @@
-"""Pictures of embedding space, as pure functions."""
+"""Maps of embedding space, as pure functions."""
 
 from collections.abc import Mapping
 
 import numpy as np
 import plotly.graph_objects as go
 
-from hcep_core.figures.palette import BLUE, GREY, ORANGE, PALETTE
+from hcep_core.figures.layout import HIDDEN_AXIS, finish, plain
+from hcep_core.figures.palette import BLUE, GREY, PALETTE
 from hcep_core.hierarchy.tree import Hierarchy
-from hcep_core.pursuit.geometry import Geometry
-from hcep_ui.figures.charts import finish, plain
 
-_BARE = {"visible": False}
 _MOST_NODES = 3000
-_LABELS_APART = np.cos(np.radians(9))  # nearer rays are named on hovering only
-
-
-def cone_overview(real: Geometry, control: Geometry, chosen: int) -> go.Figure:
-    titles = [plain(real.tree.titles[node]) for node in real.groups]
-    marker = {
-        "color": [ORANGE if node == chosen else BLUE for node in real.groups],
-        "size": np.where(real.groups == chosen, 15, 9),
-    }
-    traces = [
-        go.Scatter(
-            x=control.half_angles,
-            y=control.intrusions,
-            mode="markers",
-            name="shuffled",
-            hoverinfo="skip",
-            marker={"color": GREY, "opacity": 0.4, "symbol": "x"},
-        ),
-        go.Scatter(
-            x=real.half_angles,
-            y=real.intrusions,
-            mode="markers",
-            name="this tree (click a node)",
-            text=titles,
-            customdata=real.groups.tolist(),
-            marker=marker,
-            hovertemplate="%{text}: %{x:.1f}°, %{y:.1%}<extra></extra>",
-        ),
-    ]
-    return finish(traces, "half-angle (degrees)", "non-descendants inside the cone", 400, yaxis_tickformat=".0%")
-
-
-def cone_3d(geometry: Geometry, node: int) -> go.Figure:
-    """A node's cone, its children's and its intruders, each at its true angle from the node's axis."""
-    tree, cone = geometry.tree, geometry.cone(node)
-    children, intruders = list(tree.children(node))[:14], cone.intruders[:10].tolist()
-    directions = geometry.directions_in_3d(node, children + intruders)
-    turn = np.linspace(0, 2 * np.pi, 40)
-
-    def surface(axis: np.ndarray, half_angle: float, colour: str) -> go.Mesh3d:
-        first, second = np.linalg.svd(axis[None])[2][1:]
-        angle = np.radians(half_angle)
-        rim = np.cos(angle) * axis + np.sin(angle) * (np.outer(np.cos(turn), first) + np.outer(np.sin(turn), second))
-        x, y, z = np.vstack([np.zeros(3), rim]).T
-        fan = np.arange(1, len(turn))
-        return go.Mesh3d(x=x, y=y, z=z, i=0 * fan, j=fan, k=fan + 1, color=colour, opacity=0.18, hoverinfo="skip")
-
-    traces: list[object] = [surface(np.array([0.0, 0.0, 1.0]), cone.half_angle, GREY)]
-    labelled: list[np.ndarray] = []
-    for n, (other, direction) in enumerate(zip(children + intruders, directions, strict=True)):
-        colour, label = (BLUE if n < len(children) else ORANGE), f"{plain(tree.names[other])} {cone.angles[other]:.0f}°"
-        if n < len(children) and tree.n_children[other]:
-            traces.append(surface(direction, geometry.cone(other).half_angle, BLUE))
-        x, y, z = np.array([np.zeros(3), direction]).T
-        clear = n < len(children) and all(direction @ taken < _LABELS_APART for taken in labelled)
-        labelled += [direction] * clear
-        traces.append(
-            go.Scatter3d(
-                x=x,
-                y=y,
-                z=z,
-                text=["", label],
-                mode="lines+text" if clear else "lines",
-                line={"color": colour, "width": 4},
-                hoverinfo="text",
-            )
-        )
-    # One scale on all axes keeps the angles true. Plotly's own "data" mode would push a narrow cone out of view.
-    reach = max(np.abs(directions[:, :2]).max(), np.sin(np.radians(min(cone.half_angle, 90)))) + 0.25
-    lowest = min(np.cos(np.radians(cone.half_angle)), 0)
-    scene = {
-        "xaxis": _BARE | {"range": [-reach, reach]},
-        "yaxis": _BARE | {"range": [-reach, reach]},
-        "zaxis": _BARE | {"range": [lowest, 1.1]},
-        "aspectratio": {"x": 2 * reach, "y": 2 * reach, "z": 1.1 - lowest},
-        "camera_eye": {"x": 1.2 * reach, "y": 0.5 * reach, "z": 0.75 + reach},
-        "camera_center": {"x": 0, "y": 0, "z": 0.2},
-    }
-    return finish(traces, height=400, scene=scene, showlegend=False, margin={"t": 0})
+_SMALL_TREE = 200
 
 
 def embedding_map(
     tree: Hierarchy, nodes: np.ndarray, images: np.ndarray, rows: np.ndarray, leaves: np.ndarray, level: int
 ) -> go.Figure:
-    """Images as dots and prototypes as diamonds, coloured by their ancestor at a level, with the tree's edges."""
+    """Images as dots and prototypes as diamonds, coloured by their ancestor at a level, with the tree's edges.
+
+    ``nodes`` (nodes, 2) and ``images`` (n, 2) are places; ``rows`` and ``leaves`` (n,) go with the images.
+    A dot's ``customdata`` is its row, and a diamond's is -1 - its node.
+    """
     shown = np.arange(min(len(tree), _MOST_NODES))
-    below = shown[tree.parents[shown] >= 0]
-    edges = np.stack([nodes[below], nodes[tree.parents[below]], np.full((len(below), 2), np.nan)], axis=1).reshape(
-        -1, 2
-    )
-    of_images, of_nodes = tree.at_level(leaves, level), tree.at_level(shown, level)
+    group_of_image = tree.at_level(leaves, level)
+    group_of_node = tree.at_level(shown, level)
     groups, sizes = np.unique(tree.at_level(tree.leaves, level), return_counts=True)
-    traces = [
-        go.Scattergl(
-            x=edges[:, 0],
-            y=edges[:, 1],
-            mode="lines",
-            line={"color": GREY, "width": 0.6},
-            opacity=0.5,
-            hoverinfo="skip",
-            showlegend=False,
-        )
-    ]
-    outline = {"width": 2 if len(tree) < 200 else 0, "color": "#666666"}
-    ranked = groups[np.argsort(-sizes, kind="stable")]
-    for n, colour in enumerate(PALETTE[: len(ranked)]):
-        members = ranked[n :: len(PALETTE)]
-        dots, marks = np.isin(of_images, members), shown[np.isin(of_nodes, members)]
-        name = plain(tree.titles[members[0]]) + (f" and {len(members) - 1} more" if len(members) > 1 else "")
-        common = {"mode": "markers", "name": name, "legendgroup": str(n), "hoverinfo": "text"}
-        traces += [
-            go.Scattergl(
-                x=images[dots, 0],
-                y=images[dots, 1],
-                text=[plain(tree.names[leaf]) for leaf in leaves[dots]],
-                customdata=rows[dots].tolist(),
-                marker={"color": colour, "size": 5, "opacity": 0.6},
-                showlegend=False,
-                **common,
-            ),
-            go.Scattergl(
-                x=nodes[marks, 0],
-                y=nodes[marks, 1],
-                text=[plain(tree.names[node]) for node in marks],
-                customdata=(-1 - marks).tolist(),
-                **common,
-                marker={"color": colour, "size": 13 if len(tree) < 200 else 7, "symbol": "diamond", "line": outline},
-            ),
-        ]
-    return finish(traces, height=520, xaxis=_BARE, yaxis=_BARE, dragmode="select")
+    largest_first = groups[np.argsort(-sizes, kind="stable")]
+
+    traces = [_edges(tree, nodes, shown)]
+    for number, colour in enumerate(PALETTE[: len(groups)]):
+        members = largest_first[number :: len(PALETTE)]
+        name = plain(tree.titles[members[0]])
+        if len(members) > 1:
+            name += f" and {len(members) - 1} more"
+        own_images = np.isin(group_of_image, members)
+        own_nodes = shown[np.isin(group_of_node, members)]
+        dots = _dots(tree, images[own_images], rows[own_images], leaves[own_images], colour)
+        diamonds = _diamonds(tree, nodes[own_nodes], own_nodes, colour)
+        for trace in (dots, diamonds):
+            traces.append(trace.update(mode="markers", name=name, legendgroup=str(number), hoverinfo="text"))
+    return finish(traces, height=520, xaxis=HIDDEN_AXIS, yaxis=HIDDEN_AXIS, dragmode="select")
+
+
+def _edges(tree: Hierarchy, places: np.ndarray, shown: np.ndarray) -> go.Scattergl:
+    children = shown[tree.parents[shown] >= 0]
+    gaps = np.full((len(children), 2), np.nan)
+    x, y = np.stack([places[children], places[tree.parents[children]], gaps], axis=1).reshape(-1, 2).T
+    line = {"color": GREY, "width": 0.6}
+    return go.Scattergl(x=x, y=y, mode="lines", line=line, opacity=0.5, hoverinfo="skip", showlegend=False)
+
+
+def _dots(tree: Hierarchy, places: np.ndarray, rows: np.ndarray, leaves: np.ndarray, colour: str) -> go.Scattergl:
+    return go.Scattergl(
+        x=places[:, 0],
+        y=places[:, 1],
+        text=[plain(tree.names[leaf]) for leaf in leaves],
+        customdata=rows.tolist(),
+        marker={"color": colour, "size": 5, "opacity": 0.6},
+        showlegend=False,
+    )
+
+
+def _diamonds(tree: Hierarchy, places: np.ndarray, nodes: np.ndarray, colour: str) -> go.Scattergl:
+    has_room = len(tree) < _SMALL_TREE
+    outline = {"width": 2 if has_room else 0, "color": "#666666"}
+    return go.Scattergl(
+        x=places[:, 0],
+        y=places[:, 1],
+        text=[plain(tree.names[node]) for node in nodes],
+        customdata=(-1 - nodes).tolist(),
+        marker={"color": colour, "size": 13 if has_room else 7, "symbol": "diamond", "line": outline},
+    )
 
 
 def concept_map(groups: Mapping[str, np.ndarray]) -> go.Figure:
     """Points (·, 2) by name: the others in grey, then the concept's own."""
-    traces = [
-        go.Scatter(
-            x=xy[:, 0],
-            y=xy[:, 1],
-            name=plain(name),
-            mode="markers",
-            hoverinfo="skip",
-            marker={"color": colour, "size": 5, "opacity": 0.6},
-        )
-        for (name, xy), colour in zip(groups.items(), (GREY, BLUE), strict=True)
-    ]
-    return finish(traces, height=260, xaxis=_BARE, yaxis=_BARE)
+    traces = []
+    for (name, places), colour in zip(groups.items(), (GREY, BLUE), strict=True):
+        x, y = places.T
+        marker = {"color": colour, "size": 5, "opacity": 0.6}
+        traces.append(go.Scatter(x=x, y=y, name=plain(name), mode="markers", hoverinfo="skip", marker=marker))
+    return finish(traces, height=260, xaxis=HIDDEN_AXIS, yaxis=HIDDEN_AXIS)

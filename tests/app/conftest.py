@@ -1,15 +1,11 @@
-import os
-import shutil
-
 import pytest
 
-from tests.browser import chromium, serving
+from tests.browser import chromium, require_chromium, serving
 
 
 @pytest.fixture(scope="session")
 def browser():
-    if not shutil.which("chromium"):
-        (pytest.fail if os.environ.get("HCEP_REQUIRE_BROWSER") else pytest.skip)("Chromium is not installed.")
+    require_chromium()
     with chromium() as launched:
         yield launched
 

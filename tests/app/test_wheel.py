@@ -24,10 +24,8 @@ def test_the_wheel_works_away_from_the_checkout_with_no_network_and_writes_nothi
     # The dependencies are borrowed, to spare gigabytes. A folder named in a .pth file brings no editable install.
     (packages / "dependencies.pth").write_text("\n".join(site.getsitepackages()))
     installed = {path: path.stat().st_mtime for path in packages.glob("hcep_*/**/*") if path.is_file()}
-    hcep, home = (
-        tmp_path / "env/bin/hcep",
-        Path(shutil.copytree(packages / "hcep_app/assets/examples", tmp_path / "home")),
-    )
+    hcep = tmp_path / "env/bin/hcep"
+    home = Path(shutil.copytree(packages / "hcep_app/assets/examples", tmp_path / "home"))
     (home / "new.png").write_bytes(image_bytes())
     offline = {
         "HF_HOME": str(tmp_path / "no-models"),

@@ -1,7 +1,5 @@
 import base64
 import io
-import os
-import shutil
 from dataclasses import replace
 from xml.etree import ElementTree
 
@@ -18,6 +16,7 @@ from hcep_core.figures.palette import BLUE, GREY
 from hcep_core.figures.path import plot_path
 from hcep_core.pursuit.dictionary import Dictionary
 from hcep_core.pursuit.geometry import Geometry
+from tests.browser import require_chromium
 from tests.samples import encoded
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -127,9 +126,7 @@ def marked_up_cone():
     ids=["path", "cone", "exemplars", "curve"],
 )
 def test_a_figure_exports_as_vectors_with_users_text_as_text(make, text, n_pictures):
-    if not shutil.which("chromium"):
-        (pytest.fail if os.environ.get("HCEP_REQUIRE_BROWSER") else pytest.skip)("Chromium is not installed.")
-    offline = {"path": shutil.which("chromium"), "mathjax": False}
+    offline = {"path": require_chromium(), "mathjax": False}
     svg = ElementTree.fromstring(kaleido.calc_fig_sync(make(), opts={"format": "svg"}, kopts=offline))
     assert text in ["".join(element.itertext()) for element in svg.iter(f"{SVG}text")]
     assert len(list(svg.iter(f"{SVG}image"))) == n_pictures

@@ -19,37 +19,41 @@ def _export(name: str) -> bytes:
         return (folder / "export").read_bytes()
 
 
+def _rename(name: str) -> None:
+    new_name = st.session_state["new name"].strip()
+    transfer.rename_workspace(name, new_name)
+    navigate({"ws": new_name})
+
+
+def _delete(name: str) -> None:
+    transfer.delete_workspace(name)
+    navigate({"ws": None})
+
+
+def _import() -> None:
+    if file := st.session_state["import"]:
+        path = keep_upload(file.name, file.getvalue(), file.file_id)
+        name = transfer.import_workspace(path, trust_backbone=st.session_state.get("trust", False))
+        navigate({"ws": name})
+        path.unlink()
+
+
 def draw(name: str) -> None:
-    state, bundled = st.session_state, locate(name).parent == BUNDLED
-
-    def rename() -> None:
-        transfer.rename_workspace(name, state["new name"].strip())
-        navigate({"ws": state["new name"].strip()})
-
-    def delete() -> None:
-        transfer.delete_workspace(name)
-        navigate({"ws": None})
-
-    def add() -> None:
-        if file := state["import"]:
-            path = keep_upload(file.name, file.getvalue(), file.file_id)
-            navigate({"ws": transfer.import_workspace(path, trust_backbone=state.get("trust", False))})
-            path.unlink()
-
-    lead(
-        tag("b", name),
-        " is bundled: it can be copied and exported, but not deleted." if bundled else " is your own workspace.",
-    )
+    bundled = locate(name).parent == BUNDLED
+    if bundled:
+        lead(tag("b", name), " is bundled: it can be copied and exported, but not deleted.")
+    else:
+        lead(tag("b", name), " is your own workspace.")
     left, right = st.columns(2, gap="large")
     with left:
         with st.form("rename"):
             st.text_input("New name", key="new name")
-            st.form_submit_button("Copy" if bundled else "Rename", on_click=attempt, args=(rename,))
+            st.form_submit_button("Copy" if bundled else "Rename", on_click=attempt, args=(_rename, name))
         download("Export as one file", f"{name}.hcep", partial(_export, name))
         if not bundled:
             sure = st.checkbox("I want to delete this workspace for good", key=f"sure {name}")
-            st.button("Delete", disabled=not sure, icon=":material/delete:", on_click=attempt, args=(delete,))
+            st.button("Delete", disabled=not sure, icon=":material/delete:", on_click=attempt, args=(_delete, name))
     with right:
         if confinement() is None:
             st.checkbox("Trust an imported workspace's backbone even if it is no preset", key="trust")
-        st.file_uploader("Import an exported workspace", key="import", on_change=attempt, args=(add,))
+        st.file_uploader("Import an exported workspace", key="import", on_change=attempt, args=(_import,))

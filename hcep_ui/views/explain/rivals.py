@@ -3,53 +3,66 @@
 import streamlit as st
 from markupsafe import Markup
 
+from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.pursuit.arrays import unit_rows
 from hcep_core.pursuit.explanation import Explanation
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.explaining import explain_embeddings
-from hcep_ui.components import markup
-from hcep_ui.components.markup import join, tag
+from hcep_ui.components.markup import join, table, tag
 from hcep_ui.components.uploads import Photo
 from hcep_ui.components.widgets import panel
-from hcep_ui.figures.trees import scattered_atoms
+from hcep_ui.figures.paths import scattered_atoms
+
+_BEAMS = (1, 2, 4, 8, 16, 32, 64)
+_MOST_NAMED = 2
 
 
-def draw_comparison(workspace: Workspace, photo: Photo, default: Explanation) -> None:
+def draw_comparison(workspace: Workspace, photo: Photo) -> None:
     """The paper's Figure 1."""
-    tree, pursuit = workspace.tree, workspace.pursuit
+    tree = workspace.tree
     st.subheader("The same photo by the paper's methods", anchor=False, divider="gray")
-    beam = st.select_slider("Beam of Hierarchical OMP", [1, 2, 4, 8, 16, 32, 64], pursuit.default_beam, width=260)
+    beam = st.select_slider("Beam of Hierarchical OMP", _BEAMS, workspace.pursuit.default_beam, width=260)
     first, second, third = st.columns([1, 1.6, 1.2], gap="medium")
+
+    x = photo.embedding[None]
+    (default,) = explain_embeddings(workspace, x)
     path = tree.path(tree.index[default.leaf])
-
-    def atoms(title: str, found: Explanation) -> Markup:
-        coefficients = {tree.index[step.id]: step.coefficient for step in found.steps}
-        agree = tag(
-            "p.quiet",
-            f"{len(coefficients.keys() & {*path})} of its {len(coefficients)} atoms are on the default's path (●).",
-        )
-        return join(
-            tag("h4", title), agree if found is not default else None, scattered_atoms(tree, coefficients, path)
-        )
-
     with first:
-        panel("exact", atoms("Default: every path scored", default))
+        panel("exact", tag("h4", "Default: every path scored"), scattered_atoms(tree, default, path))
     with third:
-        panel("omp", atoms("Flat OMP", explain_embeddings(workspace, photo.embedding[None], "omp")[0]))
-    found = explain_embeddings(workspace, photo.embedding[None], "hierarchical-omp", beam)[0]
-    levels = []
-    for level, hypotheses in enumerate(pursuit.trace(unit_rows(photo.embedding[None])[0], beam), 1):
-        kept, pruned = ([tree.names[h.node] for h in hypotheses if h.kept == state] for state in (True, False))
-        summary = {"kept": kept, "pruned": pruned}
-        cells = {
-            key: ", ".join(names[:2]) + (f" +{len(names) - 2}" if names[2:] else "") or "–"
-            for key, names in summary.items()
-        }
-        levels.append({"step": level, **cells, "residual": hypotheses[0].residual})
+        (flat,) = explain_embeddings(workspace, x, "omp")
+        panel("omp", tag("h4", "Flat OMP"), _against_default(tree, flat, path))
     with second:
+        (searched,) = explain_embeddings(workspace, x, "hierarchical-omp", beam)
         panel(
             "beam",
-            atoms("Hierarchical OMP", found),
+            tag("h4", "Hierarchical OMP"),
+            _against_default(tree, searched, path),
             tag("h4", "Its search, best first"),
-            tag(".quiet", markup.table(levels)),
+            tag(".quiet", _search_table(workspace, photo, beam)),
         )
+
+
+def _against_default(tree: Hierarchy, explanation: Explanation, path: list[int]) -> Markup:
+    atoms = {tree.index[step.id] for step in explanation.steps}
+    agreement = f"{len(atoms.intersection(path))} of its {len(atoms)} atoms are on the default's path (●)."
+    return join(tag("p.quiet", agreement), scattered_atoms(tree, explanation, path))
+
+
+def _search_table(workspace: Workspace, photo: Photo, beam: int) -> Markup:
+    names = workspace.tree.names
+    (x,) = unit_rows(photo.embedding[None])
+    rows = []
+    for step, hypotheses in enumerate(workspace.pursuit.trace(x, beam), 1):
+        kept = [names[hypothesis.node] for hypothesis in hypotheses if hypothesis.kept]
+        pruned = [names[hypothesis.node] for hypothesis in hypotheses if not hypothesis.kept]
+        best = hypotheses[0]
+        rows.append({"step": step, "kept": _first_few(kept), "pruned": _first_few(pruned), "residual": best.residual})
+    return table(rows)
+
+
+def _first_few(names: list[str]) -> str:
+    listed = ", ".join(names[:_MOST_NAMED])
+    if len(names) > _MOST_NAMED:
+        return f"{listed} +{len(names) - _MOST_NAMED}"
+    return listed or "–"

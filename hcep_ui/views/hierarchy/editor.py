@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
+import numpy as np
 import streamlit as st
 
 from hcep_core.hierarchy import edits, language_model, wordnet
@@ -24,7 +25,9 @@ SOURCES = {
 
 
 def offered_sources() -> dict[str, str]:
-    return SOURCES | ({"llm": "The configured language model"} if language_model.is_configured() else {})
+    if language_model.is_configured():
+        return SOURCES | {"llm": "The configured language model"}
+    return SOURCES
 
 
 def draw(workspace: Workspace, node: int) -> None:
@@ -43,42 +46,61 @@ def draw(workspace: Workspace, node: int) -> None:
 
 
 def _edit(workspace: Workspace, node: int) -> None:
-    tree, state = workspace.tree, st.session_state
-    id = tree.ids[node] if node >= 0 else None
-    title_of = dict(zip(tree.ids, tree.titles, strict=True))
-
-    def submit(label: str, change: Callable[[], Hierarchy]) -> None:
-        st.form_submit_button(label, on_click=attempt, args=(lambda: hierarchies.set_tree(workspace, change()),))
-
     if workspace.bundled:
         st.caption("This workspace is bundled, so the first edit makes your own copy of it.")
     first, second, third = st.columns(3)
-    if id is not None:
-        with first.form("rename"):
-            st.text_input("Name", tree.names[node], key=f"name {id} {tree.names[node]}")
-            submit("Rename", lambda: edits.rename(tree, id, state[f"name {id} {tree.names[node]}"]))
-        with second.form("move"):
-            groups = [tree.ids[n] for n in ((tree.n_children > 0) & ~tree.subtree(node)).nonzero()[0]]
-            parents, key = ["", *groups], f"parent {id} {tree.fingerprint}"
-            now = parents.index(tree.nodes[node].parent or "")
-            st.selectbox("Parent", parents, now, lambda group: title_of.get(group, "(the top)"), key=key)
-            submit("Move", lambda: edits.move(tree, id, state[key] or None))
-    if len(children := tree.children(node)) > 2:
-        with (first if id is None else third).form("group"):
-            st.multiselect(
-                "Children to group", [tree.ids[n] for n in children], format_func=title_of.__getitem__, key="members"
-            )
-            st.text_input("Name of the group", key="group name")
-            submit("Group", lambda: edits.group(tree, state["members"], state["group name"]))
+    if node >= 0:
+        with first:
+            _rename_form(workspace, node)
+        with second:
+            _move_form(workspace, node)
+    if len(workspace.tree.children(node)) > 2:
+        with third if node >= 0 else first:
+            _group_form(workspace, node)
     st.button("Undo the last edit", icon=":material/undo:", on_click=attempt, args=(hierarchies.undo, workspace))
+
+
+def _submit(workspace: Workspace, label: str, edited: Callable[[], Hierarchy]) -> None:
+    def save() -> None:
+        hierarchies.set_tree(workspace, edited())
+
+    st.form_submit_button(label, on_click=attempt, args=(save,))
+
+
+def _rename_form(workspace: Workspace, node: int) -> None:
+    tree = workspace.tree
+    key = f"name {tree.ids[node]} {tree.names[node]}"
+    with st.form("rename"):
+        st.text_input("Name", tree.names[node], key=key)
+        _submit(workspace, "Rename", lambda: edits.rename(tree, tree.ids[node], st.session_state[key]))
+
+
+def _move_form(workspace: Workspace, node: int) -> None:
+    tree = workspace.tree
+    key = f"parent {tree.ids[node]} {tree.fingerprint}"
+    groups_outside = np.flatnonzero((tree.n_children > 0) & ~tree.subtree(node))
+    parents = {"": "(the top)"} | {tree.ids[group]: tree.titles[group] for group in groups_outside}
+    current = list(parents).index(tree.nodes[node].parent or "")
+    with st.form("move"):
+        st.selectbox("Parent", list(parents), current, format_func=lambda id: parents.get(id, id), key=key)
+        _submit(workspace, "Move", lambda: edits.move(tree, tree.ids[node], st.session_state[key] or None))
+
+
+def _group_form(workspace: Workspace, node: int) -> None:
+    tree = workspace.tree
+    state = st.session_state
+    children = [tree.ids[child] for child in tree.children(node)]
+    with st.form("group"):
+        st.multiselect("Children to group", children, format_func=lambda id: tree.titles[tree.index[id]], key="members")
+        st.text_input("Name of the group", key="group name")
+        _submit(workspace, "Group", lambda: edits.group(tree, state["members"], state["group name"]))
 
 
 def _replace(workspace: Workspace) -> None:
     def use_file() -> None:
         if file := st.session_state["tree file"]:
-            hierarchies.set_tree(
-                workspace, attach_classes(read_hierarchy(file.getvalue(), file.name), workspace.tree), {}
-            )
+            uploaded = read_hierarchy(file.getvalue(), file.name)
+            hierarchies.set_tree(workspace, attach_classes(uploaded, workspace.tree), {})
 
     first, second = st.columns(2)
     with first:
@@ -94,11 +116,13 @@ def _replace(workspace: Workspace) -> None:
 
 
 def _senses(workspace: Workspace, node: int) -> None:
-    tree, senses = workspace.tree, senses_in(workspace)
+    tree = workspace.tree
+    senses = senses_in(workspace)
     names = {label: tree.names[leaf] for label, leaf in zip(tree.classes, tree.leaves, strict=True)}
 
     def describe(wnid: str) -> str:
-        return f"{wordnet.sense(wnid).name}: {wordnet.sense(wnid).definition}"
+        sense = wordnet.sense(wnid)
+        return f"{sense.name}: {sense.definition}"
 
     def change(label: str, wnid: str) -> None:
         hierarchies.set_sense(workspace, label, wnid)
@@ -108,9 +132,8 @@ def _senses(workspace: Workspace, node: int) -> None:
     start = tree.leaves.tolist().index(node) if node in tree.leaves else 0
     label = first.selectbox("Class", tree.classes, start, format_func=names.__getitem__)
     word = second.text_input("Look up", names[label])
-    wnid = third.selectbox(
-        "Sense", list(dict.fromkeys([senses[label], *wordnet.senses_of(word)])), format_func=describe
-    )
+    offered = list(dict.fromkeys([senses[label], *wordnet.senses_of(word)]))
+    wnid = third.selectbox("Sense", offered, format_func=describe)
     st.button(
         "Use this sense",
         disabled=wnid == senses[label],
@@ -118,9 +141,8 @@ def _senses(workspace: Workspace, node: int) -> None:
         args=(change, label, wnid),
         help="The tree is made anew from the senses. Undo brings this one back.",
     )
-    data_table(
-        "senses", [{"class": names[label], "wnid": wnid, "sense": describe(wnid)} for label, wnid in senses.items()]
-    )
+    rows = [{"class": names[label], "wnid": wnid, "sense": describe(wnid)} for label, wnid in senses.items()]
+    data_table("senses", rows)
 
 
 def _phrases(workspace: Workspace) -> None:

@@ -4,14 +4,17 @@ import streamlit as st
 from markupsafe import Markup
 
 from hcep_core.hierarchy import language_model
+from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.browsing import node_exemplars
 from hcep_core.tasks.phrases import step_words
 from hcep_ui.components.job_status import job_button
 from hcep_ui.components.markup import counted, join, tag, words
 from hcep_ui.components.widgets import gallery, lead, navigate, panel
-from hcep_ui.figures.trees import icicle
+from hcep_ui.figures.icicle import icicle
 from hcep_ui.views.hierarchy import editor
+
+_MOST_CHILDREN = 80
 
 
 def draw(workspace: Workspace) -> None:
@@ -20,56 +23,92 @@ def draw(workspace: Workspace) -> None:
     if node < 0 and "node" in st.query_params:
         navigate({"node": None})
         st.info("That node is no longer in this tree, so the whole tree is shown.")
-    count = int(tree.subtree(node)[tree.leaves].sum())
-    if node < 0:
-        shape = f"in {counted(len(tree) - count, 'group')}, up to {tree.depth} levels deep. Click to zoom."
-        lead(f"{count:,} classes {shape if tree.depth > 1 else 'and no groups. You can arrange them below.'}")
-    else:
-        kind = f"holds {count:,} classes" if tree.n_children[node] else "is a class"
-        lead(tag("b", tree.names[node]), f" {kind}, at level {tree.depths[node]}.")
+    lead(_about_tree(tree) if node < 0 else _about_node(tree, node))
     left, right = st.columns([1.9, 1], gap="medium")
     with left:
-        crumbs = [("everything", None), *((tree.names[n], tree.ids[n]) for n in tree.path(node))]
-        trail = Markup(" › ").join(tag("button.link", name, send={"node": id}) for name, id in crumbs)
-        panel("icicle", tag("p", trail), icicle(tree, node))
+        panel("icicle", _trail(tree, node), icicle(tree, node))
     with right:
-        st.selectbox(
-            "Search",
-            tree.titles,
-            None,
-            key="search",
-            placeholder="Search the tree",
-            label_visibility="collapsed",
-            on_change=_jump,
-            args=(workspace,),
-        )
+        _search_box(tree)
         _describe(workspace, node)
     editor.draw(workspace, node)
 
 
-def _jump(workspace: Workspace) -> None:
-    if (title := st.session_state["search"]) in workspace.tree.titles:
-        navigate({"node": workspace.tree.ids[workspace.tree.titles.index(title)]})
-    st.session_state["search"] = None
+def _about_tree(tree: Hierarchy) -> str:
+    classes = f"{len(tree.leaves):,} classes"
+    if tree.depth == 1:
+        return f"{classes} and no groups. You can arrange them below."
+    groups = counted(len(tree) - len(tree.leaves), "group")
+    return f"{classes} in {groups}, up to {tree.depth} levels deep. Click to zoom."
+
+
+def _about_node(tree: Hierarchy, node: int) -> Markup:
+    n_classes = int(tree.subtree(node)[tree.leaves].sum())
+    kind = f"holds {n_classes:,} classes" if tree.n_children[node] else "is a class"
+    return join(tag("b", tree.names[node]), f" {kind}, at level {tree.depths[node]}.")
+
+
+def _trail(tree: Hierarchy, node: int) -> Markup:
+    links = [tag("button.link", "everything", send={"node": None})]
+    for ancestor in tree.path(node):
+        links.append(tag("button.link", tree.names[ancestor], send={"node": tree.ids[ancestor]}))
+    return tag("p", Markup(" › ").join(links))
+
+
+def _search_box(tree: Hierarchy) -> None:
+    def jump() -> None:
+        title = st.session_state["search"]
+        if title in tree.titles:
+            navigate({"node": tree.ids[tree.titles.index(title)]})
+        st.session_state["search"] = None
+
+    st.selectbox(
+        "Search",
+        tree.titles,
+        index=None,
+        key="search",
+        placeholder="Search the tree",
+        label_visibility="collapsed",
+        on_change=jump,
+    )
 
 
 def _describe(workspace: Workspace, node: int) -> None:
-    tree, parts = workspace.tree, []
-    phrases = step_words(workspace, node, 8) if node >= 0 else []
-    if node >= 0:
-        parent = tree.names[tree.parents[node]] if tree.parents[node] >= 0 else "everything"
-        parts += [tag("p", tree.nodes[node].definition)]
-        parts += [tag("p.quiet", "Reached by way of ", " › ".join(tree.nodes[node].via))] * bool(tree.nodes[node].via)
-        parts += [tag("h4", f"What the step from {parent} means"), words(phrases)]
-        if not workspace.has_text:
-            parts.append(tag("p.quiet", "Words are off, as this workspace's backbone has no text encoder."))
+    if node < 0:
+        panel("node", _contents(workspace, node))
+        return
+    tree = workspace.tree
+    phrases = step_words(workspace, node, 8)
+    panel("node", _meaning(workspace, node, phrases), _contents(workspace, node))
+    if workspace.has_text and not phrases:
+        job_button("Embed the phrase bank, to get words", workspace.name, "phrases", primary=False)
+    if phrases and language_model.is_configured() and st.button("Summarise in one line"):
+        summary = language_model.summarise_step(_parent_name(tree, node), tree.names[node], phrases)
+        panel("summary", tag("p", summary))
+
+
+def _parent_name(tree: Hierarchy, node: int) -> str:
+    parent = tree.parents[node]
+    return tree.names[parent] if parent >= 0 else "everything"
+
+
+def _meaning(workspace: Workspace, node: int, phrases: list[str]) -> Markup:
+    tree = workspace.tree
+    parts = [tag("p", tree.nodes[node].definition)]
+    if via := tree.nodes[node].via:
+        parts.append(tag("p.quiet", "Reached by way of ", " › ".join(via)))
+    parts += [tag("h4", f"What the step from {_parent_name(tree, node)} means"), words(phrases)]
+    if not workspace.has_text:
+        parts.append(tag("p.quiet", "Words are off, as this workspace's backbone has no text encoder."))
+    return join(parts)
+
+
+def _contents(workspace: Workspace, node: int) -> Markup:
+    tree = workspace.tree
+    parts = []
     if workspace.manifest["n_images"]:
         parts += [tag("h4", "Exemplars"), gallery(workspace.images, node_exemplars(workspace, node), 72)]
     if children := tree.children(node):
-        chips = (tag("button.chip", tree.names[child], send={"node": tree.ids[child]}) for child in children[:80])
+        shown = children[:_MOST_CHILDREN]
+        chips = (tag("button.chip", tree.names[child], send={"node": tree.ids[child]}) for child in shown)
         parts += [tag("h4", f"Children ({len(children)})"), tag(".wrap", chips)]
-    panel("node", join(parts))
-    if node >= 0 and workspace.has_text and not phrases:
-        job_button("Embed the phrase bank, to get words", workspace.name, "phrases", primary=False)
-    if phrases and language_model.is_configured() and st.button("Summarise in one line"):
-        panel("summary", tag("p", language_model.summarise_step(parent, tree.names[node], phrases)))
+    return join(parts)

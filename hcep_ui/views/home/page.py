@@ -1,55 +1,74 @@
 """The home page."""
 
 from functools import cache
+from typing import NamedTuple
+
+from markupsafe import Markup
 
 from hcep_core.locations import ASSETS
-from hcep_core.store.manifest import list_workspaces
+from hcep_core.store.manifest import Summary, list_workspaces
 from hcep_ui.components.markup import cover, table, tag
 from hcep_ui.components.widgets import lead, panel
 
+
+class _Card(NamedTuple):
+    page: str
+    workspace: str
+    title: str
+    text: str
+
+
 _CARDS = (
-    ("Explain", "imagenet", "Explain a photo", "Follow it down a tree of concepts, with the evidence for each step."),
-    (
-        "Discover",
-        "kitchens",
-        "Discover finer concepts",
-        "From coarse labels alone, find the kinds that lie under them.",
+    _Card(
+        page="Explain",
+        workspace="imagenet",
+        title="Explain a photo",
+        text="Follow it down a tree of concepts, with the evidence for each step.",
     ),
-    (
-        "Intervene",
-        "kitchens",
-        "Correct the model",
-        "Toggle a concept, and watch the prediction and the accuracy change.",
+    _Card(
+        page="Discover",
+        workspace="kitchens",
+        title="Discover finer concepts",
+        text="From coarse labels alone, find the kinds that lie under them.",
+    ),
+    _Card(
+        page="Intervene",
+        workspace="kitchens",
+        title="Correct the model",
+        text="Toggle a concept, and watch the prediction and the accuracy change.",
     ),
 )
 
 
-@cache
-def _cover(page: str) -> str:
-    return cover((ASSETS / "covers" / f"{page.lower()}.webp").read_bytes())
-
-
 def draw(name: str) -> None:
     lead("See why a vision model says what it says, and correct it.")
-    cards = (
-        tag(
-            "button.card",
-            _cover(page),
-            tag("span.lead.link", title),
-            tag("span", text),
-            send={"page": page, "ws": workspace},
-        )
-        for page, workspace, title, text in _CARDS
+    own_images = tag("button.link", "Bring your own images →", send={"page": "Data"})
+    panel(
+        "home",
+        tag(".cards", map(_button, _CARDS)),
+        tag("h4", "Workspaces", style="margin-top:28px"),
+        table([_row(summary) for summary in list_workspaces()]),
+        tag("p", own_images, style="margin-top:12px"),
     )
-    rows = [
-        {
-            "workspace": tag("button.link", row["name"], send={"page": "Explain", "ws": row["name"]}),
-            "images": f"{row['n_images']:,}" if row["n_images"] else None,
-            "classes": row["n_classes"] and f"{row['n_classes']:,}",
-            "backbone": tag("span", row["backbone"] or "–", style="white-space:nowrap"),
-            "about": row.get("error") or row["description"],
-        }
-        for row in list_workspaces()
-    ]
-    own = tag("p", tag("button.link", "Bring your own images →", send={"page": "Data"}), style="margin-top:12px")
-    panel("home", tag(".cards", cards), tag("h4", "Workspaces", style="margin-top:28px"), table(rows), own)
+
+
+@cache
+def _button(card: _Card) -> Markup:
+    picture = (ASSETS / "covers" / f"{card.page.lower()}.webp").read_bytes()
+    return tag(
+        "button.card",
+        cover(picture),
+        tag("span.lead.link", card.title),
+        tag("span", card.text),
+        send={"page": card.page, "ws": card.workspace},
+    )
+
+
+def _row(summary: Summary) -> dict[str, object]:
+    return {
+        "workspace": tag("button.link", summary["name"], send={"page": "Explain", "ws": summary["name"]}),
+        "images": f"{summary['n_images']:,}" if summary["n_images"] else None,
+        "classes": f"{summary['n_classes']:,}" if summary["n_classes"] else None,
+        "backbone": tag("span", summary["backbone"] or "–", style="white-space:nowrap"),
+        "about": summary.get("error") or summary["description"],
+    }

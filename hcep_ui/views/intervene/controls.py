@@ -1,8 +1,7 @@
-"""What the Intervene page's views of one image and of the test set share: clicks in the URL, and the switches."""
+"""The Intervene page: the list of concepts with their switches, for one image or for the test set."""
 
-import re
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import NamedTuple
 
 import streamlit as st
 from markupsafe import Markup
@@ -10,98 +9,76 @@ from markupsafe import Markup
 from hcep_core.store.parts.concepts import named_tree
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.exemplars import exemplars_of
-from hcep_ui.components.markup import Send, picture, tag
+from hcep_ui.components.markup import picture, tag, with_classes
 from hcep_ui.components.widgets import navigate
+from hcep_ui.views.intervene.clicks import ACTIONS
 
-ACTIONS = {"m": "model", "y": "on", "n": "off", "c": "correct"}
 _MOST_LISTED = 300
+_MOST_WITHOUT_SEARCH = 30
 
 
-class Clicks:
-    """Kept in the URL as ``3y.5-6n``: concept 3 on, then 5 and 6 off. Numbers hold for one trained model only."""
+class Cells(NamedTuple):
+    """What a view adds to a concept's line."""
 
-    def __init__(self, workspace: Workspace, key: str, letters: str) -> None:
-        self._key, self._model, count = key, workspace.stamp("concepts")["concepts"][-6:], len(named_tree(workspace))
-        self.entries = [
-            e for e in st.query_params.get(key, "").split(".") if re.fullmatch(rf"\d{{1,5}}(-\d{{1,5}})*[{letters}]", e)
-        ]
-        if self.entries and st.query_params.get("model", self._model) != self._model:
-            st.info("This link's settings were for an earlier concept model, so they have been cleared.")
-            self.entries = []
-            navigate({"set": None, "all": None, "model": None})
-        latest: dict[int, str] = {}
-        for entry in self.entries:
-            for concept in (concept for concept in map(int, entry[:-1].split("-")) if concept < count):
-                latest.pop(concept, None)
-                latest[concept] = ACTIONS[entry[-1]]
-        self.actions = {concept: action for concept, action in latest.items() if action != "model"}
-
-    def _store(self, entries: list[str]) -> None:
-        navigate({self._key: ".".join(entries) or None, "model": self._model})
-
-    def handle(self, sent: Send) -> None:
-        if "add" in sent:
-            self._store([*self.entries, str(sent["add"])])
-        else:
-            navigate(sent)
-
-    def buttons(self) -> None:
-        st.button(
-            "Undo", icon=":material/undo:", disabled=not self.entries, on_click=self._store, args=(self.entries[:-1],)
-        )
-        st.button("Reset", disabled=not self.entries, on_click=self._store, args=([],))
+    note: str
+    controls: Markup
 
 
 def switch(concept: int, name: str, labels: Mapping[str, str], chosen: str, implied: str = "", off: str = "") -> Markup:
     """Buttons by letter. ``implied`` is shown as following from another click, and ``off`` is not offered."""
-    buttons = (
-        tag(
-            "button" + ".implied" * (letter == implied),
+    buttons = []
+    for letter, label in labels.items():
+        pressed = ACTIONS[letter] == chosen and not implied
+        button = tag(
+            with_classes("button", implied=letter == implied),
             label,
             send={"add": f"{concept}{letter}"},
-            aria_pressed=str(ACTIONS[letter] == chosen and not implied).lower(),
+            aria_pressed="true" if pressed else "false",
             aria_label=f"{name}: {label}",
             disabled="" if letter == off else None,
         )
-        for letter, label in labels.items()
-    )
+        buttons.append(button)
     return tag("span.switch", buttons)
 
 
 def concept_rows(
-    workspace: Workspace, cells: Callable[[int], tuple[Any, Any]], priority: Callable[[int], float]
+    workspace: Workspace, cells: Callable[[int], Cells], priority: Callable[[int], tuple[bool, ...]]
 ) -> Markup:
-    """A line for each concept, families in order of ``priority``. ``cells`` gives its note and its controls."""
-    tree, shown = named_tree(workspace), exemplars_of(workspace)
-    wanted = (st.query_params.get("find") or "").casefold()
+    """A line for each concept that the search finds. Families whose top has a higher ``priority`` come first."""
+    tree = named_tree(workspace)
+    wanted = st.query_params.get("find", "").casefold()
     families = workspace.remember("families", lambda: [tree.subtree(top) for top in tree.children(-1)])
-    order = [
-        n
-        for family in sorted(families, key=lambda f: -priority(f[0]))
-        for n in family
-        if wanted in tree.titles[n].casefold()
-    ]
-    pictures: dict[int, Markup] = workspace.remember("concept pictures", dict)
+    found = []
+    for family in sorted(families, key=lambda family: priority(family[0]), reverse=True):
+        found += [concept for concept in family if wanted in tree.titles[concept].casefold()]
+    pictures = _pictures(workspace, found[:_MOST_LISTED])
 
-    def line(concept: int) -> Markup:
-        if concept not in pictures:
-            pictures[concept] = picture(next(map(workspace.images.thumbnail, shown.strongest(concept, 1)), None), 34)
+    lines = []
+    for concept in found[:_MOST_LISTED]:
         note, controls = cells(concept)
         name = tag("span" if tree.discovered[concept] else "b", tree.names[concept])
-        return tag(
-            ".item",
-            pictures[concept],
-            tag("span.grow", name, tag(".quiet", note)),
-            controls,
-            style=f"padding-left:{16 * tree.depths[concept]}px",
+        text = tag("span.grow", name, tag(".quiet", note))
+        lines.append(
+            tag(".item", pictures[concept], text, controls, style=f"padding-left:{16 * tree.depths[concept]}px")
         )
+    if len(found) > _MOST_LISTED:
+        lines.append(tag("p.quiet", f"The first {_MOST_LISTED} of {len(found)} are listed. Search for the others."))
+    return tag(".scroll", lines)
 
-    more = tag("p.quiet", f"The first {_MOST_LISTED} of {len(order)} are listed. Search for the others.")
-    return tag(".scroll", map(line, order[:_MOST_LISTED]), len(order) > _MOST_LISTED and more)
+
+def _pictures(workspace: Workspace, concepts: list[int]) -> Mapping[int, Markup]:
+    """The strongest exemplar of at least these concepts. Each is made once."""
+    exemplars = exemplars_of(workspace)
+    pictures: dict[int, Markup] = workspace.remember("concept pictures", dict)
+    for concept in concepts:
+        if concept not in pictures:
+            rows = exemplars.strongest(concept, 1)
+            pictures[concept] = picture(workspace.images.thumbnail(rows[0]) if len(rows) else None, 34)
+    return pictures
 
 
 def search_box(workspace: Workspace) -> None:
-    if len(named_tree(workspace)) > 30:
+    if len(named_tree(workspace)) > _MOST_WITHOUT_SEARCH:
         st.text_input(
             "Find a concept",
             st.query_params.get("find", ""),

@@ -1,5 +1,7 @@
 """The Intervene page: the whole test set."""
 
+from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cache, partial
 
 import numpy as np
@@ -13,100 +15,142 @@ from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.intervening import apply_to_test_set
 from hcep_ui.components.markup import join, points, tag
 from hcep_ui.components.widgets import download, gallery, lead, panel
-from hcep_ui.views.intervene.controls import Clicks, concept_rows, search_box, switch
+from hcep_ui.views.intervene.clicks import Clicks
+from hcep_ui.views.intervene.controls import Cells, concept_rows, search_box, switch
 
 _LABELS = {"m": "model", "c": "correct", "y": "on", "n": "off"}
 _MOST_GAINS = 300
+_MOST_PICTURES = 12
+
+
+@dataclass(frozen=True)
+class _Effect:
+    """Accuracy without and with some actions, and the rows of the images that they fix and break."""
+
+    n_test: int
+    before: float
+    after: float
+    fixed: list[int]
+    broken: list[int]
+
+
+def draw(workspace: Workspace) -> None:
+    model = load_model(workspace)
+    tree = named_tree(workspace)
+    clicks = Clicks(workspace, "all", "mcyn")
+    gains = _gains(workspace)
+    known = set(workspace.remember("correctable", lambda: correctable(tree, model.test_truth)))
+    actions = {concept: action for concept, action in clicks.actions.items() if action != "correct" or concept in known}
+    effect = _apply(workspace, actions)
+    _summarise(effect, len(actions))
+
+    left, right = st.columns([1.5, 1], gap="medium")
+    with left:
+        search_box(workspace)
+        cells = workspace.remember("test set controls", lambda: cache(partial(_cells, tree, known, gains)))
+        rows = concept_rows(
+            workspace,
+            cells=lambda concept: cells(concept, actions.get(concept, "model")),
+            priority=lambda top: (bool(tree.children(top)),),
+        )
+        panel("switches", _group_buttons(tree, known), tag("p"), rows, on_click=clicks.handle)
+    with right:
+        with st.container(horizontal=True, vertical_alignment="center"):
+            clicks.buttons()
+            download("JSON", "test-set.json", partial(_record, workspace, actions, effect))
+        _draw_effect(workspace, effect, any_set=bool(actions))
+        gain_rows = [{"concept": tree.titles[concept], "gain": gain} for concept, gain in gains.items()]
+        download("Each concept's gain, as CSV", "gains.csv", lambda: gain_rows)
 
 
 def _gains(workspace: Workspace) -> dict[int, float]:
     model = load_model(workspace)
     if len(model.network.tree) > _MOST_GAINS:
         return {}
-    return workspace.remember(
-        "gains", lambda: single_gains(model.testers["deep-hicem"], model.test_truth, model.test_classes)
+    tester = model.testers["deep-hicem"]
+    return workspace.remember("gains", lambda: single_gains(tester, model.test_truth, model.test_classes))
+
+
+def _apply(workspace: Workspace, actions: dict[int, str]) -> _Effect:
+    result = apply_to_test_set(workspace, list(actions.items()))
+    return _Effect(
+        n_test=result["n_test"],
+        before=result["before"]["accuracy"],
+        after=result["after"]["accuracy"],
+        fixed=result["fixed"],
+        broken=result["broken"],
     )
 
 
-def _many(known: set[int], label: str, concepts: list[int], style: str = "chip") -> Markup | None:
+def _summarise(effect: _Effect, n_set: int) -> None:
+    if n_set:
+        ending = f" with {n_set} of the concepts set, against {effect.before:.1%} unaided."
+    else:
+        ending = " unaided. Correct a concept to move it."
+    lead(f"On {effect.n_test:,} test images, accuracy is ", tag("b", f"{effect.after:.1%}"), ending)
+
+
+def _correct_button(label: str, concepts: Iterable[int], known: set[int], style: str = "chip") -> Markup | None:
     """A button that corrects those of some concepts that have true labels."""
     usable = [str(concept) for concept in concepts if concept in known]
-    return tag(f"button.{style}", label, send={"add": "-".join(usable) + "c"}) if usable else None
+    if not usable:
+        return None
+    return tag(f"button.{style}", label, send={"add": "-".join(usable) + "c"})
 
 
-def _controls(
-    tree: ConceptTree, known: set[int], gains: dict[int, float], concept: int, action: str
-) -> tuple[str, Markup]:
-    """A concept's note, and its buttons."""
-    note = "" if concept in known else "no true labels: forcing only"
+def _group_buttons(tree: ConceptTree, known: set[int]) -> Markup:
+    groups: dict[str, Iterable[int]] = {
+        "everything": range(len(tree)),
+        "discovered": np.flatnonzero(tree.discovered).tolist(),
+    }
+    for number, level in enumerate(tree.levels, 1):
+        label = "provided" if number == 1 else f"level {number}"
+        groups[label] = range(level.start, level.stop)
+    return tag(".wrap", "Correct:", [_correct_button(label, concepts, known) for label, concepts in groups.items()])
+
+
+def _cells(tree: ConceptTree, known: set[int], gains: dict[int, float], concept: int, action: str) -> Cells:
     if concept in gains:
-        note = f"alone: {points(gains[concept])} points"
-        if gains[concept] < 0:
-            note = tag("button.bad", f"harmful, {note} →", send={"page": "Discover", "concept": tree.ids[concept]})
-    subtree = _many(known, "correct subtree", tree.subtree(concept), "link.quiet") if concept in tree.parents else None
-    return note, join(
-        subtree, switch(concept, tree.names[concept], _LABELS, action, off="" if concept in known else "c")
-    )
+        note = _gain_note(gains[concept], tree.ids[concept])
+    else:
+        note = "" if concept in known else "no true labels: forcing only"
+    subtree = None
+    if concept in tree.parents:
+        subtree = _correct_button("correct subtree", tree.subtree(concept), known, "link.quiet")
+    buttons = switch(concept, tree.names[concept], _LABELS, action, off="" if concept in known else "c")
+    return Cells(note, join(subtree, buttons))
 
 
-def draw(workspace: Workspace) -> None:
-    model, tree, clicks, gains = (
-        load_model(workspace),
-        named_tree(workspace),
-        Clicks(workspace, "all", "mcyn"),
-        _gains(workspace),
-    )
-    known = set(workspace.remember("correctable", lambda: correctable(tree, model.test_truth)))
-    actions = {concept: action for concept, action in clicks.actions.items() if action != "correct" or concept in known}
-    result = apply_to_test_set(workspace, list(actions.items()))
-    before, after = result["before"]["accuracy"], result["after"]["accuracy"]
+def _gain_note(gain: float, id: str) -> str:
+    note = f"alone: {points(gain)} points"
+    if gain < 0:
+        return tag("button.bad", f"harmful, {note} →", send={"page": "Discover", "concept": id})
+    return note
 
-    controls = workspace.remember("test set controls", lambda: cache(partial(_controls, tree, known, gains)))
-    many = partial(_many, known)
-    lead(
-        f"On {result['n_test']:,} test images, accuracy is ",
-        tag("b", f"{after:.1%}"),
-        f" with {len(actions)} of the concepts set, against {before:.1%} unaided."
-        if actions
-        else " unaided. Correct a concept to move it.",
-    )
-    left, right = st.columns([1.5, 1], gap="medium")
-    with left:
-        search_box(workspace)
-        levels = [
-            many("provided" if not n else f"level {n + 1}", [*range(level.start, level.stop)])
-            for n, level in enumerate(tree.levels)
-        ]
-        groups = tag(
-            ".wrap",
-            "Correct:",
-            many("everything", [*range(len(tree))]),
-            many("discovered", np.flatnonzero(tree.discovered).tolist()),
-            levels,
-        )
-        rows = concept_rows(
-            workspace, lambda n: controls(n, actions.get(n, "model")), lambda top: bool(tree.children(top))
-        )
-        panel("switches", groups, tag("p"), rows, on_click=clicks.handle)
-    with right:
-        with st.container(horizontal=True, vertical_alignment="center"):
-            clicks.buttons()
-            state = {"workspace": workspace.name, "settings": {tree.titles[c]: action for c, action in actions.items()}}
-            files = {key: result[key] for key in ("fixed", "broken")}
-            download(
-                "JSON",
-                "test-set.json",
-                lambda: state | result | {k: [*map(workspace.images.file, v)] for k, v in files.items()},
-            )
-        change = tag("span.lead" + (".bad" if after < before else ".good"), f" {points(after - before)} points")
-        outcomes = (
-            join(tag("h4", f"{len(rows)} {key}"), gallery(workspace.images, rows[:12], 70, "Intervene"))
-            for key, rows in files.items()
-        )
-        panel(
-            "accuracy",
-            tag(".card", tag("p.quiet", "Test accuracy"), tag("span.big", f"{after:.1%}"), bool(actions) and change),
-            outcomes if actions else tag("p.quiet", "The images that a setting fixes or breaks will appear here."),
-        )
-        gain_rows = [{"concept": tree.titles[concept], "gain": gain} for concept, gain in gains.items()]
-        download("Each concept's gain, as CSV", "gains.csv", gain_rows.copy)
+
+def _draw_effect(workspace: Workspace, effect: _Effect, any_set: bool) -> None:
+    accuracy = join(tag("p.quiet", "Test accuracy"), tag("span.big", f"{effect.after:.1%}"))
+    if not any_set:
+        hint = tag("p.quiet", "The images that a setting fixes or breaks will appear here.")
+        panel("accuracy", tag(".card", accuracy), hint)
+        return
+    gain = effect.after - effect.before
+    change = tag("span.lead.bad" if gain < 0 else "span.lead.good", f" {points(gain)} points")
+    galleries = []
+    for outcome, rows in (("fixed", effect.fixed), ("broken", effect.broken)):
+        galleries.append(tag("h4", f"{len(rows)} {outcome}"))
+        galleries.append(gallery(workspace.images, rows[:_MOST_PICTURES], 70, "Intervene"))
+    panel("accuracy", tag(".card", accuracy, change), galleries)
+
+
+def _record(workspace: Workspace, actions: dict[int, str], effect: _Effect) -> dict[str, object]:
+    titles = named_tree(workspace).titles
+    return {
+        "workspace": workspace.name,
+        "settings": {titles[concept]: action for concept, action in actions.items()},
+        "n_test": effect.n_test,
+        "before": {"accuracy": effect.before},
+        "after": {"accuracy": effect.after},
+        "fixed": [workspace.images.file(row) for row in effect.fixed],
+        "broken": [workspace.images.file(row) for row in effect.broken],
+    }

@@ -1,0 +1,64 @@
+"""The Data page: the settings of a build, and the button that starts it."""
+
+from dataclasses import dataclass
+
+import streamlit as st
+
+from hcep_core.backbones.registry import PRESETS, canonical_spec
+from hcep_core.store.access import confinement
+from hcep_core.store.manifest import suggest_name, workspace_names
+from hcep_ui.components.job_status import job_button
+from hcep_ui.components.uploads import keep_upload
+from hcep_ui.views.hierarchy.editor import offered_sources
+
+
+@dataclass(frozen=True)
+class BuildSettings:
+    """None leaves a choice to the source."""
+
+    backbone: str | None
+    hierarchy: str | None
+    """The name of a way to make the tree, or the path of an uploaded file."""
+
+
+def choose_settings(embeds: bool, hierarchy: str = "folders") -> BuildSettings:
+    """``embeds`` is false for a source that holds embeddings already."""
+    with st.expander("Backbone and hierarchy"):
+        backbone = st.selectbox(
+            "Backbone",
+            list(PRESETS),
+            index=0 if embeds else None,
+            format_func=lambda name: f"{name}: {PRESETS[name].summary}" if name in PRESETS else name,
+            placeholder="As the file says",
+            accept_new_options=confinement() is None,
+        )
+        sources = offered_sources()
+        source = st.selectbox("Hierarchy", list(sources), list(sources).index(hierarchy), sources.__getitem__)
+        if file := st.file_uploader("Or a hierarchy file: an outline, a parent-child table or JSON"):
+            source = str(keep_upload(file.name, file.getvalue()))
+    return BuildSettings(
+        backbone=canonical_spec(backbone) if backbone else None,
+        hierarchy=None if source == "folders" else source,
+    )
+
+
+def offer_build(
+    source: str, stem: str, settings: BuildSettings, copy: str | None = None, per_class: int | None = None
+) -> None:
+    """``stem`` suggests the workspace's name. The other arguments are ``build_workspace``'s."""
+    suggested = suggest_name(stem)
+    name = st.text_input("Name of the workspace", suggested, key=f"name for {source}").strip()
+    replace = False
+    if name in workspace_names():
+        replace = st.checkbox("Replace the data of the workspace that has this name")
+    job_button(
+        "Build the workspace",
+        name or suggested,
+        "build",
+        source=source,
+        replace=replace,
+        backbone=settings.backbone,
+        hierarchy=settings.hierarchy,
+        copy=copy,
+        per_class=per_class,
+    )

@@ -1,0 +1,90 @@
+"""The Data page: what was understood of a source, before anything is built."""
+
+from pathlib import Path
+
+import numpy as np
+import streamlit as st
+from markupsafe import Markup
+
+from hcep_core.backbones.registry import PRESETS
+from hcep_core.datasets.dataset import SPLITS, Dataset
+from hcep_core.datasets.splits import complete_splits
+from hcep_core.devices import resolve_device
+from hcep_core.hierarchy.tree import Hierarchy
+from hcep_core.store.access import confinement
+from hcep_core.tasks.building import load_source
+from hcep_core.tasks.hierarchies import from_file
+from hcep_ui.components.job_status import duration
+from hcep_ui.components.markup import join, markdown, table, tag
+from hcep_ui.components.widgets import lead, panel
+from hcep_ui.figures.icicle import icicle
+from hcep_ui.views.data.building import choose_settings, offer_build
+from hcep_ui.views.hierarchy.editor import offered_sources
+
+_MOST_CLASSES = 500
+_MOST_SKIPPED = 200
+_LOADING_SECONDS = 10
+
+
+def draw_preview(source: str) -> None:
+    dataset = _read(source)
+    top = st.container()
+    settings = choose_settings(embeds=dataset.embeddings is None)
+    tree = dataset.tree
+    if settings.hierarchy and settings.hierarchy not in offered_sources():
+        tree = from_file(Path(settings.hierarchy), tree)
+    with top:
+        lead(_contents(dataset, tree), ". ", _wait(dataset, tree, settings.backbone), key="understood")
+        _draw_problems(dataset)
+        left, right = st.columns([1.6, 1])
+        with left:
+            panel("preview-tree", tag(".small", icicle(tree, -1, preview=True)))
+        with right:
+            panel("preview-counts", _counts(dataset) if len(dataset) else None)
+    offer_build(source, Path(source).stem, settings)
+
+
+def _read(source: str) -> Dataset:
+    """Kept for the session until the source changes, since every click draws the page again."""
+    path = Path(source)
+    version = (source, path.stat().st_mtime_ns if path.exists() else 0)
+    kept_version, dataset = st.session_state.get("preview", (None, None))
+    if kept_version != version:
+        with st.spinner("Reading the source"):
+            dataset = complete_splits(load_source(source, None, None, 0, confinement()))
+            st.session_state["preview"] = (version, dataset)
+    return dataset
+
+
+def _contents(dataset: Dataset, tree: Hierarchy) -> Markup:
+    images = f"{len(dataset):,} images in " if len(dataset) else ""
+    concepts = f", with {len(dataset.concept_names)} concepts" if dataset.concept_names else ""
+    return join(tag("b", images, f"{len(tree.leaves):,} classes"), concepts)
+
+
+def _wait(dataset: Dataset, tree: Hierarchy, backbone: str | None) -> str:
+    if dataset.embeddings is not None:
+        return "They are embedded already."
+    preset = PRESETS.get(backbone or "", PRESETS["siglip-base"])
+    n_inputs = len(dataset) or len(tree.leaves)
+    estimate = f"Embedding takes about {duration(preset.cpu_seconds * n_inputs + _LOADING_SECONDS)} on two CPU cores"
+    return f"{estimate}." if resolve_device() == "cpu" else f"{estimate}, and less on this GPU."
+
+
+def _draw_problems(dataset: Dataset) -> None:
+    for warning in dataset.warnings:
+        st.warning(markdown(warning))
+    if dataset.skipped:
+        with st.expander(f"{len(dataset.skipped)} files will be skipped"):
+            panel("skipped", table(dataset.skipped[:_MOST_SKIPPED]))
+
+
+def _counts(dataset: Dataset) -> Markup:
+    """Each class's images in each split."""
+    tree = dataset.tree
+    counts = np.zeros((len(tree.leaves), len(SPLITS)), int)
+    np.add.at(counts, (dataset.labels, dataset.split), 1)
+    rows = []
+    for leaf, by_split in zip(tree.leaves[:_MOST_CLASSES], counts.tolist(), strict=False):
+        rows.append({"class": tree.titles[leaf]} | dict(zip(SPLITS, by_split, strict=True)))
+    return tag(".small", table(rows))

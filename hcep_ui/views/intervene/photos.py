@@ -1,0 +1,58 @@
+"""The Intervene page: choosing the image."""
+
+import numpy as np
+import streamlit as st
+
+from hcep_core.store.parts.concepts import class_titles, load_model
+from hcep_core.store.parts.images import ImageSet
+from hcep_core.store.workspace import Workspace
+from hcep_core.tasks.intervening import fixable_mistake
+from hcep_ui.components.markup import tag
+from hcep_ui.components.uploads import Photo, embed_uploads
+from hcep_ui.components.widgets import choice, image_tile, navigate, number_in_url, panel
+
+_PAGE = 8
+
+
+def choose_photo(workspace: Workspace) -> tuple[Photo, int | None]:
+    """The image, and its position among the test images unless it was uploaded."""
+    model = load_model(workspace)
+    images = workspace.images
+    test_rows = model.rows[model.data.test]
+    offered = test_rows[_choose_filter(workspace)]
+    asked = np.flatnonzero(test_rows == number_in_url("row", len(images)))
+    position = int(asked[0]) if len(asked) else workspace.remember("fixable", lambda: fixable_mistake(workspace))
+    row = int(test_rows[position])
+    _draw_tiles(images, offered.tolist(), row)
+
+    file = st.file_uploader(
+        "Or upload one", max_upload_size=1024, on_change=lambda: navigate({"row": None, "set": None})
+    )
+    uploads = embed_uploads(workspace, [file] if file else [])
+    if uploads and not len(asked):
+        return uploads[0], None
+    return Photo(images.file(row), images.thumbnail(row), images.embeddings[row]), position
+
+
+def _choose_filter(workspace: Workspace) -> np.ndarray:
+    """(test images,): which of them to offer."""
+    model = load_model(workspace)
+    wrong = model.testers["deep-hicem"].unaided.labels != model.test_classes
+    filters = {"mistakes": f"Mistakes ({wrong.sum()})", "all": "All test images"}
+    filters |= {str(number): title for number, title in enumerate(class_titles(workspace))}
+    chosen = choice("Choose a test image", filters, "show", menu=True, default="mistakes" if wrong.any() else "all")
+    if chosen == "mistakes":
+        return wrong
+    if chosen == "all":
+        return model.test_classes >= 0
+    return model.test_classes == int(chosen)
+
+
+def _draw_tiles(images: ImageSet, rows: list[int], chosen: int) -> None:
+    start = number_in_url("from", len(rows)) or 0
+    end = start + _PAGE
+    tiles = [
+        image_tile(images, row, 70, send={"row": row, "set": None}, chosen=row == chosen) for row in rows[start:end]
+    ]
+    more = tag("button.link", "More →", send={"from": end if end < len(rows) else None})
+    panel("images", tag(".gallery", tiles), more if len(rows) > _PAGE else None)
