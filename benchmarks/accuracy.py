@@ -1,6 +1,8 @@
 """`exact` against the tuned linear probe on public data, and how each source of hierarchy scores."""
 
+from collections.abc import Mapping, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +13,7 @@ from hcep_core.tasks.evaluating import store_evaluation
 RIVALS = ("exact", "linear-probe")
 
 
-def compare(what: str, runs: list[dict], target: str) -> None:
+def compare(what: str, runs: Sequence[Mapping[str, Any]], target: str) -> None:
     def mean(method: str, key: str) -> float:
         return float(np.mean([run["methods"][method][key] for run in runs]))
 
@@ -35,8 +37,10 @@ def main() -> None:
         compare("Grocery, 5 a class", draws, "0.85 / 0.94")
         for source in ("folders", "wordnet", "induce"):
             nodes = build_workspace(data_file("cifar100.npz"), source, hierarchy=source)["n_nodes"]
-            run = evaluate_workspace(source, methods=(*RIVALS[: 1 + (source == "folders")], "hierarchical-omp"))
-            compare(f"CIFAR-100, {source} tree of {nodes} nodes", [run], "0.755 / 0.815" * (source == "folders"))
+            is_own_tree = source == "folders"
+            rivals = RIVALS if is_own_tree else ("exact",)
+            run = evaluate_workspace(source, methods=(*rivals, "hierarchical-omp"))
+            compare(f"CIFAR-100, {source} tree of {nodes} nodes", [run], "0.755 / 0.815" if is_own_tree else "")
 
 
 if __name__ == "__main__":

@@ -15,11 +15,12 @@ from hcep_core.backbones.batches import embed_batches
 from hcep_core.backbones.images import encode_png
 from hcep_core.backbones.registry import DEFAULT_BACKBONE, load_backbone
 from hcep_core.concepts.autoencoders.batch_top_k import fit_batch_top_k
-from hcep_core.concepts.autoencoders.hisae import fit_hisae
+from hcep_core.concepts.baselines import concept_splitting
 from hcep_core.concepts.discovery import pipeline
-from hcep_core.concepts.discovery.splitting import Splitting
+from hcep_core.concepts.discovery.recipes.paper import HISAE_SCHEDULE, train_as_published
+from hcep_core.concepts.discovery.recipes.registry import recipe_named
+from hcep_core.concepts.discovery.sides import Splitting
 from hcep_core.concepts.loop import Run
-from hcep_core.concepts.recipes import DEFAULT, PAPER_BATCH_TOP_K, PAPER_HISAE
 from hcep_core.datasets.named.kitchen_scenes import draw_scene
 from hcep_core.devices import resolve_device
 from hcep_core.pursuit.arrays import Backend, unit_rows
@@ -27,8 +28,9 @@ from hcep_core.pursuit.evaluation import Contest
 from hcep_core.pursuit.fitting import fit_images
 from hcep_core.pursuit.model import Pursuit
 from hcep_core.pursuit.solvers.registry import SOLVERS
-from hcep_core.store.parts.concepts import concept_data, load_model, sample_rows
 from hcep_core.store.workspace import read_workspace
+from hcep_core.tasks.concept_data import concept_data, sample_rows
+from hcep_core.tasks.concept_model import load_model
 
 
 @dataclass(frozen=True)
@@ -57,23 +59,27 @@ def solve(method: str, device: str) -> np.ndarray:
 
 
 def fit(device: str) -> np.ndarray:
-    tree, images = (workspace := read_workspace("fashion")).tree, workspace.images
+    workspace = read_workspace("fashion")
+    tree = workspace.tree
+    images = workspace.images
     found = fit_images(tree, images.embeddings, images.targets(tree), device=device)
     return Pursuit(tree, found).solve(images.embeddings).answers
 
 
 def autoencode(hierarchical: bool, device: str) -> float:
     """The loss of one of the paper's autoencoders, at its full size, after ten steps on made-up inputs."""
-    x, run = torch.randn(1000, 16, generator=torch.Generator().manual_seed(0)).to(device), Run(0, device)
+    x = torch.randn(1000, 16, generator=torch.Generator().manual_seed(0)).to(device)
+    run = Run(0, device)
     if hierarchical:
-        return fit_hisae(x, *PAPER_HISAE[:2], replace(PAPER_HISAE[2], epochs=10), run, "", True).loss(x).item()
-    return fit_batch_top_k(x, *PAPER_BATCH_TOP_K[:2], replace(PAPER_BATCH_TOP_K[2], epochs=10), run, "").loss(x).item()
+        return train_as_published(x, replace(HISAE_SCHEDULE, epochs=10), run, "").training_loss(x).item()
+    sizes = (concept_splitting.DICTIONARY_SIZE, concept_splitting.ACTIVE_LATENTS)
+    return fit_batch_top_k(x, *sizes, replace(concept_splitting.SCHEDULE, epochs=10), run, "").loss(x).item()
 
 
-def discover(device: str) -> float:
+def discover(recipe: str, device: str) -> float:
     workspace = read_workspace("fashion")
     data = concept_data(workspace, sample_rows(workspace), workspace.tree)
-    found = pipeline.discover(data, DEFAULT, Splitting(sizes=(3, 8)), Run(0, device))
+    found = pipeline.discover(data, recipe_named(recipe), Splitting(sizes=(3, 8)), Run(0, device))
     return pipeline.score(found, data)["task_accuracy"]
 
 
@@ -89,6 +95,9 @@ def stages(backbone: str) -> dict[str, Stage]:
     def same(first: np.ndarray, second: np.ndarray) -> float:
         return (first == second).mean()
 
+    def near(first: float, second: float) -> float:
+        return 1 - abs(first - second)
+
     def ratio(first: float, second: float) -> float:
         return min(first, second) / max(first, second)
 
@@ -98,7 +107,8 @@ def stages(backbone: str) -> dict[str, Stage]:
         **{method: Stage(partial(solve, method), same, 0.97) for method in SOLVERS},
         "HiSAE": Stage(partial(autoencode, True), ratio, 0.99),
         "BatchTopK": Stage(partial(autoencode, False), ratio, 0.99),
-        "discovery": Stage(discover, lambda a, b: 1 - abs(a - b), 0.97),
+        "discovery": Stage(partial(discover, "default"), near, 0.97),
+        "guided discovery": Stage(partial(discover, "guided"), near, 0.97),
         "intervention": Stage(intervene, same, 0.99),
     }
 
@@ -118,7 +128,8 @@ def main() -> None:
         raise SystemExit("There is no GPU to compare with.")
     failed = False
     for name, stage in stages(backbone).items():
-        (expected, on_cpu), (found, on_gpu) = timed(stage, "cpu"), timed(stage, device)
+        expected, on_cpu = timed(stage, "cpu")
+        found, on_gpu = timed(stage, device)
         agreement = stage.agreement(expected, found)
         report(name, f"agreement {agreement:.5f}; CPU {on_cpu:.3f} s, GPU {on_gpu:.3f} s", f"≥ {stage.needed}")
         failed |= not agreement >= stage.needed

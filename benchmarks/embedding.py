@@ -9,7 +9,8 @@ from hcep_core.backbones.registry import load_backbone
 
 
 def main() -> None:
-    files, backbone = sorted(data_file("grocery").rglob("*.jpg"))[:160], load_backbone(device="cpu")
+    files = sorted(data_file("grocery").rglob("*.jpg"))[:160]
+    backbone = load_backbone(device="cpu")
     batch = torch.stack([backbone.preprocess(decode_image(file.read_bytes())) for file in files[:8]])
     with torch.inference_mode():
         backbone.image_features(batch)

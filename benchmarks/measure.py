@@ -1,13 +1,15 @@
 """What the benchmarks share: timing, a home of their own, the public data, and printing against a target."""
 
 import os
+import subprocess
+import sys
 import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import psutil
 
@@ -43,7 +45,8 @@ def empty_home() -> Iterator[Path]:
 @contextmanager
 def watching_memory(pid: int | None = None) -> Iterator[list[float]]:
     """A growing list of a process's resident gigabytes, twenty readings a second."""
-    process, stop = psutil.Process(pid), threading.Event()
+    process = psutil.Process(pid)
+    stop = threading.Event()
     readings = [process.memory_info().rss / 1e9]
 
     def watch() -> None:
@@ -56,3 +59,18 @@ def watching_memory(pid: int | None = None) -> Iterator[list[float]]:
         yield readings
     finally:
         stop.set()
+
+
+class Cost(NamedTuple):
+    seconds: float
+    gigabytes: float
+
+
+def run_command(*arguments: str) -> Cost:
+    """Of ``hcep`` in a process of its own."""
+    started = time.perf_counter()
+    command = [str(Path(sys.executable).with_name("hcep")), *arguments]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process, watching_memory(process.pid) as memory:
+        if process.wait():
+            raise SystemExit(f"hcep {arguments[0]} failed")
+    return Cost(time.perf_counter() - started, max(memory))

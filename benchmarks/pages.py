@@ -60,19 +60,24 @@ def latency(tab: Any, url: str) -> None:
 
 
 def crowd(chromium: Any, url: str, pid: int) -> None:
-    photo, tabs = sorted(data_file("imagenet-sample").rglob("*.*"))[20], []
+    photo = sorted(data_file("imagenet-sample").rglob("*.*"))[20]
+    tabs = []
     for page in ["Explain", "Explain", "Hierarchy", "Intervene", "Intervene?view=test-set"] * 2:
         tabs.append(tab := chromium.new_page())
         browser.visit(tab, f"{url}/{page}")
         if page == "Explain":
             browser.upload(tab, photo)
-    clicks, failures, rng, end = 0, 0, random.Random(0), time.monotonic() + 120
+    clicks = 0
+    failures = 0
+    rng = random.Random(0)
+    end = time.monotonic() + 120
     with watching_memory(pid) as memory:
         while time.monotonic() < end:
             for tab in tabs:
                 buttons = tab.locator(".step > button, .icicle button, .switch button:enabled, .st-key-examples button")
                 buttons.evaluate_all("(all, at) => all[Math.floor(at * all.length)]?.click()", rng.random())
-                clicks, failures = clicks + 1, failures + len(browser.errors(tab))
+                clicks += 1
+                failures += len(browser.errors(tab))
     thirds = ", ".join(f"{max(part):.2f}" for part in np.array_split(np.array(memory), 3))
     report(
         "Ten sessions for two minutes",
@@ -88,7 +93,7 @@ def main() -> None:
     with empty_home() as home:
         build_workspace(data_file("grocery.npz"), "grocery")
         store_evaluation("grocery")
-        discover_concepts("grocery")
+        discover_concepts("grocery", recipe="guided")
         with browser.serving(home) as (url, server), browser.chromium() as chromium:
             latency(chromium.new_page(), url)
             if not options.no_crowd:

@@ -11,13 +11,17 @@ from tests import oracles
 
 def main() -> None:
     pursuit = read_workspace("imagenet", "cpu").pursuit
-    dictionary, real = pursuit.dictionary, unit_rows(np.load(data_file("imagenet-sample.npz"))["embeddings"])
-    x, atoms, few = np.tile(real, (20, 1)), dictionary.atoms.astype(np.float32), real[:60].astype(float)
+    dictionary = pursuit.dictionary
+    real = unit_rows(np.load(data_file("imagenet-sample.npz"))["embeddings"])
+    x = np.tile(real, (20, 1))
+    atoms = dictionary.atoms.astype(np.float32)
+    few = real[:60].astype(float)
     answers: list[list[int]] = []
     literal = best_time(
         lambda: answers.extend(oracles.hierarchical_omp(dictionary, row, 32)[0] for row in few), 1
     ) / len(few)
-    exact, product = best_time(lambda: pursuit.solve(x), 5) / len(x), best_time(lambda: x @ atoms.T, 5) / len(x)
+    exact = best_time(lambda: pursuit.solve(x), 5) / len(x)
+    product = best_time(lambda: x @ atoms.T, 5) / len(x)
     report("`exact`, 10,000 embeddings, against literal Algorithm 1", f"{literal / exact:.0f}×", "≥ 500×")
     report("its time over the bare matrix product's", f"{exact / product:.1f}×", "≤ 3×")
 
@@ -30,7 +34,8 @@ def main() -> None:
     )
 
     unit = atoms / np.linalg.norm(atoms, axis=1, keepdims=True)
-    gram, ours = unit @ unit.T, best_time(lambda: pursuit.solve(x[:2000], "omp", max_steps=14)) / 2000
+    gram = unit @ unit.T
+    ours = best_time(lambda: pursuit.solve(x[:2000], "omp", max_steps=14)) / 2000
     library = best_time(lambda: orthogonal_mp_gram(gram, unit @ real.T, n_nonzero_coefs=14)) / len(real)
     report("`omp`, 14 atoms, against scikit-learn with a ready Gram matrix", f"{library / ours:.1f}×", "≥ 8×")
     import spams
@@ -39,7 +44,8 @@ def main() -> None:
     report("the same against SPAMS", f"{theirs / ours:.2f}× ({1000 * ours:.2f} ms an image)")
 
     million = np.tile(real, (2000, 1))
-    tenth, outputs = best_time(lambda: pursuit.solve(million[:100_000]), 2), []
+    tenth = best_time(lambda: pursuit.solve(million[:100_000]), 2)
+    outputs = []
     with watching_memory() as memory:
         whole = best_time(lambda: outputs.append(pursuit.solve(million)), 1)
     extra = max(memory) - memory[0] - sum(array.nbytes for array in vars(outputs[0]).values()) / 1e9

@@ -1,4 +1,4 @@
-"""The speed of a HiSAE step at the paper's size, of the default pipeline, and of a toggle."""
+"""The speed of a HiSAE step at the paper's size, of the guided pipeline, and of a toggle."""
 
 import numpy as np
 import torch
@@ -6,9 +6,9 @@ import torch
 from benchmarks.measure import best_time, data_file, empty_home, report, watching_memory
 from hcep_core import build_workspace, discover_concepts
 from hcep_core.concepts.autoencoders.hisae import HiSAE
-from hcep_core.concepts.recipes import PAPER_HISAE
-from hcep_core.store.parts.concepts import load_model
+from hcep_core.concepts.discovery.recipes.paper import HISAE_KS, HISAE_SIZES
 from hcep_core.store.workspace import read_workspace
+from hcep_core.tasks.concept_model import load_model
 from hcep_core.tasks.intervening import apply_to_test_set
 
 
@@ -27,12 +27,12 @@ def dense_step(model: HiSAE, x: torch.Tensor, active: list[int]) -> None:
 
 
 def time_hisae(x: torch.Tensor) -> None:
-    model = HiSAE(x.shape[1], *PAPER_HISAE[:2])
+    model = HiSAE(x.shape[1], HISAE_SIZES, HISAE_KS)
     optimiser = torch.optim.AdamW(model.parameters(), fused=True)
 
     def step() -> None:
         optimiser.zero_grad(set_to_none=False)
-        model.loss(x).backward()
+        model.training_loss(x).backward()
         optimiser.step()
         model.normalise()
 
@@ -48,9 +48,8 @@ def main() -> None:
     time_hisae(torch.randn(1000, 16, generator=torch.Generator().manual_seed(0)))
     with empty_home():
         build_workspace(data_file("grocery.npz"), "grocery")
-        report(
-            "The default pipeline on Grocery", f"{best_time(lambda: discover_concepts('grocery'), 1):.0f} s", "≤ 180 s"
-        )
+        seconds = best_time(lambda: discover_concepts("grocery", recipe="guided"), 1)
+        report("The guided pipeline on Grocery", f"{seconds:.0f} s", "≤ 180 s")
         workspace = read_workspace("grocery")
         count = len(load_model(workspace).network.tree)
         for what, concepts in (("one concept", [5]), (f"all {count} concepts", range(count))):

@@ -1,4 +1,7 @@
 from hcep_ui.components.frame import show_workspace_page
+from hcep_ui.components.one_class import needs_classes
 from hcep_ui.views.evaluate.page import draw
 
-show_workspace_page("Evaluate", "How good are the explanations, and where do they fail?", draw)
+show_workspace_page(
+    "Evaluate", "How good are the explanations, and where do they fail?", needs_classes("nothing to score", draw)
+)

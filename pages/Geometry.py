@@ -1,4 +1,7 @@
 from hcep_ui.components.frame import show_workspace_page
+from hcep_ui.components.one_class import needs_classes
 from hcep_ui.views.geometry.page import draw
 
-show_workspace_page("Geometry", "Does the space have the shape that the method assumes?", draw)
+show_workspace_page(
+    "Geometry", "Does the space have the shape that the method assumes?", needs_classes("no tree to measure", draw)
+)

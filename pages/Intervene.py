@@ -2,6 +2,7 @@ from functools import partial
 
 from hcep_core.store.workspace import Workspace
 from hcep_ui.components.frame import show_workspace_page
+from hcep_ui.components.one_class import needs_classes
 from hcep_ui.components.training import has_model
 from hcep_ui.components.widgets import views
 
@@ -19,4 +20,6 @@ def draw(workspace: Workspace) -> None:
         )
 
 
-show_workspace_page("Intervene", "If I correct this concept, what happens?", draw)
+show_workspace_page(
+    "Intervene", "If I correct this concept, what happens?", needs_classes("no prediction to correct", draw)
+)

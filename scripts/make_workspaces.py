@@ -1,25 +1,35 @@
-"""Rebuild the bundled workspaces in assets/workspaces. `fashion` reads Debian's dataset-fashion-mnist."""
+"""Rebuild the bundled workspaces in assets/workspaces.
+
+`fashion` reads Debian's dataset-fashion-mnist. `supermarket` reads `grocery` and `grocery.npz`, as the benchmarks do.
+"""
 
 import argparse
+import io
 import shutil
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from PIL import Image, ImageOps
 
+from benchmarks.measure import data_file
 from hcep_core import discover_concepts
-from hcep_core.backbones.registry import load_backbone
+from hcep_core.backbones.registry import DEFAULT_BACKBONE, load_backbone
 from hcep_core.cli.terminal import reporting
-from hcep_core.datasets.dataset import TEST, TRAIN, Dataset
+from hcep_core.datasets.dataset import TEST, TRAIN, UNSPLIT, Dataset, positions
 from hcep_core.datasets.named import generated, packed
+from hcep_core.datasets.splits import complete_splits
+from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.hierarchy.wordnet import wordnet_tree
-from hcep_core.store.drafts import copy_parts
+from hcep_core.progress import Progress
+from hcep_core.store.drafts import copy_parts, draft_of
 from hcep_core.store.files import write_json
+from hcep_core.store.images import write_images
 from hcep_core.store.manifest import BUNDLED, MANIFEST, own_folder
 from hcep_core.store.transfer import delete_workspace
 from hcep_core.store.workspace import read_workspace
+from hcep_core.tasks.baselines import store_baselines
 from hcep_core.tasks.building import Settings, store_dataset
-from hcep_core.tasks.discovering import store_baselines
 from hcep_core.tasks.evaluating import store_evaluation
 from hcep_core.tasks.maps import store_map
 
@@ -32,8 +42,13 @@ FASHION = (
 DESCRIPTIONS = {
     "imagenet": "ImageNet's 1,000 classes in their WordNet tree, with prototypes from text. Any photo gets a path.",
     "fashion": "Fashion-MNIST photos in a three-level tree, for geometry, evaluation and discovery on real images.",
-    "kitchens": "Drawn scenes of ingredients, labelled by dish: three levels of concepts to discover and correct.",
+    "kitchens": "Drawn scenes of ingredients, labelled by dish: three levels of concepts to correct.",
+    "supermarket": "Photos from grocery stores with three labels. The 81 true products only score what is discovered.",
 }
+# Whole-image embeddings of cluttered scenes group by their clutter, so `kitchens` needs its finer labels.
+RECIPES = {"fashion": "default", "kitchens": "guided", "supermarket": "default"}
+THUMBNAIL_SIDE = 120
+THUMBNAIL_QUALITY = 30
 
 
 def imagenet() -> Dataset:
@@ -53,29 +68,82 @@ def fashion() -> Dataset:
     return replace(dataset, files=[f"{row}.png" for row in rows])
 
 
-def make(name: str) -> None:
+def small_square(file: Path) -> bytes:
+    """Smaller than a build's thumbnail, so that the workspace stays under 15 MB."""
+    buffer = io.BytesIO()
+    with Image.open(file) as image:
+        square = ImageOps.fit(image.convert("RGB"), (THUMBNAIL_SIDE, THUMBNAIL_SIDE))
+    square.save(buffer, "WEBP", quality=THUMBNAIL_QUALITY, method=6)
+    return buffer.getvalue()
+
+
+def store_supermarket(settings: Settings, progress: Progress) -> None:
+    """Grocery's training photos. Its top folders are the classes, and its products are concept columns below them."""
+    stored = np.load(data_file("grocery.npz"))
+    kept = stored["split"] == "train"
+    paths = [label.split("/") for label in stored["labels"][kept]]
+    tops = [path[0] for path in paths]
+    products = np.array([f"{path[0]}/{path[-1]}" for path in paths])
+    tree = Hierarchy.from_paths(tops)
+    files = stored["files"][kept].tolist()
+    embeddings = stored["embeddings"][kept]
+    dataset = Dataset(
+        tree=tree,
+        labels=positions(tree, tops),
+        split=np.full(len(files), UNSPLIT, np.int8),
+        files=[Path(file).name for file in files],
+        embeddings=embeddings,
+        backbone=DEFAULT_BACKBONE,
+        concepts=(products[:, None] == np.unique(products)).astype(np.float32),
+        concept_names=np.unique(products).tolist(),
+    )
+    dataset = complete_splits(dataset, settings.seed)
+    store_dataset(dataset, "supermarket", settings, progress)
+    thumbnails = [small_square(data_file(file)) for file in files]
+    with draft_of("supermarket") as draft:
+        write_images(draft.add("dataset"), dataset, [(embeddings, thumbnails)], settings.dtype)
+        draft.commit(read_workspace("supermarket").manifest)
+
+
+def build(name: str, progress: Progress) -> None:
+    shutil.rmtree(BUNDLED / name, ignore_errors=True)
+    settings = Settings(description=DESCRIPTIONS[name], dtype="<f2")
+    if name == "supermarket":
+        store_supermarket(settings, progress)
+    else:
+        dataset = {"imagenet": imagenet, "fashion": fashion, "kitchens": generated.kitchens}[name]()
+        load_backbone()  # so that the manifest records its preprocessing even if every image is cached
+        store_dataset(dataset, name, settings, progress)
+    store_map(name, progress)
+    if name in RECIPES:
+        store_evaluation(name, progress=progress)
+    if name in ("fashion", "kitchens"):
+        store_baselines(name, progress)
+
+
+def make(name: str, concepts_only: bool) -> None:
     """Built among the user's workspaces like any other, then moved."""
     if own_folder(name).exists():
         raise SystemExit(f"You have your own '{name}'. Point HCEP_HOME elsewhere.")
-    shutil.rmtree(BUNDLED / name, ignore_errors=True)
-    dataset = {"imagenet": imagenet, "fashion": fashion, "kitchens": generated.kitchens}[name]()
-    load_backbone()  # so that the manifest records its preprocessing even if every image is cached
     with reporting() as progress:
-        store_dataset(dataset, name, Settings(description=DESCRIPTIONS[name], dtype="<f2"), progress)
-        store_map(name, progress)
-        if len(dataset):
-            store_evaluation(name, progress=progress)
-            print(discover_concepts(name, bank=name == "kitchens", progress=progress))
-            store_baselines(name, progress)
+        if not concepts_only:
+            build(name, progress)
+        if name in RECIPES:
+            discover_concepts(name, recipe=RECIPES[name], progress=progress)
     built = read_workspace(name)
+    if built.bundled:
+        return
+    shutil.rmtree(BUNDLED / name, ignore_errors=True)
     (BUNDLED / name).mkdir(parents=True)
     copy_parts(built.folder, built.manifest, BUNDLED / name)
-    write_json(BUNDLED / name / MANIFEST, built.manifest)
+    write_json(BUNDLED / name / MANIFEST, built.manifest | {"description": DESCRIPTIONS[name]})
     delete_workspace(name)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(DESCRIPTIONS))
-    for workspace in parser.parse_args().names:
-        make(workspace)
+    parser.add_argument("--concepts-only", action="store_true", help="Keep the images, and only discover again.")
+    options = parser.parse_args()
+    for workspace in options.names:
+        make(workspace, options.concepts_only)

@@ -7,6 +7,10 @@ import pytest
 from hcep_core import build_workspace, discover_concepts
 from hcep_core.backbones.registry import load_backbone
 from hcep_core.cli.main import run
+from hcep_core.concepts.baselines import concept_splitting
+from hcep_core.concepts.discovery.recipes import paper
+from hcep_core.concepts.loop import Schedule
+from hcep_core.concepts.networks.plans import Plan
 from hcep_core.errors import HcepError
 from tests import samples
 
@@ -33,7 +37,8 @@ def hcep(home, capsys):
 
     def call(*arguments, status=0):
         capsys.readouterr()
-        found = run([*map(str, arguments), *["--json"] * (status == 0)])
+        flags = ["--json"] if status == 0 else []
+        found = run([*map(str, arguments), *flags])
         output, errors = capsys.readouterr()
         assert found == status, errors
         return json.loads(output) if status == 0 else errors.splitlines()[-1]
@@ -72,5 +77,17 @@ def planted(home, tmp_path):
 
 @pytest.fixture
 def trained(planted):
-    discover_concepts(planted, sizes=[3, 5])
+    discover_concepts(planted, recipe="guided", sizes=[3, 5])
     return planted
+
+
+@pytest.fixture
+def small_paper(monkeypatch):
+    """The second paper's recipes at a size that takes seconds."""
+    brief = Schedule(30, 100, 1e-2, 30)
+    for name, value in {"HISAE_SIZES": (32, 8), "HISAE_KS": (4, 2), "HISAE_SCHEDULE": brief}.items():
+        monkeypatch.setattr(paper, name, value)
+    for name, value in {"DICTIONARY_SIZE": 32, "ACTIVE_LATENTS": 4, "SCHEDULE": brief}.items():
+        monkeypatch.setattr(concept_splitting, name, value)
+    for name in ("plan", "cem_plan"):
+        monkeypatch.setattr(paper.Paper, name, Plan(Schedule(60, 64, 1e-2, 20)))

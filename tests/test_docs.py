@@ -5,10 +5,8 @@ from tests.samples import ROOT
 
 def test_the_python_examples_run(home, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    examples, names = (
-        re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(encoding="utf-8"), re.DOTALL),
-        {},
-    )
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(encoding="utf-8"), re.DOTALL)
+    names = {}
     assert len(examples) >= 3
     for example in examples:
         exec(example, names)

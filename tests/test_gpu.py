@@ -8,7 +8,8 @@ from hcep_core.datasets.named.kitchen_scenes import draw_scene
 from hcep_core.devices import resolve_device
 from hcep_core.pursuit.arrays import unit_rows
 
-DEVICE, BACKBONE = resolve_device("auto"), "dinov2-small"
+DEVICE = resolve_device("auto")
+BACKBONE = "dinov2-small"
 pytestmark = pytest.mark.skipif(DEVICE == "cpu", reason="There is no GPU.")
 
 
@@ -20,7 +21,8 @@ def test_the_gpu_agrees_with_the_cpu(name):
 
 @pytest.mark.skipif(DEVICE != "cuda", reason="Only CUDA's allocator is capped here.")
 def test_a_real_shortage_of_memory_halves_the_batch(monkeypatch):
-    backbone, images = load_backbone(BACKBONE, DEVICE), [draw_scene(seed) for seed in range(128)]
+    backbone = load_backbone(BACKBONE, DEVICE)
+    images = [draw_scene(seed) for seed in range(128)]
     expected = unit_rows(backbone.embed_images(images))
     monkeypatch.setattr(backbone, "_largest_batch", len(images))
     torch.cuda.empty_cache()

@@ -1,42 +1,49 @@
-"""Commands that explain, measure, discover and intervene."""
+"""Commands that explain and measure."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 import hcep_core
-from hcep_core.cli.terminal import Device, Json, Name, Seed, print_json, print_notes, print_table, reporting
+from hcep_core.cli.terminal import Device, Json, Name, Seed, print_json, print_line, print_notes, print_table, reporting
 from hcep_core.errors import HcepError
-from hcep_core.pursuit.solvers.registry import SOLVERS
+from hcep_core.pursuit.solvers.registry import DEFAULT_METHOD, SOLVERS
 
-_METHODS = "exact, hierarchical-omp, omp, hierarchical-nn, nearest, cbm or linear-probe."
+_METHODS = f"One of {', '.join(SOLVERS)}."
+_MOST_CONFUSIONS = 20
 
 
 def explain(
     workspace: Name,
     inputs: Annotated[list[Path], Argument(metavar="INPUT...", help="Images, folders or an .npz.")],
-    method: Annotated[str, Option(help=_METHODS)] = "exact",
+    method: Annotated[str, Option(help=_METHODS)] = DEFAULT_METHOD,
     beam: Annotated[int | None, Option(min=1, help="The beam of hierarchical-omp.")] = None,
     device: Device = None,
     as_json: Json = False,
 ) -> None:
     """Explain images as paths down the workspace's tree."""
     with reporting() as progress:
-        records = hcep_core.explain_files(workspace, inputs, method=method, beam=beam, device=device, progress=progress)
-    good = [record for record in records if "error" not in record]
+        records: Sequence[Mapping[str, Any]] = hcep_core.explain_files(
+            workspace, inputs, method=method, beam=beam, device=device, progress=progress
+        )
+    explained = [record for record in records if "error" not in record]
+    failures = [{"file": r["file"], "reason": r["error"].rstrip(".")} for r in records if "error" in r]
     if as_json:
         print_json(records)
-    elif good:
-        for record in good:
-            path = (" + " if not SOLVERS[method].gives_path else " → ").join(step["name"] for step in record["path"])
-            doubt = ", but it resembles nothing in the tree" * record["unfamiliar"]
-            print(f"{record['file']}: {path} ({record['confidence']:.0%}{doubt})")
-        print_notes(
-            {"skipped": [{"file": r["file"], "reason": r["error"].rstrip(".")} for r in records if "error" in r]}
-        )
-    if not good:
-        raise HcepError(f"'{records[0]['file']}' cannot be explained: {records[0]['error'].rstrip('.')}.")
+    elif explained:
+        for record in explained:
+            print_line(_explanation_line(record, " → " if SOLVERS[method].gives_path else " + "))
+        print_notes({"skipped": failures})
+    if not explained:
+        raise HcepError(f"'{failures[0]['file']}' cannot be explained: {failures[0]['reason']}.")
+
+
+def _explanation_line(record: Mapping[str, Any], joint: str) -> str:
+    path = joint.join(step["name"] for step in record["path"])
+    doubt = ", but it resembles nothing in the tree" if record["unfamiliar"] else ""
+    return f"{record['file']}: {path} ({record['confidence']:.0%}{doubt})"
 
 
 def evaluate(
@@ -45,14 +52,25 @@ def evaluate(
     shots: Annotated[int | None, Option(min=1, help="Train on only this many images a class.")] = None,
     method: Annotated[list[str] | None, Option(help=f"{_METHODS} Repeat it; by default all.")] = None,
     curves: Annotated[bool, Option("--curves", help="Add the sparsity, beam and few-shot curves.")] = False,
+    details: Annotated[
+        bool, Option("--details", help="Add each class's scores, the confusions and each image's answer.")
+    ] = False,
     seed: Seed = 0,
     device: Device = None,
     as_json: Json = False,
 ) -> None:
     """Score the methods on test images."""
-    options = {"test": test, "shots": shots, "methods": method or (), "curves": curves, "seed": seed}
     with reporting() as progress:
-        report = hcep_core.evaluate_workspace(workspace, **options, device=device, progress=progress)
+        report: Mapping[str, Any] = hcep_core.evaluate_workspace(
+            workspace,
+            test=test,
+            shots=shots,
+            methods=method or (),
+            curves=curves,
+            seed=seed,
+            device=device,
+            progress=progress,
+        )
     if as_json:
         return print_json(report)
     print_notes(report)
@@ -61,11 +79,24 @@ def evaluate(
     print_table({"method": name} | {key: scores[key] for key in columns} for name, scores in report["methods"].items())
     for points in report.get("curves", {}).values():
         print_table(points)
+    if details:
+        _print_details(report)
+
+
+def _print_details(report: Mapping[str, Any]) -> None:
+    for method, scores in report["methods"].items():
+        print(f"\nEach class, by {method}")
+        print_table(scores["classes"])
+        if scores["confusions"]:
+            print(f"\nThe commonest confusions, by {method}")
+            print_table(scores["confusions"][:_MOST_CONFUSIONS])
+    print("\nEach image")
+    print_table({"file": image["file"], "label": image["label"], **image["answers"]} for image in report["images"])
 
 
 def geometry(workspace: Name, as_json: Json = False) -> None:
     """Measure the tree's geometry beside a control with shuffled leaves."""
-    report = hcep_core.measure_geometry(workspace)
+    report: Mapping[str, Any] = hcep_core.measure_geometry(workspace)
     if as_json:
         return print_json(report)
     print_table(
@@ -73,63 +104,6 @@ def geometry(workspace: Name, as_json: Json = False) -> None:
         for view in ("orthogonality", "cones", "simplex", "coherence")
         for key, shuffled in report[view]["shuffled"].items()
     )
-
-
-def discover(
-    workspace: Name,
-    no_bank: Annotated[bool, Option("--no-bank", help="Use the bank only to score the outcome.")] = False,
-    recipe: Annotated[str, Option(help="default or paper.")] = "default",
-    absent: Annotated[bool, Option("--absent", help="Split the absence of each concept too.")] = False,
-    max_concepts: Annotated[int | None, Option(min=1, help="The most to keep without a bank.")] = None,
-    size: Annotated[list[int] | None, Option(min=2, help="A number of top latents to try. Repeat it.")] = None,
-    seed: Seed = 0,
-    device: Device = None,
-    as_json: Json = False,
-) -> None:
-    """Discover sub-concepts, and train and store a Deep-HiCEM."""
-    options = {
-        "bank": not no_bank,
-        "recipe": recipe,
-        "absent": absent,
-        "max_concepts": max_concepts,
-        "sizes": size or (),
-    }
-    with reporting() as progress:
-        report = hcep_core.discover_concepts(workspace, **options, seed=seed, device=device, progress=progress)
-    if as_json:
-        return print_json(report)
-    print_notes(report)
-    keys = ("task_accuracy", "cem_accuracy", "provided_auc", "discovered_auc", "n_discovered", "n_matched", "bank_size")
-    figures = {key.replace("_", " "): report[key] for key in keys}
-    figures |= {f"accuracy with {scope} corrected": value for scope, value in report["intervened_accuracy"].items()}
-    print_table({"measure": key, "value": value} for key, value in figures.items())
-
-
-def intervene(
-    workspace: Name,
-    image: Annotated[str, Argument(metavar="INPUT", help="An image, an .npz, a stored image's name, or 'test'.")],
-    settings: Annotated[
-        list[str] | None, Option("--set", metavar="CONCEPT=on|off", help="Repeat it. With 'test', also =correct.")
-    ] = None,
-    row: Annotated[int, Option(min=0, help="Which row of an .npz.")] = 0,
-    device: Device = None,
-    as_json: Json = False,
-) -> None:
-    """Set concepts, and see the prediction change, or with 'test' the accuracy."""
-    if wrong := [setting for setting in settings or () if "=" not in setting]:
-        raise HcepError(f"'--set {wrong[0]}' has no value. Write --set CONCEPT=on or --set CONCEPT=off.")
-    pairs = [(concept.strip(), value.strip()) for concept, _, value in (s.rpartition("=") for s in settings or ())]
-    if image == "test" and not Path(image).is_file():
-        report = hcep_core.intervene_on_test_set(workspace, pairs, device=device)
-        lines = [f"{when}: accuracy {report[when]['accuracy']:.3f}" for when in ("before", "after")]
-        lines.append(f"{len(report['fixed'])} images fixed, {len(report['broken'])} broken")
-    else:
-        with reporting() as progress:
-            report = hcep_core.intervene(workspace, image, pairs, row=row, device=device, progress=progress)
-        lines = [
-            f"{w}: {report[w]['label']} ({max(report[w]['probabilities'].values()):.0%})" for w in ("before", "after")
-        ]
-    print_json(report) if as_json else print("\n".join(lines))
 
 
 def reproduce(

@@ -2,11 +2,13 @@
 
 import os
 import sys
+from typing import Annotated
 
 import typer
 
-from hcep_core.cli import analyses, workspaces
+from hcep_core.cli import analyses, concepts, workspaces
 from hcep_core.errors import HcepError, describe_error
+from hcep_core.version import __version__
 
 cli = typer.Typer(
     help="See why a vision model says what it says, and correct it.",
@@ -14,11 +16,36 @@ cli = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (
-    workspaces.app, workspaces.list_, workspaces.build, analyses.explain, analyses.evaluate, analyses.geometry,
-    analyses.discover, analyses.intervene, analyses.reproduce, workspaces.export, workspaces.import_,
-):  # fmt: skip
+_COMMANDS = (
+    workspaces.app,
+    workspaces.list_,
+    workspaces.build,
+    analyses.explain,
+    analyses.evaluate,
+    analyses.geometry,
+    concepts.discover,
+    concepts.concepts,
+    concepts.labels,
+    concepts.intervene,
+    analyses.reproduce,
+    workspaces.export,
+    workspaces.import_,
+)
+for command in _COMMANDS:
     cli.command(command.__name__.rstrip("_"))(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"hcep {__version__}")
+        raise typer.Exit
+
+
+@cli.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Holds the options that come before any command."""
 
 
 def run(arguments: list[str]) -> int:

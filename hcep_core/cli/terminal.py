@@ -1,11 +1,12 @@
 """What the commands share: their common options, progress on standard error, and plain output."""
 
 import json
+import re
 import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Annotated, Any
+from typing import Annotated, Any, TextIO
 
 import typer
 from rich import progress as bars
@@ -24,7 +25,9 @@ Seed = Annotated[int, typer.Option(min=0, help="Seeds every random choice.")]
 @contextmanager
 def reporting() -> Iterator[Progress]:
     """A bar on a terminal; elsewhere a line for each stage, and one every half minute."""
-    console, current, printed = Console(stderr=True), "", 0.0
+    console = Console(stderr=True)
+    current = ""
+    printed = 0.0
     columns = (bars.TextColumn("{task.description}", markup=False), bars.BarColumn(), bars.TimeRemainingColumn())
     with bars.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as display:
 
@@ -36,7 +39,8 @@ def reporting() -> Iterator[Progress]:
                 display.add_task(stage, total=total or None)
             display.update(display.task_ids[0], completed=done, total=total or None)
             if stage != current or time.monotonic() > printed + 30:
-                current, printed = stage, time.monotonic()
+                current = stage
+                printed = time.monotonic()
                 if not console.is_terminal:
                     print(stage + (f": {done} of {total}" if total and done else ""), file=sys.stderr, flush=True)
 
@@ -47,14 +51,26 @@ def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2, allow_nan=False))
 
 
+def _inert(text: str) -> str:
+    """Without the control characters by which a user's text could steer the terminal."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "\ufffd", text)
+
+
+def print_line(text: str, file: TextIO | None = None) -> None:
+    print(_inert(text), file=file)
+
+
 def print_table(rows: Iterable[Mapping[str, Any]]) -> None:
     def cell(value: Any) -> Text:
-        return Text("–" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value))
+        if value is None:
+            return Text("–")
+        return Text(f"{value:.3f}" if isinstance(value, float) else _inert(str(value)))
 
     table = Table(box=None, pad_edge=False)
     for row in rows:
-        for key in [] if table.columns else row:
-            table.add_column(key.replace("_", " "), overflow="fold")
+        if not table.columns:
+            for key in row:
+                table.add_column(key.replace("_", " "), overflow="fold")
         table.add_row(*map(cell, row.values()))
     Console().print(table)
 
@@ -65,4 +81,4 @@ def print_notes(report: Mapping[str, Any]) -> None:
     if len(report.get("skipped", [])) > 20:
         print(f"{len(report['skipped']) - 20} more were skipped; --json lists them all.", file=sys.stderr)
     for note in [*report.get("warnings", []), *report.get("notes", [])]:
-        print(note, file=sys.stderr)
+        print_line(note, sys.stderr)

@@ -31,7 +31,9 @@ def app(
         ) from error
     # Streamlit reads the .streamlit folder beside the script that it runs.
     command = [sys.executable, "-P", "-m", "streamlit", "run", str(APP_ROOT / "app.py"), f"--server.address={host}"]
-    os.execv(sys.executable, [*command, *[f"--server.port={port}"] * bool(port)])
+    if port:
+        command.append(f"--server.port={port}")
+    os.execv(sys.executable, command)
 
 
 def list_(as_json: Json = False) -> None:
@@ -39,7 +41,8 @@ def list_(as_json: Json = False) -> None:
     rows = hcep_core.list_workspaces()
     if as_json:
         return print_json(rows)
-    print_table({key: row[key] for key in ("name", "backbone", "n_images", "n_classes")} for row in rows)
+    columns = ("name", "backbone", "n_images", "n_classes")
+    print_table({key: value for key, value in row.items() if key in columns} for row in rows)
     print_notes({"warnings": [row["error"] for row in rows if "error" in row]})
 
 
@@ -57,21 +60,35 @@ def build(
     as_json: Json = False,
 ) -> None:
     """Build a workspace. Running it again resumes, or adds new images."""
-    options = {"backbone": backbone, "hierarchy": hierarchy, "copy": copy, "per_class": per_class, "ray": ray}
     with reporting() as progress:
         report = hcep_core.build_workspace(
-            source, name, **options, seed=seed, replace=replace, device=device, progress=progress
+            source,
+            name,
+            backbone=backbone,
+            hierarchy=hierarchy,
+            copy=copy,
+            per_class=per_class,
+            ray=ray,
+            seed=seed,
+            replace=replace,
+            device=device,
+            progress=progress,
         )
     if as_json:
         return print_json(report)
     print_notes(report)
-    print(f"Built '{name}': {report['n_images']} images, {report['n_classes']} classes, {report['n_nodes']} nodes.")
+    if report["n_classes"] == 1:
+        print(f"Built '{name}': {report['n_images']} images, in one class.")
+    else:
+        print(f"Built '{name}': {report['n_images']} images, {report['n_classes']} classes, {report['n_nodes']} nodes.")
 
 
 def export(workspace: Name, file: Path, as_json: Json = False) -> None:
     """Write a workspace as one file."""
     hcep_core.export_workspace(workspace, file)
-    print_json({"name": workspace, "file": str(file)}) if as_json else print(f"Exported '{workspace}' to {file}.")
+    if as_json:
+        return print_json({"name": workspace, "file": str(file)})
+    print(f"Exported '{workspace}' to {file}.")
 
 
 def import_(
@@ -82,4 +99,6 @@ def import_(
 ) -> None:
     """Add an exported workspace."""
     name = hcep_core.import_workspace(file, name, trust_backbone=trust)
-    print_json({"name": name}) if as_json else print(f"Imported '{name}'.")
+    if as_json:
+        return print_json({"name": name})
+    print(f"Imported '{name}'.")

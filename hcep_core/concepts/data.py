@@ -1,7 +1,8 @@
 """What concept models learn from."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -9,11 +10,26 @@ from hcep_core.concepts.tree import Concept, ConceptTree
 from hcep_core.hierarchy.tree import Hierarchy
 
 
+def nearest_above(name: str, names: Collection[str]) -> str | None:
+    """The longest of ``names`` that a path such as ``Fruit/Apple/Red`` lies under."""
+    while "/" in name:
+        name = name.rpartition("/")[0]
+        if name in names:
+            return name
+    return None
+
+
+def with_ancestors(names: Collection[str]) -> set[str]:
+    above = {name[:end] for name in names for end, letter in enumerate(name) if letter == "/"}
+    return above | set(names)
+
+
 @dataclass(frozen=True)
 class ConceptData:
     """Unit embeddings ``x`` (n, d), classes ``y`` (n,), the rows of each split, and labels (n,) by concept.
 
-    Labels are 0, 1 or NaN. A name without a slash is provided; ``Fruit/Apple`` is in the bank below ``Fruit``.
+    Labels are 0, 1 or NaN. A name without a slash is provided; ``Fruit/Apple`` is in the bank below ``Fruit``,
+    unless it is ``given`` too.
     """
 
     x: np.ndarray
@@ -23,14 +39,29 @@ class ConceptData:
     val: np.ndarray
     test: np.ndarray
     labels: dict[str, np.ndarray]
+    given: tuple[str, ...] = ()
 
-    @property
+    @cached_property
     def provided(self) -> ConceptTree:
-        return ConceptTree(Concept(name, name) for name in self.labels if "/" not in name)
+        names = [name for name in self.labels if "/" not in name or name in self.given]
+        concepts = []
+        for name in names:
+            parent = nearest_above(name, names)
+            concepts.append(Concept(name, name.rpartition("/")[2], parent, given=parent is not None))
+        return ConceptTree(concepts)
+
+    @cached_property
+    def bank(self) -> list[str]:
+        return [name for name in self.labels if name not in self.provided.index and self.owner(name)]
 
     @property
-    def bank(self) -> list[str]:
-        return [name for name in self.labels if "/" in name and name.partition("/")[0] in self.labels]
+    def seen(self) -> np.ndarray:
+        """The rows that are not for test."""
+        return np.concatenate([self.train, self.val])
+
+    def owner(self, name: str) -> str | None:
+        """The deepest provided concept above a bank concept."""
+        return nearest_above(name, self.provided.index)
 
     @property
     def needs_absent(self) -> bool:
@@ -43,7 +74,7 @@ class ConceptData:
 
     def truth(self, tree: ConceptTree) -> np.ndarray:
         """(n, concepts): the true labels, NaN for a discovered concept that has no bank match."""
-        return self.columns([concept.id if concept.parent is None else concept.match for concept in tree.concepts])
+        return self.columns([concept.match if concept.discovered else concept.id for concept in tree.concepts])
 
     def bank_below(self, parent: str, positive: bool) -> list[str]:
         """The bank concepts that occur, in the training data, mostly with this provided one, or mostly without."""
@@ -53,7 +84,7 @@ class ConceptData:
             seen = present[self.labels[name][self.train] == 1]
             return bool((seen == 1).sum() >= (seen == 0).sum())
 
-        return [name for name in self.bank if name.partition("/")[0] == parent and goes_with(name) == positive]
+        return [name for name in self.bank if self.owner(name) == parent and goes_with(name) == positive]
 
 
 def complete_labels(names: Sequence[str], values: np.ndarray) -> dict[str, np.ndarray]:
@@ -66,11 +97,20 @@ def complete_labels(names: Sequence[str], values: np.ndarray) -> dict[str, np.nd
     return labels
 
 
-def labels_from_hierarchy(tree: Hierarchy, y: np.ndarray) -> dict[str, np.ndarray]:
-    """The top level is provided and the deeper levels are the bank. ``y`` holds positions in ``tree.classes``."""
+def node_paths(tree: Hierarchy) -> list[str]:
+    """Each node's name as a concept."""
     names: list[str] = []
+    taken: set[str] = set()
     for node, parent in enumerate(tree.parents.tolist()):
-        name = (f"{names[parent]}/" if parent >= 0 else "") + tree.names[node].replace("/", "∕")
-        names.append(f"{name} ({node})" if name in names else name)
+        own = tree.names[node].replace("/", "∕")
+        name = f"{names[parent]}/{own}" if parent >= 0 else own
+        names.append(f"{name} ({node})" if name in taken else name)
+        taken.add(names[-1])
+    return names
+
+
+def labels_from_hierarchy(tree: Hierarchy, y: np.ndarray, only: Collection[str] | None = None) -> dict[str, np.ndarray]:
+    """The top level is provided and the deeper levels are the bank. ``y`` holds positions in ``tree.classes``."""
     leaves = tree.leaves[y]
-    return {name: tree.subtree(node)[leaves].astype(np.float32) for node, name in enumerate(names)}
+    nodes = {name: node for node, name in enumerate(node_paths(tree)) if only is None or name in only}
+    return {name: tree.subtree(node)[leaves].astype(np.float32) for name, node in nodes.items()}

@@ -7,8 +7,28 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from hcep_core.concepts.recipes import Schedule
 from hcep_core.progress import Progress, silent
+
+
+@dataclass(frozen=True)
+class Schedule:
+    epochs: int
+    batch_size: int
+    learning_rate: float
+    patience: int
+    """Epochs without a better loss before stopping."""
+    weight_decay: float = 0.0
+    betas: tuple[float, float] = (0.9, 0.999)
+    anneal: bool = False
+    least_steps: int = 0
+    """Small datasets get more epochs, to reach this many steps."""
+    most_steps: int | None = None
+    """Large ones get fewer, to stay near this many."""
+
+    def epochs_for(self, count: int) -> int:
+        per_epoch = math.ceil(count / self.batch_size)
+        epochs = max(self.epochs, math.ceil(self.least_steps / per_epoch))
+        return min(epochs, math.ceil(self.most_steps / per_epoch)) if self.most_steps else epochs
 
 
 @dataclass(frozen=True)
@@ -20,6 +40,8 @@ class Run:
     progress: Progress = silent
     autoencoder_epochs: int | None = None
     """A cap for the paper's large autoencoders, which take most of an experiment's time on a CPU."""
+    untrained: bool = False
+    """Leave the autoencoders as they start, as a control."""
 
     def generator(self) -> torch.Generator:
         """On the CPU, so that a seed draws the same numbers on every device."""
@@ -45,8 +67,11 @@ def optimise(
         module.parameters(), schedule.learning_rate, schedule.betas, weight_decay=schedule.weight_decay, fused=True
     )
     per_epoch = math.ceil(count / schedule.batch_size)
-    epochs = max(schedule.epochs, math.ceil(schedule.least_steps / per_epoch))
-    generator, best, stalled, kept = run.generator(), math.inf, 0, None
+    epochs = schedule.epochs_for(count)
+    generator = run.generator()
+    best = math.inf
+    stalled = 0
+    kept = None
     for epoch in range(epochs):
         run.progress(stage, epoch, epochs)
         if schedule.anneal:
@@ -54,7 +79,8 @@ def optimise(
         total = torch.zeros((), device=run.device)
         for rows in torch.randperm(count, generator=generator).to(run.device).tensor_split(per_epoch):
             optimiser.zero_grad(set_to_none=False)
-            value = loss(rows)
+            with torch.enable_grad():
+                value = loss(rows)
             value.backward()
             optimiser.step()
             total += value.detach()

@@ -10,14 +10,24 @@ def group_means(x: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return np.add.reduceat(x[order], np.cumsum(sizes) - sizes) / sizes[:, None]
 
 
+def whitening_of(spread: np.ndarray, shrinkage: float) -> np.ndarray:
+    """A matrix (d, d) that evens out a scatter matrix, after shrinking it towards a multiple of the identity."""
+    values, vectors = np.linalg.eigh(spread)
+    values = np.maximum(values, 0) / values.mean() if values.mean() > 1e-12 else np.ones_like(values)
+    return (vectors / np.sqrt((1 - shrinkage) * values + shrinkage)).astype(np.float32)
+
+
 def within_class_whitening(x: np.ndarray, y: np.ndarray, shrinkage: float) -> np.ndarray:
     """A matrix (d, d) that evens out the spread within classes, scaled to leave ``x`` a mean variance of one."""
     y = np.unique(y, return_inverse=True)[1]
     spread = (x - group_means(x, y)[y]).astype(np.float64)
-    values, vectors = np.linalg.eigh(spread.T @ spread)
-    values = np.maximum(values, 0) / values.mean() if values.mean() > 1e-12 else np.ones_like(values)
-    matrix = (vectors / np.sqrt((1 - shrinkage) * values + shrinkage)).astype(np.float32)
+    matrix = whitening_of(spread.T @ spread, shrinkage)
     return matrix / max(float(((x - x.mean(0)) @ matrix).std()), 1e-6)
+
+
+def to_unit(x: np.ndarray) -> np.ndarray:
+    """Rows at length one; a zero row stays zero."""
+    return x / np.maximum(np.linalg.norm(x, axis=-1, keepdims=True), 1e-9)
 
 
 def regress_out(x: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -1,8 +1,10 @@
 """Trees of concepts, and what setting one implies for the others."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -15,25 +17,47 @@ class Concept:
     id: str
     name: str
     parent: str | None = None
-    """None for a provided concept; discovered ones hang below those."""
     positive: bool = True
     """Whether it can be present only with its parent, or only without."""
     match: str | None = None
     """The bank concept that gives it true labels."""
+    given: bool = False
+    """It has a parent, yet the user provided its labels. Those at the top are always provided."""
+    exclusive: bool = False
+    """It is never present together with a sibling of its own polarity."""
+
+    @property
+    def discovered(self) -> bool:
+        return self.parent is not None and not self.given
+
+
+def find_concept(text: str, titles: list[str], ids: list[str], names: list[str]) -> int:
+    """The number of the concept with this title or id, or the only one with this name."""
+    for keys, wanted in ((titles, text), (ids, text), ([*map(loose, titles)], loose(text))):
+        if wanted in keys:
+            return keys.index(wanted)
+    found = [number for number, name in enumerate(names) if loose(name) == loose(text)]
+    if len(found) == 1:
+        return found[0]
+    choices = name_some(titles[number] for number in found or range(len(titles)))
+    raise HcepError(f"{'Several concepts are' if found else 'No concept is'} named '{text}'. Use one of {choices}.")
 
 
 class ConceptTree:
-    """Concepts numbered level by level. Unlike in a hierarchy, any number of siblings may be present at once."""
+    """Concepts numbered level by level. Unlike in a hierarchy, siblings may be present at once."""
 
     def __init__(self, concepts: Iterable[Concept]) -> None:
         waiting = list(concepts)
+        below: dict[str | None, list[Concept]] = defaultdict(list)
+        for concept in waiting:
+            below[concept.parent].append(concept)
         self.concepts: list[Concept] = []
         self.levels: list[slice] = []
-        level = [concept for concept in waiting if concept.parent is None]
+        level = below[None]
         while level and len(self.concepts) < len(waiting):
             self.levels.append(slice(len(self.concepts), len(self.concepts) + len(level)))
             self.concepts += level
-            level = [child for parent in level for child in waiting if child.parent == parent.id]
+            level = [child for parent in level for child in below[parent.id]]
         self.ids = [concept.id for concept in self.concepts]
         self.index = {id: number for number, id in enumerate(self.ids)}
         if not waiting or len(self.index) != len(waiting):
@@ -42,7 +66,23 @@ class ConceptTree:
         self.parents = np.array([-1 if c.parent is None else self.index[c.parent] for c in self.concepts])
         self.positive = np.array([concept.positive for concept in self.concepts])
         self.depths = np.repeat(np.arange(len(self.levels)), [level.stop - level.start for level in self.levels])
-        self.discovered = self.parents >= 0
+        self.discovered = np.array([concept.discovered for concept in self.concepts])
+        self.exclusive = np.array([concept.exclusive for concept in self.concepts])
+
+    @classmethod
+    def from_paths(cls, paths: Sequence[str]) -> Self:
+        """From names such as ``Fruit`` and ``Fruit/Apple``. Each is the id of its concept."""
+        concepts = []
+        for path in paths:
+            parent, _, name = path.rpartition("/")
+            if parent and parent not in paths:
+                raise HcepError(f"The concept '{path}' lies under '{parent}', which is not listed. Add it.")
+            concepts.append(Concept(path, name, parent or None))
+        return cls(concepts)
+
+    def renamed(self, names: Mapping[str, str]) -> Self:
+        """With new names for some ids."""
+        return type(self)(replace(concept, name=names.get(concept.id, concept.name)) for concept in self.concepts)
 
     def __len__(self) -> int:
         return len(self.concepts)
@@ -52,7 +92,17 @@ class ConceptTree:
 
     def subtree(self, concept: int) -> list[int]:
         """The concept and its descendants, depth first. For -1, all concepts."""
-        return [concept] * (concept >= 0) + [n for child in self.children(concept) for n in self.subtree(child)]
+        below = [number for child in self.children(concept) for number in self.subtree(child)]
+        return [concept, *below] if concept >= 0 else below
+
+    @cached_property
+    def families(self) -> np.ndarray:
+        """(concepts,): a number that siblings of one polarity share."""
+        return np.unique(2 * self.parents + np.where(self.positive, 0, 1), return_inverse=True)[1]
+
+    def siblings(self, concept: int) -> list[int]:
+        """The others of its family."""
+        return [n for n in np.flatnonzero(self.families == self.families[concept]).tolist() if n != concept]
 
     def path(self, concept: int) -> list[int]:
         return [*self.path(self.parents[concept]), int(concept)] if concept >= 0 else []
@@ -61,32 +111,31 @@ class ConceptTree:
     def titles(self) -> list[str]:
         """Each concept's names from the top down, as ``Fruit/Apple``, made distinct."""
         titles = ["/".join(self.names[n] for n in self.path(concept)) for concept in range(len(self))]
-        return [f"{t} ({id})" if titles.count(t) > 1 else t for t, id in zip(titles, self.ids, strict=True)]
+        counts = Counter(titles)
+        return [f"{t} ({id})" if counts[t] > 1 else t for t, id in zip(titles, self.ids, strict=True)]
 
     def find(self, text: str) -> int:
         """By title, id, or a name that only one concept has."""
-        for keys, wanted in ((self.titles, text), (self.ids, text), ([*map(loose, self.titles)], loose(text))):
-            if wanted in keys:
-                return keys.index(wanted)
-        found = [number for number, name in enumerate(self.names) if loose(name) == loose(text)]
-        if len(found) == 1:
-            return found[0]
-        choices = name_some(self.titles[number] for number in found or range(len(self)))
-        raise HcepError(f"{'Several concepts are' if found else 'No concept is'} named '{text}'. Use one of {choices}.")
+        return find_concept(text, self.titles, self.ids, self.names)
 
     @cached_property
     def implications(self) -> np.ndarray:
         """(concepts, 2, concepts): the values forced by each concept being 0 or 1, its own included; else NaN."""
         forced = np.full((len(self), 2, len(self)), np.nan, np.float32)
         children = [self.children(concept) for concept in range(len(self))]
+        rivals = [self.siblings(concept) if self.exclusive[concept] else [] for concept in range(len(self))]
         for concept, value in np.ndindex(len(self), 2):
-            row, waiting = forced[concept, value], [(concept, value)]
+            row = forced[concept, value]
+            waiting = [(concept, value)]
             for node, state in waiting:
-                if np.isnan(row[node]):
-                    row[node] = state
-                    if state and self.parents[node] >= 0:
-                        waiting.append((self.parents[node], int(self.positive[node])))
-                    waiting += [(child, 0) for child in children[node] if self.positive[child] != state]
+                if not np.isnan(row[node]):
+                    continue
+                row[node] = state
+                if state and self.parents[node] >= 0:
+                    waiting.append((self.parents[node], int(self.positive[node])))
+                if state:
+                    waiting += [(rival, 0) for rival in rivals[node]]
+                waiting += [(child, 0) for child in children[node] if self.positive[child] != state]
         return forced
 
     def resolve(self, settings: Sequence[tuple[int, float]]) -> tuple[np.ndarray, list[tuple[int, float]]]:
@@ -94,7 +143,8 @@ class ConceptTree:
 
         A value between 0 and 1 implies nothing about other concepts.
         """
-        overrides, standing = np.full(len(self), np.nan, np.float32), list[tuple[int, float]]()
+        overrides = np.full(len(self), np.nan, np.float32)
+        standing: list[tuple[int, float]] = []
         for concept, value in reversed(settings):
             if not 0 <= value <= 1:
                 raise HcepError(f"'{self.titles[concept]}' cannot be set to {value}. Use a value from 0 to 1.")
@@ -110,5 +160,6 @@ class ConceptTree:
         """Labels (n, concepts) with each sub-concept absent wherever its parent rules it out."""
         labels = labels.copy()
         for level in self.levels[1:]:
-            labels[:, level][labels[:, self.parents[level]] == ~self.positive[level]] = 0
+            ruled_out = labels[:, self.parents[level]] == np.where(self.positive[level], 0, 1)
+            labels[:, level][ruled_out] = 0
         return labels

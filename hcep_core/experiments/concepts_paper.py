@@ -1,7 +1,6 @@
 """The experiments of Multi-Level Concept Splitting and Deep-HiCEM. All five share their trained models' results."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -9,26 +8,32 @@ from hcep_core.experiments import published
 from hcep_core.experiments.steps import Rows, Steps, dataset_of
 from hcep_core.store.workspace import Workspace
 
-_RECIPES = {"paper": published.DEEP_HICEM, "default": "Deep-HiCEM, default recipe"}
+_RECIPES = {
+    "paper": published.DEEP_HICEM,
+    "guided": "Deep-HiCEM, guided recipe",
+    "default": "Deep-HiCEM, default recipe",
+}
+# A step that was finished under the name `default` by release 1.0.0 ran what is now `guided`.
+_STEP_NAMES = {"default": "unguided"}
+_CAPPED = ("baselines", "paper")
 
 
 def _train(workspace: Workspace, what: str, seed: int, steps: Steps) -> Rows:
     from hcep_core.concepts.baselines.table import run_baselines
     from hcep_core.concepts.discovery import pipeline
-    from hcep_core.concepts.discovery.splitting import Splitting
+    from hcep_core.concepts.discovery.recipes.registry import recipe_named
+    from hcep_core.concepts.discovery.sides import Splitting
     from hcep_core.concepts.interventions.curves import curves_by_order, curves_by_scope
     from hcep_core.concepts.loop import Run
-    from hcep_core.concepts.recipes import recipe_named
-    from hcep_core.store.parts.concepts import concept_data, sample_rows
-    from hcep_core.tasks.discovering import concept_texts
+    from hcep_core.tasks.baselines import concept_texts
+    from hcep_core.tasks.concept_data import concept_data, sample_rows
 
-    data, run = (
-        concept_data(workspace, sample_rows(workspace), workspace.tree),
-        Run(seed, steps.device, steps.progress, steps.autoencoder_epochs),
-    )
+    data = concept_data(workspace, sample_rows(workspace), workspace.tree)
+    run = Run(seed, steps.device, steps.progress, steps.autoencoder_epochs)
     if what == "baselines":
-        return list(run_baselines(data, concept_texts(workspace, data, steps.progress), run))
-    found = pipeline.discover(data, recipe_named(what), Splitting(absent=data.needs_absent), run)
+        return [dict(row) for row in run_baselines(data, concept_texts(workspace, data, steps.progress), run)]
+    recipe = recipe_named(what)
+    found = pipeline.discover(data, recipe, Splitting(absent=recipe.reads_finer_labels and data.needs_absent), run)
     network = found.networks["deep-hicem"]
     curves = {"curves": curves_by_scope(network, data), "orders": curves_by_order(network, data)}
     return [{"model": _RECIPES[what], **pipeline.score(found, data), **curves}]
@@ -36,13 +41,14 @@ def _train(workspace: Workspace, what: str, seed: int, steps: Steps) -> Rows:
 
 def trained(workspace: Workspace, what: str, seed: int, steps: Steps) -> Rows:
     """The results of the ``baselines``, or of the Deep-HiCEM of a recipe."""
-    cap = f"-{steps.autoencoder_epochs}-epochs" if steps.autoencoder_epochs and what != "default" else ""
-    return steps.once(workspace, f"{what}-{seed}{cap}", partial(_train, workspace, what, seed, steps))
+    cap = f"-{steps.autoencoder_epochs}-epochs" if steps.autoencoder_epochs and what in _CAPPED else ""
+    name = f"{_STEP_NAMES.get(what, what)}-{seed}{cap}"
+    return steps.once(workspace, name, partial(_train, workspace, what, seed, steps))
 
 
-def _results(workspace: Workspace, steps: Steps) -> dict[str, list[dict[str, Any]]]:
+def _results(workspace: Workspace, steps: Steps) -> dict[str, Rows]:
     """For each model, its row from each seed."""
-    models: dict[str, list[dict[str, Any]]] = {}
+    models: dict[str, Rows] = {}
     for seed in range(steps.seeds):
         for what in ("baselines", *_RECIPES):
             for row in trained(workspace, what, seed, steps):
@@ -59,13 +65,14 @@ def table(measure: str, steps: Steps) -> Rows:
     rows = []
     for workspace in steps.workspaces:
         results = _results(workspace, steps)
-        for model in (*published.CONCEPT_TABLES[measure], _RECIPES["default"]):
+        for model in (*published.CONCEPT_TABLES[measure], _RECIPES["guided"], _RECIPES["default"]):
             values = [row[measure] for row in results.get(model, []) if row[measure] is not None]
             ours = {
                 "ours": float(np.mean(values)) if values else None,
-                "deviation": float(np.std(values)) if values[1:] else None,
+                "deviation": float(np.std(values)) if len(values) > 1 else None,
             }
-            note = "" if values else "found no concept" if model in results else "not run: needs a text encoder"
+            why_none = "found no concept" if model in results else "not run: needs a text encoder"
+            note = "" if values else why_none
             paper = printed.get((dataset_of(workspace), model))
             rows.append({"dataset": workspace.name, "model": model, **ours, "paper": paper, "note": note})
     done = set(map(dataset_of, steps.workspaces))

@@ -53,6 +53,7 @@ class Draft:
         self.name = name
         self._folder = folder
         self._parts: dict[str, Part] = {}
+        self._dropped: set[str] = set()
 
     def add(self, part: str, made_from: Mapping[str, str] | None = None) -> Path:
         """The folder to write a part into. It is stale whenever what it was ``made_from`` has changed."""
@@ -60,6 +61,9 @@ class Draft:
         folder.mkdir()
         self._parts[part] = Part(folder=folder.name, made_from=dict(made_from or {}), files={})
         return folder
+
+    def drop(self, part: str) -> None:
+        self._dropped.add(part)
 
     def _seal(self) -> None:
         for part in self._parts.values():
@@ -91,7 +95,8 @@ class Draft:
             self._publish(current)
 
     def _publish(self, earlier: Manifest) -> None:
-        manifest: Manifest = {**earlier, "version": __version__, "parts": earlier["parts"] | self._parts}
+        kept = {key: part for key, part in earlier["parts"].items() if key not in self._dropped}
+        manifest: Manifest = {**earlier, "format": FORMAT, "version": __version__, "parts": kept | self._parts}
         target = own_folder(self.name)
         if not target.exists():
             write_json(self._folder / MANIFEST, manifest)

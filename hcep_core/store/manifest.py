@@ -10,7 +10,7 @@ from typing import NotRequired, TypedDict
 from hcep_core.errors import HcepError, name_some
 from hcep_core.locations import ASSETS, home
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "manifest.json"
 BUNDLED = ASSETS / "workspaces"
 _PLAIN_FILE = re.compile(r"[a-z0-9][a-z0-9_-]*(\.[a-z]+)?")

@@ -19,7 +19,6 @@ class BackgroundTask:
     """Precedes the workspace's name."""
     module: str
     function: str
-    workspace_argument: str = "name"
 
 
 TASKS = {
@@ -27,9 +26,10 @@ TASKS = {
     "rearrange": BackgroundTask("Arranging the tree of", "hierarchies", "rearrange"),
     "evaluate": BackgroundTask("Evaluating", "evaluating", "store_evaluation"),
     "map": BackgroundTask("Mapping", "maps", "store_map"),
-    "discover": BackgroundTask("Discovering concepts in", "discovering", "discover_concepts", "workspace"),
+    "discover": BackgroundTask("Discovering concepts in", "discovering", "discover_with_preview"),
     "retrain": BackgroundTask("Retraining", "discovering", "retrain"),
-    "baselines": BackgroundTask("Training baselines on", "discovering", "store_baselines"),
+    "baselines": BackgroundTask("Training baselines on", "baselines", "store_baselines"),
+    "words": BackgroundTask("Finding names in", "concept_editing", "suggest_names"),
     "phrases": BackgroundTask("Embedding phrases for", "phrases", "prepare_phrases"),
 }
 
@@ -42,7 +42,7 @@ def start_job(workspace: str, kind: str, **arguments: Any) -> None:
 def _perform(job: Job, progress: Progress) -> Mapping[str, Any]:
     task = TASKS[job.kind]
     function = getattr(import_module(f"hcep_core.tasks.{task.module}"), task.function)
-    return function(**{task.workspace_argument: job.workspace}, **job.arguments, progress=progress)
+    return function(name=job.workspace, **job.arguments, progress=progress)
 
 
 if __name__ == "__main__":

@@ -1,45 +1,74 @@
-"""Names for discovered concepts, from the user's classes and from the phrase bank."""
+"""Names for discovered concepts: a word that is true of the images, or else a number."""
+
+from collections.abc import Collection
+from typing import NamedTuple
 
 import numpy as np
 
 from hcep_core.concepts.data import ConceptData
-from hcep_core.concepts.discovery import pipeline
-from hcep_core.concepts.discovery.candidates import f1_scores
-from hcep_core.concepts.discovery.edits import Edits
-from hcep_core.store.parts.concepts import class_titles
-from hcep_core.store.workspace import Workspace
-from hcep_core.tasks.phrases import bank_for
+from hcep_core.concepts.discovery.overlap import f1_scores
+from hcep_core.concepts.labelled import Labelled
+from hcep_core.concepts.tree import ConceptTree
+from hcep_core.naming.groups import Group, Naming, name_groups
+from hcep_core.naming.vocabulary import Vocabulary
 
-_SAME_AS_CLASS, _MOST_CLASSES = 0.9, 3
-
-
-def suggest_names(workspace: Workspace, discovery: pipeline.Discovery, data: ConceptData) -> dict[str, list[str]]:
-    """For each discovered concept, phrases that suit its images and set them apart from its parent's others."""
-    bank = bank_for(workspace)
-    tree, labels, x = discovery.found.tree, discovery.found.labels[data.train], data.x[data.train]
-    suggestions = {}
-    for concept in np.flatnonzero(tree.discovered):
-        own = labels[:, concept] == 1
-        others = (labels[:, tree.parents[concept]] == tree.positive[concept]) & ~own
-        if bank and bank.vectors.shape[1] == x.shape[1] and own.any() and others.any():
-            mean = x[own].mean(0)
-            suggestions[tree.ids[concept]] = bank.nearest(mean - x[others].mean(0), like=mean)
-    return suggestions
+_MOST_IMAGES = 12_000
+_SAME_AS_CLASS = 0.9
+_MOST_CLASSES = 3
 
 
-def _as_classes(labels: np.ndarray, y: np.ndarray, titles: list[str]) -> list[str]:
-    """The name of the few classes that a concept's labels (n,) amount to, if they do."""
-    classes = np.flatnonzero(2 * np.bincount(y[labels], minlength=len(titles)) > np.bincount(y, minlength=len(titles)))
-    alike = f1_scores(labels[None], np.isin(y, classes)[None]).item() >= _SAME_AS_CLASS
-    return [" or ".join(titles[number] for number in classes)] * bool(alike and len(classes) <= _MOST_CLASSES)
+class Names(NamedTuple):
+    """By id."""
+
+    chosen: dict[str, str]
+    runners_up: dict[str, list[str]]
 
 
-def first_names(workspace: Workspace, discovery: pipeline.Discovery, data: ConceptData) -> Edits:
-    """Without a bank, a concept that is just a few of the user's classes takes their names; others, a phrase."""
-    tree, titles, labels = discovery.found.tree, class_titles(workspace), discovery.found.labels[data.train] == 1
-    phrases, names = suggest_names(workspace, discovery, data), dict[str, str]()
-    for concept in np.flatnonzero(tree.discovered):
-        options = _as_classes(labels[:, concept], data.y[data.train], titles)
-        options += [*phrases.get(tree.ids[concept], []), tree.names[concept]]
-        names[tree.ids[concept]] = next(name for name in options if name not in names.values())
-    return Edits(names)
+def name_concepts(found: Labelled, data: ConceptData, vocabulary: Vocabulary | None, settled: Collection[str]) -> Names:
+    """For the discovered concepts whose ids are not ``settled``. It reads the training and validation images alone."""
+    tree = found.tree
+    wanted = [number for number in np.flatnonzero(tree.discovered).tolist() if tree.ids[number] not in settled]
+    namings = words_for(found, data, vocabulary, wanted)
+    names = list(tree.names)
+    for concept in wanted:
+        word = namings[concept].name if concept in namings else None
+        taken = {names[sibling] for sibling in tree.children(tree.parents[concept])}
+        options = [word, *_numbered_after_parent(tree, names, concept)]
+        names[concept] = next((option for option in options if option and option not in taken), names[concept])
+    runners_up = {tree.ids[concept]: naming.runners_up for concept, naming in namings.items()}
+    return Names({tree.ids[concept]: names[concept] for concept in wanted}, runners_up)
+
+
+def words_for(
+    found: Labelled, data: ConceptData, vocabulary: Vocabulary | None, concepts: Collection[int]
+) -> dict[int, Naming]:
+    if vocabulary is None or not concepts:
+        return {}
+    tree = found.tree
+    rows = np.sort(data.seen)[:: len(data.seen) // _MOST_IMAGES + 1]
+    members = found.labels[rows].T == 1
+    groups = [Group(tree.names[n], int(tree.parents[n]), members[n], n in concepts) for n in range(len(tree))]
+    return name_groups(data.x[rows], groups, vocabulary)
+
+
+def _numbered_after_parent(tree: ConceptTree, names: list[str], concept: int) -> list[str]:
+    """Under a group that has a word, "apple 2" says more than "Fruit 31"."""
+    parent = tree.parents[concept]
+    if not tree.discovered[parent] or names[parent][-1].isdigit():
+        return []
+    return [f"{names[parent]} {number}" for number in range(1, len(tree.children(parent)) + 1)]
+
+
+def class_names(found: Labelled, data: ConceptData, titles: list[str]) -> dict[str, str]:
+    """By id, for each discovered concept that amounts to a few of the user's classes: their names."""
+    y = data.y[data.train]
+    sizes = np.bincount(y, minlength=len(titles))
+    names: dict[str, str] = {}
+    for concept in np.flatnonzero(found.tree.discovered):
+        members = found.labels[data.train, concept] == 1
+        classes = np.flatnonzero(2 * np.bincount(y[members], minlength=len(titles)) > sizes)
+        is_alike = f1_scores(members[None], np.isin(y, classes)[None]).item() >= _SAME_AS_CLASS
+        name = " or ".join(titles[number] for number in classes)
+        if is_alike and len(classes) <= _MOST_CLASSES and name not in names.values():
+            names[found.tree.ids[concept]] = name
+    return names

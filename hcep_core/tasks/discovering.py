@@ -1,32 +1,34 @@
-"""Running discovery, retraining and the baselines on a workspace."""
+"""Discovering concepts in a workspace, and training on them again after edits."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from hcep_core.backbones.embedding import embed_texts
-from hcep_core.backbones.registry import load_backbone
-from hcep_core.concepts.baselines.table import ConceptTexts, run_baselines
+import numpy as np
+
 from hcep_core.concepts.data import ConceptData
 from hcep_core.concepts.discovery import pipeline
-from hcep_core.concepts.discovery.splitting import SIZES, Splitting
+from hcep_core.concepts.discovery.controls import run_controls
+from hcep_core.concepts.discovery.edits import Edits
+from hcep_core.concepts.discovery.findings import Findings
+from hcep_core.concepts.discovery.recipes.base import Recipe, Request, Split
+from hcep_core.concepts.discovery.recipes.default import labels_to_train_on
+from hcep_core.concepts.discovery.recipes.registry import recipe_named
+from hcep_core.concepts.discovery.sides import Splitting
 from hcep_core.concepts.loop import Run
-from hcep_core.concepts.recipes import recipe_named
+from hcep_core.concepts.reports import Controls, Origin, Report
 from hcep_core.errors import HcepError
 from hcep_core.progress import Progress, silent
-from hcep_core.store.drafts import draft_of
-from hcep_core.store.files import write_json
 from hcep_core.store.locks import exclusive
-from hcep_core.store.parts import concepts as store
+from hcep_core.store.parts.concepts import save_model, save_preview
+from hcep_core.store.parts.reports import read_report
 from hcep_core.store.workspace import Workspace, read_workspace
-from hcep_core.tasks.concept_names import first_names, suggest_names
-
-
-def _finish(workspace: Workspace, model: store.ConceptModel, unchanged: tuple[str, ...] = ()) -> dict[str, Any]:
-    suggestions = suggest_names(workspace, model.discovery, model.data)
-    report = model.report | pipeline.score(model.discovery, model.data) | {"suggested_names": suggestions}
-    store.save_model(workspace, replace(model, report=report), unchanged)
-    return {key: value for key, value in report.items() if key not in ("suggested_names", "concept_aucs")}
+from hcep_core.tasks.concept_data import class_titles, concept_data, find_splittable, own_concepts, sample_rows
+from hcep_core.tasks.concept_model import ConceptModel, load_edits, load_model
+from hcep_core.tasks.concept_names import Names, class_names, name_concepts
+from hcep_core.tasks.cuts import Cut, check_granularity, cut_of
+from hcep_core.tasks.outcome import Outcome
+from hcep_core.tasks.words import vocabulary_for
 
 
 def discover_concepts(
@@ -38,62 +40,176 @@ def discover_concepts(
     absent: bool = False,
     max_concepts: int | None = None,
     sizes: Sequence[int] = (),
+    under: Sequence[str] = (),
+    granularity: int = 0,
+    discovery: bool = True,
     device: str | None = None,
     progress: Progress = silent,
-) -> dict[str, Any]:
-    """Discover concepts, train on them and store the model, as ``hcep discover`` does. Returns its scores."""
-    chosen = recipe_named(recipe)
-    if seed < 0 or min([*sizes, 2]) < 2 or (max_concepts is not None and max_concepts < 1):
-        raise HcepError("The seed must be 0 or more, the most concepts 1 or more, and each size 2 or more.")
-    with exclusive(workspace):
-        opened = read_workspace(workspace, device)
-        data = store.concept_data(opened, rows := store.sample_rows(opened), opened.tree)
-        how = Splitting(
-            use_bank=bank and bool(data.bank),
-            absent=absent,
-            sizes=(*sorted(sizes),) or SIZES,
-            max_concepts=max_concepts,
-        )
-        found = pipeline.discover(data, chosen, how, Run(seed, opened.device, progress))
-        if not how.use_bank:
-            names = first_names(opened, found, data)
-            for network in found.networks.values():
-                network.tree = names.rename(network.tree)
-            found = replace(found, found=replace(found.found, tree=names.rename(found.found.tree)))
-        if len(rows) < len(opened.images):
-            found.found.notes.append(f"A sample of {len(rows):,} of the {len(opened.images):,} images was used.")
-        settings = {"recipe": recipe, "seed": seed, "used_bank": how.use_bank, "absent": absent}
-        return _finish(opened, store.ConceptModel(found, data, rows, opened.tree, settings))
+) -> Report:
+    """Discover concepts, train on them and store the model, as ``hcep discover`` does. Returns its report.
+
+    ``under`` names the nodes or concept columns to split, in place of the top ones. Without ``discovery``, the model
+    is trained on all the labels that you gave and on nothing else.
+    """
+    how = _splitting(bank, absent, max_concepts, sizes, under, granularity, discovery)
+    return _discover(workspace, recipe, how, seed, device, progress)
 
 
-def retrain(name: str, progress: Progress = silent) -> dict[str, Any]:
-    """Train again on the stored labels as the user has edited them. The edits become part of the model."""
-    with exclusive(name):
-        workspace = read_workspace(name)
-        model, edits = store.load_model(workspace), store.load_edits(workspace)
-        settings, cem = model.report, model.discovery.networks["cem"]
-        run, recipe = Run(settings["seed"], workspace.device, progress), recipe_named(settings["recipe"])
-        found = pipeline.train_on(
-            edits.apply(model.discovery.found), cem, model.data, recipe, settings["used_bank"], run
-        )
-        return _finish(workspace, replace(model, discovery=found), unchanged=("edits",))
-
-
-def concept_texts(workspace: Workspace, data: ConceptData, progress: Progress) -> ConceptTexts | None:
-    if not workspace.has_text:
-        return None
-    backbone, names = workspace.require_backbone(), [name.rpartition("/")[2] for name in data.labels]
-    typical = load_backbone(backbone, workspace.device, progress).typical_cosine
-    return ConceptTexts(embed_texts(backbone, names, workspace.device, progress), typical)
-
-
-def store_baselines(name: str, progress: Progress = silent) -> dict[str, Any]:
-    """The second paper's baselines, kept for the Evaluate page."""
-    with exclusive(name):
-        workspace = read_workspace(name)
-        data = store.concept_data(workspace, store.sample_rows(workspace), workspace.tree)
-        rows = list(run_baselines(data, concept_texts(workspace, data, progress), Run(0, workspace.device, progress)))
-        with draft_of(name) as draft:
-            write_json(draft.add("baselines", store.concept_stamp(workspace)) / "baselines.json", rows)
-            draft.commit(workspace.manifest)
+def discover_with_preview(
+    name: str, progress: Progress, recipe: str = "default", seed: int = 0, **choices: Any
+) -> Outcome:
+    """For a page, which shows the concepts while the networks train. Its notes are on the page already."""
+    _discover(name, recipe, _splitting(**choices), seed, None, progress, on_found=save_preview)
     return {}
+
+
+def _splitting(
+    bank: bool = True,
+    absent: bool = False,
+    max_concepts: int | None = None,
+    sizes: Sequence[int] = (),
+    under: Sequence[str] = (),
+    granularity: int = 0,
+    discovery: bool = True,
+) -> Splitting:
+    if min([*sizes, 2]) < 2 or (max_concepts is not None and max_concepts < 1):
+        raise HcepError("The most concepts must be 1 or more, and each size 2 or more.")
+    if under and not discovery:
+        raise HcepError("Nothing is split without discovery. Either name nodes to look under, or turn discovery off.")
+    chosen = (under,) if isinstance(under, str) and under else tuple(under)
+    to_split = (chosen or None) if discovery else ()
+    return Splitting(bank, absent, tuple(sorted(sizes)), max_concepts, to_split, granularity)
+
+
+def _discover(
+    name: str,
+    recipe_name: str,
+    how: Splitting,
+    seed: int,
+    device: str | None,
+    progress: Progress,
+    on_found: Callable[[Workspace, Findings], None] | None = None,
+) -> Report:
+    recipe = recipe_named(recipe_name)
+    check_granularity(how.granularity, recipe.has_granularity)
+    if seed < 0:
+        raise HcepError("The seed must be 0 or more.")
+    with exclusive(name):
+        workspace = read_workspace(name, device)
+        if how.under:
+            how = replace(how, under=find_splittable(workspace, how.under))
+        given = own_concepts(workspace) if how.under == () else how.under or ()
+        rows = sample_rows(workspace)
+        data = concept_data(workspace, rows, workspace.tree, given)
+
+        request = pipeline.request_for(data, recipe, how, Run(seed, workspace.device, progress))
+        split = recipe.split(request)
+        findings = _findings(workspace, rows, recipe_name, request, split)
+        if on_found:
+            on_found(workspace, findings)
+        return _train_and_save(workspace, findings, recipe, request, run_controls(recipe, request, split))
+
+
+def _findings(workspace: Workspace, rows: np.ndarray, recipe_name: str, request: Request, split: Split) -> Findings:
+    data = request.data
+    recipe = recipe_named(recipe_name)
+    notes = [*_constant_concepts(data), *split.notes]
+    if len(rows) < len(workspace.images):
+        notes.append(f"The model learnt from a sample of {len(rows):,} of the {len(workspace.images):,} images.")
+    origin = Origin(
+        recipe=recipe_name,
+        seed=request.run.seed,
+        used_bank=request.uses_bank,
+        absent=request.how.absent,
+        provided=data.provided.ids,
+        labels_used=_labels_used(workspace, recipe, request),
+        notes=notes,
+    )
+    request.run.progress("Naming the concepts", 0, 0)
+    names = _first_names(workspace, recipe, request, split)
+    found = split.found.renamed(names.chosen)
+    return Findings(
+        origin=origin,
+        rows=rows,
+        hierarchy=workspace.tree,
+        found=found,
+        forest=split.forest,
+        stability=split.forest.stability if split.forest else pipeline.stability_of(found, data, request.run.seed),
+        names=names.chosen,
+        suggestions=names.runners_up,
+        applied=Edits(granularity=request.how.granularity),
+    )
+
+
+def _constant_concepts(data: ConceptData) -> list[str]:
+    if len(data.provided) == 1:
+        return []
+    constant = [id for id in data.provided.ids if len({0, 1} & set(data.labels[id][data.train].tolist())) < 2]
+    return [f"'{id}' is the same in every training image, so it tells the model nothing." for id in constant]
+
+
+def _labels_used(workspace: Workspace, recipe: Recipe, request: Request) -> list[str]:
+    if not workspace.images.is_labelled and workspace.images.concepts is None:
+        return []
+    used = list(request.data.provided.ids)
+    if recipe.reads_finer_labels:
+        used += workspace.tree.classes
+    if request.uses_bank:
+        used += request.data.bank
+    return list(dict.fromkeys(used))
+
+
+def _first_names(workspace: Workspace, recipe: Recipe, request: Request, split: Split) -> Names:
+    """A recipe that reads the classes may name by them too. Concepts picked by the bank have its names already."""
+    found = split.found
+    if request.uses_bank:
+        return Names({}, {})
+    by_class = class_names(found, request.data, class_titles(workspace)) if recipe.reads_finer_labels else {}
+    names = name_concepts(found.renamed(by_class), request.data, vocabulary_for(workspace), settled=by_class)
+    return Names(by_class | names.chosen, names.runners_up)
+
+
+def _train_and_save(
+    workspace: Workspace,
+    findings: Findings,
+    recipe: Recipe,
+    request: Request,
+    controls: Controls | None,
+    unchanged: tuple[str, ...] = (),
+) -> Report:
+    trained = pipeline.train_on(findings.found, recipe, request)
+    report: Report = {
+        **findings.origin,
+        **pipeline.score(trained, request.data),
+        "granularity": findings.applied.granularity,
+        "controls": controls,
+    }
+    save_model(workspace, replace(findings, found=trained.found), trained.networks, report, unchanged)
+    return report
+
+
+def retrain(name: str, progress: Progress = silent) -> Outcome:
+    """Train again on the concepts as the user has cut and edited them."""
+    with exclusive(name):
+        workspace = read_workspace(name)
+        model = load_model(workspace)
+        edits = load_edits(workspace)
+        origin = model.findings.origin
+        findings = _edited(model, cut_of(workspace, model, edits), edits)
+        run = Run(origin["seed"], workspace.device, progress)
+        request = Request(model.data, Splitting(use_bank=origin["used_bank"]), lambda: model.networks["cem"], run)
+        controls = read_report(workspace)["controls"]
+        _train_and_save(workspace, findings, recipe_named(origin["recipe"]), request, controls, unchanged=("edits",))
+    return {}
+
+
+def _edited(model: ConceptModel, cut: Cut, edits: Edits) -> Findings:
+    """With a forest the edits stay apart, and can be taken back. Otherwise they become part of the labels."""
+    findings = model.findings
+    if not findings.forest:
+        found = edits.apply(findings.found)
+        stability = pipeline.stability_of(found, model.data, findings.origin["seed"])
+        return replace(findings, found=found, stability=stability, suggestions=cut.suggestions)
+    found = edits.apply(labels_to_train_on(findings.forest, cut.tree, model.data))
+    names = findings.names | dict(zip(cut.tree.ids, cut.tree.names, strict=True))
+    return replace(findings, found=found, names=names, suggestions=cut.suggestions, applied=edits)

@@ -2,21 +2,58 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
 from hcep_core.backbones.images import ImageError, read_image_file
-from hcep_core.concepts.interventions.intervener import Outlook, Prediction, look_ahead
+from hcep_core.concepts.interventions.intervener import Prediction
+from hcep_core.concepts.interventions.outlook import Outlook, look_ahead
+from hcep_core.concepts.tree import ConceptTree
 from hcep_core.errors import HcepError
 from hcep_core.progress import Progress, silent
 from hcep_core.pursuit.arrays import check_shape, unit_rows
-from hcep_core.store.parts.concepts import class_titles, load_model, named_tree
 from hcep_core.store.workspace import Workspace, read_workspace
-from hcep_core.tasks.inputs import embed_one, open_matching
+from hcep_core.tasks.concept_data import class_titles
+from hcep_core.tasks.concept_model import load_model, named_tree
+from hcep_core.tasks.inputs import embed_one, is_embeddings_file, open_matching
 
 Setting = bool | float | str
+Settings = Mapping[str, Setting] | Sequence[tuple[str, Setting]]
 _WORDS = {"on": 1.0, "off": 0.0, "present": 1.0, "absent": 0.0, "true": 1.0, "false": 0.0}
+
+
+class PredictionRecord(TypedDict):
+    label: str
+    probabilities: dict[str, float]
+    concepts: dict[str, float]
+
+
+class InterventionRecord(TypedDict):
+    before: PredictionRecord
+    after: PredictionRecord
+    settings: dict[str, float]
+    """Those that stand: a later setting undoes an earlier one that it contradicts."""
+
+
+class Accuracy(TypedDict):
+    accuracy: float
+
+
+class AccuracyChange(TypedDict):
+    n_test: int
+    before: Accuracy
+    after: Accuracy
+
+
+class ChangedRows(AccuracyChange):
+    fixed: list[int]
+    broken: list[int]
+
+
+class ChangedFiles(AccuracyChange):
+    fixed: list[str]
+    broken: list[str]
 
 
 def _value(concept: str, setting: Setting) -> float:
@@ -31,10 +68,11 @@ def outlook_for(workspace: Workspace, embedding: np.ndarray, settings: Sequence[
     return look_ahead(load_model(workspace).network, x, settings)
 
 
-def outlook_record(workspace: Workspace, outlook: Outlook) -> dict[str, Any]:
-    classes, concepts = class_titles(workspace), named_tree(workspace).titles
+def outlook_record(workspace: Workspace, outlook: Outlook) -> InterventionRecord:
+    classes = class_titles(workspace)
+    concepts = named_tree(workspace).titles
 
-    def describe(prediction: Prediction) -> dict[str, Any]:
+    def describe(prediction: Prediction) -> PredictionRecord:
         return {
             "label": classes[prediction.labels[0]],
             "probabilities": dict(zip(classes, prediction.classes[0].tolist(), strict=True)),
@@ -48,11 +86,12 @@ def outlook_record(workspace: Workspace, outlook: Outlook) -> dict[str, Any]:
 def fixable_mistake(workspace: Workspace) -> int:
     """The position of a test image that the model gets wrong and its first suggestion puts right, or else any."""
     model = load_model(workspace)
-    y, unaided = model.test_classes, model.testers["deep-hicem"].unaided
-    wrong = np.flatnonzero(unaided.labels != y)
+    y = model.test_classes
+    wrong = np.flatnonzero(model.testers["deep-hicem"].unaided.labels != y)
     for position in wrong[:40].tolist():
         outlook = look_ahead(model.network, model.data.x[model.data.test[position]], [])
-        value = model.test_truth[position, concept := int(outlook.expected_changes.argmax())]
+        concept = int(outlook.expected_changes.argmax())
+        value = model.test_truth[position, concept]
         if not np.isnan(value) and outlook.flips[concept, int(value), y[position]] > 0.6:
             return position
     return int(wrong[0]) if len(wrong) else 0
@@ -64,7 +103,7 @@ def _embedding_of(workspace: Workspace, image: Any, row: int, progress: Progress
     path = Path(image).expanduser()
     if not path.is_file() and (stored := workspace.images.find(str(image))) >= 0:
         return workspace.images.embeddings[stored]
-    if path.suffix.lower() == ".npz" and path.is_file():
+    if is_embeddings_file(path):
         embeddings = open_matching(workspace, path).embeddings
         if not 0 <= row < len(embeddings):
             raise HcepError(f"'{path.name}' has rows 0 to {len(embeddings) - 1}, and no row {row}. Choose one of them.")
@@ -75,19 +114,23 @@ def _embedding_of(workspace: Workspace, image: Any, row: int, progress: Progress
         raise HcepError(f"'{image}' cannot be used: {error}. Give an image, or an .npz.") from error
 
 
-def _pairs(settings: Mapping[str, Setting] | Sequence[tuple[str, Setting]]) -> list[tuple[str, Setting]]:
+def _pairs(settings: Settings) -> list[tuple[str, Setting]]:
     return list(settings.items() if isinstance(settings, Mapping) else settings)
+
+
+def numbered_settings(tree: ConceptTree, settings: Settings) -> list[tuple[int, float]]:
+    return [(tree.find(concept), _value(concept, setting)) for concept, setting in _pairs(settings)]
 
 
 def intervene(
     workspace: str,
     image: str | Path | np.ndarray,
-    settings: Mapping[str, Setting] | Sequence[tuple[str, Setting]] = (),
+    settings: Settings = (),
     *,
     row: int = 0,
     device: str | None = None,
     progress: Progress = silent,
-) -> dict[str, Any]:
+) -> InterventionRecord:
     """The prediction before and after setting concepts, in order, as ``hcep intervene`` gives it.
 
     ``image`` is an image file, an ``.npz`` with its ``row``, the name of one of the workspace's images, or an
@@ -95,15 +138,18 @@ def intervene(
     """
     opened = read_workspace(workspace, device)
     tree = named_tree(opened)
-    numbered = [(tree.find(concept), _value(concept, setting)) for concept, setting in _pairs(settings)]
+    numbered = numbered_settings(tree, settings)
     tree.resolve(numbered)  # before the slow step, so that a bad value is refused at once
     return outlook_record(opened, outlook_for(opened, _embedding_of(opened, image, row, progress), numbered))
 
 
-def apply_to_test_set(workspace: Workspace, actions: Sequence[tuple[int, str]]) -> dict[str, Any]:
+def apply_to_test_set(workspace: Workspace, actions: Sequence[tuple[int, str]]) -> ChangedRows:
     """Each action is ``correct``, ``on`` or ``off``. ``fixed`` and ``broken`` are the workspace's image rows."""
-    model, settings = load_model(workspace), []
-    tester, truth, y = model.testers["deep-hicem"], model.test_truth, model.test_classes
+    model = load_model(workspace)
+    tester = model.testers["deep-hicem"]
+    truth = model.test_truth
+    y = model.test_classes
+    settings = []
     for concept, action in actions:
         title = named_tree(workspace).titles[concept]
         if action not in ("correct", "on", "off"):
@@ -111,7 +157,8 @@ def apply_to_test_set(workspace: Workspace, actions: Sequence[tuple[int, str]]) 
         if action == "correct" and np.isnan(truth[:, concept]).all():
             raise HcepError(f"'{title}' has no true labels, so it cannot be corrected. Force it on or off.")
         settings.append((concept, truth[:, concept] if action == "correct" else np.full(len(y), _WORDS[action])))
-    before, after = tester.unaided.labels == y, tester.predict(tester.set_everywhere(settings)).labels == y
+    before = tester.unaided.labels == y
+    after = tester.predict(tester.set_everywhere(settings)).labels == y
     rows = model.rows[model.data.test]
     return {
         "n_test": len(y),
@@ -124,8 +171,14 @@ def apply_to_test_set(workspace: Workspace, actions: Sequence[tuple[int, str]]) 
 
 def intervene_on_test_set(
     workspace: str, settings: Mapping[str, str] | Sequence[tuple[str, str]] = (), *, device: str | None = None
-) -> dict[str, Any]:
+) -> ChangedFiles:
     """Test accuracy before and after concepts are set to ``correct``, ``on`` or ``off`` in every test image."""
     opened = read_workspace(workspace, device)
     result = apply_to_test_set(opened, [(named_tree(opened).find(c), str(action)) for c, action in _pairs(settings)])
-    return result | {key: [opened.images.file(row) for row in result[key]] for key in ("fixed", "broken")}
+    return ChangedFiles(
+        n_test=result["n_test"],
+        before=result["before"],
+        after=result["after"],
+        fixed=[opened.images.file(row) for row in result["fixed"]],
+        broken=[opened.images.file(row) for row in result["broken"]],
+    )

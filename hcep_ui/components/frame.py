@@ -28,7 +28,7 @@ PAGES = {
     "Hierarchy": Page("account_tree", "imagenet"),
     "Geometry": Page("change_history", "imagenet"),
     "Evaluate": Page("leaderboard", "fashion"),
-    "Discover": Page("search", "kitchens"),
+    "Discover": Page("search", "supermarket"),
     "Intervene": Page("toggle_on", "kitchens"),
     "Data": Page("folder_open", "imagenet"),
 }
@@ -122,7 +122,8 @@ def show_workspace_page(page: str, title: str, draw: Callable[[Workspace], None]
         manifest = workspace.manifest
         images = f"{manifest['n_images']:,} images" if manifest["n_images"] else "no images"
         backbone = workspace.backbone or "backbone unknown"
-        st.sidebar.caption(markdown(f"{manifest['n_classes']:,} classes, {images}; {backbone}"))
+        classes = f"{manifest['n_classes']:,} classes" if manifest["n_classes"] > 1 else "1 class"
+        st.sidebar.caption(markdown(f"{classes}, {images}; {backbone}"))
         draw(workspace)
 
     show_page(page, title, open_and_draw)

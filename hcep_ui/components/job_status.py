@@ -18,9 +18,13 @@ def duration(seconds: float) -> str:
     return f"{seconds / 3600:.1f} h"
 
 
-def job_button(label: str, name: str, kind: str, primary: bool = True, **arguments: Any) -> None:
+def is_busy(name: str) -> bool:
     job = job_of(name)
-    busy = job is not None and job.state == "running"
+    return job is not None and job.state == "running"
+
+
+def job_button(label: str, name: str, kind: str, primary: bool = True, **arguments: Any) -> None:
+    busy = is_busy(name)
     st.button(
         label,
         type="primary" if primary else "secondary",

@@ -1,14 +1,19 @@
 """Asking for a concept model, on the pages that need one."""
 
+from typing import TypedDict
+
 import streamlit as st
 
 from hcep_core.store.workspace import Workspace
+from hcep_core.tasks.concept_data import splittable
+from hcep_ui.components.frame import PAGES
 from hcep_ui.components.job_status import job_button
 from hcep_ui.components.markup import tag
 from hcep_ui.components.widgets import lead, panel
 
+_SIZES = (2, 3, 5, 8, 12, 16, 24, 32, 48, 64, 128, 256)
 _WHY = {
-    "missing": "No concept model has been trained here yet. It takes a minute or two on a laptop.",
+    "missing": "Nothing has been discovered here yet. Concepts show in seconds; their model takes a minute or two.",
     "stale": "The images or the tree have changed since the concept model was trained, so it is not shown.",
     "damaged": "A file of the concept model is missing or cut short. Train it again.",
 }
@@ -17,9 +22,9 @@ _WHY = {
 def has_model(workspace: Workspace, page: str) -> bool:
     """If there is none, say why, with the button that makes one."""
     if not workspace.manifest["n_images"]:
-        lead("Concepts are found in labelled images, and this workspace has only class names.")
+        lead("Concepts are found in images, and this workspace has only class names.")
         links = (
-            ("Try the kitchens workspace", {"page": page, "ws": "kitchens"}),
+            (f"Try the {PAGES[page].workspace} workspace", {"page": page, "ws": PAGES[page].workspace}),
             ("Bring your own images", {"page": "Data"}),
         )
         panel("elsewhere", tag(".wrap", (tag("button.chip.link", label, send=send) for label, send in links)))
@@ -27,29 +32,47 @@ def has_model(workspace: Workspace, page: str) -> bool:
     if (status := workspace.status("concepts")) != "ready":
         lead(_WHY[status])
         place = st.container()
-        with st.expander("Settings"):
-            settings = discovery_settings()
+        with st.expander("Settings", expanded="under" in st.query_params):
+            settings = discovery_settings(workspace)
         with place:
             job_button("Discover concepts", workspace.name, "discover", **settings)
     return status == "ready"
 
 
-def discovery_settings() -> dict:
+class DiscoverySettings(TypedDict):
+    recipe: str
+    under: list[str]
+    discovery: bool
+    bank: bool
+    absent: bool
+    seed: int
+    max_concepts: int | None
+    sizes: list[int]
+
+
+def discovery_settings(workspace: Workspace) -> DiscoverySettings:
+    from hcep_core.concepts.discovery.recipes.registry import RECIPES  # only now, as it loads PyTorch
+
     first, second, third = st.columns(3)
-    sizes = third.multiselect(
-        "Sizes of autoencoder to pool", [2, 3, 5, 8, 12, 16, 24, 32, 48, 64, 128, 256], placeholder="3 to 48"
+    recipe = first.radio("Recipe", list(RECIPES), captions=[recipe.summary for recipe in RECIPES.values()])
+    paths = splittable(workspace)
+    asked = [path for path in paths if path == st.query_params.get("under")]
+    under = second.multiselect("Look under", paths, asked, placeholder="Every top label")
+    bank = second.toggle(
+        "Let known finer concepts pick",
+        True,
+        disabled=not RECIPES[recipe].reads_finer_labels,
+        help="They are finer concept columns, or deeper nodes. The default recipe is only scored on them.",
     )
-    return {
-        "bank": first.toggle(
-            "Match to the bank, if there is one",
-            True,
-            help="The bank is the finer labels, or the tree's deeper levels.",
-        ),
-        "absent": first.toggle("Split absent concepts too"),
-        "recipe": second.selectbox("Recipe", ["default", "paper"], help="The paper's takes many minutes on a CPU."),
-        "seed": second.number_input("Seed", 0, 10**6),
-        "max_concepts": third.number_input(
-            "Most concepts to keep without a bank", 1, value=None, placeholder="Automatic"
-        ),
-        "sizes": sizes,
-    }
+    absent = second.toggle("Split absent concepts too")
+    own_only = second.toggle("Train on my labels alone, with no discovery")
+    return DiscoverySettings(
+        recipe=recipe,
+        under=[] if own_only else under,
+        discovery=not own_only,
+        bank=bank,
+        absent=absent,
+        seed=third.number_input("Seed", 0, 10**6),
+        max_concepts=third.number_input("Most concepts to keep", 1, value=None, placeholder="No limit"),
+        sizes=third.multiselect("Concepts a parent to try", _SIZES, placeholder="Automatic"),
+    )

@@ -52,7 +52,7 @@ class _Icicle:
         inside = tree.subtree(self.top)
         largest = [self.sizes[level][inside[level]].max() for level in tree.levels[first_level:] if inside[level].any()]
         dominated = [size for size in largest if size > 0.85 * self.total]
-        n_narrow = min(len(dominated), _MOST_NARROW_COLUMNS)
+        n_narrow = min(len(dominated), _MOST_NARROW_COLUMNS, len(largest) - 1)
         return n_narrow, min(len(largest) - n_narrow, _MOST_WIDE_COLUMNS)
 
     def draw(self) -> Markup:

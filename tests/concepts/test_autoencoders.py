@@ -4,11 +4,11 @@ import torch
 from sklearn.metrics import f1_score, roc_auc_score
 
 from hcep_core.concepts.autoencoders.batch_top_k import BatchTopK, fit_batch_top_k
-from hcep_core.concepts.autoencoders.hisae import HiSAE, fit_hisae
-from hcep_core.concepts.discovery.candidates import f1_scores
+from hcep_core.concepts.autoencoders.hisae import HiSAE
+from hcep_core.concepts.autoencoders.revival import Revival
 from hcep_core.concepts.discovery.matching import compare
-from hcep_core.concepts.loop import Run
-from hcep_core.concepts.recipes import Schedule
+from hcep_core.concepts.discovery.overlap import f1_scores
+from hcep_core.concepts.loop import Run, Schedule
 from tests import oracles
 
 X = torch.randn(70, 8, generator=torch.Generator().manual_seed(0))
@@ -16,8 +16,9 @@ X = torch.randn(70, 8, generator=torch.Generator().manual_seed(0))
 
 @pytest.mark.parametrize(("sizes", "ks"), [((6,), (2,)), ((7, 5), (3, 2)), ((4, 3, 3), (2, 2, 1))])
 def test_the_sparse_hisae_has_the_dense_ones_loss_and_gradients(sizes, ks):
-    sparse, dense = HiSAE(8, sizes, ks), HiSAE(8, sizes, ks)
-    losses = sparse.loss(X), (oracles.dense_hisae(dense, X) - X).square().mean()
+    sparse = HiSAE(8, sizes, ks)
+    dense = HiSAE(8, sizes, ks)
+    losses = sparse.training_loss(X), (oracles.dense_hisae(dense, X) - X).square().mean()
     sum(losses).backward()
     assert torch.allclose(*losses)
     for ours, theirs in zip(sparse.parameters(), dense.parameters(), strict=True):
@@ -26,25 +27,27 @@ def test_the_sparse_hisae_has_the_dense_ones_loss_and_gradients(sizes, ks):
 
 def test_hisae_recovers_a_planted_three_level_hierarchy():
     rng = np.random.default_rng(0)
-    leaves, axes = rng.integers(12, size=1200), np.linalg.qr(rng.normal(size=(24, 24)))[0]
+    leaves = rng.integers(12, size=1200)
+    axes = np.linalg.qr(rng.normal(size=(24, 24)))[0]
     levels = [leaves // 4, leaves // 2, leaves]
     sides = [1 - 2 * (level[:, None] % 2) for level in levels]
     x = 4 * axes[levels[0]] + 1.5 * sides[1] * axes[3 + levels[0]] + 0.6 * sides[2] * axes[6 + levels[1]]
     x = torch.tensor(x + rng.normal(0, 0.03, x.shape), dtype=torch.float32)
-    model = fit_hisae(x, (3, 2, 2), (1, 1, 1), Schedule(40, 256, 3e-3, 40, anneal=True), Run(), "")
+    model = HiSAE(24, (3, 2, 2), (1, 1, 1)).fit(x, epochs=40, learning_rate=3e-3)
     for active, truth in zip(model.encode(x), levels, strict=True):
         found = np.zeros((12, len(x)), bool)
         found[active.latents, active.examples] = True
         assert f1_scores(np.unique(truth)[:, None] == truth, found).max(1).min() > 0.9
 
 
-def test_dead_latents_are_counted_and_revived():
+def test_dead_latents_are_revived():
     model = HiSAE(8, (4,), (1,))
     model.encoders[0].data[2] = 0
+    revival = Revival(model.encoders, model.decoders, torch.Generator())
     for _ in range(5):
-        model.loss(X)
-    assert model.count_dead() == [1]
-    model.revive()
+        model.training_loss(X, revival=revival)
+    assert 2 not in model.encode(X)[0].latents
+    revival.revive()
     assert 2 in model.encode(X)[0].latents
 
 

@@ -6,8 +6,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as some
 
-from hcep_core.concepts.interventions.intervener import Intervener, look_ahead
-from hcep_core.concepts.networks.base import DeepHiCEM, HiCEM
+from hcep_core.concepts.interventions.intervener import Intervener
+from hcep_core.concepts.interventions.outlook import look_ahead
+from hcep_core.concepts.labelled import Labelled
+from hcep_core.concepts.networks.deep import DeepNetwork
+from hcep_core.concepts.networks.hicem import HiCEM
 from hcep_core.concepts.tree import Concept, ConceptTree
 from tests import oracles
 
@@ -16,7 +19,8 @@ clicks = some.lists(some.tuples(some.integers(0, 11), some.sampled_from([0.0, 1.
 
 
 def random_concepts(seed, deepest=99):
-    rng, concepts = np.random.default_rng(seed), [Concept(str(n), str(n)) for n in range(3)]
+    rng = np.random.default_rng(seed)
+    concepts = [Concept(str(n), str(n)) for n in range(3)]
     for n in range(3, 12):
         concepts.append(Concept(str(n), str(n), str(rng.integers(min(n, deepest))), bool(rng.random() < 0.7)))
     return ConceptTree(concepts), torch.tensor(rng.normal(0, 8, (4, 6)), dtype=torch.float32)
@@ -25,7 +29,9 @@ def random_concepts(seed, deepest=99):
 @given(seeds, some.booleans(), some.dictionaries(some.integers(0, 11), some.floats(0, 1, width=32), max_size=3))
 def test_deep_hicem_and_cem_equal_the_recursive_definition(seed, flat, settings):
     tree, x = random_concepts(seed)
-    network = DeepHiCEM(ConceptTree(replace(c, parent=None) for c in tree.concepts) if flat else tree, 6, 5, seed=seed)
+    network = DeepNetwork(
+        ConceptTree(replace(c, parent=None) for c in tree.concepts) if flat else tree, 6, 5, seed=seed
+    )
     overrides = torch.tensor([[settings.get(n, np.nan)] for n in range(12)])
     logits, chances = network.decide(network.encode(x), overrides)
     expected = oracles.recursive_deep_hicem(network, x, settings)
@@ -46,10 +52,29 @@ def test_in_a_hicem_a_present_child_silences_its_siblings():
     assert outlook.after.concepts[0].tolist() == [1, 1, 0]
 
 
+def test_exclusive_siblings_share_one_probability_and_a_present_one_silences_the_rest():
+    def chances(exclusive, settings):
+        siblings = [Concept(name, name, "apple", exclusive=exclusive) for name in ("red", "green", "yellow")]
+        network = DeepNetwork(ConceptTree([Concept("apple", "apple"), *siblings]), 6, 2)
+        network.scorer_bias.data.fill_(3)
+        return look_ahead(network, np.ones(6), settings).after.concepts[0, 1:]
+
+    assert chances(False, []).sum() > 2
+    assert chances(True, []).sum() <= 1
+    assert chances(True, [(1, 1.0)]).tolist() == [1, 0, 0]
+    assert chances(True, [(1, 0.0)])[1] > chances(True, [])[1]
+
+
+def test_siblings_are_exclusive_only_where_the_labels_say_so():
+    tree = ConceptTree.from_paths(["a", "b", "a/x", "a/y"])
+    labels = np.array([[1, 1, 1, 0], [1, 0, 0, 1], [0, 1, 0, 0]], np.float32)
+    assert Labelled(tree, labels).with_exclusions().tree.exclusive.tolist() == [False, False, True, True]
+
+
 @given(seeds, clicks)
 def test_any_interventions_obey_the_tree_and_the_last_one_wins(seed, settings):
     tree, x = random_concepts(seed)
-    network = DeepHiCEM(tree, 6, 5, capped=True, seed=seed)
+    network = DeepNetwork(tree, 6, 5, capped=True, seed=seed)
     many = Intervener(network, x.numpy())
     everywhere = many.predict(many.set_everywhere([(concept, np.full(4, value)) for concept, value in settings]))
     for chances in (look_ahead(network, x[0].numpy(), settings).after.concepts[0], *everywhere.concepts):
@@ -61,7 +86,7 @@ def test_any_interventions_obey_the_tree_and_the_last_one_wins(seed, settings):
 @given(seeds, some.integers(0, 11), some.booleans())
 def test_no_intervention_and_the_models_own_probability_change_nothing(seed, concept, capped):
     tree, x = random_concepts(seed)
-    network = DeepHiCEM(tree, 6, 5, capped=capped, seed=seed)
+    network = DeepNetwork(tree, 6, 5, capped=capped, seed=seed)
     untouched = look_ahead(network, x[0].numpy(), [])
     same = look_ahead(network, x[0].numpy(), [(concept, float(untouched.before.concepts[0, concept]))])
     for outlook in (untouched, same):
@@ -72,7 +97,7 @@ def test_no_intervention_and_the_models_own_probability_change_nothing(seed, con
 @given(seeds, clicks, some.integers(0, 11), some.integers(0, 1))
 def test_a_previewed_flip_is_what_the_click_then_does(seed, settings, concept, value):
     tree, x = random_concepts(seed)
-    network = DeepHiCEM(tree, 6, 5, capped=True, seed=seed)
+    network = DeepNetwork(tree, 6, 5, capped=True, seed=seed)
     now = look_ahead(network, x[0].numpy(), settings)
     clicked = look_ahead(network, x[0].numpy(), [*now.standing, (concept, value)])
     assert np.allclose(now.flips[concept, value], clicked.after.classes[0], atol=1e-5)

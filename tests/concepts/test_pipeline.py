@@ -6,24 +6,30 @@ import pytest
 from hcep_core import Hierarchy
 from hcep_core.concepts.baselines import table as baselines
 from hcep_core.concepts.data import ConceptData, labels_from_hierarchy
-from hcep_core.concepts.discovery import candidates, pipeline
+from hcep_core.concepts.discovery import pipeline
 from hcep_core.concepts.discovery.edits import Edits
-from hcep_core.concepts.discovery.splitting import Splitting, split_concepts
+from hcep_core.concepts.discovery.recipes.base import Request
+from hcep_core.concepts.discovery.recipes.registry import RECIPES
+from hcep_core.concepts.discovery.sides import Splitting
 from hcep_core.concepts.interventions.curves import curves_by_order, intervention_curve
 from hcep_core.concepts.interventions.intervener import Intervener
 from hcep_core.concepts.loop import Run
-from hcep_core.concepts.recipes import DEFAULT, PAPER, Schedule
 from hcep_core.pursuit.arrays import unit_rows
 from tests.samples import planted_embeddings
 
 HOW = Splitting(sizes=(3, 5))
-QUICK_PAPER = replace(PAPER, schedule=Schedule(60, 64, 1e-2, 20))
+GUIDED = RECIPES["guided"]
+
+
+def split_by_guided(data, cem, how):
+    return GUIDED.split(Request(data, how, lambda: cem, Run())).found
 
 
 @pytest.fixture(scope="module")
 def data():
     x, labels = planted_embeddings(per_class=80, noise=0.6)
-    tree, rows = Hierarchy.from_paths(labels), np.arange(len(x))
+    tree = Hierarchy.from_paths(labels)
+    rows = np.arange(len(x))
     y = np.searchsorted(tree.leaves, tree.leaves_of(labels))
     splits = rows[rows % 8 < 4], rows[rows % 8 == 4], rows[rows % 8 > 4]
     return ConceptData(unit_rows(x), y, 8, *splits, labels_from_hierarchy(tree, y))
@@ -31,14 +37,7 @@ def data():
 
 @pytest.fixture(scope="module")
 def found(data):
-    return pipeline.discover(data, DEFAULT, HOW, Run())
-
-
-@pytest.fixture
-def small_paper(monkeypatch):
-    monkeypatch.setattr(candidates, "PAPER_HISAE", ((32, 8), (4, 2), Schedule(30, 100, 1e-2, 30)))
-    monkeypatch.setattr(candidates, "PAPER_BATCH_TOP_K", (32, 4, Schedule(30, 100, 1e-2, 30)))
-    monkeypatch.setattr(baselines, "PAPER", QUICK_PAPER)
+    return pipeline.discover(data, GUIDED, HOW, Run())
 
 
 def test_the_bank_is_found_and_correcting_it_helps(found, data):
@@ -65,7 +64,7 @@ def test_splitting_is_blind_to_test_data_and_to_an_unused_bank(found, data, use_
     x = data.x.copy()
     x[data.test] *= -1
     first, second = (
-        split_concepts(version, found.networks["cem"], replace(HOW, use_bank=use_bank), Run())
+        split_by_guided(version, found.networks["cem"], replace(HOW, use_bank=use_bank))
         for version in (data, replace(data, x=x, labels=labels))
     )
     assert first.tree.discovered.sum() >= 4
@@ -73,15 +72,16 @@ def test_splitting_is_blind_to_test_data_and_to_an_unused_bank(found, data, use_
 
 
 def test_absent_concepts_are_split_on_request(found, data):
-    result = split_concepts(data, found.networks["cem"], replace(HOW, use_bank=False, absent=True), Run())
-    negative, labels = np.flatnonzero(~result.tree.positive), result.labels[data.train]
+    result = split_by_guided(data, found.networks["cem"], replace(HOW, use_bank=False, absent=True))
+    negative = np.flatnonzero(~result.tree.positive)
+    labels = result.labels[data.train]
     assert len(negative)
     assert not (labels[:, negative] * labels[:, result.tree.parents[negative]]).any()
 
 
 def test_unknown_labels_are_masked_and_training_is_seeded(data):
     patchy = {name: np.where(np.arange(len(v)) % 3, v, np.nan).astype(np.float32) for name, v in data.labels.items()}
-    first, second = (pipeline.train_cem(replace(data, labels=patchy), DEFAULT, Run(seed=3)) for _ in range(2))
+    first, second = (pipeline.train_cem(replace(data, labels=patchy), GUIDED.cem_plan, Run(seed=3)) for _ in range(2))
     assert first.head.equal(second.head)
     assert pipeline.score_network(first, data)["provided_auc"] > 0.99
 
@@ -92,20 +92,22 @@ def test_training_can_be_cancelled(data):
             raise InterruptedError("Stopped")
 
     with pytest.raises(InterruptedError):
-        pipeline.train_cem(data, DEFAULT, Run(progress=stop))
+        pipeline.train_cem(data, GUIDED.cem_plan, Run(progress=stop))
 
 
 def test_edits_change_the_labels(found, data):
     edits = Edits({"A/A1": "first"}, ["B/B1"], {"A/A2": "A/A1"}, {"B/B2/B2x": {"0": True}})
     result = edits.apply(found.found)
-    tree, row = result.tree, dict(zip(result.tree.ids, result.labels[0], strict=True))
+    tree = result.tree
+    row = dict(zip(tree.ids, result.labels[0], strict=True))
     assert {"A/first/A2x", "B/B1x"} <= {*tree.titles}
     assert row["B"] == row["B/B2"] == row["B/B2/B2x"] == 1
-    assert result.labels[data.train, tree.index["A/A1"]].sum() == data.labels["A"][data.train].sum()
+    assert result.labels[data.train, tree.index["A/A1"]].sum() == data.labels["A"][data.train].sum() - 1
+    assert row["A"] == 0
 
 
 def test_the_papers_recipe_nests_matches_as_its_autoencoder_does(data, small_paper):
-    result = pipeline.discover(data, QUICK_PAPER, HOW, Run())
+    result = pipeline.discover(data, RECIPES["paper"], HOW, Run())
     assert len(result.found.tree.levels) == 3
     assert pipeline.score(result, data)["discovered_auc"] > 0.8
 

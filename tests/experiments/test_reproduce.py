@@ -1,10 +1,6 @@
 import csv
 import json
-from dataclasses import replace
 
-from hcep_core.concepts import recipes
-from hcep_core.concepts.baselines import table as baselines
-from hcep_core.concepts.discovery import candidates
 from hcep_core.experiments import concepts_paper, published
 from tests.samples import save_planted
 
@@ -34,12 +30,7 @@ def test_sparsity_and_geometry(hcep, planted, tmp_path):
     assert rows["cones: half angle"]["ours"] < rows["cones: half angle"]["shuffled"]
 
 
-def test_the_second_papers_five_experiments_share_their_models(hcep, tmp_path, monkeypatch):
-    brief = replace(recipes.PAPER, schedule=recipes.Schedule(30, 64, 1e-2, 30))
-    for module in (recipes, baselines):
-        monkeypatch.setattr(module, "PAPER", brief)
-    monkeypatch.setattr(candidates, "PAPER_HISAE", ((32, 8), (4, 2), recipes.PAPER_HISAE[2]))
-    monkeypatch.setattr(candidates, "PAPER_BATCH_TOP_K", (64, 4, recipes.PAPER_BATCH_TOP_K[2]))
+def test_the_second_papers_five_experiments_share_their_models(hcep, tmp_path, monkeypatch, small_paper):
     hcep("build", save_planted(tmp_path / "a.npz"), "--name", "cub")
     options = ("--workspace", "cub", "--out", tmp_path, "--seeds", 1, "--autoencoder-epochs", 5)
     rows = {(row["dataset"], row["model"]): row for row in hcep("reproduce", "table-2", *options)["rows"]}

@@ -11,9 +11,12 @@ FLAGS = {
     "list": "--json",
     "build": "source --name --backbone --hierarchy --from --per-class --replace --ray --seed --device --json",
     "explain": "workspace inputs --method --beam --device --json",
-    "evaluate": "workspace --test --shots --method --curves --seed --device --json",
+    "evaluate": "workspace --test --shots --method --curves --details --seed --device --json",
     "geometry": "workspace --json",
-    "discover": "workspace --no-bank --recipe --absent --max-concepts --size --seed --device --json",
+    "discover": "workspace --no-bank --recipe --absent --max-concepts --size --under --granularity --no-discovery "
+    "--seed --device --json",
+    "concepts": "workspace --rename --suggest --words --ask --granularity --device --json",
+    "labels": "workspace --out --granularity --device --json",
     "intervene": "workspace image --set --row --device --json",
     "reproduce": "experiment --workspace --out --seeds --autoencoder-epochs --device --json",
     "export": "workspace file --json",
@@ -57,7 +60,8 @@ KEYS = {
     },
     "discover w --no-bank --absent --max-concepts 4 --size 3 --seed 1": {
         "": "recipe seed used_bank absent task_accuracy cem_accuracy provided_auc discovered_auc n_discovered "
-        "n_matched bank_size notes",
+        "n_matched bank_size notes labels_used controls provided granularity",
+        "controls": "bank_size ours kmeans untrained_hisae",
         "intervened_accuracy": "provided discovered all",
     },
     "intervene w data.npz --row 1 --set A=on": {

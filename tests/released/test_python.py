@@ -10,6 +10,17 @@ from tests.samples import planted_embeddings
 # A star marks an argument that must be named. `progress` defaults to a function that reports nothing.
 SIGNATURES = {
     "Alternative": "leaf label probability shared_steps",
+    "DeepHiCEM": "concepts width n_classes *size=16 *capped=True *normalise=False *seed=0",
+    "DeepHiCEM.fit": "self x y concepts *epochs=90 *progress=silent",
+    "DeepHiCEM.forward": "self x interventions=None",
+    "DeepHiCEM.load": "file",
+    "DeepHiCEM.save": "self file",
+    "HiSAE": "width sizes ks seed=0",
+    "HiSAE.activations": "self x level=0",
+    "HiSAE.fit": "self x *epochs=30 *batch_size=256 *learning_rate=0.01 *progress=silent",
+    "HiSAE.forward": "self x",
+    "HiSAE.load": "file",
+    "HiSAE.save": "self file",
     "Explanation": "label leaf confidence steps sure_steps unfamiliar alternatives",
     "HierarchicalPursuit": "hierarchy=None *method='exact' *ridge=None *beam=None *max_steps=None *tolerance=0.0 "
     "*device=None *random_state=0",
@@ -26,7 +37,8 @@ SIGNATURES = {
     "build_workspace": "source name *backbone=None *hierarchy=None *copy=None *per_class=None *seed=0 *replace=False "
     "*device=None *ray=None *progress=silent",
     "discover_concepts": "workspace *bank=True *recipe='default' *seed=0 *absent=False *max_concepts=None *sizes=() "
-    "*device=None *progress=silent",
+    "*under=() *granularity=0 *discovery=True *device=None *progress=silent",
+    "embed_images": "images *backbone='siglip-base' *device=None *progress=silent",
     "evaluate_workspace": "workspace *test=None *shots=None *methods=() *curves=False *seed=0 *device=None "
     "*progress=silent",
     "explain_files": "workspace inputs *method='exact' *beam=None *device=None *progress=silent",
@@ -34,8 +46,13 @@ SIGNATURES = {
     "import_workspace": "file name=None *trust_backbone=False",
     "intervene": "workspace image settings=() *row=0 *device=None *progress=silent",
     "intervene_on_test_set": "workspace settings=() *device=None",
+    "label_images": "workspace *granularity=None *device=None *progress=silent",
+    "list_concepts": "workspace *granularity=None *device=None *progress=silent",
     "list_workspaces": "",
     "measure_geometry": "workspace",
+    "open_workspace": "name *device=None",
+    "plot_path": "explanation",
+    "rename_concepts": "workspace names *granularity=None",
 }
 
 

@@ -10,10 +10,11 @@ from dataclasses import asdict
 import pytest
 
 import hcep_core
-from hcep_core.store.parts.concepts import load_edits, named_tree
 from hcep_core.store.parts.evaluation import scored_images
+from hcep_core.store.parts.reports import read_report
 from hcep_core.store.workspace import read_workspace
 from hcep_core.tasks import hierarchies
+from hcep_core.tasks.concept_model import load_edits, named_tree
 from hcep_core.tasks.discovering import retrain
 from hcep_core.tasks.evaluating import current_evaluation
 from hcep_core.tasks.maps import current_map
@@ -57,6 +58,15 @@ def test_the_answers_are_the_releases(stored):
             assert result[when][key] == pytest.approx(expected["one_image"][when][key], abs=1e-4)
     result = hcep_core.intervene_on_test_set(stored, {"renamed": "correct", "B": "correct"})
     assert result.items() >= expected["test_set"].items()
+
+
+def test_the_releases_default_recipe_opens_as_guided_and_lists_its_concepts(stored):
+    report = read_report(read_workspace(stored))
+    assert report["recipe"] == ("paper" if "paper" in stored else "guided")
+    assert len(report["labels_used"]) > len(report["provided"]) == 2
+    listed = hcep_core.list_concepts(stored)
+    assert "renamed" in [concept["name"] for concept in listed]
+    assert all(record["concepts"] for record in hcep_core.label_images(stored))
 
 
 def test_edits_go_on_from_where_they_were(stored):

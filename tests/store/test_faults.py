@@ -85,10 +85,10 @@ def test_any_file_cut_short_or_missing_is_named(trained, home):
 
 
 def test_a_newer_format_is_refused_and_left_alone(hcep, planted, home, tmp_path):
-    (manifest := home / "workspaces/planted/manifest.json").write_text(json.dumps({"format": 2}))
+    (manifest := home / "workspaces/planted/manifest.json").write_text(json.dumps({"format": 99}))
     assert "newer version" in hcep("geometry", planted, status=2)
     assert "newer version" in hcep("build", tmp_path / "planted.npz", "--name", planted, "--replace", status=2)
-    assert json.loads(manifest.read_text()) == {"format": 2}
+    assert json.loads(manifest.read_text()) == {"format": 99}
 
 
 def test_two_jobs_on_one_workspace(hcep, planted):

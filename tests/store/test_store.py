@@ -10,12 +10,14 @@ from hcep_core.concepts.discovery.edits import Edits
 from hcep_core.hierarchy import edits
 from hcep_core.jobs import control as jobs
 from hcep_core.store import access, transfer
-from hcep_core.store.parts.concepts import load_edits, named_tree, save_edits
+from hcep_core.store.parts.concepts import save_edits
+from hcep_core.store.parts.reports import read_report
 from hcep_core.store.phrases import phrase_bank
 from hcep_core.store.workspace import read_workspace
 from hcep_core.tables import to_csv
 from hcep_core.tasks import hierarchies
 from hcep_core.tasks.background import start_job
+from hcep_core.tasks.concept_model import load_edits, named_tree
 from hcep_core.tasks.discovering import retrain
 from hcep_core.tasks.evaluating import store_evaluation
 from hcep_core.tasks.phrases import prepare_phrases, step_words
@@ -66,7 +68,8 @@ def test_an_edit_from_an_outdated_tab_is_refused(planted):
 def test_retraining_uses_the_edits(trained):
     save_edits(read_workspace(trained), Edits({"A/A1": "mine"}, ["B/B1/B1x"]))
     assert "mine" in named_tree(read_workspace(trained)).names
-    assert retrain(trained)["n_discovered"] == 11
+    retrain(trained)
+    assert read_report(read_workspace(trained))["n_discovered"] == 11
     assert "mine" in named_tree(read_workspace(trained)).names
     assert load_edits(read_workspace(trained)) == Edits()
 

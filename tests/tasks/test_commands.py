@@ -11,7 +11,7 @@ from tests.samples import COLOURS, image_bytes, photos, planted_embeddings, writ
 
 def test_list(hcep):
     rows = {row["name"]: row for row in hcep("list")}
-    assert list(rows) == ["imagenet", "fashion", "kitchens"]
+    assert list(rows) == ["imagenet", "fashion", "kitchens", "supermarket"]
     assert rows["imagenet"].items() >= {"backbone": "siglip-base", "n_images": 0, "n_classes": 1000}.items()
 
 
@@ -104,7 +104,7 @@ def test_evaluate_and_geometry(hcep, planted):
 
 def test_discover_and_intervene(hcep, planted, tmp_path):
     assert "hcep discover planted" in hcep("intervene", planted, "test", status=2)
-    report = hcep("discover", planted, "--size", 3, "--size", 5, "--seed", 1)
+    report = hcep("discover", planted, "--recipe", "guided", "--size", 3, "--size", 5, "--seed", 1)
     assert report.keys() >= {
         "task_accuracy",
         "cem_accuracy",

@@ -4,9 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding_bag, normalize
 
-from hcep_core.concepts.autoencoders.hisae import DEAD_AFTER, Active
-from hcep_core.concepts.loop import Run, optimise
-from hcep_core.concepts.recipes import Schedule
+from hcep_core.concepts.autoencoders.active import DEAD_AFTER, Active
+from hcep_core.concepts.loop import Run, Schedule, optimise
 
 _CACHED_ROWS = 128
 
@@ -17,8 +16,10 @@ class BatchTopK(nn.Module):
     def __init__(self, width: int, size: int, k: int, seed: int = 0) -> None:
         super().__init__()
         start = normalize(torch.randn(size, width, generator=torch.Generator().manual_seed(seed)))
-        self.k, self._silence = min(k, size), torch.zeros(size)
-        self.encoder, self.decoder = nn.Parameter(start / k), nn.Parameter(start.clone())
+        self.k = min(k, size)
+        self._silence = torch.zeros(size)
+        self.encoder = nn.Parameter(start / k)
+        self.decoder = nn.Parameter(start.clone())
         self.bias = nn.Parameter(torch.zeros(width))
 
     def _prepare(self, x: Tensor) -> Tensor:
@@ -45,12 +46,15 @@ class BatchTopK(nn.Module):
         return [self._active(x, chosen // len(self.encoder), chosen % len(self.encoder))]
 
     def loss(self, x: Tensor) -> Tensor:
-        active, x = self.encode(x)[0], self._prepare(x)
+        active = self.encode(x)[0]
+        x = self._prepare(x)
         residual = x - self._decode(x, active)
         self._silence.add_(1)[active.latents.cpu()] = 0
-        loss, dead = residual.square().mean(), (self._silence >= DEAD_AFTER).nonzero()[:, 0].to(x.device)
+        loss = residual.square().mean()
+        dead = (self._silence >= DEAD_AFTER).nonzero()[:, 0].to(x.device)
         if len(dead):
-            encoder, decoder = self.encoder[dead], self.decoder[dead]
+            encoder = self.encoder[dead]
+            decoder = self.decoder[dead]
             for part, wanted in zip(x.split(_CACHED_ROWS), residual.detach().split(_CACHED_ROWS), strict=True):
                 scores = part @ encoder.T
                 values, latents = scores.topk(min(512, len(dead)), sorted=False)
@@ -65,5 +69,6 @@ def fit_batch_top_k(x: Tensor, size: int, k: int, schedule: Schedule, run: Run, 
     def tidy() -> None:
         model.decoder.data.copy_(normalize(model.decoder.data))
 
-    optimise(model, lambda rows: model.loss(x[rows]), len(x), schedule, run, stage, after_step=tidy)
+    if not run.untrained:
+        optimise(model, lambda rows: model.loss(x[rows]), len(x), schedule, run, stage, after_step=tidy)
     return model

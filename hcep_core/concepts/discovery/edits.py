@@ -4,51 +4,76 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from hcep_core.concepts.discovery.splitting import Labelled
+from hcep_core.concepts.labelled import Labelled
 from hcep_core.concepts.tree import ConceptTree
 
 
 @dataclass(frozen=True)
 class Edits:
-    """Keyed by concept id. Names show at once; the rest wait for retraining."""
+    """Keyed by concept id. Names show at once; the rest reach the Deep-HiCEM when it is trained again."""
 
     names: dict[str, str] = field(default_factory=dict)
     hidden: list[str] = field(default_factory=list)
     merged: dict[str, str] = field(default_factory=dict)
     """Each concept, and the sibling that absorbs it."""
     marks: dict[str, dict[str, bool]] = field(default_factory=dict)
-    """For each concept, whether it is right for the image of each row number."""
-
-    @property
-    def n_pending(self) -> int:
-        return len(self.hidden) + len(self.merged) + sum(map(len, self.marks.values()))
+    """For each concept, whether it is right for the image at each position in the model's data."""
+    split: list[str] = field(default_factory=list)
+    granularity: int = 0
+    proposed: dict[str, str] = field(default_factory=dict)
+    """Names from a word list that was tried after the discovery. Those that a person typed or picked win."""
+    suggestions: dict[str, list[str]] = field(default_factory=dict)
+    """Their runners-up, best first."""
 
     def rename(self, tree: ConceptTree) -> ConceptTree:
-        return ConceptTree(replace(concept, name=self.names.get(concept.id, concept.name)) for concept in tree.concepts)
+        return tree.renamed(self.proposed | self.names)
 
-    def apply(self, found: Labelled) -> Labelled:
-        """A marked image takes what its mark implies too. A hidden concept's children move up to its parent."""
-        tree, labels = self.rename(found.tree), found.labels.copy()
-        for id, marks in self.marks.items():
-            for row, right in marks.items():
-                forced = tree.implications[tree.index[id], int(right)]
-                labels[int(row)] = np.where(np.isnan(forced), labels[int(row)], forced)
-        concepts, columns = dict(zip(tree.ids, tree.concepts, strict=True)), dict(zip(tree.ids, labels.T, strict=True))
-        for id, target in self.merged.items():
-            while target in self.merged:
-                target = self.merged[target]
-            del concepts[id]
-            columns[target], concepts[target] = (
-                np.maximum(columns[target], columns[id]),
-                replace(concepts[target], match=None),
-            )
-            concepts = {key: replace(c, parent=target) if c.parent == id else c for key, c in concepts.items()}
-        for id in (id for id in self.hidden if id in concepts):
-            gone = concepts.pop(id)
-            moved = {
-                key: replace(c, parent=gone.parent, positive=gone.positive)
-                for key, c in concepts.items()
-                if c.parent == id
-            }
-            concepts |= moved
-        return Labelled.of({concept: columns[id] for id, concept in concepts.items()}, found.notes)
+    def count_since(self, earlier: "Edits") -> int:
+        """How many changes a model trained with the ``earlier`` edits does not know of."""
+        count = len(self._changes() ^ earlier._changes())
+        return count if self.granularity == earlier.granularity else count + 1
+
+    def _changes(self) -> set[tuple[object, ...]]:
+        changes: set[tuple[object, ...]] = {("hidden", id) for id in self.hidden}
+        changes |= {("merged", id, target) for id, target in self.merged.items()}
+        changes |= {("marked", id, *mark) for id, marks in self.marks.items() for mark in marks.items()}
+        changes |= {("split", id) for id in self.split}
+        return changes
+
+    def apply(self, found: Labelled, positions: np.ndarray | None = None) -> Labelled:
+        """Edits of concepts that are not in this cut wait for one that has them.
+
+        ``positions`` says where each labelled image is in the model's data, or -1. By default they are that data.
+        """
+        tree = self.rename(found.tree)
+        labels = self._marked(found, np.arange(len(found.labels)) if positions is None else positions)
+        concepts = dict(zip(tree.ids, tree.concepts, strict=True))
+        columns = dict(zip(tree.ids, labels.T, strict=True))
+        for id in self.merged:
+            target = self.target_of(id)
+            if id in concepts and target in concepts and concepts[id].parent == concepts[target].parent:
+                del concepts[id]
+                columns[target] = np.maximum(columns[target], columns[id])
+                concepts[target] = replace(concepts[target], match=None)
+                concepts |= {c.id: replace(c, parent=target) for c in concepts.values() if c.parent == id}
+        for id in self.hidden:
+            if gone := concepts.pop(id, None):
+                orphans = [concept for concept in concepts.values() if concept.parent == id]
+                concepts |= {c.id: replace(c, parent=gone.parent, positive=gone.positive) for c in orphans}
+        return Labelled.of({concept: columns[id] for id, concept in concepts.items()})
+
+    def target_of(self, id: str) -> str:
+        """The concept that one ends up in, after any chain of merges."""
+        while id in self.merged:
+            id = self.merged[id]
+        return id
+
+    def _marked(self, found: Labelled, positions: np.ndarray) -> np.ndarray:
+        """A marked image takes what its mark implies too."""
+        labels = found.labels.copy()
+        for id in (id for id in self.marks if id in found.tree.index):
+            for position, right in self.marks[id].items():
+                forced = found.tree.implications[found.tree.index[id], int(right)]
+                image = positions == int(position)
+                labels[image] = np.where(np.isnan(forced), labels[image], forced)
+        return labels

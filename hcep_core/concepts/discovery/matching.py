@@ -1,22 +1,40 @@
-"""Matching candidates to a bank of true concepts (section 5.2)."""
+"""Matching sets of images to a bank of true concepts (section 5.2)."""
+
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from hcep_core.concepts.discovery.candidates import Candidates, overlaps
+from hcep_core.concepts.data import ConceptData
+from hcep_core.concepts.discovery.overlap import overlaps
+from hcep_core.concepts.labelled import Labelled
+from hcep_core.concepts.tree import ConceptTree
 
 LEAST_AUC = 0.7
+RECOVERED_F1 = 0.6
 
 
-def compare(labels: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """ROC-AUC and F1 (bank, candidates) of binary labels (candidates, n) against truths (bank, n) with NaNs.
+class Agreement(NamedTuple):
+    """Each is (bank, candidates)."""
+
+    auc: np.ndarray
+    f1: np.ndarray
+
+
+def compare(labels: np.ndarray, truth: np.ndarray) -> Agreement:
+    """Binary labels (candidates, n) against truths (bank, n) with NaNs.
 
     A binary label's AUC is the mean of its true positive and true negative rates, so it takes two matrix products.
     """
-    present, absent = truth == 1, truth == 0
-    hits, alarms = overlaps(labels, present).T, overlaps(labels, absent).T
-    n_present, n_absent = present.sum(1)[:, None], absent.sum(1)[:, None]
+    present = truth == 1
+    absent = truth == 0
+    hits = overlaps(labels, present).T
+    alarms = overlaps(labels, absent).T
+    n_present = present.sum(1)[:, None]
+    n_absent = absent.sum(1)[:, None]
     auc = (hits / np.maximum(n_present, 1) + 1 - alarms / np.maximum(n_absent, 1)) / 2
-    return np.where(n_present * n_absent > 0, auc, 0.5), 2 * hits / np.maximum(hits + alarms + n_present, 1)
+    f1 = 2 * hits / np.maximum(hits + alarms + n_present, 1)
+    return Agreement(np.where(n_present * n_absent > 0, auc, 0.5), f1)
 
 
 def match_by_f1(labels: np.ndarray, truth: np.ndarray, least_f1: float = 0.0) -> dict[int, int]:
@@ -29,18 +47,24 @@ def match_by_f1(labels: np.ndarray, truth: np.ndarray, least_f1: float = 0.0) ->
     return {int(row): int(column) for row, column in pairs if merit[row, column] > 0}
 
 
-def match_as_published(candidates: Candidates, names: list[str], truth: np.ndarray) -> dict[int, int]:
-    """Each sub-concept takes the top latent of best AUC, averaged with its best children's for its own variants."""
-    auc, tops = compare(candidates.labels, truth)[0], np.flatnonzero(candidates.parents < 0)
-    matches = {}
-    for row in (row for row, name in enumerate(names) if name.count("/") == 1 and len(tops)):
-        variants = [other for other, name in enumerate(names) if name.startswith(names[row] + "/")]
-        best_children = np.full((len(candidates), len(variants)), 0.5)
-        np.maximum.at(best_children, candidates.parents[len(tops) :], auc[variants, len(tops) :].T)
-        merit = np.where(auc[row, tops] > LEAST_AUC, auc[row, tops] + best_children[tops].sum(1), 0)
-        if merit.max() > 0:
-            matches[row] = int(merit.argmax())
-            children = np.flatnonzero(candidates.parents == matches[row])
-            for variant in (v for v in variants if len(children) and auc[v, children].max() > LEAST_AUC):
-                matches[variant] = int(children[auc[variant, children].argmax()])
-    return matches
+def attach_truth(found: Labelled, data: ConceptData) -> Labelled:
+    """Give unmatched concepts the bank concept, if any, that their training labels recover. No label changes."""
+    tree = found.tree
+    concepts = list(tree.concepts)
+    taken = {concept.match for concept in concepts}
+    training = found.labels[data.train] == 1
+    for top in tree.children(-1):
+        members = [n for n in tree.subtree(top) if tree.discovered[n] and concepts[n].match is None]
+        names = [name for name in data.bank if name.startswith(f"{tree.ids[top]}/") and name not in taken]
+        if members and names:
+            matches = match_by_f1(training[:, members].T, data.columns(names)[data.train].T, RECOVERED_F1)
+            for row, column in matches.items():
+                concepts[members[column]] = replace(concepts[members[column]], match=names[row])
+    return replace(found, tree=ConceptTree(concepts))
+
+
+def matched_f1(found: Labelled, data: ConceptData, rows: np.ndarray) -> list[float]:
+    """For each matched concept that occurs in the rows, the F1 of its labels against the bank's."""
+    truth = data.truth(found.tree)[rows]
+    matched = [n for n in np.flatnonzero(found.tree.discovered) if (truth[:, n] == 1).any()]
+    return [compare(found.labels[None, rows, n] == 1, truth[None, :, n]).f1.item() for n in matched]

@@ -1,106 +1,87 @@
-"""Discovery from end to end: a CEM, splitting, then a HiCEM and a Deep-HiCEM, and their scores."""
+"""Discovery from end to end: splitting, then a Deep-HiCEM with a HiCEM and a CEM beside it, and their scores."""
 
 from dataclasses import dataclass, replace
-from typing import Any
-
-import numpy as np
+from functools import cache, partial
 
 from hcep_core.concepts.data import ConceptData
-from hcep_core.concepts.discovery.matching import compare
-from hcep_core.concepts.discovery.splitting import Labelled, Splitting, attach_truth, split_concepts
-from hcep_core.concepts.interventions.curves import SCOPES, correctable, corrected_accuracy
-from hcep_core.concepts.interventions.intervener import Intervener
+from hcep_core.concepts.discovery.graph.growing import FEWEST_TO_SPLIT, graph_sample
+from hcep_core.concepts.discovery.graph.space import projections_for
+from hcep_core.concepts.discovery.graph.stability import stabilities
+from hcep_core.concepts.discovery.matching import attach_truth
+from hcep_core.concepts.discovery.recipes.base import Recipe, Request
+from hcep_core.concepts.discovery.sides import Splitting, discovered_by_side
+from hcep_core.concepts.interventions.scoring import score_network
+from hcep_core.concepts.labelled import Labelled
 from hcep_core.concepts.loop import Run
 from hcep_core.concepts.networks.base import ConceptNetwork
+from hcep_core.concepts.networks.deep import DeepNetwork
+from hcep_core.concepts.networks.hicem import HiCEM
+from hcep_core.concepts.networks.plans import Plan
 from hcep_core.concepts.networks.training import train_network
-from hcep_core.concepts.recipes import DEFAULT_CEM, MILD_BLEND, Recipe
-from hcep_core.concepts.tree import ConceptTree
-
-_TRUSTED_F1 = 0.9
+from hcep_core.concepts.reports import Scores
+from hcep_core.concepts.tree import Concept, ConceptTree
 
 
 @dataclass(frozen=True)
-class Discovery:
+class Trained:
     found: Labelled
     networks: dict[str, ConceptNetwork]
     """By name: ``deep-hicem``, and for comparison ``cem`` and ``hicem``."""
 
 
-def train_cem(data: ConceptData, recipe: Recipe, run: Run) -> ConceptNetwork:
-    tree, recipe = data.provided, DEFAULT_CEM if recipe.name == "default" else recipe
-    return train_network("deep-hicem", tree, data.truth(tree), data, recipe, run, "Training the CEM")
+def request_for(data: ConceptData, recipe: Recipe, how: Splitting, run: Run) -> Request:
+    how = how if recipe.reads_finer_labels else replace(how, use_bank=False)
+    return Request(data, how, cache(partial(train_cem, data, recipe.cem_plan, run)), run)
 
 
-def train_hicem(found: Labelled, data: ConceptData, recipe: Recipe, run: Run) -> ConceptNetwork:
-    """On the provided concepts and the first level of discovered ones."""
-    tree = ConceptTree(found.tree.concepts[: found.tree.levels[:2][-1].stop])
-    return train_network("hicem", tree, found.labels[:, : len(tree)], data, recipe, run, "Training the HiCEM")
+def train_cem(data: ConceptData, plan: Plan, run: Run) -> ConceptNetwork:
+    flat = ConceptTree(Concept(concept.id, concept.name) for concept in data.provided.concepts)
+    return train_network(DeepNetwork, Labelled(flat, data.truth(flat)), data, plan, run, "Training the CEM")
 
 
-def discover(data: ConceptData, recipe: Recipe, how: Splitting, run: Run) -> Discovery:
-    cem = train_cem(data, recipe, run)
-    found = split_concepts(data, cem, replace(how, method="hisae" if recipe.name == "paper" else "pooled"), run)
-    return train_on(found, cem, data, recipe, how.use_bank, run)
+def train_hicem(found: Labelled, data: ConceptData, plan: Plan, run: Run) -> ConceptNetwork:
+    """On the first two levels."""
+    count = found.tree.levels[:2][-1].stop
+    upper = Labelled(ConceptTree(found.tree.concepts[:count]), found.labels[:, :count])
+    return train_network(HiCEM, upper, data, plan, run, "Training the HiCEM")
 
 
-def train_on(
-    found: Labelled, cem: ConceptNetwork, data: ConceptData, recipe: Recipe, use_bank: bool, run: Run
-) -> Discovery:
-    """The strong blend makes a model trust its labels, so discovered ones must be shown good by a bank."""
+def train_on(found: Labelled, recipe: Recipe, request: Request) -> Trained:
+    data = request.data
+    cem = request.cem()
     found = attach_truth(found, data)
-    quality = [f1 for _, f1 in label_quality(found, data, data.val if len(data.val) >= 100 else data.train).values()]
-    if found.tree.discovered.any() and not (use_bank and quality and np.mean(quality) >= _TRUSTED_F1):
-        recipe = replace(recipe, blend=min(recipe.blend, MILD_BLEND))
-    deep = train_network("deep-hicem", found.tree, found.labels, data, recipe, run, "Training the Deep-HiCEM")
-    return Discovery(found, {"deep-hicem": deep, "cem": cem, "hicem": train_hicem(found, data, recipe, run)})
+    plan = recipe.plan_for(found, data, request.uses_bank)
+    deep = train_network(DeepNetwork, found, data, plan, request.run, "Training the Deep-HiCEM")
+    hicem = train_hicem(found, data, plan, request.run)
+    return Trained(replace(found, tree=deep.tree), {"deep-hicem": deep, "cem": cem, "hicem": hicem})
 
 
-def label_quality(found: Labelled, data: ConceptData, rows: np.ndarray) -> dict[int, tuple[float, float]]:
-    """For each matched concept that occurs in the rows, the AUC and F1 of its labels against the bank's."""
-    truth = data.truth(found.tree)[rows]
-    matched = [n for n in np.flatnonzero(found.tree.discovered).tolist() if (truth[:, n] == 1).any()]
-    scores = {n: compare(found.labels[None, rows, n] == 1, truth[None, :, n]) for n in matched}
-    return {n: (auc.item(), f1.item()) for n, (auc, f1) in scores.items()}
+def discover(data: ConceptData, recipe: Recipe, how: Splitting, run: Run) -> Trained:
+    request = request_for(data, recipe, how, run)
+    return train_on(recipe.split(request).found, recipe, request)
 
 
-def concept_aucs(chances: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """(concepts,): each one's ROC-AUC over the rows where it is known; NaN unless both values occur."""
-    from sklearn.metrics import roc_auc_score
-
-    aucs = np.full(truth.shape[1], np.nan)
-    for concept in np.flatnonzero((truth == 0).any(0) & (truth == 1).any(0)):
-        known = ~np.isnan(truth[:, concept])
-        aucs[concept] = roc_auc_score(truth[known, concept], chances[known, concept])
-    return aucs
-
-
-def mean_or_none(values: np.ndarray) -> float | None:
-    return None if np.isnan(values).all() else float(np.nanmean(values))
-
-
-def score_network(network: ConceptNetwork, data: ConceptData) -> dict[str, Any]:
-    """On the test rows. None stands wherever there is no truth to score against."""
-    tree, y, intervener = network.tree, data.y[data.test], Intervener(network, data.x[data.test])
-    truth = data.truth(tree)[data.test]
-    aucs = concept_aucs(intervener.unaided.concepts, truth)
-    scopes = {scope: correctable(tree, truth, scope) for scope in SCOPES}
+def score(trained: Trained, data: ConceptData) -> Scores:
+    tree = trained.found.tree
     return {
-        "task_accuracy": float((intervener.unaided.labels == y).mean()),
-        "provided_auc": mean_or_none(aucs[~tree.discovered]),
-        "discovered_auc": mean_or_none(aucs[tree.discovered]),
-        "intervened_accuracy": {
-            s: corrected_accuracy(intervener, truth, y, c) if c else None for s, c in scopes.items()
-        },
-        "concept_aucs": {id: float(auc) for id, auc in zip(tree.ids, aucs, strict=True) if not np.isnan(auc)},
-    }
-
-
-def score(discovery: Discovery, data: ConceptData) -> dict[str, Any]:
-    tree = discovery.found.tree
-    return score_network(discovery.networks["deep-hicem"], data) | {
-        "cem_accuracy": score_network(discovery.networks["cem"], data)["task_accuracy"],
+        **score_network(trained.networks["deep-hicem"], data),
+        "cem_accuracy": score_network(trained.networks["cem"], data)["task_accuracy"],
         "n_discovered": int(tree.discovered.sum()),
         "n_matched": sum(concept.match is not None for concept in tree.concepts),
         "bank_size": len(data.bank),
-        "notes": discovery.found.notes,
     }
+
+
+def stability_of(found: Labelled, data: ConceptData, seed: int) -> dict[str, float]:
+    """By id, for a recipe that grew no forest. It is measured alike: against graphs of resamples of each side."""
+    stability = {}
+    for side, concepts in discovered_by_side(found.tree).items():
+        rows = data.seen[side.holds(data.labels[side.parent][data.seen])]
+        rows = rows[graph_sample(len(rows), seed)]
+        if len(rows) < FEWEST_TO_SPLIT:
+            continue
+        points = projections_for([data.x[rows]])[0](data.x[rows])
+        values = stabilities(points, found.labels[rows][:, concepts].T == 1, seed)
+        for concept, value in zip(concepts, values, strict=True):
+            stability[found.tree.ids[concept]] = float(value)
+    return stability

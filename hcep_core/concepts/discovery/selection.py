@@ -2,10 +2,13 @@
 
 import numpy as np
 
-from hcep_core.concepts.discovery.candidates import LEAST_IMAGES, Candidates, f1_scores
+from hcep_core.concepts.discovery.candidates import LEAST_IMAGES, Candidates
+from hcep_core.concepts.discovery.overlap import f1_scores
 
 _LARGEST_SHARE = 0.6
-_SAME, _APART, _INSIDE = 0.55, 0.2, 0.8
+_SAME = 0.55
+_APART = 0.2
+_INSIDE = 0.8
 _LEAST_MERIT = 0.2
 
 
@@ -30,7 +33,8 @@ def _clearance(labels: np.ndarray, view: np.ndarray) -> np.ndarray:
     """How much nearer to a candidate's centre its outlying members are than the nearest other images, as cosines."""
     points = view - view.mean(0)
     points /= np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1e-9)
-    few, gaps = max(LEAST_IMAGES, len(view) // 75), []
+    few = max(LEAST_IMAGES, len(view) // 75)
+    gaps = []
     for members in labels:
         centre = points[members].sum(0)
         cosines = points @ centre / max(float(np.linalg.norm(centre)), 1e-9)

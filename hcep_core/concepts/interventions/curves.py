@@ -11,6 +11,7 @@ from hcep_core.errors import HcepError
 SCOPES = ("provided", "discovered", "all")
 ORDERS = ("fixed", "random", "uncertain", "suggested")
 _ADAPTIVE_STEPS = 3
+NamedCurves = dict[str, list[tuple[int, float]]]
 
 
 def correctable(tree: ConceptTree, truth: np.ndarray, scope: str = "all") -> list[int]:
@@ -19,14 +20,28 @@ def correctable(tree: ConceptTree, truth: np.ndarray, scope: str = "all") -> lis
     def below(concept: int) -> list[int]:
         return [n for child in tree.children(concept) for n in (*below(child), child)]
 
-    provided = tree.children(-1)
-    order = provided * (scope != "discovered") + [n for top in provided for n in below(top)] * (scope != "provided")
+    order = []
+    if scope != "discovered":
+        order += np.flatnonzero(~tree.discovered).tolist()
+    if scope != "provided":
+        order += [concept for concept in below(-1) if tree.discovered[concept]]
     return [concept for concept in order if not np.isnan(truth[:, concept]).all()]
 
 
 def corrected_accuracy(intervener: Intervener, truth: np.ndarray, y: np.ndarray, concepts: list[int]) -> float:
     overrides = intervener.set_everywhere([(concept, truth[:, concept]) for concept in concepts])
     return float((intervener.predict(overrides).labels == y).mean())
+
+
+def _first_priority(order: str, concepts: list[int], chances: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """(n, concepts): in each image, the highest is corrected first."""
+    if order == "random":
+        return rng.random(chances.shape)
+    if order == "fixed":
+        priority = np.zeros(chances.shape)
+        priority[:, concepts] = -np.arange(len(concepts))
+        return priority
+    return chances * (1 - chances)
 
 
 def intervention_curve(
@@ -41,16 +56,16 @@ def intervention_curve(
     """Accuracy by the number of concepts corrected in each image, by a corrector wrong ``error_rate`` of the time."""
     if scope not in SCOPES or order not in ORDERS:
         raise HcepError(f"The scope must be one of {', '.join(SCOPES)}, and the order one of {', '.join(ORDERS)}.")
-    rng, rows = np.random.default_rng(seed), np.arange(len(y))
+    rng = np.random.default_rng(seed)
+    rows = np.arange(len(y))
     concepts = correctable(intervener.tree, truth, scope)
+    allowed = np.isin(np.arange(truth.shape[1]), concepts)
     answers = np.where(rng.random(truth.shape) < error_rate, 1 - truth, truth)
-    allowed, chances = np.isin(np.arange(truth.shape[1]), concepts), intervener.unaided.concepts
-    priority = np.zeros(truth.shape)
-    priority[:, concepts] = -np.arange(len(concepts))
-    if order != "fixed":
-        priority = rng.random(truth.shape) if order == "random" else chances * (1 - chances)
+    priority = _first_priority(order, concepts, intervener.unaided.concepts, rng)
     counts = {1, 2, 3, *np.linspace(0, len(concepts), 13).round().astype(int).tolist()}
-    overrides, left = intervener.blank(), np.tile(allowed, (len(y), 1))
+
+    overrides = intervener.blank()
+    left = np.tile(allowed, (len(y), 1))
     curve = {0: float((intervener.unaided.labels == y).mean())}
     for count in range(1, len(concepts) + 1):
         if order == "suggested" and count <= _ADAPTIVE_STEPS:
@@ -67,13 +82,13 @@ def _on_test_rows(network: ConceptNetwork, data: ConceptData) -> tuple[Intervene
     return Intervener(network, data.x[data.test]), data.truth(network.tree)[data.test], data.y[data.test]
 
 
-def curves_by_scope(network: ConceptNetwork, data: ConceptData) -> dict[str, list[tuple[int, float]]]:
+def curves_by_scope(network: ConceptNetwork, data: ConceptData) -> NamedCurves:
     """The paper's curves, in its fixed order."""
     test = _on_test_rows(network, data)
     return {scope: list(intervention_curve(*test, scope).items()) for scope in SCOPES}
 
 
-def curves_by_order(network: ConceptNetwork, data: ConceptData) -> dict[str, list[tuple[int, float]]]:
+def curves_by_order(network: ConceptNetwork, data: ConceptData) -> NamedCurves:
     """Over all concepts."""
     test = _on_test_rows(network, data)
     return {order: list(intervention_curve(*test, "all", order).items()) for order in ORDERS}

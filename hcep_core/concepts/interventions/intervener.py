@@ -28,11 +28,15 @@ class Intervener:
     """A network and unit embeddings (n, d), encoded once. It holds no interventions, so callers can share it."""
 
     def __init__(self, network: ConceptNetwork, x: np.ndarray) -> None:
-        self.network, self.tree, self.count, self._device = network, network.tree, len(x), network.entry.device
-        self._step = max(64, _CELLS * (1 if self._device.type == "cpu" else 64) // (len(self.tree) * network.size))
+        self.network = network
+        self.tree = network.tree
+        self.count = len(x)
+        self._device = network.entry.device
+        cells = _CELLS if self._device.type == "cpu" else 64 * _CELLS
+        self._step = max(64, cells // (len(self.tree) * network.size))
         with torch.no_grad():
             inputs = torch.tensor(x, dtype=torch.float32, device=self._device)
-            self._states = [network.encode(part) for part in inputs.split(self._step)]
+            self._encodings = [network.encode(part) for part in inputs.split(self._step)]
         self.unaided = self.predict(self.blank())
 
     def blank(self) -> np.ndarray:
@@ -42,8 +46,10 @@ class Intervener:
     def predict(self, overrides: np.ndarray) -> Prediction:
         """``overrides`` is (n, concepts), or (concepts,) for all images alike, with NaN for the model's own view."""
         values = torch.tensor(np.broadcast_to(overrides, (self.count, len(self.tree))), device=self._device).float()
-        parts = [self.network.decide(s, v.T) for s, v in zip(self._states, values.split(self._step), strict=True)]
-        classes, concepts = torch.cat([p[0] for p in parts]).softmax(1), torch.cat([p[1] for p in parts], dim=1)
+        parts = zip(self._encodings, values.split(self._step), strict=True)
+        decisions = [self.network.decide(encoding, part.T) for encoding, part in parts]
+        classes = torch.cat([decision.class_logits for decision in decisions]).softmax(1)
+        concepts = torch.cat([decision.chances for decision in decisions], dim=1)
         return Prediction(classes.cpu().numpy(), concepts.T.cpu().numpy())
 
     def set_everywhere(self, settings: Sequence[tuple[int, np.ndarray]]) -> np.ndarray:
@@ -51,9 +57,8 @@ class Intervener:
         overrides = self.blank().T.copy()
         for concept, values in settings:
             for state, forced in enumerate(self.tree.implications[concept]):
-                rows = values == state
-                for other in np.flatnonzero(~np.isnan(forced)):
-                    overrides[other, rows] = forced[other]
+                implied = np.flatnonzero(~np.isnan(forced))
+                overrides[np.ix_(implied, np.flatnonzero(values == state))] = forced[implied, None]
         return overrides.T
 
     def set_each(self, overrides: np.ndarray, concepts: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -67,45 +72,18 @@ class Intervener:
         No true label is used. Only each image's eight most uncertain ``allowed`` concepts are tried; the rest get a
         tiny score that keeps their order of uncertainty.
         """
-        now, rows = self.predict(overrides), np.arange(self.count)
+        now = self.predict(overrides)
+        rows = np.arange(self.count)
         doubt = np.where(allowed & np.isnan(overrides), now.concepts * (1 - now.concepts), -1)
         scores = doubt.astype(np.float64) * 1e-9
-        for concepts in np.argsort(-doubt, axis=1)[:, : min(_SHORTLIST, int(allowed.sum()))].T:
-            moves = [
-                np.abs(self.predict(self.set_each(overrides, concepts, np.full(self.count, v))).classes - now.classes)
-                for v in (0.0, 1.0)
-            ]
+
+        def movement(concepts: np.ndarray, value: float) -> np.ndarray:
+            then = self.predict(self.set_each(overrides, concepts, np.full(self.count, value)))
+            return np.abs(then.classes - now.classes).sum(1)
+
+        shortlist = np.argsort(-doubt, axis=1)[:, : min(_SHORTLIST, int(allowed.sum()))]
+        for concepts in shortlist.T:
             chance = now.concepts[rows, concepts]
-            expected = ((1 - chance) * moves[0].sum(1) + chance * moves[1].sum(1)) / 2
+            expected = ((1 - chance) * movement(concepts, 0.0) + chance * movement(concepts, 1.0)) / 2
             scores[rows, concepts] += np.where(doubt[rows, concepts] >= 0, expected, 0)
         return scores
-
-
-@dataclass(frozen=True)
-class Outlook:
-    """One image under some settings, and what one more would do."""
-
-    before: Prediction
-    after: Prediction
-    overrides: np.ndarray
-    standing: list[tuple[int, float]]
-    flips: np.ndarray
-    """(concepts, 2, classes): the class probabilities were each concept now set absent, or present."""
-
-    @property
-    def expected_changes(self) -> np.ndarray:
-        """(concepts,): the expected total variation of the class probabilities; zero for settled concepts."""
-        chance, moves = self.after.concepts[0], np.abs(self.flips - self.after.classes[0]).sum(2) / 2
-        return np.where(np.isnan(self.overrides), (1 - chance) * moves[:, 0] + chance * moves[:, 1], 0)
-
-
-def look_ahead(network: ConceptNetwork, x: np.ndarray, settings: Sequence[tuple[int, float]]) -> Outlook:
-    """For one unit embedding (d,), with settings in the order that they were made."""
-    tree, alone = network.tree, Intervener(network, x[None])
-    overrides, standing = tree.resolve(settings)
-    forced = tree.implications.reshape(-1, len(tree))
-    trials = np.where(np.isnan(forced), overrides, forced)
-    for row in np.flatnonzero((np.abs(forced - overrides) > 0).any(1)).tolist():  # these would undo earlier settings
-        trials[row] = tree.resolve([*standing, (row // 2, row % 2)])[0]
-    flips = Intervener(network, np.tile(x, (len(trials), 1))).predict(trials).classes.reshape(len(tree), 2, -1)
-    return Outlook(alone.unaided, alone.predict(overrides), overrides, standing, flips)

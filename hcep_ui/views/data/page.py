@@ -38,7 +38,8 @@ def draw(name: str) -> None:
 
 def _upload() -> None:
     lead("Upload a zip with one folder of images for each class. Nested folders become the tree.")
-    file = st.file_uploader("A zip of class folders, a zip of images with a table of labels, or an .npz", DATASET_TYPES)
+    label = "A zip of images (in class folders, with a table of labels, or with no labels), or an .npz"
+    file = st.file_uploader(label, DATASET_TYPES)
     if file:
         draw_preview(str(keep_upload(file.name, file.getvalue(), file.file_id)))
     else:

@@ -59,7 +59,8 @@ def _read(source: str) -> Dataset:
 def _contents(dataset: Dataset, tree: Hierarchy) -> Markup:
     images = f"{len(dataset):,} images in " if len(dataset) else ""
     concepts = f", with {len(dataset.concept_names)} concepts" if dataset.concept_names else ""
-    return join(tag("b", images, f"{len(tree.leaves):,} classes"), concepts)
+    classes = f"{len(tree.leaves):,} classes" if len(tree.leaves) > 1 else "one class"
+    return join(tag("b", images, classes), concepts)
 
 
 def _wait(dataset: Dataset, tree: Hierarchy, backbone: str | None) -> str:

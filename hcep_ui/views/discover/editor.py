@@ -1,65 +1,59 @@
-"""The Discover page: marking, renaming, hiding and merging."""
-
-from dataclasses import replace
-from typing import Any
+"""The Discover page: renaming, splitting, hiding and merging one concept."""
 
 import streamlit as st
 
-from hcep_core.concepts.discovery.edits import Edits
-from hcep_core.errors import HcepError
-from hcep_core.store.parts.concepts import named_tree, save_edits
-from hcep_core.store.workspace import Workspace
-from hcep_core.tables import clean
-from hcep_core.tasks.exemplars import exemplars_of
-from hcep_ui.components.job_status import job_button
-from hcep_ui.components.markup import Send
-from hcep_ui.components.widgets import attempt, navigate
+from hcep_core import chat
+from hcep_core.tasks.concept_editing import Editor, sending_notice
+from hcep_ui.components.markup import markdown
+from hcep_ui.components.widgets import attempt
 
 
-def handle_click(workspace: Workspace, edits: Edits, concept: int, sent: Send) -> None:
-    if "mark" not in sent:
-        return navigate(sent)
-    id, position = named_tree(workspace).ids[concept], str(exemplars_of(workspace).position(sent["mark"]))
-    marks = {key: value for key, value in edits.marks.get(id, {}).items() if key != position}
-    if edits.marks.get(id, {}).get(position) is not bool(sent["right"]):  # a second click takes the mark back
-        marks[position] = bool(sent["right"])
-    save_edits(workspace, replace(edits, marks=edits.marks | {id: marks}))
-
-
-def draw_editor(workspace: Workspace, edits: Edits, concept: int) -> None:
-    tree, state = named_tree(workspace), st.session_state
-    id, gone = tree.ids[concept], {*edits.hidden, *edits.merged}
-
-    def change(**changes: Any) -> None:
-        save_edits(workspace, replace(edits, **changes))
+def draw_editor(editor: Editor, concept: int) -> None:
+    tree = editor.tree
+    key = f"name {tree.ids[concept]} {tree.names[concept]}"
 
     def rename() -> None:
-        if not (name := clean(state[f"name {id}"])):
-            raise HcepError("The name is blank. Type one.")
-        change(names=edits.names | {id: name})
+        editor.rename({concept: st.session_state[key]})
 
-    with st.expander("Rename, hide or merge"):
-        with st.form("rename-concept", border=False), st.container(horizontal=True, vertical_alignment="bottom"):
-            st.text_input("Name", tree.names[concept], key=f"name {id}")
+    with st.container(horizontal=True, vertical_alignment="bottom", gap="medium"):
+        with (
+            st.form("rename-concept", border=False, width=330),
+            st.container(horizontal=True, vertical_alignment="bottom"),
+        ):
+            st.text_input("Name", tree.names[concept], key=key)
             st.form_submit_button("Rename", on_click=attempt, args=(rename,))
-        if id in gone:
-            kept = {
-                "hidden": [other for other in edits.hidden if other != id],
-                "merged": {k: v for k, v in edits.merged.items() if k != id},
-            }
-            st.button("Restore", on_click=attempt, args=(change,), kwargs=kept)
-        elif tree.discovered[concept]:
-            family = (n for n in tree.children(tree.parents[concept]) if tree.positive[n] == tree.positive[concept])
-            siblings = {tree.ids[n]: tree.names[n] for n in family if n != concept and tree.ids[n] not in gone}
-            with st.container(horizontal=True, vertical_alignment="bottom"):
-                target = st.selectbox("Merge into", list(siblings), None, siblings.__getitem__, placeholder="A sibling")
-                st.button(
-                    "Merge",
-                    disabled=not target,
-                    on_click=attempt,
-                    args=(change,),
-                    kwargs={"merged": edits.merged | {id: target}},
-                )
-                st.button("Hide", on_click=attempt, args=(change,), kwargs={"hidden": [*edits.hidden, id]})
-    if edits.n_pending:
-        job_button(f"Retrain with your edits ({edits.n_pending})", workspace.name, "retrain")
+        if tree.discovered[concept]:
+            with st.container(horizontal=True, vertical_alignment="bottom", width="content"):
+                _reshape(editor, concept)
+    if chat.is_configured() and tree.discovered[concept]:
+        with st.container(horizontal=True, vertical_alignment="center"):
+            st.caption(markdown(sending_notice()), width="content")
+            st.button("Send them, and ask for a name", on_click=attempt, args=(editor.ask_vision_model, concept))
+
+
+def _reshape(editor: Editor, concept: int) -> None:
+    tree = editor.tree
+    gone = {*editor.edits.hidden, *editor.edits.merged}
+    if tree.ids[concept] in gone:
+        st.button("Restore", on_click=attempt, args=(editor.restore, concept))
+        return
+    siblings = {
+        tree.ids[n]: tree.names[n] for n in tree.siblings(concept) if tree.discovered[n] and tree.ids[n] not in gone
+    }
+    target = st.selectbox("Merge into", list(siblings), None, siblings.__getitem__, placeholder="A sibling", width=190)
+    st.button(
+        "Merge", disabled=not target, on_click=attempt, args=(editor.merge, concept, tree.index.get(target or ""))
+    )
+    st.button("Hide", on_click=attempt, args=(editor.hide, concept))
+    if tree.ids[concept] in editor.edits.split:
+        st.button("Undo the split", on_click=attempt, args=(editor.unsplit, concept))
+    elif not tree.children(concept):
+        can_split = editor.can_split(concept)
+        why_not = "Its halves would be too small." if editor.model.findings.forest else "Only the default recipe can."
+        st.button(
+            "Split this",
+            disabled=not can_split,
+            help=None if can_split else why_not,
+            on_click=attempt,
+            args=(editor.split, concept),
+        )

@@ -1,148 +1,128 @@
 """The Discover page."""
 
-import numpy as np
 import streamlit as st
-from markupsafe import Markup
 
-from hcep_core.concepts.discovery.edits import Edits
-from hcep_core.store.parts.concepts import class_titles, load_edits, load_model, named_tree
-from hcep_core.store.workspace import Workspace
-from hcep_core.tasks.exemplars import Exemplars, exemplars_of
-from hcep_core.tasks.intervening import outlook_for
-from hcep_ui.components import markup
-from hcep_ui.components.job_status import job_button
-from hcep_ui.components.markup import bars, join, markdown, picture, tag
+from hcep_core.concepts.discovery.graph.forest import GRANULARITIES
+from hcep_core.tables import loose
+from hcep_core.tasks.background import start_job
+from hcep_core.tasks.concept_data import splittable
+from hcep_core.tasks.concept_editing import Editor
+from hcep_ui.components.job_status import is_busy, job_button
+from hcep_ui.components.markup import counted, markdown, tag
 from hcep_ui.components.training import discovery_settings
-from hcep_ui.components.uploads import embed_uploads
-from hcep_ui.components.widgets import chart, download, image_tile, lead, panel
-from hcep_ui.figures.spaces import concept_map
-from hcep_ui.views.discover.editor import draw_editor, handle_click
+from hcep_ui.components.widgets import attempt, navigate, panel
+from hcep_ui.views.discover import extras
+from hcep_ui.views.discover.cards import flat_cards, overview
+from hcep_ui.views.discover.details import draw_concept
+from hcep_ui.views.discover.shown import Shown
+from hcep_ui.views.discover.summary import summary
 
-_MOST_LISTED = 300
+_FEWEST_TO_SEARCH = 30
 
 
-def draw(workspace: Workspace) -> None:
-    tree, report, edits, shown = (
-        named_tree(workspace),
-        load_model(workspace).report,
-        load_edits(workspace),
-        exemplars_of(workspace),
-    )
-    concept = tree.index.get(st.query_params.get("concept", ""), int(tree.discovered.argmax()))
-    matched = f"; {report['n_matched']} match the bank's {report['bank_size']}" * bool(report["bank_size"])
-    auc = f", with a mean AUC of {report['discovered_auc']:.3f}" if report["discovered_auc"] is not None else ""
-    lead(
-        tag("b", f"{report['n_discovered']} concepts"),
-        f" were found under the {tree.levels[0].stop} provided{matched}{auc}. "
-        f"Predicting through them is right {report['task_accuracy']:.1%} of the time.",
-    )
-    for note in report["notes"][:3]:
-        st.caption(markdown(note))
-    left, right = st.columns([1, 1.15], gap="medium")
-    with left:
-        panel("concepts", _listing(workspace, shown, edits, concept))
-        rows = [
-            {"concept": title, "bank match": c.match, "AUC": report["concept_aucs"].get(c.id)}
-            for title, c in zip(tree.titles, tree.concepts, strict=True)
-        ]
-        download("CSV", "concepts.csv", rows.copy)
-        _try_image(workspace)
-    with right:
-        panel(
-            "concept",
-            _details(workspace, shown, edits, concept),
-            on_click=lambda sent: handle_click(workspace, edits, concept, sent),
+def draw(shown: Shown) -> None:
+    if shown.editor:
+        _offer_under(shown)
+    concept = shown.tree.index.get(st.query_params.get("concept", ""))
+    if concept is None:
+        panel("lead", summary(shown))
+    if concept is None or not shown.tree.discovered[concept]:
+        _toolbar(shown, can_search=concept is None)
+    elif shown.editor:
+        _offer_retraining(shown.editor)
+    if concept is None:
+        _draw_all(shown)
+    else:
+        draw_concept(shown, concept)
+    if shown.editor:
+        _draw_extras(shown, shown.editor)
+
+
+def _offer_under(shown: Shown) -> None:
+    """After a click on one of the user's labels, here or on the Hierarchy page."""
+    path = st.query_params.get("under")
+    if path is None or path not in splittable(shown.workspace):
+        return
+
+    def start() -> None:
+        navigate({"under": None, "concept": None, "grain": None})
+        start_job(shown.workspace.name, "discover", under=[path])
+
+    with st.container(border=True, horizontal=True, vertical_alignment="center"):
+        st.markdown(
+            markdown(f"Look for finer concepts under '{path}' alone? They replace those below, and your edits.")
         )
-        draw_editor(workspace, edits, concept)
-        others, own = shown.places(concept)
-        st.caption(
-            "Its place among the images of its parent" if tree.discovered[concept] else "Its place among all images"
+        st.button(
+            "Discover under it", type="primary", disabled=is_busy(shown.workspace.name), on_click=attempt, args=(start,)
         )
-        chart(concept_map({"others": others, tree.names[concept]: own}), "concept-map")
+        st.button("No", on_click=navigate, args=({"under": None},))
+
+
+def _toolbar(shown: Shown, can_search: bool) -> None:
+    with st.container(horizontal=True, vertical_alignment="bottom", gap="medium"):
+        if shown.can_slide:
+            _slider(shown.edits.granularity)
+        if can_search and len(shown.tree) > _FEWEST_TO_SEARCH:
+            st.session_state["find-box"] = st.query_params.get("find", "")
+            st.text_input(
+                "Find a concept",
+                key="find-box",
+                placeholder="Find a concept",
+                label_visibility="collapsed",
+                width=240,
+                on_change=lambda: navigate({"find": st.session_state["find-box"] or None}),
+            )
+        if shown.editor:
+            _offer_retraining(shown.editor)
+
+
+def _slider(granularity: int) -> None:
+    def label(step: int) -> str:
+        return f"{'finer' if step > 0 else 'coarser'} {abs(step)}" if step else "as found"
+
+    st.session_state["grain-slider"] = granularity
+    st.select_slider(
+        "Coarser or finer",
+        list(GRANULARITIES),
+        format_func=label,
+        key="grain-slider",
+        width=340,
+        on_change=lambda: navigate({"grain": st.session_state["grain-slider"]}),
+    )
+
+
+def _offer_retraining(editor: Editor) -> None:
+    count = editor.shown.count_since(editor.model.findings.applied)
+    name = editor.workspace.name
+
+    def start() -> None:
+        editor.keep_granularity()
+        start_job(name, "retrain")
+
+    if count:
+        label = f"Retrain with your {counted(count, 'change')}"
+        hint = "The downloads follow your changes at once. Intervene follows them after this."
+        st.button(label, type="primary", help=hint, disabled=is_busy(name), on_click=attempt, args=(start,))
+
+
+def _draw_all(shown: Shown) -> None:
+    wanted = loose(st.query_params.get("find", "")).strip()
+    if not wanted:
+        panel("concepts", overview(shown))
+        return
+    found = [concept for concept in shown.tree.subtree(-1) if wanted in loose(shown.tree.titles[concept])]
+    panel("concepts", flat_cards(shown, found) if found else tag("p", "No concept has that in its name."))
+
+
+def _draw_extras(shown: Shown, editor: Editor) -> None:
+    workspace = shown.workspace
+    extras.downloads(shown)
+    if workspace.backbone:
+        with st.expander("Try a new image"):
+            extras.try_image(shown)
+    if workspace.has_text and shown.tree.discovered.any():
+        with st.expander("Better names"):
+            extras.better_names(editor)
     with st.expander("Discover again, with other settings"):
         st.caption("This replaces the concepts above, and your edits to them.")
-        job_button("Discover again", workspace.name, "discover", primary=False, **discovery_settings())
-
-
-def _listing(workspace: Workspace, shown: Exemplars, edits: Edits, chosen: int) -> Markup:
-    tree, lines = named_tree(workspace), []
-    order = [n for top in sorted(tree.children(-1), key=lambda n: not tree.children(n)) for n in tree.subtree(top)]
-    start = max(0, order.index(chosen) - _MOST_LISTED // 2) if len(order) > _MOST_LISTED else 0
-    for concept in order[start : start + _MOST_LISTED]:
-        id, name = tree.ids[concept], tree.names[concept]
-        notes = ["provided"] * (not tree.discovered[concept]) + ["when its parent is absent"] * (
-            not tree.positive[concept]
-        )
-        notes += ["hidden"] * (id in edits.hidden) + ["merged"] * (id in edits.merged)
-        label = tag(
-            "span.grow", tag("span" if tree.discovered[concept] else "b", name), tag(".quiet", ", ".join(notes))
-        )
-        strip = tag(
-            "span.row",
-            (picture(workspace.images.thumbnail(row), 62) for row in shown.strongest(concept, 4)),
-            style="gap:3px",
-        )
-        style = f"padding-left:{6 + 16 * tree.depths[concept]}px" + ";opacity:.4" * (
-            id in edits.hidden or id in edits.merged
-        )
-        lines.append(
-            tag("button.item" + ".chosen" * (concept == chosen), label, strip, send={"concept": id}, style=style)
-        )
-    more = tag("p.quiet", f"{len(lines)} of {len(order)} concepts are listed, around the chosen one.")
-    return tag(".scroll", lines, len(lines) < len(order) and more, style="max-height:760px")
-
-
-def _details(workspace: Workspace, shown: Exemplars, edits: Edits, concept: int) -> Markup:
-    tree, report, classes = named_tree(workspace), load_model(workspace).report, class_titles(workspace)
-    id, match = tree.ids[concept], tree.concepts[concept].match
-    marks, auc = edits.marks.get(id, {}), report["concept_aucs"].get(id)
-
-    def tile(row: int) -> Markup:
-        mark = marks.get(str(shown.position(row)))
-        buttons = (
-            tag(
-                "button.grow",
-                sign,
-                send={"mark": row, "right": right},
-                aria_pressed=str(mark is right).lower(),
-                title=f"This image {'shows' if right else 'does not show'} it",
-                style="text-align:center",
-            )
-            for sign, right in (("✓", True), ("✗", False))
-        )
-        return image_tile(workspace.images, row, 80, tag(".switch.marks", buttons))
-
-    facts = f"It fires on {shown.firing_rate(concept):.1%} of training images."
-    facts += (
-        f" It matches '{match}' in the bank."
-        if match
-        else " No true labels are known for it." * bool(tree.discovered[concept])
-    )
-    facts += f" Its test AUC is {auc:.3f}." if auc is not None else ""
-    suggested, children = report["suggested_names"].get(id), tree.children(concept)
-    return join(
-        tag("p.lead", tag("b", tree.titles[concept].replace("/", " › "))),
-        tag("p", facts),
-        (suggested and join(tag("p.quiet", "The text encoder suggests"), markup.words(suggested[:4]))) or None,
-        (
-            (tag("h4", title), tag(".gallery", map(tile, rows)))
-            for title, rows in shown.galleries(concept, 6).items()
-            if rows
-        ),
-        tag("h4", "The classes it goes with"),
-        bars((classes[number], share) for number, share in shown.classes(concept)),
-        children
-        and (
-            tag("h4", "Children"),
-            tag(".wrap", (tag("button.chip", tree.names[n], send={"concept": tree.ids[n]}) for n in children)),
-        ),
-    )
-
-
-def _try_image(workspace: Workspace) -> None:
-    file = st.file_uploader("Upload an image to see which concepts fire", max_upload_size=1024)
-    for photo in embed_uploads(workspace, [file] if file else []):
-        tree, chances = named_tree(workspace), outlook_for(workspace, photo.embedding, []).before.concepts[0]
-        firing = np.argsort(-chances)[: max(5, int((chances > 0.5).sum()))]
-        links = ((tag("button.link", tree.titles[n], send={"concept": tree.ids[n]}), chances[n]) for n in firing)
-        panel("firing", tag(".row", picture(photo.picture, 110, photo.name), tag(".grow", bars(links))))
+        job_button("Discover again", workspace.name, "discover", primary=False, **discovery_settings(workspace))

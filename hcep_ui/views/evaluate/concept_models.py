@@ -4,6 +4,7 @@ from typing import TypedDict
 
 import streamlit as st
 
+from hcep_core.store.parts.reports import read_report
 from hcep_core.store.workspace import Workspace
 from hcep_ui.components.job_status import job_button
 from hcep_ui.components.markup import tag
@@ -46,7 +47,7 @@ def _stored_scores(workspace: Workspace) -> list[_Scores]:
     if workspace.status("baselines") == "ready":
         models += workspace.read_json("baselines", "baselines.json")
     if workspace.status("concepts") == "ready":
-        report = workspace.read_json("concepts", "report.json")
+        report = read_report(workspace)
         models.append({"model": f"Deep-HiCEM ({report['recipe']} recipe)"} | report)
     return models
 

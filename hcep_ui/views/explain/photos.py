@@ -10,8 +10,8 @@ from markupsafe import Markup
 
 from hcep_core.datasets.dataset import TEST
 from hcep_core.store.examples import EXAMPLES, example_names
+from hcep_core.store.images import ImageSet
 from hcep_core.store.parts.evaluation import scored_images
-from hcep_core.store.parts.images import ImageSet
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.inputs import embed_one
 from hcep_ui.components.markup import picture, tag, tile

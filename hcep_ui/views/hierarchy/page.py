@@ -3,6 +3,7 @@
 import streamlit as st
 from markupsafe import Markup
 
+from hcep_core.concepts.data import node_paths
 from hcep_core.hierarchy import language_model
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.store.workspace import Workspace
@@ -107,6 +108,9 @@ def _contents(workspace: Workspace, node: int) -> Markup:
     parts = []
     if workspace.manifest["n_images"]:
         parts += [tag("h4", "Exemplars"), gallery(workspace.images, node_exemplars(workspace, node), 72)]
+        if node >= 0:
+            under = {"page": "Discover", "under": node_paths(tree)[node]}
+            parts.append(tag("p", tag("button.link", "Discover finer concepts under it →", send=under)))
     if children := tree.children(node):
         shown = children[:_MOST_CHILDREN]
         chips = (tag("button.chip", tree.names[child], send={"node": tree.ids[child]}) for child in shown)

@@ -27,9 +27,9 @@ _CARDS = (
     ),
     _Card(
         page="Discover",
-        workspace="kitchens",
+        workspace="supermarket",
         title="Discover finer concepts",
-        text="From coarse labels alone, find the kinds that lie under them.",
+        text="Find the kinds under coarse labels, from the images alone. It works best on photos of one thing.",
     ),
     _Card(
         page="Intervene",

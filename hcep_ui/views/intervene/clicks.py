@@ -4,8 +4,8 @@ import re
 
 import streamlit as st
 
-from hcep_core.store.parts.concepts import named_tree
 from hcep_core.store.workspace import Workspace
+from hcep_core.tasks.concept_model import named_tree
 from hcep_ui.components.markup import Send
 from hcep_ui.components.widgets import navigate
 

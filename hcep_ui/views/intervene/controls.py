@@ -6,9 +6,8 @@ from typing import NamedTuple
 import streamlit as st
 from markupsafe import Markup
 
-from hcep_core.store.parts.concepts import named_tree
 from hcep_core.store.workspace import Workspace
-from hcep_core.tasks.exemplars import exemplars_of
+from hcep_core.tasks.concept_model import exemplars_of, named_tree
 from hcep_ui.components.markup import picture, tag, with_classes
 from hcep_ui.components.widgets import navigate
 from hcep_ui.views.intervene.clicks import ACTIONS

@@ -7,11 +7,12 @@ import streamlit as st
 
 from hcep_core.concepts.interventions.curves import ORDERS, SCOPES, intervention_curve
 from hcep_core.figures.curves import intervention_figure
-from hcep_core.store.parts.concepts import load_model
 from hcep_core.store.workspace import Workspace
+from hcep_core.tasks.concept_model import load_model
 from hcep_ui.components.markup import tag
 from hcep_ui.components.svg_download import svg_download
 from hcep_ui.components.widgets import chart, choice, download, lead
+from hcep_ui.views.intervene.stand_in import stand_in
 
 _MODELS = {"deep-hicem": "Deep-HiCEM", "hicem": "HiCEM", "cem": "CEM"}
 Curve = dict[int, float]
@@ -42,10 +43,7 @@ def draw(workspace: Workspace) -> None:
         with right:
             _draw_curves("curves-by-order", by_order)
     download("CSV", "curves.csv", partial(_rows, by_model | by_order))
-    st.caption(
-        "The left chart compares the models; the right, the orders for Deep-HiCEM. "
-        "Only concepts with true labels are corrected."
-    )
+    st.caption(f"The left chart compares the models; the right, the orders for Deep-HiCEM. {stand_in(workspace)}")
 
 
 def _curve(workspace: Workspace, name: str, scope: str, order: str, error_rate: float) -> Curve:

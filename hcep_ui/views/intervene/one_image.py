@@ -4,9 +4,10 @@ import numpy as np
 import streamlit as st
 from markupsafe import Markup
 
-from hcep_core.concepts.interventions.intervener import Outlook
-from hcep_core.store.parts.concepts import class_titles, load_model, named_tree
+from hcep_core.concepts.interventions.outlook import Outlook
 from hcep_core.store.workspace import Workspace
+from hcep_core.tasks.concept_data import class_titles
+from hcep_core.tasks.concept_model import load_model, named_tree
 from hcep_core.tasks.intervening import outlook_for, outlook_record
 from hcep_ui.components import markup
 from hcep_ui.components.markup import bar, join, percent, points, tag

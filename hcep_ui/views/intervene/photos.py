@@ -3,9 +3,10 @@
 import numpy as np
 import streamlit as st
 
-from hcep_core.store.parts.concepts import class_titles, load_model
-from hcep_core.store.parts.images import ImageSet
+from hcep_core.store.images import ImageSet
 from hcep_core.store.workspace import Workspace
+from hcep_core.tasks.concept_data import class_titles
+from hcep_core.tasks.concept_model import load_model
 from hcep_core.tasks.intervening import fixable_mistake
 from hcep_ui.components.markup import tag
 from hcep_ui.components.uploads import Photo, embed_uploads

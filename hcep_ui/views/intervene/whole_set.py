@@ -10,13 +10,14 @@ from markupsafe import Markup
 
 from hcep_core.concepts.interventions.curves import correctable, single_gains
 from hcep_core.concepts.tree import ConceptTree
-from hcep_core.store.parts.concepts import load_model, named_tree
 from hcep_core.store.workspace import Workspace
+from hcep_core.tasks.concept_model import load_model, named_tree
 from hcep_core.tasks.intervening import apply_to_test_set
 from hcep_ui.components.markup import join, points, tag
 from hcep_ui.components.widgets import download, gallery, lead, panel
 from hcep_ui.views.intervene.clicks import Clicks
 from hcep_ui.views.intervene.controls import Cells, concept_rows, search_box, switch
+from hcep_ui.views.intervene.stand_in import stand_in
 
 _LABELS = {"m": "model", "c": "correct", "y": "on", "n": "off"}
 _MOST_GAINS = 300
@@ -43,6 +44,7 @@ def draw(workspace: Workspace) -> None:
     actions = {concept: action for concept, action in clicks.actions.items() if action != "correct" or concept in known}
     effect = _apply(workspace, actions)
     _summarise(effect, len(actions))
+    st.caption(stand_in(workspace))
 
     left, right = st.columns([1.5, 1], gap="medium")
     with left:

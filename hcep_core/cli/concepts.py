@@ -1,0 +1,199 @@
+"""Commands that discover, list, name and set concepts."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import hcep_core
+from hcep_core.cli.terminal import Device, Json, Name, Seed, print_json, print_line, print_notes, print_table, reporting
+from hcep_core.concepts.reports import Controls, Report
+from hcep_core.errors import HcepError, name_some
+from hcep_core.progress import Progress
+from hcep_core.records import check_table_path, write_table
+
+_GRANULARITY = "From -6, coarsest, to 3, finest."
+Granularity = Annotated[int | None, Option(help=f"{_GRANULARITY} By default that of the model.")]
+_FIGURES = ("task_accuracy", "cem_accuracy", "provided_auc", "discovered_auc", "n_discovered", "n_matched", "bank_size")
+
+
+def discover(
+    workspace: Name,
+    recipe: Annotated[
+        str, Option(help="default: from the images alone; guided: groups your classes; paper: as published.")
+    ] = "default",
+    under: Annotated[list[str] | None, Option(metavar="NODE", help="Split this, not the top ones. Repeat it.")] = None,
+    granularity: Annotated[int, Option(help=_GRANULARITY)] = 0,
+    no_discovery: Annotated[bool, Option("--no-discovery", help="Train on your own labels alone.")] = False,
+    no_bank: Annotated[bool, Option("--no-bank", help="Use the bank only to score, as default always does.")] = False,
+    absent: Annotated[bool, Option("--absent", help="Split the absence of each concept too.")] = False,
+    max_concepts: Annotated[int | None, Option(min=1, help="The most to keep, unless a bank picks them.")] = None,
+    size: Annotated[list[int] | None, Option(min=2, help="A number of concepts a parent to try. Repeat it.")] = None,
+    seed: Seed = 0,
+    device: Device = None,
+    as_json: Json = False,
+) -> None:
+    """Discover finer concepts, and train and store a Deep-HiCEM."""
+    with reporting() as progress:
+        report = hcep_core.discover_concepts(
+            workspace,
+            bank=not no_bank,
+            recipe=recipe,
+            seed=seed,
+            absent=absent,
+            max_concepts=max_concepts,
+            sizes=size or (),
+            under=under or (),
+            granularity=granularity,
+            discovery=not no_discovery,
+            device=device,
+            progress=progress,
+        )
+        if as_json:
+            return print_json(report)
+        found = hcep_core.list_concepts(workspace, device=device, progress=progress)
+    print_notes(report)
+    _print_tree(found)
+    _print_report(report)
+
+
+def _print_tree(records: Sequence[Mapping[str, Any]]) -> None:
+    rows = []
+    for record in records:
+        depth = record["path"].rpartition(record["name"])[0].count("/")
+        name = "  " * depth + record["name"]
+        rows.append({"concept": name, "images": record["n_images"], "stability": record["stability"]})
+    print_table(rows)
+
+
+def _print_report(report: Report) -> None:
+    print_line(f"\nLabels used: {name_some(report['labels_used']) or 'none'}\n")
+    figures = {key.replace("_", " "): value for key, value in report.items() if key in _FIGURES}
+    figures |= {f"accuracy with {scope} corrected": value for scope, value in report["intervened_accuracy"].items()}
+    if len(report["provided"]) == 1 and report["task_accuracy"] == 1:  # one class leaves nothing to get wrong
+        figures = {key: value for key, value in figures.items() if "accuracy" not in key}
+    print_table({"measure": key, "value": value} for key, value in figures.items() if value is not None)
+    if report["controls"]:
+        _print_controls(report["controls"])
+
+
+def _print_controls(controls: Controls) -> None:
+    print(f"\nOf the bank's {controls['bank_size']} concepts:")
+    methods = {
+        "this run": controls["ours"],
+        "k-means": controls["kmeans"],
+        "untrained HiSAE": controls["untrained_hisae"],
+    }
+    print_table({"method": method, **counts} for method, counts in methods.items())
+
+
+def concepts(
+    workspace: Name,
+    rename: Annotated[list[str] | None, Option(metavar="CONCEPT=NAME", help="Repeat it.")] = None,
+    suggest: Annotated[bool, Option("--suggest", help="Try WordNet's kinds of each label as names.")] = False,
+    words: Annotated[Path | None, Option(help="Try these names too, one a line.")] = None,
+    ask: Annotated[
+        list[str] | None, Option(metavar="CONCEPT", help="Send its pictures to HCEP_LLM_URL for a name. Repeat it.")
+    ] = None,
+    granularity: Granularity = None,
+    device: Device = None,
+    as_json: Json = False,
+) -> None:
+    """List the concepts, or name them."""
+    names = dict(_pairs("--rename", rename, "CONCEPT=NAME"))
+    with reporting() as progress:
+        if suggest or words:
+            _suggest(workspace, words, granularity, progress)
+        for concept in ask or ():
+            _ask(workspace, concept, granularity)
+        if names:
+            hcep_core.rename_concepts(workspace, names, granularity=granularity)
+        found = hcep_core.list_concepts(workspace, granularity=granularity, device=device, progress=progress)
+    if as_json:
+        return print_json(found)
+    _print_tree(found)
+
+
+def _suggest(workspace: str, words: Path | None, granularity: int | None, progress: Progress) -> None:
+    from hcep_core.tasks.concept_editing import suggest_names
+    from hcep_core.tasks.words import read_words
+
+    own_words = read_words(words.expanduser().read_bytes()) if words else []
+    print_notes(suggest_names(workspace, own_words, granularity, progress))
+
+
+def _ask(workspace: str, text: str, granularity: int | None) -> None:
+    from hcep_core.store.workspace import read_workspace
+    from hcep_core.tasks.concept_editing import Editor, sending_notice
+
+    editor = Editor(read_workspace(workspace), granularity)
+    concept = editor.tree.find(text)
+    print_line(sending_notice(), sys.stderr)
+    name = editor.ask_vision_model(concept)
+    print_line(f"For '{editor.tree.titles[concept]}' it suggests '{name}'. Take that with --rename.", sys.stderr)
+
+
+def labels(
+    workspace: Name,
+    out: Annotated[Path | None, Option(metavar="FILE", help="A .csv, .xlsx or .parquet to write.")] = None,
+    granularity: Granularity = None,
+    device: Device = None,
+    as_json: Json = False,
+) -> None:
+    """Give every image's labels and concepts."""
+    if out:
+        check_table_path(out)
+    with reporting() as progress:
+        records = hcep_core.label_images(workspace, granularity=granularity, device=device, progress=progress)
+    if out:
+        write_table(out, records)
+    if as_json:
+        print_json(records)
+    elif out:
+        print_line(f"Wrote the labels of {len(records):,} images to {out}.")
+    else:
+        for record in records:
+            print_line(f"{record['file']}: {'; '.join(record['concepts'])}")
+
+
+def _pairs(flag: str, texts: Sequence[str] | None, form: str) -> list[tuple[str, str]]:
+    pairs = []
+    for text in texts or ():
+        concept, sign, value = text.rpartition("=")
+        if not sign:
+            raise HcepError(f"'{flag} {text}' has no value. Write {flag} {form}.")
+        pairs.append((concept.strip(), value.strip()))
+    return pairs
+
+
+def intervene(
+    workspace: Name,
+    image: Annotated[str, Argument(metavar="INPUT", help="An image, an .npz, a stored image's name, or 'test'.")],
+    settings: Annotated[
+        list[str] | None, Option("--set", metavar="CONCEPT=on|off", help="Repeat it. With 'test', also =correct.")
+    ] = None,
+    row: Annotated[int, Option(min=0, help="Which row of an .npz.")] = 0,
+    device: Device = None,
+    as_json: Json = False,
+) -> None:
+    """Set concepts, and see the prediction change, or with 'test' the accuracy."""
+    pairs = _pairs("--set", settings, "CONCEPT=on or --set CONCEPT=off")
+    if image == "test" and not Path(image).is_file():
+        return _intervene_on_test_set(workspace, pairs, device, as_json)
+    with reporting() as progress:
+        report = hcep_core.intervene(workspace, image, pairs, row=row, device=device, progress=progress)
+    if as_json:
+        return print_json(report)
+    for when, prediction in (("before", report["before"]), ("after", report["after"])):
+        print_line(f"{when}: {prediction['label']} ({max(prediction['probabilities'].values()):.0%})")
+
+
+def _intervene_on_test_set(workspace: str, pairs: list[tuple[str, str]], device: str | None, as_json: bool) -> None:
+    report = hcep_core.intervene_on_test_set(workspace, pairs, device=device)
+    if as_json:
+        return print_json(report)
+    print(f"before: accuracy {report['before']['accuracy']:.3f}")
+    print(f"after: accuracy {report['after']['accuracy']:.3f}")
+    print(f"{len(report['fixed'])} images fixed, {len(report['broken'])} broken")

@@ -1,0 +1,61 @@
+"""What a discovery found, apart from the networks that are then trained on it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hcep_core.concepts.discovery.edits import Edits
+from hcep_core.concepts.discovery.graph.forest import Forest
+from hcep_core.concepts.interventions.intervener import Intervener
+from hcep_core.concepts.labelled import Labelled
+from hcep_core.concepts.networks.base import ConceptNetwork
+from hcep_core.concepts.reports import Origin
+from hcep_core.concepts.tree import ConceptTree
+from hcep_core.hierarchy.tree import Hierarchy
+
+
+@dataclass(frozen=True)
+class Findings:
+    origin: Origin
+    rows: np.ndarray
+    """The workspace's images that are the model's data, in order."""
+    hierarchy: Hierarchy
+    """As it was then."""
+    found: Labelled
+    """What the networks train on."""
+    forest: Forest | None
+    stability: dict[str, float] | None
+    """By id, as are the next two. Format 1 stored none."""
+    names: dict[str, str]
+    """Those chosen so far for a forest's nodes, so that they stay the same at every granularity."""
+    suggestions: dict[str, list[str]]
+    applied: Edits
+    """The edits behind ``found`` that can still be taken back, which takes a forest."""
+
+    def positions(self, rows: np.ndarray) -> np.ndarray:
+        """Where some of the workspace's images are in the model's data, or -1."""
+        positions = np.searchsorted(self.rows, rows).clip(max=len(self.rows) - 1)
+        return np.where(self.rows[positions] == rows, positions, -1)
+
+    def label(
+        self, tree: ConceptTree, x: np.ndarray, given: np.ndarray, positions: np.ndarray, network: ConceptNetwork | None
+    ) -> Labelled:
+        """A cut's labels for unit embeddings (n, d) with provided labels (n, provided), where unknown is absent.
+
+        A forest's HiSAEs label any image. Without them the stored labels stand, and the network fills in the rest.
+        """
+        given = np.nan_to_num(given)
+        if self.forest:
+            return self.forest.assign(x, given).labelled(tree)
+        labels = np.where(positions[:, None] >= 0, self.found.labels[positions], np.nan)
+        labels[:, [tree.index[id] for id in self.origin["provided"]]] = given
+        unknown = np.isnan(labels).any(1)
+        if network and unknown.any():
+            labels[unknown] = Intervener(network, x[unknown]).predict(labels[unknown]).concepts > 0.5
+        return Labelled(tree, tree.enforce(np.nan_to_num(labels)))
+
+    def label_new(self, tree: ConceptTree, x: np.ndarray, network: ConceptNetwork) -> Labelled:
+        """For images with no labels at all: the network says which provided concepts they show."""
+        chances = Intervener(network, x).unaided.concepts
+        given = chances[:, [network.tree.index[id] for id in self.origin["provided"]]] > 0.5
+        return self.label(tree, x, given.astype(np.float32), np.full(len(x), -1), network)

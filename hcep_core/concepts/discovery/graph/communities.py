@@ -1,0 +1,46 @@
+"""Communities of the neighbour graph, which say how many concepts there are and where a HiSAE should start."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hcep_core.concepts.discovery.graph.space import adjacency, nearest_neighbours
+from hcep_core.concepts.projections import group_means, to_unit
+
+FEWEST_MEMBERS = 5
+_NEIGHBOURS = 9
+_RESOLUTION = 1.2
+_ROUNDS = 3
+
+
+class Communities(NamedTuple):
+    labels: np.ndarray
+    """(n,), numbered from 0 without gaps."""
+    modularity: float
+
+
+def find_communities(points: np.ndarray, seed: int) -> Communities:
+    """Louvain on the graph of nearest neighbours, with each link weighted by the share of neighbours in common."""
+    from sknetwork.clustering import Louvain, get_modularity
+
+    near = np.column_stack([np.arange(len(points)), nearest_neighbours(points, _NEIGHBOURS)])
+    links = adjacency(near)
+    shared = (links @ links.T).multiply(links + links.T > 0).tocsr()
+    shared.setdiag(0)
+    shared.eliminate_zeros()
+    shared.data /= 2 * near.shape[1] - shared.data
+    louvain = Louvain(
+        resolution=_RESOLUTION, shuffle_nodes=True, return_probs=False, return_aggregate=False, random_state=seed
+    )
+    labels = louvain.fit_predict(shared)
+    return Communities(labels, float(get_modularity(shared, labels)))
+
+
+def centroids_of(points: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Unit centroids, after some rounds of giving each point to the nearest. Those that draw too few are dropped."""
+    for _ in range(_ROUNDS):
+        labels = np.unique(labels, return_inverse=True)[1]
+        sizes = np.bincount(labels)
+        centroids = to_unit(group_means(points, labels))[sizes >= min(FEWEST_MEMBERS, sizes.max())]
+        labels = (points @ centroids.T).argmax(1)
+    return centroids.astype(np.float32)

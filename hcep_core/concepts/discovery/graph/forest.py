@@ -1,0 +1,133 @@
+"""What the default recipe finds, and keeps: for each parent, a HiSAE and its merge tree. Any cut follows from it."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from hcep_core.concepts.autoencoders.hisae import HiSAE
+from hcep_core.concepts.discovery.graph.latents import latents_of
+from hcep_core.concepts.discovery.graph.merge_tree import MergeTree
+from hcep_core.concepts.discovery.graph.space import Projection
+from hcep_core.concepts.discovery.sides import Side
+from hcep_core.concepts.labelled import Labelled
+from hcep_core.concepts.tree import ConceptTree
+
+GRANULARITIES = range(-6, 4)
+"""Each step multiplies the number of finest concepts by √2. 0 is the cut that the graph chose."""
+
+
+@dataclass(frozen=True)
+class Grove:
+    """One side of one provided concept."""
+
+    side: Side
+    projection: Projection
+    autoencoder: HiSAE
+    tree: MergeTree
+    stability: np.ndarray
+    """(nodes,)."""
+    n_pieces: int
+    """At granularity 0."""
+
+    def latents(self, x: np.ndarray) -> np.ndarray:
+        return latents_of(self.autoencoder, self.projection(x))
+
+    def cut(self, granularity: int, grouped: bool = True) -> dict[int, int]:
+        """The nodes shown, each with the node that it is shown under, or 0. Larger ones come first."""
+        tree = self.tree
+        count = int(np.clip(round(self.n_pieces * 2 ** (granularity / 2)), 1, len(tree.opened) + 1))
+        if self.n_pieces > 1:
+            count = max(count, 2)
+        groups = tree.groups(count) if grouped else []
+        above = dict.fromkeys(groups, 0)
+        for piece in tree.pieces(count):
+            above[piece] = next((group for group in groups if (tree.holds[group] >= tree.holds[piece]).all()), 0)
+        return {node: above[node] for node in sorted(above, key=lambda node: -tree.sizes[node]) if node}
+
+    @cached_property
+    def numbers(self) -> dict[int, int]:
+        """Each node's number in its id and plain name. Those of the chosen cut come first."""
+        nodes = dict.fromkeys([*self.cut(0), *range(1, len(self.tree.sizes))])
+        return {node: number for number, node in enumerate(nodes, 1)}
+
+
+class Place(NamedTuple):
+    grove: int
+    node: int
+
+
+@dataclass(frozen=True)
+class Forest:
+    provided: ConceptTree
+    groves: list[Grove]
+    grouped: bool = True
+    """Whether a level of groups is shown above the finest concepts."""
+
+    @cached_property
+    def ids(self) -> dict[Place, str]:
+        return {
+            Place(number, node): grove.side.concept(grove.numbers[node], None, self.provided.index).id
+            for number, grove in enumerate(self.groves)
+            for node in grove.numbers
+        }
+
+    @cached_property
+    def places(self) -> dict[str, Place]:
+        return {id: place for place, id in self.ids.items()}
+
+    @property
+    def stability(self) -> dict[str, float]:
+        return {id: float(self.groves[place.grove].stability[place.node]) for place, id in self.ids.items()}
+
+    def can_split(self, id: str) -> bool:
+        return id in self.places and bool(self.groves[self.places[id].grove].tree.children(self.places[id].node))
+
+    def concepts(self, granularity: int = 0, split: Collection[str] = ()) -> ConceptTree:
+        """The provided concepts over a cut. The finest concepts whose ids are in ``split`` gain their two halves."""
+        concepts = list(self.provided.concepts)
+        with_given_children = {concept.parent for concept in concepts}
+        for number, grove in enumerate(self.groves):
+            shown = grove.cut(granularity, self.grouped)
+            waiting = [node for node in shown if node not in shown.values()]
+            for node in waiting:
+                if self.ids[Place(number, node)] in split:
+                    shown |= dict.fromkeys(grove.tree.children(node), node)
+                    waiting += grove.tree.children(node)
+            for node, above in shown.items():
+                above_id = self.ids[Place(number, above)] if above else None
+                concept = grove.side.concept(grove.numbers[node], above_id, self.provided.index)
+                concepts.append(replace(concept, exclusive=concept.parent not in with_given_children))
+        return ConceptTree(concepts)
+
+    def assign(self, x: np.ndarray, given: np.ndarray) -> "Assignment":
+        """Run each HiSAE on those of the unit embeddings (n, d) that its side holds, by labels (n, provided)."""
+        rows = [np.flatnonzero(g.side.holds(given[:, self.provided.index[g.side.parent]])) for g in self.groves]
+        latents = [grove.latents(x[own]) for grove, own in zip(self.groves, rows, strict=True)]
+        return Assignment(self, given, rows, latents)
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """Some images' provided labels, and for each grove, the rows that it holds and their finest latents."""
+
+    forest: Forest
+    given: np.ndarray
+    rows: list[np.ndarray]
+    latents: list[np.ndarray]
+
+    def labelled(self, tree: ConceptTree) -> Labelled:
+        """The labels of any cut. A concept is unknown where its provided ancestor is."""
+        provided = self.forest.provided
+        labels = np.empty((len(tree), len(self.given)), np.float32)
+        for number, id in enumerate(tree.ids):
+            if id in provided.index:
+                labels[number] = self.given[:, provided.index[id]]
+                continue
+            place = self.forest.places[id]
+            grove = self.forest.groves[place.grove]
+            labels[number] = np.where(np.isnan(self.given[:, provided.index[grove.side.parent]]), np.nan, 0)
+            labels[number, self.rows[place.grove]] = grove.tree.holds[place.node, self.latents[place.grove]]
+        return Labelled(tree, labels.T)

@@ -1,0 +1,67 @@
+"""Growing a forest. All that it is given is each side's embeddings, so no finer label can reach it."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from hcep_core.concepts.discovery.graph.communities import centroids_of, find_communities
+from hcep_core.concepts.discovery.graph.forest import Grove
+from hcep_core.concepts.discovery.graph.latents import blank_autoencoder, latents_of, train_autoencoder
+from hcep_core.concepts.discovery.graph.merge_tree import MergeTree, merge_tree_of
+from hcep_core.concepts.discovery.graph.space import projections_for
+from hcep_core.concepts.discovery.graph.stability import stabilities
+from hcep_core.concepts.discovery.graph.structure import has_structure
+from hcep_core.concepts.discovery.sides import Side
+from hcep_core.concepts.loop import Run
+
+FEWEST_TO_SPLIT = 20
+_MOST_IN_GRAPH = 4000
+_STABLE = 0.7
+
+
+def graph_sample(count: int, seed: int) -> np.ndarray:
+    """The rows of a side that its graph is made of. The HiSAE trains on all of them."""
+    return np.sort(np.random.default_rng(seed).permutation(count)[:_MOST_IN_GRAPH])
+
+
+def grow(sides: Mapping[Side, np.ndarray], run: Run) -> list[Grove]:
+    """A grove for each side whose unit embeddings (n, d) have structure."""
+    if not sides:
+        return []
+    run.progress("Finding neighbours", 0, 0)
+    samples = [x[graph_sample(len(x), run.seed)] for x in sides.values()]
+    projections = projections_for(samples)
+    points = [project(sample) for project, sample in zip(projections, samples, strict=True)]
+    communities = [find_communities(own, run.seed) for own in points]
+    run.progress("Comparing with noise", 0, 0)
+    is_real = has_structure(samples, [found.modularity for found in communities], run.seed)
+
+    groves = []
+    for number, (side, x) in enumerate(sides.items()):
+        run.progress("Training the HiSAEs", number, len(sides))
+        centroids = centroids_of(points[number], communities[number].labels)
+        if not is_real[number] or len(centroids) < 2:
+            continue
+        everyone = projections[number](x)
+        autoencoder = train_autoencoder(everyone, centroids, run)
+        tree = merge_tree_of(everyone, latents_of(autoencoder, everyone), len(centroids))
+        stability = stabilities(points[number], tree.holds[:, latents_of(autoencoder, points[number])], run.seed)
+        groves.append(Grove(side, projections[number], autoencoder, tree, stability, _chosen_cut(tree, stability)))
+    return groves
+
+
+def _chosen_cut(tree: MergeTree, stability: np.ndarray) -> int:
+    """The number of communities, less the last ones to part if they do not turn up again."""
+    halves = stability[1 : 2 * tree.n_communities - 1].reshape(-1, 2)
+    last_stable_step = np.flatnonzero(halves.min(1) >= _STABLE).max(initial=0)
+    return min(int(last_stable_step) + 2, tree.n_communities)
+
+
+def with_random_weights(grove: Grove, x: np.ndarray, seed: int) -> Grove:
+    """The control: the same space and the same number of latents, neither started from the graph nor trained."""
+    n_top = grove.autoencoder.sizes[0]
+    autoencoder = blank_autoencoder(grove.autoencoder.width, n_top, seed)
+    points = grove.projection(x)
+    tree = merge_tree_of(points, latents_of(autoencoder, points), n_top)
+    return replace(grove, autoencoder=autoencoder, tree=tree, n_pieces=tree.n_communities)

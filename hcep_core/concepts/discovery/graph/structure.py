@@ -1,0 +1,59 @@
+"""The test that can say no. Louvain finds communities in anything, so a parent must differ from a Gaussian first."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hcep_core.concepts.discovery.graph.communities import FEWEST_MEMBERS, find_communities
+from hcep_core.concepts.discovery.graph.space import projections_for
+from hcep_core.concepts.projections import to_unit
+
+_DRAWS = 2
+_AXES = 3
+
+
+def has_structure(parents: Sequence[np.ndarray], modularities: Sequence[float], seed: int) -> list[bool]:
+    """For the embeddings (n, d) of each parent: whether it falls into many groups, or into a few.
+
+    Modularity sees the many. It misses two or three, as a Gaussian stretched along their axes is as modular.
+    """
+    leads = np.array(modularities) - _modularities_by_chance(parents, seed)
+    return [lead > _least_lead(len(x)) or _has_a_gap(x) for x, lead in zip(parents, leads, strict=True)]
+
+
+def _least_lead(count: int) -> float:
+    """A Gaussian's own lead has a deviation of about 0.3 / √n."""
+    return 0.015 + 0.95 / count**0.5
+
+
+def _modularities_by_chance(parents: Sequence[np.ndarray], seed: int) -> np.ndarray:
+    """Of Gaussians with each parent's size, mean and covariance, after the same whitening and PCA."""
+    rng = np.random.default_rng(seed)
+    draws = []
+    for _ in range(_DRAWS):
+        blobs = [gaussian_like(x, rng) for x in parents]
+        pairs = zip(projections_for(blobs), blobs, strict=True)
+        draws.append([find_communities(project(blob), seed).modularity for project, blob in pairs])
+    return np.mean(draws, axis=0)
+
+
+def gaussian_like(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Random combinations of the centred rows have those rows' covariance."""
+    mean = x.mean(0)
+    weights = rng.standard_normal((len(x), len(x)), np.float32) / len(x) ** 0.5
+    return to_unit(mean + weights @ (x - mean))
+
+
+def _has_a_gap(x: np.ndarray) -> bool:
+    """Whether one cut explains most of the variance along a leading axis.
+
+    Of a Gaussian's it explains 2 / π, give or take 0.33 / √n.
+    """
+    from sklearn.utils.extmath import randomized_svd
+
+    count = len(x)
+    axes, lengths, _ = randomized_svd(x - x.mean(0), _AXES, random_state=0)
+    places = np.sort(axes[:, lengths > 1e-4], axis=0)
+    below = np.arange(FEWEST_MEMBERS, count - FEWEST_MEMBERS + 1)
+    explained = np.cumsum(places, axis=0)[below - 1] ** 2 * (count / (below * (count - below)))[:, None]
+    return bool((explained > min(0.95, 0.68 + 1.4 / count**0.5)).any())

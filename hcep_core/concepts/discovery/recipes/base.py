@@ -1,0 +1,58 @@
+"""What a way of splitting is given, and what it must offer."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import ClassVar
+
+from hcep_core.concepts.data import ConceptData
+from hcep_core.concepts.discovery.graph.forest import Forest
+from hcep_core.concepts.discovery.sides import Splitting
+from hcep_core.concepts.labelled import Labelled
+from hcep_core.concepts.loop import Run
+from hcep_core.concepts.networks.base import ConceptNetwork
+from hcep_core.concepts.networks.plans import LIGHT, WARY, Plan
+from hcep_core.progress import silent
+
+
+@dataclass(frozen=True)
+class Request:
+    data: ConceptData
+    how: Splitting
+    cem: Callable[[], ConceptNetwork]
+    """A CEM on the provided concepts. It is trained, on the classes, when first asked for."""
+    run: Run
+
+    @property
+    def uses_bank(self) -> bool:
+        return self.how.use_bank and bool(self.data.bank)
+
+
+@dataclass(frozen=True)
+class Split:
+    found: Labelled
+    notes: list[str] = field(default_factory=list)
+    forest: Forest | None = None
+    """From a recipe that keeps its autoencoders, and so can label new images and be cut anew."""
+
+
+class Recipe(ABC):
+    """A way of splitting, with the training that suits it."""
+
+    summary: ClassVar[str]
+    reads_finer_labels: ClassVar[bool] = True
+    """The classes reach its concepts, and so does the bank unless that is withheld."""
+    has_granularity: ClassVar[bool] = False
+    plan: ClassVar[Plan] = WARY
+    cem_plan: ClassVar[Plan] = LIGHT
+
+    @abstractmethod
+    def split(self, request: Request) -> Split: ...
+
+    def untrained(self, request: Request, split: Split) -> Labelled:
+        """The control: what it finds when its autoencoders are not trained."""
+        return self.split(replace(request, run=replace(request.run, untrained=True, progress=silent))).found
+
+    def plan_for(self, found: Labelled, data: ConceptData, use_bank: bool) -> Plan:
+        """For the Deep-HiCEM and the HiCEM."""
+        return self.plan

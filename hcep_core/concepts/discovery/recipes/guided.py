@@ -1,0 +1,118 @@
+"""The guided recipe, which groups the classes that were given.
+
+It pools the latents of small HiSAEs of several sizes, on several views of a concept's images, and rounds each to a
+set of classes where it nearly is one. The classes and the bank do most of the work.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from hcep_core.concepts.autoencoders.hisae import HiSAE
+from hcep_core.concepts.data import ConceptData
+from hcep_core.concepts.discovery.candidates import LEAST_IMAGES, Candidates, firing_of
+from hcep_core.concepts.discovery.matching import match_by_f1, matched_f1
+from hcep_core.concepts.discovery.recipes.base import Request
+from hcep_core.concepts.discovery.recipes.pooling import IMAGES_A_LATENT, SIZES, Pool, PoolingRecipe, Seen
+from hcep_core.concepts.discovery.sides import Side
+from hcep_core.concepts.labelled import Labelled
+from hcep_core.concepts.loop import Run, Schedule
+from hcep_core.concepts.networks.plans import HEEDFUL, WARY, Plan
+from hcep_core.concepts.projections import discriminant_view, group_means, leading_axes, regress_out
+from hcep_core.progress import silent
+
+_SCHEDULE = Schedule(10, 256, 1e-2, 10, anneal=True, least_steps=100)
+_CONSISTENT = 0.7
+_TRUSTED_F1 = 0.9
+_FEWEST_TO_JUDGE = 100
+# Active latents: one suits images of one thing; more, cut at a threshold, suit scenes.
+_ONE_THING = 1
+_SCENE = 3
+
+
+class Guided(PoolingRecipe):
+    summary = "Groups the classes that you gave, and picks by the bank"
+    trusts_given_labels = True
+
+    def pool(self, request: Request, seen: Seen, side: Side, inside: np.ndarray, learnt: np.ndarray) -> Pool:
+        data = request.data
+        rows = seen.rows[inside]
+        present = seen.present.astype(np.float32)
+        # Latents would split on the other provided concepts. Their effect is estimated on all images: among one
+        # concept's alone it is confounded with the very sub-concepts that are sought.
+        rest = regress_out(data.x[seen.rows], present)[inside]
+        views = _views(rest, data.y[rows], regress_out(learnt, present[inside]))
+        sizes = [size for size in request.how.sizes or SIZES if size * IMAGES_A_LATENT <= len(rows)]
+        return Pool(side, rows, views, _split_many_ways(views, data.y[rows], sizes, request.run, f"Splitting {side}"))
+
+    def match(self, candidates: Candidates, names: list[str], truth: np.ndarray) -> dict[int, np.ndarray]:
+        # Of two kinds, the autoencoders may find one alone. The other is then the rest of the parent's images.
+        labels = np.concatenate([candidates.labels, ~candidates.labels])
+        return {row: labels[candidate] for row, candidate in match_by_f1(labels, truth).items()}
+
+    def plan_for(self, found: Labelled, data: ConceptData, use_bank: bool) -> Plan:
+        """The strong blend only where a bank shows the discovered labels to be good."""
+        if not found.tree.discovered.any():
+            return HEEDFUL
+        quality = matched_f1(found, data, data.val if len(data.val) >= _FEWEST_TO_JUDGE else data.train)
+        return HEEDFUL if use_bank and quality and np.mean(quality) >= _TRUSTED_F1 else WARY
+
+
+def _views(rest: np.ndarray, y: np.ndarray, learnt: np.ndarray) -> list[np.ndarray]:
+    """The directions in which classes differ, the principal ones, and the CEM's own."""
+    rest = rest - rest.mean(0)
+    views = [rest @ leading_axes(rest, 32), learnt]
+    return [discriminant_view(rest, y, 0.5), *views] if len(np.unique(y)) > 2 else views
+
+
+def _split_many_ways(views: list[np.ndarray], y: np.ndarray, sizes: list[int], run: Run, stage: str) -> Candidates:
+    """No one size suits all data, so none is chosen: whatever is real turns up again and again."""
+    trials = []
+    for view in views:
+        for size in sizes:
+            trials.append((view, size, _ONE_THING))
+            if size in sizes[1::2]:
+                trials.append((view, size, _SCENE))
+
+    runs = []
+    for number, (view, size, k) in enumerate(trials):
+        run.progress(stage, number, len(trials))
+        top, fine = _activations(view, size, k, replace(run, seed=run.seed * 1000 + number, progress=silent))
+        if k == _ONE_THING:
+            labels = np.concatenate([top > 0, fine > 0, _grow_upward(top > 0, views[0])])
+        else:
+            strong = np.quantile(top, 1 - LEAST_IMAGES / 2 / len(view), axis=1, keepdims=True)
+            labels = top > strong / 2
+        runs.append(_clean_by_class(labels, y))
+    return Candidates.join(runs)
+
+
+def _activations(view: np.ndarray, size: int, k: int, run: Run) -> list[np.ndarray]:
+    """(latents, images) for each of the two levels of one small HiSAE."""
+    inputs = torch.tensor(view / max(float(view.std()), 1e-6), dtype=torch.float32, device=run.device)
+    model = HiSAE(inputs.shape[1], (size, 3), (k, 1), run.seed).to(run.device)
+    model.start_from(inputs)
+    model.learn(inputs, _SCHEDULE, run, "", revive=True)
+    with torch.no_grad():
+        return [firing_of(active, len(view)).strengths for active in model.encode(inputs)]
+
+
+def _grow_upward(labels: np.ndarray, view: np.ndarray) -> np.ndarray:
+    """Unions of latents that point the same way, by average linkage: an apple from its red and green kinds."""
+    from scipy.cluster.hierarchy import linkage
+
+    groups = list(labels)
+    if len(groups) > 2:
+        for first, second, *_ in linkage(labels @ (view - view.mean(0)) + 1e-9, "average", "cosine")[:-1].astype(int):
+            groups.append(groups[first] | groups[second])
+    return np.array(groups[len(labels) :], bool).reshape(-1, labels.shape[1])
+
+
+def _clean_by_class(labels: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Where a latent nearly coincides with a set of classes, the classes say which images it missed or mistook."""
+    y = np.unique(y, return_inverse=True)[1]
+    rounded = (group_means(labels.T.astype(np.float32), y) > 0.5)[y].T
+    agreement = 2 * (labels & rounded).sum(1) / np.maximum(labels.sum(1) + rounded.sum(1), 1)
+    cleaned = np.where((agreement >= _CONSISTENT)[:, None], rounded, labels)
+    return cleaned[np.unique(np.packbits(cleaned, axis=1), axis=0, return_index=True)[1]]

@@ -1,0 +1,126 @@
+"""A workspace's concept model, opened with the data that it learnt from."""
+
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from hcep_core.concepts.data import ConceptData
+from hcep_core.concepts.discovery.edits import Edits
+from hcep_core.concepts.discovery.findings import Findings
+from hcep_core.concepts.discovery.pipeline import stability_of
+from hcep_core.concepts.exemplars import Exemplars
+from hcep_core.concepts.interventions.intervener import Intervener
+from hcep_core.concepts.labelled import Labelled
+from hcep_core.concepts.networks.base import ConceptNetwork
+from hcep_core.concepts.tree import ConceptTree
+from hcep_core.errors import HcepError
+from hcep_core.store.parts.concepts import read_edits, read_findings, read_networks
+from hcep_core.store.workspace import Workspace
+from hcep_core.tasks.concept_data import concept_data
+
+_MOST_EXEMPLARS = 8000
+
+
+@dataclass(frozen=True, eq=False)
+class ConceptModel:
+    """A preview has no ``networks`` yet."""
+
+    findings: Findings
+    data: ConceptData
+    networks: dict[str, ConceptNetwork]
+
+    @property
+    def rows(self) -> np.ndarray:
+        """The workspace's images in ``data``."""
+        return self.findings.rows
+
+    @property
+    def network(self) -> ConceptNetwork:
+        return self.networks["deep-hicem"]
+
+    @cached_property
+    def testers(self) -> dict[str, Intervener]:
+        """Each network on the test images."""
+        return {name: Intervener(network, self.data.x[self.data.test]) for name, network in self.networks.items()}
+
+    @cached_property
+    def test_truth(self) -> np.ndarray:
+        return self.data.truth(self.network.tree)[self.data.test]
+
+    @property
+    def test_classes(self) -> np.ndarray:
+        return self.data.y[self.data.test]
+
+    @cached_property
+    def stability(self) -> dict[str, float]:
+        """By id."""
+        if self.findings.stability is not None:
+            return self.findings.stability
+        return stability_of(self.findings.found, self.data, self.findings.origin["seed"])
+
+    @cached_property
+    def exemplars(self) -> Exemplars:
+        return self.exemplars_for(self.findings.found)
+
+    def exemplars_for(self, found: Labelled) -> Exemplars:
+        """They are all training images, so that marking them cannot leak into test scores."""
+        data = self.data
+        chosen = data.train[:: len(data.train) // _MOST_EXEMPLARS + 1]
+        return Exemplars(Labelled(found.tree, found.labels[chosen]), data.x[chosen], data.y[chosen], self.rows[chosen])
+
+
+@dataclass(frozen=True)
+class _Part:
+    """Equal for as long as its folder is the same, so that saving an edit does not load the model again."""
+
+    name: str
+    folder: Path
+    device: str
+    workspace: Workspace = field(compare=False)
+
+
+@lru_cache(4)
+def _open(part: _Part) -> ConceptModel:
+    workspace = part.workspace
+    findings = read_findings(workspace, part.name)
+    with workspace.reading(part.name):
+        data = concept_data(workspace, findings.rows, findings.hierarchy, findings.origin["provided"])
+    return ConceptModel(findings, data, read_networks(workspace) if part.name == "concepts" else {})
+
+
+def _shared(workspace: Workspace, part: str) -> ConceptModel:
+    with workspace.reading(part) as folder:
+        key = _Part(part, folder, workspace.device, workspace)
+    return _open(key)
+
+
+def load_model(workspace: Workspace) -> ConceptModel:
+    status = workspace.status("concepts")
+    if status in ("missing", "stale"):
+        why = "has no concept model" if status == "missing" else "has changed since its concept model was trained"
+        raise HcepError(f"'{workspace.name}' {why}. Train one with: hcep discover {workspace.name}")
+    return workspace.remember("concepts", lambda: _shared(workspace, "concepts"))
+
+
+def load_preview(workspace: Workspace) -> ConceptModel:
+    return _shared(workspace, "preview")
+
+
+def load_edits(workspace: Workspace) -> Edits:
+    return read_edits(workspace) or load_model(workspace).findings.applied
+
+
+def named_tree(workspace: Workspace) -> ConceptTree:
+    """The Deep-HiCEM's concepts under the names that the user has given them."""
+
+    def rename() -> ConceptTree:
+        return load_edits(workspace).rename(load_model(workspace).network.tree)
+
+    return workspace.remember("named concepts", rename)
+
+
+def exemplars_of(workspace: Workspace) -> Exemplars:
+    """For the Deep-HiCEM's concepts."""
+    return load_model(workspace).exemplars

@@ -1,0 +1,131 @@
+"""Every image's labels and concepts, to take away."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypedDict
+
+import numpy as np
+
+from hcep_core.concepts.labelled import Labelled
+from hcep_core.concepts.tree import ConceptTree
+from hcep_core.datasets.dataset import SPLITS
+from hcep_core.errors import HcepError
+from hcep_core.progress import Progress, silent
+from hcep_core.pursuit.arrays import unit_rows
+from hcep_core.store.images import blocks_of
+from hcep_core.store.workspace import Workspace, read_workspace
+from hcep_core.tasks.concept_data import own_concepts, provided_labels
+from hcep_core.tasks.concept_model import load_edits, load_model
+from hcep_core.tasks.cuts import at_granularity, cut_of
+
+
+class ImageLabels(TypedDict):
+    row: int
+    file: str
+    split: str
+    label: str | None
+    """None in a set without labels, as is the next."""
+    predicted: str | None
+    concepts: list[str]
+    """The paths of those present, provided and discovered, at every level."""
+
+
+class ConceptRecord(TypedDict):
+    path: str
+    name: str
+    discovered: bool
+    n_images: int
+    stability: float | None
+    """From 0 to 1; None for a provided concept."""
+
+
+class _Block(NamedTuple):
+    rows: np.ndarray
+    x: np.ndarray
+    found: Labelled
+
+
+def _labelled_blocks(workspace: Workspace, granularity: int | None, progress: Progress) -> Iterator[_Block]:
+    """All the images, in order, with the user's edits applied. Without a model there are the provided concepts."""
+    images = workspace.images
+    if not len(images):
+        raise HcepError(f"'{workspace.name}' has class names but no images. Build one from images.")
+    label = _labeller(workspace, granularity)
+    for embeddings, rows in blocks_of(images.embeddings, np.arange(len(images))):
+        progress("Labelling images", int(rows[0]), len(images))
+        x = unit_rows(embeddings)
+        yield _Block(rows, x, label(rows, x))
+
+
+def _labeller(workspace: Workspace, granularity: int | None) -> Callable[[np.ndarray, np.ndarray], Labelled]:
+    if workspace.status("concepts") == "missing" and granularity is None:
+        tops = ConceptTree.from_paths([path for path in own_concepts(workspace) if "/" not in path])
+        return lambda rows, x: Labelled(tops, provided_labels(workspace, rows, workspace.tree, tops.ids))
+
+    model = load_model(workspace)
+    findings = model.findings
+    edits = at_granularity(model, load_edits(workspace), granularity)
+    tree = cut_of(workspace, model, edits).tree
+
+    def label(rows: np.ndarray, x: np.ndarray) -> Labelled:
+        given = provided_labels(workspace, rows, findings.hierarchy, findings.origin["provided"])
+        positions = findings.positions(rows)
+        return edits.apply(findings.label(tree, x, given, positions, model.network), positions)
+
+    return label
+
+
+def label_images(
+    workspace: str, *, granularity: int | None = None, device: str | None = None, progress: Progress = silent
+) -> list[ImageLabels]:
+    """Each image's label, the class that its explanation ends in, and its concepts, as ``hcep labels`` gives them."""
+    opened = read_workspace(workspace, device)
+    images = opened.images
+    label_of = dict(zip(opened.tree.leaves.tolist(), opened.tree.classes, strict=True)) if images.is_labelled else {}
+    records = []
+    for rows, x, found in _labelled_blocks(opened, granularity, progress):
+        order = found.tree.subtree(-1)
+        paths = np.array(found.tree.titles, object)[order]
+        present = found.labels[:, order] == 1
+        answers = opened.pursuit.solve(x).answers.tolist()
+        for row, file, answer, own in zip(rows.tolist(), images.files(rows), answers, present, strict=True):
+            record = ImageLabels(
+                row=row,
+                file=file,
+                split=SPLITS[images.split[row]],
+                label=label_of.get(opened.leaves[row]),
+                predicted=label_of.get(answer),
+                concepts=paths[own].tolist(),
+            )
+            records.append(record)
+    return records
+
+
+def list_concepts(
+    workspace: str, *, granularity: int | None = None, device: str | None = None, progress: Progress = silent
+) -> list[ConceptRecord]:
+    """The provided and discovered concepts, each before those under it, as ``hcep concepts`` gives them."""
+    opened = read_workspace(workspace, device)
+    counts = []
+    for block in _labelled_blocks(opened, granularity, progress):
+        tree = block.found.tree
+        counts.append((block.found.labels == 1).sum(0))
+    sizes = np.sum(counts, axis=0)
+    stability = load_model(opened).stability if tree.discovered.any() else {}
+    return [
+        ConceptRecord(
+            path=tree.titles[concept],
+            name=tree.names[concept],
+            discovered=bool(tree.discovered[concept]),
+            n_images=int(sizes[concept]),
+            stability=stability.get(tree.ids[concept]),
+        )
+        for concept in tree.subtree(-1)
+    ]
+
+
+def label_new_images(workspace: Workspace, x: np.ndarray, granularity: int | None = None) -> Labelled:
+    """For the unit embeddings (n, d) of images that are not in the workspace."""
+    model = load_model(workspace)
+    edits = at_granularity(model, load_edits(workspace), granularity)
+    found = model.findings.label_new(cut_of(workspace, model, edits).tree, x, model.network)
+    return edits.apply(found, np.full(len(x), -1))

@@ -1,0 +1,28 @@
+"""The Discover page at each stage: before a discovery, while its networks train, and after."""
+
+import streamlit as st
+
+from hcep_core.jobs.control import job_of
+from hcep_core.store.workspace import Workspace, read_workspace
+from hcep_ui.components.training import has_model
+
+
+def draw(workspace: Workspace) -> None:
+    job = job_of(workspace.name)
+    is_discovering = job is not None and job.kind == "discover" and job.state == "running"
+    if is_discovering:
+        st.fragment(_wait_for_preview, run_every=0.5)(workspace)
+    has_preview = is_discovering and workspace.status("preview") == "ready"
+    if not has_preview and not has_model(workspace, "Discover"):
+        return
+
+    from hcep_ui.views.discover import page, shown  # only now, as they load PyTorch
+
+    if has_preview:
+        st.caption("These are the new concepts. They can be edited once the Deep-HiCEM has been trained on them.")
+    page.draw(shown.previewed(workspace) if has_preview else shown.trained(workspace))
+
+
+def _wait_for_preview(workspace: Workspace) -> None:
+    if read_workspace(workspace.name).stamp("preview") != workspace.stamp("preview"):
+        st.rerun()

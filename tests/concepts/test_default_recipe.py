@@ -1,0 +1,138 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from hcep_core import Hierarchy
+from hcep_core.concepts.data import ConceptData, labels_from_hierarchy
+from hcep_core.concepts.discovery import pipeline
+from hcep_core.concepts.discovery.controls import run_controls
+from hcep_core.concepts.discovery.graph.forest import GRANULARITIES
+from hcep_core.concepts.discovery.graph.latents import latents_of
+from hcep_core.concepts.discovery.graph.structure import gaussian_like
+from hcep_core.concepts.discovery.overlap import f1_scores
+from hcep_core.concepts.discovery.recipes.registry import RECIPES
+from hcep_core.concepts.discovery.sides import Splitting
+from hcep_core.concepts.loop import Run
+from hcep_core.pursuit.arrays import unit_rows
+from tests.samples import planted_embeddings
+
+DEFAULT = RECIPES["default"]
+KINDS = [f"{top}/{top}{group}/{top}{group}{kind}" for top in "AB" for group in "123" for kind in "xyz"]
+
+
+def as_data(x, labels):
+    tree = Hierarchy.from_paths(labels)
+    rows = np.arange(len(x))
+    y = np.searchsorted(tree.leaves, tree.leaves_of(labels))
+    splits = rows[rows % 8 < 5], rows[rows % 8 == 5], rows[rows % 8 > 5]
+    return ConceptData(unit_rows(x), y, len(tree.leaves), *splits, labels_from_hierarchy(tree, y))
+
+
+def request(data, run=None, **how):
+    return pipeline.request_for(data, DEFAULT, Splitting(**how), run or Run())
+
+
+@pytest.fixture(scope="module")
+def data():
+    return as_data(*planted_embeddings(KINDS, per_class=32, noise=0.4, width=48))
+
+
+@pytest.fixture(scope="module")
+def split(data):
+    return DEFAULT.split(request(data))
+
+
+def test_both_hidden_levels_are_found_and_random_weights_miss_them(data, split):
+    controls = run_controls(DEFAULT, request(data), split)
+    assert controls["bank_size"] == 24
+    assert controls["ours"]["recovered"] >= 22
+    assert controls["ours"]["kept"] <= 30
+    assert controls["untrained_hisae"]["recovered"] < controls["ours"]["recovered"] - 3
+    assert len(split.found.tree.levels) == 3
+
+
+def test_scrambling_every_finer_label_changes_nothing(data, split):
+    rng = np.random.default_rng(0)
+    labels = data.labels | {name: rng.permutation(data.labels[name]) for name in data.bank}
+    seen = rng.permutation(data.seen)
+    scrambled = replace(data, y=rng.permutation(data.y), labels=labels, train=seen[50:], val=seen[:50])
+    again = DEFAULT.split(request(scrambled))
+    assert again.found.tree.concepts == split.found.tree.concepts
+    assert np.array_equal(again.found.labels, split.found.labels, equal_nan=True)
+
+
+def test_test_images_do_not_shape_the_concepts_and_yet_are_labelled(data, split):
+    x = data.x.copy()
+    x[data.test] *= -1
+    assert np.array_equal(DEFAULT.split(request(replace(data, x=x))).found.labels, split.found.labels, equal_nan=True)
+    new = split.forest.assign(data.x[data.test], data.truth(data.provided)[data.test]).labelled(split.found.tree)
+    assert np.median(f1_scores(data.columns(data.bank)[data.test].T == 1, new.labels.T == 1).max(1)) > 0.95
+
+
+def test_the_autoencoder_is_trained_and_its_latents_are_the_labels(data, split):
+    grove = split.forest.groves[0]
+    started = DEFAULT.split(request(data, Run(untrained=True))).forest.groves[0]
+    points = grove.projection(data.x[data.labels["A"] == 1])
+    errors = [
+        ((model(points).reconstruction.numpy() - points) ** 2).mean()
+        for model in (grove.autoencoder, started.autoencoder)
+    ]
+    assert errors[0] < errors[1]
+    top_latents = grove.autoencoder.activations(points).argmax(1).numpy()
+    assert np.array_equal(latents_of(grove.autoencoder, points) // 4, top_latents)
+
+
+@pytest.mark.parametrize("count", [40, 150, 500])
+@pytest.mark.parametrize("seed", range(2))
+def test_a_gaussian_with_the_same_spectrum_is_left_whole(data, count, seed):
+    rng = np.random.default_rng(seed)
+    blob = gaussian_like(data.x[rng.permutation(len(data.x))[:count]], rng)
+    result = DEFAULT.split(request(as_data(blob, ["A"] * count), Run(seed)))
+    assert not result.found.tree.discovered.any()
+    assert result.notes[0].startswith("No structure was found in 'A'")
+
+
+@pytest.mark.parametrize("kinds", [2, 3])
+def test_a_few_large_kinds_are_found_and_not_cut_into_noise(kinds):
+    data = as_data(
+        *planted_embeddings(
+            [f"{top}/{kind}" for top in "AB" for kind in range(kinds)], per_class=200, noise=0.7, width=128
+        )
+    )
+    controls = run_controls(DEFAULT, request(data), DEFAULT.split(request(data)))
+    assert controls["ours"]["recovered"] == 2 * kinds
+    assert controls["ours"]["kept"] <= 2 * kinds + 4
+
+
+def test_every_cut_parts_each_parent_and_finer_ones_have_more(data, split):
+    assignment = split.forest.assign(data.x, data.truth(data.provided))
+    counts = []
+    for granularity in GRANULARITIES:
+        found = assignment.labelled(split.forest.concepts(granularity))
+        finest = [n for n in range(len(found.tree)) if not found.tree.children(n)]
+        assert (found.labels[:, finest].sum(1) == 1).all()
+        counts.append(len(finest))
+    assert counts == sorted(counts)
+    assert counts[0] == 4
+    assert counts[-1] > 30
+
+
+def test_real_kinds_are_more_stable_than_their_halves(split):
+    forest = split.forest
+    chosen = {*forest.concepts().ids} & forest.stability.keys()
+    finer = {*forest.concepts(3).ids} & forest.stability.keys() - {*forest.concepts(0).ids}
+    assert np.median([forest.stability[id] for id in chosen]) > 0.9
+    assert np.median([forest.stability[id] for id in finer]) < 0.8
+
+
+@pytest.mark.parametrize("most", [1, 5, 9])
+def test_a_limit_is_kept(data, most):
+    assert most - 2 <= DEFAULT.split(request(data, max_concepts=most)).found.tree.discovered.sum() <= most
+
+
+def test_identical_images_and_tiny_parents_are_left_whole():
+    x = np.concatenate([np.ones((60, 8)), np.random.default_rng(0).normal(size=(8, 8))]).astype(np.float32)
+    result = DEFAULT.split(request(as_data(x, ["A"] * 60 + ["B"] * 8)))
+    assert not result.found.tree.discovered.any()
+    assert [note.split()[0] for note in result.notes] == ["Too", "No"]

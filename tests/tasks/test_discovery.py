@@ -1,0 +1,218 @@
+"""Discovery, `hcep concepts` and `hcep labels`, as a user with coarse labels meets them."""
+
+import csv
+import shutil
+from collections import Counter
+
+import numpy as np
+import pytest
+from sklearn.metrics import adjusted_rand_score
+
+import hcep_core
+from hcep_core.cli.main import run
+from hcep_core.concepts.discovery.recipes.base import Recipe, Split
+from hcep_core.concepts.discovery.recipes.registry import RECIPES
+from hcep_core.concepts.discovery.sides import Side
+from hcep_core.concepts.labelled import Labelled
+from hcep_core.progress import silent
+from hcep_core.store.parts.reports import read_report
+from hcep_core.store.workspace import read_workspace
+from hcep_core.tasks import concept_data, discovering
+from hcep_core.tasks.concept_editing import Editor
+from hcep_core.tasks.concept_model import load_preview, named_tree
+from tests.samples import planted_embeddings
+
+X, FINE = planted_embeddings(per_class=30)
+COARSE = [label[0] for label in FINE]
+
+
+def build(folder, name, **arrays):
+    np.savez(folder / f"{name}.npz", **{"embeddings": X, **arrays})
+    return hcep_core.build_workspace(folder / f"{name}.npz", name)["name"]
+
+
+@pytest.fixture(scope="module")
+def discovered_home(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("discovered")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HCEP_HOME", str(folder / "home"))
+        hcep_core.discover_concepts(build(folder, "coarse", labels=COARSE))
+    return folder / "home"
+
+
+@pytest.fixture
+def coarse(discovered_home, home):
+    shutil.copytree(discovered_home, home)
+    return "coarse"
+
+
+def finest(record):
+    return record["concepts"][-1]
+
+
+def test_labels_give_every_image_its_hidden_kind_and_agree_with_the_list(hcep, coarse):
+    records = hcep("labels", coarse)
+    assert [record["row"] for record in records] == list(range(len(X)))
+    assert list(records[0]) == ["row", "file", "split", "label", "predicted", "concepts"]
+    assert [record["label"] for record in records] == [record["predicted"] for record in records] == COARSE
+    assert {record["split"] for record in records} == {"train", "val", "test"}
+    assert adjusted_rand_score(FINE, [*map(finest, records)]) > 0.9
+    assert len({finest(record) for record in records}) == 8
+
+    listed = hcep("concepts", coarse)
+    assert list(listed[0]) == ["path", "name", "discovered", "n_images", "stability"]
+    assert {c["path"]: c["n_images"] for c in listed} == Counter(path for r in records for path in r["concepts"])
+    assert all(c["stability"] > 0.8 if c["discovered"] else c["stability"] is None for c in listed)
+
+
+def test_labels_are_written_and_need_no_model(hcep, home, tmp_path):
+    build(tmp_path, "plain", labels=COARSE)
+    hcep("labels", "plain", "--out", tmp_path / "labels.csv")
+    with (tmp_path / "labels.csv").open(encoding="utf-8-sig") as file:
+        assert [row["concepts"] for row in csv.DictReader(file)] == COARSE
+    assert ".parquet" in hcep("labels", "plain", "--out", tmp_path / "labels.doc", status=2)
+
+
+def test_the_granularity_changes_the_cut_without_training(hcep, coarse):
+    counts = [len({finest(r) for r in hcep("labels", coarse, "--granularity", step)}) for step in (-6, 0, 2)]
+    assert counts[0] == 4
+    assert counts[0] < counts[1] < counts[2]
+    assert "from -6 to 3" in hcep("concepts", coarse, "--granularity", 9, status=2)
+
+
+def test_a_script_can_rename(hcep, coarse):
+    first, second = [
+        c["name"] for c in hcep("concepts", coarse) if c["path"].startswith("A/") and c["path"].count("/") == 1
+    ][:2]
+    assert "A/red∕green" in [c["path"] for c in hcep("concepts", coarse, "--rename", f"{first}=red/green")]
+    assert hcep_core.intervene(coarse, X[0], {"red∕green": True})["settings"] == {"A/red∕green": 1}
+    assert any("A/red∕green" in record["concepts"] for record in hcep("labels", coarse))
+    assert "Choose another" in hcep("concepts", coarse, "--rename", f"{second}=Red/Green", status=2)
+    assert "blank" in hcep("concepts", coarse, "--rename", f"{second}= ", status=2)
+    assert "HCEP_LLM_URL" in hcep("concepts", coarse, "--ask", second, status=2)
+
+
+def test_edits_reach_the_labels_at_once_the_model_on_retraining_and_can_be_taken_back(hcep, coarse):
+    def editor():
+        return Editor(read_workspace(coarse))
+
+    tree = editor().tree
+    leaves = [n for n in range(len(tree)) if not tree.children(n)]
+    halved, hidden = leaves[0], leaves[-1]
+    outsider = editor().cut.exemplars.near_misses(halved, 1)[0]
+    editor().hide(hidden)
+    editor().mark(halved, outsider, True)
+    editor().split(halved)
+    records = hcep("labels", coarse)
+    assert tree.titles[halved] in records[outsider]["concepts"]
+    assert not any(tree.titles[hidden] in record["concepts"] for record in records)
+
+    discovering.retrain(coarse)
+    trained = named_tree(read_workspace(coarse))
+    assert len(trained.children(trained.index[tree.ids[halved]])) == 2
+    assert tree.ids[hidden] not in trained.index
+    assert hcep("labels", coarse) == records
+    assert editor().edits.count_since(editor().model.findings.applied) == 0
+    editor().restore(editor().tree.index[tree.ids[hidden]])
+    assert tree.titles[hidden] in [concept["path"] for concept in hcep("concepts", coarse)]
+
+
+def test_new_images_get_the_concepts_of_their_like(hcep, coarse):
+    rows = [0, 100, 200]
+    records = hcep("labels", coarse)
+    assert hcep_core.open_workspace(coarse).find_concepts(X[rows] * 3 + 0.01) == [records[n]["concepts"] for n in rows]
+
+
+def test_a_discovery_survives_export_and_import(hcep, coarse, tmp_path):
+    hcep("export", coarse, tmp_path / "coarse.hcep")
+    copy = hcep("import", tmp_path / "coarse.hcep")["name"]
+    assert hcep("labels", copy, "--granularity", 1) == hcep("labels", coarse, "--granularity", 1)
+
+
+def test_a_preview_comes_first_and_a_failure_after_it_keeps_the_old_model(hcep, coarse):
+    before = hcep("concepts", coarse)
+
+    def fail(stage, done, total):
+        if stage.startswith("Training the CEM"):
+            raise InterruptedError
+
+    with pytest.raises(InterruptedError):
+        discovering.discover_with_preview(coarse, fail, max_concepts=4)
+    assert load_preview(read_workspace(coarse)).findings.found.tree.discovered.sum() == 4
+    assert hcep("concepts", coarse) == before
+    discovering.discover_with_preview(coarse, silent, max_concepts=4)
+    assert read_workspace(coarse).status("preview") == "missing"
+
+
+def test_finer_labels_only_score_the_default_recipe_and_the_tree_is_printed(hcep, home, tmp_path, capsys):
+    assert run(["discover", build(tmp_path, "fine", labels=FINE)]) == 0
+    output = capsys.readouterr().out
+    assert "\n  A 1 " in output
+    assert "Labels used: 'A', 'B'\n" in output
+    assert "k-means" in output
+    assert "untrained HiSAE" in output
+    assert not {label.rpartition("/")[2] for label in FINE} & {concept["name"] for concept in hcep("concepts", "fine")}
+
+
+def test_under_looks_below_one_node(hcep, home, tmp_path):
+    report = hcep("discover", build(tmp_path, "fine", labels=FINE), "--under", "a1")
+    assert report["labels_used"] == ["A", "B", "A/A1"]
+    assert report["controls"]["ours"] == {"recovered": 2, "kept": 2}
+    assert [c["path"] for c in hcep("concepts", "fine") if c["discovered"]] == ["A/A1/A1 1", "A/A1/A1 2"]
+    assert "No concept is named 'Z'" in hcep("discover", "fine", "--under", "Z", status=2)
+
+
+def test_attribute_columns_train_alone_and_classes_can_still_be_split(hcep, home, tmp_path):
+    columns = np.array([[label.endswith("x"), "1" in label] for label in FINE])
+    build(tmp_path, "columns", labels=COARSE, concepts=columns, concept_names=["ending/x", "first"])
+    report = hcep("discover", "columns", "--no-discovery")
+    assert report["n_discovered"] == 0
+    assert set(report["provided"]) == {"ending", "ending/x", "first"}
+    assert report["provided_auc"] > 0.95
+    assert hcep("discover", "columns", "--under", "B")["n_discovered"] >= 4
+
+
+def test_a_set_without_labels_is_one_parent(hcep, home, tmp_path):
+    report = hcep("discover", build(tmp_path, "bare"))
+    records = hcep("labels", "bare")
+    assert report["labels_used"] == []
+    assert {record["label"] for record in records} == {None}
+    assert len({finest(record) for record in records}) == 8
+
+
+def test_finding_nothing_is_a_result(hcep, home, tmp_path):
+    noise = np.random.default_rng(0).normal(size=X.shape) + 2
+    report = hcep("discover", build(tmp_path, "noise", embeddings=noise, labels=COARSE))
+    assert report["n_discovered"] == 0
+    assert "No structure was found in 'A'" in report["notes"][0]
+    assert [concept["path"] for concept in hcep("concepts", "noise")] == ["A", "B"]
+
+
+def test_images_beyond_the_sample_are_labelled_too(hcep, home, tmp_path, monkeypatch):
+    monkeypatch.setitem(concept_data.MOST_ROWS, 0, 130)
+    assert "a sample of" in hcep("discover", build(tmp_path, "large", labels=COARSE))["notes"][-1]
+    records = hcep("labels", "large")
+    assert adjusted_rand_score(FINE, [*map(finest, records)]) > 0.9
+
+
+def test_guided_says_that_it_read_the_classes_and_labels_test_images_by_its_network(hcep, trained):
+    records = [record for record in hcep("labels", trained) if record["split"] == "test"]
+    assert np.mean([finest(record) == record["label"] for record in records]) > 0.9
+    assert "Only the default recipe" in hcep("concepts", trained, "--granularity", 1, status=2)
+    assert "A/A1/A1x" in read_report(read_workspace(trained))["labels_used"]
+
+
+class BySign(Recipe):
+    summary = "Parts images by the sign of their first number"
+
+    def split(self, request):
+        data = request.data
+        columns = dict(zip(data.provided.concepts, data.truth(data.provided).T, strict=True))
+        columns[Side("A").concept(1, None, ())] = (data.x[:, 0] > np.median(data.x[:120, 0])).astype(np.float32)
+        return Split(Labelled.of(columns))
+
+
+def test_a_new_recipe_is_one_class_and_one_line(hcep, home, tmp_path, monkeypatch):
+    monkeypatch.setitem(RECIPES, "by-sign", BySign())
+    assert hcep("discover", build(tmp_path, "toy", labels=COARSE), "--recipe", "by-sign")["n_discovered"] == 1
+    assert [concept["path"] for concept in hcep("concepts", "toy")] == ["A", "A/A 1", "B"]
