@@ -8,7 +8,7 @@ from plotly.offline import get_plotlyjs
 
 from hcep_core.experiments.steps import Rows
 from hcep_core.figures.curves import line_figure
-from hcep_core.figures.layout import PERCENT_AXIS, heading
+from hcep_core.figures.layout import PERCENT_AXIS, PRINT_TEMPLATE, heading
 
 _MEASURES = ("accuracy", "precision", "recall")
 _DOUBLING = ("beam", "shots")
@@ -64,6 +64,7 @@ def _figure(rows: Rows, across: str, up: str, title: str) -> go.Figure:
         across,
         up,
         width=560,
+        template=PRINT_TEMPLATE,
         title=heading(title),
         margin={"t": 45},
         legend={"orientation": "v", "y": 1, "yanchor": "top"},

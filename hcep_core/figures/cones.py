@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import plotly.graph_objects as go
 
-from hcep_core.figures.layout import HIDDEN_AXIS, finish, heading, plain
+from hcep_core.figures.layout import HIDDEN_AXIS, PRINT_TEMPLATE, finish, heading, plain
 from hcep_core.figures.palette import BLUE, GREY, ORANGE
 from hcep_core.pursuit.geometry import Geometry
 
@@ -49,6 +49,7 @@ def cone_figure(geometry: Geometry, node: int) -> go.Figure:
     return finish(
         traces,
         height=round(_PIXELS * (top - bottom)) + 95,
+        template=PRINT_TEMPLATE,
         title=heading(tree.names[node]),
         annotations=labels,
         margin={"t": 45, "b": 50},

@@ -5,7 +5,7 @@ from typing import Any
 
 import plotly.graph_objects as go
 
-from hcep_core.figures.layout import PERCENT_AXIS, finish, plain
+from hcep_core.figures.layout import PERCENT_AXIS, PRINT_TEMPLATE, finish, plain
 from hcep_core.figures.palette import GREY, PALETTE, SYMBOLS
 
 CONTROL = "shuffled"
@@ -39,4 +39,6 @@ def _line(name: str, points: Sequence[tuple[float, float]], number: int) -> go.S
 
 def intervention_figure(curves: Mapping[str, Sequence[tuple[int, float]]]) -> go.Figure:
     """Accuracy by the number of concepts corrected. Each named curve is a list of (number, accuracy)."""
-    return line_figure(curves, "concepts corrected", "accuracy", height=400, yaxis=PERCENT_AXIS)
+    return line_figure(
+        curves, "concepts corrected", "accuracy", height=400, yaxis=PERCENT_AXIS, template=PRINT_TEMPLATE
+    )

@@ -9,7 +9,7 @@ import plotly.graph_objects as go
 from PIL import Image, ImageOps
 
 from hcep_core.errors import HcepError
-from hcep_core.figures.layout import HIDDEN_AXIS, finish, heading
+from hcep_core.figures.layout import HIDDEN_AXIS, PRINT_TEMPLATE, finish, heading
 
 _COLUMNS = 6
 _CELL_PIXELS = 112
@@ -30,6 +30,7 @@ def exemplars_figure(title: str, pictures: Sequence[bytes]) -> go.Figure:
         [],
         height=_CELL_PIXELS * rows + 55,
         width=width + 20,
+        template=PRINT_TEMPLATE,
         title=heading(title),
         images=images,
         margin={"t": 45},

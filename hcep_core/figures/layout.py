@@ -7,6 +7,8 @@ from typing import Any
 import plotly.graph_objects as go
 from plotly.basedatatypes import BaseTraceType
 
+# For figures that leave the app. Applying a template takes about 25 ms, which the pages' other charts are spared.
+PRINT_TEMPLATE = "plotly_white"
 HIDDEN_AXIS = {"visible": False}
 # Left to itself, a flat line would get an axis from 0% to 200%.
 PERCENT_AXIS = {"tickformat": ".0%", "autorangeoptions": {"clipmin": -0.03, "clipmax": 1.015}}
@@ -22,7 +24,6 @@ def finish(
 ) -> go.Figure:
     """A figure with the axis titles ``across`` and ``up``. ``layout`` is as for Plotly's ``update_layout``."""
     base = {
-        "template": "plotly_white",
         "height": height,
         "margin": {"l": 10, "r": 10, "t": 30, "b": 10},
         "legend": {"orientation": "h", "y": 1.02, "yanchor": "bottom"},

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import plotly.graph_objects as go
 
-from hcep_core.figures.layout import finish, heading, plain
+from hcep_core.figures.layout import PRINT_TEMPLATE, finish, heading, plain
 from hcep_core.figures.palette import BLUE, GREY
 from hcep_core.pursuit.explanation import SURE, Explanation
 
@@ -37,6 +37,7 @@ def plot_path(explanation: Explanation) -> go.Figure:
     return finish(
         traces,
         height=95 + _STEP_HEIGHT * max(len(steps), 1),
+        template=PRINT_TEMPLATE,
         title=heading(_title(explanation)),
         margin={"t": 45, "b": 40},
         showlegend=False,

@@ -7,6 +7,7 @@ from collections.abc import Callable
 import plotly.graph_objects as go
 import streamlit as st
 
+from hcep_core.figures.layout import PRINT_TEMPLATE
 from hcep_ui.components.mounting import mount
 
 _WIDTH = 700
@@ -34,6 +35,7 @@ def _preview(figure: go.Figure, filename: str) -> None:
 def _for_print(figure: go.Figure) -> go.Figure:
     """A copy in dark ink on white. Streamlit would fill in what is left unset from the app's theme."""
     return go.Figure(figure).update_layout(
+        template=PRINT_TEMPLATE,
         width=figure.layout.width or _WIDTH,
         height=figure.layout.height or 450,
         paper_bgcolor="white",

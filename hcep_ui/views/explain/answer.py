@@ -29,7 +29,7 @@ def describe_answer(workspace: Workspace, photo: Photo, explanation: Explanation
     if SOLVERS[method].gives_path:
         steps = _steps(workspace, explanation, chances)
     else:
-        key = tag("p.quiet", "This method's atoms form no path. Those marked ● lie on the path to its answer.")
+        key = tag("p.quiet", "This method's atoms need not form a path. Those marked ● lead to its answer.")
         steps = join(key, scattered_atoms(tree, explanation, path))
     verdict = tag("p.lead", _verdict(tree, explanation, path, chances))
     return join(verdict, steps, _runners_up(tree, explanation, path))
