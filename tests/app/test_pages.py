@@ -46,7 +46,7 @@ def choose_backbone(page, backbone):
     settle(page)
 
 
-@pytest.mark.parametrize("workspace", ["imagenet", "fashion", "kitchens"])
+@pytest.mark.parametrize("workspace", ["imagenet", "fashion", "kitchens", "supermarket"])
 def test_every_page_opens_on_every_bundled_workspace_and_asks_no_other_host(page, server, workspace):
     requests = []
     page.on("request", lambda request: requests.append(request.url))
@@ -191,7 +191,7 @@ def test_users_text_stays_text_and_edits_retrain(page, tmp_path):
     write_folder(tmp_path, {f"{HOSTILE[4]}.png": image_bytes(COLOURS["warm/red"])})
     np.savez(tmp_path / "a.npz", embeddings=x, labels=labels, files=[f"{HOSTILE[4]}.png"] * len(x))
     hcep_core.build_workspace(tmp_path / "a.npz", "hostile")
-    hcep_core.discover_concepts("hostile", sizes=[5])
+    hcep_core.discover_concepts("hostile", recipe="guided", sizes=[5])
 
     def nothing_became_markup():
         expect(
@@ -203,8 +203,10 @@ def test_users_text_stays_text_and_edits_retrain(page, tmp_path):
     assert " ".join(HOSTILE) in page.get_by_test_id("stAlert").inner_text().replace("\u2060", "")
     visit(page, "/Discover?ws=hostile")
     expect(page.locator(".st-key-concepts")).to_contain_text("![a](b) 0")
+    page.locator("button.concept").first.click()
     press(page, "✗")
-    press(page, "Retrain with your edits (1)")
+    nothing_became_markup()
+    press(page, "Retrain with your 1 change")
     expect(page.get_by_role("button", name="Retrain")).to_have_count(0)
     assert read_workspace("hostile").status("edits") == "stale"
 

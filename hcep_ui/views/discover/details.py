@@ -27,14 +27,14 @@ def draw_concept(shown: Shown, concept: int) -> None:
         else:
             navigate(sent)
 
-    panel("heading", _heading(shown, concept), _other_names(shown, concept), on_click=clicked)
+    panel("concept", _heading(shown, concept), _other_names(shown, concept), on_click=clicked)
     if shown.editor:
         draw_editor(shown.editor, concept)
     if shown.tree.children(concept):
         panel("children", tag("h4", "Under it"), cards_under(shown, concept, MOST_CARDS))
     left, right = st.columns([2.1, 1], gap="medium")
     with left:
-        panel("concept", _galleries(shown, concept), on_click=clicked)
+        panel("galleries", _galleries(shown, concept), on_click=clicked)
         _download_exemplars(shown, concept)
     with right:
         panel("context", _classes(shown, concept), _nodes_below(shown, concept))
