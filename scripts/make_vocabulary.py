@@ -16,7 +16,13 @@ from hcep_core.naming.vocabulary import caption
 from hcep_core.store.vocabulary import write_bundled
 from hcep_core.tasks.words import look_up
 
-ANIMAL, ARTIFACT, BODY, FOOD, NATURAL_OBJECT, PLANT, SUBSTANCE = 5, 6, 8, 13, 17, 20, 27
+ANIMAL = 5
+ARTIFACT = 6
+BODY = 8
+FOOD = 13
+NATURAL_OBJECT = 17
+PLANT = 20
+SUBSTANCE = 27
 # For each of WordNet's lexicographer files, how common a word must be. Zipf 3 is once in a million words.
 LEAST_ZIPF = {ANIMAL: 2.3, FOOD: 2.3, PLANT: 2.6, ARTIFACT: 2.9, NATURAL_OBJECT: 2.9, BODY: 4.0, SUBSTANCE: 4.0}
 WITH_COMPOUNDS = {ANIMAL, ARTIFACT, FOOD, NATURAL_OBJECT, PLANT}

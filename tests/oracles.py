@@ -7,7 +7,8 @@ from torch.nn.functional import leaky_relu
 
 def hierarchical_omp(dictionary, x, beam, tolerance=0.0, max_steps=None):
     """Algorithms 1 to 4. Returns the support, its coefficients and the residual's length."""
-    tree, atoms = dictionary.tree, dictionary.atoms
+    tree = dictionary.tree
+    atoms = dictionary.atoms
     hypotheses = [([], x, np.zeros(0))]
     for _ in range(max_steps or tree.depth):
         if min(np.linalg.norm(residual) for _, residual, _ in hypotheses) < tolerance:
@@ -42,7 +43,9 @@ def best_path(dictionary, x, ridge, prior):
 
 def flat_omp(dictionary, x, n_atoms):
     """Algorithm 5."""
-    atoms, support, residual = dictionary.atoms, [], x
+    atoms = dictionary.atoms
+    support = []
+    residual = x
     for _ in range(n_atoms):
         support.append(int(np.argmax(np.abs(atoms @ residual) / np.linalg.norm(atoms, axis=1))))
         residual = x - atoms[support].T @ np.linalg.lstsq(atoms[support].T, x)[0]
@@ -50,7 +53,8 @@ def flat_omp(dictionary, x, n_atoms):
 
 
 def nearest_child(dictionary, x):
-    node, prototypes = -1, dictionary.prototypes
+    node = -1
+    prototypes = dictionary.prototypes
     while children := dictionary.tree.children(node):
         node = max(children, key=lambda n: x @ prototypes[n] / np.linalg.norm(prototypes[n]))
     return node
@@ -88,14 +92,16 @@ def _top_pair(network, x, concept):
 
 def recursive_deep_hicem(network, x, overrides):
     """Sections 4.2 and 4.3, a concept at a time. ``overrides`` maps concepts to values."""
-    tree, chances = network.tree, {}
+    tree = network.tree
+    chances = {}
 
     def module(concept, positive, embedding):
         children = [child for child in tree.children(concept) if tree.positive[child] == positive]
         if not children:
             return embedding
         depth = tree.depths[concept]
-        level, mixed = tree.levels[depth + 1], []
+        level = tree.levels[depth + 1]
+        mixed = []
         for child in children:
             rows = (child - level.start, child - level.start + level.stop - level.start)
             pair = [
@@ -116,7 +122,8 @@ def recursive_deep_hicem(network, x, overrides):
 
 
 def looped_hicem(network, x):
-    tree, mixed = network.tree, []
+    tree = network.tree
+    mixed = []
 
     def score(embedding):
         return torch.sigmoid(embedding @ network.scorer + network.scorer_bias)[:, None]

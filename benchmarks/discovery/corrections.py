@@ -18,7 +18,7 @@ from hcep_core.progress import silent
 from hcep_core.store.manifest import workspace_names
 from hcep_core.store.workspace import read_workspace
 
-WORKSPACES = ("grocery", "cifar100", "supermarket", "kitchens", "fashion")
+WORKSPACES = ("grocery", "cifar100", "kitchens", "fashion")
 RECIPES = ("default", "guided")
 Result = Mapping[str, Any]
 

@@ -156,6 +156,16 @@ class ConceptTree:
                 standing.append((concept, value))
         return overrides, standing[::-1]
 
+    def likeliest(self, chances: np.ndarray) -> np.ndarray:
+        """Booleans for probabilities (n, concepts). Of exclusive siblings, the likeliest if it beats "none of them"."""
+        present = chances > 0.5
+        for family in np.unique(self.families[self.exclusive]):
+            members = self.families == family
+            own = chances[:, members]
+            is_best = np.arange(own.shape[1]) == own.argmax(1)[:, None]
+            present[:, members] = is_best & (own > 1 - own.sum(1, keepdims=True))
+        return present
+
     def enforce(self, labels: np.ndarray) -> np.ndarray:
         """Labels (n, concepts) with each sub-concept absent wherever its parent rules it out."""
         labels = labels.copy()

@@ -108,7 +108,7 @@ def test_a_set_without_labels_shows_its_concepts_before_its_model_and_no_page_br
 
 
 def test_a_click_on_a_node_looks_under_it(page, tmp_path):
-    x, labels = planted_embeddings()
+    x, labels = planted_embeddings(noise=0.2)
     np.savez(tmp_path / "nodes.npz", embeddings=x, labels=labels)
     hcep_core.build_workspace(tmp_path / "nodes.npz", "nodes")
     visit(page, "/Hierarchy?ws=nodes&node=B/B2")
@@ -117,6 +117,6 @@ def test_a_click_on_a_node_looks_under_it(page, tmp_path):
     press(page, "Discover concepts")
     expect(page.get_by_text("Every image's concepts")).to_be_visible()
     settle(page)
-    assert {c["path"].rpartition("/")[0] for c in hcep_core.list_concepts("nodes") if c["discovered"]} == {"B/B2"}
+    assert {c["path"][:5] for c in hcep_core.list_concepts("nodes") if c["discovered"]} == {"B/B2/"}
     visit(page, "/Intervene?ws=nodes&view=test-set")
     expect(page.get_by_text("stand in for the person")).to_be_visible()

@@ -13,7 +13,12 @@ from hcep_core.concepts.discovery.recipes.registry import RECIPES
 from hcep_core.concepts.discovery.sides import Splitting
 from hcep_core.concepts.interventions.curves import curves_by_order, intervention_curve
 from hcep_core.concepts.interventions.intervener import Intervener
+from hcep_core.concepts.labelled import Labelled
 from hcep_core.concepts.loop import Run
+from hcep_core.concepts.networks.deep import DeepNetwork
+from hcep_core.concepts.networks.plans import HEEDFUL
+from hcep_core.concepts.networks.training import train_network
+from hcep_core.concepts.tree import Concept
 from hcep_core.pursuit.arrays import unit_rows
 from tests.samples import planted_embeddings
 
@@ -118,3 +123,18 @@ def test_baselines(data, small_paper):
     assert list(rows) == ["Black box", "LF-CBM", "PCBM", "PCBM-h", "CBM", "CEM", "HiCEM + Concept Splitting"]
     assert rows.pop("CBM")["task_accuracy"] < 0.4  # two concepts cannot name eight classes
     assert min(row["task_accuracy"] for row in rows.values()) > 0.5
+
+
+def test_a_concept_with_poor_labels_is_safe_to_correct_once_the_bank_has_corrected_it_in_training(data):
+    """Its labels hold only half of what its name says."""
+    columns = dict(zip(data.provided.concepts, data.truth(data.provided).T, strict=True))
+    columns[Concept("A/A1", "A1", "A", match="A/A1")] = data.labels["A/A1/A1x"]
+    poor = Labelled.of(columns)
+
+    def gain(plan):
+        scores = pipeline.score_network(train_network(DeepNetwork, poor, data, plan, Run(), ""), data)
+        return scores["intervened_accuracy"]["discovered"] - scores["task_accuracy"]
+
+    assert gain(HEEDFUL) < -0.03
+    assert gain(GUIDED.plan_for(poor, use_bank=True)) > -0.01
+    assert gain(replace(HEEDFUL, doubt=0.5)) > gain(HEEDFUL)

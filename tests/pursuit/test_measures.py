@@ -42,7 +42,8 @@ def test_the_hierarchy_helps_recovery():
 def test_an_ideal_tree_measures_as_ideal_and_its_shuffle_does_not():
     tree, _, vectors = construct(Construction(depth=3, angle=40, decay=0.25, orientation="random"))
     geometry = Geometry(Dictionary(tree, vectors))
-    ideal, control = geometry.summary(), geometry.shuffled().summary()
+    ideal = geometry.summary()
+    control = geometry.shuffled().summary()
     for view, key in (
         ("orthogonality", "mean_absolute_cosine"),
         ("cones", "share_inside"),
@@ -85,7 +86,8 @@ def test_a_sibling_group_is_not_an_unrelated_one():
 
 def test_precision_recall_and_height_by_hand():
     tree = Hierarchy.from_paths(["a/b/c", "a/b/d", "a/e", "f"])
-    answers, truth = tree.leaves_of(["a/b/d", "a/e", "f"]), tree.leaves_of(["a/b/c"] * 3)
+    answers = tree.leaves_of(["a/b/d", "a/e", "f"])
+    truth = tree.leaves_of(["a/b/c"] * 3)
     scores = metrics.score_codes(tree, Codes.along(tree, answers), truth)
     assert np.allclose([scores["precision"], scores["recall"]], [[2 / 3, 1 / 2, 0], [2 / 3, 1 / 3, 0]])
     assert metrics.mistake_heights(tree, answers, truth).tolist() == [1, 2, 3]

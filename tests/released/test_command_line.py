@@ -13,7 +13,7 @@ FLAGS = {
     "explain": "workspace inputs --method --beam --device --json",
     "evaluate": "workspace --test --shots --method --curves --details --seed --device --json",
     "geometry": "workspace --json",
-    "discover": "workspace --no-bank --recipe --absent --max-concepts --size --under --granularity --no-discovery "
+    "discover": "workspace --recipe --under --granularity --no-discovery --no-bank --absent --max-concepts --size "
     "--seed --device --json",
     "concepts": "workspace --rename --suggest --words --ask --granularity --device --json",
     "labels": "workspace --out --granularity --device --json",

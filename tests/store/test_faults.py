@@ -60,7 +60,8 @@ def test_a_kill_leaves_the_last_good_state(trained, tmp_path, home, code):
 
 
 def test_a_full_disk(hcep, planted, tmp_path):
-    before, limits = read_workspace(planted).manifest, resource.getrlimit(resource.RLIMIT_FSIZE)
+    before = read_workspace(planted).manifest
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, limits[1]))
     try:
         message = hcep("build", tmp_path / "planted.npz", "--name", planted, status=2)
@@ -80,7 +81,7 @@ def test_any_file_cut_short_or_missing_is_named(trained, home):
             workspace_module._shared.cache_clear()
             with pytest.raises(HcepError, match=path.name):
                 hcep_core.measure_geometry(trained), hcep_core.intervene_on_test_set(trained)
-            assert len(hcep_core.list_workspaces()) == 4
+            assert len(hcep_core.list_workspaces()) == 5
         path.write_bytes(data)
 
 

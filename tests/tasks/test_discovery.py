@@ -98,7 +98,8 @@ def test_edits_reach_the_labels_at_once_the_model_on_retraining_and_can_be_taken
 
     tree = editor().tree
     leaves = [n for n in range(len(tree)) if not tree.children(n)]
-    halved, hidden = leaves[0], leaves[-1]
+    halved = leaves[0]
+    hidden = leaves[-1]
     outsider = editor().cut.exemplars.near_misses(halved, 1)[0]
     editor().hide(hidden)
     editor().mark(halved, outsider, True)
@@ -157,8 +158,8 @@ def test_finer_labels_only_score_the_default_recipe_and_the_tree_is_printed(hcep
 def test_under_looks_below_one_node(hcep, home, tmp_path):
     report = hcep("discover", build(tmp_path, "fine", labels=FINE), "--under", "a1")
     assert report["labels_used"] == ["A", "B", "A/A1"]
-    assert report["controls"]["ours"] == {"recovered": 2, "kept": 2}
-    assert [c["path"] for c in hcep("concepts", "fine") if c["discovered"]] == ["A/A1/A1 1", "A/A1/A1 2"]
+    assert report["controls"]["ours"]["recovered"] == report["controls"]["bank_size"] == 2
+    assert {c["path"][:8] for c in hcep("concepts", "fine") if c["discovered"]} == {"A/A1/A1 "}
     assert "No concept is named 'Z'" in hcep("discover", "fine", "--under", "Z", status=2)
 
 

@@ -51,11 +51,13 @@ class Findings:
         labels[:, [tree.index[id] for id in self.origin["provided"]]] = given
         unknown = np.isnan(labels).any(1)
         if network and unknown.any():
-            labels[unknown] = Intervener(network, x[unknown]).predict(labels[unknown]).concepts > 0.5
+            known = labels[unknown]
+            guesses = network.tree.likeliest(Intervener(network, x[unknown]).predict(known).concepts)
+            labels[unknown] = np.where(np.isnan(known), guesses, known)
         return Labelled(tree, tree.enforce(np.nan_to_num(labels)))
 
     def label_new(self, tree: ConceptTree, x: np.ndarray, network: ConceptNetwork) -> Labelled:
         """For images with no labels at all: the network says which provided concepts they show."""
-        chances = Intervener(network, x).unaided.concepts
-        given = chances[:, [network.tree.index[id] for id in self.origin["provided"]]] > 0.5
+        present = network.tree.likeliest(Intervener(network, x).unaided.concepts)
+        given = present[:, [network.tree.index[id] for id in self.origin["provided"]]]
         return self.label(tree, x, given.astype(np.float32), np.full(len(x), -1), network)

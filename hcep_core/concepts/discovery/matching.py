@@ -61,10 +61,3 @@ def attach_truth(found: Labelled, data: ConceptData) -> Labelled:
             for row, column in matches.items():
                 concepts[members[column]] = replace(concepts[members[column]], match=names[row])
     return replace(found, tree=ConceptTree(concepts))
-
-
-def matched_f1(found: Labelled, data: ConceptData, rows: np.ndarray) -> list[float]:
-    """For each matched concept that occurs in the rows, the F1 of its labels against the bank's."""
-    truth = data.truth(found.tree)[rows]
-    matched = [n for n in np.flatnonzero(found.tree.discovered) if (truth[:, n] == 1).any()]
-    return [compare(found.labels[None, rows, n] == 1, truth[None, :, n]).f1.item() for n in matched]

@@ -50,7 +50,7 @@ def train_on(found: Labelled, recipe: Recipe, request: Request) -> Trained:
     data = request.data
     cem = request.cem()
     found = attach_truth(found, data)
-    plan = recipe.plan_for(found, data, request.uses_bank)
+    plan = recipe.plan_for(found, request.uses_bank)
     deep = train_network(DeepNetwork, found, data, plan, request.run, "Training the Deep-HiCEM")
     hicem = train_hicem(found, data, plan, request.run)
     return Trained(replace(found, tree=deep.tree), {"deep-hicem": deep, "cem": cem, "hicem": hicem})

@@ -18,6 +18,8 @@ class Batch(NamedTuple):
     y: Tensor
     labels: Tensor
     """(n, concepts), with NaN where unknown."""
+    answers: Tensor
+    """The same, as a corrector would give them."""
 
 
 class Objective:
@@ -32,12 +34,15 @@ class Objective:
         odds = ((training.labels == 0).sum(0) + 1) / ((training.labels == 1).sum(0) + 1)
         # Full balancing makes rare concepts fire too readily, which misleads the suggestions of what to check.
         self._concept_weights = odds.sqrt() if plan.whiten else odds
+        self._discovered = torch.tensor(network.tree.discovered, device=training.y.device)
         self._reach = torch.tensor(~np.isnan(network.tree.implications), device=training.y.device).float()
 
     def __call__(self, batch: Batch, generator: torch.Generator, intervention_rate: float) -> Tensor:
         chosen = _draw(generator, batch.x, *batch.labels.shape) < intervention_rate
         x = batch.x
-        overrides = self._reveal(batch.labels, chosen)
+        if self._plan.doubt:
+            batch = batch._replace(answers=self._doubtful(batch, generator))
+        overrides = self._reveal(batch.answers, chosen)
         if self._plan.blend:
             misleading, corrections = self._mislead(batch, generator)
             x = torch.cat([x, misleading])
@@ -49,6 +54,18 @@ class Objective:
         task_loss = cross_entropy(class_logits, batch.y.repeat(copies), self._class_weights) * copies
         return task_loss + self._concept_loss(encoding.logits[:, : len(batch.x)].T, batch.labels)
 
+    def _doubtful(self, batch: Batch, generator: torch.Generator) -> Tensor:
+        """The answers, with those of some images swapped for those of another with the same provided concepts.
+
+        A person's idea of a discovered concept never quite matches the labels that it was trained on.
+        """
+        count = len(batch.x)
+        provided = batch.labels[:, ~self._discovered].nan_to_num(-1)
+        alike = torch.cdist(provided, provided) < 0.5
+        others = (alike * _draw(generator, batch.x, count, count)).argmax(1)
+        is_wrong = _draw(generator, batch.x, count, 1) < self._plan.doubt
+        return torch.where(is_wrong, batch.answers[others], batch.answers)
+
     def _mislead(self, batch: Batch, generator: torch.Generator) -> tuple[Tensor, Tensor]:
         """Each input blended with another, and overrides that correct half to all of its concepts."""
         count = len(batch.x)
@@ -56,7 +73,7 @@ class Objective:
         blended = torch.lerp(batch.x, others, self._plan.blend * _draw(generator, batch.x, count, 1))
         lots = _draw(generator, batch.x, *batch.labels.shape)
         shares = 0.5 + _draw(generator, batch.x, count, 1) / 2
-        return blended, self._reveal(batch.labels, lots < shares)
+        return blended, self._reveal(batch.answers, lots < shares)
 
     def _reveal(self, labels: Tensor, chosen: Tensor) -> Tensor:
         """Overrides (concepts, n) holding the labels of the chosen concepts and of all that those imply."""

@@ -17,6 +17,10 @@ class Plan:
     """The deviation of noise added to whitened inputs in training."""
     blend: float = 0.0
     """The largest share of another image in the misleading inputs that teach the model to heed corrections."""
+    doubt: float = 0.0
+    """The share of training images whose discovered concepts are corrected wrongly, so that corrections are weighed."""
+    bank_corrects: bool = False
+    """In training, a matched concept is corrected by its true labels, though it still learns its discovered ones."""
     capped: bool = False
     excludes: bool = False
     """Siblings that exclude each other in the labels do so in the model."""
@@ -32,7 +36,7 @@ HEEDFUL = Plan(
     excludes=True,
 )
 # The strong blend makes a model trust its labels, which is unwise unless they are known to be good.
-WARY = replace(HEEDFUL, blend=0.6)
+WARY = replace(HEEDFUL, blend=0.6, doubt=0.15)
 # The CEM has fewer parameters and no misleading inputs, and does best with less of everything.
 LIGHT = replace(
     HEEDFUL, schedule=replace(HEEDFUL.schedule, epochs=60, weight_decay=0.05), noise=0.7, blend=0.0, excludes=False

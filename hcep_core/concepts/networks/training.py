@@ -23,9 +23,13 @@ def train_network(
     tree = found.with_exclusions().tree if plan.excludes else found.tree
     network = kind(tree, data.x.shape[1], data.n_classes, plan.size, plan.capped, run.seed).to(run.device)
     centre, matrix = _input_map(data, plan)
+    answers = found.labels
+    if plan.bank_corrects:
+        truth = data.truth(tree)
+        answers = np.where(np.isnan(truth), found.labels, truth)
 
     def batch_of(rows: np.ndarray) -> Batch:
-        arrays = ((data.x[rows] - centre) @ matrix, data.y[rows].astype(np.int64), found.labels[rows])
+        arrays = ((data.x[rows] - centre) @ matrix, data.y[rows].astype(np.int64), found.labels[rows], answers[rows])
         return Batch(*(torch.tensor(array, device=run.device) for array in arrays))
 
     training = batch_of(data.train)
@@ -37,7 +41,9 @@ def train_network(
         x = training.x[rows]
         if plan.noise:
             x = x + plan.noise * torch.randn(x.shape, generator=generator).to(run.device)
-        return objective(Batch(x, training.y[rows], training.labels[rows]), generator, plan.intervention_rate)
+        return objective(
+            Batch(x, training.y[rows], training.labels[rows], training.answers[rows]), generator, plan.intervention_rate
+        )
 
     def validate() -> float:
         return objective(held_out, run.generator(), 0.0).item()

@@ -19,5 +19,5 @@ def stand_in(workspace: Workspace) -> str:
     matched = f"{n_matched} of the {len(discovered)} discovered concepts take those of a finer label that they match"
     rest = "; the others can only be forced." if n_matched < len(discovered) else "."
     if model.findings.origin["used_bank"]:
-        rest += " Those finer labels also picked the concepts, so this is the best case."
+        rest += " Those finer labels also helped to make the model, so this is the best case."
     return f"{who} {matched}{rest}"

@@ -52,10 +52,10 @@ def grow(sides: Mapping[Side, np.ndarray], run: Run) -> list[Grove]:
 
 
 def _chosen_cut(tree: MergeTree, stability: np.ndarray) -> int:
-    """The number of communities, less the last ones to part if they do not turn up again."""
+    """The number of communities, unless most come from cutting a few stable kinds into noise."""
     halves = stability[1 : 2 * tree.n_communities - 1].reshape(-1, 2)
-    last_stable_step = np.flatnonzero(halves.min(1) >= _STABLE).max(initial=0)
-    return min(int(last_stable_step) + 2, tree.n_communities)
+    n_stable = int(np.flatnonzero(halves.min(1) >= _STABLE).max(initial=0)) + 2
+    return n_stable if 2 * n_stable <= tree.n_communities else tree.n_communities
 
 
 def with_random_weights(grove: Grove, x: np.ndarray, seed: int) -> Grove:

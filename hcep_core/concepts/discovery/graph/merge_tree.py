@@ -8,6 +8,8 @@ from hcep_core.concepts.discovery.graph.communities import FEWEST_MEMBERS
 from hcep_core.concepts.discovery.graph.latents import HALVINGS
 
 _FINEST_EACH = 2**HALVINGS
+_FEW_PIECES = 8
+_CLEAR_PERSISTENCE = 0.25
 
 
 @dataclass(frozen=True)
@@ -42,17 +44,22 @@ class MergeTree:
         """A level above the cut into ``count`` pieces: the disjoint nodes of the largest sum of size * persistence.
 
         A node persists by how much closer its halves are to each other than it is to its sibling. Unlike a flat cut,
-        this suits a parent whose kinds differ in how tight they are.
+        this suits a parent whose kinds differ in how tight they are. Among few pieces, size alone would make one vague
+        group of most of them, so a group of more than two must persist clearly.
         """
         best: dict[int, tuple[float, list[int]]] = {}
         for step in reversed(range(count - 1)):
             node = int(self.opened[step])
-            below = [best.get(2 * step + half, (0.0, [])) for half in (1, 2)]
-            best[node] = (below[0][0] + below[1][0], below[0][1] + below[1][1])
-            if node:
-                merit = self.sizes[node] * (1 - self.gaps[step] / max(self.gaps[(node - 1) // 2], 1e-9))
-                if merit > best[node][0]:
-                    best[node] = (merit, [node])
+            halves = [2 * step + 1, 2 * step + 2]
+            is_pair = best.keys().isdisjoint(halves)
+            first, second = (best.get(half, (0.0, [])) for half in halves)
+            best[node] = (first[0] + second[0], first[1] + second[1])
+            if not node:
+                break
+            persistence = 1 - self.gaps[step] / max(self.gaps[(node - 1) // 2], 1e-9)
+            is_vague = count <= _FEW_PIECES and not is_pair and persistence < _CLEAR_PERSISTENCE
+            if not is_vague and self.sizes[node] * persistence > best[node][0]:
+                best[node] = (self.sizes[node] * persistence, [node])
         return best[0][1] if best else []
 
 

@@ -47,7 +47,8 @@ def gaussian_like(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 def _has_a_gap(x: np.ndarray) -> bool:
     """Whether one cut explains most of the variance along a leading axis.
 
-    Of a Gaussian's it explains 2 / π, give or take 0.33 / √n.
+    Of a Gaussian's it explains 2 / π, give or take 0.33 / √n. Scaling to unit length can flatten one towards a uniform
+    spread, of which it explains 0.75.
     """
     from sklearn.utils.extmath import randomized_svd
 
@@ -56,4 +57,4 @@ def _has_a_gap(x: np.ndarray) -> bool:
     places = np.sort(axes[:, lengths > 1e-4], axis=0)
     below = np.arange(FEWEST_MEMBERS, count - FEWEST_MEMBERS + 1)
     explained = np.cumsum(places, axis=0)[below - 1] ** 2 * (count / (below * (count - below)))[:, None]
-    return bool((explained > min(0.95, 0.68 + 1.4 / count**0.5)).any())
+    return bool((explained > np.clip(0.67 + 1.2 / count**0.5, 0.76, 0.95)).any())

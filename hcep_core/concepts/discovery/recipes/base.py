@@ -53,6 +53,6 @@ class Recipe(ABC):
         """The control: what it finds when its autoencoders are not trained."""
         return self.split(replace(request, run=replace(request.run, untrained=True, progress=silent))).found
 
-    def plan_for(self, found: Labelled, data: ConceptData, use_bank: bool) -> Plan:
+    def plan_for(self, found: Labelled, use_bank: bool) -> Plan:
         """For the Deep-HiCEM and the HiCEM."""
         return self.plan

@@ -48,7 +48,7 @@ class Default(Recipe):
         forest = _sized(Forest(data.provided, blank), request.how)
         return labels_to_train_on(forest, forest.concepts(request.how.granularity), data)
 
-    def plan_for(self, found: Labelled, data: ConceptData, use_bank: bool) -> Plan:
+    def plan_for(self, found: Labelled, use_bank: bool) -> Plan:
         return self.plan if found.tree.discovered.any() else _bounded(HEEDFUL)
 
 

@@ -10,9 +10,8 @@ import numpy as np
 import torch
 
 from hcep_core.concepts.autoencoders.hisae import HiSAE
-from hcep_core.concepts.data import ConceptData
 from hcep_core.concepts.discovery.candidates import LEAST_IMAGES, Candidates, firing_of
-from hcep_core.concepts.discovery.matching import match_by_f1, matched_f1
+from hcep_core.concepts.discovery.matching import match_by_f1
 from hcep_core.concepts.discovery.recipes.base import Request
 from hcep_core.concepts.discovery.recipes.pooling import IMAGES_A_LATENT, SIZES, Pool, PoolingRecipe, Seen
 from hcep_core.concepts.discovery.sides import Side
@@ -24,8 +23,6 @@ from hcep_core.progress import silent
 
 _SCHEDULE = Schedule(10, 256, 1e-2, 10, anneal=True, least_steps=100)
 _CONSISTENT = 0.7
-_TRUSTED_F1 = 0.9
-_FEWEST_TO_JUDGE = 100
 # Active latents: one suits images of one thing; more, cut at a threshold, suit scenes.
 _ONE_THING = 1
 _SCENE = 3
@@ -51,12 +48,11 @@ class Guided(PoolingRecipe):
         labels = np.concatenate([candidates.labels, ~candidates.labels])
         return {row: labels[candidate] for row, candidate in match_by_f1(labels, truth).items()}
 
-    def plan_for(self, found: Labelled, data: ConceptData, use_bank: bool) -> Plan:
-        """The strong blend only where a bank shows the discovered labels to be good."""
-        if not found.tree.discovered.any():
-            return HEEDFUL
-        quality = matched_f1(found, data, data.val if len(data.val) >= _FEWEST_TO_JUDGE else data.train)
-        return HEEDFUL if use_bank and quality and np.mean(quality) >= _TRUSTED_F1 else WARY
+    def plan_for(self, found: Labelled, use_bank: bool) -> Plan:
+        """A concept that the bank picked bears its name, so a person would correct it as the bank does."""
+        if use_bank:
+            return replace(HEEDFUL, bank_corrects=True)
+        return WARY if found.tree.discovered.any() else HEEDFUL
 
 
 def _views(rest: np.ndarray, y: np.ndarray, learnt: np.ndarray) -> list[np.ndarray]:
