@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,7 +26,7 @@ from hcep_core.pursuit.arrays import check_shape, unit_rows
 from hcep_core.pursuit.explanation import Explanation
 from hcep_core.pursuit.solvers.registry import DEFAULT_METHOD, check_method
 from hcep_core.store.workspace import Workspace, read_workspace
-from hcep_core.tasks.concept_model import exemplars_of, load_model, named_tree
+from hcep_core.tasks.concept_model import exemplars_of, load_model, named_tree, saved_edits
 from hcep_core.tasks.explaining import explain_embeddings
 from hcep_core.tasks.labelling import label_new_images
 from hcep_core.tasks.measuring import geometries
@@ -49,6 +50,8 @@ class OpenedWorkspace:
         self._workspace = workspace
         self.name = workspace.name
         self.backbone = workspace.backbone
+        with suppress(HcepError):  # damage is reported when the concepts are asked for
+            saved_edits(workspace)  # now, as a few more edits in the app would replace their file
 
     def __repr__(self) -> str:
         return f"<workspace '{self.name}': {len(self._workspace.images):,} images, {len(self.classes):,} classes>"

@@ -1,6 +1,6 @@
 """Write assets/vocabulary: WordNet's common nouns for things that can be seen, and their embeddings.
 
-It needs ``pip install wordfreq==3.1.1``. Words that are not in the embedding cache take 0.1 s each on two cores.
+It needs the ``benchmarks`` extra. Words that are not in the embedding cache take 0.1 s each on two cores.
 """
 
 import zipfile

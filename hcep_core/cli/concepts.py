@@ -129,10 +129,10 @@ def _ask(workspace: str, text: str, granularity: int | None) -> None:
     from hcep_core.tasks.concept_editing import Editor, sending_notice
 
     editor = Editor(read_workspace(workspace), granularity)
-    concept = editor.tree.find(text)
+    concept = editor.find(text)
     print_line(sending_notice(), sys.stderr)
     name = editor.ask_vision_model(concept)
-    print_line(f"For '{editor.tree.titles[concept]}' it suggests '{name}'. Take that with --rename.", sys.stderr)
+    print_line(f"For '{text}' it suggests '{name}'. Take that with --rename.", sys.stderr)
 
 
 def labels(

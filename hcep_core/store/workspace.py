@@ -76,6 +76,8 @@ class Workspace:
         if not self.folder.exists():
             raise HcepError(f"The workspace '{self.name}' has been deleted. Choose another.")
         if file := self._broken_file(part):
+            if read_manifest(self.folder)["parts"].get(part) != self.manifest["parts"][part]:
+                raise HcepError(f"'{self.name}' has changed since it was opened. Open it again.")
             raise HcepError(f"The file {file} in the {part} of '{self.name}' is missing or cut short. {remedy}")
         try:
             yield self.folder / self.manifest["parts"][part]["folder"]

@@ -37,6 +37,11 @@ class Editor:
         self.cut = cut_of(workspace, self.model, self.shown)
         self.tree = self.cut.tree
 
+    def find(self, text: str) -> int:
+        """By the path or name that is listed, which hiding or merging a concept above it has changed."""
+        listed = self.shown.tree_of(self.tree)
+        return self.tree.index[listed.ids[listed.find(text)]]
+
     def _save(self, **changes: Any) -> None:
         save_edits(self.workspace, replace(self.edits, **changes))
 
@@ -142,7 +147,7 @@ def taken_names(tree: ConceptTree, concept: int) -> set[str]:
 def rename_concepts(workspace: str, names: Mapping[str, str], *, granularity: int | None = None) -> None:
     """Give concepts new names, as ``hcep concepts --rename`` does. Each key is a path, or a name that only one has."""
     editor = Editor(read_workspace(workspace), granularity)
-    editor.rename({editor.tree.find(concept): name for concept, name in names.items()})
+    editor.rename({editor.find(concept): name for concept, name in names.items()})
 
 
 def suggest_names(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hcep_core.concepts.data import ConceptData
+from hcep_core.concepts.data import ConceptData, node_paths
 from hcep_core.concepts.discovery.edits import Edits
 from hcep_core.concepts.discovery.findings import Findings
 from hcep_core.concepts.discovery.pipeline import stability_of
@@ -109,14 +109,34 @@ def load_preview(workspace: Workspace) -> ConceptModel:
 
 
 def load_edits(workspace: Workspace) -> Edits:
-    return read_edits(workspace) or load_model(workspace).findings.applied
+    return saved_edits(workspace) or load_model(workspace).findings.applied
+
+
+def saved_edits(workspace: Workspace) -> Edits | None:
+    return workspace.remember("edits", lambda: read_edits(workspace))
+
+
+def renamed_nodes(workspace: Workspace, model: ConceptModel) -> dict[str, str]:
+    """By concept id, the present path of each node whose path has changed since the discovery."""
+    if workspace.images.concepts is not None:
+        return {}
+    pairs = zip(node_paths(model.findings.hierarchy), node_paths(workspace.tree), strict=True)
+    return {then: now for then, now in pairs if then != now}
+
+
+def with_present_names(tree: ConceptTree, workspace: Workspace, model: ConceptModel, edits: Edits) -> ConceptTree:
+    """After renames in the hierarchy, and of the concepts themselves."""
+    names = {id: path.rpartition("/")[2] for id, path in renamed_nodes(workspace, model).items()}
+    changed = {id: name for id, name in names.items() if name != id.rpartition("/")[2]}
+    return edits.rename(tree.renamed(changed))
 
 
 def named_tree(workspace: Workspace) -> ConceptTree:
     """The Deep-HiCEM's concepts under the names that the user has given them."""
 
     def rename() -> ConceptTree:
-        return load_edits(workspace).rename(load_model(workspace).network.tree)
+        model = load_model(workspace)
+        return with_present_names(model.network.tree, workspace, model, load_edits(workspace))
 
     return workspace.remember("named concepts", rename)
 

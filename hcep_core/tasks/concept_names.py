@@ -1,6 +1,8 @@
 """Names for discovered concepts: a word that is true of the images, or else a number."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from itertools import count
+from string import digits
 from typing import NamedTuple
 
 import numpy as np
@@ -35,8 +37,25 @@ def name_concepts(found: Labelled, data: ConceptData, vocabulary: Vocabulary | N
         taken = {names[sibling] for sibling in tree.children(tree.parents[concept])}
         options = [word, *_numbered_after_parent(tree, names, concept)]
         names[concept] = next((option for option in options if option and option not in taken), names[concept])
+    numbered = _number_repeats(tree, names)
     runners_up = {tree.ids[concept]: naming.runners_up for concept, naming in namings.items()}
-    return Names({tree.ids[concept]: names[concept] for concept in wanted}, runners_up)
+    return Names({tree.ids[concept]: names[concept] for concept in wanted} | numbered, runners_up)
+
+
+def _number_repeats(tree: ConceptTree, names: Sequence[str]) -> dict[str, str]:
+    """New names by id. One that was settled in another cut can meet itself here, in a sibling or an ancestor."""
+    names = list(names)
+    numbered = {}
+    for concept in np.flatnonzero(tree.discovered).tolist():
+        family = tree.children(tree.parents[concept])
+        ancestors = tree.path(tree.parents[concept])
+        earlier = [*ancestors, *(sibling for sibling in family if sibling < concept)]
+        if names[concept] in {names[other] for other in earlier}:
+            taken = {names[other] for other in [*ancestors, *family]}
+            stem = names[concept].rstrip(digits).rstrip()
+            names[concept] = next(f"{stem} {number}" for number in count(1) if f"{stem} {number}" not in taken)
+            numbered[tree.ids[concept]] = names[concept]
+    return numbered
 
 
 def words_for(
@@ -68,7 +87,7 @@ def class_names(found: Labelled, data: ConceptData, titles: list[str]) -> dict[s
         members = found.labels[data.train, concept] == 1
         classes = np.flatnonzero(2 * np.bincount(y[members], minlength=len(titles)) > sizes)
         is_alike = f1_scores(members[None], np.isin(y, classes)[None]).item() >= _SAME_AS_CLASS
-        name = " or ".join(titles[number] for number in classes)
+        name = " or ".join(titles[number] for number in classes).replace("/", "∕")
         if is_alike and len(classes) <= _MOST_CLASSES and name not in names.values():
             names[found.tree.ids[concept]] = name
     return names

@@ -13,7 +13,7 @@ from hcep_core.concepts.tree import ConceptTree
 from hcep_core.errors import HcepError
 from hcep_core.naming.vocabulary import Vocabulary
 from hcep_core.store.workspace import Workspace
-from hcep_core.tasks.concept_model import ConceptModel
+from hcep_core.tasks.concept_model import ConceptModel, with_present_names
 from hcep_core.tasks.concept_names import name_concepts
 from hcep_core.tasks.words import vocabulary_for
 
@@ -47,7 +47,8 @@ def at_granularity(model: ConceptModel, edits: Edits, granularity: int | None) -
 def cut_of(workspace: Workspace, model: ConceptModel, edits: Edits) -> Cut:
     words = _Words(vocabulary_for(workspace) if model.findings.forest else None)
     cut = _cut(model, edits.granularity, frozenset(edits.split), words)
-    return replace(cut, tree=edits.rename(cut.tree), suggestions=cut.suggestions | edits.suggestions)
+    tree = with_present_names(cut.tree, workspace, model, edits)
+    return replace(cut, tree=tree, suggestions=cut.suggestions | edits.suggestions)
 
 
 @dataclass(frozen=True)

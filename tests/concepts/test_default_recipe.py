@@ -126,13 +126,21 @@ def test_real_kinds_are_more_stable_than_their_halves(split):
     assert np.median([forest.stability[id] for id in finer]) < 0.8
 
 
-@pytest.mark.parametrize("most", [1, 5, 9])
-def test_a_limit_is_kept(data, most):
-    assert most - 2 <= DEFAULT.split(request(data, max_concepts=most)).found.tree.discovered.sum() <= most
+@pytest.mark.parametrize(("most", "granularity"), [(1, 0), (5, 0), (9, 0), (9, 2), (1, 3), (5, -2)])
+def test_a_limit_is_kept(data, most, granularity):
+    result = DEFAULT.split(request(data, max_concepts=most, granularity=granularity))
+    assert most - 2 <= result.found.tree.discovered.sum() <= most
+    assert ("The limit on concepts leaves 'A' whole." in result.notes) == (most == 1)
+
+
+def test_copies_do_not_pass_for_structure(data):
+    blob = gaussian_like(data.x[:150], np.random.default_rng(0))
+    assert not DEFAULT.split(request(as_data(np.repeat(blob, 4, axis=0), ["A"] * 600))).found.tree.discovered.any()
 
 
 def test_identical_images_and_tiny_parents_are_left_whole():
     x = np.concatenate([np.ones((60, 8)), np.random.default_rng(0).normal(size=(8, 8))]).astype(np.float32)
     result = DEFAULT.split(request(as_data(x, ["A"] * 60 + ["B"] * 8)))
     assert not result.found.tree.discovered.any()
-    assert [note.split()[0] for note in result.notes] == ["Too", "No"]
+    assert result.notes[0] == "Too few images to split 'A': it has 1, and needs 20. Copies count once."
+    assert "it has 6" in result.notes[1]

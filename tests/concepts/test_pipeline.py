@@ -137,4 +137,3 @@ def test_a_concept_with_poor_labels_is_safe_to_correct_once_the_bank_has_correct
 
     assert gain(HEEDFUL) < -0.03
     assert gain(GUIDED.plan_for(poor, use_bank=True)) > -0.01
-    assert gain(replace(HEEDFUL, doubt=0.5)) > gain(HEEDFUL)

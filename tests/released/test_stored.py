@@ -67,7 +67,9 @@ def test_the_releases_default_recipe_opens_as_guided_and_lists_its_concepts(stor
     listed = hcep_core.list_concepts(stored)
     edits = ANSWERS[stored]["edits"]
     tree = named_tree(read_workspace(stored))
-    kept = {name for id, name in zip(tree.ids, tree.names, strict=True) if id not in (*edits["merged"], *edits["hidden"])}
+    kept = {
+        name for id, name in zip(tree.ids, tree.names, strict=True) if id not in (*edits["merged"], *edits["hidden"])
+    }
     assert {concept["name"] for concept in listed} == kept
     assert all(record["concepts"] for record in hcep_core.label_images(stored))
 

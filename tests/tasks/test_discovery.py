@@ -3,6 +3,7 @@
 import csv
 import shutil
 from collections import Counter
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -14,12 +15,14 @@ from hcep_core.concepts.discovery.recipes.base import Recipe, Split
 from hcep_core.concepts.discovery.recipes.registry import RECIPES
 from hcep_core.concepts.discovery.sides import Side
 from hcep_core.concepts.labelled import Labelled
+from hcep_core.hierarchy.edits import rename
 from hcep_core.progress import silent
 from hcep_core.store.parts.reports import read_report
 from hcep_core.store.workspace import read_workspace
 from hcep_core.tasks import concept_data, discovering
 from hcep_core.tasks.concept_editing import Editor
 from hcep_core.tasks.concept_model import load_preview, named_tree
+from hcep_core.tasks.hierarchies import set_tree
 from tests.samples import planted_embeddings
 
 X, FINE = planted_embeddings(per_class=30)
@@ -116,6 +119,51 @@ def test_edits_reach_the_labels_at_once_the_model_on_retraining_and_can_be_taken
     assert editor().edits.count_since(editor().model.findings.applied) == 0
     editor().restore(editor().tree.index[tree.ids[hidden]])
     assert tree.titles[hidden] in [concept["path"] for concept in hcep("concepts", coarse)]
+
+
+def test_a_concept_is_renamed_by_the_path_that_hiding_its_group_leaves_it(hcep, coarse):
+    editor = Editor(read_workspace(coarse))
+    leaf = len(editor.tree) - 1
+    editor.split(leaf)
+    editor = Editor(read_workspace(coarse))
+    half = editor.tree.names[-1]
+    editor.hide(editor.tree.parents[-1])
+    path = next(concept["path"] for concept in hcep("concepts", coarse) if concept["name"] == half)
+    assert path != editor.tree.titles[-1]
+    assert "half" in [concept["name"] for concept in hcep("concepts", coarse, "--rename", f"{path}=half")]
+
+
+def test_an_opened_workspace_keeps_its_names_through_later_edits(coarse):
+    hcep_core.rename_concepts(coarse, {"A 1": "first"})
+    opened = hcep_core.open_workspace(coarse)
+    for then, now in pairwise(["first", "second", "third", "fourth"]):
+        hcep_core.rename_concepts(coarse, {then: now})
+    assert "A/first" in opened.concepts
+
+
+def test_renaming_a_node_renames_its_concept(hcep, coarse):
+    workspace = read_workspace(coarse)
+    set_tree(workspace, rename(workspace.tree, "A", "Apples"))
+    assert hcep("labels", coarse)[0]["concepts"][0] == "Apples"
+    assert hcep_core.open_workspace(coarse).concepts[0] == "Apples"
+
+
+@pytest.mark.parametrize("recipe", ["default", "guided"])
+def test_a_blank_attribute_is_not_taken_for_its_absence(hcep, home, tmp_path, recipe):
+    column = np.array([label == "A" for label in COARSE], np.float32)
+    column[::10] = np.nan
+    build(tmp_path, "blank", labels=FINE, concepts=column[:, None], concept_names=["first"])
+    hcep("discover", "blank", "--absent", "--recipe", recipe, "--size", 3)
+    records = hcep("labels", "blank")
+    assert not any(record["concepts"] for record in records[::10])
+    assert any(record["concepts"] for record in records if record["label"].startswith("B"))
+
+
+@pytest.mark.parametrize("granularity", range(-6, 4))
+def test_no_cut_of_the_demo_repeats_a_name_among_siblings_or_along_a_path(home, granularity):
+    tree = Editor(read_workspace("supermarket"), granularity).tree
+    for concept, name in enumerate(tree.names):
+        assert name not in [tree.names[other] for other in [*tree.path(concept)[:-1], *tree.siblings(concept)]]
 
 
 def test_new_images_get_the_concepts_of_their_like(hcep, coarse):

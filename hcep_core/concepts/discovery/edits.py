@@ -62,6 +62,10 @@ class Edits:
                 concepts |= {c.id: replace(c, parent=gone.parent, positive=gone.positive) for c in orphans}
         return Labelled.of({concept: columns[id] for id, concept in concepts.items()})
 
+    def tree_of(self, tree: ConceptTree) -> ConceptTree:
+        """The concepts that are left, as they are then arranged."""
+        return self.apply(Labelled(tree, np.zeros((0, len(tree)), np.float32))).tree
+
     def target_of(self, id: str) -> str:
         """The concept that one ends up in, after any chain of merges."""
         while id in self.merged:

@@ -40,15 +40,17 @@ class Findings:
     def label(
         self, tree: ConceptTree, x: np.ndarray, given: np.ndarray, positions: np.ndarray, network: ConceptNetwork | None
     ) -> Labelled:
-        """A cut's labels for unit embeddings (n, d) with provided labels (n, provided), where unknown is absent.
+        """A cut's labels for unit embeddings (n, d) with provided labels (n, provided).
 
         A forest's HiSAEs label any image. Without them the stored labels stand, and the network fills in the rest.
+        An image with a blank label has neither that concept nor any found in its presence or absence.
         """
-        given = np.nan_to_num(given)
         if self.forest:
-            return self.forest.assign(x, given).labelled(tree)
+            return Labelled(tree, np.nan_to_num(self.forest.assign(x, given).labelled(tree).labels))
         labels = np.where(positions[:, None] >= 0, self.found.labels[positions], np.nan)
-        labels[:, [tree.index[id] for id in self.origin["provided"]]] = given
+        for id, column in zip(self.origin["provided"], given.T, strict=True):
+            labels[np.ix_(np.isnan(column), tree.subtree(tree.index[id]))] = 0
+        labels[:, [tree.index[id] for id in self.origin["provided"]]] = np.nan_to_num(given)
         unknown = np.isnan(labels).any(1)
         if network and unknown.any():
             known = labels[unknown]

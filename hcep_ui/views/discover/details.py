@@ -7,6 +7,7 @@ from hcep_core.figures.exemplars import exemplars_figure
 from hcep_core.tables import loose
 from hcep_core.tasks.concept_data import class_titles, splittable
 from hcep_core.tasks.concept_editing import taken_names
+from hcep_core.tasks.concept_model import renamed_nodes
 from hcep_ui.components.markup import Send, bars, counted, join, percent, tag
 from hcep_ui.components.svg_download import svg_download
 from hcep_ui.components.widgets import chart, image_tile, navigate, panel
@@ -138,8 +139,9 @@ def _nodes_below(shown: Shown, concept: int) -> Markup | None:
     id = shown.tree.ids[concept]
     if shown.tree.discovered[concept] or not shown.editor:
         return None
-    paths = [path for path in splittable(shown.workspace) if path.rpartition("/")[0] == id][:_MOST_NODES]
-    chips = [tag("button.chip", path.rpartition("/")[2], send={"under": path}) for path in [id, *paths]]
+    own = renamed_nodes(shown.workspace, shown.model).get(id, id)
+    paths = [path for path in splittable(shown.workspace) if path.rpartition("/")[0] == own][:_MOST_NODES]
+    chips = [tag("button.chip", path.rpartition("/")[2], send={"under": path}) for path in [own, *paths]]
     return join(tag("h4", "Discover under just one of your labels"), tag(".wrap", chips))
 
 

@@ -35,12 +35,16 @@ class Grove:
     def latents(self, x: np.ndarray) -> np.ndarray:
         return latents_of(self.autoencoder, self.projection(x))
 
+    def count_at(self, granularity: int) -> int:
+        """The number of finest pieces. One is the side left whole."""
+        count = round(self.n_pieces * 2 ** (granularity / 2))
+        fewest = 2 if self.n_pieces > 1 else 1
+        return min(max(count, fewest), len(self.tree.opened) + 1)
+
     def cut(self, granularity: int, grouped: bool = True) -> dict[int, int]:
         """The nodes shown, each with the node that it is shown under, or 0. Larger ones come first."""
         tree = self.tree
-        count = int(np.clip(round(self.n_pieces * 2 ** (granularity / 2)), 1, len(tree.opened) + 1))
-        if self.n_pieces > 1:
-            count = max(count, 2)
+        count = self.count_at(granularity)
         groups = tree.groups(count) if grouped else []
         above = dict.fromkeys(groups, 0)
         for piece in tree.pieces(count):

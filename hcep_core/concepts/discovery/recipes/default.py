@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from hcep_core.concepts.data import ConceptData
-from hcep_core.concepts.discovery.graph.forest import Forest
+from hcep_core.concepts.discovery.graph.forest import Forest, Grove
 from hcep_core.concepts.discovery.graph.growing import FEWEST_TO_SPLIT, grow, with_random_weights
 from hcep_core.concepts.discovery.recipes.base import Recipe, Request, Split
 from hcep_core.concepts.discovery.sides import Side, Splitting
@@ -34,11 +34,15 @@ class Default(Recipe):
         large = {side: x for side, x in sides.items() if len(x) >= FEWEST_TO_SPLIT}
         groves = grow(large, request.run)
 
-        notes = [side.too_few(len(x), FEWEST_TO_SPLIT) for side, x in sides.items() if side not in large]
+        small = {side: len(x) for side, x in sides.items() if side not in large}
+        notes = [f"{side.too_few(count, FEWEST_TO_SPLIT)} Copies count once." for side, count in small.items()]
         split_sides = {grove.side for grove in groves}
         for side in (side for side in large if side not in split_sides):
             notes.append(f"No structure was found in {side}: its images group no better than noise. It is left whole.")
         forest = _sized(Forest(data.provided, groves), request.how)
+        if request.how.max_concepts is not None:
+            whole = [grove.side for grove in forest.groves if grove.count_at(request.how.granularity) == 1]
+            notes += [f"The limit on concepts leaves {side} whole." for side in whole]
         return Split(labels_to_train_on(forest, forest.concepts(request.how.granularity), data), notes, forest)
 
     def untrained(self, request: Request, split: Split) -> Labelled:
@@ -59,25 +63,30 @@ def labels_to_train_on(forest: Forest, tree: ConceptTree, data: ConceptData) -> 
 
 
 def _embeddings_of(side: Side, data: ConceptData) -> np.ndarray:
-    """In the dataset's order, as which rows are for validation may have been drawn by class."""
+    """In the dataset's order, as which rows are for validation may have been drawn by class.
+
+    Copies count once: they are each other's neighbours, which would pass for structure.
+    """
     rows = np.sort(data.seen)
-    return data.x[rows[side.holds(data.labels[side.parent][rows])]]
+    x = data.x[rows[side.holds(data.labels[side.parent][rows])]]
+    distinct = {embedding.tobytes(): number for number, embedding in enumerate(x)}
+    return x[list(distinct.values())]
 
 
 def _sized(forest: Forest, how: Splitting) -> Forest:
     """Move each parent's cut to the nearest of the sizes asked for, and coarsen all until few enough are left."""
     if how.sizes:
-        sizes = np.array(how.sizes)
-        nearest = [int(sizes[np.abs(np.log(sizes / grove.n_pieces)).argmin()]) for grove in forest.groves]
-        forest = _with_pieces(forest, nearest)
+        forest = replace(forest, groves=[_at_nearest_size(grove, how.sizes) for grove in forest.groves])
     if how.max_concepts is None or forest.concepts(how.granularity).discovered.sum() <= how.max_concepts:
         return forest
-    counts = np.array([min(grove.n_pieces, len(grove.tree.opened) + 1) for grove in forest.groves])
+    groves = list(forest.groves)
+    counts = np.array([grove.count_at(how.granularity) for grove in groves])
     while counts[counts > 1].sum() > how.max_concepts:
-        counts[counts.argmax()] -= 1
-    return replace(_with_pieces(forest, counts.tolist()), grouped=False)
+        largest = counts.argmax()
+        groves[largest] = replace(groves[largest], n_pieces=groves[largest].n_pieces - 1)
+        counts[largest] = groves[largest].count_at(how.granularity)
+    return replace(forest, groves=groves, grouped=False)
 
 
-def _with_pieces(forest: Forest, counts: Sequence[int]) -> Forest:
-    groves = [replace(grove, n_pieces=count) for grove, count in zip(forest.groves, counts, strict=True)]
-    return replace(forest, groves=groves)
+def _at_nearest_size(grove: Grove, sizes: Sequence[int]) -> Grove:
+    return replace(grove, n_pieces=min(sizes, key=lambda size: abs(np.log(size / grove.n_pieces))))
