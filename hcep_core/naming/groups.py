@@ -11,6 +11,7 @@ from hcep_core.naming.vocabulary import Vocabulary, spellings
 from hcep_core.tables import loose
 
 _FEWEST_IMAGES = 4
+_FEWEST_IN_GROUP = 20
 _RUNNERS_UP = 4
 
 
@@ -65,11 +66,14 @@ def _lineage(groups: Sequence[Group], number: int) -> list[int]:
 
 
 def _others(groups: Sequence[Group], number: int) -> np.ndarray:
-    """(n,) booleans: the rest of the parent or, if that is too little to compare with, of a higher ancestor."""
+    """(n,) booleans: the rest of the parent or, if that is too little to compare with, of a higher ancestor.
+
+    Against a dozen images even a true word can hardly beat chance, so a small group gives way to the label above it.
+    """
     outside = ~groups[number].members
     for ancestor in _lineage(groups, groups[number].parent):
         others = groups[ancestor].members & outside
-        if np.count_nonzero(others) >= _FEWEST_IMAGES:
+        if np.count_nonzero(others) >= (_FEWEST_IN_GROUP if groups[ancestor].needs_name else _FEWEST_IMAGES):
             return others
     return outside
 
