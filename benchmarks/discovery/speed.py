@@ -4,10 +4,12 @@ import time
 from pathlib import Path
 
 import numpy as np
+from playwright.sync_api import Page
 
 from benchmarks.discovery.recovery import build, from_file
 from benchmarks.measure import empty_home, report, run_command
 from benchmarks.scale import generated
+from hcep_core.jobs.control import cancel_job, dismiss_job
 from hcep_core.store.parts.reports import read_report
 from hcep_core.store.workspace import read_workspace
 from tests import browser
@@ -16,15 +18,30 @@ ROWS = 1_000_000
 KINDS_A_LABEL = 50
 
 
+def click_after(tab: Page, address: str, pause: float) -> float:
+    """Returns when the click was made. A job's imports run while the page is being read."""
+    tab.goto(address)
+    button = tab.get_by_role("button", name="Discover concepts")
+    button.wait_for()
+    time.sleep(pause)
+    started = time.perf_counter()
+    button.click()
+    tab.locator("button.concept").first.wait_for(timeout=120_000)
+    what = f"Grocery's concepts on screen, from a click {pause:.0f} s after a fresh server drew the button"
+    report(what, f"{time.perf_counter() - started:.1f} s", "≤ 10 s")
+    return started
+
+
 def grocery_on_screen(home: Path) -> None:
     workspace = build(from_file("grocery.npz", "", ""), home, seed=0)
     with browser.serving(home) as (url, _), browser.chromium() as chromium:
+        click_after(chromium.new_page(), f"{url}/Discover?ws={workspace.name}", pause=0)
+        cancel_job(workspace.name)
+        dismiss_job(workspace.name)
+    workspace = build(from_file("grocery.npz", "", ""), home, seed=0)
+    with browser.serving(home) as (url, _), browser.chromium() as chromium:
         tab = chromium.new_page()
-        browser.visit(tab, f"{url}/Discover?ws={workspace.name}")
-        started = time.perf_counter()
-        tab.get_by_role("button", name="Discover concepts").click()
-        tab.locator("button.concept").first.wait_for(timeout=120_000)
-        report("Grocery's concepts on screen, from the click", f"{time.perf_counter() - started:.1f} s", "≤ 10 s")
+        started = click_after(tab, f"{url}/Discover?ws={workspace.name}", pause=5)
         tab.get_by_text("Every image's concepts").wait_for(timeout=600_000)
         report("Its Deep-HiCEM, from the same click", f"{time.perf_counter() - started:.0f} s", "≤ 120 s")
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from hcep_core.concepts.adamw import AdamW
 from hcep_core.progress import Progress, silent
 
 
@@ -63,9 +64,8 @@ def optimise(
     With ``validate``, the weights of the epoch with the least validation loss are kept. Without, training stops
     when its own loss stalls.
     """
-    optimiser = torch.optim.AdamW(
-        module.parameters(), schedule.learning_rate, schedule.betas, weight_decay=schedule.weight_decay, fused=True
-    )
+    optimiser = AdamW(module.parameters(), schedule.betas, schedule.weight_decay)
+    learning_rate = schedule.learning_rate
     per_epoch = math.ceil(count / schedule.batch_size)
     epochs = schedule.epochs_for(count)
     generator = run.generator()
@@ -75,14 +75,14 @@ def optimise(
     for epoch in range(epochs):
         run.progress(stage, epoch, epochs)
         if schedule.anneal:
-            optimiser.param_groups[0]["lr"] = schedule.learning_rate * min(1, 2 * (1 - epoch / epochs))
+            learning_rate = schedule.learning_rate * min(1, 2 * (1 - epoch / epochs))
         total = torch.zeros((), device=run.device)
         for rows in torch.randperm(count, generator=generator).to(run.device).tensor_split(per_epoch):
-            optimiser.zero_grad(set_to_none=False)
+            module.zero_grad(set_to_none=False)
             with torch.enable_grad():
                 value = loss(rows)
             value.backward()
-            optimiser.step()
+            optimiser.step(learning_rate)
             total += value.detach()
             if after_step:
                 after_step()
@@ -94,6 +94,6 @@ def optimise(
             kept = {name: value.clone() for name, value in module.state_dict().items()} if validate else None
         if stalled >= schedule.patience * epochs / schedule.epochs:
             break
-    optimiser.zero_grad()
+    module.zero_grad()
     if kept:
         module.load_state_dict(kept)

@@ -1,11 +1,7 @@
 """Long work in a process of its own, which outlives the page that started it. One job a workspace."""
 
 import json
-import os
-import subprocess
-import sys
-import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -14,6 +10,7 @@ from typing import Any
 import psutil
 
 from hcep_core.errors import HcepError
+from hcep_core.jobs.processes import Program, keep_spare, start
 from hcep_core.locations import home
 from hcep_core.store.files import write_json
 from hcep_core.store.locks import exclusive, writing
@@ -73,24 +70,21 @@ def all_jobs() -> list[Job]:
     return [job for path in sorted((home() / "jobs").glob("[!.]*.json")) if (job := job_of(path.stem))]
 
 
-def launch(program: str, workspace: str, kind: str, arguments: Mapping[str, Any]) -> None:
-    """``program`` is a module that hands its argument, the workspace, to ``worker.work``."""
-    _path(workspace).parent.mkdir(parents=True, exist_ok=True)
+def _program(module: str, workspace: str) -> Program:
+    return Program(module, workspace, _path(workspace).with_suffix(".log"))
+
+
+def prepare(module: str, workspace: str, imports: Sequence[str]) -> None:
+    """For a job that is likely to be launched soon. If this fails, launching it will say why."""
+    with suppress(OSError):
+        keep_spare(_program(module, workspace), imports)
+
+
+def launch(module: str, workspace: str, kind: str, arguments: Mapping[str, Any]) -> None:
     with exclusive(workspace), writing():
         if (job := job_of(workspace)) and job.state == "running":
             raise HcepError(f"Another job is working on '{workspace}'. Wait for it to finish, or cancel it.")
-        packages = str(Path(__file__).resolve().parents[2])
-        search_path = os.pathsep.join(filter(None, [packages, os.environ.get("PYTHONPATH")]))
-        with _path(workspace).with_suffix(".log").open("wb") as log:
-            process = subprocess.Popen(
-                [sys.executable, "-P", "-m", program, workspace],
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                env=os.environ | {"PYTHONPATH": search_path},
-                start_new_session=True,
-            )
-        threading.Thread(target=process.wait, daemon=True).start()
+        process = start(_program(module, workspace))
         Job(workspace, kind, arguments, pid=process.pid, started=psutil.Process(process.pid).create_time()).save()
 
 

@@ -1,4 +1,4 @@
-"""The tasks that pages run as jobs, and the program that runs one: ``python -m hcep_core.tasks.background WS``."""
+"""The tasks that pages run as jobs, and the program that runs one."""
 
 import sys
 from collections.abc import Mapping
@@ -6,9 +6,13 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
-from hcep_core.jobs.control import Job, launch
+from hcep_core.jobs.control import Job, launch, prepare
+from hcep_core.jobs.processes import await_go
 from hcep_core.jobs.worker import work
 from hcep_core.progress import Progress
+
+_PROGRAM = "hcep_core.tasks.background"
+_DISCOVERY_IMPORTS = ("hcep_core.tasks.discovering", "sklearn.decomposition", "sklearn.neighbors", "sknetwork")
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,12 @@ TASKS = {
 
 def start_job(workspace: str, kind: str, **arguments: Any) -> None:
     """``kind`` is a key of ``TASKS``. Starting a build again resumes it, from the embedding cache."""
-    launch("hcep_core.tasks.background", workspace, kind, arguments)
+    launch(_PROGRAM, workspace, kind, arguments)
+
+
+def prepare_discovery(workspace: str) -> None:
+    """Its imports take longer than finding the concepts does, so they are done while the user reads the page."""
+    prepare(_PROGRAM, workspace, _DISCOVERY_IMPORTS)
 
 
 def _perform(job: Job, progress: Progress) -> Mapping[str, Any]:
@@ -45,5 +54,5 @@ def _perform(job: Job, progress: Progress) -> Mapping[str, Any]:
     return function(name=job.workspace, **job.arguments, progress=progress)
 
 
-if __name__ == "__main__":
+if __name__ == "__main__" and await_go(sys.argv[2:]):
     work(sys.argv[1], _perform)

@@ -4,6 +4,7 @@ import streamlit as st
 
 from hcep_core.jobs.control import job_of
 from hcep_core.store.workspace import Workspace, read_workspace
+from hcep_core.tasks.background import prepare_discovery
 from hcep_ui.components.training import has_model
 
 
@@ -13,11 +14,16 @@ def draw(workspace: Workspace) -> None:
     if is_discovering:
         st.fragment(_wait_for_preview, run_every=0.5)(workspace)
     has_preview = is_discovering and workspace.status("preview") == "ready"
-    if not has_preview and not has_model(workspace, "Discover"):
+    has_concepts = has_preview or has_model(workspace, "Discover")
+    if not workspace.manifest["n_images"]:
         return
+    if not has_concepts and not is_discovering:
+        prepare_discovery(workspace.name)
 
-    from hcep_ui.views.discover import page, shown  # only now, as they load PyTorch
+    from hcep_ui.views.discover import page, shown  # they load PyTorch, so the button is drawn first
 
+    if not has_concepts:
+        return
     if has_preview:
         st.caption("These are the new concepts. They can be edited once the Deep-HiCEM has been trained on them.")
     page.draw(shown.previewed(workspace) if has_preview else shown.trained(workspace))

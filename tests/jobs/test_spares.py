@@ -1,0 +1,45 @@
+import time
+
+import psutil
+
+from hcep_core.jobs import control, processes
+from hcep_core.tasks.background import start_job
+from tests.samples import save_planted
+
+PROGRAM = "hcep_core.tasks.background"
+
+
+def waiting_for(workspace):
+    return [child for child in psutil.Process().children() if child.is_running() and workspace in child.cmdline()]
+
+
+def test_a_spare_process_takes_the_next_job(home, tmp_path):
+    control.prepare(PROGRAM, "early", ["json"])
+    control.prepare(PROGRAM, "early", ["json"])
+    (spare,) = waiting_for("early")
+    assert control.job_of("early") is None
+    start_job("early", "build", source=str(save_planted(tmp_path / "a.npz")))
+    while control.job_of("early").state == "running":
+        time.sleep(0.1)
+    assert (control.job_of("early").pid, control.job_of("early").state) == (spare.pid, "done")
+
+
+def test_a_spare_ends_when_it_is_replaced_or_unused(home, monkeypatch):
+    control.prepare(PROGRAM, "first", [])
+    (first,) = waiting_for("first")
+    monkeypatch.setattr(processes, "_SECONDS_SPARE", 1)
+    control.prepare(PROGRAM, "second", [])
+    (second,) = waiting_for("second")
+    assert psutil.wait_procs([first, second], timeout=30)[1] == []
+
+
+def test_a_dead_spare_does_not_lose_the_job(home, tmp_path):
+    control.prepare(PROGRAM, "killed", [])
+    (spare,) = waiting_for("killed")
+    spare.kill()
+    while spare.is_running():
+        time.sleep(0.05)
+    start_job("killed", "build", source=str(save_planted(tmp_path / "a.npz")))
+    while control.job_of("killed").state == "running":
+        time.sleep(0.1)
+    assert control.job_of("killed").state == "done"
