@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from hcep_core.backbones.patches import Features, Patches, window_of
 from hcep_core.errors import HcepError
 
 if TYPE_CHECKING:
@@ -45,6 +46,10 @@ class Backbone(ABC):
     @abstractmethod
     def image_features(self, pixels: torch.Tensor) -> torch.Tensor:
         """The bare forward pass: (n, 3, height, width) on the device to (n, d)."""
+
+    def patch_features(self, pixels: torch.Tensor) -> Features | None:
+        """The forward pass, with a vector for each patch in the embedding's space. None if the model has none."""
+        return None
 
     @abstractmethod
     def _text_features(self, texts: list[str]) -> torch.Tensor: ...
@@ -91,6 +96,15 @@ class Backbone(ABC):
         half = torch.autocast(self.device.partition(":")[0], dtype=torch.float16, enabled=self.device != "cpu")
         with torch.inference_mode(), half:
             return self.image_features(batch).float().cpu().numpy()
+
+    def embed_patches(self, image: Image.Image) -> Patches | None:
+        """Of an upright RGB image."""
+        import torch
+
+        pixels = self.preprocess(image)[None].to(self.device)
+        with self._lock, torch.inference_mode():
+            features = self.patch_features(pixels)
+        return Patches.of(features, window_of(self.preprocess, image.size)) if features else None
 
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
         """Unit-length embeddings (n, d) of phrases."""

@@ -19,13 +19,19 @@ class _Megabytes:
     total: int = 0
 
 
-def download_model(spec: str, repository: str, progress: Progress) -> Path:
-    """The model's folder in the Hugging Face cache, downloaded unless it is there and whole."""
+def downloaded(repository: str) -> Path | None:
+    """The model's folder in the Hugging Face cache, if it is there and whole."""
     from huggingface_hub import try_to_load_from_cache
 
     weights = try_to_load_from_cache(repository, "model.safetensors")
     if isinstance(weights, str) and (Path(weights).parent / "preprocessor_config.json").exists():
         return Path(weights).parent
+    return None
+
+
+def download_model(spec: str, repository: str, progress: Progress) -> Path:
+    if folder := downloaded(repository):
+        return folder
 
     megabytes = _Megabytes()
     outcome: Future[Path] = Future()

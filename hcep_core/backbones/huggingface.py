@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from hcep_core.backbones.base import Backbone
-from hcep_core.backbones.hub import download_model
+from hcep_core.backbones.hub import download_model, downloaded
 from hcep_core.backbones.loader import Loader
+from hcep_core.backbones.patches import Features, as_grid, each_alone, outputs_of
 from hcep_core.errors import HcepError
 from hcep_core.progress import Progress
 
@@ -52,9 +53,45 @@ class TransformersBackbone(Backbone):
         return torch.from_numpy(pixels[0])
 
     def image_features(self, pixels: torch.Tensor) -> torch.Tensor:
+        return self._embeddings(self._encode(pixels))
+
+    def _encode(self, pixels: torch.Tensor) -> Any:
         encode = getattr(self._model, "get_image_features", self._model)
-        output = encode(pixel_values=pixels)
+        return encode(pixel_values=pixels)
+
+    def _embeddings(self, output: Any) -> torch.Tensor:
         return output.pooler_output.flatten(1) if self._pooled else output.last_hidden_state[:, 0]
+
+    def patch_features(self, pixels: torch.Tensor) -> Features | None:
+        tower = getattr(self._model, "vision_model", None)
+        if tower is None:
+            output = self._encode(pixels)
+            return Features(self._embeddings(output), self._last_features(output.last_hidden_state))
+        if hasattr(tower, "head"):  # SigLIP pools by attention
+            with outputs_of(tower.head.attention) as pooled:
+                output = self._encode(pixels)
+            grids = each_alone(tower.head, as_grid(output.last_hidden_state))
+            return Features(self._embeddings(output), grids, attention=pooled[0][1][:, 0])
+        if self._model.config.model_type == "clip":
+            return self._value_path(tower, pixels)
+        return None
+
+    def _last_features(self, hidden: torch.Tensor) -> torch.Tensor:
+        """The last feature map or tokens of a model without text, through whatever follows its pooling."""
+        if hidden.ndim == 4:
+            grid = hidden.movedim(1, -1)
+            return self._model.layernorm(grid) if hasattr(self._model, "layernorm") else grid
+        pooler = getattr(self._model, "pooler", None)
+        is_learnt = self._pooled and hasattr(pooler, "dense")
+        return each_alone(self._model.pooler, as_grid(hidden)) if is_learnt else as_grid(hidden)
+
+    def _value_path(self, tower: Any, pixels: torch.Tensor) -> Features:
+        """As in MaskCLIP: what the last block's class token would get from each patch, if it read no other."""
+        attention = tower.encoder.layers[-1].self_attn
+        with outputs_of(attention.v_proj) as values:
+            embeddings = self.image_features(pixels)
+        read = attention.out_proj(as_grid(values[0]))
+        return Features(embeddings, self._model.visual_projection(tower.post_layernorm(read)))
 
     def _text_features(self, texts: list[str]) -> torch.Tensor:
         # SigLIP reads its last position, so it needs the full-length padding that it was trained with.
@@ -69,4 +106,8 @@ def _load(spec: str, source: str, device: str, progress: Progress) -> Backbone:
     return TransformersBackbone(spec, folder, device)
 
 
-LOADER = Loader("hf", ("REPO_OR_PATH",), _load, folder_mark="", prefix_optional=True)
+def _is_downloaded(source: str) -> bool:
+    return downloaded(source) is not None
+
+
+LOADER = Loader("hf", ("REPO_OR_PATH",), _load, folder_mark="", prefix_optional=True, is_downloaded=_is_downloaded)

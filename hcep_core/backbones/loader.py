@@ -26,6 +26,8 @@ class Loader:
     """What precedes a folder's path in a source, if a source can be a folder."""
     prefix_optional: bool = False
     """Whether a preset's source stands for that preset without the prefix too."""
+    is_downloaded: Callable[[str], bool] = lambda _source: False
+    """Whether a source is known to be on this machine."""
 
     def folder_in(self, source: str) -> Path | None:
         """The path that a source gives, which need not exist."""

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from hcep_core.backbones.base import Backbone
 from hcep_core.backbones.loader import Loader
+from hcep_core.backbones.patches import Features, as_grid, each_alone, outputs_of
 from hcep_core.progress import Progress
 
 if TYPE_CHECKING:
@@ -36,8 +37,43 @@ class OpenClipBackbone(Backbone):
     def image_features(self, pixels: torch.Tensor) -> torch.Tensor:
         return self._model.encode_image(pixels)
 
+    def patch_features(self, pixels: torch.Tensor) -> Features | None:
+        tower = self._model.visual
+        if hasattr(tower, "trunk"):
+            return _timm_features(tower, pixels)
+        if hasattr(tower, "attnpool"):  # CLIP's ResNets
+            with outputs_of(tower.layer4) as maps:
+                embeddings = self.image_features(pixels)
+            return Features(embeddings, tower.attnpool.c_proj(tower.attnpool.v_proj(maps[0].movedim(1, -1))))
+        if hasattr(tower, "transformer") and tower.attn_pool is None:
+            return self._value_path(tower, pixels)
+        return None
+
+    def _value_path(self, tower: Any, pixels: torch.Tensor) -> Features:
+        """As in MaskCLIP: what the last block's class token would get from each patch, if it read no other."""
+        block = tower.transformer.resblocks[-1]
+        with outputs_of(block.ln_1) as tokens:
+            embeddings = self.image_features(pixels)
+        values = each_alone(lambda alone: block.attention(alone)[:, 0], as_grid(tokens[0]))
+        return Features(embeddings, tower.ln_post(values) @ tower.proj)
+
     def _text_features(self, texts: list[str]) -> torch.Tensor:
         return self._model.encode_text(self._tokenizer(texts).to(self.device))
+
+
+def _timm_features(tower: Any, pixels: torch.Tensor) -> Features | None:
+    """For SigLIP, which pools by attention, and for ConvNeXt and its kin."""
+
+    def pool(features: torch.Tensor) -> torch.Tensor:
+        return tower.head(tower.trunk.forward_head(features))
+
+    features = tower.trunk.forward_features(pixels)
+    if features.ndim == 3:
+        is_pooled_by_attention = getattr(tower.trunk, "global_pool", None) == "map"
+        return Features(pool(features), each_alone(pool, as_grid(features))) if is_pooled_by_attention else None
+    if features.shape[1] != tower.trunk.num_features:
+        return None
+    return Features(pool(features), each_alone(lambda alone: pool(alone[:, 0, :, None, None]), features.movedim(1, -1)))
 
 
 def _accepts(source: str) -> bool:

@@ -83,6 +83,14 @@ def is_loaded(spec: str) -> bool:
     return any(name == spec for name, _ in _loaded)
 
 
+def is_at_hand(spec: str) -> bool:
+    """False if loading it may start a download."""
+    if is_loaded(spec) or local_folder(spec):
+        return True
+    loader, source = _parse(PRESETS[spec].source if spec in PRESETS else spec)
+    return loader is not None and loader.is_downloaded(source)
+
+
 def load_backbone(spec: str = DEFAULT_BACKBONE, device: str | None = None, progress: Progress = silent) -> Backbone:
     """Load a backbone, downloading it the first time. Later calls return the same instance."""
     key = (canonical_spec(spec), resolve_device(device))

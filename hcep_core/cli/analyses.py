@@ -9,6 +9,7 @@ from typer import Argument, Option
 import hcep_core
 from hcep_core.cli.terminal import Device, Json, Name, Seed, print_json, print_line, print_notes, print_table, reporting
 from hcep_core.errors import HcepError
+from hcep_core.heat import FAINT
 from hcep_core.pursuit.solvers.registry import DEFAULT_METHOD, SOLVERS
 
 _METHODS = f"One of {', '.join(SOLVERS)}."
@@ -20,13 +21,15 @@ def explain(
     inputs: Annotated[list[Path], Argument(metavar="INPUT...", help="Images, folders or an .npz.")],
     method: Annotated[str, Option(help=_METHODS)] = DEFAULT_METHOD,
     beam: Annotated[int | None, Option(min=1, help="The beam of hierarchical-omp.")] = None,
+    where: Annotated[bool, Option("--where", help="Add where in the image each step's evidence lies.")] = False,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Save each step's map over its image.")] = None,
     device: Device = None,
     as_json: Json = False,
 ) -> None:
     """Explain images as paths down the workspace's tree."""
     with reporting() as progress:
         records: Sequence[Mapping[str, Any]] = hcep_core.explain_files(
-            workspace, inputs, method=method, beam=beam, device=device, progress=progress
+            workspace, inputs, method=method, beam=beam, device=device, progress=progress, where=where, out=out
         )
     explained = [record for record in records if "error" not in record]
     failures = [{"file": r["file"], "reason": r["error"].rstrip(".")} for r in records if "error" in r]
@@ -35,7 +38,11 @@ def explain(
     elif explained:
         for record in explained:
             print_line(_explanation_line(record, " → " if SOLVERS[method].gives_path else " + "))
+            for step in (step for step in record["path"] if step.get("heatmap")):
+                print_line(f"  {step['name']}: {_place(step['heatmap'])}")
         print_notes({"skipped": failures})
+    if any(step.get("heatmap", True) is None for record in explained for step in record["path"]):
+        print_notes({"notes": ["A map needs the image itself, and a backbone with patch vectors. Some have none."]})
     if not explained:
         raise HcepError(f"'{failures[0]['file']}' cannot be explained: {failures[0]['reason']}.")
 
@@ -44,6 +51,14 @@ def _explanation_line(record: Mapping[str, Any], joint: str) -> str:
     path = joint.join(step["name"] for step in record["path"])
     doubt = ", but it resembles nothing in the tree" if record["unfamiliar"] else ""
     return f"{record['file']}: {path} ({record['confidence']:.0%}{doubt})"
+
+
+def _place(heatmap: list[list[float]]) -> str:
+    """Where its peak is."""
+    peak, row, column = max((heat, r, c) for r, cells in enumerate(heatmap) for c, heat in enumerate(cells))
+    if peak < FAINT:
+        return "no one place"
+    return f"{(column + 0.5) / len(heatmap[0]):.0%} from the left, {(row + 0.5) / len(heatmap):.0%} from the top"
 
 
 def evaluate(

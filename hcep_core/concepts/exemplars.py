@@ -32,7 +32,8 @@ class Exemplars:
         tree = found.tree
         self._rest = (self._own[tree.parents] == tree.positive[:, None]) | (tree.parents < 0)[:, None]
         self._rest &= ~self._own
-        self._strengths = (self._means(self._own) - self._means(self._rest)) @ x.T
+        self.directions = self._means(self._own) - self._means(self._rest)
+        self._strengths = self.directions @ x.T
 
     def _means(self, members: np.ndarray) -> np.ndarray:
         return members.astype(np.float32) @ self._x / np.maximum(members.sum(1, keepdims=True), 1).astype(np.float32)

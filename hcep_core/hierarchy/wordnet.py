@@ -14,6 +14,7 @@ from hcep_core.hierarchy.tree import Hierarchy, Node
 from hcep_core.locations import ASSETS
 from hcep_core.tables import loose
 
+PHYSICAL_ENTITY = "n00001930"
 _reading = threading.RLock()  # nltk seeks in one shared file
 _RUDE_USAGES = {"n06717170", "n06718862", "n07124340"}  # disparagement, ethnic slur, obscenity
 
@@ -24,7 +25,7 @@ class Sense:
     name: str
     definition: str
     parent: str | None
-    """The deepest hypernym, ties going to the lowest wnid, so that the tree is the same on every run."""
+    """A physical hypernym if there is one, so that coffee is no abstraction. Then the deepest, then the lowest wnid."""
 
 
 @cache
@@ -68,6 +69,11 @@ def is_known(wnid: str) -> bool:
         return is_wnid(wnid) and int(wnid[1:]) in _offsets()
 
 
+def _rank_as_parent(synset: Any) -> tuple[bool, int, int]:
+    wnid = _wnid_of(synset)
+    return PHYSICAL_ENTITY not in {wnid, *all_hypernyms(wnid)}, -synset.max_depth(), synset.offset()
+
+
 @cache
 def sense(wnid: str) -> Sense:
     if not is_known(wnid):
@@ -75,7 +81,7 @@ def sense(wnid: str) -> Sense:
     with _reading:
         synset = _reader().synset_from_pos_and_offset("n", int(wnid[1:]))
         above = synset.hypernyms() + synset.instance_hypernyms()
-        parent = min(above, key=lambda other: (-other.max_depth(), other.offset()), default=None)
+        parent = min(above, key=_rank_as_parent, default=None)
         name = synset.lemma_names()[0].replace("_", " ")
         return Sense(wnid, name, synset.definition().strip(" ;"), _wnid_of(parent) if parent else None)
 

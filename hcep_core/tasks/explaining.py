@@ -1,22 +1,24 @@
 """Explaining new images in a workspace."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, TypedDict, cast
 
 import numpy as np
 
-from hcep_core.backbones.images import read_image_file
+from hcep_core.backbones.images import ImageError, decode_image, read_image_file
 from hcep_core.datasets.listings import has_image_suffix, legible, list_folder
 from hcep_core.errors import HcepError
+from hcep_core.overlays import OverlayFolder
 from hcep_core.progress import Progress, silent
 from hcep_core.pursuit.arrays import check_shape
 from hcep_core.pursuit.explanation import Explanation, explain
 from hcep_core.pursuit.solvers.registry import DEFAULT_METHOD, SOLVERS, check_method
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.embedding import Source, embed_files
+from hcep_core.tasks.heatmaps import Heatmaps, patches_of_file
 from hcep_core.tasks.inputs import is_embeddings_file, open_matching
 
 
@@ -95,14 +97,68 @@ def explain_files(
     beam: int | None = None,
     device: str | None = None,
     progress: Progress = silent,
+    where: bool = False,
+    out: str | Path | None = None,
 ) -> list[ExplanationRecord | Failure]:
-    """Explain images, folders of them and embeddings files, as ``hcep explain`` does. A bad file gets an ``error``."""
+    """Explain images, folders of them and embeddings files, as ``hcep explain`` does. A bad file gets an ``error``.
+
+    With ``where`` each step gains a ``heatmap``. ``out`` implies that, and is a folder to draw them in.
+    """
     opened = read_workspace(workspace, device)
     opened.require_classes("no path to explain")
     check_method(method)
     paths = [inputs] if isinstance(inputs, str | Path) else inputs
     images = [image for path in paths for image in _inputs_at(opened, Path(path).expanduser())]
+    if where or out is not None:
+        folder = None if out is None else OverlayFolder(Path(out).expanduser())
+        return list(_explain_with_maps(opened, images, method, beam, folder, progress))
+    return _explain_together(opened, images, method, beam, progress)
 
+
+def _explain_with_maps(
+    workspace: Workspace,
+    images: list[_Input],
+    method: str,
+    beam: int | None,
+    folder: OverlayFolder | None,
+    progress: Progress,
+) -> Iterator[ExplanationRecord | Failure]:
+    """One at a time, as an image's patch vectors are hundreds of times the size of its embedding."""
+    for done, image in enumerate(images):
+        progress("Mapping the evidence", done, len(images))
+        try:
+            data = image.read() if image.read else b""
+            patches = patches_of_file(workspace, data, progress) if image.read else None
+        except ImageError as error:
+            yield Failure(file=image.file, error=str(error))
+            continue
+        if patches is None:
+            yield from map(_without_maps, _explain_together(workspace, [image], method, beam, silent))
+            continue
+        (explanation,) = explain_embeddings(workspace, patches.embedding[None], method, beam)
+        steps = explanation.steps
+        maps = Heatmaps(workspace.pursuit, patches).of_nodes([workspace.tree.index[step.id] for step in steps])
+        if folder:
+            folder.save(image.file, decode_image(data), [step.name for step in steps], maps)
+        record = to_record(image.file, explanation)
+        record["path"] = [asdict(step) | {"heatmap": _as_rows(heat)} for step, heat in zip(steps, maps, strict=True)]
+        yield record
+
+
+def _without_maps(record: ExplanationRecord | Failure) -> ExplanationRecord | Failure:
+    if "path" in record:
+        explained = cast(ExplanationRecord, record)
+        explained["path"] = [{**step, "heatmap": None} for step in explained["path"]]
+    return record
+
+
+def _as_rows(heat: np.ndarray) -> list[list[float]]:
+    return heat.astype(float).round(4).tolist()
+
+
+def _explain_together(
+    opened: Workspace, images: list[_Input], method: str, beam: int | None, progress: Progress
+) -> list[ExplanationRecord | Failure]:
     unread = [image for image in images if image.read]
     embedded = embed_files(opened, [image.read for image in images if image.read], progress)
     for image, found in zip(unread, embedded, strict=True):

@@ -15,7 +15,6 @@ from hcep_core.store.workspace import Workspace
 from hcep_core.tables import Rows, clean, loose, read_sheets
 
 MOST_HYPONYMS = 400
-_PHYSICAL_ENTITY = "n00001930"
 _PERSON = "n00007846"
 _COMMONEST_SENSES = 2
 _LONGEST_WORD = 80
@@ -76,7 +75,7 @@ def _is_person(wnid: str) -> bool:
 
 def _physical_senses(word: str) -> list[str]:
     """A word is for a person only if that is its first meaning: "cow" and "ape" are so only as insults."""
-    senses = [wnid for wnid in wordnet.exact_senses(word) if _PHYSICAL_ENTITY in wordnet.all_hypernyms(wnid)]
+    senses = [wnid for wnid in wordnet.exact_senses(word) if wordnet.PHYSICAL_ENTITY in wordnet.all_hypernyms(wnid)]
     if senses and _is_person(senses[0]):
         return senses
     return [wnid for wnid in senses if not _is_person(wnid)]
@@ -90,7 +89,7 @@ def look_up(word: str) -> Entry:
     """Any physical sense gives hypernyms. A synonym must fit every common one: a "bike" need be no "bicycle"."""
     senses = _physical_senses(word)
     hypernyms = {above for wnid in senses for above in wordnet.all_hypernyms(wnid)}
-    too_broad = {_PHYSICAL_ENTITY, *wordnet.all_hypernyms(_PHYSICAL_ENTITY)}
+    too_broad = {wordnet.PHYSICAL_ENTITY, *wordnet.all_hypernyms(wordnet.PHYSICAL_ENTITY)}
     synonyms = _names(senses[:1]).intersection(*(_names([wnid]) for wnid in senses[:_COMMONEST_SENSES]))
     synonyms.discard(loose(word))
     return Entry(word, tuple(sorted(synonyms)), tuple(sorted(_names(hypernyms - too_broad))))

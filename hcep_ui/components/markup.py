@@ -80,7 +80,7 @@ def words(phrases: Iterable[str]) -> Markup:
 
 
 @lru_cache(4096)
-def _source(data: bytes, size: int) -> str:
+def source(data: bytes, size: int) -> str:
     try:
         image = Image.open(io.BytesIO(data), formats=("WEBP", "JPEG"))
         if max(image.size) > 3 * size:
@@ -100,7 +100,7 @@ def picture(data: bytes | None, size: int, name: str = "") -> Markup:
             "img.picture",
             loading="lazy",
             decoding="async",
-            src=_source(data, size),
+            src=source(data, size),
             alt=name,
             title=name,
             style=f"--size:{size}px",
@@ -110,12 +110,12 @@ def picture(data: bytes | None, size: int, name: str = "") -> Markup:
 
 
 def photo(data: bytes | None, name: str) -> Markup:
-    shown = tag("img.photo", src=_source(data, 300), alt=name, style="height:260px") if data else None
+    shown = tag("img.photo", src=source(data, 300), alt=name, style="height:260px") if data else None
     return join(shown, tag("p.quiet", name))
 
 
 def cover(data: bytes) -> Markup:
-    return tag("img.cover", src=_source(data, 600), alt="")
+    return tag("img.cover", src=source(data, 600), alt="")
 
 
 def tile(image: Markup, size: int, *caption: Any, send: Send | None = None, chosen: bool = False) -> Markup:

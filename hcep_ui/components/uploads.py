@@ -17,6 +17,7 @@ from hcep_core.errors import HcepError
 from hcep_core.progress import Progress
 from hcep_core.store.access import uploads_folder
 from hcep_core.store.workspace import Workspace
+from hcep_core.tasks.heatmaps import patches_of_file
 from hcep_core.tasks.inputs import embed_one
 from hcep_ui.components.markup import markdown
 from hcep_ui.components.widgets import inline_progress
@@ -64,7 +65,9 @@ def embed_uploads(workspace: Workspace, files: Sequence[UploadedFile]) -> list[P
 def _embed(workspace: Workspace, file: UploadedFile, progress: Progress) -> Photo:
     data = file.getvalue()
     image = decode_image(data)
-    return Photo(file.name, thumbnail(image, 480), embed_one(workspace, data, progress, image))
+    patches = patches_of_file(workspace, data, progress, image)
+    embedding = patches.embedding if patches else embed_one(workspace, data, progress, image)
+    return Photo(file.name, thumbnail(image, 480), embedding)
 
 
 def keep_upload(name: str, data: bytes, identity: str | None = None) -> Path:

@@ -1,6 +1,8 @@
 """An explanation's atoms in HTML, as pure functions."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 from markupsafe import Markup
@@ -11,37 +13,63 @@ from hcep_ui.components.markup import bar, join, percent, tag, with_classes
 
 _WIDTHS = {"probability": "width:104px", "coefficient": "width:64px", "energy": "width:58px"}
 _MOST_RIVALS = 3
+_ALIKE = 0.2
 
 
-def path_tree(
-    tree: Hierarchy,
-    explanation: Explanation,
-    chances: np.ndarray,
-    words: Callable[[int], list[str]],
-    opened: Mapping[int, Markup],
-) -> Markup:
-    """Each step with its figures, its words and the siblings passed over. ``opened`` holds a clicked step's card."""
-    rows = []
-    for number, step in enumerate(explanation.steps):
-        node = tree.index[step.id]
-        line = _step_line(step, words(node), is_open=node in opened)
-        below = opened[node] if node in opened else _passed_over(tree, node, chances)
-        rows.append(tag(with_classes(".step", unsure=number >= explanation.sure_steps), line, below))
-    titles = (tag("span.figure", title, style=width) for title, width in _WIDTHS.items())
-    head = tag(".item.quiet", tag("span.grow", "Click a step"), titles)
-    return join(head, tag("", rows))
+def varying_columns(steps: Sequence[Step]) -> list[str]:
+    """The probabilities if they read differently, and the figures that differ by over a fifth."""
+    columns = ["probability"] if len({percent(step.probability) for step in steps}) > 1 else []
+    for column in ("coefficient", "energy"):
+        values = np.array([getattr(step, column) for step in steps])
+        if np.ptp(values) > _ALIKE * np.abs(values).max():
+            columns.append(column)
+    return columns
 
 
-def _step_line(step: Step, words: list[str], is_open: bool) -> Markup:
-    described = tag("span.quiet", (f" · {word}" for word in words[:2]))
-    return tag(
-        with_classes("button.item", chosen=is_open),
-        tag("span.grow", tag("b", step.name), described),
-        bar(step.probability),
-        tag("span.figure", f"{step.coefficient:.2f}", style=_WIDTHS["coefficient"]),
-        tag("span.figure", f"{step.energy:.2%}", style=_WIDTHS["energy"]),
-        send={"node": None if is_open else step.id},
-    )
+@dataclass(frozen=True)
+class PathView:
+    """Each step with its figures, its words and the siblings passed over."""
+
+    tree: Hierarchy
+    explanation: Explanation
+    chances: np.ndarray
+    words: Callable[[int], list[str]]
+    unfolded: Collection[int]
+    opened: Mapping[int, Markup]
+    """A clicked step's card."""
+    columns: Collection[str] = tuple(_WIDTHS)
+
+    def draw(self) -> Markup:
+        nodes = [self.tree.index[step.id] for step in self.explanation.steps]
+        rows = []
+        for is_shown, run in groupby(range(len(nodes)), lambda number: nodes[number] in self.unfolded):
+            numbers = list(run)
+            steps = [self._step(number, nodes[number]) for number in numbers]
+            rows.append(steps if is_shown else [self._folded([nodes[number] for number in numbers], steps)])
+        titles = (tag("span.figure", column, style=_WIDTHS[column]) for column in self.columns)
+        return join(tag(".item.quiet", tag("span.grow", "Click a step"), titles), tag("", rows))
+
+    def _folded(self, nodes: list[int], steps: list[Markup]) -> Markup:
+        crumbs = tag("summary.quiet", " › ".join(self.tree.names[node] for node in nodes))
+        return tag("details.folded", crumbs, steps, open="" if self.opened.keys() & set(nodes) else None)
+
+    def _step(self, number: int, node: int) -> Markup:
+        step = self.explanation.steps[number]
+        is_open = node in self.opened
+        cells = {
+            "probability": bar(step.probability),
+            "coefficient": tag("span.figure", f"{step.coefficient:.2f}", style=_WIDTHS["coefficient"]),
+            "energy": tag("span.figure", f"{step.energy:.2%}", style=_WIDTHS["energy"]),
+        }
+        described = tag("span.quiet", (f" · {word}" for word in self.words(node)[:2]))
+        line = tag(
+            with_classes("button.item", chosen=is_open),
+            tag("span.grow", tag("b", step.name), described),
+            (cells[column] for column in self.columns),
+            send={"node": None if is_open else step.id, "rival": None},
+        )
+        below = self.opened[node] if is_open else _passed_over(self.tree, node, self.chances)
+        return tag(with_classes(".step", unsure=number >= self.explanation.sure_steps), line, below, data_map=node)
 
 
 def _passed_over(tree: Hierarchy, node: int, chances: np.ndarray) -> Markup:

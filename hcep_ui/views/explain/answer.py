@@ -1,82 +1,124 @@
 """The Explain page: the verdict, the steps that lead to it, and the runners-up."""
 
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 import streamlit as st
 from markupsafe import Markup
 
-from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.pursuit.arrays import unit_rows
+from hcep_core.pursuit.decisions import forks_along, steps_worth_showing
 from hcep_core.pursuit.explanation import Explanation
-from hcep_core.pursuit.solvers.registry import SOLVERS
+from hcep_core.pursuit.solvers.registry import DEFAULT_METHOD, SOLVERS
 from hcep_core.store.workspace import Workspace
-from hcep_core.tasks.phrases import step_words
-from hcep_ui.components.markup import bars, join, percent, tag, words
+from hcep_core.tasks.step_words import words_for_photo
+from hcep_ui.components.markup import bar, bars, join, percent, tag, words
 from hcep_ui.components.uploads import Photo
-from hcep_ui.figures.paths import path_tree, scattered_atoms
+from hcep_ui.figures.paths import PathView, scattered_atoms, varying_columns
 
 _MOST_RIVALS = 6
 
 
-def describe_answer(workspace: Workspace, photo: Photo, explanation: Explanation, method: str) -> Markup:
-    tree = workspace.tree
-    # Scaled as for the explanation, or rounding could show one probability as both 100% and >99%.
-    (at_leaves,) = workspace.pursuit.leaf_probabilities(unit_rows(photo.embedding[None]))
-    chances = tree.sum_up(at_leaves).clip(max=1)
-    # The steps of a method that scatters its atoms are not the path to its answer.
-    path = tree.path(tree.index[explanation.leaf]) if explanation.leaf else []
-    if SOLVERS[method].gives_path:
-        steps = _steps(workspace, explanation, chances)
+@dataclass(frozen=True)
+class Answer:
+    workspace: Workspace
+    photo: Photo
+    explanation: Explanation
+    method: str
+
+    @cached_property
+    def chances(self) -> np.ndarray:
+        """(nodes,). Scaled as for the explanation, or rounding could show one probability as both 100% and >99%."""
+        (at_leaves,) = self.workspace.pursuit.leaf_probabilities(unit_rows(self.photo.embedding[None]))
+        return self.workspace.tree.sum_up(at_leaves).clip(max=1)
+
+    @cached_property
+    def path(self) -> list[int]:
+        """The steps of a method that scatters its atoms are not the path to its answer."""
+        tree = self.workspace.tree
+        return tree.path(tree.index[self.explanation.leaf]) if self.explanation.leaf else []
+
+    @property
+    def opened(self) -> int | None:
+        """The step that was clicked."""
+        node = self.workspace.tree.index.get(st.query_params.get("node", ""))
+        return node if node in self.path else None
+
+
+def describe_answer(answer: Answer) -> Markup:
+    if SOLVERS[answer.method].gives_path and answer.explanation.steps:
+        steps = _steps(answer)
     else:
         key = tag("p.quiet", "This method's atoms need not form a path. Those marked ● lead to its answer.")
-        steps = join(key, scattered_atoms(tree, explanation, path))
-    verdict = tag("p.lead", _verdict(tree, explanation, path, chances))
-    return join(verdict, steps, _runners_up(tree, explanation, path))
+        steps = join(key, scattered_atoms(answer.workspace.tree, answer.explanation, answer.path))
+    return join(tag("p.lead", _verdict(answer)), steps, _runners_up(answer))
 
 
-def _verdict(tree: Hierarchy, explanation: Explanation, path: list[int], chances: np.ndarray) -> Markup:
-    if not path:
+def _verdict(answer: Answer) -> Markup:
+    explanation = answer.explanation
+    names = answer.workspace.tree.names
+    if not answer.path:
         return join("This method gives no answer.")
     label = tag("b", explanation.label)
     if explanation.unfamiliar:
         warning = tag("b.bad", "This resembles nothing in the tree. ")
         return join(warning, "The nearest path, to ", label, ", means little.")
-    guess = join(label, f" ({percent(explanation.confidence)})")
-    if explanation.sure_steps == len(path):
-        return join("This is ", guess, ".")
-    if not explanation.sure_steps:
-        return join("Even the top level is unclear. The best guess is ", guess, ".")
-    last_sure = path[explanation.sure_steps - 1]
-    known = join(tag("b", tree.names[last_sure]), f" ({percent(chances[last_sure])})")
-    return join("This is ", known, "; which kind is unclear. The best guess is ", guess, ".")
+    opening = "This is " if explanation.sure_steps == len(answer.path) else "The best guess is "
+    said = join(opening, label, f" ({percent(explanation.confidence)})")
+    forks = forks_along(answer.workspace.tree, answer.path, answer.chances)
+    if not forks or not forks[0].is_real:
+        return join(said, "; no step had a real rival.")
+    closest = forks[0]
+    rival = join(tag("b", names[closest.rival]), f" ({percent(closest.rival_chance)})")
+    if closest.node == answer.path[-1]:
+        return join(said, "; its closest rival is ", rival, ".")
+    return join(said, f"; the closest step was {names[closest.node]} ({percent(closest.chance)}) against ", rival, ".")
 
 
-def _steps(workspace: Workspace, explanation: Explanation, chances: np.ndarray) -> Markup:
-    node = workspace.tree.index.get(st.query_params.get("node", ""))
-    opened = {} if node is None else {node: _card(workspace, node, chances)}
-    return path_tree(workspace.tree, explanation, chances, partial(step_words, workspace), opened)
+def _steps(answer: Answer) -> Markup:
+    tree = answer.workspace.tree
+    steps = answer.explanation.steps
+    view = PathView(
+        tree=tree,
+        explanation=answer.explanation,
+        chances=answer.chances,
+        words=partial(words_for_photo, answer.workspace, embedding=answer.photo.embedding),
+        unfolded=steps_worth_showing(tree, [tree.index[step.id] for step in steps], answer.chances),
+        opened={} if answer.opened is None else {answer.opened: _card(answer, answer.opened)},
+    )
+    if answer.method == DEFAULT_METHOD:
+        view = replace(view, columns=varying_columns([step for step in steps if tree.index[step.id] in view.unfolded]))
+    return view.draw()
 
 
-def _card(workspace: Workspace, node: int, chances: np.ndarray) -> Markup:
-    tree = workspace.tree
+def _card(answer: Answer, node: int) -> Markup:
+    tree = answer.workspace.tree
+    chances = answer.chances
     family = sorted(tree.children(tree.parents[node]), key=lambda sibling: -chances[sibling])
     total = max(chances[family].sum(), 1e-300)
     shares = [(tree.names[sibling], min(chances[sibling] / total, 1.0)) for sibling in family[:_MOST_RIVALS]]
     return tag(
         ".card",
         tag("p", tree.nodes[node].definition),
-        words(step_words(workspace, node)),
+        words(words_for_photo(answer.workspace, node, answer.photo.embedding)),
         tag("h4", "Against its rivals"),
         bars(shares),
         tag("button.link", "Open in the hierarchy", send={"page": "Hierarchy", "node": tree.ids[node]}),
     )
 
 
-def _runners_up(tree: Hierarchy, explanation: Explanation, path: list[int]) -> Markup:
-    shares = []
-    for other in explanation.alternatives:
-        where = f"after {tree.names[path[other.shared_steps - 1]]}" if other.shared_steps else "at the top"
-        label = join(other.label, tag("span.quiet", f" · parts {where}"))
-        shares.append((label, other.probability))
-    return tag("", tag("h4", "Runner-up paths"), bars(shares, muted=True), style="margin-top:10px")
+def _runners_up(answer: Answer) -> Markup:
+    tree = answer.workspace.tree
+    lines = []
+    for other in answer.explanation.alternatives:
+        where = f"after {tree.names[answer.path[other.shared_steps - 1]]}" if other.shared_steps else "at the top"
+        line = tag(
+            "button.item",
+            tag("span.grow", other.label, tag("span.quiet", f" · parts {where}")),
+            bar(other.probability, muted=True),
+            send={"rival": other.leaf, "node": None},
+            data_map=f"rival-{tree.index[other.leaf]}",
+        )
+        lines.append(line)
+    return tag("", tag("h4", "Runner-up paths"), lines, style="margin-top:10px")

@@ -9,34 +9,42 @@ from hcep_core.figures.path import plot_path
 from hcep_core.pursuit.solvers.registry import DEFAULT_METHOD
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.explaining import ExplanationRecord, explain_embeddings, to_record
-from hcep_ui.components import markup
+from hcep_ui.components.maps import fetch_patches, heatmaps_for
 from hcep_ui.components.svg_download import svg_download
 from hcep_ui.components.uploads import Photo
 from hcep_ui.components.widgets import choice, download, panel
-from hcep_ui.views.explain.answer import describe_answer
+from hcep_ui.views.explain.answer import Answer, describe_answer
+from hcep_ui.views.explain.layers import photo_of
 from hcep_ui.views.explain.photos import choose_photo, upload_photos
 from hcep_ui.views.explain.rivals import draw_comparison
+from hcep_ui.views.explain.why_not import draw_why_not
 
 
 def draw(workspace: Workspace) -> None:
-    left, right = st.columns([1, 2.2], gap="large")
+    left, right = st.columns([1, 1.7], gap="large")
     with left:
         top = st.container()
         uploads = upload_photos(workspace)
         photo = choose_photo(workspace, uploads)
         method = _choose_method(workspace)
     with top:
-        panel("photo", markup.photo(photo.picture, photo.name))
         with st.spinner("Preparing the method"):
             (explanation,) = explain_embeddings(workspace, photo.embedding[None], method)
+        answer = Answer(workspace, photo, explanation, method)
+        heatmaps = heatmaps_for(workspace, photo)
+        panel("photo", photo_of(answer, heatmaps))
     with right:
-        panel("path", describe_answer(workspace, photo, explanation, method))
+        panel("path", describe_answer(answer))
+        draw_why_not(answer)
         records = partial(_records, workspace, uploads or [photo], method)
         with st.container(horizontal=True):
             download("JSON", "explanations.json", records)
             download("CSV", "explanations.csv", lambda: _step_rows(records()))
             svg_download("path", partial(plot_path, explanation))
     draw_comparison(workspace, photo)
+    if heatmaps is None:
+        with top:
+            fetch_patches(workspace, photo)
 
 
 def _choose_method(workspace: Workspace) -> str:

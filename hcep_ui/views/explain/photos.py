@@ -4,23 +4,21 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
 import streamlit as st
 from markupsafe import Markup
 
-from hcep_core.datasets.dataset import TEST
 from hcep_core.store.examples import EXAMPLES, example_names
 from hcep_core.store.images import ImageSet
 from hcep_core.store.parts.evaluation import scored_images
 from hcep_core.store.workspace import Workspace
+from hcep_core.tasks.browsing import sample_rows
 from hcep_core.tasks.inputs import embed_one
 from hcep_ui.components.markup import picture, tag, tile
 from hcep_ui.components.uploads import Photo, embed_uploads
 from hcep_ui.components.widgets import inline_progress, navigate, number_in_url, panel
 
-_NO_CHOICE = dict.fromkeys(("example", "row", "test", "upload", "node"))
+_NO_CHOICE = dict.fromkeys(("example", "row", "test", "upload", "node", "rival"))
 _TILE = 76
-_N_SAMPLES = 6
 
 
 @dataclass(frozen=True)
@@ -59,15 +57,8 @@ def _tile(option: _Option, chosen: _Option) -> Markup:
 def _samples(workspace: Workspace) -> list[_Option]:
     if not workspace.manifest["n_images"]:
         return [_bundled(workspace, name) for name in example_names()]
-    rows = workspace.remember("examples", partial(_sample_rows, workspace.images))
+    rows = workspace.remember("examples", partial(sample_rows, workspace.images))
     return [_stored(workspace, workspace.images, "row", row) for row in rows]
-
-
-def _sample_rows(images: ImageSet) -> list[int]:
-    rows = np.flatnonzero(images.split == TEST)
-    if not len(rows):
-        rows = np.arange(len(images))
-    return np.random.default_rng(0).permutation(rows)[:_N_SAMPLES].tolist()
 
 
 def _option_in_url(workspace: Workspace, uploaded: list[_Option]) -> _Option | None:

@@ -57,9 +57,8 @@ def concept_rows(
         note, controls = cells(concept)
         name = tag("span" if tree.discovered[concept] else "b", tree.names[concept])
         text = tag("span.grow", name, tag(".quiet", note))
-        lines.append(
-            tag(".item", pictures[concept], text, controls, style=f"padding-left:{16 * tree.depths[concept]}px")
-        )
+        indent = f"padding-left:{16 * tree.depths[concept]}px"
+        lines.append(tag(".item", pictures[concept], text, controls, style=indent, data_map=concept))
     if len(found) > _MOST_LISTED:
         lines.append(tag("p.quiet", f"The first {_MOST_LISTED} of {len(found)} are listed. Search for the others."))
     return tag(".scroll", lines)

@@ -7,10 +7,13 @@ from markupsafe import Markup
 from hcep_core.concepts.interventions.outlook import Outlook
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.concept_data import class_titles
-from hcep_core.tasks.concept_model import load_model, named_tree
+from hcep_core.tasks.concept_model import exemplars_of, load_model, named_tree
+from hcep_core.tasks.heatmaps import Heatmaps
 from hcep_core.tasks.intervening import outlook_for, outlook_record
 from hcep_ui.components import markup
+from hcep_ui.components.maps import fetch_patches, heatmaps_for, photo_with_maps, where_seen
 from hcep_ui.components.markup import bar, join, percent, points, tag
+from hcep_ui.components.uploads import Photo
 from hcep_ui.components.widgets import download, lead, panel
 from hcep_ui.views.intervene.clicks import Clicks
 from hcep_ui.views.intervene.controls import Cells, concept_rows, search_box, switch
@@ -42,7 +45,8 @@ def draw(workspace: Workspace) -> None:
     with top:
         lead(_sentence(outlook, classes, label))
     with result:
-        panel("prediction", markup.photo(photo.picture, photo.name), _probabilities(outlook, classes, label))
+        heatmaps = heatmaps_for(workspace, photo)
+        panel("prediction", _photo(workspace, photo, heatmaps), _probabilities(outlook, classes, label))
         with st.container(horizontal=True, vertical_alignment="center"):
             clicks.buttons()
             download("JSON", "intervention.json", record)
@@ -50,6 +54,18 @@ def draw(workspace: Workspace) -> None:
         search_box(workspace)
         suggestions = _suggestions(workspace, outlook, clicks)
         panel("switches", suggestions, _switches(workspace, outlook, truth), on_click=clicks.handle)
+    if heatmaps is None:
+        with result:
+            fetch_patches(workspace, photo)
+
+
+def _photo(workspace: Workspace, photo: Photo, heatmaps: Heatmaps | None) -> Markup:
+    if heatmaps is None:
+        return markup.photo(photo.picture, photo.name)
+    names = named_tree(workspace).names
+    maps = heatmaps.of_differences(exemplars_of(workspace).directions)
+    layers = {str(concept): where_seen(names[concept], heat) for concept, heat in enumerate(maps)}
+    return photo_with_maps(photo, layers, None, "Point at a concept to see where it is.")
 
 
 def _sentence(outlook: Outlook, classes: list[str], label: int | None) -> Markup:
@@ -107,7 +123,7 @@ def _suggestions(workspace: Workspace, outlook: Outlook, clicks: Clicks) -> Mark
 def _suggestion(concept: int, name: str, change: float) -> Markup:
     expected = tag("span.quiet", f" · expected to move it {100 * change:.1f} points")
     buttons = switch(concept, f"Check {name}", {"y": "present", "n": "absent"}, chosen="")
-    return tag(".item", tag("span.grow", name, expected), buttons)
+    return tag(".item", tag("span.grow", name, expected), buttons, data_map=concept)
 
 
 def _switches(workspace: Workspace, outlook: Outlook, truth: np.ndarray | None) -> Markup:

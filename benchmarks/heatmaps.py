@@ -1,0 +1,163 @@
+"""Whether the last step's map points at the thing named, whether the answer depends on that place, and the cost.
+
+The settings were chosen on every other photo, from the first, so the rest are reported apart.
+"""
+
+import csv
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from PIL import Image
+
+from benchmarks.measure import best_time, data_file, empty_home, report
+from hcep_core import build_workspace
+from hcep_core.backbones.images import decode_image
+from hcep_core.backbones.patches import Patches
+from hcep_core.backbones.registry import load_backbone
+from hcep_core.pursuit.arrays import unit_rows
+from hcep_core.pursuit.model import Pursuit
+from hcep_core.store.workspace import read_workspace
+from hcep_core.tasks.heatmaps import Heatmaps, node_directions
+from tests import browser
+
+Box = tuple[float, ...]
+SIDE = 14
+PATCH = 16
+BLANKED = SIDE * SIDE // 5
+
+
+@dataclass(frozen=True)
+class Photo:
+    image: Image.Image
+    patches: Patches
+    direction: np.ndarray
+    heat: np.ndarray
+    boxes: list[Box]
+    """Of the class that the explanation names."""
+    is_held_out: bool
+
+
+def read_boxes() -> dict[tuple[str, str], list[Box]]:
+    boxes = defaultdict(list)
+    with data_file("pointing/boxes.csv").open() as file:
+        for row in csv.DictReader(file):
+            boxes[row["file"], row["class"]].append(tuple(float(row[k]) for k in ("left", "top", "right", "bottom")))
+    return boxes
+
+
+def rightly_named(pursuit: Pursuit) -> list[Photo]:
+    boxes = read_boxes()
+    labels = dict(zip(pursuit.tree.leaves.tolist(), pursuit.tree.classes, strict=True))
+    photos = []
+    for number, file in enumerate(sorted(data_file("pointing/images").iterdir())):
+        image = decode_image(file.read_bytes())
+        patches = load_backbone().embed_patches(image)
+        assert patches is not None
+        leaf = int(pursuit.solve(patches.embedding[None]).answers[0])
+        if own := boxes.get((file.name, labels[leaf])):
+            (heat,) = Heatmaps(pursuit, patches).of_nodes([leaf])
+            photos.append(Photo(image, patches, node_directions(pursuit, [leaf])[0], heat, own, number % 2 == 1))
+    return photos
+
+
+def points_inside(heat: np.ndarray, boxes: list[Box]) -> bool:
+    """An empty map is a miss."""
+    y, x = (np.array(np.unravel_index(heat.argmax(), heat.shape)) + 0.5) / heat.shape
+    return heat.max() > 0 and any(left <= x <= right and top <= y <= bottom for left, top, right, bottom in boxes)
+
+
+def grad_cam(photo: Photo) -> np.ndarray:
+    """On the tokens that enter the pooling."""
+    backbone = load_backbone()
+    tower = vars(backbone)["_model"].vision_model
+    with torch.no_grad():
+        tokens = tower(pixel_values=backbone.preprocess(photo.image)[None].to(backbone.device)).last_hidden_state
+    tokens.requires_grad_(True)
+    score = torch.nn.functional.normalize(tower.head(tokens))[0] @ tokens.new_tensor(photo.direction)
+    (gradient,) = torch.autograd.grad(score, tokens)
+    return (tokens[0] @ gradient[0].mean(0)).detach().relu().reshape(SIDE, SIDE).cpu().numpy()
+
+
+METHODS: dict[str, Callable[[Photo], np.ndarray]] = {
+    "ours": lambda photo: photo.heat,
+    "the centre": lambda photo: np.ones((1, 1)),
+    "attention": lambda photo: photo.patches.weights,
+    "Grad-CAM": grad_cam,
+}
+
+
+def fall_in_evidence(photo: Photo, scores: np.ndarray) -> float:
+    """In the cosine with the step's direction, when the fifth of the patches with the highest scores turn grey."""
+    backbone = load_backbone()
+    is_kept = scores.ravel().argsort().argsort() < scores.size - BLANKED
+    mask = np.kron(is_kept.reshape(SIDE, SIDE), np.ones((PATCH, PATCH), np.float32))
+    blanked = backbone.embed_pixels([backbone.preprocess(photo.image) * torch.from_numpy(mask)])[0]
+    before, after = unit_rows(np.stack([photo.patches.embedding, blanked])) @ photo.direction
+    return float(before - after)
+
+
+def report_blanking(photos: list[Photo]) -> None:
+    """The hottest fifth moved elsewhere is the harder control, as it hides as much in one piece."""
+    rng = np.random.default_rng(0)
+    falls = []
+    for photo in photos:
+        noise = rng.random((SIDE, SIDE))
+        hottest = photo.heat + 1e-9 * noise
+        moved = np.roll(hottest, rng.integers(SIDE, size=2), axis=(0, 1))
+        falls.append([fall_in_evidence(photo, scores) for scores in (hottest, noise, moved)])
+    hot, scattered, shifted = np.mean(falls, axis=0)
+    report("Evidence lost with the hottest fifth blanked, against a random fifth", f"{hot / scattered:.1f}×", "≥ 3×")
+    report("The same, against that shape moved at random", f"{hot / shifted:.1f}×")
+
+
+def report_time(image: Image.Image) -> None:
+    backbone = load_backbone()
+    pursuit = read_workspace("imagenet").pursuit
+    path = pursuit.tree.path(int(pursuit.solve(backbone.embed_images([image])).answers[0]))
+
+    def with_maps() -> None:
+        patches = backbone.embed_patches(image)
+        assert patches is not None
+        Heatmaps(pursuit, patches).of_nodes(path)
+
+    ratio = best_time(with_maps, 10) / best_time(lambda: backbone.embed_images([image]), 10)
+    report(f"The embedding with its {len(path)} maps, against the embedding", f"{ratio:.2f}×", "≤ 1.15×")
+
+
+def report_switching(url: str) -> None:
+    with browser.chromium() as chromium:
+        tab = chromium.new_page()
+        browser.visit(tab, f"{url}/Explain?ws=fashion")
+        times = []
+        for step in tab.locator(".step").all() * 3:
+            box = step.bounding_box()
+            layer = tab.locator(f'img.shown[data-layer="{step.get_attribute("data-map")}"]')
+            assert box is not None
+            started = time.perf_counter()
+            tab.mouse.move(box["x"] + 40, box["y"] + 10)
+            layer.wait_for()
+            times.append(time.perf_counter() - started)
+        report("From pointing at a step to its map", f"{np.median(times):.2f} s", "≤ 0.1 s")
+
+
+def main() -> None:
+    with empty_home() as home:
+        build_workspace(data_file("pointing/classes.txt"), "pointing")
+        photos = rightly_named(read_workspace("pointing").pursuit)
+        held_out = np.array([photo.is_held_out for photo in photos])
+        for name, heat_of in METHODS.items():
+            hits = np.array([points_inside(heat_of(photo), photo.boxes) for photo in photos])
+            what = f"Peak in a box, of {len(photos)} photos and of the {held_out.sum()} held out: {name}"
+            report(what, f"{hits.mean():.2f}, {hits[held_out].mean():.2f}", "≥ 0.80" if name == "ours" else "")
+        report_blanking([photo for photo in photos if photo.is_held_out])
+        report_time(photos[0].image)
+        with browser.serving(home) as (url, _):
+            report_switching(url)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,119 @@
+"""A vector for each patch of an image, in the space of its embedding."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+if TYPE_CHECKING:
+    import torch
+
+_PROBE_SIDE = 256
+_MOST_CELLS = 64
+_ATTENTION_POWER = 0.25
+
+
+class Window(NamedTuple):
+    """The part of an upright image that a model sees, in shares of its width and height."""
+
+    left: float = 0.0
+    top: float = 0.0
+    right: float = 1.0
+    bottom: float = 1.0
+
+
+class Features(NamedTuple):
+    """Of a batch, from one forward pass."""
+
+    embeddings: torch.Tensor
+    """(n, d)."""
+    grids: torch.Tensor
+    """(n, rows, columns, d)."""
+    attention: torch.Tensor | None = None
+    """(n, rows * columns): each patch's share in the pooling, where the shares differ."""
+
+
+@dataclass(frozen=True)
+class Patches:
+    embedding: np.ndarray
+    """(d,), from the same forward pass."""
+    vectors: np.ndarray
+    """(rows, columns, d), of unit length."""
+    weights: np.ndarray
+    """(rows, columns): how much each counts, at about 1."""
+    window: Window
+
+    @classmethod
+    def of(cls, features: Features, window: Window) -> Patches:
+        """From a batch of one. Attention points poorly by itself, but a weak power of it quietens empty background."""
+        grid = features.grids[0].cpu().numpy()
+        weights = np.ones(grid.shape[:2], np.float32)
+        if features.attention is not None:
+            weights = (features.attention[0].cpu().numpy().reshape(weights.shape) * weights.size) ** _ATTENTION_POWER
+        vectors = grid / np.maximum(np.linalg.norm(grid, axis=-1, keepdims=True), 1e-12)
+        return cls(features.embeddings[0].cpu().numpy(), vectors, weights, window)
+
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        """A value for each patch (rows, columns), on a grid over the whole image. What was cropped away gets 0."""
+        left, top, right, bottom = self.window
+        rows = _patch_of_each_cell(values.shape[0], top, bottom)
+        columns = _patch_of_each_cell(values.shape[1], left, right)
+        return np.pad(values, 1)[np.ix_(rows + 1, columns + 1)]
+
+
+def _patch_of_each_cell(count: int, start: float, end: float) -> np.ndarray:
+    """Along one axis. Cells before the window get -1, and those after it ``count``."""
+    n_cells = int(np.clip(round(count / (end - start)), 1, max(_MOST_CELLS, count)))
+    centres = (np.arange(n_cells) + 0.5) / n_cells
+    return np.floor((centres - start) / (end - start) * count).clip(-1, count).astype(int)
+
+
+def window_of(preprocess: Callable[[Image.Image], torch.Tensor], size: tuple[int, int]) -> Window:
+    """Found by preprocessing a picture of this shape whose red and green are its own coordinates.
+
+    That holds for any mixture of resizing, cropping and padding, however a library states it.
+    """
+    width, height = (max(2, round(side * _PROBE_SIDE / max(size))) for side in size)
+    probe = np.full((height, width, 3), 255.0)
+    probe[..., 0] *= (np.arange(width) + 0.5) / width
+    probe[..., 1] *= (np.arange(height)[:, None] + 0.5) / height
+    pictures = [probe.round(), np.zeros_like(probe), np.full_like(probe, 255)]
+    seen, black, white = (np.asarray(preprocess(Image.fromarray(p.astype(np.uint8)))) for p in pictures)
+    row, column = seen.shape[1] // 2, seen.shape[2] // 2
+    span = white - black
+    left, right = _ends((seen - black)[0, row], span[0, row])
+    top, bottom = _ends((seen - black)[1, :, column], span[1, :, column])
+    return Window(left, top, right, bottom)
+
+
+def _ends(values: np.ndarray, span: np.ndarray) -> tuple[float, float]:
+    """The coordinates at the two edges of a line of pixels. Padding, which has no ``span``, is left out of the fit."""
+    inside = span > 0.99 * span.max()
+    places = (np.arange(len(values)) + 0.5) / len(values)
+    slope, start = np.polyfit(places[inside], values[inside] / span[inside], 1)
+    return round(float(start), 2), round(float(start + max(slope, 0.01)), 2)
+
+
+def as_grid(tokens: torch.Tensor) -> torch.Tensor:
+    """(n, tokens, d) as (n, side, side, d), without the class and register tokens that come first."""
+    side = math.isqrt(tokens.shape[1])
+    return tokens[:, -side * side :].unflatten(1, (side, side))
+
+
+def each_alone(pool: Callable[[torch.Tensor], torch.Tensor], grid: torch.Tensor) -> torch.Tensor:
+    """What a pooling head makes of each patch of (n, rows, columns, d), as a sequence of one."""
+    return pool(grid.flatten(0, 2)[:, None]).unflatten(0, grid.shape[:3])
+
+
+@contextmanager
+def outputs_of(module: torch.nn.Module) -> Iterator[list[torch.Tensor]]:
+    """What a layer gives during a forward pass."""
+    outputs: list[torch.Tensor] = []
+    with module.register_forward_hook(lambda _module, _inputs, output: outputs.append(output)):
+        yield outputs

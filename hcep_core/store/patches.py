@@ -1,0 +1,43 @@
+"""The bundled patch vectors, with which the photos that the demos open on show their maps without the model."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+
+import numpy as np
+
+from hcep_core.backbones.cache import content_key
+from hcep_core.backbones.patches import Patches, Window
+from hcep_core.backbones.registry import DEFAULT_BACKBONE
+from hcep_core.locations import ASSETS
+
+BUNDLED_PATCHES = ASSETS / "patches" / f"{DEFAULT_BACKBONE}.npz"
+_LEVELS = 127
+
+
+def key_of(embedding: np.ndarray) -> str:
+    """An image is known by its embedding, as a redrawn thumbnail's bytes vary with the encoder's version."""
+    return content_key(embedding.astype("<f2").tobytes())
+
+
+def write_bundled_patches(by_key: Mapping[str, Patches]) -> None:
+    arrays = {}
+    for key, patches in by_key.items():
+        scaled = patches.vectors / np.abs(patches.vectors).max(-1, keepdims=True)
+        arrays[key] = (scaled * _LEVELS).round().astype(np.int8)
+        arrays[f"{key}-weights"] = patches.weights.astype(np.float16)
+    BUNDLED_PATCHES.parent.mkdir(exist_ok=True)
+    np.savez_compressed(BUNDLED_PATCHES, allow_pickle=False, **arrays)
+
+
+def bundled_patches(embedding: np.ndarray) -> Patches | None:
+    stored = _read(key_of(embedding))
+    return Patches(embedding, *stored, Window()) if stored else None
+
+
+@lru_cache(32)
+def _read(key: str) -> tuple[np.ndarray, np.ndarray] | None:
+    with np.load(BUNDLED_PATCHES) as stored:
+        if key not in stored:
+            return None
+        vectors = stored[key].astype(np.float32)
+        return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True), stored[f"{key}-weights"].astype(np.float32)

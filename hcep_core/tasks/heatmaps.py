@@ -1,0 +1,97 @@
+"""Where in an image the evidence lies: its patch vectors, and the maps that follow from them."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from threading import Lock
+
+import numpy as np
+from cachetools import LRUCache
+from PIL import Image
+
+from hcep_core.backbones.cache import content_key
+from hcep_core.backbones.images import decode_image
+from hcep_core.backbones.patches import Patches
+from hcep_core.backbones.registry import DEFAULT_BACKBONE, load_backbone
+from hcep_core.heat import TEXT_SCALE, WHITENED_SCALE, PatchField
+from hcep_core.progress import Progress, silent
+from hcep_core.pursuit.model import Pursuit
+from hcep_core.store.examples import example_embeddings
+from hcep_core.store.patches import bundled_patches, key_of
+from hcep_core.store.workspace import Workspace
+
+NO_PICTURE = "There is no map, as only the embedding is here and not the image."
+NO_PATCHES = "There is no map, as this backbone gives no patch vectors."
+
+# In memory only, as uploaded photos are never written to the disk.
+_recent: LRUCache[tuple[str | None, str], Patches] = LRUCache(128)
+_lock = Lock()
+
+
+def known_patches(workspace: Workspace, embedding: np.ndarray) -> Patches | None:
+    """Those of the image with this embedding, if they are bundled or were computed lately. No model loads."""
+    if workspace.backbone == DEFAULT_BACKBONE and (patches := bundled_patches(embedding)):
+        return patches
+    with _lock:
+        return _recent.get((workspace.backbone, key_of(embedding)))
+
+
+def compute_patches(
+    workspace: Workspace, image: Image.Image, embedding: np.ndarray | None = None, progress: Progress = silent
+) -> Patches | None:
+    """They are remembered under the image's stored ``embedding``, if it has one. None if the backbone has none."""
+    patches = load_backbone(workspace.require_backbone(), workspace.device, progress).embed_patches(image)
+    if patches:
+        with _lock:
+            _recent[workspace.backbone, key_of(patches.embedding if embedding is None else embedding)] = patches
+    return patches
+
+
+def patches_of_file(
+    workspace: Workspace, data: bytes, progress: Progress = silent, decoded: Image.Image | None = None
+) -> Patches | None:
+    """With the embedding, from one forward pass. The example photos need no model, nor does refusing a bad file."""
+    example = example_embeddings().get(content_key(data))
+    if example is not None and (patches := known_patches(workspace, example)):
+        return patches
+    return compute_patches(workspace, decoded or decode_image(data), progress=progress)
+
+
+class Heatmaps:
+    """One image's maps. Each is (rows, columns) over the whole upright image, and is measured in the solver's space."""
+
+    def __init__(self, pursuit: Pursuit, patches: Patches) -> None:
+        self._pursuit = pursuit
+        self._patches = patches
+
+    @cached_property
+    def _field(self) -> PatchField:
+        whitening = self._pursuit.fit.whitening
+        vectors = self._patches.vectors
+        if whitening:
+            return PatchField(whitening(vectors), self._patches.weights, WHITENED_SCALE)
+        return PatchField(vectors, self._patches.weights, TEXT_SCALE)
+
+    def _along(self, directions: np.ndarray) -> list[np.ndarray]:
+        return [self._patches.spread(heat) for heat in self._field.heat(directions)]
+
+    def of_nodes(self, nodes: Sequence[int]) -> list[np.ndarray]:
+        """Where each node is seen."""
+        return self._along(node_directions(self._pursuit, nodes))
+
+    def between(self, node: int, rival: int) -> np.ndarray:
+        """Positive where the image looks more like the node than the rival, and negative where less."""
+        prototypes = self._pursuit.whitened.prototypes
+        difference = prototypes[node] - prototypes[rival]
+        for_node, for_rival = self._along(np.stack([difference, -difference]))
+        return for_node - for_rival
+
+    def of_differences(self, differences: np.ndarray) -> list[np.ndarray]:
+        """For (n, d), each one mean of unit embeddings less another."""
+        whitening = self._pursuit.fit.whitening
+        return self._along(differences @ whitening.matrix if whitening else differences)
+
+
+def node_directions(pursuit: Pursuit, nodes: Sequence[int]) -> np.ndarray:
+    """(nodes, d): each prototype less the mean class, whitened. An atom would drop what the siblings share."""
+    prototypes = pursuit.whitened.prototypes
+    return prototypes[list(nodes)] - prototypes[pursuit.tree.leaves].mean(0)

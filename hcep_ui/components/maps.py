@@ -1,0 +1,82 @@
+"""A photo with heatmaps over it. Pointing at anything with a ``data-map`` shows the layer of that name."""
+
+import base64
+import io
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import streamlit as st
+from markupsafe import Markup
+from PIL import Image
+
+from hcep_core.backbones.images import decode_image
+from hcep_core.backbones.registry import is_at_hand
+from hcep_core.errors import HcepError
+from hcep_core.heat import FAINT
+from hcep_core.overlays import heat_layer
+from hcep_core.store.workspace import Workspace
+from hcep_core.tasks.heatmaps import NO_PATCHES, NO_PICTURE, Heatmaps, compute_patches, known_patches
+from hcep_ui.components import markup
+from hcep_ui.components.markup import markdown, tag
+from hcep_ui.components.uploads import Photo
+from hcep_ui.components.widgets import inline_progress
+
+_HEIGHT = 320
+
+
+class Layer(NamedTuple):
+    heat: np.ndarray
+    caption: str
+    if_empty: str
+
+
+def where_seen(name: str, heat: np.ndarray) -> Layer:
+    return Layer(heat, f"Blue: where it sees {name}.", f"No one place shows {name} clearly.")
+
+
+def heatmaps_for(workspace: Workspace, photo: Photo) -> Heatmaps | None:
+    """If they need no model. Otherwise ``fetch_patches`` gets them once the rest of the page is drawn."""
+    patches = known_patches(workspace, photo.embedding) if photo.picture else None
+    return Heatmaps(workspace.pursuit, patches) if patches else None
+
+
+def fetch_patches(workspace: Workspace, photo: Photo) -> None:
+    """Compute them and draw the page again, or say why not. A download waits for a click."""
+    if not photo.picture or not workspace.backbone:
+        st.caption(NO_PICTURE)
+        return
+    hint = "The model is downloaded once, as for your first upload."
+    if not is_at_hand(workspace.backbone) and not st.button("Download the model, and show where", help=hint):
+        return
+    try:
+        with inline_progress() as progress:
+            patches = compute_patches(workspace, decode_image(photo.picture), photo.embedding, progress)
+    except HcepError as error:
+        st.caption(markdown(f"There is no map. {error}"))
+        return
+    if patches:
+        st.rerun()
+    st.caption(NO_PATCHES)
+
+
+def photo_with_maps(photo: Photo, layers: Mapping[str, Layer], first: str | None, hint: str = "") -> Markup:
+    """The layer named ``first`` shows while no other is pointed at; without one, the ``hint`` does."""
+    if not photo.picture or not layers:
+        return markup.photo(photo.picture, photo.name)
+    width, height = Image.open(io.BytesIO(photo.picture)).size
+    images = [tag("img", src=markup.source(photo.picture, 400), alt=photo.name)]
+    captions = [tag("p", hint, data_layer="")]
+    for name, layer in layers.items():
+        images.append(tag("img", src=_source(layer.heat), alt="", data_layer=name))
+        is_empty = np.abs(layer.heat).max() < FAINT
+        captions.append(tag("p", layer.if_empty if is_empty else layer.caption, data_layer=name))
+    size = f"aspect-ratio:{width}/{height};max-width:{_HEIGHT * width / height:.0f}px"
+    legend = tag(".legend", captions, tag("p.quiet", photo.name))
+    return tag(".maps", tag(".stack", images, style=size), legend, data_first=first or "")
+
+
+def _source(heat: np.ndarray) -> str:
+    buffer = io.BytesIO()
+    heat_layer(heat).save(buffer, "PNG")
+    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()

@@ -1,0 +1,125 @@
+"""`hcep explain --where`, and the words and steps of a short explanation."""
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import hcep_core
+from hcep_core import Hierarchy
+from hcep_core.backbones.base import Backbone
+from hcep_core.backbones.images import decode_image
+from hcep_core.backbones.openclip import OpenClipBackbone
+from hcep_core.heat import FAINT
+from hcep_core.pursuit.decisions import forks_along, parting, steps_worth_showing
+from hcep_core.store.examples import EXAMPLES, example_embeddings
+from hcep_core.store.workspace import read_workspace
+from hcep_core.tasks import heatmaps
+from hcep_core.tasks.browsing import nearest_images, sample_rows
+from hcep_core.tasks.heatmaps import Heatmaps, known_patches
+from hcep_core.tasks.step_words import words_for_photo
+from tests.samples import photos, write_folder
+
+CAT = next(iter(example_embeddings().values()))
+
+
+def peak(heatmap):
+    heat = np.array(heatmap)
+    y, x = (np.array(np.unravel_index(heat.argmax(), heat.shape)) + 0.5) / heat.shape
+    return x, y
+
+
+def test_the_map_finds_a_cat_in_a_wide_photo_that_is_stored_on_its_side(hcep, siglip, tmp_path):
+    wide = Image.new("RGB", (900, 400), (120, 120, 120))
+    wide.paste(Image.open(EXAMPLES / "cat.jpg").resize((300, 200)), (590, 10))
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    wide.rotate(90, expand=True).save(tmp_path / "wide.jpg", exif=exif)
+    (record,) = hcep("explain", "imagenet", tmp_path / "wide.jpg", "--out", tmp_path / "maps")
+    x, y = peak(record["path"][-1]["heatmap"])
+    assert x > 0.65
+    assert y < 0.55
+    saved = sorted((tmp_path / "maps").iterdir())
+    assert len(saved) == len(record["path"])
+    assert Image.open(saved[-1]).size == (900, 400)
+
+
+def test_an_example_needs_no_model_and_keeps_its_answer(hcep, monkeypatch, tmp_path):
+    monkeypatch.setattr(heatmaps, "load_backbone", None)
+    (tmp_path / "bad.jpg").write_text("text")
+    mapped, bad = hcep("explain", "imagenet", EXAMPLES / "coffee.jpg", tmp_path / "bad.jpg", "--where")
+    assert "error" in bad
+    assert all(np.shape(step.pop("heatmap")) == (14, 14) for step in mapped["path"])
+    assert [mapped] == hcep("explain", "imagenet", EXAMPLES / "coffee.jpg")
+    assert mapped["path"][0]["name"] == "physical entity"
+
+
+def test_overlays_replace_no_file(hcep, tmp_path):
+    cat = EXAMPLES / "cat.jpg"
+    first, _ = hcep("explain", "imagenet", cat, cat, "--out", tmp_path / "maps")
+    assert len(list((tmp_path / "maps").iterdir())) == 2 * len(first["path"])
+    assert "Give a folder" in hcep("explain", "imagenet", cat, "--out", cat, status=2)
+
+
+def test_embeddings_and_a_backbone_without_patches_give_null(hcep, planted, tiny_backbone, tmp_path, monkeypatch):
+    records = hcep("explain", planted, tmp_path / "planted.npz", "--where")
+    assert {step["heatmap"] for record in records for step in record["path"]} == {None}
+    folder = write_folder(tmp_path / "photos", photos())
+    hcep_core.build_workspace(folder, "colours", backbone=tiny_backbone)
+    red = folder / "warm/red/0.png"
+    assert np.shape(hcep("explain", "colours", red, "--where")[0]["path"][-1]["heatmap"]) == (2, 2)
+    monkeypatch.setattr(OpenClipBackbone, "patch_features", Backbone.patch_features)
+    (record,) = hcep("explain", "colours", red, "--where")
+    assert (record["label"], record["path"][-1]["heatmap"]) == ("red", None)
+
+
+def test_what_is_not_in_a_photo_has_an_empty_map(home):
+    workspace = read_workspace("imagenet")
+    tree = workspace.tree
+    maps = Heatmaps(workspace.pursuit, known_patches(workspace, CAT))
+    tabby, bus = tree.index["n02123045"], tree.index["n04146614"]
+    present, absent = maps.of_nodes([tabby, bus])
+    assert present.max() > 0.7
+    assert absent.max() < FAINT
+    assert np.array_equal(maps.between(tabby, bus), -maps.between(bus, tabby))
+
+
+@pytest.mark.parametrize("name", ["fashion", "kitchens", "supermarket"])
+def test_the_bundled_patches_are_those_of_the_demos_photos(home, siglip, name):
+    workspace = read_workspace(name)
+    images = workspace.images
+    rows = sample_rows(images)
+    assert all(known_patches(workspace, images.embeddings[row]) for row in rows)
+    computed = siglip.embed_patches(decode_image(images.thumbnail(rows[0])))
+    assert (computed.vectors * known_patches(workspace, images.embeddings[rows[0]]).vectors).sum(-1).mean() > 0.97
+
+
+def test_words_show_only_for_a_photo_that_they_suit(home):
+    fashion = read_workspace("fashion")
+    footwear = fashion.tree.index["Footwear"]
+    x = fashion.images.embeddings
+    boot = x[fashion.leaves == fashion.tree.index["Footwear/Closed shoes/Ankle boot"]][-1]
+    bag = x[fashion.leaves == fashion.tree.index["Dresses, trousers and bags/Bag"]][-1]
+    assert any("shoe" in phrase or "boot" in phrase for phrase in words_for_photo(fashion, footwear, boot))
+    assert not words_for_photo(fashion, footwear, bag)
+    imagenet = read_workspace("imagenet")
+    assert not words_for_photo(imagenet, imagenet.tree.index["n00001930"], CAT)
+
+
+def test_the_nearest_images_are_training_images_of_the_class(planted):
+    workspace = read_workspace(planted)
+    images = workspace.images
+    row = int(np.flatnonzero(images.split == 0)[0])
+    rows = nearest_images(workspace, workspace.leaves[row], images.embeddings[row], 5)
+    assert rows[0] == row
+    assert set(workspace.leaves[rows]) == {workspace.leaves[row]}
+    assert 2 not in images.split[rows]
+
+
+def test_steps_without_a_real_rival_are_folded():
+    tree = Hierarchy.from_paths([*("a/" * depth + "b" for depth in range(6)), "a/" * 5 + "a"])
+    at_leaves = {"a/b": 0.3, "a/a/a/a/a/a": 0.7}
+    chances = tree.sum_up(np.array([at_leaves.get(label, 0) for label in tree.classes]))
+    path = tree.path(tree.index["a/a/a/a/a/a"])
+    assert steps_worth_showing(tree, path, chances) == {path[1], *path[-2:]}
+    closest = forks_along(tree, path, chances)[0]
+    assert closest == parting(tree, path[-1], tree.index["a/b"], chances) == (path[1], tree.index["a/b"], 0.7, 0.3)
