@@ -39,5 +39,26 @@ class PatchField:
         return np.maximum(blurred - self.scale.chance, 0) / (self.scale.clear - self.scale.chance)
 
 
+class Box(NamedTuple):
+    """In shares of an image's width and height."""
+
+    left: float
+    top: float
+    right: float
+    bottom: float
+
+
+def hot_box(heat: np.ndarray) -> Box | None:
+    """Round the cells that adjoin the peak and are half as hot. None for an empty map."""
+    from scipy.ndimage import find_objects, label
+
+    if heat.max() < FAINT:
+        return None
+    areas, _ = label(heat >= heat.max() / 2)
+    rows, columns = find_objects(areas)[areas.flat[heat.argmax()] - 1]
+    height, width = heat.shape
+    return Box(columns.start / width, rows.start / height, columns.stop / width, rows.stop / height)
+
+
 def _unit(vectors: np.ndarray) -> np.ndarray:
     return (vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)).astype(np.float32)

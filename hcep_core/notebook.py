@@ -27,6 +27,7 @@ from hcep_core.pursuit.explanation import Explanation
 from hcep_core.pursuit.solvers.registry import DEFAULT_METHOD, check_method
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.concept_model import exemplars_of, load_model, named_tree, saved_edits
+from hcep_core.tasks.exemplar_pictures import exemplar_pictures
 from hcep_core.tasks.explaining import explain_embeddings
 from hcep_core.tasks.labelling import label_new_images
 from hcep_core.tasks.measuring import geometries
@@ -148,8 +149,10 @@ class OpenedWorkspace:
         """Typical training images of one of ``concepts``."""
         tree = named_tree(self._workspace)
         number = tree.find(concept)
-        rows = exemplars_of(self._workspace).typical(number, max(count, 1))
-        pictures = [picture for row in rows if (picture := self._workspace.images.thumbnail(row))]
+        exemplars = exemplars_of(self._workspace)
+        rows = exemplars.typical(number, max(count, 1))
+        marker = exemplar_pictures(self._workspace)
+        pictures = [picture for row in rows if (picture := marker.picture(row, exemplars.directions[number]))]
         if not pictures:
             raise HcepError(f"'{self.name}' holds no pictures of '{concept}'. Build it from images.")
         return exemplars_figure(tree.titles[number], pictures)

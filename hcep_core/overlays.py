@@ -1,20 +1,26 @@
 """Heatmaps as pictures. The colours stand for the same heat in every image."""
 
+import io
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import chain, count
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageColor
+from PIL import Image, ImageColor, ImageDraw
 
 from hcep_core.errors import HcepError
+from hcep_core.heat import Box
 
 _LARGEST_SIDE = 1024
 _LONGEST_NAME = 30
 _FOR = ImageColor.getrgb("#00A2FF")
 _AGAINST = ImageColor.getrgb("#E69F00")
 _MOST_OPAQUE = 0.72
+_MARKED_SIDE = 160
+_MARGIN = 1.3
+_FEWEST_PIXELS = 80
 
 
 def heat_layer(heat: np.ndarray) -> Image.Image:
@@ -27,6 +33,27 @@ def heat_layer(heat: np.ndarray) -> Image.Image:
 def overlay(image: Image.Image, heat: np.ndarray) -> Image.Image:
     layer = heat_layer(heat).resize(image.size, Image.Resampling.BICUBIC)
     return Image.alpha_composite(image.convert("RGBA"), layer).convert("RGB")
+
+
+@lru_cache(2048)
+def marked(thumbnail: bytes, box: Box) -> bytes:
+    """A square of the picture with the box outlined. A small box is zoomed in on, as far as the pixels allow."""
+    try:
+        image = Image.open(io.BytesIO(thumbnail), formats=("WEBP", "JPEG")).convert("RGB")
+    except (OSError, ValueError, Image.DecompressionBombError):
+        return thumbnail
+    size = np.array(image.size)
+    corners = np.reshape(box, (2, 2)) * size
+    side = min(max(_MARGIN * np.ptp(corners, axis=0).max(), _FEWEST_PIXELS), size.min())
+    origin = (corners.mean(0) - side / 2).clip(0, size - side)
+    left, top = origin
+    right, bottom = np.minimum(origin + side, size)
+    square = image.resize((_MARKED_SIDE, _MARKED_SIDE), Image.Resampling.BICUBIC, (left, top, right, bottom))
+    outline = ((corners - origin) * _MARKED_SIDE / side).clip(0, _MARKED_SIDE - 1)
+    ImageDraw.Draw(square).rounded_rectangle(outline.round().ravel().tolist(), radius=6, outline=_FOR, width=3)
+    buffer = io.BytesIO()
+    square.save(buffer, "WEBP", quality=80, method=0)
+    return buffer.getvalue()
 
 
 class OverlayFolder:

@@ -1,17 +1,29 @@
-"""Write assets/patches: the patch vectors of the example photos, and of those that each demo offers first."""
+"""Write assets/patches, with which the demos show their maps without the model.
+
+The example photos, and those that each demo offers first, keep their whole patch vectors. All the rest of `fashion` and
+`supermarket` get coarse codes. `kitchens` has fine ones in its workspace, as its discovery needs them.
+"""
 
 from collections.abc import Iterator
 
 import numpy as np
+from PIL import ImageOps
 
+from benchmarks.measure import data_file
 from hcep_core.backbones.images import decode_image
 from hcep_core.backbones.registry import load_backbone
+from hcep_core.patch_codes import PatchCodes
+from hcep_core.progress import silent
 from hcep_core.store.examples import EXAMPLES, example_embeddings, example_names
+from hcep_core.store.parts.patches import bundled_codes_path, write_codes
 from hcep_core.store.patches import key_of, write_bundled_patches
-from hcep_core.store.workspace import read_workspace
+from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.browsing import sample_rows
 from hcep_core.tasks.concept_model import load_model
 from hcep_core.tasks.intervening import fixable_mistake
+from hcep_core.tasks.patches import compress, compute_codes, rows_to_patch
+
+STAGES = 3
 
 
 def photos() -> Iterator[tuple[np.ndarray, bytes | None]]:
@@ -25,7 +37,21 @@ def photos() -> Iterator[tuple[np.ndarray, bytes | None]]:
             yield workspace.images.embeddings[row], workspace.images.thumbnail(row)
 
 
+def supermarket_codes(workspace: Workspace) -> PatchCodes:
+    """From the photos, cut as the thumbnails are, since those are too small and rough to look inside."""
+    stored = np.load(data_file("grocery.npz"))
+    files = stored["files"][stored["split"] == "train"]
+    rows = rows_to_patch(workspace)
+    squares = (ImageOps.fit(decode_image(data_file(files[row]).read_bytes()), (224, 224)) for row in rows)
+    return compress(rows, filter(None, map(load_backbone().embed_patches, squares)))
+
+
 def main() -> None:
+    fashion = read_workspace("fashion")
+    write_codes(bundled_codes_path(fashion), compute_codes(fashion, silent).coarsened(STAGES))
+    supermarket = read_workspace("supermarket")
+    write_codes(bundled_codes_path(supermarket), supermarket_codes(supermarket).coarsened(STAGES))
+
     by_key = {}
     for embedding, picture in photos():
         if picture and (patches := load_backbone().embed_patches(decode_image(picture))):

@@ -32,6 +32,7 @@ from hcep_core.tasks.baselines import store_baselines
 from hcep_core.tasks.building import Settings, store_dataset
 from hcep_core.tasks.evaluating import store_evaluation
 from hcep_core.tasks.maps import store_map
+from hcep_core.tasks.patches import store_patches
 
 # Fashion-MNIST's ten classes, in its own order, in a model-written tree.
 FASHION = (
@@ -45,7 +46,7 @@ DESCRIPTIONS = {
     "kitchens": "Drawn scenes of ingredients, labelled by dish: three levels of concepts to correct.",
     "supermarket": "Photos from grocery stores with three labels. The 81 true products only score what is discovered.",
 }
-# Whole-image embeddings of cluttered scenes group by their clutter, so `kitchens` needs its finer labels.
+# Scripts set the concepts of `kitchens` by the bank's names, which only `guided` gives them.
 RECIPES = {"fashion": "default", "kitchens": "guided", "supermarket": "default"}
 THUMBNAIL_SIDE = 120
 THUMBNAIL_QUALITY = 30
@@ -119,6 +120,8 @@ def build(name: str, progress: Progress) -> None:
         store_evaluation(name, progress=progress)
     if name in ("fashion", "kitchens"):
         store_baselines(name, progress)
+    if name == "kitchens":
+        store_patches(name, progress)
 
 
 def make(name: str, concepts_only: bool) -> None:

@@ -27,6 +27,12 @@ class Window(NamedTuple):
     right: float = 1.0
     bottom: float = 1.0
 
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        """A value for each patch (rows, columns), on a grid over the whole image. What was cropped away gets 0."""
+        rows = _patch_of_each_cell(values.shape[0], self.top, self.bottom)
+        columns = _patch_of_each_cell(values.shape[1], self.left, self.right)
+        return np.pad(values, 1)[np.ix_(rows + 1, columns + 1)]
+
 
 class Features(NamedTuple):
     """Of a batch, from one forward pass."""
@@ -58,13 +64,6 @@ class Patches:
             weights = (features.attention[0].cpu().numpy().reshape(weights.shape) * weights.size) ** _ATTENTION_POWER
         vectors = grid / np.maximum(np.linalg.norm(grid, axis=-1, keepdims=True), 1e-12)
         return cls(features.embeddings[0].cpu().numpy(), vectors, weights, window)
-
-    def spread(self, values: np.ndarray) -> np.ndarray:
-        """A value for each patch (rows, columns), on a grid over the whole image. What was cropped away gets 0."""
-        left, top, right, bottom = self.window
-        rows = _patch_of_each_cell(values.shape[0], top, bottom)
-        columns = _patch_of_each_cell(values.shape[1], left, right)
-        return np.pad(values, 1)[np.ix_(rows + 1, columns + 1)]
 
 
 def _patch_of_each_cell(count: int, start: float, end: float) -> np.ndarray:

@@ -29,6 +29,9 @@ def discover(
     no_discovery: Annotated[bool, Option("--no-discovery", help="Train on your own labels alone.")] = False,
     no_bank: Annotated[bool, Option("--no-bank", help="Use the bank only to score, as default always does.")] = False,
     absent: Annotated[bool, Option("--absent", help="Split the absence of each concept too.")] = False,
+    regions: Annotated[
+        bool | None, Option(help="Split each concept by what lies where it is. The default for scenes.")
+    ] = None,
     max_concepts: Annotated[int | None, Option(min=1, help="The most to keep, unless a bank picks them.")] = None,
     size: Annotated[list[int] | None, Option(min=2, help="A number of concepts a parent to try. Repeat it.")] = None,
     seed: Seed = 0,
@@ -48,6 +51,7 @@ def discover(
             under=under or (),
             granularity=granularity,
             discovery=not no_discovery,
+            regions=regions,
             device=device,
             progress=progress,
         )

@@ -1,5 +1,6 @@
 """The experiments of Multi-Level Concept Splitting and Deep-HiCEM. All five share their trained models' results."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -27,13 +28,18 @@ def _train(workspace: Workspace, what: str, seed: int, steps: Steps) -> Rows:
     from hcep_core.concepts.loop import Run
     from hcep_core.tasks.baselines import concept_texts
     from hcep_core.tasks.concept_data import concept_data, sample_rows
+    from hcep_core.tasks.regions import regions_for
 
-    data = concept_data(workspace, sample_rows(workspace), workspace.tree)
+    rows = sample_rows(workspace)
+    data = concept_data(workspace, rows, workspace.tree)
     run = Run(seed, steps.device, steps.progress, steps.autoencoder_epochs)
     if what == "baselines":
         return [dict(row) for row in run_baselines(data, concept_texts(workspace, data, steps.progress), run)]
     recipe = recipe_named(what)
-    found = pipeline.discover(data, recipe, Splitting(absent=recipe.reads_finer_labels and data.needs_absent), run)
+    request = pipeline.request_for(data, recipe, Splitting(absent=recipe.reads_finer_labels and data.needs_absent), run)
+    regions, _ = regions_for(workspace, rows, recipe, request)
+    request = replace(request, regions=regions)
+    found = pipeline.train_on(recipe.split(request).found, recipe, request)
     network = found.networks["deep-hicem"]
     curves = {"curves": curves_by_scope(network, data), "orders": curves_by_order(network, data)}
     return [{"model": _RECIPES[what], **pipeline.score(found, data), **curves}]

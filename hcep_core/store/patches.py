@@ -1,7 +1,7 @@
 """The bundled patch vectors, with which the photos that the demos open on show their maps without the model."""
 
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 
@@ -30,14 +30,18 @@ def write_bundled_patches(by_key: Mapping[str, Patches]) -> None:
 
 
 def bundled_patches(embedding: np.ndarray) -> Patches | None:
-    stored = _read(key_of(embedding))
-    return Patches(embedding, *stored, Window()) if stored else None
+    key = key_of(embedding)
+    return Patches(embedding, *_read(key), Window()) if key in _keys() else None
+
+
+@cache
+def _keys() -> frozenset[str]:
+    with np.load(BUNDLED_PATCHES) as stored:
+        return frozenset(stored)
 
 
 @lru_cache(32)
-def _read(key: str) -> tuple[np.ndarray, np.ndarray] | None:
+def _read(key: str) -> tuple[np.ndarray, np.ndarray]:
     with np.load(BUNDLED_PATCHES) as stored:
-        if key not in stored:
-            return None
         vectors = stored[key].astype(np.float32)
         return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True), stored[f"{key}-weights"].astype(np.float32)

@@ -30,6 +30,7 @@ TASKS = {
     "rearrange": BackgroundTask("Arranging the tree of", "hierarchies", "rearrange"),
     "evaluate": BackgroundTask("Evaluating", "evaluating", "store_evaluation"),
     "map": BackgroundTask("Mapping", "maps", "store_map"),
+    "patches": BackgroundTask("Looking inside the images of", "patches", "store_patches"),
     "discover": BackgroundTask("Discovering concepts in", "discovering", "discover_with_preview"),
     "retrain": BackgroundTask("Retraining", "discovering", "retrain"),
     "baselines": BackgroundTask("Training baselines on", "baselines", "store_baselines"),

@@ -28,6 +28,7 @@ from hcep_core.tasks.concept_model import ConceptModel, load_edits, load_model
 from hcep_core.tasks.concept_names import Names, class_names, name_concepts
 from hcep_core.tasks.cuts import Cut, check_granularity, cut_of
 from hcep_core.tasks.outcome import Outcome
+from hcep_core.tasks.regions import regions_for
 from hcep_core.tasks.words import vocabulary_for
 
 
@@ -43,15 +44,17 @@ def discover_concepts(
     under: Sequence[str] = (),
     granularity: int = 0,
     discovery: bool = True,
+    regions: bool | None = None,
     device: str | None = None,
     progress: Progress = silent,
 ) -> Report:
     """Discover concepts, train on them and store the model, as ``hcep discover`` does. Returns its report.
 
     ``under`` names the nodes or concept columns to split, in place of the top ones. Without ``discovery``, the model
-    is trained on all the labels that you gave and on nothing else.
+    is trained on all the labels that you gave and on nothing else. ``regions`` splits each concept by what lies where
+    it is; by default that is done where images have several labels each.
     """
-    how = _splitting(bank, absent, max_concepts, sizes, under, granularity, discovery)
+    how = _splitting(bank, absent, max_concepts, sizes, under, granularity, discovery, regions)
     return _discover(workspace, recipe, how, seed, device, progress)
 
 
@@ -71,6 +74,7 @@ def _splitting(
     under: Sequence[str] = (),
     granularity: int = 0,
     discovery: bool = True,
+    regions: bool | None = None,
 ) -> Splitting:
     if min([*sizes, 2]) < 2 or (max_concepts is not None and max_concepts < 1):
         raise HcepError("The most concepts must be 1 or more, and each size 2 or more.")
@@ -78,7 +82,7 @@ def _splitting(
         raise HcepError("Nothing is split without discovery. Either name nodes to look under, or turn discovery off.")
     chosen = (under,) if isinstance(under, str) and under else tuple(under)
     to_split = (chosen or None) if discovery else ()
-    return Splitting(bank, absent, tuple(sorted(sizes)), max_concepts, to_split, granularity)
+    return Splitting(bank, absent, tuple(sorted(sizes)), max_concepts, to_split, granularity, regions)
 
 
 def _discover(
@@ -103,7 +107,10 @@ def _discover(
         data = concept_data(workspace, rows, workspace.tree, given)
 
         request = pipeline.request_for(data, recipe, how, Run(seed, workspace.device, progress))
+        regions, notes = regions_for(workspace, rows, recipe, request)
+        request = replace(request, regions=regions)
         split = recipe.split(request)
+        split = replace(split, notes=[*notes, *split.notes])
         findings = _findings(workspace, rows, recipe_name, request, split)
         if on_found:
             on_found(workspace, findings)

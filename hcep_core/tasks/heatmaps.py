@@ -10,12 +10,14 @@ from PIL import Image
 
 from hcep_core.backbones.cache import content_key
 from hcep_core.backbones.images import decode_image
-from hcep_core.backbones.patches import Patches
+from hcep_core.backbones.patches import Patches, Window
 from hcep_core.backbones.registry import DEFAULT_BACKBONE, load_backbone
 from hcep_core.heat import TEXT_SCALE, WHITENED_SCALE, PatchField
+from hcep_core.patch_codes import PatchCodes
 from hcep_core.progress import Progress, silent
 from hcep_core.pursuit.model import Pursuit
 from hcep_core.store.examples import example_embeddings
+from hcep_core.store.parts.patches import patches_to_show
 from hcep_core.store.patches import bundled_patches, key_of
 from hcep_core.store.workspace import Workspace
 
@@ -28,11 +30,29 @@ _lock = Lock()
 
 
 def known_patches(workspace: Workspace, embedding: np.ndarray) -> Patches | None:
-    """Those of the image with this embedding, if they are bundled or were computed lately. No model loads."""
+    """Those of the image with this embedding, if they are bundled, computed lately or stored. No model loads."""
     if workspace.backbone == DEFAULT_BACKBONE and (patches := bundled_patches(embedding)):
         return patches
     with _lock:
-        return _recent.get((workspace.backbone, key_of(embedding)))
+        patches = _recent.get((workspace.backbone, key_of(embedding)))
+    return patches or _decoded(workspace, embedding)
+
+
+def stored_codes(workspace: Workspace) -> PatchCodes | None:
+    return workspace.remember("patch codes", lambda: patches_to_show(workspace))
+
+
+def _decoded(workspace: Workspace, embedding: np.ndarray) -> Patches | None:
+    codes = stored_codes(workspace)
+    if codes is None:
+        return None
+    stored = workspace.images.embeddings
+    numbers = workspace.remember("patch keys", lambda: {key_of(stored[row]): n for n, row in enumerate(codes.rows)})
+    number = numbers.get(key_of(embedding))
+    if number is None:
+        return None
+    vectors = codes.book.decode(codes.codes[number])
+    return Patches(embedding, vectors, codes.weights_of(number), Window(*codes.windows[number].tolist()))
 
 
 def compute_patches(
@@ -72,7 +92,7 @@ class Heatmaps:
         return PatchField(vectors, self._patches.weights, TEXT_SCALE)
 
     def _along(self, directions: np.ndarray) -> list[np.ndarray]:
-        return [self._patches.spread(heat) for heat in self._field.heat(directions)]
+        return [self._patches.window.spread(heat) for heat in self._field.heat(directions)]
 
     def of_nodes(self, nodes: Sequence[int]) -> list[np.ndarray]:
         """Where each node is seen."""
@@ -89,6 +109,32 @@ class Heatmaps:
         """For (n, d), each one mean of unit embeddings less another."""
         whitening = self._pursuit.fit.whitening
         return self._along(differences @ whitening.matrix if whitening else differences)
+
+
+class SubspaceMaps:
+    """Maps of many stored images, measured within the few dimensions that their codes span, which is far quicker."""
+
+    def __init__(self, pursuit: Pursuit, codes: PatchCodes) -> None:
+        self._codes = codes
+        book = codes.book
+        whitening = pursuit.fit.whitening
+        matrix = whitening.matrix if whitening else np.eye(len(book.centre))
+        centre = whitening(book.centre) if whitening else book.centre
+        basis, coordinates = np.linalg.qr(np.vstack([book.axes @ matrix, centre]).T)
+        self._into_basis = (matrix @ basis).astype(np.float32)
+        self._axes = coordinates.T[:-1].astype(np.float32)
+        self._centre = coordinates.T[-1].astype(np.float32)
+
+    def of_difference(self, row: int, difference: np.ndarray) -> np.ndarray | None:
+        codes = self._codes
+        number = codes.number_of(row)
+        if number is None:
+            return None
+        vectors = codes.book.points(codes.codes[number]) @ self._axes + self._centre
+        (heat,) = PatchField(vectors, codes.weights_of(number), WHITENED_SCALE).heat(
+            difference[None] @ self._into_basis
+        )
+        return Window(*codes.windows[number].tolist()).spread(heat)
 
 
 def node_directions(pursuit: Pursuit, nodes: Sequence[int]) -> np.ndarray:

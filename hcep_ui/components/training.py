@@ -6,12 +6,14 @@ import streamlit as st
 
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.concept_data import splittable
+from hcep_core.tasks.patches import has_pictures
 from hcep_ui.components.frame import PAGES
 from hcep_ui.components.job_status import job_button
 from hcep_ui.components.markup import tag
 from hcep_ui.components.widgets import lead, panel
 
 _SIZES = (2, 3, 5, 8, 12, 16, 24, 32, 48, 64, 128, 256)
+_REGIONS = {"Whichever suits": None, "Whole images": False, "The region of each label": True}
 _WHY = {
     "missing": "Nothing has been discovered here yet. Concepts show in seconds; their model takes a minute or two.",
     "stale": "The images or the tree have changed since the concept model was trained, so it is not shown.",
@@ -31,6 +33,10 @@ def has_model(workspace: Workspace, page: str) -> bool:
         return False
     if (status := workspace.status("concepts")) != "ready":
         lead(_WHY[status])
+        if workspace.images.concepts is not None and workspace.status("patches") != "ready" and has_pictures(workspace):
+            st.caption(
+                "Images with several labels each are looked inside first, which takes as long as embedding them."
+            )
         place = st.container()
         with st.expander("Settings", expanded="under" in st.query_params):
             settings = discovery_settings(workspace)
@@ -45,6 +51,7 @@ class DiscoverySettings(TypedDict):
     discovery: bool
     bank: bool
     absent: bool
+    regions: bool | None
     seed: int
     max_concepts: int | None
     sizes: list[int]
@@ -55,6 +62,12 @@ def discovery_settings(workspace: Workspace) -> DiscoverySettings:
 
     first, second, third = st.columns(3)
     recipe = first.radio("Recipe", list(RECIPES), captions=[recipe.summary for recipe in RECIPES.values()])
+    looks_at = first.selectbox(
+        "Split by",
+        list(_REGIONS),
+        disabled=not RECIPES[recipe].splits_regions,
+        help="Regions suit images with several labels each. The first time takes as long as embedding them did.",
+    )
     paths = splittable(workspace)
     asked = [path for path in paths if path == st.query_params.get("under")]
     under = second.multiselect("Look under", paths, asked, placeholder="Every top label")
@@ -72,6 +85,7 @@ def discovery_settings(workspace: Workspace) -> DiscoverySettings:
         discovery=not own_only,
         bank=bank,
         absent=absent,
+        regions=_REGIONS[looks_at] if RECIPES[recipe].splits_regions else None,
         seed=third.number_input("Seed", 0, 10**6),
         max_concepts=third.number_input("Most concepts to keep", 1, value=None, placeholder="No limit"),
         sizes=third.multiselect("Concepts a parent to try", _SIZES, placeholder="Automatic"),

@@ -94,4 +94,4 @@ def test_the_window_of_stretching_cropping_and_padding(steps, size, window):
 
 def test_a_cropped_map_lies_in_the_middle_of_the_whole_image():
     patches = Patches(np.zeros(1), np.zeros((2, 2, 1)), np.ones((2, 2)), Window(0.25, 0, 0.75, 1))
-    assert patches.spread(np.array([[1, 2], [3, 4]])).tolist() == [[0, 1, 2, 0], [0, 3, 4, 0]]
+    assert patches.window.spread(np.array([[1, 2], [3, 4]])).tolist() == [[0, 1, 2, 0], [0, 3, 4, 0]]

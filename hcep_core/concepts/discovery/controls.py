@@ -9,6 +9,7 @@ from hcep_core.concepts.discovery.graph.communities import FEWEST_MEMBERS
 from hcep_core.concepts.discovery.graph.growing import FEWEST_TO_SPLIT, graph_sample
 from hcep_core.concepts.discovery.matching import RECOVERED_F1, match_by_f1
 from hcep_core.concepts.discovery.recipes.base import Recipe, Request, Split
+from hcep_core.concepts.discovery.regions import Regions, view_of
 from hcep_core.concepts.discovery.sides import Side
 from hcep_core.concepts.labelled import Labelled
 from hcep_core.concepts.reports import Controls, Recovered
@@ -23,7 +24,7 @@ def recovery(labels: np.ndarray, truth: np.ndarray) -> Recovered:
     return Recovered(recovered=len(match_by_f1(labels, truth, RECOVERED_F1)), kept=len(labels))
 
 
-def kmeans_under(sides: Sequence[Side], data: ConceptData, seed: int) -> np.ndarray:
+def kmeans_under(sides: Sequence[Side], data: ConceptData, seed: int, regions: Regions | None = None) -> np.ndarray:
     """(clusters, n): k-means under each side, with k chosen by silhouette. It is fitted on the seen rows alone."""
     from sklearn.cluster import KMeans
     from sklearn.decomposition import PCA
@@ -31,9 +32,10 @@ def kmeans_under(sides: Sequence[Side], data: ConceptData, seed: int) -> np.ndar
 
     clusters = [np.zeros((0, len(data.y)), bool)]
     for side in sides:
-        inside = side.holds(data.labels[side.parent])
-        rows = np.sort(data.seen[inside[data.seen]])
-        sample = np.unique(data.x[rows[graph_sample(len(rows), seed)]], axis=0)
+        view = view_of(side, data, regions)
+        inside = side.holds(data.labels[side.parent][view.rows])
+        seen = view.x[view.seen_in(side, data)]
+        sample = np.unique(seen[graph_sample(len(seen), seed)], axis=0)
         if len(sample) < FEWEST_TO_SPLIT:
             continue
         analysis = PCA(min(_KMEANS_DIMENSIONS, *sample.shape), random_state=seed).fit(sample)
@@ -43,7 +45,7 @@ def kmeans_under(sides: Sequence[Side], data: ConceptData, seed: int) -> np.ndar
         merits = [silhouette_score(points, m.labels_, sample_size=_SILHOUETTE_ROWS, random_state=seed) for m in models]
         best = models[int(np.argmax(merits))]
         members = np.zeros((best.n_clusters, len(data.y)), bool)
-        members[best.predict(analysis.transform(data.x[inside])), np.flatnonzero(inside)] = True
+        members[best.predict(analysis.transform(view.x[inside])), view.rows[inside]] = True
         clusters.append(members)
     return np.concatenate(clusters)
 
@@ -61,7 +63,7 @@ def run_controls(recipe: Recipe, request: Request, split: Split) -> Controls | N
     if not bank:
         return None
     request.run.progress("Running the controls", 0, 0)
-    clusters = kmeans_under(sides, data, request.run.seed)
+    clusters = kmeans_under(sides, data, request.run.seed, request.regions)
     truth = data.columns(bank)[data.seen].T
     return Controls(
         bank_size=len(bank),

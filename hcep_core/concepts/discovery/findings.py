@@ -46,7 +46,7 @@ class Findings:
         An image with a blank label has neither that concept nor any found in its presence or absence.
         """
         if self.forest:
-            return Labelled(tree, np.nan_to_num(self.forest.assign(x, given).labelled(tree).labels))
+            return Labelled(tree, np.nan_to_num(self.forest.assign(x, given, positions).labelled(tree).labels))
         labels = np.where(positions[:, None] >= 0, self.found.labels[positions], np.nan)
         for id, column in zip(self.origin["provided"], given.T, strict=True):
             labels[np.ix_(np.isnan(column), tree.subtree(tree.index[id]))] = 0

@@ -20,6 +20,8 @@ class Splitting:
     under: tuple[str, ...] | None = None
     """The provided concepts to split. None is all of them."""
     granularity: int = 0
+    regions: bool | None = None
+    """Whether to split by what lies where each concept is. None does so for scenes."""
 
     def sides(self, provided: ConceptTree) -> list["Side"]:
         polarities = [True, False] if self.absent else [True]

@@ -27,6 +27,8 @@ def write_forest(folder: Path, forest: Forest) -> None:
             "tree": vars(grove.tree),
             "nodes": {"stability": grove.stability},
         }
+        if grove.by_region is not None:
+            groups["rows"] = {"by_region": grove.by_region}
         for group, members in groups.items():
             arrays |= {f"{number}/{group}/{name}": array for name, array in members.items()}
         shape = {"width": model.width, "sizes": model.sizes, "ks": model.ks}
@@ -50,5 +52,6 @@ def read_forest(folder: Path) -> Forest:
         projection = Projection(**groups[f"{number}/projection"])
         tree = MergeTree(**groups[f"{number}/tree"])
         stability = groups[f"{number}/nodes"]["stability"]
-        groves.append(Grove(Side(**grove["side"]), projection, model, tree, stability, grove["n_pieces"]))
+        by_region = groups.get(f"{number}/rows", {}).get("by_region")
+        groves.append(Grove(Side(**grove["side"]), projection, model, tree, stability, grove["n_pieces"], by_region))
     return Forest(ConceptTree(Concept(**concept) for concept in stored["provided"]), groves, stored["grouped"])

@@ -33,8 +33,8 @@ def _facts(shown: Shown, concept: int) -> Markup:
 def card(shown: Shown, concept: int) -> Markup:
     images = shown.workspace.images
     rows = shown.cut.exemplars.typical(concept, 4)
-    large = [picture(images.thumbnail(row), _LARGE, images.file(row)) for row in rows[:1]]
-    small = [picture(data, _SMALL) for row in rows[1:] if (data := images.thumbnail(row))]
+    large = [picture(shown.picture(concept, row), _LARGE, images.file(row)) for row in rows[:1]]
+    small = [picture(data, _SMALL) for row in rows[1:] if (data := shown.picture(concept, row))]
     return tag(
         "button.concept.gone" if shown.is_gone(concept) else "button.concept",
         tag("b", shown.tree.names[concept], title=shown.tree.titles[concept]),

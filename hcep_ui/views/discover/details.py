@@ -8,14 +8,15 @@ from hcep_core.tables import loose
 from hcep_core.tasks.concept_data import class_titles, splittable
 from hcep_core.tasks.concept_editing import taken_names
 from hcep_core.tasks.concept_model import renamed_nodes
-from hcep_ui.components.markup import Send, bars, counted, join, percent, tag
+from hcep_ui.components.markup import Send, bars, counted, join, percent, picture, tag, tile
 from hcep_ui.components.svg_download import svg_download
-from hcep_ui.components.widgets import chart, image_tile, navigate, panel
+from hcep_ui.components.widgets import chart, navigate, panel
 from hcep_ui.figures.spaces import concept_map
 from hcep_ui.views.discover.cards import MOST_CARDS, cards_under
 from hcep_ui.views.discover.editor import draw_editor
 from hcep_ui.views.discover.shown import Shown
 
+N_TYPICAL = 10
 _MOST_NODES = 40
 
 
@@ -83,7 +84,7 @@ def _other_names(shown: Shown, concept: int) -> Markup | None:
 
 def _galleries(shown: Shown, concept: int) -> Markup:
     exemplars = shown.cut.exemplars
-    typical = exemplars.typical(concept, 10)
+    typical = exemplars.typical(concept, N_TYPICAL)
     weakest = [row for row in exemplars.weakest(concept, 6) if row not in typical]
     galleries = (
         ("Typical images", typical, 126),
@@ -102,8 +103,9 @@ def _galleries(shown: Shown, concept: int) -> Markup:
 
 
 def _tile(shown: Shown, concept: int, row: int, size: int) -> Markup:
+    image = picture(shown.picture(concept, row), size, shown.workspace.images.file(row))
     if not shown.editor:
-        return image_tile(shown.workspace.images, row, size)
+        return tile(image, size)
     mark = shown.editor.mark_of(concept, row)
     buttons = (
         tag(
@@ -116,11 +118,11 @@ def _tile(shown: Shown, concept: int, row: int, size: int) -> Markup:
         )
         for sign, right, verb in (("✓", True, "shows"), ("✗", False, "does not show"))
     )
-    return image_tile(shown.workspace.images, row, size, tag(".switch.marks", buttons))
+    return tile(image, size, tag(".switch.marks", buttons))
 
 
 def _download_exemplars(shown: Shown, concept: int) -> None:
-    thumbnails = map(shown.workspace.images.thumbnail, shown.cut.exemplars.typical(concept, 8))
+    thumbnails = (shown.picture(concept, row) for row in shown.cut.exemplars.typical(concept, 8))
     if pictures := [picture for picture in thumbnails if picture]:
         svg_download("exemplars", lambda: exemplars_figure(shown.tree.titles[concept], pictures))
 

@@ -14,6 +14,7 @@ from hcep_ui.components.widgets import attempt, navigate, panel
 from hcep_ui.views.discover import extras
 from hcep_ui.views.discover.cards import flat_cards, overview
 from hcep_ui.views.discover.details import draw_concept
+from hcep_ui.views.discover.regions import offer_regions
 from hcep_ui.views.discover.shown import Shown
 from hcep_ui.views.discover.summary import summary
 
@@ -30,12 +31,15 @@ def draw(shown: Shown) -> None:
         _toolbar(shown, can_search=concept is None)
     elif shown.editor:
         _offer_retraining(shown.editor)
+    legend = st.container()
     if concept is None:
         _draw_all(shown)
     else:
         draw_concept(shown, concept)
     if shown.editor:
         _draw_extras(shown, shown.editor)
+    with legend:
+        offer_regions(shown, concept)
 
 
 def _offer_under(shown: Shown) -> None:

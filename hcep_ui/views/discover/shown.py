@@ -13,6 +13,7 @@ from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.concept_editing import Editor
 from hcep_core.tasks.concept_model import ConceptModel, load_model, load_preview
 from hcep_core.tasks.cuts import Cut, at_granularity, cut_of
+from hcep_core.tasks.exemplar_pictures import exemplar_pictures
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,10 @@ class Shown:
 
     def link(self, concept: int) -> dict[str, str]:
         return {"concept": self.tree.ids[concept]}
+
+    def picture(self, concept: int, row: int) -> bytes | None:
+        """With the region that shows the concept marked, where that is known."""
+        return exemplar_pictures(self.workspace).picture(row, self.cut.exemplars.directions[concept])
 
     def is_gone(self, concept: int) -> bool:
         return self.tree.ids[concept] in self.edits.hidden or self.tree.ids[concept] in self.edits.merged

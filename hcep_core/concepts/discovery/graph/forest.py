@@ -31,9 +31,19 @@ class Grove:
     """(nodes,)."""
     n_pieces: int
     """At granularity 0."""
+    by_region: np.ndarray | None = None
+    """If it was grown from regions: the latent of each row of the data, or -1 for one without patches.
 
-    def latents(self, x: np.ndarray) -> np.ndarray:
-        return latents_of(self.autoencoder, self.projection(x))
+    The projection then only estimates a region's point from the whole embedding, for other images.
+    """
+
+    def latents(self, x: np.ndarray, positions: np.ndarray | None = None) -> np.ndarray:
+        """``positions`` says where the images are in the data, or -1."""
+        latents = latents_of(self.autoencoder, self.projection(x))
+        if self.by_region is None or positions is None:
+            return latents
+        known = np.where(positions >= 0, self.by_region[positions], -1)
+        return np.where(known >= 0, known, latents)
 
     def count_at(self, granularity: int) -> int:
         """The number of finest pieces. One is the side left whole."""
@@ -106,10 +116,12 @@ class Forest:
                 concepts.append(replace(concept, exclusive=concept.parent not in with_given_children))
         return ConceptTree(concepts)
 
-    def assign(self, x: np.ndarray, given: np.ndarray) -> "Assignment":
+    def assign(self, x: np.ndarray, given: np.ndarray, positions: np.ndarray | None = None) -> "Assignment":
         """Run each HiSAE on those of the unit embeddings (n, d) that its side holds, by labels (n, provided)."""
+        if positions is None:
+            positions = np.full(len(x), -1)
         rows = [np.flatnonzero(g.side.holds(given[:, self.provided.index[g.side.parent]])) for g in self.groves]
-        latents = [grove.latents(x[own]) for grove, own in zip(self.groves, rows, strict=True)]
+        latents = [grove.latents(x[own], positions[own]) for grove, own in zip(self.groves, rows, strict=True)]
         return Assignment(self, given, rows, latents)
 
 

@@ -50,6 +50,14 @@ def projections_for(parents: Sequence[np.ndarray]) -> list[Projection]:
     return projections
 
 
+def projection_onto(x: np.ndarray, points: np.ndarray) -> Projection:
+    """The ridge regression from unit embeddings (n, d) to points (n, m), which lie about the origin."""
+    from sklearn.linear_model import RidgeCV
+
+    regression = RidgeCV(np.logspace(-3, 1, 5)).fit(x, points)
+    return Projection(x.mean(0), regression.coef_.reshape(points.shape[1], -1).T.astype(np.float32))
+
+
 def _neighbour_scatter(x: np.ndarray) -> np.ndarray:
     """The sum of (a - b)(a - b)' over pairs of neighbours, as x'Lx with L the Laplacian of their graph."""
     from scipy.sparse.csgraph import laplacian

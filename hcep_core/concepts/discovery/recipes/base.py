@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 from hcep_core.concepts.data import ConceptData
-from hcep_core.concepts.discovery.graph.forest import Forest
+from hcep_core.concepts.discovery.graph.forest import Forest, Grove
+from hcep_core.concepts.discovery.regions import Regions
 from hcep_core.concepts.discovery.sides import Splitting
 from hcep_core.concepts.labelled import Labelled
 from hcep_core.concepts.loop import Run
@@ -22,6 +23,7 @@ class Request:
     cem: Callable[[], ConceptNetwork]
     """A CEM on the provided concepts. It is trained, on the classes, when first asked for."""
     run: Run
+    regions: Regions | None = None
 
     @property
     def uses_bank(self) -> bool:
@@ -34,6 +36,8 @@ class Split:
     notes: list[str] = field(default_factory=list)
     forest: Forest | None = None
     """From a recipe that keeps its autoencoders, and so can label new images and be cut anew."""
+    grown: list[Grove] = field(default_factory=list)
+    """The forest's groves in the space that they were grown in, for the control."""
 
 
 class Recipe(ABC):
@@ -43,6 +47,7 @@ class Recipe(ABC):
     reads_finer_labels: ClassVar[bool] = True
     """The classes reach its concepts, and so does the bank unless that is withheld."""
     has_granularity: ClassVar[bool] = False
+    splits_regions: ClassVar[bool] = False
     plan: ClassVar[Plan] = WARY
     cem_plan: ClassVar[Plan] = LIGHT
 

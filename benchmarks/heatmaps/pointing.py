@@ -157,7 +157,3 @@ def main() -> None:
         report_time(photos[0].image)
         with browser.serving(home) as (url, _):
             report_switching(url)
-
-
-if __name__ == "__main__":
-    main()

@@ -1,0 +1,74 @@
+"""What the default recipe recovers in `kitchens`, given its eight top concepts and neither the dishes nor the bank."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from benchmarks.measure import empty_home, report
+from hcep_core.concepts.data import ConceptData
+from hcep_core.concepts.discovery.controls import kmeans_under
+from hcep_core.concepts.discovery.graph.forest import Forest
+from hcep_core.concepts.discovery.matching import RECOVERED_F1, match_by_f1
+from hcep_core.concepts.discovery.pipeline import request_for
+from hcep_core.concepts.discovery.recipes.base import Request
+from hcep_core.concepts.discovery.recipes.registry import RECIPES
+from hcep_core.concepts.discovery.regions import Regions
+from hcep_core.concepts.discovery.sides import Splitting
+from hcep_core.concepts.loop import Run
+from hcep_core.store.workspace import Workspace, read_workspace
+from hcep_core.tasks.concept_data import concept_data, sample_rows
+from hcep_core.tasks.regions import regions_for
+
+RECIPE = RECIPES["default"]
+SEEDS = 3
+
+
+def members_of(forest: Forest | None, data: ConceptData, positions: np.ndarray | None) -> np.ndarray:
+    """(concepts, n). Without ``positions`` each image is taken as a new one, of which only the embedding is known."""
+    assert forest is not None
+    found = forest.assign(data.x, data.truth(data.provided), positions).labelled(forest.concepts())
+    return found.labels[:, found.tree.discovered].T == 1
+
+
+def regions_of(workspace: Workspace, request: Request) -> Regions | None:
+    return regions_for(workspace, sample_rows(workspace), RECIPE, request)[0]
+
+
+def methods(workspace: Workspace, data: ConceptData, seed: int) -> dict[str, np.ndarray]:
+    whole = request_for(data, RECIPE, Splitting(), Run(seed))
+    request = replace(whole, regions=regions_of(workspace, whole))
+    order = np.random.default_rng(seed).permutation(len(data.y))
+    shuffled = replace(whole, data=replace(data, labels={name: own[order] for name, own in data.labels.items()}))
+    lost = replace(whole, regions=regions_of(workspace, shuffled))
+    everyone = np.arange(len(data.y))
+    forest = RECIPE.split(request).forest
+    return {
+        "regions": members_of(forest, data, everyone),
+        "those concepts, from the whole embedding alone": members_of(forest, data, None),
+        "k-means on the regions": kmeans_under(Splitting().sides(data.provided), data, seed, request.regions),
+        "regions found from shuffled labels": members_of(RECIPE.split(lost).forest, data, everyone),
+        "whole images": members_of(RECIPE.split(whole).forest, data, everyone),
+    }
+
+
+def recovered(members: np.ndarray, full: ConceptData, rows: np.ndarray) -> str:
+    matched = match_by_f1(members[:, rows], full.columns(full.bank)[rows].T, RECOVERED_F1)
+    depths = [full.bank[number].count("/") for number in matched]
+    return f"{depths.count(1)} + {depths.count(2)}"
+
+
+def main() -> None:
+    """Each seed's sub-concepts + variants recovered, over all images and over the test images, and the number kept."""
+    with empty_home():
+        workspace = read_workspace("kitchens")
+        full = concept_data(workspace, sample_rows(workspace), workspace.tree)
+        tops = {name: full.labels[name] for name in full.provided.ids}
+        data = replace(full, y=np.zeros_like(full.y), n_classes=1, labels=tops)
+        runs = [methods(workspace, data, seed) for seed in range(SEEDS)]
+    depths = [name.count("/") for name in full.bank]
+    report("The bank's sub-concepts + variants", f"{depths.count(1)} + {depths.count(2)}")
+    everyone = np.arange(len(full.y))
+    for name in runs[0]:
+        found = [run[name] for run in runs]
+        figures = [f"{recovered(own, full, everyone)}, {recovered(own, full, full.test)} ({len(own)})" for own in found]
+        report(f"`kitchens`: {name}", "; ".join(figures), "≥ 7 + 3" if name == "regions" else "")

@@ -1,0 +1,77 @@
+"""Splitting a concept by what lies where it is, and not by the whole scene."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from hcep_core.concepts.data import ConceptData
+from hcep_core.concepts.discovery.locator import train_locator, windows_of
+from hcep_core.concepts.discovery.sides import Side
+from hcep_core.concepts.loop import Run
+from hcep_core.concepts.projections import to_unit
+from hcep_core.patch_codes import Codebook
+
+_HOTTEST = 4
+_BLOCK = 128
+_LABELS_IN_A_SCENE = 1.5
+
+
+@dataclass(frozen=True)
+class Regions:
+    rows: np.ndarray
+    """(m,): the rows of the data that have patches, in order."""
+    vectors: dict[str, np.ndarray]
+    """For each top concept, (m, ·): the unit mean of the patches where it most likely lies."""
+
+
+def top_concepts(data: ConceptData) -> list[str]:
+    return [data.provided.ids[top] for top in data.provided.children(-1)]
+
+
+def are_scenes(data: ConceptData) -> bool:
+    """Whether images tend to have several labels, so that no one of them fills the picture."""
+    return bool((data.columns(top_concepts(data))[data.seen] == 1).sum(1).mean() >= _LABELS_IN_A_SCENE)
+
+
+def find_regions(data: ConceptData, rows: np.ndarray, codes: np.ndarray, book: Codebook, run: Run) -> Regions:
+    """``codes`` are those of some ``rows`` of the data. Only the top concepts' labels are read."""
+    tops = top_concepts(data)
+    is_seen = np.isin(rows, data.seen)
+    locator = train_locator(_evened(book, codes), codes[is_seen], data.columns(tops)[rows[is_seen]], run)
+    pooled = []
+    for start in range(0, len(codes), _BLOCK):
+        block = codes[start : start + _BLOCK]
+        chances = locator(torch.tensor(block))
+        hottest = chances.topk(min(_HOTTEST, chances.shape[1]), dim=1).indices
+        is_hot = torch.zeros_like(chances).scatter_(1, hottest, 1)
+        pooled.append((is_hot.mT @ windows_of(torch.tensor(book.points(block)))).numpy())
+    by_concept = to_unit(np.concatenate(pooled)).swapaxes(0, 1)
+    return Regions(rows, dict(zip(tops, by_concept, strict=True)))
+
+
+def _evened(book: Codebook, codes: np.ndarray) -> np.ndarray:
+    """The words, half whitened and scaled to give patches about unit length, so that one learning rate suits all."""
+    points = book.points(codes[:: len(codes) // _BLOCK + 1]).reshape(-1, len(book.axes))
+    scales = np.sqrt(points.std(0) + 1e-6)
+    return book.words / scales / max(np.linalg.norm(points / scales, axis=1).mean(), 1e-6)
+
+
+class View(NamedTuple):
+    """What a side is split by: unit vectors for some rows of the data."""
+
+    rows: np.ndarray
+    x: np.ndarray
+    is_region: bool
+
+    def seen_in(self, side: Side, data: ConceptData) -> np.ndarray:
+        """(rows,) booleans: the side's training and validation images."""
+        return np.isin(self.rows, data.seen) & side.holds(data.labels[side.parent][self.rows])
+
+
+def view_of(side: Side, data: ConceptData, regions: Regions | None) -> View:
+    """A concept lies where its top concept does. An absence lies nowhere, so it is split by whole images."""
+    if regions is None or not side.positive:
+        return View(np.arange(len(data.x)), data.x, is_region=False)
+    return View(regions.rows, regions.vectors[side.parent.partition("/")[0]], is_region=True)

@@ -1,0 +1,121 @@
+"""Discovery by regions, on scenes of coloured squares seen by a backbone whose patches are their own colours."""
+
+import io
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import hcep_core
+from hcep_core.backbones.openclip import OpenClipBackbone
+from hcep_core.backbones.patches import Patches, Window
+from hcep_core.concepts.discovery.overlap import f1_scores
+from hcep_core.heat import Box, hot_box
+from hcep_core.overlays import marked
+from hcep_core.patch_codes import Codebook
+from hcep_core.store.workspace import read_workspace
+from hcep_core.tasks import patches
+from tests.samples import encoded, write_folder
+
+KINDS = {"red": (255, 0, 0), "yellow": (255, 255, 0), "magenta": (255, 0, 255)}
+OTHERS = {"Blue": (0, 0, 255), "Green": (0, 255, 0)}
+CLUTTER = [(0, 0, 0), (255, 255, 255), (0, 255, 255)]
+PALETTE = np.array([*KINDS.values(), *OTHERS.values(), *CLUTTER])
+COUNT = 240
+
+
+def own_colours(backbone, image):
+    colours = np.asarray(image.resize((6, 6), Image.Resampling.BOX), float)
+    nearest = np.square(colours[..., None, :] - PALETTE).sum(-1).argmin(-1)
+    noise = np.random.default_rng(int(colours.sum())).normal(0, 0.08, (6, 6, 16))
+    vectors = (np.eye(16)[nearest] + noise).astype(np.float32)
+    return Patches(vectors.mean((0, 1)), vectors, np.ones((6, 6), np.float32), Window())
+
+
+def write_scenes(folder):
+    """Two thirds have a small warm square, of one of three kinds, on a ground that fills most of the picture."""
+    rng = np.random.default_rng(0)
+    files = {}
+    lines = ["file,label,Warm,Blue,Green"]
+    kinds = []
+    for number in range(COUNT):
+        cells = np.tile(CLUTTER[rng.integers(3)], (9, 1))
+        has = rng.random(3) < 0.67
+        kinds.append(rng.choice(list(KINDS)) if has[0] else None)
+        colours = [KINDS.get(kinds[-1]), *OTHERS.values()]
+        for cell, colour, is_there in zip(rng.permutation(9), colours, has, strict=False):
+            if is_there:
+                cells[cell] = colour
+        pixels = cells.reshape(3, 3, 3).repeat(32, 0).repeat(32, 1) + rng.normal(0, 6, (96, 96, 3))
+        files[f"{number:03}.png"] = encoded(Image.fromarray(pixels.clip(0, 255).astype(np.uint8)), "PNG")
+        lines.append(f"{number:03}.png,{'ab'[number % 2]},{','.join(map(str, has.astype(int)))}")
+    write_folder(folder, files | {"labels.csv": "\n".join(lines)})
+    return np.array(kinds)
+
+
+@pytest.fixture
+def kinds(home, tiny_backbone, tmp_path, monkeypatch):
+    monkeypatch.setattr(OpenClipBackbone, "embed_patches", own_colours)
+    kinds = write_scenes(tmp_path / "scenes")
+    hcep_core.build_workspace(tmp_path / "scenes" / "labels.csv", "scenes", backbone=tiny_backbone)
+    return kinds
+
+
+def worst_f1(name, kinds):
+    records = sorted(hcep_core.label_images(name), key=lambda record: record["file"])
+    paths = {path for record in records for path in record["concepts"] if path.startswith("Warm/")}
+    members = np.array([[path in record["concepts"] for record in records] for path in paths]).reshape(-1, COUNT)
+    return f1_scores(members, np.array([kinds == kind for kind in KINDS])).max(0, initial=0).min()
+
+
+def test_scenes_are_split_by_regions_which_finds_what_whole_images_hide(hcep, kinds, tmp_path, monkeypatch):
+    hcep("discover", "scenes", "--no-regions")
+    assert worst_f1("scenes", kinds) < 0.7
+    assert read_workspace("scenes").status("patches") == "missing"
+    assert "what lies where it is" in hcep("discover", "scenes")["notes"][0]
+    assert worst_f1("scenes", kinds) > 0.9
+
+    monkeypatch.setattr(patches, "load_backbone", None)
+    hcep("export", "scenes", tmp_path / "scenes.hcep")
+    hcep("import", tmp_path / "scenes.hcep", "--name", "copy")
+    assert hcep("labels", "copy") == hcep("labels", "scenes")
+    hcep("discover", "copy", "--under", "Warm", "--absent")
+    assert worst_f1("copy", kinds) > 0.9
+
+
+def test_images_beyond_the_sample_are_labelled_by_estimate(hcep, kinds, monkeypatch):
+    monkeypatch.setattr(patches, "MOST_IMAGES", 150)
+    assert "seen in 150 images" in hcep("discover", "scenes")["notes"][0]
+    warm = [record["concepts"] for record in hcep("labels", "scenes") if "Warm" in record["concepts"]]
+    assert all(any(path.startswith("Warm/") for path in concepts) for concepts in warm)
+
+
+def test_without_patches_it_says_so_or_refuses(hcep, kinds, planted, monkeypatch):
+    monkeypatch.setattr(OpenClipBackbone, "embed_patches", lambda backbone, image: None)
+    assert "gives no patch vectors" in hcep("discover", "scenes")["notes"][0]
+    assert "gives no patch vectors" in hcep("discover", "scenes", "--regions", status=2)
+    assert "no pictures" in hcep("discover", planted, "--regions", status=2)
+    assert "Only the default" in hcep("discover", planted, "--regions", "--recipe", "guided", status=2)
+
+
+def test_each_stage_of_the_codes_comes_nearer():
+    vectors = np.random.default_rng(0).normal(size=(3000, 12)).astype(np.float32)
+    book = Codebook.learn(vectors[:2000])
+    codes = book.encode(vectors[2000:])
+    books = [Codebook(book.centre, book.axes, book.words[:stages]) for stages in (1, 3, 12)]
+    errors = [np.square(own.decode(codes) - vectors[2000:]).mean() for own in books]
+    assert errors[0] > 2 * errors[1] > 4 * errors[2]
+
+
+def test_an_exemplar_is_zoomed_in_on_its_hottest_area_alone():
+    heat = np.zeros((10, 10))
+    assert hot_box(heat) is None
+    heat[1:3, 7:9] = 1
+    heat[8, 0] = 0.9
+    box = hot_box(heat)
+    assert box == Box(0.7, 0.1, 0.9, 0.3)
+    picture = Image.new("RGB", (400, 200))
+    picture.paste((255, 0, 0), (280, 20, 360, 60))
+    shown = np.asarray(Image.open(io.BytesIO(marked(encoded(picture, "WEBP"), box))))
+    assert shown[80, 80, 0] > 200
+    assert (shown[..., 0] > 200).mean() > 0.2
