@@ -121,7 +121,7 @@ class Editor:
         wanted = [n for n in np.flatnonzero(tree.discovered).tolist() if tree.ids[n] not in settled]
         names = {}
         suggestions = {}
-        for concept, naming in words_for(found, data, vocabulary, wanted).items():
+        for concept, naming in words_for(found, data, vocabulary, wanted, findings.forest).items():
             id = tree.ids[concept]
             suggestions[id] = naming.runners_up
             if naming.name and naming.name != tree.names[concept]:

@@ -8,7 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from hcep_core.concepts.data import ConceptData
+from hcep_core.concepts.discovery.graph.forest import Forest
 from hcep_core.concepts.discovery.overlap import f1_scores
+from hcep_core.concepts.discovery.sides import discovered_by_side
 from hcep_core.concepts.labelled import Labelled
 from hcep_core.concepts.tree import ConceptTree
 from hcep_core.naming.groups import Group, Naming, name_groups
@@ -26,11 +28,17 @@ class Names(NamedTuple):
     runners_up: dict[str, list[str]]
 
 
-def name_concepts(found: Labelled, data: ConceptData, vocabulary: Vocabulary | None, settled: Collection[str]) -> Names:
+def name_concepts(
+    found: Labelled,
+    data: ConceptData,
+    vocabulary: Vocabulary | None,
+    settled: Collection[str],
+    forest: Forest | None = None,
+) -> Names:
     """For the discovered concepts whose ids are not ``settled``. It reads the training and validation images alone."""
     tree = found.tree
     wanted = [number for number in np.flatnonzero(tree.discovered).tolist() if tree.ids[number] not in settled]
-    namings = words_for(found, data, vocabulary, wanted)
+    namings = words_for(found, data, vocabulary, wanted, forest)
     names = list(tree.names)
     for concept in wanted:
         word = namings[concept].name if concept in namings else None
@@ -59,15 +67,30 @@ def _number_repeats(tree: ConceptTree, names: Sequence[str]) -> dict[str, str]:
 
 
 def words_for(
-    found: Labelled, data: ConceptData, vocabulary: Vocabulary | None, concepts: Collection[int]
+    found: Labelled,
+    data: ConceptData,
+    vocabulary: Vocabulary | None,
+    concepts: Collection[int],
+    forest: Forest | None = None,
 ) -> dict[int, Naming]:
+    """Concepts that a ``forest`` found in regions are named by those regions."""
     if vocabulary is None or not concepts:
         return {}
     tree = found.tree
+
+    def name(rows: np.ndarray, x: np.ndarray, wanted: set[int]) -> dict[int, Naming]:
+        members = found.labels[rows].T == 1
+        groups = [Group(tree.names[n], int(tree.parents[n]), members[n], n in wanted) for n in range(len(tree))]
+        return name_groups(x, groups, vocabulary) if wanted else {}
+
+    namings: dict[int, Naming] = {}
+    by_side = discovered_by_side(tree)
+    for grove in forest.groves if forest else []:
+        if grove.sightings:
+            wanted = set(concepts).intersection(by_side[grove.side])
+            namings |= name(grove.sightings.rows, grove.sightings.embeddings(), wanted)
     rows = np.sort(data.seen)[:: len(data.seen) // _MOST_IMAGES + 1]
-    members = found.labels[rows].T == 1
-    groups = [Group(tree.names[n], int(tree.parents[n]), members[n], n in concepts) for n in range(len(tree))]
-    return name_groups(data.x[rows], groups, vocabulary)
+    return namings | name(rows, data.x[rows], set(concepts) - namings.keys())
 
 
 def _numbered_after_parent(tree: ConceptTree, names: list[str], concept: int) -> list[str]:

@@ -68,7 +68,7 @@ def _cut(model: ConceptModel, granularity: int, split: frozenset[str], words: _W
     suggestions = findings.suggestions
     if findings.forest:
         found = attach_truth(found.renamed(findings.names), data)
-        names = name_concepts(found, data, words.vocabulary, settled=findings.names)
+        names = name_concepts(found, data, words.vocabulary, findings.names, findings.forest)
         found = found.renamed(names.chosen)
         suggestions = suggestions | names.runners_up
     return Cut(found.tree, (found.labels == 1).sum(0), model.exemplars_for(found), suggestions)

@@ -172,7 +172,7 @@ def _first_names(workspace: Workspace, recipe: Recipe, request: Request, split: 
     if request.uses_bank:
         return Names({}, {})
     by_class = class_names(found, request.data, class_titles(workspace)) if recipe.reads_finer_labels else {}
-    names = name_concepts(found.renamed(by_class), request.data, vocabulary_for(workspace), settled=by_class)
+    names = name_concepts(found.renamed(by_class), request.data, vocabulary_for(workspace), by_class, split.forest)
     return Names(by_class | names.chosen, names.runners_up)
 
 

@@ -1,6 +1,7 @@
 """Discovery by regions, on scenes of coloured squares seen by a backbone whose patches are their own colours."""
 
 import io
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,12 +10,21 @@ from PIL import Image
 import hcep_core
 from hcep_core.backbones.openclip import OpenClipBackbone
 from hcep_core.backbones.patches import Patches, Window
+from hcep_core.concepts.discovery.controls import recovery_of
 from hcep_core.concepts.discovery.overlap import f1_scores
+from hcep_core.concepts.discovery.pipeline import request_for
+from hcep_core.concepts.discovery.recipes.registry import RECIPES
+from hcep_core.concepts.discovery.sides import Splitting
+from hcep_core.concepts.loop import Run
 from hcep_core.heat import Box, hot_box
 from hcep_core.overlays import marked
 from hcep_core.patch_codes import Codebook
 from hcep_core.store.workspace import read_workspace
 from hcep_core.tasks import patches
+from hcep_core.tasks.concept_data import concept_data, sample_rows
+from hcep_core.tasks.concept_names import name_concepts
+from hcep_core.tasks.regions import regions_for
+from hcep_core.tasks.words import vocabulary_for
 from tests.samples import encoded, write_folder
 
 KINDS = {"red": (255, 0, 0), "yellow": (255, 255, 0), "magenta": (255, 0, 255)}
@@ -119,3 +129,20 @@ def test_an_exemplar_is_zoomed_in_on_its_hottest_area_alone():
     shown = np.asarray(Image.open(io.BytesIO(marked(encoded(picture, "WEBP"), box))))
     assert shown[80, 80, 0] > 200
     assert (shown[..., 0] > 200).mean() > 0.2
+
+
+def test_kitchens_is_split_into_things_without_the_model_or_the_dishes(home, monkeypatch):
+    monkeypatch.setattr(patches, "load_backbone", None)
+    workspace = read_workspace("kitchens")
+    rows = sample_rows(workspace)
+    full = concept_data(workspace, rows, workspace.tree)
+    data = replace(full, y=0 * full.y, labels={top: full.labels[top] for top in full.provided.ids})
+    recipe = RECIPES["default"]
+    request = request_for(data, recipe, Splitting(under=("Fruit", "Egg", "Bread")), Run())
+    split = recipe.split(replace(request, regions=regions_for(workspace, rows, recipe, request)[0]))
+
+    assert recovery_of(split.found, data, full.columns(full.bank)[full.seen].T)["recovered"] >= 7
+    assert len(split.found.tree.subtree(split.found.tree.index["Egg"])) < 10  # with its clutter it has 15 or more
+    assert "always goes with 'Cheese'" in split.notes[0]
+    names = name_concepts(split.found, data, vocabulary_for(workspace), (), split.forest).chosen
+    assert {"apple", "banana"} <= set(names.values())

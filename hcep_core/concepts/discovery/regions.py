@@ -8,22 +8,38 @@ import torch
 
 from hcep_core.concepts.data import ConceptData
 from hcep_core.concepts.discovery.locator import train_locator, windows_of
+from hcep_core.concepts.discovery.overlap import f1_scores
 from hcep_core.concepts.discovery.sides import Side
 from hcep_core.concepts.loop import Run
 from hcep_core.concepts.projections import to_unit
 from hcep_core.patch_codes import Codebook
 
-_HOTTEST = 4
+_HOTTEST = 6
+_IMAGES_IN_FULL = 400
 _BLOCK = 128
 _LABELS_IN_A_SCENE = 1.5
+_TWINS = 0.98
 
 
 @dataclass(frozen=True)
 class Regions:
     rows: np.ndarray
     """(m,): the rows of the data that have patches, in order."""
-    vectors: dict[str, np.ndarray]
-    """For each top concept, (m, ·): the unit mean of the patches where it most likely lies."""
+    points: dict[str, np.ndarray]
+    """For each top concept, (m, ·): the mean of the patches where it most likely lies, in the space of ``book``."""
+    book: Codebook
+    sampled: np.ndarray
+    """Some training and validation rows."""
+    windows: np.ndarray
+    """(sampled, windows, ·): all that those show, as unit vectors."""
+
+    def of(self, side: Side) -> np.ndarray:
+        """A concept lies where its top concept does."""
+        return self.points[side.parent.partition("/")[0]]
+
+    def elsewhere(self, side: Side, data: ConceptData) -> np.ndarray:
+        """The windows of images without a concept."""
+        return self.windows[data.labels[side.parent][self.sampled] == 0]
 
 
 def top_concepts(data: ConceptData) -> list[str]:
@@ -35,6 +51,15 @@ def are_scenes(data: ConceptData) -> bool:
     return bool((data.columns(top_concepts(data))[data.seen] == 1).sum(1).mean() >= _LABELS_IN_A_SCENE)
 
 
+def twin_of(side: Side, data: ConceptData) -> str | None:
+    """Another top concept with nearly the same images. No label then says which of the two things is which."""
+    tops = top_concepts(data)
+    own = side.parent.partition("/")[0]
+    present = data.columns(tops)[data.seen].T == 1
+    overlaps = f1_scores(present[[tops.index(own)]], present)[0]
+    return next((top for top, f1 in zip(tops, overlaps, strict=True) if top != own and f1 >= _TWINS), None)
+
+
 def find_regions(data: ConceptData, rows: np.ndarray, codes: np.ndarray, book: Codebook, run: Run) -> Regions:
     """``codes`` are those of some ``rows`` of the data. Only the top concepts' labels are read."""
     tops = top_concepts(data)
@@ -44,11 +69,13 @@ def find_regions(data: ConceptData, rows: np.ndarray, codes: np.ndarray, book: C
     for start in range(0, len(codes), _BLOCK):
         block = codes[start : start + _BLOCK]
         chances = locator(torch.tensor(block))
-        hottest = chances.topk(min(_HOTTEST, chances.shape[1]), dim=1).indices
-        is_hot = torch.zeros_like(chances).scatter_(1, hottest, 1)
-        pooled.append((is_hot.mT @ windows_of(torch.tensor(book.points(block)))).numpy())
-    by_concept = to_unit(np.concatenate(pooled)).swapaxes(0, 1)
-    return Regions(rows, dict(zip(tops, by_concept, strict=True)))
+        hottest = chances.topk(min(_HOTTEST, chances.shape[1]), dim=1)
+        shares = torch.zeros_like(chances).scatter_(1, hottest.indices, hottest.values.log().clamp_min(-50).softmax(1))
+        pooled.append((shares.mT @ windows_of(torch.tensor(book.points(block)))).numpy())
+    by_concept = np.concatenate(pooled).swapaxes(0, 1)
+    sampled = np.random.default_rng(run.seed).permutation(np.flatnonzero(is_seen))[:_IMAGES_IN_FULL]
+    windows = to_unit(windows_of(torch.tensor(book.points(codes[sampled]))).numpy())
+    return Regions(rows, dict(zip(tops, by_concept, strict=True)), book, rows[sampled], windows)
 
 
 def _evened(book: Codebook, codes: np.ndarray) -> np.ndarray:
@@ -71,7 +98,7 @@ class View(NamedTuple):
 
 
 def view_of(side: Side, data: ConceptData, regions: Regions | None) -> View:
-    """A concept lies where its top concept does. An absence lies nowhere, so it is split by whole images."""
+    """An absence lies nowhere, so it is split by whole images."""
     if regions is None or not side.positive:
         return View(np.arange(len(data.x)), data.x, is_region=False)
-    return View(regions.rows, regions.vectors[side.parent.partition("/")[0]], is_region=True)
+    return View(regions.rows, to_unit(regions.of(side)), is_region=True)

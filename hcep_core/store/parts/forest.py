@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from hcep_core.concepts.autoencoders.hisae import HiSAE
-from hcep_core.concepts.discovery.graph.forest import Forest, Grove
+from hcep_core.concepts.discovery.graph.forest import Forest, Grove, Sightings
 from hcep_core.concepts.discovery.graph.merge_tree import MergeTree
 from hcep_core.concepts.discovery.graph.space import Projection
 from hcep_core.concepts.discovery.sides import Side
@@ -27,8 +27,8 @@ def write_forest(folder: Path, forest: Forest) -> None:
             "tree": vars(grove.tree),
             "nodes": {"stability": grove.stability},
         }
-        if grove.by_region is not None:
-            groups["rows"] = {"by_region": grove.by_region}
+        if grove.sightings:
+            groups["sightings"] = vars(grove.sightings)
         for group, members in groups.items():
             arrays |= {f"{number}/{group}/{name}": array for name, array in members.items()}
         shape = {"width": model.width, "sizes": model.sizes, "ks": model.ks}
@@ -52,6 +52,7 @@ def read_forest(folder: Path) -> Forest:
         projection = Projection(**groups[f"{number}/projection"])
         tree = MergeTree(**groups[f"{number}/tree"])
         stability = groups[f"{number}/nodes"]["stability"]
-        by_region = groups.get(f"{number}/rows", {}).get("by_region")
-        groves.append(Grove(Side(**grove["side"]), projection, model, tree, stability, grove["n_pieces"], by_region))
+        seen = groups.get(f"{number}/sightings")
+        sightings = Sightings(**seen) if seen else None
+        groves.append(Grove(Side(**grove["side"]), projection, model, tree, stability, grove["n_pieces"], sightings))
     return Forest(ConceptTree(Concept(**concept) for concept in stored["provided"]), groves, stored["grouped"])

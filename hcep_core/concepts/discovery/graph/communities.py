@@ -9,6 +9,7 @@ from hcep_core.concepts.projections import group_means, to_unit
 
 FEWEST_MEMBERS = 5
 _NEIGHBOURS = 9
+_MOST_NEIGHBOURS = 30
 _RESOLUTION = 1.2
 _ROUNDS = 3
 
@@ -19,11 +20,15 @@ class Communities(NamedTuple):
     modularity: float
 
 
-def find_communities(points: np.ndarray, seed: int) -> Communities:
-    """Louvain on the graph of nearest neighbours, with each link weighted by the share of neighbours in common."""
+def find_communities(points: np.ndarray, seed: int, reach: float = 0) -> Communities:
+    """Louvain on the graph of nearest neighbours, with each link weighted by the share of neighbours in common.
+
+    With a ``reach`` each point is linked to that share of the others, within limits, which gives larger communities.
+    """
     from sknetwork.clustering import Louvain, get_modularity
 
-    near = np.column_stack([np.arange(len(points)), nearest_neighbours(points, _NEIGHBOURS)])
+    count = int(np.clip(reach * len(points), _NEIGHBOURS, _MOST_NEIGHBOURS))
+    near = np.column_stack([np.arange(len(points)), nearest_neighbours(points, count)])
     links = adjacency(near)
     shared = (links @ links.T).multiply(links + links.T > 0).tocsr()
     shared.setdiag(0)

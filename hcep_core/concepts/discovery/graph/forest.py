@@ -13,10 +13,31 @@ from hcep_core.concepts.discovery.graph.merge_tree import MergeTree
 from hcep_core.concepts.discovery.graph.space import Projection
 from hcep_core.concepts.discovery.sides import Side
 from hcep_core.concepts.labelled import Labelled
+from hcep_core.concepts.projections import to_unit
 from hcep_core.concepts.tree import ConceptTree
 
 GRANULARITIES = range(-6, 4)
 """Each step multiplies the number of finest concepts by √2. 0 is the cut that the graph chose."""
+# With the whole of the mean patch a region is named "stuff", and with none of it by any word of its colour.
+_SHARE_OF_CENTRE = 0.5
+
+
+@dataclass(frozen=True)
+class Sightings:
+    """What a grove that was grown from regions saw in them."""
+
+    latents: np.ndarray
+    """For each row of the data, or -1 for one without patches."""
+    rows: np.ndarray
+    """(k,): the rows that it was grown from, in which the thing is seen clear of clutter."""
+    points: np.ndarray
+    """(k, m) float16: their regions, along ``axes`` (m, d) from ``centre`` (d,)."""
+    axes: np.ndarray
+    centre: np.ndarray
+
+    def embeddings(self) -> np.ndarray:
+        """(k, d): the regions as unit vectors in the embeddings' own space, to name them by."""
+        return to_unit(self.points.astype(np.float32) @ self.axes + _SHARE_OF_CENTRE * self.centre)
 
 
 @dataclass(frozen=True)
@@ -31,18 +52,15 @@ class Grove:
     """(nodes,)."""
     n_pieces: int
     """At granularity 0."""
-    by_region: np.ndarray | None = None
-    """If it was grown from regions: the latent of each row of the data, or -1 for one without patches.
-
-    The projection then only estimates a region's point from the whole embedding, for other images.
-    """
+    sightings: Sightings | None = None
+    """With these the projection only estimates a region's point from the whole embedding, for other images."""
 
     def latents(self, x: np.ndarray, positions: np.ndarray | None = None) -> np.ndarray:
         """``positions`` says where the images are in the data, or -1."""
         latents = latents_of(self.autoencoder, self.projection(x))
-        if self.by_region is None or positions is None:
+        if self.sightings is None or positions is None:
             return latents
-        known = np.where(positions >= 0, self.by_region[positions], -1)
+        known = np.where(positions >= 0, self.sightings.latents[positions], -1)
         return np.where(known >= 0, known, latents)
 
     def count_at(self, granularity: int) -> int:

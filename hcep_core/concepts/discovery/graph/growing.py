@@ -25,7 +25,7 @@ def graph_sample(count: int, seed: int) -> np.ndarray:
     return np.sort(np.random.default_rng(seed).permutation(count)[:_MOST_IN_GRAPH])
 
 
-def grow(sides: Mapping[Side, np.ndarray], run: Run) -> list[Grove]:
+def grow(sides: Mapping[Side, np.ndarray], run: Run, reach: float = 0) -> list[Grove]:
     """A grove for each side whose unit embeddings (n, d) have structure."""
     if not sides:
         return []
@@ -33,9 +33,9 @@ def grow(sides: Mapping[Side, np.ndarray], run: Run) -> list[Grove]:
     samples = [x[graph_sample(len(x), run.seed)] for x in sides.values()]
     projections = projections_for(samples)
     points = [project(sample) for project, sample in zip(projections, samples, strict=True)]
-    communities = [find_communities(own, run.seed) for own in points]
+    communities = [find_communities(own, run.seed, reach) for own in points]
     run.progress("Comparing with noise", 0, 0)
-    is_real = has_structure(samples, [found.modularity for found in communities], run.seed)
+    is_real = has_structure(samples, [found.modularity for found in communities], run.seed, reach)
 
     groves = []
     for number, (side, x) in enumerate(sides.items()):
@@ -46,7 +46,7 @@ def grow(sides: Mapping[Side, np.ndarray], run: Run) -> list[Grove]:
         everyone = projections[number](x)
         autoencoder = train_autoencoder(everyone, centroids, run)
         tree = merge_tree_of(everyone, latents_of(autoencoder, everyone), len(centroids))
-        stability = stabilities(points[number], tree.holds[:, latents_of(autoencoder, points[number])], run.seed)
+        stability = stabilities(points[number], tree.holds[:, latents_of(autoencoder, points[number])], run.seed, reach)
         groves.append(Grove(side, projections[number], autoencoder, tree, stability, _chosen_cut(tree, stability)))
     return groves
 

@@ -13,7 +13,7 @@ _RESAMPLES = 3
 _SHARE = 0.8
 
 
-def stabilities(points: np.ndarray, members: np.ndarray, seed: int) -> np.ndarray:
+def stabilities(points: np.ndarray, members: np.ndarray, seed: int, reach: float = 0) -> np.ndarray:
     """For groups (groups, n) of points (n, m): the mean Jaccard index with the closest node of a resample's merge tree.
 
     Each resample is four fifths of the points, split anew from its own graph.
@@ -23,7 +23,7 @@ def stabilities(points: np.ndarray, members: np.ndarray, seed: int) -> np.ndarra
     for number in range(_RESAMPLES):
         rows = rng.permutation(len(points))[: math.ceil(_SHARE * len(points))]
         sample = points[rows]
-        centroids = centroids_of(sample, find_communities(sample, seed + number + 1).labels)
+        centroids = centroids_of(sample, find_communities(sample, seed + number + 1, reach).labels)
         latents = strongest_paths(sample, starting_directions(sample, centroids))
         nodes = merge_tree_of(sample, latents, len(centroids)).holds[:, latents]
         f1 = f1_scores(members[:, rows], nodes).max(1)

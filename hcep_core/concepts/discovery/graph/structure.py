@@ -12,12 +12,14 @@ _DRAWS = 2
 _AXES = 3
 
 
-def has_structure(parents: Sequence[np.ndarray], modularities: Sequence[float], seed: int) -> list[bool]:
+def has_structure(
+    parents: Sequence[np.ndarray], modularities: Sequence[float], seed: int, reach: float = 0
+) -> list[bool]:
     """For the embeddings (n, d) of each parent: whether it falls into many groups, or into a few.
 
     Modularity sees the many. It misses two or three, as a Gaussian stretched along their axes is as modular.
     """
-    leads = np.array(modularities) - _modularities_by_chance(parents, seed)
+    leads = np.array(modularities) - _modularities_by_chance(parents, seed, reach)
     return [lead > _least_lead(len(x)) or _has_a_gap(x) for x, lead in zip(parents, leads, strict=True)]
 
 
@@ -26,14 +28,14 @@ def _least_lead(count: int) -> float:
     return 0.015 + 0.95 / count**0.5
 
 
-def _modularities_by_chance(parents: Sequence[np.ndarray], seed: int) -> np.ndarray:
+def _modularities_by_chance(parents: Sequence[np.ndarray], seed: int, reach: float) -> np.ndarray:
     """Of Gaussians with each parent's size, mean and covariance, after the same whitening and PCA."""
     rng = np.random.default_rng(seed)
     draws = []
     for _ in range(_DRAWS):
         blobs = [gaussian_like(x, rng) for x in parents]
         pairs = zip(projections_for(blobs), blobs, strict=True)
-        draws.append([find_communities(project(blob), seed).modularity for project, blob in pairs])
+        draws.append([find_communities(project(blob), seed, reach).modularity for project, blob in pairs])
     return np.mean(draws, axis=0)
 
 

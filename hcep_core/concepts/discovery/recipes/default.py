@@ -1,16 +1,16 @@
 """The default recipe: a HiSAE started from the neighbour graph. It reads no label finer than what it splits."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from hcep_core.concepts.data import ConceptData
 from hcep_core.concepts.discovery.graph.forest import Forest, Grove
-from hcep_core.concepts.discovery.graph.growing import FEWEST_TO_SPLIT, grow, with_random_weights
-from hcep_core.concepts.discovery.graph.space import projection_onto
+from hcep_core.concepts.discovery.graph.growing import FEWEST_TO_SPLIT, with_random_weights
 from hcep_core.concepts.discovery.recipes.base import Recipe, Request, Split
-from hcep_core.concepts.discovery.regions import view_of
+from hcep_core.concepts.discovery.recipes.samples import Sample, grow_from
+from hcep_core.concepts.discovery.regions import twin_of
 from hcep_core.concepts.discovery.sides import Side, Splitting
 from hcep_core.concepts.labelled import Labelled
 from hcep_core.concepts.networks.plans import HEEDFUL, LIGHT, WARY, Plan
@@ -33,13 +33,16 @@ class Default(Recipe):
 
     def split(self, request: Request) -> Split:
         data = request.data
-        sides = {side: _vectors_of(side, request) for side in request.how.sides(data.provided)}
-        large = {side: x for side, x in sides.items() if len(x) >= FEWEST_TO_SPLIT}
-        grown = _grown(large, request)
-        groves = [_for_embeddings(grove, request) for grove in grown]
+        twins = _twins(request)
+        sides = {side: Sample.of(side, request) for side in request.how.sides(data.provided) if side not in twins}
+        large = {side: sample for side, sample in sides.items() if len(sample.chosen) >= FEWEST_TO_SPLIT}
+        grown = grow_from(large, request.run)
+        groves = [large[grove.side].for_embeddings(grove) for grove in grown]
 
-        small = {side: len(x) for side, x in sides.items() if side not in large}
+        small = {side: len(sample.chosen) for side, sample in sides.items() if side not in large}
         notes = [f"{side.too_few(count, FEWEST_TO_SPLIT)} Copies count once." for side, count in small.items()]
+        for side, twin in twins.items():
+            notes.append(f"{side} is left whole: it always goes with '{twin}', so their places cannot be told apart.")
         split_sides = {grove.side for grove in groves}
         for side in (side for side in large if side not in split_sides):
             notes.append(f"No structure was found in {side}: its images group no better than noise. It is left whole.")
@@ -52,9 +55,10 @@ class Default(Recipe):
 
     def untrained(self, request: Request, split: Split) -> Labelled:
         data = request.data
-        groves = split.grown
-        blank = [with_random_weights(grove, _vectors_of(grove.side, request), request.run.seed) for grove in groves]
-        blank = [_for_embeddings(grove, request) for grove in blank]
+        blank = []
+        for grove in split.grown:
+            sample = Sample.of(grove.side, request)
+            blank.append(sample.for_embeddings(with_random_weights(grove, sample.x, request.run.seed)))
         forest = _sized(Forest(data.provided, blank), request.how)
         return labels_to_train_on(forest, forest.concepts(request.how.granularity), data)
 
@@ -68,36 +72,9 @@ def labels_to_train_on(forest: Forest, tree: ConceptTree, data: ConceptData) -> 
     return forest.assign(data.x, given, np.arange(len(given))).labelled(tree)
 
 
-def _vectors_of(side: Side, request: Request) -> np.ndarray:
-    """In the dataset's order, as which rows are for validation may have been drawn by class.
-
-    Copies count once: they are each other's neighbours, which would pass for structure.
-    """
-    view = view_of(side, request.data, request.regions)
-    x = view.x[view.seen_in(side, request.data)]
-    distinct = {vector.tobytes(): number for number, vector in enumerate(x)}
-    return x[list(distinct.values())]
-
-
-def _grown(sides: Mapping[Side, np.ndarray], request: Request) -> list[Grove]:
-    if request.regions is None:
-        return grow(sides, request.run)
-    present = {side: x for side, x in sides.items() if side.positive}
-    absent = {side: x for side, x in sides.items() if not side.positive}
-    return [*grow(present, request.run), *grow(absent, request.run)]
-
-
-def _for_embeddings(grove: Grove, request: Request) -> Grove:
-    """One grown from regions keeps what it saw in each, and learns to estimate a region from the whole embedding."""
-    data = request.data
-    view = view_of(grove.side, data, request.regions)
-    if not view.is_region:
-        return grove
-    by_region = np.full(len(data.x), -1, np.int32)
-    by_region[view.rows] = grove.latents(view.x)
-    own = view.seen_in(grove.side, data)
-    estimate = projection_onto(data.x[view.rows[own]], grove.projection(view.x[own]))
-    return replace(grove, projection=estimate, by_region=by_region)
+def _twins(request: Request) -> dict[Side, str]:
+    sides = request.how.sides(request.data.provided) if request.regions else []
+    return {side: twin for side in sides if side.positive and (twin := twin_of(side, request.data))}
 
 
 def _sized(forest: Forest, how: Splitting) -> Forest:
