@@ -152,7 +152,7 @@ class OpenedWorkspace:
         exemplars = exemplars_of(self._workspace)
         rows = exemplars.typical(number, max(count, 1))
         marker = exemplar_pictures(self._workspace)
-        pictures = [picture for row in rows if (picture := marker.picture(row, exemplars.directions[number]))]
+        pictures = [picture for row in rows if (picture := marker.picture(row, exemplars.looks[number]))]
         if not pictures:
             raise HcepError(f"'{self.name}' holds no pictures of '{concept}'. Build it from images.")
         return exemplars_figure(tree.titles[number], pictures)

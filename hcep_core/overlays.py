@@ -20,6 +20,7 @@ _AGAINST = ImageColor.getrgb("#E69F00")
 _MOST_OPAQUE = 0.72
 _MARKED_SIDE = 160
 _MARGIN = 1.3
+_PADDING = 0.03
 _FEWEST_PIXELS = 80
 
 
@@ -43,7 +44,7 @@ def marked(thumbnail: bytes, box: Box) -> bytes:
     except (OSError, ValueError, Image.DecompressionBombError):
         return thumbnail
     size = np.array(image.size)
-    corners = np.reshape(box, (2, 2)) * size
+    corners = (np.reshape(box, (2, 2)) + np.array([[-_PADDING], [_PADDING]])) * size
     side = min(max(_MARGIN * np.ptp(corners, axis=0).max(), _FEWEST_PIXELS), size.min())
     origin = (corners.mean(0) - side / 2).clip(0, size - side)
     left, top = origin

@@ -4,11 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hcep_core.concepts.labelled import Labelled
+from hcep_core.concepts.labelled import Labelled, are_scenes
+from hcep_core.concepts.projections import whitening_of
+from hcep_core.concepts.tree import ConceptTree
 from hcep_core.planes import principal_plane
 
 _MOST_POINTS = 1200
 _TYPICAL_SHARE = 0.6
+_SHRINKAGE = 0.1
 
 
 class Places(NamedTuple):
@@ -18,10 +21,26 @@ class Places(NamedTuple):
     own: np.ndarray
 
 
+def _among_other_things(x: np.ndarray, own: np.ndarray, tree: ConceptTree) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For scenes, where a difference of means holds whatever goes with a concept too. Each result is (concepts, d).
+
+    They are what each concept adds to an embedding, by regression on them all; the sum of that down its path; and that
+    sum with the clutter whitened away, to rank images by.
+    """
+    design = (own - own.mean(0)).astype(np.float32)
+    centred = x - x.mean(0)
+    added = np.linalg.solve(design.T @ design + np.eye(len(tree), dtype=np.float32), design.T @ centred)
+    looks = np.array([added[tree.path(concept)].sum(0) for concept in range(len(tree))])
+    clutter = centred - design @ added
+    whitening = whitening_of(clutter.T @ clutter, _SHRINKAGE)
+    return added, looks, looks @ whitening @ whitening.T
+
+
 class Exemplars:
     """For labelled unit embeddings (n, d), with their classes and the ``rows`` by which to name them.
 
     An image's strength is how far it lies from the mean of its parent's other images towards the concept's mean.
+    ``directions`` (concepts, d) is what sets each concept apart, and ``looks`` what to outline in its own images.
     """
 
     def __init__(self, found: Labelled, x: np.ndarray, y: np.ndarray, rows: np.ndarray) -> None:
@@ -32,8 +51,11 @@ class Exemplars:
         tree = found.tree
         self._rest = (self._own[tree.parents] == tree.positive[:, None]) | (tree.parents < 0)[:, None]
         self._rest &= ~self._own
-        self.directions = self._means(self._own) - self._means(self._rest)
-        self._strengths = self.directions @ x.T
+        if are_scenes(self._own[tree.children(-1)].T):
+            self.directions, self.looks, ranking = _among_other_things(x, self._own.T, tree)
+        else:
+            self.directions = self.looks = ranking = self._means(self._own) - self._means(self._rest)
+        self._strengths = ranking @ x.T
 
     def _means(self, members: np.ndarray) -> np.ndarray:
         return members.astype(np.float32) @ self._x / np.maximum(members.sum(1, keepdims=True), 1).astype(np.float32)

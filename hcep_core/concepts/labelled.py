@@ -8,6 +8,8 @@ import numpy as np
 
 from hcep_core.concepts.tree import Concept, ConceptTree
 
+_LABELS_IN_A_SCENE = 1.5
+
 _RARELY = 0.02
 
 
@@ -35,3 +37,8 @@ class Labelled:
             exclusive[families == family] = (present > 1).sum() <= _RARELY * (present > 0).sum()
         marked = (replace(c, exclusive=flag) for c, flag in zip(self.tree.concepts, exclusive.tolist(), strict=True))
         return replace(self, tree=ConceptTree(marked))
+
+
+def are_scenes(top_labels: np.ndarray) -> bool:
+    """Whether images tend to have several of the top concepts (n, tops), so that no one of them fills the picture."""
+    return bool((top_labels == 1).sum() >= _LABELS_IN_A_SCENE * len(top_labels))

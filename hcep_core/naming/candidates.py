@@ -37,6 +37,8 @@ class Rules:
     """More than this share of the images must have the name among their ``top`` words."""
     least_agreement_of_parent: float = 0.8
     """Higher, so that a mixed group does not take the name of its largest part."""
+    kinds_only: bool = False
+    """Under a label that is a known word, only its kinds and the user's own words pass."""
 
 
 class Halves(NamedTuple):
@@ -62,6 +64,8 @@ class Question(NamedTuple):
     prior: np.ndarray
     """(words,)"""
     has_children: bool
+    allowed: np.ndarray | None = None
+    """(words,) booleans: those that may pass, if not all."""
 
 
 class Candidate(NamedTuple):
@@ -145,6 +149,8 @@ def _check(
         in_reach |= _cover_the_best(words, vocabulary)
 
     passes = (aucs >= least_auc) & (shares > least_share) & in_reach
+    if question.allowed is not None:
+        passes &= question.allowed[words]
     plausible = (aucs >= _PLAUSIBLE_AUC) & (shares >= _PLAUSIBLE_AGREEMENT)
     return [
         Candidate(vocabulary.words[word], bool(passes[n]), bool(plausible[n]), float(aucs[n] * shares[n]))

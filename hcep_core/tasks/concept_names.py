@@ -13,12 +13,15 @@ from hcep_core.concepts.discovery.overlap import f1_scores
 from hcep_core.concepts.discovery.sides import discovered_by_side
 from hcep_core.concepts.labelled import Labelled
 from hcep_core.concepts.tree import ConceptTree
+from hcep_core.naming.candidates import Rules
 from hcep_core.naming.groups import Group, Naming, name_groups
 from hcep_core.naming.vocabulary import Vocabulary
 
 _MOST_IMAGES = 12_000
 _SAME_AS_CLASS = 0.9
 _MOST_CLASSES = 3
+# Out of its scene an egg passes for a potato.
+_FOR_REGIONS = Rules(kinds_only=True)
 
 
 class Names(NamedTuple):
@@ -78,19 +81,19 @@ def words_for(
         return {}
     tree = found.tree
 
-    def name(rows: np.ndarray, x: np.ndarray, wanted: set[int]) -> dict[int, Naming]:
+    def name(rows: np.ndarray, x: np.ndarray, wanted: set[int], rules: Rules) -> dict[int, Naming]:
         members = found.labels[rows].T == 1
         groups = [Group(tree.names[n], int(tree.parents[n]), members[n], n in wanted) for n in range(len(tree))]
-        return name_groups(x, groups, vocabulary) if wanted else {}
+        return name_groups(x, groups, vocabulary, rules) if wanted else {}
 
     namings: dict[int, Naming] = {}
     by_side = discovered_by_side(tree)
     for grove in forest.groves if forest else []:
         if grove.sightings:
             wanted = set(concepts).intersection(by_side[grove.side])
-            namings |= name(grove.sightings.rows, grove.sightings.embeddings(), wanted)
+            namings |= name(grove.sightings.rows, grove.sightings.embeddings(), wanted, _FOR_REGIONS)
     rows = np.sort(data.seen)[:: len(data.seen) // _MOST_IMAGES + 1]
-    return namings | name(rows, data.x[rows], set(concepts) - namings.keys())
+    return namings | name(rows, data.x[rows], set(concepts) - namings.keys(), Rules())
 
 
 def _numbered_after_parent(tree: ConceptTree, names: list[str], concept: int) -> list[str]:

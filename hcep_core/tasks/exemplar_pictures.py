@@ -31,7 +31,7 @@ class ExemplarPictures:
         return Heatmaps(self._workspace.pursuit, patches).of_differences(difference[None])[0] if patches else None
 
     def picture(self, row: int, difference: np.ndarray) -> bytes | None:
-        """``difference`` (d,) is the concept's mean embedding less that of the images it is told from."""
+        """``difference`` (d,) is the concept's row of ``Exemplars.looks``."""
         thumbnail = self._workspace.images.thumbnail(row)
         heat = self.heat(row, difference) if thumbnail else None
         box = None if heat is None else hot_box(heat)

@@ -3,7 +3,8 @@
 import numpy as np
 
 from hcep_core.concepts.discovery.recipes.base import Recipe, Request
-from hcep_core.concepts.discovery.regions import Regions, are_scenes, find_regions, top_concepts
+from hcep_core.concepts.discovery.regions import Regions, find_regions, top_concepts
+from hcep_core.concepts.labelled import are_scenes
 from hcep_core.errors import HcepError
 from hcep_core.patch_codes import PatchCodes
 from hcep_core.progress import Progress
@@ -22,7 +23,7 @@ def regions_for(
         raise HcepError("Only the default recipe splits regions. Discover with that one.")
     if asked and len(top_concepts(data)) < 2:
         raise HcepError("A label's region is found from the images without it, so this needs two labels or more.")
-    is_wanted = are_scenes(data) if asked is None else asked
+    is_wanted = are_scenes(data.columns(top_concepts(data))[data.seen]) if asked is None else asked
     if not is_wanted or not recipe.splits_regions or request.how.under == ():
         return None, []
     try:

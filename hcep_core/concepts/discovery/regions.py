@@ -17,7 +17,6 @@ from hcep_core.patch_codes import Codebook
 _HOTTEST = 6
 _IMAGES_IN_FULL = 400
 _BLOCK = 128
-_LABELS_IN_A_SCENE = 1.5
 _TWINS = 0.98
 
 
@@ -44,11 +43,6 @@ class Regions:
 
 def top_concepts(data: ConceptData) -> list[str]:
     return [data.provided.ids[top] for top in data.provided.children(-1)]
-
-
-def are_scenes(data: ConceptData) -> bool:
-    """Whether images tend to have several labels, so that no one of them fills the picture."""
-    return bool((data.columns(top_concepts(data))[data.seen] == 1).sum(1).mean() >= _LABELS_IN_A_SCENE)
 
 
 def twin_of(side: Side, data: ConceptData) -> str | None:

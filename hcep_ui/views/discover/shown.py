@@ -40,7 +40,7 @@ class Shown:
 
     def picture(self, concept: int, row: int) -> bytes | None:
         """With the region that shows the concept marked, where that is known."""
-        return exemplar_pictures(self.workspace).picture(row, self.cut.exemplars.directions[concept])
+        return exemplar_pictures(self.workspace).picture(row, self.cut.exemplars.looks[concept])
 
     def is_gone(self, concept: int) -> bool:
         return self.tree.ids[concept] in self.edits.hidden or self.tree.ids[concept] in self.edits.merged

@@ -8,6 +8,7 @@ from markupsafe import Markup
 
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.concept_model import exemplars_of, named_tree
+from hcep_core.tasks.exemplar_pictures import exemplar_pictures
 from hcep_ui.components.markup import picture, tag, with_classes
 from hcep_ui.components.widgets import navigate
 from hcep_ui.views.intervene.clicks import ACTIONS
@@ -71,7 +72,8 @@ def _pictures(workspace: Workspace, concepts: list[int]) -> Mapping[int, Markup]
     for concept in concepts:
         if concept not in pictures:
             rows = exemplars.strongest(concept, 1)
-            pictures[concept] = picture(workspace.images.thumbnail(rows[0]) if len(rows) else None, 34)
+            marked = exemplar_pictures(workspace).picture(rows[0], exemplars.looks[concept]) if rows else None
+            pictures[concept] = picture(marked, 34)
     return pictures
 
 
