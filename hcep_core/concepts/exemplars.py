@@ -54,7 +54,9 @@ class Exemplars:
         if are_scenes(self._own[tree.children(-1)].T):
             self.directions, self.looks, ranking = _among_other_things(x, self._own.T, tree)
         else:
-            self.directions = self.looks = ranking = self._means(self._own) - self._means(self._rest)
+            means = self._means(self._own)
+            self.directions = ranking = means - self._means(self._rest)
+            self.looks = means - x.mean(0)
         self._strengths = ranking @ x.T
 
     def _means(self, members: np.ndarray) -> np.ndarray:

@@ -38,7 +38,7 @@ class Rules:
     least_agreement_of_parent: float = 0.8
     """Higher, so that a mixed group does not take the name of its largest part."""
     kinds_only: bool = False
-    """Under a label that is a known word, only its kinds and the user's own words pass."""
+    """Only the words with a prior pass: the label's kinds, and the user's own."""
 
 
 class Halves(NamedTuple):
@@ -64,8 +64,6 @@ class Question(NamedTuple):
     prior: np.ndarray
     """(words,)"""
     has_children: bool
-    allowed: np.ndarray | None = None
-    """(words,) booleans: those that may pass, if not all."""
 
 
 class Candidate(NamedTuple):
@@ -149,8 +147,8 @@ def _check(
         in_reach |= _cover_the_best(words, vocabulary)
 
     passes = (aucs >= least_auc) & (shares > least_share) & in_reach
-    if question.allowed is not None:
-        passes &= question.allowed[words]
+    if rules.kinds_only:
+        passes &= question.prior[words] > 0
     plausible = (aucs >= _PLAUSIBLE_AUC) & (shares >= _PLAUSIBLE_AGREEMENT)
     return [
         Candidate(vocabulary.words[word], bool(passes[n]), bool(plausible[n]), float(aucs[n] * shares[n]))

@@ -87,23 +87,14 @@ def _questions(groups: Sequence[Group], vocabulary: Vocabulary, rules: Rules) ->
     labels = {number: _nearest_label(groups, number) for number, group in enumerate(groups) if group.needs_name}
     own_prior = rules.own_prior * vocabulary.is_own
     priors = {label: own_prior + rules.hyponym_prior * vocabulary.kinds_of(label) for label in set(labels.values())}
-    allowed = {label: _allowed(label, vocabulary, rules) for label in priors}
     parents = {group.parent for group in groups}
     questions = {}
     for number, label in labels.items():
         inside = groups[number].members
         outside = _others(groups, number)
         if min(np.count_nonzero(inside), np.count_nonzero(outside)) >= _FEWEST_IMAGES:
-            questions[number] = Question(
-                Halves.of(inside), Halves.of(outside), priors[label], number in parents, allowed[label]
-            )
+            questions[number] = Question(Halves.of(inside), Halves.of(outside), priors[label], number in parents)
     return questions
-
-
-def _allowed(label: str, vocabulary: Vocabulary, rules: Rules) -> np.ndarray | None:
-    if rules.kinds_only and any(spelling in vocabulary.positions for spelling in spellings(label)):
-        return vocabulary.kinds_of(label) | vocabulary.is_own
-    return None
 
 
 def _aliases(names: Iterable[str], vocabulary: Vocabulary) -> set[str]:
