@@ -51,7 +51,8 @@ class Exemplars:
         tree = found.tree
         self._rest = (self._own[tree.parents] == tree.positive[:, None]) | (tree.parents < 0)[:, None]
         self._rest &= ~self._own
-        if are_scenes(self._own[tree.children(-1)].T):
+        self.are_scenes = are_scenes(self._own[tree.children(-1)].T)
+        if self.are_scenes:
             self.directions, self.looks, ranking = _among_other_things(x, self._own.T, tree)
         else:
             means = self._means(self._own)

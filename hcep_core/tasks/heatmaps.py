@@ -1,7 +1,7 @@
 """Where in an image the evidence lies: its patch vectors, and the maps that follow from them."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from threading import Lock
 
 import numpy as np
@@ -124,15 +124,19 @@ class SubspaceMaps:
         self._into_basis = (matrix @ basis).astype(np.float32)
         self._axes = coordinates.T[:-1].astype(np.float32)
         self._centre = coordinates.T[-1].astype(np.float32)
+        self._remembered = lru_cache(2048)(self._compute)
 
     def of_difference(self, row: int, difference: np.ndarray) -> np.ndarray | None:
+        return self._remembered(row, (difference @ self._into_basis).astype(np.float32).tobytes())
+
+    def _compute(self, row: int, direction: bytes) -> np.ndarray | None:
         codes = self._codes
         number = codes.number_of(row)
         if number is None:
             return None
         vectors = codes.book.points(codes.codes[number]) @ self._axes + self._centre
         (heat,) = PatchField(vectors, codes.weights_of(number), WHITENED_SCALE).heat(
-            difference[None] @ self._into_basis
+            np.frombuffer(direction, np.float32)[None]
         )
         return Window(*codes.windows[number].tolist()).spread(heat)
 

@@ -1,6 +1,7 @@
 """The Discover page: concepts as cards of pictures, with the finest ones boxed in their groups."""
 
 from collections.abc import Iterable
+from functools import partial
 
 from markupsafe import Markup
 
@@ -34,7 +35,8 @@ def card(shown: Shown, concept: int) -> Markup:
     images = shown.workspace.images
     rows = shown.cut.exemplars.typical(concept, 4)
     large = [picture(shown.picture(concept, row), _LARGE, images.file(row)) for row in rows[:1]]
-    small = [picture(data, _SMALL) for row in rows[1:] if (data := shown.picture(concept, row))]
+    strip = partial(shown.picture, concept) if shown.cut.exemplars.are_scenes else images.thumbnail
+    small = [picture(data, _SMALL) for row in rows[1:] if (data := strip(row))]
     return tag(
         "button.concept.gone" if shown.is_gone(concept) else "button.concept",
         tag("b", shown.tree.names[concept], title=shown.tree.titles[concept]),
