@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 import hcep_core
 from hcep_core.store.examples import EXAMPLES
 from tests.browser import errors, serving, upload, visit
-from tests.samples import save_planted, write_folder
+from tests.samples import photos, save_planted, write_folder
 
 
 def legend(page):
@@ -56,7 +56,8 @@ def test_an_upload_and_a_stored_image_get_their_maps_on_demand(page, siglip, tmp
     visit(page, "/Explain?ws=imagenet")
     upload(page, tmp_path / "cup.jpg")
     expect(legend(page)).to_contain_text(re.compile("where it sees (espresso|.*cup|coffee)"))
-    visit(page, "/Explain?ws=fashion&row=0")
+    hcep_core.build_workspace(write_folder(tmp_path / "few", photos(3)), "few")
+    visit(page, "/Explain?ws=few&row=0")
     expect(legend(page)).to_be_visible()
 
 
@@ -67,13 +68,20 @@ def test_embeddings_alone_get_a_plain_message(page, tmp_path):
     assert not errors(page)
 
 
-def test_without_the_model_the_demos_open_on_maps_and_a_download_waits_for_a_click(browser, tmp_path):
+def test_without_the_model_the_demos_show_maps_and_a_download_waits_for_a_click(browser, siglip, tmp_path, monkeypatch):
+    monkeypatch.setenv("HCEP_HOME", str(tmp_path))
+    hcep_core.build_workspace(write_folder(tmp_path / "own", photos(3)), "own")
     no_model = {"HF_HUB_CACHE": str(tmp_path / "hub"), "HF_HUB_OFFLINE": "1"}
     with serving(tmp_path, **no_model) as (url, _), browser.new_context(base_url=url) as context:
         page = context.new_page()
         visit(page, "/Intervene?ws=kitchens")
         page.locator(".scroll .item").first.hover()
         expect(legend(page)).to_contain_text(page.locator(".scroll .item b").first.inner_text())
-        visit(page, "/Explain?ws=kitchens&row=0")
+        for name in ("kitchens", "fashion", "supermarket"):
+            visit(page, f"/Explain?ws={name}&row=1")
+            expect(legend(page)).to_be_visible()
+        visit(page, "/Discover?ws=supermarket")
+        expect(page.get_by_text("A blue outline")).to_be_visible()
+        visit(page, "/Explain?ws=own")
         page.get_by_role("button", name="Download the model").click()
         expect(page.get_by_text("the download failed")).to_be_visible()

@@ -123,3 +123,14 @@ def test_steps_without_a_real_rival_are_folded():
     assert steps_worth_showing(tree, path, chances) == {path[1], *path[-2:]}
     closest = forks_along(tree, path, chances)[0]
     assert closest == parting(tree, path[-1], tree.index["a/b"], chances) == (path[1], tree.index["a/b"], 0.7, 0.3)
+
+
+def test_a_demos_codes_are_those_of_its_own_images(home):
+    for name in ("fashion", "kitchens", "supermarket"):
+        workspace = read_workspace(name)
+        codes = heatmaps.stored_codes(workspace)
+        rows = sample_rows(workspace.images)
+        whole = np.array([known_patches(workspace, workspace.images.embeddings[row]).vectors for row in rows])
+        decoded = codes.book.decode(codes.codes[[codes.number_of(row) for row in rows]])
+        likeness = np.einsum("arcd,brcd->ab", whole, decoded / np.linalg.norm(decoded, axis=-1, keepdims=True))
+        assert likeness.argmax(1).tolist() == list(range(len(rows)))
