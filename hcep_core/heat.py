@@ -1,5 +1,6 @@
 """How strongly each patch of an image shows a direction, on one scale for every image."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,17 +10,28 @@ FAINT = 0.15
 """A map whose peak is lower looks empty."""
 _BLUR = 1.0
 """In patches. Lone patches fire by chance, where a thing covers several."""
+_CHANCE = 1.1
+_CLEAR = 5.5
+"""Both in deviations of the background: what an absent thing reaches, and a clearly visible one."""
+_DEVIATIONS_PER_MAD = 1.48
 
 
-class Scale(NamedTuple):
-    """The blurred cosines that an absent thing reaches, and that a clearly visible one does."""
+@dataclass(frozen=True)
+class Background:
+    """Unit patch vectors that say what scores mean nothing, for any backbone, fit and direction."""
 
-    chance: float
-    clear: float
+    ordinary: np.ndarray
+    """(·, d), of a few unrelated photos."""
+    blank: np.ndarray
+    """(images, ·, d), of plain ones."""
 
+    def through(self, transform: Callable[[np.ndarray], np.ndarray]) -> "Background":
+        return Background(_unit(transform(self.ordinary)), _unit(transform(self.blank)))
 
-TEXT_SCALE = Scale(0.05, 0.25)
-WHITENED_SCALE = Scale(0.03, 0.125)
+    def level_and_spread(self, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each (n,). They are medians, as one of the photos may show the very thing."""
+        usual, spread = median_and_spread(self.ordinary @ directions.T)
+        return np.maximum(usual, (self.blank @ directions.T).mean(1).max(0)), spread
 
 
 @dataclass(frozen=True)
@@ -28,15 +40,28 @@ class PatchField:
 
     vectors: np.ndarray
     weights: np.ndarray
-    scale: Scale
+    background: Background
 
     def heat(self, directions: np.ndarray) -> np.ndarray:
         """(n, rows, columns) for directions (n, d): the blurred, weighted cosine. 0 is chance, and 1 is clear."""
-        from scipy.ndimage import gaussian_filter
+        directions = _unit(directions)
+        level, spread = self.background.level_and_spread(directions)
+        scores = np.moveaxis((_unit(self.vectors) @ directions.T - level) / spread, -1, 0)
+        return heat_of(scores * self.weights)
 
-        cosines = np.moveaxis(_unit(self.vectors) @ _unit(directions).T, -1, 0)
-        blurred = gaussian_filter(cosines * self.weights, _BLUR, mode="constant", axes=(1, 2))
-        return np.maximum(blurred - self.scale.chance, 0) / (self.scale.clear - self.scale.chance)
+
+def median_and_spread(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Along the first axis. The spread is the deviation that a Gaussian with their quartiles would have."""
+    median = np.median(scores, axis=0)
+    return median, np.maximum(_DEVIATIONS_PER_MAD * np.median(np.abs(scores - median), axis=0), 1e-6)
+
+
+def heat_of(scores: np.ndarray) -> np.ndarray:
+    """For scores (n, rows, columns) in deviations of the background."""
+    from scipy.ndimage import gaussian_filter
+
+    blurred = gaussian_filter(scores, _BLUR, mode="constant", axes=(1, 2))
+    return np.maximum(blurred - _CHANCE, 0) / (_CLEAR - _CHANCE)
 
 
 class Box(NamedTuple):

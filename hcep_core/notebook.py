@@ -27,7 +27,7 @@ from hcep_core.pursuit.explanation import Explanation
 from hcep_core.pursuit.solvers.registry import DEFAULT_METHOD, check_method
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.concept_model import exemplars_of, load_model, named_tree, saved_edits
-from hcep_core.tasks.exemplar_pictures import exemplar_pictures
+from hcep_core.tasks.concept_places import concept_places
 from hcep_core.tasks.explaining import explain_embeddings
 from hcep_core.tasks.labelling import label_new_images
 from hcep_core.tasks.measuring import geometries
@@ -151,8 +151,8 @@ class OpenedWorkspace:
         number = tree.find(concept)
         exemplars = exemplars_of(self._workspace)
         rows = exemplars.typical(number, max(count, 1))
-        marker = exemplar_pictures(self._workspace)
-        pictures = [picture for row in rows if (picture := marker.picture(row, exemplars.looks[number]))]
+        marker = concept_places(self._workspace)
+        pictures = [picture for row in rows if (picture := marker.picture(exemplars, number, row))]
         if not pictures:
             raise HcepError(f"'{self.name}' holds no pictures of '{concept}'. Build it from images.")
         return exemplars_figure(tree.titles[number], pictures)

@@ -82,6 +82,13 @@ class PatchCodes:
     def weights_of(self, number: int) -> np.ndarray:
         return self.weights[number].astype(np.float32) * _WEIGHT_STEP
 
+    def mean_points(self) -> np.ndarray:
+        """(n, m): each image's mean patch, from how often it uses each word."""
+        stages, count, width = self.book.words.shape
+        offsets = count * np.arange(stages)
+        uses = np.array([np.bincount((own + offsets).ravel(), minlength=stages * count) for own in self.codes])
+        return uses.astype(np.float32) @ self.book.words.reshape(-1, width) / self.weights[0].size
+
     def coarsened(self, stages: int) -> "PatchCodes":
         """The first stages say what lies where. The later ones tell its kinds apart."""
         return replace(self, book=replace(self.book, words=self.book.words[:stages]), codes=self.codes[..., :stages])

@@ -11,13 +11,14 @@ from PIL import ImageOps
 
 from benchmarks.measure import data_file
 from hcep_core.backbones.images import decode_image
-from hcep_core.backbones.registry import load_backbone
+from hcep_core.backbones.registry import DEFAULT_BACKBONE, load_backbone
 from hcep_core.patch_codes import PatchCodes
 from hcep_core.progress import silent
 from hcep_core.store.examples import EXAMPLES, example_embeddings, example_names
 from hcep_core.store.parts.patches import bundled_codes_path, write_codes
-from hcep_core.store.patches import key_of, write_bundled_patches
+from hcep_core.store.patches import key_of, write_bundled_background, write_bundled_patches
 from hcep_core.store.workspace import Workspace, read_workspace
+from hcep_core.tasks.backgrounds import compute_background
 from hcep_core.tasks.browsing import sample_rows
 from hcep_core.tasks.concept_model import load_model
 from hcep_core.tasks.intervening import fixable_mistake
@@ -47,6 +48,7 @@ def supermarket_codes(workspace: Workspace) -> PatchCodes:
 
 
 def main() -> None:
+    write_bundled_background(compute_background(DEFAULT_BACKBONE, "cpu"))
     fashion = read_workspace("fashion")
     write_codes(bundled_codes_path(fashion), compute_codes(fashion, silent).coarsened(STAGES))
     supermarket = read_workspace("supermarket")

@@ -19,8 +19,7 @@ from hcep_core.backbones.images import decode_image
 from hcep_core.backbones.patches import Patches
 from hcep_core.backbones.registry import load_backbone
 from hcep_core.pursuit.arrays import unit_rows
-from hcep_core.pursuit.model import Pursuit
-from hcep_core.store.workspace import read_workspace
+from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.heatmaps import Heatmaps, node_directions
 from tests import browser
 
@@ -49,7 +48,8 @@ def read_boxes() -> dict[tuple[str, str], list[Box]]:
     return boxes
 
 
-def rightly_named(pursuit: Pursuit) -> list[Photo]:
+def rightly_named(workspace: Workspace) -> list[Photo]:
+    pursuit = workspace.pursuit
     boxes = read_boxes()
     labels = dict(zip(pursuit.tree.leaves.tolist(), pursuit.tree.classes, strict=True))
     photos = []
@@ -59,7 +59,7 @@ def rightly_named(pursuit: Pursuit) -> list[Photo]:
         assert patches is not None
         leaf = int(pursuit.solve(patches.embedding[None]).answers[0])
         if own := boxes.get((file.name, labels[leaf])):
-            (heat,) = Heatmaps(pursuit, patches).of_nodes([leaf])
+            (heat,) = Heatmaps(workspace, patches).of_nodes([leaf])
             photos.append(Photo(image, patches, node_directions(pursuit, [leaf])[0], heat, own, number % 2 == 1))
     return photos
 
@@ -116,13 +116,14 @@ def report_blanking(photos: list[Photo]) -> None:
 
 def report_time(image: Image.Image) -> None:
     backbone = load_backbone()
-    pursuit = read_workspace("imagenet").pursuit
+    workspace = read_workspace("imagenet")
+    pursuit = workspace.pursuit
     path = pursuit.tree.path(int(pursuit.solve(backbone.embed_images([image])).answers[0]))
 
     def with_maps() -> None:
         patches = backbone.embed_patches(image)
         assert patches is not None
-        Heatmaps(pursuit, patches).of_nodes(path)
+        Heatmaps(workspace, patches).of_nodes(path)
 
     ratio = best_time(with_maps, 10) / best_time(lambda: backbone.embed_images([image]), 10)
     report(f"The embedding with its {len(path)} maps, against the embedding", f"{ratio:.2f}×", "≤ 1.15×")
@@ -147,7 +148,7 @@ def report_switching(url: str) -> None:
 def main() -> None:
     with empty_home() as home:
         build_workspace(data_file("pointing/classes.txt"), "pointing")
-        photos = rightly_named(read_workspace("pointing").pursuit)
+        photos = rightly_named(read_workspace("pointing"))
         held_out = np.array([photo.is_held_out for photo in photos])
         for name, heat_of in METHODS.items():
             hits = np.array([points_inside(heat_of(photo), photo.boxes) for photo in photos])

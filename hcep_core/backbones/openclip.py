@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     import torch
     from PIL import Image
 
+_WEIGHTS = "open_clip_model.safetensors"
 _LOCAL = "local-dir:"
 
 
@@ -90,4 +91,20 @@ def _load(spec: str, source: str, device: str, progress: Progress) -> Backbone:
     return OpenClipBackbone(spec, model_name, pretrained, device)
 
 
-LOADER = Loader("open_clip", ("MODEL/PRETRAINED", f"{_LOCAL}PATH"), _load, accepts=_accepts, folder_mark=_LOCAL)
+def _is_downloaded(source: str) -> bool:
+    import open_clip
+    from huggingface_hub import try_to_load_from_cache
+
+    model_name, _, pretrained = source.partition("/")
+    repository = open_clip.get_pretrained_cfg(model_name, pretrained).get("hf_hub", "").rstrip("/")
+    return repository.count("/") == 1 and isinstance(try_to_load_from_cache(repository, _WEIGHTS), str)
+
+
+LOADER = Loader(
+    "open_clip",
+    ("MODEL/PRETRAINED", f"{_LOCAL}PATH"),
+    _load,
+    accepts=_accepts,
+    folder_mark=_LOCAL,
+    is_downloaded=_is_downloaded,
+)

@@ -156,6 +156,10 @@ class ConceptTree:
                 standing.append((concept, value))
         return overrides, standing[::-1]
 
+    def along_paths(self, values: np.ndarray) -> np.ndarray:
+        """(concepts, ·): each concept's row, with those of its ancestors added."""
+        return np.array([values[self.path(concept)].sum(0) for concept in range(len(self))])
+
     def likeliest(self, chances: np.ndarray) -> np.ndarray:
         """Booleans for probabilities (n, concepts). Of exclusive siblings, the likeliest if it beats "none of them"."""
         present = chances > 0.5

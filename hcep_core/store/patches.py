@@ -8,9 +8,12 @@ import numpy as np
 from hcep_core.backbones.cache import content_key
 from hcep_core.backbones.patches import Patches, Window
 from hcep_core.backbones.registry import DEFAULT_BACKBONE
+from hcep_core.heat import Background
 from hcep_core.locations import ASSETS
+from hcep_core.store.files import read_arrays, write_arrays
 
 BUNDLED_PATCHES = ASSETS / "patches" / f"{DEFAULT_BACKBONE}.npz"
+BUNDLED_BACKGROUND = ASSETS / "patches" / f"{DEFAULT_BACKBONE}-background.safetensors"
 _LEVELS = 127
 
 
@@ -45,3 +48,12 @@ def _read(key: str) -> tuple[np.ndarray, np.ndarray]:
     with np.load(BUNDLED_PATCHES) as stored:
         vectors = stored[key].astype(np.float32)
         return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True), stored[f"{key}-weights"].astype(np.float32)
+
+
+def write_bundled_background(background: Background) -> None:
+    write_arrays(BUNDLED_BACKGROUND, {name: array.astype(np.float16) for name, array in vars(background).items()})
+
+
+@cache
+def bundled_background() -> Background:
+    return Background(**{name: array.astype(np.float32) for name, array in read_arrays(BUNDLED_BACKGROUND).items()})

@@ -137,7 +137,7 @@ def _explain_with_maps(
             continue
         (explanation,) = explain_embeddings(workspace, patches.embedding[None], method, beam)
         steps = explanation.steps
-        maps = Heatmaps(workspace.pursuit, patches).of_nodes([workspace.tree.index[step.id] for step in steps])
+        maps = Heatmaps(workspace, patches).of_nodes([workspace.tree.index[step.id] for step in steps])
         if folder:
             folder.save(image.file, decode_image(data), [step.name for step in steps], maps)
         record = to_record(image.file, explanation)

@@ -1,7 +1,6 @@
 """Where in an image the evidence lies: its patch vectors, and the maps that follow from them."""
 
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
 from threading import Lock
 
 import numpy as np
@@ -12,7 +11,7 @@ from hcep_core.backbones.cache import content_key
 from hcep_core.backbones.images import decode_image
 from hcep_core.backbones.patches import Patches, Window
 from hcep_core.backbones.registry import DEFAULT_BACKBONE, load_backbone
-from hcep_core.heat import TEXT_SCALE, WHITENED_SCALE, PatchField
+from hcep_core.heat import PatchField
 from hcep_core.patch_codes import PatchCodes
 from hcep_core.progress import Progress, silent
 from hcep_core.pursuit.model import Pursuit
@@ -20,6 +19,7 @@ from hcep_core.store.examples import example_embeddings
 from hcep_core.store.parts.patches import patches_to_show
 from hcep_core.store.patches import bundled_patches, key_of
 from hcep_core.store.workspace import Workspace
+from hcep_core.tasks.backgrounds import background_for, has_background
 
 NO_PICTURE = "There is no map, as only the embedding is here and not the image."
 NO_PATCHES = "There is no map, as this backbone gives no patch vectors."
@@ -39,6 +39,8 @@ def known_patches(workspace: Workspace, embedding: np.ndarray) -> Patches | None
 
 
 def stored_codes(workspace: Workspace) -> PatchCodes | None:
+    if not has_background(workspace):
+        return None
     return workspace.remember("patch codes", lambda: patches_to_show(workspace))
 
 
@@ -79,17 +81,12 @@ def patches_of_file(
 class Heatmaps:
     """One image's maps. Each is (rows, columns) over the whole upright image, and is measured in the solver's space."""
 
-    def __init__(self, pursuit: Pursuit, patches: Patches) -> None:
-        self._pursuit = pursuit
+    def __init__(self, workspace: Workspace, patches: Patches) -> None:
+        self._pursuit = workspace.pursuit
         self._patches = patches
-
-    @cached_property
-    def _field(self) -> PatchField:
-        whitening = self._pursuit.fit.whitening
-        vectors = self._patches.vectors
-        if whitening:
-            return PatchField(whitening(vectors), self._patches.weights, WHITENED_SCALE)
-        return PatchField(vectors, self._patches.weights, TEXT_SCALE)
+        whiten = self._pursuit.fit.whitening or np.asarray
+        background = workspace.remember("background", lambda: background_for(workspace).through(whiten))
+        self._field = PatchField(whiten(patches.vectors), patches.weights, background)
 
     def _along(self, directions: np.ndarray) -> list[np.ndarray]:
         return [self._patches.window.spread(heat) for heat in self._field.heat(directions)]
@@ -109,36 +106,6 @@ class Heatmaps:
         """For (n, d), each one mean of unit embeddings less another."""
         whitening = self._pursuit.fit.whitening
         return self._along(differences @ whitening.matrix if whitening else differences)
-
-
-class SubspaceMaps:
-    """Maps of many stored images, measured within the few dimensions that their codes span, which is far quicker."""
-
-    def __init__(self, pursuit: Pursuit, codes: PatchCodes) -> None:
-        self._codes = codes
-        book = codes.book
-        whitening = pursuit.fit.whitening
-        matrix = whitening.matrix if whitening else np.eye(len(book.centre))
-        centre = whitening(book.centre) if whitening else book.centre
-        basis, coordinates = np.linalg.qr(np.vstack([book.axes @ matrix, centre]).T)
-        self._into_basis = (matrix @ basis).astype(np.float32)
-        self._axes = coordinates.T[:-1].astype(np.float32)
-        self._centre = coordinates.T[-1].astype(np.float32)
-        self._remembered = lru_cache(2048)(self._compute)
-
-    def of_difference(self, row: int, difference: np.ndarray) -> np.ndarray | None:
-        return self._remembered(row, (difference @ self._into_basis).astype(np.float32).tobytes())
-
-    def _compute(self, row: int, direction: bytes) -> np.ndarray | None:
-        codes = self._codes
-        number = codes.number_of(row)
-        if number is None:
-            return None
-        vectors = codes.book.points(codes.codes[number]) @ self._axes + self._centre
-        (heat,) = PatchField(vectors, codes.weights_of(number), WHITENED_SCALE).heat(
-            np.frombuffer(direction, np.float32)[None]
-        )
-        return Window(*codes.windows[number].tolist()).spread(heat)
 
 
 def node_directions(pursuit: Pursuit, nodes: Sequence[int]) -> np.ndarray:

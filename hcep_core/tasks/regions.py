@@ -36,7 +36,7 @@ def regions_for(
     is_in_data = np.isin(patches.rows, rows)
     positions = np.searchsorted(rows, patches.rows[is_in_data])
     regions = find_regions(data, positions, patches.codes[is_in_data], patches.book, request.run)
-    note = "Each label was split by what lies where it is, not by the whole image."
+    note = "It looked at what lies where each label is, not at whole images."
     if len(positions) < len(workspace.images):
         note += f" That was seen in {len(positions):,} images, and is estimated for the rest."
     return regions, [note]
@@ -45,8 +45,8 @@ def regions_for(
 def _patches(workspace: Workspace, progress: Progress) -> PatchCodes:
     """They are saved at once, so that a failure later on does not lose the wait."""
     latest = read_workspace(workspace.name, workspace.device)
-    if latest.stamp("dataset") == workspace.stamp("dataset") and latest.status("patches") == "ready":
-        return read_patches(latest)
+    if latest.stamp("dataset") == workspace.stamp("dataset") and (stored := read_patches(latest)):
+        return stored
     patches = compute_codes(workspace, progress)
     save_patches(workspace, patches)
     return patches

@@ -11,12 +11,13 @@ from markupsafe import Markup
 from PIL import Image
 
 from hcep_core.backbones.images import decode_image
+from hcep_core.backbones.patches import Patches
 from hcep_core.backbones.registry import is_at_hand
 from hcep_core.errors import HcepError
 from hcep_core.heat import FAINT
 from hcep_core.overlays import heat_layer
 from hcep_core.store.workspace import Workspace
-from hcep_core.tasks.heatmaps import NO_PATCHES, NO_PICTURE, Heatmaps, compute_patches, known_patches
+from hcep_core.tasks.heatmaps import NO_PATCHES, NO_PICTURE, compute_patches, known_patches
 from hcep_ui.components import markup
 from hcep_ui.components.markup import markdown, tag
 from hcep_ui.components.uploads import Photo
@@ -35,10 +36,9 @@ def where_seen(name: str, heat: np.ndarray) -> Layer:
     return Layer(heat, f"Blue: where it sees {name}.", f"No one place shows {name} clearly.")
 
 
-def heatmaps_for(workspace: Workspace, photo: Photo) -> Heatmaps | None:
+def patches_for(workspace: Workspace, photo: Photo) -> Patches | None:
     """If they need no model. Otherwise ``fetch_patches`` gets them once the rest of the page is drawn."""
-    patches = known_patches(workspace, photo.embedding) if photo.picture else None
-    return Heatmaps(workspace.pursuit, patches) if patches else None
+    return known_patches(workspace, photo.embedding) if photo.picture else None
 
 
 def fetch_patches(workspace: Workspace, photo: Photo) -> None:

@@ -82,7 +82,7 @@ def test_scenes_are_split_by_regions_which_finds_what_whole_images_hide(hcep, ki
     hcep("discover", "scenes", "--no-regions")
     assert worst_f1("scenes", kinds) < 0.7
     assert read_workspace("scenes").status("patches") == "missing"
-    assert "what lies where it is" in hcep("discover", "scenes")["notes"][0]
+    assert "what lies where each label is" in hcep("discover", "scenes")["notes"][0]
     assert worst_f1("scenes", kinds) > 0.9
 
     monkeypatch.setattr(patches, "load_backbone", None)
@@ -93,8 +93,11 @@ def test_scenes_are_split_by_regions_which_finds_what_whole_images_hide(hcep, ki
     assert worst_f1("copy", kinds) > 0.9
 
 
-def test_images_beyond_the_sample_are_labelled_by_estimate(hcep, kinds, monkeypatch):
+def test_damaged_patches_are_made_again_and_images_beyond_them_are_estimated(hcep, kinds, monkeypatch):
     monkeypatch.setattr(patches, "MOST_IMAGES", 150)
+    patches.store_patches("scenes")
+    (stored,) = read_workspace("scenes").folder.glob("patches-*/*")
+    stored.write_bytes(bytes(stored.stat().st_size))
     assert "seen in 150 images" in hcep("discover", "scenes")["notes"][0]
     warm = [record["concepts"] for record in hcep("labels", "scenes") if "Warm" in record["concepts"]]
     assert all(any(path.startswith("Warm/") for path in concepts) for concepts in warm)

@@ -15,6 +15,8 @@ from hcep_core.store.examples import EXAMPLES, example_embeddings
 from hcep_core.store.workspace import read_workspace
 from hcep_core.tasks import heatmaps
 from hcep_core.tasks.browsing import nearest_images, sample_rows
+from hcep_core.tasks.concept_model import load_model
+from hcep_core.tasks.concept_places import concept_places
 from hcep_core.tasks.heatmaps import Heatmaps, known_patches
 from hcep_core.tasks.step_words import words_for_photo
 from tests.samples import photos, write_folder
@@ -75,7 +77,7 @@ def test_embeddings_and_a_backbone_without_patches_give_null(hcep, planted, tiny
 def test_what_is_not_in_a_photo_has_an_empty_map(home):
     workspace = read_workspace("imagenet")
     tree = workspace.tree
-    maps = Heatmaps(workspace.pursuit, known_patches(workspace, CAT))
+    maps = Heatmaps(workspace, known_patches(workspace, CAT))
     tabby, bus = tree.index["n02123045"], tree.index["n04146614"]
     present, absent = maps.of_nodes([tabby, bus])
     assert present.max() > 0.7
@@ -134,3 +136,21 @@ def test_a_demos_codes_are_those_of_its_own_images(home):
         decoded = codes.book.decode(codes.codes[[codes.number_of(row) for row in rows]])
         likeness = np.einsum("arcd,brcd->ab", whole, decoded / np.linalg.norm(decoded, axis=-1, keepdims=True))
         assert likeness.argmax(1).tolist() == list(range(len(rows)))
+
+
+def test_a_plain_picture_has_empty_maps_in_every_demo(hcep, siglip, tmp_path):
+    Image.new("RGB", (300, 200), (190, 190, 180)).save(tmp_path / "plain.png")
+    for name in ("imagenet", "fashion", "supermarket"):
+        (record,) = hcep("explain", name, tmp_path / "plain.png", "--where")
+        assert max(np.max(step["heatmap"]) for step in record["path"]) < FAINT
+
+
+def test_a_small_things_map_is_hot_in_scenes_that_have_it_and_empty_in_the_rest(home):
+    workspace = read_workspace("kitchens")
+    model = load_model(workspace)
+    egg = model.network.tree.index["Egg"]
+    rows = model.rows[model.data.test][:72]
+    patches = [known_patches(workspace, workspace.images.embeddings[row]) for row in rows]
+    peaks = np.array([concept_places(workspace).in_image(model.exemplars, own)[egg].max() for own in patches])
+    has_one = model.test_truth[:72, egg] == 1
+    assert np.median(peaks[has_one]) > FAINT > np.quantile(peaks[~has_one], 0.75)

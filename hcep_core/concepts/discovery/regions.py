@@ -92,7 +92,8 @@ class View(NamedTuple):
 
 
 def view_of(side: Side, data: ConceptData, regions: Regions | None) -> View:
-    """An absence lies nowhere, so it is split by whole images."""
-    if regions is None or not side.positive:
+    """An absence lies nowhere, and what every image has cannot be located, so those are split by whole images."""
+    is_everywhere = not (data.labels[side.parent.partition("/")[0]][data.seen] == 0).any()
+    if regions is None or not side.positive or is_everywhere:
         return View(np.arange(len(data.x)), data.x, is_region=False)
     return View(regions.rows, to_unit(regions.of(side)), is_region=True)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from hcep_core.errors import HcepError
 from hcep_core.locations import ASSETS
 from hcep_core.patch_codes import Codebook, PatchCodes
 from hcep_core.store.drafts import draft_of
@@ -31,9 +32,15 @@ def save_patches(workspace: Workspace, patches: PatchCodes) -> None:
         draft.commit(workspace.manifest)
 
 
-def read_patches(workspace: Workspace) -> PatchCodes:
-    with workspace.reading("patches") as folder:
-        return _read_codes(folder / _FILE)
+def read_patches(workspace: Workspace) -> PatchCodes | None:
+    """None if they are missing, stale or damaged: they can be made again, and nothing else depends on them."""
+    if workspace.status("patches") != "ready":
+        return None
+    try:
+        with workspace.reading("patches") as folder:
+            return _read_codes(folder / _FILE)
+    except HcepError:
+        return None
 
 
 def bundled_codes_path(workspace: Workspace) -> Path:
@@ -42,7 +49,7 @@ def bundled_codes_path(workspace: Workspace) -> Path:
 
 
 def patches_to_show(workspace: Workspace) -> PatchCodes | None:
-    if workspace.status("patches") == "ready":
-        return read_patches(workspace)
+    if patches := read_patches(workspace):
+        return patches
     path = bundled_codes_path(workspace)
     return _read_codes(path) if path.exists() else None

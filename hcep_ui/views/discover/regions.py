@@ -6,7 +6,7 @@ from hcep_core.backbones.images import decode_image
 from hcep_core.backbones.registry import is_at_hand
 from hcep_core.errors import HcepError
 from hcep_core.tasks.background import start_job
-from hcep_core.tasks.exemplar_pictures import exemplar_pictures
+from hcep_core.tasks.concept_places import concept_places
 from hcep_core.tasks.heatmaps import NO_PATCHES, compute_patches, stored_codes
 from hcep_core.tasks.patches import has_pictures
 from hcep_ui.components.job_status import is_busy
@@ -42,7 +42,7 @@ def _mark_typical(shown: Shown, concept: int) -> None:
     workspace = shown.workspace
     images = workspace.images
     rows = [
-        row for row in shown.cut.exemplars.typical(concept, N_TYPICAL) if not exemplar_pictures(workspace).can_mark(row)
+        row for row in shown.cut.exemplars.typical(concept, N_TYPICAL) if not concept_places(workspace).can_mark(row)
     ]
     try:
         with inline_progress() as progress:

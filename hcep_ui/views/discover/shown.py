@@ -12,8 +12,8 @@ from hcep_core.store.parts.reports import read_report
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.concept_editing import Editor
 from hcep_core.tasks.concept_model import ConceptModel, load_model, load_preview
+from hcep_core.tasks.concept_places import concept_places
 from hcep_core.tasks.cuts import Cut, at_granularity, cut_of
-from hcep_core.tasks.exemplar_pictures import exemplar_pictures
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Shown:
 
     def picture(self, concept: int, row: int) -> bytes | None:
         """With the region that shows the concept marked, where that is known."""
-        return exemplar_pictures(self.workspace).picture(row, self.cut.exemplars.looks[concept])
+        return concept_places(self.workspace).picture(self.cut.exemplars, concept, row)
 
     def is_gone(self, concept: int) -> bool:
         return self.tree.ids[concept] in self.edits.hidden or self.tree.ids[concept] in self.edits.merged

@@ -71,6 +71,8 @@ def _verdict(answer: Answer) -> Markup:
         return join(said, "; no step had a real rival.")
     closest = forks[0]
     rival = join(tag("b", names[closest.rival]), f" ({percent(closest.rival_chance)})")
+    if closest.rival_chance > closest.chance and answer.method != DEFAULT_METHOD:
+        return join(said, f"; at {names[closest.node]} the default method prefers ", rival, ".")
     if closest.node == answer.path[-1]:
         return join(said, "; its closest rival is ", rival, ".")
     return join(said, f"; the closest step was {names[closest.node]} ({percent(closest.chance)}) against ", rival, ".")

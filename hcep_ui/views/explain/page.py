@@ -9,7 +9,8 @@ from hcep_core.figures.path import plot_path
 from hcep_core.pursuit.solvers.registry import DEFAULT_METHOD
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.explaining import ExplanationRecord, explain_embeddings, to_record
-from hcep_ui.components.maps import fetch_patches, heatmaps_for
+from hcep_core.tasks.heatmaps import Heatmaps
+from hcep_ui.components.maps import fetch_patches, patches_for
 from hcep_ui.components.svg_download import svg_download
 from hcep_ui.components.uploads import Photo
 from hcep_ui.components.widgets import choice, download, panel
@@ -31,7 +32,8 @@ def draw(workspace: Workspace) -> None:
         with st.spinner("Preparing the method"):
             (explanation,) = explain_embeddings(workspace, photo.embedding[None], method)
         answer = Answer(workspace, photo, explanation, method)
-        heatmaps = heatmaps_for(workspace, photo)
+        patches = patches_for(workspace, photo)
+        heatmaps = Heatmaps(workspace, patches) if patches else None
         panel("photo", photo_of(answer, heatmaps))
     with right:
         panel("path", describe_answer(answer))

@@ -23,7 +23,7 @@ _CARDS = (
         page="Explain",
         workspace="imagenet",
         title="Explain a photo",
-        text="Follow it down a tree of concepts, with the evidence for each step.",
+        text="Follow it down a tree of concepts, and see where in the picture each step is seen.",
     ),
     _Card(
         page="Discover",

@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.concept_model import exemplars_of, named_tree
-from hcep_core.tasks.exemplar_pictures import exemplar_pictures
+from hcep_core.tasks.concept_places import concept_places
 from hcep_ui.components.markup import picture, tag, with_classes
 from hcep_ui.components.widgets import navigate
 from hcep_ui.views.intervene.clicks import ACTIONS
@@ -72,7 +72,7 @@ def _pictures(workspace: Workspace, concepts: list[int]) -> Mapping[int, Markup]
     for concept in concepts:
         if concept not in pictures:
             rows = exemplars.strongest(concept, 1)
-            marked = exemplar_pictures(workspace).picture(rows[0], exemplars.looks[concept]) if rows else None
+            marked = concept_places(workspace).picture(exemplars, concept, rows[0]) if rows else None
             pictures[concept] = picture(marked, 34)
     return pictures
 

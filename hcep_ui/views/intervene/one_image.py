@@ -4,14 +4,15 @@ import numpy as np
 import streamlit as st
 from markupsafe import Markup
 
+from hcep_core.backbones.patches import Patches
 from hcep_core.concepts.interventions.outlook import Outlook
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.concept_data import class_titles
 from hcep_core.tasks.concept_model import exemplars_of, load_model, named_tree
-from hcep_core.tasks.heatmaps import Heatmaps
+from hcep_core.tasks.concept_places import concept_places
 from hcep_core.tasks.intervening import outlook_for, outlook_record
 from hcep_ui.components import markup
-from hcep_ui.components.maps import fetch_patches, heatmaps_for, photo_with_maps, where_seen
+from hcep_ui.components.maps import fetch_patches, patches_for, photo_with_maps, where_seen
 from hcep_ui.components.markup import bar, join, percent, points, tag
 from hcep_ui.components.uploads import Photo
 from hcep_ui.components.widgets import download, lead, panel
@@ -45,8 +46,8 @@ def draw(workspace: Workspace) -> None:
     with top:
         lead(_sentence(outlook, classes, label))
     with result:
-        heatmaps = heatmaps_for(workspace, photo)
-        panel("prediction", _photo(workspace, photo, heatmaps), _probabilities(outlook, classes, label))
+        patches = patches_for(workspace, photo)
+        panel("prediction", _photo(workspace, photo, patches), _probabilities(outlook, classes, label))
         with st.container(horizontal=True, vertical_alignment="center"):
             clicks.buttons()
             download("JSON", "intervention.json", record)
@@ -54,16 +55,16 @@ def draw(workspace: Workspace) -> None:
         search_box(workspace)
         suggestions = _suggestions(workspace, outlook, clicks)
         panel("switches", suggestions, _switches(workspace, outlook, truth), on_click=clicks.handle)
-    if heatmaps is None:
+    if patches is None:
         with result:
             fetch_patches(workspace, photo)
 
 
-def _photo(workspace: Workspace, photo: Photo, heatmaps: Heatmaps | None) -> Markup:
-    if heatmaps is None:
+def _photo(workspace: Workspace, photo: Photo, patches: Patches | None) -> Markup:
+    if patches is None:
         return markup.photo(photo.picture, photo.name)
     names = named_tree(workspace).names
-    maps = heatmaps.of_differences(exemplars_of(workspace).directions)
+    maps = concept_places(workspace).in_image(exemplars_of(workspace), patches)
     layers = {str(concept): where_seen(names[concept], heat) for concept, heat in enumerate(maps)}
     return photo_with_maps(photo, layers, None, "Point at a concept to see where it is.")
 

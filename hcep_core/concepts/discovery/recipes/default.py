@@ -10,7 +10,7 @@ from hcep_core.concepts.discovery.graph.forest import Forest, Grove
 from hcep_core.concepts.discovery.graph.growing import FEWEST_TO_SPLIT, with_random_weights
 from hcep_core.concepts.discovery.recipes.base import Recipe, Request, Split
 from hcep_core.concepts.discovery.recipes.samples import Sample, grow_from
-from hcep_core.concepts.discovery.regions import twin_of
+from hcep_core.concepts.discovery.regions import twin_of, view_of
 from hcep_core.concepts.discovery.sides import Side, Splitting
 from hcep_core.concepts.labelled import Labelled
 from hcep_core.concepts.networks.plans import HEEDFUL, LIGHT, WARY, Plan
@@ -42,7 +42,9 @@ class Default(Recipe):
         small = {side: len(sample.chosen) for side, sample in sides.items() if side not in large}
         notes = [f"{side.too_few(count, FEWEST_TO_SPLIT)} Copies count once." for side, count in small.items()]
         for side, twin in twins.items():
-            notes.append(f"{side} is left whole: it always goes with '{twin}', so their places cannot be told apart.")
+            notes.append(f"{side} always goes with '{twin}', so it has no region of its own. It is left whole.")
+        if twins:
+            notes.append("To split those by whole images, choose that under 'Split by', or give --no-regions.")
         split_sides = {grove.side for grove in groves}
         for side in (side for side in large if side not in split_sides):
             notes.append(f"No structure was found in {side}: its images group no better than noise. It is left whole.")
@@ -74,7 +76,8 @@ def labels_to_train_on(forest: Forest, tree: ConceptTree, data: ConceptData) -> 
 
 def _twins(request: Request) -> dict[Side, str]:
     sides = request.how.sides(request.data.provided) if request.regions else []
-    return {side: twin for side in sides if side.positive and (twin := twin_of(side, request.data))}
+    located = [side for side in sides if view_of(side, request.data, request.regions).is_region]
+    return {side: twin for side in located if (twin := twin_of(side, request.data))}
 
 
 def _sized(forest: Forest, how: Splitting) -> Forest:
