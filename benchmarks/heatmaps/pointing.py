@@ -125,7 +125,10 @@ def report_time(image: Image.Image) -> None:
         assert patches is not None
         Heatmaps(workspace, patches).of_nodes(path)
 
-    ratio = best_time(with_maps, 10) / best_time(lambda: backbone.embed_images([image]), 10)
+    # In turns, as a shared machine's speed drifts.
+    ratio = np.median(
+        [best_time(with_maps, 2) / best_time(lambda: backbone.embed_images([image]), 2) for _ in range(10)]
+    )
     report(f"The embedding with its {len(path)} maps, against the embedding", f"{ratio:.2f}×", "≤ 1.15×")
 
 
