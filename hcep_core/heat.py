@@ -30,8 +30,8 @@ class Background:
 
     def level_and_spread(self, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each (n,). They are medians, as one of the photos may show the very thing."""
-        usual, spread = median_and_spread(self.ordinary @ directions.T)
-        return np.maximum(usual, (self.blank @ directions.T).mean(1).max(0)), spread
+        usual, spread = median_and_spread(_cosines(self.ordinary, directions))
+        return np.maximum(usual, _cosines(self.blank, directions).mean(1).max(0)), spread
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class PatchField:
         """(n, rows, columns) for directions (n, d): the blurred, weighted cosine. 0 is chance, and 1 is clear."""
         directions = _unit(directions)
         level, spread = self.background.level_and_spread(directions)
-        scores = np.moveaxis((_unit(self.vectors) @ directions.T - level) / spread, -1, 0)
+        scores = np.moveaxis((_cosines(_unit(self.vectors), directions) - level) / spread, -1, 0)
         return heat_of(scores * self.weights)
 
 
@@ -83,6 +83,11 @@ def hot_box(heat: np.ndarray) -> Box | None:
     rows, columns = find_objects(areas)[areas.flat[heat.argmax()] - 1]
     height, width = heat.shape
     return Box(columns.start / width, rows.start / height, columns.stop / width, rows.stop / height)
+
+
+def _cosines(vectors: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """Not by BLAS, whose threads would spin on after so small a product, and slow the next forward pass."""
+    return np.einsum("...d,nd->...n", vectors, directions)
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hcep_core.backbones.patches import Features, Patches, window_of
+from hcep_core.backbones.patches import Features, Patches, Window, window_of
 from hcep_core.errors import HcepError
 
 if TYPE_CHECKING:
@@ -97,6 +98,11 @@ class Backbone(ABC):
         with torch.inference_mode(), half:
             return self.image_features(batch).float().cpu().numpy()
 
+    @cached_property
+    def _window_for(self) -> Callable[[tuple[int, int]], Window]:
+        """A set of photos has few sizes."""
+        return lru_cache(256)(partial(window_of, self.preprocess))
+
     def embed_patches(self, image: Image.Image) -> Patches | None:
         """Of an upright RGB image."""
         import torch
@@ -104,7 +110,7 @@ class Backbone(ABC):
         pixels = self.preprocess(image)[None].to(self.device)
         with self._lock, torch.inference_mode():
             features = self.patch_features(pixels)
-        return Patches.of(features, window_of(self.preprocess, image.size)) if features else None
+        return Patches.of(features, self._window_for(image.size)) if features else None
 
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
         """Unit-length embeddings (n, d) of phrases."""

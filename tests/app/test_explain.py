@@ -16,6 +16,7 @@ def legend(page):
 
 def test_pointing_at_a_step_switches_the_map_and_clicking_keeps_it(page):
     visit(page, "/Explain?ws=fashion")
+    expect(page.locator(".step")).to_have_count(3)
     first, *_, last = page.locator(".step b").all_inner_texts()
     expect(legend(page)).to_contain_text(last)
     page.locator(".step").first.hover()

@@ -161,7 +161,7 @@ def test_from_a_zip_of_grocery_photos_to_a_corrected_prediction(page, siglip, re
     press(page, "Discover concepts")
     page.get_by_role("button", name="Vegetables: present").last.click(timeout=120_000)
     page.get_by_role("button", name="Fruit: absent").last.click()
-    expect(page.locator("p.lead")).to_contain_text(re.compile("says (Carrots|Leek)"))
+    expect(page.locator("p.lead").last).to_contain_text(re.compile("says (Carrots|Leek)"))
 
 
 def test_two_classes_and_six_images_on_dinov2(page, siglip, tmp_path):

@@ -46,7 +46,7 @@ def test_the_wheel_works_away_from_the_checkout_with_no_network_and_writes_nothi
             assert not errors(page)
         upload(page, home / "new.png")
         expect(page.get_by_test_id("stAlert")).to_contain_text("must be downloaded once")
-        expect(page.locator(".step").first).to_be_visible()
+        expect(page.locator(".step").last).to_be_visible()
     assert installed == {
         p: p.stat().st_mtime
         for p in packages.glob("hcep_*/**/*")

@@ -10,11 +10,11 @@ FLAGS = {
     "app": "--port --host --device",
     "list": "--json",
     "build": "source --name --backbone --hierarchy --from --per-class --replace --ray --seed --device --json",
-    "explain": "workspace inputs --method --beam --device --json",
+    "explain": "workspace inputs --method --beam --where --out --device --json",
     "evaluate": "workspace --test --shots --method --curves --details --seed --device --json",
     "geometry": "workspace --json",
-    "discover": "workspace --recipe --under --granularity --no-discovery --no-bank --absent --max-concepts --size "
-    "--seed --device --json",
+    "discover": "workspace --recipe --under --granularity --no-discovery --no-bank --absent --regions "
+    "--max-concepts --size --seed --device --json",
     "concepts": "workspace --rename --suggest --words --ask --granularity --device --json",
     "labels": "workspace --out --granularity --device --json",
     "intervene": "workspace image --set --row --device --json",

@@ -37,11 +37,11 @@ SIGNATURES = {
     "build_workspace": "source name *backbone=None *hierarchy=None *copy=None *per_class=None *seed=0 *replace=False "
     "*device=None *ray=None *progress=silent",
     "discover_concepts": "workspace *bank=True *recipe='default' *seed=0 *absent=False *max_concepts=None *sizes=() "
-    "*under=() *granularity=0 *discovery=True *device=None *progress=silent",
+    "*under=() *granularity=0 *discovery=True *regions=None *device=None *progress=silent",
     "embed_images": "images *backbone='siglip-base' *device=None *progress=silent",
     "evaluate_workspace": "workspace *test=None *shots=None *methods=() *curves=False *seed=0 *device=None "
     "*progress=silent",
-    "explain_files": "workspace inputs *method='exact' *beam=None *device=None *progress=silent",
+    "explain_files": "workspace inputs *method='exact' *beam=None *device=None *progress=silent *where=False *out=None",
     "export_workspace": "workspace file",
     "import_workspace": "file name=None *trust_backbone=False",
     "intervene": "workspace image settings=() *row=0 *device=None *progress=silent",

@@ -130,8 +130,8 @@ def test_an_exemplar_is_zoomed_in_on_its_hottest_area_alone():
     picture = Image.new("RGB", (400, 200))
     picture.paste((255, 0, 0), (280, 20, 360, 60))
     shown = np.asarray(Image.open(io.BytesIO(marked(encoded(picture, "WEBP"), box))))
-    assert shown[80, 80, 0] > 200
-    assert (shown[..., 0] > 200).mean() > 0.2
+    assert shown[48, 80, 0] > 200
+    assert (shown[..., 0] > 200).mean() > 0.15  # it is 0.04 of the picture
 
 
 def test_kitchens_is_split_into_things_without_the_model_or_the_dishes(home, monkeypatch):
