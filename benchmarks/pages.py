@@ -49,7 +49,7 @@ def latency(tab: Any, url: str) -> None:
         until(tab, f'.st-key-photo >> text="{photo.name}"', partial(browser.upload, tab, photo)) for photo in photos
     ]
     report("Upload to path, once the model is loaded", f"{np.median(times[1:]):.2f} s", "≤ 1 s")
-    times = [click_time(tab, tab.locator(".step > button").nth(n % 2), ".step") for n in range(7)]
+    times = [click_time(tab, tab.locator(".step:visible > button").nth(n % 2), ".step:visible") for n in range(7)]
     report("A click on a step", f"{np.median(times):.2f} s", "≤ 0.3 s")
     browser.visit(tab, f"{url}/Intervene?ws=grocery&view=test-set")
     times = [click_time(tab, tab.locator(".switch").nth(n).get_by_text("correct"), ".big") for n in range(1, 8)]
@@ -74,7 +74,9 @@ def crowd(chromium: Any, url: str, pid: int) -> None:
     with watching_memory(pid) as memory:
         while time.monotonic() < end:
             for tab in tabs:
-                buttons = tab.locator(".step > button, .icicle button, .switch button:enabled, .st-key-examples button")
+                buttons = tab.locator(
+                    ".step:visible > button, .icicle button, .switch button:enabled, .st-key-examples button"
+                )
                 buttons.evaluate_all("(all, at) => all[Math.floor(at * all.length)]?.click()", rng.random())
                 clicks += 1
                 failures += len(browser.errors(tab))
