@@ -21,6 +21,11 @@ def bundled(home):
     return vocabulary_for(read_workspace("fashion"))
 
 
+def forget_vocabularies():
+    stored._general.cache_clear()
+    stored._extended.cache_clear()
+
+
 @pytest.fixture
 def colours(home, tmp_path, tiny_backbone, monkeypatch):
     """A workspace on another backbone, for which the general vocabulary is two words."""
@@ -28,9 +33,9 @@ def colours(home, tmp_path, tiny_backbone, monkeypatch):
         monkeypatch.setattr(module, "bundled_entries", lambda: (Entry("apple"), Entry("lemon")))
     monkeypatch.setattr(words, "MOST_HYPONYMS", 6)
     build_workspace(samples.write_folder(tmp_path / "photos", samples.photos()), "colours", backbone=tiny_backbone)
-    stored._general.cache_clear()
-    stored._extended.cache_clear()
-    return read_workspace("colours")
+    forget_vocabularies()
+    yield read_workspace("colours")
+    forget_vocabularies()
 
 
 def test_the_bundled_vectors_are_the_models(bundled, siglip):
