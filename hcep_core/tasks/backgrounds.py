@@ -7,7 +7,8 @@ import numpy as np
 from PIL import Image
 
 from hcep_core.backbones.images import decode_image
-from hcep_core.backbones.registry import DEFAULT_BACKBONE, PRESETS, is_at_hand, load_backbone
+from hcep_core.backbones.registry import DEFAULT_BACKBONE, is_at_hand, load_backbone
+from hcep_core.errors import HcepError
 from hcep_core.heat import Background
 from hcep_core.store.examples import EXAMPLES, example_names
 from hcep_core.store.patches import bundled_background
@@ -41,7 +42,8 @@ def background_for(workspace: Workspace) -> Background:
 
 def has_background(workspace: Workspace) -> bool:
     """Whether it can be had without a download or the user's confirmation."""
-    backbone = workspace.backbone
-    if backbone is None or not (backbone in PRESETS or workspace.manifest.get("backbone_trusted")):
+    try:
+        backbone = workspace.require_backbone()
+    except HcepError:
         return False
     return backbone == DEFAULT_BACKBONE or is_at_hand(backbone)

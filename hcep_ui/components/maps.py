@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -49,15 +49,25 @@ def fetch_patches(workspace: Workspace, photo: Photo) -> None:
     hint = "The model is downloaded once, as for your first upload."
     if not is_at_hand(workspace.backbone) and not st.button("Download the model, and show where", help=hint):
         return
+    compute_and_redraw(workspace, [(photo.picture, photo.embedding)], "There is no map.")
+
+
+def compute_and_redraw(
+    workspace: Workspace, pictures: Sequence[tuple[bytes, np.ndarray]], lacking: str, stage: str | None = None
+) -> None:
+    """Compute the patches of some pictures, each given with its embedding. It returns only after saying why not."""
     try:
         with inline_progress() as progress:
-            patches = compute_patches(workspace, decode_image(photo.picture), photo.embedding, progress)
+            for done, (picture, embedding) in enumerate(pictures):
+                if stage:
+                    progress(stage, done, len(pictures))
+                if compute_patches(workspace, decode_image(picture), embedding, progress) is None:
+                    st.caption(NO_PATCHES)
+                    return
     except HcepError as error:
-        st.caption(markdown(f"There is no map. {error}"))
+        st.caption(markdown(f"{lacking} {error}"))
         return
-    if patches:
-        st.rerun()
-    st.caption(NO_PATCHES)
+    st.rerun()
 
 
 def photo_with_maps(photo: Photo, layers: Mapping[str, Layer], first: str | None, hint: str = "") -> Markup:

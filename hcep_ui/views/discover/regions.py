@@ -2,16 +2,14 @@
 
 import streamlit as st
 
-from hcep_core.backbones.images import decode_image
 from hcep_core.backbones.registry import is_at_hand
-from hcep_core.errors import HcepError
 from hcep_core.tasks.background import start_job
 from hcep_core.tasks.concept_places import concept_places
-from hcep_core.tasks.heatmaps import NO_PATCHES, compute_patches, stored_codes
+from hcep_core.tasks.heatmaps import stored_codes
 from hcep_core.tasks.patches import has_pictures
 from hcep_ui.components.job_status import is_busy
-from hcep_ui.components.markup import markdown
-from hcep_ui.components.widgets import attempt, inline_progress
+from hcep_ui.components.maps import compute_and_redraw
+from hcep_ui.components.widgets import attempt
 from hcep_ui.views.discover.details import N_TYPICAL
 from hcep_ui.views.discover.shown import Shown
 
@@ -44,17 +42,8 @@ def _mark_typical(shown: Shown, concept: int) -> None:
     rows = [
         row for row in shown.cut.exemplars.typical(concept, N_TYPICAL) if not concept_places(workspace).can_mark(row)
     ]
-    try:
-        with inline_progress() as progress:
-            for done, row in enumerate(rows):
-                progress("Finding where it is seen", done, len(rows))
-                picture = decode_image(images.thumbnail(row) or b"")
-                if compute_patches(workspace, picture, images.embeddings[row], progress) is None:
-                    st.caption(NO_PATCHES)
-                    return
-    except HcepError as error:
-        st.caption(markdown(f"There are no outlines. {error}"))
-        return
     if rows:
-        st.rerun()
-    st.caption(_LEGEND)
+        pictures = [(images.thumbnail(row) or b"", images.embeddings[row]) for row in rows]
+        compute_and_redraw(workspace, pictures, "There are no outlines.", "Finding where it is seen")
+    else:
+        st.caption(_LEGEND)
