@@ -26,7 +26,7 @@ from hcep_core.pursuit.arrays import check_shape, unit_rows
 from hcep_core.pursuit.explanation import Explanation
 from hcep_core.pursuit.solvers.registry import DEFAULT_METHOD, check_method
 from hcep_core.store.workspace import Workspace, read_workspace
-from hcep_core.tasks.concept_model import exemplars_of, load_model, named_tree, saved_edits
+from hcep_core.tasks.concept_model import current_model, exemplars_of, named_tree, saved_edits
 from hcep_core.tasks.concept_places import concept_places
 from hcep_core.tasks.explaining import explain_embeddings
 from hcep_core.tasks.labelling import label_new_images
@@ -73,13 +73,13 @@ class OpenedWorkspace:
 
     @property
     def labels(self) -> np.ndarray:
-        """(n,): each image's class."""
-        return np.array(self.classes)[self._workspace.images.labels]
+        """(n,): each image's class, or an empty text if it is dropped or has none."""
+        return np.array([*self.classes, ""])[self._workspace.images.labels]
 
     @property
     def split(self) -> np.ndarray:
-        """(n,): ``train``, ``val`` or ``test``."""
-        return np.array(SPLITS)[self._workspace.images.split]
+        """(n,): ``train``, ``val`` or ``test``, or an empty text where the label is."""
+        return np.array([*SPLITS, ""])[self._workspace.images.split]
 
     @property
     def files(self) -> list[str]:
@@ -94,11 +94,11 @@ class OpenedWorkspace:
     @property
     def concept_model(self) -> DeepHiCEM:
         """A new copy of the trained Deep-HiCEM each time, yours to train on or move."""
-        return own_copy(load_model(self._workspace).network, named_tree(self._workspace))
+        return own_copy(current_model(self._workspace).network, named_tree(self._workspace), self.classes)
 
     def autoencoder(self, concept: str) -> tuple[HiSAE, Callable[[ArrayLike], np.ndarray]]:
         """A copy of the HiSAE that split a provided concept, and the function from embeddings to its inputs."""
-        forest = load_model(self._workspace).findings.forest
+        forest = current_model(self._workspace).findings.forest
         tree = named_tree(self._workspace)
         side = Side(tree.ids[tree.find(concept)])
         grove = next((grove for grove in forest.groves if grove.side == side), None) if forest else None
@@ -159,7 +159,7 @@ class OpenedWorkspace:
 
     def plot_intervention_curve(self, scope: str = "all", orders: Sequence[str] = ("suggested", "random")) -> Figure:
         """Test accuracy as more of the ``provided``, ``discovered`` or ``all`` concepts are corrected."""
-        model = load_model(self._workspace)
+        model = current_model(self._workspace)
         test = (model.testers["deep-hicem"], model.test_truth, model.test_classes)
         return intervention_figure({order: list(intervention_curve(*test, scope, order).items()) for order in orders})
 

@@ -1,15 +1,13 @@
 """Records as a CSV, Excel or Parquet file."""
 
 import io
-import os
 import re
-import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from hcep_core.errors import HcepError
+from hcep_core.outputs import check_writable, write_file
 from hcep_core.tables import columns_of, to_csv
 
 Records = Sequence[Mapping[str, object]]
@@ -114,38 +112,12 @@ def table_bytes(suffix: str, records: Records) -> bytes:
     return _encoder(suffix, suffix)(records)
 
 
-@contextmanager
-def _file_beside(path: Path) -> Iterator[tuple[Path, Path]]:
-    """A hidden file to write first, and the file that ``path`` leads to. The system's refusals become messages."""
-    target = Path(os.path.realpath(os.path.expanduser(path)))
-    partial = target.parent / f".{uuid.uuid4().hex}"
-    try:
-        if not target.parent.is_dir():
-            raise HcepError(f"'{path}' cannot be written, as there is no folder '{target.parent}'. Make it first.")
-        if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
-            raise HcepError(f"'{path}' cannot be written, as it is a folder or is read-only. Choose another name.")
-        partial.touch()
-        try:
-            yield partial, target
-        finally:
-            partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise HcepError(f"'{path}' cannot be written ({error.strerror}). Choose another place.") from error
-
-
 def check_table_path(path: Path) -> None:
     """Refuse, before any slow work, a path that ``write_table`` would refuse."""
     _encoder(path.suffix, path.name)
-    with _file_beside(path):
-        pass
+    check_writable(path)
 
 
 def write_table(path: Path, records: Records) -> None:
     """Write the format that the suffix names. An existing file is replaced whole, or not at all."""
-    encode = _encoder(path.suffix, path.name)
-    with _file_beside(path) as (partial, target):
-        with partial.open("wb") as file:
-            file.write(encode(records))
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(target)
+    write_file(path, _encoder(path.suffix, path.name)(records))

@@ -90,8 +90,16 @@ def evaluate(
         return print_json(report)
     print_notes(report)
     print(f"{report['n_test']} test images")
-    columns = ("accuracy", "head_accuracy", "precision", "recall", "seconds")
-    print_table({"method": name} | {key: scores[key] for key in columns} for name, scores in report["methods"].items())
+    if report["measure"] == "agreement":
+        from hcep_core.tasks.agreement import AGREEMENT_NOTE
+
+        print(AGREEMENT_NOTE)
+    keys = ("accuracy", "head_accuracy", "precision", "recall", "seconds")
+    columns = {key.replace("accuracy", report["measure"]): key for key in keys}
+    rows = (
+        {"method": name} | {c: scores[key] for c, key in columns.items()} for name, scores in report["methods"].items()
+    )
+    print_table(rows)
     for points in report.get("curves", {}).values():
         print_table(points)
     if details:

@@ -8,14 +8,24 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import hcep_core
-from hcep_core.cli.terminal import Device, Json, Name, Seed, print_json, print_line, print_notes, print_table, reporting
+from hcep_core.cli.terminal import (
+    GRANULARITY,
+    Device,
+    Granularity,
+    Json,
+    Name,
+    Seed,
+    print_json,
+    print_line,
+    print_notes,
+    print_staleness,
+    print_table,
+    reporting,
+)
 from hcep_core.concepts.reports import Controls, Report
 from hcep_core.errors import HcepError, name_some
 from hcep_core.progress import Progress
-from hcep_core.records import check_table_path, write_table
 
-_GRANULARITY = "From -6, coarsest, to 3, finest."
-Granularity = Annotated[int | None, Option(help=f"{_GRANULARITY} By default that of the model.")]
 _FIGURES = ("task_accuracy", "cem_accuracy", "provided_auc", "discovered_auc", "n_discovered", "n_matched", "bank_size")
 
 
@@ -25,7 +35,7 @@ def discover(
         str, Option(help="default: from the images alone; guided: groups your classes; paper: as published.")
     ] = "default",
     under: Annotated[list[str] | None, Option(metavar="NODE", help="Split this, not the top ones. Repeat it.")] = None,
-    granularity: Annotated[int, Option(help=_GRANULARITY)] = 0,
+    granularity: Annotated[int, Option(help=GRANULARITY)] = 0,
     no_discovery: Annotated[bool, Option("--no-discovery", help="Train on your own labels alone.")] = False,
     no_bank: Annotated[bool, Option("--no-bank", help="Use the bank only to score, as default always does.")] = False,
     absent: Annotated[bool, Option("--absent", help="Split the absence of each concept too.")] = False,
@@ -78,7 +88,9 @@ def _print_report(report: Report) -> None:
     figures |= {f"accuracy with {scope} corrected": value for scope, value in report["intervened_accuracy"].items()}
     if len(report["provided"]) == 1 and report["task_accuracy"] == 1:  # one class leaves nothing to get wrong
         figures = {key: value for key, value in figures.items() if "accuracy" not in key}
-    print_table({"measure": key, "value": value} for key, value in figures.items() if value is not None)
+    measure = report.get("measure", "accuracy")
+    shown = {key.replace("accuracy", measure): value for key, value in figures.items() if value is not None}
+    print_table({"measure": key, "value": value} for key, value in shown.items())
     if report["controls"]:
         _print_controls(report["controls"])
 
@@ -115,6 +127,7 @@ def concepts(
         if names:
             hcep_core.rename_concepts(workspace, names, granularity=granularity)
         found = hcep_core.list_concepts(workspace, granularity=granularity, device=device, progress=progress)
+    print_staleness(workspace)
     if as_json:
         return print_json(found)
     _print_tree(found)
@@ -139,27 +152,13 @@ def _ask(workspace: str, text: str, granularity: int | None) -> None:
     print_line(f"For '{text}' it suggests '{name}'. Take that with --rename.", sys.stderr)
 
 
-def labels(
-    workspace: Name,
-    out: Annotated[Path | None, Option(metavar="FILE", help="A .csv, .xlsx or .parquet to write.")] = None,
-    granularity: Granularity = None,
-    device: Device = None,
-    as_json: Json = False,
-) -> None:
-    """Give every image's labels and concepts."""
-    if out:
-        check_table_path(out)
+def retrain(workspace: Name, device: Device = None, as_json: Json = False) -> None:
+    """Train the concept model again, on the concepts and labels as they now stand."""
     with reporting() as progress:
-        records = hcep_core.label_images(workspace, granularity=granularity, device=device, progress=progress)
-    if out:
-        write_table(out, records)
+        report = hcep_core.retrain_concepts(workspace, device=device, progress=progress)
     if as_json:
-        print_json(records)
-    elif out:
-        print_line(f"Wrote the labels of {len(records):,} images to {out}.")
-    else:
-        for record in records:
-            print_line(f"{record['file']}: {'; '.join(record['concepts'])}")
+        return print_json(report)
+    _print_report(report)
 
 
 def _pairs(flag: str, texts: Sequence[str] | None, form: str) -> list[tuple[str, str]]:
@@ -179,15 +178,20 @@ def intervene(
         list[str] | None, Option("--set", metavar="CONCEPT=on|off", help="Repeat it. With 'test', also =correct.")
     ] = None,
     row: Annotated[int, Option(min=0, help="Which row of an .npz.")] = 0,
+    save: Annotated[bool, Option("--save", help="Keep the settings for this image, for `hcep retrain`.")] = False,
     device: Device = None,
     as_json: Json = False,
 ) -> None:
     """Set concepts, and see the prediction change, or with 'test' the accuracy."""
     pairs = _pairs("--set", settings, "CONCEPT=on or --set CONCEPT=off")
     if image == "test" and not Path(image).is_file():
+        if save:
+            raise HcepError("--save keeps corrections for one image. Name it in place of 'test'.")
         return _intervene_on_test_set(workspace, pairs, device, as_json)
     with reporting() as progress:
         report = hcep_core.intervene(workspace, image, pairs, row=row, device=device, progress=progress)
+        if save:
+            hcep_core.save_corrections(workspace, image, pairs, row=row, device=device, progress=progress)
     if as_json:
         return print_json(report)
     for when, prediction in (("before", report["before"]), ("after", report["after"])):
@@ -198,6 +202,6 @@ def _intervene_on_test_set(workspace: str, pairs: list[tuple[str, str]], device:
     report = hcep_core.intervene_on_test_set(workspace, pairs, device=device)
     if as_json:
         return print_json(report)
-    print(f"before: accuracy {report['before']['accuracy']:.3f}")
-    print(f"after: accuracy {report['after']['accuracy']:.3f}")
+    print(f"before: {report['measure']} {report['before']['accuracy']:.3f}")
+    print(f"after: {report['measure']} {report['after']['accuracy']:.3f}")
     print(f"{len(report['fixed'])} images fixed, {len(report['broken'])} broken")

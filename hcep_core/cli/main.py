@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from hcep_core.cli import analyses, concepts, workspaces
+from hcep_core.cli import analyses, concepts, labels, takeaway, workspaces
 from hcep_core.errors import HcepError, describe_error
 from hcep_core.version import __version__
 
@@ -20,13 +20,24 @@ _COMMANDS = (
     workspaces.app,
     workspaces.list_,
     workspaces.build,
+    workspaces.add,
     analyses.explain,
     analyses.evaluate,
     analyses.geometry,
     concepts.discover,
     concepts.concepts,
-    concepts.labels,
     concepts.intervene,
+    concepts.retrain,
+    labels.review,
+    labels.relabel,
+    labels.adopt,
+    labels.sort,
+    labels.find,
+    labels.history,
+    labels.undo,
+    takeaway.labels,
+    takeaway.models,
+    takeaway.report,
     analyses.reproduce,
     workspaces.export,
     workspaces.import_,

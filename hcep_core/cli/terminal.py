@@ -20,6 +20,8 @@ Name = Annotated[str, typer.Argument(metavar="WS", help="A workspace, as `hcep l
 Json = Annotated[bool, typer.Option("--json", help="Print JSON alone on standard output.")]
 Device = Annotated[str | None, typer.Option(help="auto, cpu, mps, cuda or cuda:N.")]
 Seed = Annotated[int, typer.Option(min=0, help="Seeds every random choice.")]
+GRANULARITY = "From -6, coarsest, to 3, finest."
+Granularity = Annotated[int | None, typer.Option(help=f"{GRANULARITY} By default that of the model.")]
 
 
 @contextmanager
@@ -72,7 +74,8 @@ def print_table(rows: Iterable[Mapping[str, Any]]) -> None:
             for key in row:
                 table.add_column(key.replace("_", " "), overflow="fold")
         table.add_row(*map(cell, row.values()))
-    Console().print(table)
+    if table.columns:
+        Console().print(table)
 
 
 def print_notes(report: Mapping[str, Any]) -> None:
@@ -82,3 +85,14 @@ def print_notes(report: Mapping[str, Any]) -> None:
         print(f"{len(report['skipped']) - 20} more were skipped; --json lists them all.", file=sys.stderr)
     for note in [*report.get("warnings", []), *report.get("notes", [])]:
         print_line(note, sys.stderr)
+
+
+def print_staleness(name: str) -> None:
+    """For commands that list the concepts of a model that may be out of date."""
+    from hcep_core.store.parts.reports import can_open_concepts, stale_notice
+    from hcep_core.store.workspace import read_workspace
+
+    workspace = read_workspace(name)
+    if workspace.status("concepts") == "stale":
+        gone = f"The concepts of '{name}' were found in other images, and are left out. Discover again."
+        print_line(stale_notice(workspace) if can_open_concepts(workspace) else gone, sys.stderr)

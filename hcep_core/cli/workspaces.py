@@ -83,6 +83,21 @@ def build(
         print(f"Built '{name}': {report['n_images']} images, {report['n_classes']} classes, {report['n_nodes']} nodes.")
 
 
+def add(
+    workspace: Name,
+    source: Annotated[Path, Argument(help="A folder, zip, table or .npz, with labels or without.")],
+    device: Device = None,
+    as_json: Json = False,
+) -> None:
+    """Add images to a workspace. Only they are embedded."""
+    with reporting() as progress:
+        report = hcep_core.add_images(workspace, source, device=device, progress=progress)
+    if as_json:
+        return print_json(report)
+    print_notes(report)
+    print(f"'{workspace}' has {report['n_images']:,} images now.")
+
+
 def export(workspace: Name, file: Path, as_json: Json = False) -> None:
     """Write a workspace as one file."""
     hcep_core.export_workspace(workspace, file)

@@ -25,6 +25,15 @@ def with_ancestors(names: Collection[str]) -> set[str]:
 
 
 @dataclass(frozen=True)
+class Taught:
+    """The classes and splits of a model's images when it was trained. Each array is (n,)."""
+
+    classes: list[str]
+    y: np.ndarray
+    split: np.ndarray
+
+
+@dataclass(frozen=True)
 class ConceptData:
     """Unit embeddings ``x`` (n, d), classes ``y`` (n,), the rows of each split, and labels (n,) by concept.
 

@@ -1,6 +1,6 @@
 """What a discovery reports. Reading one loads no model."""
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 
 class NetworkScores(TypedDict):
@@ -53,3 +53,5 @@ class Origin(TypedDict):
 class Report(Origin, Scores):
     granularity: int
     controls: Controls | None
+    measure: NotRequired[str]
+    """``agreement`` if some of the test labels were the machine's, and otherwise ``accuracy``."""

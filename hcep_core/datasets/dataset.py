@@ -15,6 +15,7 @@ TRAIN = 0
 VAL = 1
 TEST = 2
 UNSPLIT = -1
+STAND_IN_CLASS = "Images"
 SPLITS = ("train", "val", "test")
 _SPLIT_WORDS = {
     "train": TRAIN, "training": TRAIN, "val": VAL, "valid": VAL, "validation": VAL, "dev": VAL,
@@ -38,7 +39,7 @@ class Dataset:
 
     tree: Hierarchy
     labels: np.ndarray
-    """(n,): each image's position in ``tree.classes``."""
+    """(n,): each image's position in ``tree.classes``, or -1 if it has no label."""
     split: np.ndarray
     files: Sequence[str]
     read: Callable[[int], bytes] | None = None
@@ -55,6 +56,12 @@ class Dataset:
     skipped: list[SkippedFile] = field(default_factory=list)
     is_labelled: bool = True
     """False if the source gave no labels, so that the one class is a stand-in."""
+    predictions: Sequence[str] | None = None
+    """The answers of the user's own model, empty where it gave none."""
+    batches: np.ndarray | None = None
+    """(n,): 0 for the source's images, and from 1 for each lot that was added to a workspace."""
+    from_names: bool = False
+    """The classes were typed before there were images."""
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -73,16 +80,20 @@ class Dataset:
         if not kept.any():
             first = f" The first is '{self.skipped[0]['file']}': {self.skipped[0]['reason']}." if self.skipped else ""
             raise HcepError(f"None of the images can be used.{first}")
-        classes = np.array(self.tree.classes)
-        tree = keep_classes(self.tree, set(classes[np.unique(self.labels[kept])].tolist()))
+        classes = {self.tree.classes[label] for label in np.unique(self.labels[kept]) if label >= 0}
+        tree = keep_classes(self.tree, classes) if classes else Hierarchy.from_paths([STAND_IN_CLASS])
+        labels = np.append(positions(tree, self.tree.classes), -1)[self.labels[kept]]
+        rows = np.flatnonzero(kept).tolist()
         gone = sorted(set(self.tree.classes) - set(tree.classes))
         lost = [f"The class {name_some(gone)} has no usable image and is left out."] if gone else []
         return replace(
             self.warn(*lost),
             tree=tree,
-            labels=positions(tree, self.tree.classes)[self.labels[kept]],
+            labels=labels if classes else np.zeros_like(labels),
+            is_labelled=self.is_labelled and bool(classes),
             split=self.split[kept],
-            files=[self.files[n] for n in np.flatnonzero(kept).tolist()],
+            files=[self.files[n] for n in rows],
+            predictions=None if self.predictions is None else [self.predictions[n] for n in rows],
             rows=self.numbers[kept],
             concepts=None if self.concepts is None else self.concepts[kept],
         )

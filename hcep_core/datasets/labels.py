@@ -6,13 +6,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hcep_core.datasets.dataset import TRAIN, Dataset, SkippedFile, positions
+from hcep_core.datasets.dataset import STAND_IN_CLASS, TRAIN, Dataset, SkippedFile, positions
 from hcep_core.errors import HcepError
 from hcep_core.hierarchy import wordnet
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.tables import loose, path_parts
-
-STAND_IN_CLASS = "Images"
 
 
 def labelled(
@@ -25,10 +23,11 @@ def labelled(
     backbone: str | None = None,
     concepts: np.ndarray | None = None,
     concept_names: Sequence[str] = (),
+    predictions: Sequence[str] | None = None,
     warnings: Sequence[str] = (),
     skipped: Sequence[SkippedFile] = (),
 ) -> Dataset:
-    """A dataset from labels such as ``Fruit/Apple``, or wnids. If all are blank, the images form one class.
+    """A dataset from labels such as ``Fruit/Apple``, wnids or blanks. If all are blank, the images form one class.
 
     The other arguments are fields of ``Dataset``.
     """
@@ -46,7 +45,8 @@ def labelled(
         for stray, home in homes.items()
     ]
     classes = [homes.get(label, label) for label in tidy]
-    tree = wnid_tree(classes) if all(map(wordnet.is_known, classes)) else Hierarchy.from_paths(classes)
+    named = [label for label in classes if label]
+    tree = wnid_tree(named) if all(map(wordnet.is_known, named)) else Hierarchy.from_paths(named)
     return Dataset(
         tree,
         positions(tree, classes)[inverse],
@@ -60,6 +60,7 @@ def labelled(
         warnings=(*warnings, *merges),
         skipped=list(skipped),
         is_labelled=is_labelled,
+        predictions=predictions,
     )
 
 

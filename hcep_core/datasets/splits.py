@@ -17,13 +17,31 @@ def complete_splits(dataset: Dataset, seed: int = 0) -> Dataset:
     if not len(dataset):
         return dataset
     names = np.array(dataset.tree.titles)[dataset.tree.leaves]
-    split, warnings = _mend(dataset.split, dataset.labels, names)
+    has_label = dataset.labels >= 0
+    labels = dataset.labels[has_label]
+    split, warnings = _mend(dataset.split[has_label], labels, names)
     if TEST not in split:
-        split[_hold_out(split, dataset.labels, _TEST_SHARE, seed, fewest=1)] = TEST
+        split[_hold_out(split, labels, _TEST_SHARE, seed, fewest=1)] = TEST
     if VAL not in split:
-        split[_hold_out(split, dataset.labels, _VAL_SHARE, seed, fewest=0)] = VAL
-    warnings += _unscored_classes(split, dataset.labels, names)
-    return replace(dataset, split=split).warn(*warnings)
+        split[_hold_out(split, labels, _VAL_SHARE, seed, fewest=0)] = VAL
+    warnings += _unscored_classes(split, labels, names)
+    if not has_label.all():
+        warnings.append(
+            f"{np.sum(~has_label):,} images have no label. They get a predicted one, and wait under Review."
+        )
+    everyone = np.where(dataset.split == UNSPLIT, TRAIN, dataset.split).astype(np.int8)
+    everyone[has_label] = split
+    return replace(dataset, split=everyone).warn(*warnings)
+
+
+def split_added(split: np.ndarray, labels: np.ndarray, is_new: np.ndarray, seed: int) -> np.ndarray:
+    """For images that join a workspace. They train, to keep scores comparable, but a new class needs a test too."""
+    split = split.copy()
+    fresh = np.flatnonzero(is_new & (split == UNSPLIT))
+    split[split == UNSPLIT] = TRAIN
+    if len(fresh):
+        split[fresh[_hold_out(split[fresh], labels[fresh] + 1, _TEST_SHARE, seed, fewest=1)]] = TEST
+    return split
 
 
 def _mend(given: np.ndarray, labels: np.ndarray, names: np.ndarray) -> tuple[np.ndarray, list[str]]:

@@ -27,7 +27,7 @@ class Steps:
     def once(self, workspace: Workspace | None, step: str, compute: Callable[[], Any]) -> Any:
         """The result of a step, computed only if this data and tree have not had it."""
         name = workspace.name if workspace else "synthetic"
-        stamp = workspace.stamp("dataset", "hierarchy") if workspace else None
+        stamp = workspace.stamp("dataset", "labels", "hierarchy") if workspace else None
         digest = hashlib.sha256(json.dumps(stamp).encode()).hexdigest()
         path = self.folder / "steps" / f"{name}-{step}-{digest[:8]}.json"
         if not path.exists():

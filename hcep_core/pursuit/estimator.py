@@ -165,6 +165,19 @@ class HierarchicalPursuit(ClassifierMixin, TransformerMixin, BaseEstimator):
         return self._pursuit.solve(X, method, self.beam, self.max_steps, self.tolerance)
 
 
+def estimator_around(pursuit: Pursuit) -> HierarchicalPursuit:
+    """One that is fitted already."""
+    tree = pursuit.tree
+    estimator = HierarchicalPursuit(tree)
+    estimator.classes_ = np.array(sorted(tree.classes))
+    estimator.hierarchy_ = tree
+    estimator.ridge_ = pursuit.fit.ridge
+    estimator.n_features_in_ = pursuit.width
+    estimator._columns = np.searchsorted(tree.leaves, tree.leaves_of(estimator.classes_))
+    estimator._pursuit = pursuit
+    return estimator
+
+
 def _blank_rows(X: np.ndarray) -> np.ndarray:
     """(n,) booleans: the rows of zeros, if X holds integers."""
     if X.dtype.kind == "f":

@@ -67,7 +67,16 @@ def fit_images(
     )
 
 
-def fit_one_class(
+def fit_classes(
+    tree: Hierarchy, embeddings: np.ndarray, targets: np.ndarray, seed: int, device: str, progress: Progress
+) -> Fit:
+    """For any number of them."""
+    if len(tree.leaves) == 1:
+        return _fit_one_class(tree, embeddings, targets, seed, progress)
+    return fit_images(tree, embeddings, targets, None, seed, device, progress)
+
+
+def _fit_one_class(
     tree: Hierarchy, embeddings: np.ndarray, targets: np.ndarray, seed: int = 0, progress: Progress = silent
 ) -> Fit:
     """As ``fit_images``, for a tree of one leaf. With no rival there is nothing to tune, and no need to whiten."""

@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Literal
 
 from filelock import FileLock, Timeout
 
@@ -54,6 +55,8 @@ class Draft:
         self._folder = folder
         self._parts: dict[str, Part] = {}
         self._dropped: set[str] = set()
+        self.counts: dict[Literal["n_images", "n_classes"], int] = {}
+        self.added_from: list[str] | None = None
 
     def add(self, part: str, made_from: Mapping[str, str] | None = None) -> Path:
         """The folder to write a part into. It is stale whenever what it was ``made_from`` has changed."""
@@ -61,6 +64,10 @@ class Draft:
         folder.mkdir()
         self._parts[part] = Part(folder=folder.name, made_from=dict(made_from or {}), files={})
         return folder
+
+    def keep_identity(self, part: str, identity: str) -> None:
+        """Let a new part stand for an old one, so that nothing that was made from that goes stale."""
+        self._parts[part]["identity"] = identity
 
     def drop(self, part: str) -> None:
         self._dropped.add(part)
@@ -97,6 +104,10 @@ class Draft:
     def _publish(self, earlier: Manifest) -> None:
         kept = {key: part for key, part in earlier["parts"].items() if key not in self._dropped}
         manifest: Manifest = {**earlier, "format": FORMAT, "version": __version__, "parts": kept | self._parts}
+        for key, count in self.counts.items():
+            manifest[key] = count
+        if self.added_from is not None:
+            manifest["added_from"] = self.added_from
         target = own_folder(self.name)
         if not target.exists():
             write_json(self._folder / MANIFEST, manifest)

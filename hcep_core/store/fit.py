@@ -1,7 +1,8 @@
-"""The `pursuit` part: prototypes, and the default solver's settings."""
+"""The `pursuit` and `refit` parts: prototypes, and the default solver's settings."""
 
 import json
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,16 +12,26 @@ from hcep_core.pursuit.whitening import Whitening
 from hcep_core.store.files import read_arrays, write_arrays, write_json
 
 
-def write_fit(folder: Path, fit: Fit) -> None:
+def fit_arrays(fit: Fit) -> dict[str, np.ndarray]:
     arrays = {"means": fit.means, **(vars(fit.whitening) if fit.whitening else {})}
-    write_arrays(folder / "fit.safetensors", {name: array.astype(np.float32) for name, array in arrays.items()})
+    return {name: array.astype(np.float32) for name, array in arrays.items()}
+
+
+def fit_settings(fit: Fit) -> dict[str, object]:
     settings = {key: value for key, value in vars(fit).items() if key not in ("means", "whitening")}
-    write_json(folder / "fit.json", settings | {"temperature": vars(fit.temperature)})
+    return settings | {"temperature": vars(fit.temperature)}
+
+
+def fit_from(arrays: dict[str, np.ndarray], settings: Any) -> Fit:
+    whitening = Whitening(arrays["centre"], arrays["matrix"]) if "matrix" in arrays else None
+    temperature = Temperature(**settings["temperature"])
+    return Fit(means=arrays["means"], whitening=whitening, **settings | {"temperature": temperature})
+
+
+def write_fit(folder: Path, fit: Fit) -> None:
+    write_arrays(folder / "fit.safetensors", fit_arrays(fit))
+    write_json(folder / "fit.json", fit_settings(fit))
 
 
 def read_fit(folder: Path) -> Fit:
-    arrays = read_arrays(folder / "fit.safetensors")
-    whitening = Whitening(arrays["centre"], arrays["matrix"]) if "matrix" in arrays else None
-    settings = json.loads((folder / "fit.json").read_bytes())
-    settings["temperature"] = Temperature(**settings["temperature"])
-    return Fit(means=arrays["means"], whitening=whitening, **settings)
+    return fit_from(read_arrays(folder / "fit.safetensors"), json.loads((folder / "fit.json").read_bytes()))

@@ -1,11 +1,12 @@
 """A stored set of images: embeddings, labels, splits and thumbnails."""
 
+import copy
 import json
 import mmap
 from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any, NotRequired, TypedDict
+from typing import Any, NotRequired, Self, TypedDict
 
 import numpy as np
 
@@ -25,6 +26,7 @@ class ImageFacts(TypedDict):
     renderer: str | None
     is_labelled: NotRequired[bool]
     """Release 1.0.0 stored only labelled sets, and recorded nothing."""
+    from_names: NotRequired[bool]
 
 
 def write_images(folder: Path, dataset: Dataset, blocks: Iterable[Block], dtype: str = "<f4") -> None:
@@ -39,7 +41,7 @@ def write_images(folder: Path, dataset: Dataset, blocks: Iterable[Block], dtype:
                 header = {"descr": dtype, "fortran_order": False, "shape": (len(dataset), embeddings.shape[1])}
                 np.lib.format.write_array_header_1_0(vectors, header)
             vectors.write(embeddings.astype(dtype).tobytes())
-            if thumbnails and not dataset.renderer:
+            if thumbnails and (not dataset.renderer or dataset.batches is not None):
                 sizes += map(pictures.write, thumbnails)
             else:
                 sizes += [0] * len(embeddings)
@@ -49,12 +51,15 @@ def write_images(folder: Path, dataset: Dataset, blocks: Iterable[Block], dtype:
         "split": dataset.split,
         "thumbnail_end": np.cumsum(sizes, dtype=np.int64),
     }
+    if dataset.predictions is not None:
+        columns["prediction"] = pyarrow.array(dataset.predictions, pyarrow.string())
+    if dataset.batches is not None:
+        columns["batch"] = dataset.batches.astype(np.int32)
     pyarrow.parquet.write_table(pyarrow.table(columns), folder / "images.parquet")
     if dataset.concepts is not None:
         np.save(folder / "concepts.npy", dataset.concepts.astype(np.float16))
-    facts = {
-        name: getattr(dataset, name) for name in ("concept_names", "renderer", "warnings", "skipped", "is_labelled")
-    }
+    names = ("concept_names", "renderer", "warnings", "skipped", "is_labelled", "from_names")
+    facts = {name: getattr(dataset, name) for name in names}
     write_json(folder / "dataset.json", facts | {"tree": dataset.tree.to_records()})
 
 
@@ -67,7 +72,7 @@ def blocks_of(embeddings: np.ndarray, rows: np.ndarray, size: int = 8192) -> Ite
 
 
 class ImageSet:
-    """What ``write_images`` wrote. ``labels`` are positions in the classes of ``tree``, the source's own hierarchy."""
+    """What ``write_images`` wrote. ``labels`` are positions in the classes of ``tree``, or -1 for none."""
 
     def __init__(self, folder: Path) -> None:
         import pyarrow.parquet
@@ -79,21 +84,65 @@ class ImageSet:
         self.labels = self._table["label"].to_numpy()
         self.split = self._table["split"].to_numpy()
         self._ends = self._table["thumbnail_end"].to_numpy()
+        self.batches = self._column("batch", np.zeros(len(self), np.int32))
+        """(n,): 0 for the source's images, and from 1 for each lot that was added."""
+        self.is_labelled = self.facts.get("is_labelled", True)
+        """False if no image has a label, so that the one class is a stand-in."""
         self.embeddings = np.load(folder / "embeddings.npy", mmap_mode="r") if len(self) else np.zeros((0, 1))
-        if len(self.embeddings) != len(self) or not ((self.labels >= 0) & (self.labels < len(self.tree.leaves))).all():
+        if len(self.embeddings) != len(self) or not ((self.labels >= -1) & (self.labels < len(self.tree.leaves))).all():
             raise ValueError("its labels do not fit its embeddings")
 
     def __len__(self) -> int:
         return len(self.labels)
 
+    def _column(self, name: str, default: np.ndarray) -> np.ndarray:
+        return self._table[name].to_numpy() if name in self._table.column_names else default
+
     @property
-    def is_labelled(self) -> bool:
-        """False if the source gave no labels, so that the one class is a stand-in."""
-        return self.facts.get("is_labelled", True)
+    def from_names(self) -> bool:
+        """Whether the classes were typed before there were images."""
+        return self.facts.get("from_names", False) or not len(self)
+
+    @property
+    def predictions(self) -> np.ndarray:
+        """(n,): the answers of the user's own model as they were written, or empty texts."""
+        return self._column("prediction", np.full(len(self), "", object))
+
+    def relabelled(self, tree: Hierarchy, labels: np.ndarray, split: np.ndarray, is_labelled: bool) -> Self:
+        other = copy.copy(self)
+        other.tree = tree
+        other.labels = labels
+        other.split = split
+        other.is_labelled = is_labelled
+        return other
 
     @cached_property
     def concepts(self) -> np.ndarray | None:
         return np.load(self._folder / "concepts.npy", mmap_mode="r") if self.facts["concept_names"] else None
+
+    @property
+    def has_thumbnails(self) -> bool:
+        return bool(self._ends.any())
+
+    def as_dataset(self, rows: np.ndarray) -> Dataset:
+        """All of some images but what ``blocks`` gives, to write them again."""
+        return Dataset(
+            self.tree,
+            self.labels[rows],
+            self.split[rows],
+            self.files(rows),
+            concepts=None if self.concepts is None else self.concepts[rows],
+            concept_names=self.facts["concept_names"],
+            renderer=self.facts["renderer"],
+            is_labelled=self.is_labelled,
+            predictions=self.predictions[rows].tolist() if "prediction" in self._table.column_names else None,
+            batches=self.batches[rows],
+            from_names=self.from_names,
+        )
+
+    def blocks(self, rows: np.ndarray) -> Iterator[Block]:
+        for embeddings, numbers in blocks_of(self.embeddings, rows):
+            yield embeddings, [self._stored_thumbnail(row) or b"" for row in numbers] if self.has_thumbnails else []
 
     def file(self, row: int) -> str:
         return self._table["file"][int(row)].as_py()
@@ -106,12 +155,15 @@ class ImageSet:
         return self._table["file"].index(file).as_py()
 
     def targets(self, tree: Hierarchy) -> np.ndarray:
-        """(n,): each image's position in the classes of ``tree``."""
-        return positions(tree, self.tree.classes)[self.labels]
+        """(n,): each image's position in the classes of ``tree``, or -1."""
+        return np.append(positions(tree, self.tree.classes), -1)[self.labels]
 
     def thumbnail(self, row: int) -> bytes | None:
-        if self.facts["renderer"]:
+        if self.facts["renderer"] and not self.batches[row]:
             return _redraw(self.facts["renderer"], int(self.file(row)))
+        return self._stored_thumbnail(row)
+
+    def _stored_thumbnail(self, row: int) -> bytes | None:
         start = int(self._ends[row - 1]) if row else 0
         with (self._folder / "thumbnails.bin").open("rb") as file:
             file.seek(start)

@@ -23,6 +23,8 @@ class Part(TypedDict):
     """What identified each part that this one was computed from."""
     files: dict[str, int]
     """Each file's size."""
+    identity: NotRequired[str]
+    """What stands for it in ``made_from``, if not its folder. A dataset keeps its own for as long as its rows do."""
 
 
 class Facts(TypedDict):
@@ -44,6 +46,8 @@ class Manifest(Facts):
     version: NotRequired[str]
     """Of the product that last wrote it. Release 1.0.0 recorded none."""
     parts: dict[str, Part]
+    added_from: NotRequired[list[str]]
+    """The source of each batch of images that was added."""
 
 
 class Summary(TypedDict):

@@ -12,7 +12,15 @@ from hcep_core.errors import HcepError
 from hcep_core.store.drafts import copy_parts, scratch_folder
 from hcep_core.store.files import write_json
 from hcep_core.store.locks import exclusive, writing
-from hcep_core.store.manifest import MANIFEST, locate, own_folder, parse_manifest, suggest_name, workspace_names
+from hcep_core.store.manifest import (
+    MANIFEST,
+    Manifest,
+    locate,
+    own_folder,
+    parse_manifest,
+    suggest_name,
+    workspace_names,
+)
 from hcep_core.store.workspace import Workspace, read_workspace
 
 _LARGEST_MANIFEST = 1 << 20
@@ -52,7 +60,7 @@ def export_workspace(workspace: str, file: str | Path) -> None:
     partial = file.with_name(f".{uuid.uuid4().hex}")
     try:
         with zipfile.ZipFile(partial, "w") as archive:
-            archive.writestr(MANIFEST, json.dumps({**opened.manifest, "name": workspace, "source": ""}))
+            archive.writestr(MANIFEST, json.dumps({**_without_paths(opened.manifest), "name": workspace}))
             for key, part in opened.manifest["parts"].items():
                 with opened.reading(key) as folder:
                     paths = [folder / member for member in part["files"]]
@@ -61,6 +69,11 @@ def export_workspace(workspace: str, file: str | Path) -> None:
         partial.replace(file)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _without_paths(manifest: Manifest) -> Manifest:
+    """Paths on one machine mean nothing on another, and a file must not choose what this one reads."""
+    return {**manifest, "source": "", "added_from": []}
 
 
 def import_workspace(file: str | Path, name: str | None = None, *, trust_backbone: bool = False) -> str:
@@ -81,6 +94,7 @@ def import_workspace(file: str | Path, name: str | None = None, *, trust_backbon
         except Exception as error:  # a missing member, or whatever a decompressor raises
             raise HcepError(f"'{file.name}' is no whole exported workspace ({error}). Export it again.") from error
         stem = str(cast(dict[str, object], manifest).pop("name", file.stem))
+        manifest = _without_paths(manifest)
         manifest["backbone_trusted"] = trust_backbone
         _check_opens(Workspace(folder, manifest, "cpu"), file.name)
         write_json(folder / MANIFEST, manifest)
@@ -93,5 +107,5 @@ def import_workspace(file: str | Path, name: str | None = None, *, trust_backbon
 
 def _check_opens(workspace: Workspace, shown_as: str) -> None:
     workspace.name = shown_as
-    if {*workspace.pursuit.tree.classes} != {*workspace.images.tree.classes}:
-        raise HcepError(f"The hierarchy in '{shown_as}' does not fit its images. Export it again.")
+    if {*workspace.pursuit.fit.classes} != {*workspace.tree.classes}:
+        raise HcepError(f"The classifier in '{shown_as}' does not fit its images. Export it again.")

@@ -10,21 +10,29 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from hcep_core.backbones.registry import PRESETS
+from hcep_core.backbones.registry import DEFAULT_BACKBONE, PRESETS
 from hcep_core.datasets.dataset import TEST, VAL
 from hcep_core.devices import resolve_device
 from hcep_core.errors import HcepError
+from hcep_core.hierarchy.grafting import graft
 from hcep_core.hierarchy.tree import Hierarchy
+from hcep_core.progress import Progress, silent
 from hcep_core.pursuit.arrays import Backend
 from hcep_core.pursuit.evaluation import Contest
+from hcep_core.pursuit.fit import Fit
+from hcep_core.pursuit.fitting import fit_classes
 from hcep_core.pursuit.model import Pursuit
 from hcep_core.pursuit.training_set import Training
 from hcep_core.store.fit import read_fit
 from hcep_core.store.images import ImageSet
+from hcep_core.store.label_log import LabelLog
+from hcep_core.store.labelling import Labelling, built_labelling, play
 from hcep_core.store.manifest import BUNDLED, Manifest, locate, read_manifest
 
 T = TypeVar("T")
 Status = Literal["ready", "missing", "stale", "damaged"]
+# Format 1 could not edit labels, so its parts do not say that they were made from the source's.
+_MADE_FROM_LABELS = ("evaluation", "map", "concepts", "baselines")
 
 
 class Workspace:
@@ -51,8 +59,17 @@ class Workspace:
     def _identity(self, part: str) -> str:
         if part == "hierarchy":
             return self.tree.fingerprint
+        if part == "labels":
+            return self._labels_identity
         entry = self.manifest["parts"].get(part)
-        return entry["folder"] if entry else ""
+        return entry.get("identity", entry["folder"]) if entry else ""
+
+    @cached_property
+    def _labels_identity(self) -> str:
+        """Empty for as long as there is the same to learn from as when the workspace was built."""
+        if "labels" not in self.manifest["parts"] and not self.source_images.batches.any():
+            return ""
+        return "" if self.labelling.fingerprint == self.built_labelling.fingerprint else self.labelling.fingerprint
 
     def _broken_file(self, part: str) -> str | None:
         entry = self.manifest["parts"][part]
@@ -62,16 +79,22 @@ class Workspace:
     def status(self, part: str) -> Status:
         if part not in self.manifest["parts"]:
             return "missing"
-        made_from = self.manifest["parts"][part]["made_from"]
-        if made_from != self.stamp(*made_from):
+        if self.changes_under(part):
             return "stale"
         return "damaged" if self._broken_file(part) else "ready"
+
+    def changes_under(self, part: str) -> set[str]:
+        """The parts that have changed since one was made from them."""
+        made_from = self.manifest["parts"][part]["made_from"]
+        if part in _MADE_FROM_LABELS:
+            made_from = {"labels": ""} | made_from
+        return {other for other, identity in made_from.items() if identity != self._identity(other)}
 
     @contextmanager
     def reading(self, part: str) -> Iterator[Path]:
         """The folder of a part. Any failure to make sense of it becomes a message."""
         remedy = "Import a backup, or " + (
-            "build the workspace again." if part in ("dataset", "hierarchy", "pursuit") else "make it again."
+            "build the workspace again." if part in ("dataset", "hierarchy", "pursuit", "labels") else "make it again."
         )
         if not self.folder.exists():
             raise HcepError(f"The workspace '{self.name}' has been deleted. Choose another.")
@@ -91,37 +114,97 @@ class Workspace:
             return json.loads((folder / file).read_bytes())
 
     @cached_property
-    def tree(self) -> Hierarchy:
+    def stored_tree(self) -> Hierarchy:
+        """As it was last arranged. Classes may have come or gone since."""
         with self.reading("hierarchy") as folder:
             return Hierarchy.from_records(json.loads((folder / "tree.json").read_bytes()))
 
     @cached_property
-    def images(self) -> ImageSet:
+    def tree(self) -> Hierarchy:
+        return graft(self.stored_tree, self.images.tree.classes, self.images.tree)
+
+    @cached_property
+    def source_images(self) -> ImageSet:
+        """With the labels and splits that they came with."""
         with self.reading("dataset") as folder:
             return ImageSet(folder)
 
     @cached_property
+    def log(self) -> LabelLog:
+        dataset = self._identity("dataset")
+        if "labels" not in self.manifest["parts"]:
+            return LabelLog.empty(dataset)
+        images = self.source_images
+        with self.reading("labels") as folder:
+            return LabelLog.read(folder).moved_to(images, dataset)
+
+    @cached_property
+    def labelling(self) -> Labelling:
+        return play(self.source_images, self.log)
+
+    @cached_property
+    def built_labelling(self) -> Labelling:
+        return built_labelling(self.source_images)
+
+    @cached_property
+    def images(self) -> ImageSet:
+        """With the labels as they stand. One that is dropped or has no label is in no split."""
+        now = self.labelling
+        return self.source_images.relabelled(now.tree, now.labels, now.split, now.is_labelled)
+
+    @property
+    def _fit_part(self) -> str:
+        return "refit" if self._labels_identity and not self.labelling.by_names else "pursuit"
+
+    @property
+    def needs_refit(self) -> bool:
+        return self._fit_part == "refit" and self.status("refit") != "ready"
+
+    def fit_anew(self, progress: Progress = silent) -> Fit:
+        embeddings = self.images.embeddings
+        return fit_classes(self.tree, embeddings, self._targets, self.manifest.get("seed", 0), self.device, progress)
+
+    @cached_property
     def pursuit(self) -> Pursuit:
+        """Always of the labels as they stand: if no such fit is stored, it is made now."""
         tree = self.tree
-        with self.reading("pursuit") as folder:
+        if self.needs_refit:
+            return Pursuit(tree, self.fit_anew(), Backend(self.device))
+        with self.reading(self._fit_part) as folder:
             return Pursuit(tree, read_fit(folder), Backend(self.device))
+
+    @property
+    def width(self) -> int:
+        """Of an embedding."""
+        return self.images.embeddings.shape[1] if self.manifest["n_images"] else self.pursuit.width
 
     @cached_property
     def leaves(self) -> np.ndarray:
-        """(n,): each image's node."""
-        return self.tree.leaves[self.images.targets(self.tree)]
+        """(n,): each image's node, or -1."""
+        return np.append(self.tree.leaves, -1)[self.images.targets(self.tree)]
+
+    def images_in(self, nodes: np.ndarray) -> np.ndarray:
+        """(n,) booleans, from booleans (nodes,)."""
+        return np.append(nodes, False)[self.leaves]
+
+    @property
+    def _targets(self) -> np.ndarray:
+        return np.where(self.images.split == TEST, -1, self.images.targets(self.tree))
 
     @cached_property
     def contest(self) -> Contest:
-        if not self.manifest["n_images"]:
+        if self.labelling.by_names:
             return Contest(self.pursuit, None)
-        images = self.images
-        targets = np.where(images.split == TEST, -1, images.targets(self.tree))
-        return Contest(self.pursuit, Training(images.embeddings, targets, images.split == VAL))
+        return Contest(self.pursuit, Training(self.images.embeddings, self._targets, self.images.split == VAL))
 
     @property
     def has_text(self) -> bool:
         return PRESETS[self.backbone].has_text if self.backbone in PRESETS else bool(self.manifest.get("has_text"))
+
+    def require_images(self) -> ImageSet:
+        if not self.manifest["n_images"]:
+            raise HcepError(f"'{self.name}' has class names but no images. Add some, or build one from images.")
+        return self.images
 
     def require_classes(self, lacking: str) -> None:
         """Refuse what needs two classes or more. ``lacking`` follows "there is": ``nothing to score``."""
@@ -146,6 +229,15 @@ class Workspace:
                 "Build again with --backbone, or import again with --trust-backbone."
             )
         return self.backbone
+
+    def require_text(self, purpose: str) -> str:
+        """The backbone, if it has a text encoder. ``purpose`` follows "cannot": ``look for a phrase``."""
+        if not self.has_text:
+            has = f"uses '{self.backbone}', which encodes images only" if self.backbone else "names no backbone"
+            raise HcepError(
+                f"'{self.name}' {has}, so it cannot {purpose}. Build it with a backbone like {DEFAULT_BACKBONE}."
+            )
+        return self.require_backbone()
 
 
 def read_workspace(name: str, device: str | None = None) -> Workspace:

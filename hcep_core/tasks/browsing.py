@@ -13,7 +13,7 @@ _MOST_COMPARED = 2000
 
 def node_exemplars(workspace: Workspace, node: int, count: int = 8) -> list[int]:
     """The rows of the most typical images under a node."""
-    rows = np.flatnonzero(workspace.tree.subtree(node)[workspace.leaves])
+    rows = np.flatnonzero(workspace.images_in(workspace.tree.subtree(node)))
     rows = rows[:: len(rows) // _MOST_COMPARED + 1]
     if not len(rows):
         return []

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypedDict
@@ -10,7 +9,7 @@ from typing import Any, TypedDict
 import numpy as np
 
 from hcep_core.backbones.registry import DEFAULT_BACKBONE, PRESETS, canonical_spec, is_loaded, load_backbone
-from hcep_core.datasets.dataset import TEST, Dataset
+from hcep_core.datasets.dataset import TEST, Dataset, positions
 from hcep_core.datasets.listings import Allowed
 from hcep_core.datasets.named.catalogue import CATALOGUE, read_named
 from hcep_core.datasets.readers.sources import read_source
@@ -18,15 +17,17 @@ from hcep_core.datasets.splits import complete_splits, take_per_class
 from hcep_core.devices import resolve_device
 from hcep_core.errors import HcepError, name_some
 from hcep_core.hierarchy.edits import keep_classes
+from hcep_core.hierarchy.grafting import graft
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.progress import Progress, silent
 from hcep_core.pursuit.fit import Fit
-from hcep_core.pursuit.fitting import fit_images, fit_one_class
+from hcep_core.pursuit.fitting import fit_classes
 from hcep_core.pursuit.model import Pursuit
 from hcep_core.store.access import confinement
 from hcep_core.store.drafts import draft_of
 from hcep_core.store.fit import write_fit
 from hcep_core.store.images import ImageSet, write_images
+from hcep_core.store.labelling import built_labelling
 from hcep_core.store.locks import exclusive
 from hcep_core.store.manifest import (
     MANIFEST,
@@ -37,11 +38,12 @@ from hcep_core.store.manifest import (
     read_manifest,
     workspace_names,
 )
-from hcep_core.store.parts.hierarchy import Arrangement, Earlier, history_of, senses_in, write_arrangement
-from hcep_core.store.workspace import read_workspace
+from hcep_core.store.parts.hierarchy import Arrangement, write_arrangement
 from hcep_core.tasks import hierarchies
 from hcep_core.tasks.class_names import fit_class_names
 from hcep_core.tasks.ingestion import embed
+from hcep_core.tasks.rebuilding import inheritance_of
+from hcep_core.tasks.refitting import refitted
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,7 @@ class Settings:
     source: str = ""
     description: str = ""
     dtype: str = "<f4"
+    replace: bool = False
 
 
 class BuildReport(TypedDict):
@@ -132,7 +135,9 @@ def build_workspace(
     with exclusive(name):
         dataset = load_source(source, str(copy) if copy else None, per_class, seed, confinement(), progress)
         description = CATALOGUE[source].summary if named else f"Built from {Path(origin).name}"
-        settings = Settings(backbone, str(hierarchy) if hierarchy else None, seed, device, ray, origin, description)
+        settings = Settings(
+            backbone, str(hierarchy) if hierarchy else None, seed, device, ray, origin, description, replace=replace
+        )
         return store_dataset(dataset, name, settings, progress)
 
 
@@ -165,12 +170,17 @@ def store_dataset(dataset: Dataset, name: str, settings: Settings, progress: Pro
     backbone = choose_backbone(dataset, settings.backbone)
     given = _tree_from_file(settings.hierarchy, dataset.tree)
     from_images = dataset.embeddings is None
+    width = None if dataset.embeddings is None else dataset.embeddings.shape[1]
+    earlier = inheritance_of(name, settings.source, backbone, width, settings.replace)
 
     embedded = embed(dataset, backbone, settings.device, settings.ray, progress)
     dataset = complete_splits(_note_one_class(embedded.dataset), settings.seed)
     dataset = dataset.warn(*embedded.leaks(dataset))
     facts = _facts_of(dataset, backbone, from_images, settings, progress)
-    kept, history = _earlier_tree(name, dataset.tree)
+    kept = earlier.arrangement_for(dataset.tree)
+    history = list(earlier.history) if kept else []
+    whole, blocks = earlier.after(dataset, embedded, progress)
+    facts["n_images"] = len(whole)
 
     found = Arrangement(dataset.tree)
     has_several = len(dataset.tree.leaves) > 1
@@ -184,29 +194,35 @@ def store_dataset(dataset: Dataset, name: str, settings: Settings, progress: Pro
     # The images are written first and read back mapped, so that a large dataset never has to fit in memory.
     with draft_of(name) as draft:
         folder = draft.add("dataset")
-        write_images(folder, dataset, embedded.blocks(progress), settings.dtype)
+        write_images(folder, whole, blocks, settings.dtype)
         images = ImageSet(folder)
-        fit = _fit(images, found.tree, backbone, settings, progress)
+        fit = _fit(images, graft(found.tree, dataset.tree.classes, dataset.tree), backbone, settings, progress)
         if has_several and settings.hierarchy in hierarchies.SOURCES[1:]:
             text_backbone = backbone if facts["has_text"] else None
             means = Pursuit(dataset.tree, fit).means
             found = hierarchies.arrange(str(settings.hierarchy), dataset.tree, means, text_backbone, progress)
-            if len(images):  # text prototypes do not depend on the tree
+            if len(dataset):  # text prototypes do not depend on the tree
                 fit = _fit(images, found.tree, backbone, settings, progress)
         if kept and found is not kept:
             history.append(kept.to_record())
         write_arrangement(draft, found, history)
         write_fit(draft.add("pursuit"), fit)
+        draft.added_from = earlier.added_from
+        if earlier.has_damaged_log:
+            draft.drop("labels")
         draft.create(facts)
 
+    built = refitted(name, settings.device, progress)
     return BuildReport(
         name=name,
         n_images=facts["n_images"],
-        n_classes=facts["n_classes"],
-        n_nodes=len(found.tree),
+        n_classes=len(built.tree.leaves),
+        n_nodes=len(built.tree),
         n_embedded=embedded.n_embedded,
         skipped=dataset.skipped,
-        warnings=list(dict.fromkeys([*dataset.warnings, *found.warnings, *_identical_classes(fit)])),
+        warnings=list(
+            dict.fromkeys([*dataset.warnings, *found.warnings, *_identical_classes(fit), *earlier.warnings(built)])
+        ),
     )
 
 
@@ -218,12 +234,13 @@ def _tree_from_file(source: str | None, classes: Hierarchy) -> Hierarchy | None:
 
 def _fit(images: ImageSet, tree: Hierarchy, backbone: str | None, settings: Settings, progress: Progress) -> Fit:
     device = resolve_device(settings.device)
-    if not len(images):
+    if images.from_names:
         return fit_class_names(images.tree, backbone or DEFAULT_BACKBONE, device, progress)
-    targets = np.where(images.split == TEST, -1, images.targets(tree))
-    if len(tree.leaves) == 1:
-        return fit_one_class(tree, images.embeddings, targets, settings.seed, progress)
-    return fit_images(tree, images.embeddings, targets, None, settings.seed, device, progress)
+    built = built_labelling(images)
+    targets = np.append(positions(tree, built.tree.classes), -1)[built.labels]
+    return fit_classes(
+        tree, images.embeddings, np.where(built.split == TEST, -1, targets), settings.seed, device, progress
+    )
 
 
 def _facts_of(
@@ -246,15 +263,6 @@ def _facts_of(
         facts["has_text"] = model.has_text
         facts["preprocessing"] = model.preprocessing
     return facts
-
-
-def _earlier_tree(name: str, tree: Hierarchy) -> tuple[Arrangement | None, list[Earlier]]:
-    """The tree that the user made for this workspace, and its history, if the classes are still the same."""
-    with suppress(HcepError):
-        earlier = read_workspace(name)
-        if {*earlier.tree.classes} == {*tree.classes} and earlier.tree != earlier.images.tree:
-            return Arrangement(earlier.tree, senses_in(earlier)), history_of(earlier)
-    return None, []
 
 
 def _identical_classes(fit: Fit) -> list[str]:

@@ -4,10 +4,18 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from hcep_core.concepts.data import ConceptData, complete_labels, labels_from_hierarchy, node_paths, with_ancestors
+from hcep_core.concepts.data import (
+    ConceptData,
+    Taught,
+    complete_labels,
+    labels_from_hierarchy,
+    node_paths,
+    with_ancestors,
+)
 from hcep_core.concepts.tree import find_concept
-from hcep_core.datasets.dataset import TEST, TRAIN, VAL, positions
+from hcep_core.datasets.dataset import STAND_IN_CLASS, TEST, TRAIN, VAL, positions
 from hcep_core.errors import HcepError
+from hcep_core.hierarchy.grafting import class_above
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.pursuit.arrays import unit_rows
 from hcep_core.store.workspace import Workspace
@@ -31,40 +39,57 @@ def _column_labels(workspace: Workspace, rows: np.ndarray) -> dict[str, np.ndarr
     return complete_labels(images.facts["concept_names"], np.asarray(images.concepts[rows], np.float32))
 
 
-def _node_labels(
-    workspace: Workspace, rows: np.ndarray, tree: Hierarchy, only: Collection[str] | None = None
-) -> dict[str, np.ndarray]:
+def taught_now(workspace: Workspace, rows: np.ndarray) -> Taught:
     images = workspace.images
-    return labels_from_hierarchy(tree, positions(tree, images.tree.classes)[images.labels[rows]], only)
+    return Taught(images.tree.classes, images.labels[rows], images.split[rows])
+
+
+def _targets_in(tree: Hierarchy, classes: Sequence[str]) -> np.ndarray:
+    """Each class's position among those of an earlier tree, or that of the class that it was split from, or -1."""
+    if tree.classes == [STAND_IN_CLASS]:
+        return np.zeros(len(classes), np.int64)
+    known = set(tree.classes)
+    return positions(tree, [class_above(label, known) or "" for label in classes])
 
 
 def provided_labels(workspace: Workspace, rows: np.ndarray, tree: Hierarchy, provided: Sequence[str]) -> np.ndarray:
-    """(rows, provided)."""
-    labels = _node_labels(workspace, rows, tree, set(provided)) | _column_labels(workspace, rows)
-    return np.column_stack([labels[name] for name in provided])
+    """(rows, provided), with NaN where it is not known."""
+    images = workspace.images
+    y = np.append(_targets_in(tree, images.tree.classes), -1)[images.labels[rows]]
+    by_node = labels_from_hierarchy(tree, y, set(provided))
+    labels = {name: np.where(y < 0, np.float32(np.nan), column) for name, column in by_node.items()}
+    labels |= _column_labels(workspace, rows)
+    given = np.column_stack([labels[name] for name in provided])
+    given[workspace.labelling.dropped[rows]] = np.nan
+    return given
 
 
-def concept_data(workspace: Workspace, rows: np.ndarray, tree: Hierarchy, given: Collection[str] = ()) -> ConceptData:
-    """The dataset's concept columns, or else the nodes of ``tree``. Classes are numbered as the dataset stores them.
+def concept_data(
+    workspace: Workspace, rows: np.ndarray, tree: Hierarchy, given: Collection[str] = (), taught: Taught | None = None
+) -> ConceptData:
+    """The dataset's concept columns, or else the nodes of ``tree``, for the labels ``taught`` or as they stand.
 
     The top concepts are provided. So are the ``given`` columns and nodes, with those above them.
     """
     images = workspace.images
-    if not (images.split == TEST).any():
+    taught = taught or taught_now(workspace, rows)
+    if TEST not in taught.split or TRAIN not in taught.split:
         raise HcepError(
-            f"Discovery needs training and test images, and '{workspace.name}' lacks them. Build one from images."
+            f"Discovery needs labelled training and test images, and '{workspace.name}' lacks them. "
+            "Label more of its images, or build one from images."
         )
     if images.concepts is None and len(tree) > _MOST_CONCEPTS:
         raise HcepError(
             f"A tree of over {_MOST_CONCEPTS:,} nodes is too large to use as concepts. Give concept columns."
         )
-    labels = _column_labels(workspace, rows) or _node_labels(workspace, rows, tree)
-    labels |= _node_labels(workspace, rows, tree, with_ancestors(set(given) - labels.keys()) - labels.keys())
+    targets = positions(tree, taught.classes)[taught.y]
+    labels = _column_labels(workspace, rows) or labels_from_hierarchy(tree, targets)
+    labels |= labels_from_hierarchy(tree, targets, with_ancestors(set(given) - labels.keys()) - labels.keys())
     provided = with_ancestors(given)
-    train, val, test = (np.flatnonzero(images.split[rows] == split) for split in (TRAIN, VAL, TEST))
+    train, val, test = (np.flatnonzero(taught.split == split) for split in (TRAIN, VAL, TEST))
     return ConceptData(
         x=unit_rows(images.embeddings[rows]),
-        y=images.labels[rows].astype(np.int64),
+        y=taught.y.astype(np.int64),
         n_classes=len(tree.leaves),
         train=train,
         val=val,

@@ -1,5 +1,6 @@
 """A workspace's concept model, opened with the data that it learnt from."""
 
+import shlex
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -17,6 +18,7 @@ from hcep_core.concepts.networks.base import ConceptNetwork
 from hcep_core.concepts.tree import ConceptTree
 from hcep_core.errors import HcepError
 from hcep_core.store.parts.concepts import read_edits, read_findings, read_networks
+from hcep_core.store.parts.reports import can_open_concepts, stale_notice
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.concept_data import concept_data
 
@@ -39,6 +41,12 @@ class ConceptModel:
     @property
     def network(self) -> ConceptNetwork:
         return self.networks["deep-hicem"]
+
+    @property
+    def class_titles(self) -> list[str]:
+        """As they were then."""
+        tree = self.findings.hierarchy
+        return [tree.titles[leaf] for leaf in tree.leaves_of(self.findings.taught.classes)]
 
     @cached_property
     def testers(self) -> dict[str, Intervener]:
@@ -86,7 +94,7 @@ def _open(part: _Part) -> ConceptModel:
     workspace = part.workspace
     findings = read_findings(workspace, part.name)
     with workspace.reading(part.name):
-        data = concept_data(workspace, findings.rows, findings.hierarchy, findings.origin["provided"])
+        data = concept_data(workspace, findings.rows, findings.hierarchy, findings.origin["provided"], findings.taught)
     return ConceptModel(findings, data, read_networks(workspace) if part.name == "concepts" else {})
 
 
@@ -97,11 +105,19 @@ def _shared(workspace: Workspace, part: str) -> ConceptModel:
 
 
 def load_model(workspace: Workspace) -> ConceptModel:
-    status = workspace.status("concepts")
-    if status in ("missing", "stale"):
-        why = "has no concept model" if status == "missing" else "has changed since its concept model was trained"
-        raise HcepError(f"'{workspace.name}' {why}. Train one with: hcep discover {workspace.name}")
+    """As it was trained, even if labels have changed since. Whoever shows it then must say so."""
+    if not can_open_concepts(workspace):
+        is_missing = workspace.status("concepts") == "missing"
+        why = "has no concept model" if is_missing else "has changed since its concept model was trained"
+        raise HcepError(f"'{workspace.name}' {why}. Train one with: hcep discover {shlex.quote(workspace.name)}")
     return workspace.remember("concepts", lambda: _shared(workspace, "concepts"))
+
+
+def current_model(workspace: Workspace) -> ConceptModel:
+    model = load_model(workspace)
+    if workspace.status("concepts") == "stale":
+        raise HcepError(stale_notice(workspace))
+    return model
 
 
 def load_preview(workspace: Workspace) -> ConceptModel:
@@ -120,8 +136,10 @@ def renamed_nodes(workspace: Workspace, model: ConceptModel) -> dict[str, str]:
     """By concept id, the present path of each node whose path has changed since the discovery."""
     if workspace.images.concepts is not None:
         return {}
-    pairs = zip(node_paths(model.findings.hierarchy), node_paths(workspace.tree), strict=True)
-    return {then: now for then, now in pairs if then != now}
+    earlier = model.findings.hierarchy
+    present = dict(zip(workspace.tree.ids, node_paths(workspace.tree), strict=True))
+    pairs = zip(earlier.ids, node_paths(earlier), strict=True)
+    return {then: present[id] for id, then in pairs if present.get(id, then) != then}
 
 
 def with_present_names(tree: ConceptTree, workspace: Workspace, model: ConceptModel, edits: Edits) -> ConceptTree:
@@ -135,7 +153,7 @@ def named_tree(workspace: Workspace) -> ConceptTree:
     """The Deep-HiCEM's concepts under the names that the user has given them."""
 
     def rename() -> ConceptTree:
-        model = load_model(workspace)
+        model = current_model(workspace)
         return with_present_names(model.network.tree, workspace, model, load_edits(workspace))
 
     return workspace.remember("named concepts", rename)

@@ -1,4 +1,4 @@
-"""Discovering concepts in a workspace, and training on them again after edits."""
+"""Discovering concepts in a workspace, and training a model on them."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -12,7 +12,6 @@ from hcep_core.concepts.discovery.controls import run_controls
 from hcep_core.concepts.discovery.edits import Edits
 from hcep_core.concepts.discovery.findings import Findings
 from hcep_core.concepts.discovery.recipes.base import Recipe, Request, Split
-from hcep_core.concepts.discovery.recipes.default import labels_to_train_on
 from hcep_core.concepts.discovery.recipes.registry import recipe_named
 from hcep_core.concepts.discovery.sides import Splitting
 from hcep_core.concepts.loop import Run
@@ -21,12 +20,18 @@ from hcep_core.errors import HcepError
 from hcep_core.progress import Progress, silent
 from hcep_core.store.locks import exclusive
 from hcep_core.store.parts.concepts import save_model, save_preview
-from hcep_core.store.parts.reports import read_report
 from hcep_core.store.workspace import Workspace, read_workspace
-from hcep_core.tasks.concept_data import class_titles, concept_data, find_splittable, own_concepts, sample_rows
-from hcep_core.tasks.concept_model import ConceptModel, load_edits, load_model
+from hcep_core.tasks.agreement import concept_measure
+from hcep_core.tasks.concept_data import (
+    class_titles,
+    concept_data,
+    find_splittable,
+    own_concepts,
+    sample_rows,
+    taught_now,
+)
 from hcep_core.tasks.concept_names import Names, class_names, name_concepts
-from hcep_core.tasks.cuts import Cut, check_granularity, cut_of
+from hcep_core.tasks.cuts import check_granularity
 from hcep_core.tasks.outcome import Outcome
 from hcep_core.tasks.regions import regions_for
 from hcep_core.tasks.words import vocabulary_for
@@ -114,7 +119,7 @@ def _discover(
         findings = _findings(workspace, rows, recipe_name, request, split)
         if on_found:
             on_found(workspace, findings)
-        return _train_and_save(workspace, findings, recipe, request, run_controls(recipe, request, split))
+        return train_and_save(workspace, findings, recipe, request, run_controls(recipe, request, split))
 
 
 def _findings(workspace: Workspace, rows: np.ndarray, recipe_name: str, request: Request, split: Split) -> Findings:
@@ -145,6 +150,8 @@ def _findings(workspace: Workspace, rows: np.ndarray, recipe_name: str, request:
         names=names.chosen,
         suggestions=names.runners_up,
         applied=Edits(granularity=request.how.granularity),
+        taught=taught_now(workspace, rows),
+        first_classes=workspace.tree.classes,
     )
 
 
@@ -176,7 +183,7 @@ def _first_names(workspace: Workspace, recipe: Recipe, request: Request, split: 
     return Names(by_class | names.chosen, names.runners_up)
 
 
-def _train_and_save(
+def train_and_save(
     workspace: Workspace,
     findings: Findings,
     recipe: Recipe,
@@ -190,33 +197,7 @@ def _train_and_save(
         **pipeline.score(trained, request.data),
         "granularity": findings.applied.granularity,
         "controls": controls,
+        "measure": concept_measure(workspace),
     }
     save_model(workspace, replace(findings, found=trained.found), trained.networks, report, unchanged)
     return report
-
-
-def retrain(name: str, progress: Progress = silent) -> Outcome:
-    """Train again on the concepts as the user has cut and edited them."""
-    with exclusive(name):
-        workspace = read_workspace(name)
-        model = load_model(workspace)
-        edits = load_edits(workspace)
-        origin = model.findings.origin
-        findings = _edited(model, cut_of(workspace, model, edits), edits)
-        run = Run(origin["seed"], workspace.device, progress)
-        request = Request(model.data, Splitting(use_bank=origin["used_bank"]), lambda: model.networks["cem"], run)
-        controls = read_report(workspace)["controls"]
-        _train_and_save(workspace, findings, recipe_named(origin["recipe"]), request, controls, unchanged=("edits",))
-    return {}
-
-
-def _edited(model: ConceptModel, cut: Cut, edits: Edits) -> Findings:
-    """With a forest the edits stay apart, and can be taken back. Otherwise they become part of the labels."""
-    findings = model.findings
-    if not findings.forest:
-        found = edits.apply(findings.found)
-        stability = pipeline.stability_of(found, model.data, findings.origin["seed"])
-        return replace(findings, found=found, stability=stability, suggestions=cut.suggestions)
-    found = edits.apply(labels_to_train_on(findings.forest, cut.tree, model.data))
-    names = findings.names | dict(zip(cut.tree.ids, cut.tree.names, strict=True))
-    return replace(findings, found=found, names=names, suggestions=cut.suggestions, applied=edits)

@@ -20,6 +20,7 @@ from hcep_core.store.parts.evaluation import (
     scored_images,
 )
 from hcep_core.store.workspace import Workspace, read_workspace
+from hcep_core.tasks.agreement import pursuit_measure
 from hcep_core.tasks.held_out import HeldOut, embed_test_source, other_test, own_test
 from hcep_core.tasks.outcome import Outcome
 
@@ -39,6 +40,8 @@ class DetailedReport(EvaluationReport):
     """Each of its methods also has the ``classes`` and ``confusions`` of a ``Breakdown``."""
 
     images: list[ImageAnswers]
+    measure: str
+    """``agreement`` if some of the test labels are the machine's, and otherwise ``accuracy``."""
     skipped: NotRequired[Sequence[Mapping[str, Any]]]
     warnings: NotRequired[list[str]]
 
@@ -58,7 +61,7 @@ def _score(contest: Contest, test: HeldOut, methods: Sequence[str], head: bool, 
     return Evaluation(report, test.rows, test.truth, answers)
 
 
-def _in_detail(evaluation: Evaluation, tree: Hierarchy, files: Sequence[str]) -> DetailedReport:
+def _in_detail(evaluation: Evaluation, tree: Hierarchy, files: Sequence[str], measure: str) -> DetailedReport:
     label_of = dict(zip(tree.leaves.tolist(), tree.classes, strict=True))
     images = [
         ImageAnswers(row=row, file=file, label=label_of[leaf], answers={})
@@ -69,7 +72,7 @@ def _in_detail(evaluation: Evaluation, tree: Hierarchy, files: Sequence[str]) ->
         methods[method] = {**evaluation.report["methods"][method], **break_down(tree, answers, evaluation.truth)}
         for image, leaf in zip(images, answers.tolist(), strict=True):
             image["answers"][method] = label_of[leaf]
-    return {**evaluation.report, "methods": methods, "images": images}
+    return {**evaluation.report, "methods": methods, "images": images, "measure": measure}
 
 
 def evaluate_workspace(
@@ -96,7 +99,8 @@ def evaluate_workspace(
         held_out = own_test(opened)
         files = scored_images(opened)[0].files(held_out.rows)
 
-    report = _in_detail(_score(contest, held_out, chosen or contest.methods, True, progress), opened.tree, files)
+    evaluation = _score(contest, held_out, chosen or contest.methods, True, progress)
+    report = _in_detail(evaluation, opened.tree, files, "accuracy" if embedded else pursuit_measure(opened))
     if embedded:
         report["skipped"] = embedded.dataset.skipped
         report["warnings"] = list(embedded.dataset.warnings)

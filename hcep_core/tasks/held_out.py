@@ -11,7 +11,7 @@ from hcep_core.datasets.readers.sources import read_source
 from hcep_core.errors import HcepError, name_some
 from hcep_core.hierarchy.edits import keep_classes
 from hcep_core.hierarchy.matching import match_classes
-from hcep_core.progress import Progress, silent
+from hcep_core.progress import Progress
 from hcep_core.pursuit.arrays import check_shape
 from hcep_core.store.access import confinement
 from hcep_core.store.parts.evaluation import scored_images
@@ -41,8 +41,8 @@ def own_test(workspace: Workspace, limit: int | None = None) -> HeldOut:
 
 
 def other_test(workspace: Workspace, embedded: EmbeddedDataset) -> HeldOut:
-    dataset = replace(embedded.dataset, read=None)  # so that no thumbnails are made
-    x = np.concatenate([vectors for vectors, _ in replace(embedded, dataset=dataset).blocks(silent)])
+    dataset = embedded.dataset
+    x = np.concatenate(list(embedded.vectors()))
     return HeldOut(dataset.numbers, x, workspace.tree.leaves_of(dataset.tree.classes)[dataset.labels])
 
 
@@ -64,7 +64,7 @@ def _relabel(dataset: Dataset, workspace: Workspace) -> Dataset:
     if unknown := [given for given, label in zip(matches, labels, strict=True) if not label]:
         dataset = dataset.warn(f"The test class {name_some(unknown)} is not in the workspace, and was left out.")
     known = keep_classes(tree, set(labels))
-    targets = positions(known, labels)[dataset.labels]
+    targets = np.append(positions(known, labels), -1)[dataset.labels]
     return replace(dataset, tree=known, labels=targets).keep(targets >= 0)
 
 
@@ -77,5 +77,5 @@ def embed_test_source(workspace: Workspace, source: str | Path, progress: Progre
     if dataset.embeddings is None:
         return embed(dataset, workspace.require_backbone(), workspace.device, None, progress)
     check_same_backbone(workspace, dataset.backbone, str(source))
-    check_shape(dataset.embeddings, workspace.pursuit.width)
+    check_shape(dataset.embeddings, workspace.width)
     return EmbeddedDataset(dataset)

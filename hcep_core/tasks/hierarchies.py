@@ -68,7 +68,7 @@ def _arrange_by_wordnet(
 
 def set_tree(workspace: Workspace, tree: Hierarchy, senses: dict[str, str] | None = None) -> None:
     """Store another tree over the same classes. Prototypes are kept by class, so nothing needs refitting."""
-    present = Arrangement(workspace.tree, senses_in(workspace))
+    present = Arrangement(workspace.stored_tree, senses_in(workspace))
     new = Arrangement(tree, present.senses if senses is None else senses)
     save_arrangement(workspace, new, [*history_of(workspace), present.to_record()])
 
@@ -84,7 +84,8 @@ def undo(workspace: Workspace) -> None:
 
 def set_sense(workspace: Workspace, label: str, wnid: str) -> None:
     senses = senses_in(workspace) | {label: sense(wnid).wnid}
-    set_tree(workspace, wordnet_tree(senses, _class_names(workspace.tree)), senses)
+    names = {label: label.rpartition("/")[2] for label in senses} | _class_names(workspace.tree)
+    set_tree(workspace, wordnet_tree(senses, names), senses)
 
 
 def rearrange(name: str, source: str, progress: Progress = silent) -> Outcome:

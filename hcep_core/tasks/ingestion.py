@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from hcep_core.backbones.embedding import fill_cache
 from hcep_core.backbones.images import ImageError, decode_image, thumbnail
 from hcep_core.datasets.dataset import TEST, Dataset
 from hcep_core.errors import name_some
-from hcep_core.progress import Progress
+from hcep_core.progress import Progress, silent
 from hcep_core.store.images import Block, blocks_of
 
 _MOST_COMPARED = 200_000
@@ -35,6 +35,15 @@ class EmbeddedDataset:
                 progress("Saving", start, len(self.keys))
                 vectors, thumbnails = zip(*map(cache.get, self.keys[start : start + 1024]), strict=True)
                 yield np.stack(vectors), list(thumbnails)
+
+    def vectors(self) -> Iterator[np.ndarray]:
+        """The blocks without their thumbnails, so that none are made."""
+        return (vectors for vectors, _ in replace(self, dataset=replace(self.dataset, read=None)).blocks(silent))
+
+    def skip(self, reasons: dict[int, str]) -> "EmbeddedDataset":
+        keys = self.keys and [key for number, key in enumerate(self.keys) if number not in reasons]
+        dataset = replace(self.dataset.skip(reasons), warnings=self.dataset.warnings)
+        return replace(self, dataset=dataset, keys=keys)
 
     def _ready_blocks(self, progress: Progress) -> Iterator[Block]:
         dataset = self.dataset

@@ -1,12 +1,13 @@
 """Embeddings of what a user brings to a workspace: photos, the examples, or an embeddings file."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from hcep_core.backbones.cache import content_key
-from hcep_core.backbones.images import decode_image
+from hcep_core.backbones.images import ImageError, decode_image, read_image_file
 from hcep_core.backbones.registry import DEFAULT_BACKBONE, PRESETS, load_backbone
 from hcep_core.datasets.readers.embeddings_file import EmbeddingsFile, open_embeddings
 from hcep_core.errors import HcepError
@@ -41,5 +42,23 @@ def is_embeddings_file(path: Path) -> bool:
 def open_matching(workspace: Workspace, path: Path) -> EmbeddingsFile:
     found = open_embeddings(path)
     check_same_backbone(workspace, found.backbone, path.name)
-    check_shape(found.embeddings, workspace.pursuit.width)
+    check_shape(found.embeddings, workspace.width)
     return found
+
+
+def embedding_of(workspace: Workspace, image: Any, row: int, progress: Progress) -> np.ndarray:
+    """Of an image file, a ``row`` of an ``.npz``, or a stored image by its name. An embedding is its own."""
+    if not isinstance(image, str | Path):
+        return np.asarray(image).ravel()
+    path = Path(image).expanduser()
+    if not path.is_file() and (stored := workspace.images.find(str(image))) >= 0:
+        return workspace.images.embeddings[stored]
+    if is_embeddings_file(path):
+        embeddings = open_matching(workspace, path).embeddings
+        if not 0 <= row < len(embeddings):
+            raise HcepError(f"'{path.name}' has rows 0 to {len(embeddings) - 1}, and no row {row}. Choose one of them.")
+        return embeddings[row]
+    try:
+        return embed_one(workspace, read_image_file(path), progress)
+    except ImageError as error:
+        raise HcepError(f"'{image}' cannot be used: {error}. Give an image, or an .npz.") from error

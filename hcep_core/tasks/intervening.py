@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import TypedDict
 
 import numpy as np
 
-from hcep_core.backbones.images import ImageError, read_image_file
 from hcep_core.concepts.interventions.intervener import Prediction
 from hcep_core.concepts.interventions.outlook import Outlook, look_ahead
 from hcep_core.concepts.tree import ConceptTree
@@ -14,9 +13,10 @@ from hcep_core.errors import HcepError
 from hcep_core.progress import Progress, silent
 from hcep_core.pursuit.arrays import check_shape, unit_rows
 from hcep_core.store.workspace import Workspace, read_workspace
+from hcep_core.tasks.agreement import concept_measure
 from hcep_core.tasks.concept_data import class_titles
-from hcep_core.tasks.concept_model import load_model, named_tree
-from hcep_core.tasks.inputs import embed_one, is_embeddings_file, open_matching
+from hcep_core.tasks.concept_model import current_model, named_tree
+from hcep_core.tasks.inputs import embedding_of
 
 Setting = bool | float | str
 Settings = Mapping[str, Setting] | Sequence[tuple[str, Setting]]
@@ -52,6 +52,7 @@ class ChangedRows(AccuracyChange):
 
 
 class ChangedFiles(AccuracyChange):
+    measure: str
     fixed: list[str]
     broken: list[str]
 
@@ -64,8 +65,8 @@ def _value(concept: str, setting: Setting) -> float:
 
 
 def outlook_for(workspace: Workspace, embedding: np.ndarray, settings: Sequence[tuple[int, float]]) -> Outlook:
-    x = unit_rows(check_shape(embedding[None], workspace.pursuit.width))[0]
-    return look_ahead(load_model(workspace).network, x, settings)
+    x = unit_rows(check_shape(embedding[None], workspace.width))[0]
+    return look_ahead(current_model(workspace).network, x, settings)
 
 
 def outlook_record(workspace: Workspace, outlook: Outlook) -> InterventionRecord:
@@ -85,7 +86,7 @@ def outlook_record(workspace: Workspace, outlook: Outlook) -> InterventionRecord
 
 def fixable_mistake(workspace: Workspace) -> int:
     """The position of a test image that the model gets wrong and its first suggestion puts right, or else any."""
-    model = load_model(workspace)
+    model = current_model(workspace)
     y = model.test_classes
     wrong = np.flatnonzero(model.testers["deep-hicem"].unaided.labels != y)
     for position in wrong[:40].tolist():
@@ -95,23 +96,6 @@ def fixable_mistake(workspace: Workspace) -> int:
         if not np.isnan(value) and outlook.flips[concept, int(value), y[position]] > 0.6:
             return position
     return int(wrong[0]) if len(wrong) else 0
-
-
-def _embedding_of(workspace: Workspace, image: Any, row: int, progress: Progress) -> np.ndarray:
-    if not isinstance(image, str | Path):
-        return np.asarray(image).ravel()
-    path = Path(image).expanduser()
-    if not path.is_file() and (stored := workspace.images.find(str(image))) >= 0:
-        return workspace.images.embeddings[stored]
-    if is_embeddings_file(path):
-        embeddings = open_matching(workspace, path).embeddings
-        if not 0 <= row < len(embeddings):
-            raise HcepError(f"'{path.name}' has rows 0 to {len(embeddings) - 1}, and no row {row}. Choose one of them.")
-        return embeddings[row]
-    try:
-        return embed_one(workspace, read_image_file(path), progress)
-    except ImageError as error:
-        raise HcepError(f"'{image}' cannot be used: {error}. Give an image, or an .npz.") from error
 
 
 def _pairs(settings: Settings) -> list[tuple[str, Setting]]:
@@ -140,12 +124,12 @@ def intervene(
     tree = named_tree(opened)
     numbered = numbered_settings(tree, settings)
     tree.resolve(numbered)  # before the slow step, so that a bad value is refused at once
-    return outlook_record(opened, outlook_for(opened, _embedding_of(opened, image, row, progress), numbered))
+    return outlook_record(opened, outlook_for(opened, embedding_of(opened, image, row, progress), numbered))
 
 
 def apply_to_test_set(workspace: Workspace, actions: Sequence[tuple[int, str]]) -> ChangedRows:
     """Each action is ``correct``, ``on`` or ``off``. ``fixed`` and ``broken`` are the workspace's image rows."""
-    model = load_model(workspace)
+    model = current_model(workspace)
     tester = model.testers["deep-hicem"]
     truth = model.test_truth
     y = model.test_classes
@@ -177,6 +161,7 @@ def intervene_on_test_set(
     result = apply_to_test_set(opened, [(named_tree(opened).find(c), str(action)) for c, action in _pairs(settings)])
     return ChangedFiles(
         n_test=result["n_test"],
+        measure=concept_measure(opened),
         before=result["before"],
         after=result["after"],
         fixed=[opened.images.file(row) for row in result["fixed"]],

@@ -5,13 +5,15 @@ from typing import NamedTuple, TypedDict
 
 import numpy as np
 
+from hcep_core.concepts.data import node_paths
 from hcep_core.concepts.labelled import Labelled
 from hcep_core.concepts.tree import ConceptTree
 from hcep_core.datasets.dataset import SPLITS
-from hcep_core.errors import HcepError
 from hcep_core.progress import Progress, silent
 from hcep_core.pursuit.arrays import unit_rows
 from hcep_core.store.images import blocks_of
+from hcep_core.store.labelling import By
+from hcep_core.store.parts.reports import can_open_concepts
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.concept_data import own_concepts, provided_labels
 from hcep_core.tasks.concept_model import load_edits, load_model
@@ -23,10 +25,16 @@ class ImageLabels(TypedDict):
     file: str
     split: str
     label: str | None
-    """None in a set without labels, as is the next."""
+    """None if it has none, or is dropped."""
     predicted: str | None
+    """None in a set without labels."""
     concepts: list[str]
     """The paths of those present, provided and discovered, at every level."""
+    path: str | None
+    """The label's path in the tree, by the present names."""
+    labelled_by: str | None
+    """``source``, ``person`` or ``machine``."""
+    dropped: bool
 
 
 class ConceptRecord(TypedDict):
@@ -38,26 +46,24 @@ class ConceptRecord(TypedDict):
     """From 0 to 1; None for a provided concept."""
 
 
-class _Block(NamedTuple):
+class LabelledBlock(NamedTuple):
     rows: np.ndarray
     x: np.ndarray
     found: Labelled
 
 
-def _labelled_blocks(workspace: Workspace, granularity: int | None, progress: Progress) -> Iterator[_Block]:
+def labelled_blocks(workspace: Workspace, granularity: int | None, progress: Progress) -> Iterator[LabelledBlock]:
     """All the images, in order, with the user's edits applied. Without a model there are the provided concepts."""
-    images = workspace.images
-    if not len(images):
-        raise HcepError(f"'{workspace.name}' has class names but no images. Build one from images.")
+    images = workspace.require_images()
     label = _labeller(workspace, granularity)
     for embeddings, rows in blocks_of(images.embeddings, np.arange(len(images))):
         progress("Labelling images", int(rows[0]), len(images))
         x = unit_rows(embeddings)
-        yield _Block(rows, x, label(rows, x))
+        yield LabelledBlock(rows, x, label(rows, x))
 
 
 def _labeller(workspace: Workspace, granularity: int | None) -> Callable[[np.ndarray, np.ndarray], Labelled]:
-    if workspace.status("concepts") == "missing" and granularity is None:
+    if not can_open_concepts(workspace) and granularity is None:
         tops = ConceptTree.from_paths([path for path in own_concepts(workspace) if "/" not in path])
         return lambda rows, x: Labelled(tops, provided_labels(workspace, rows, workspace.tree, tops.ids))
 
@@ -68,6 +74,9 @@ def _labeller(workspace: Workspace, granularity: int | None) -> Callable[[np.nda
 
     def label(rows: np.ndarray, x: np.ndarray) -> Labelled:
         given = provided_labels(workspace, rows, findings.hierarchy, findings.origin["provided"])
+        is_open = (workspace.images.labels[rows] < 0) & ~workspace.labelling.dropped[rows] & np.isnan(given).all(1)
+        if is_open.any():
+            given[is_open] = findings.guess_provided(x[is_open], model.network)
         positions = findings.positions(rows)
         return edits.apply(findings.label(tree, x, given, positions, model.network), positions)
 
@@ -81,8 +90,11 @@ def label_images(
     opened = read_workspace(workspace, device)
     images = opened.images
     label_of = dict(zip(opened.tree.leaves.tolist(), opened.tree.classes, strict=True)) if images.is_labelled else {}
+    path_of = dict(enumerate(node_paths(opened.tree))) if images.is_labelled else {}
+    now = opened.labelling
+    splits = np.where(images.split < 0, opened.source_images.split, images.split)
     records = []
-    for rows, x, found in _labelled_blocks(opened, granularity, progress):
+    for rows, x, found in labelled_blocks(opened, granularity, progress):
         order = found.tree.subtree(-1)
         paths = np.array(found.tree.titles, object)[order]
         present = found.labels[:, order] == 1
@@ -91,10 +103,13 @@ def label_images(
             record = ImageLabels(
                 row=row,
                 file=file,
-                split=SPLITS[images.split[row]],
+                split=SPLITS[splits[row]],
                 label=label_of.get(opened.leaves[row]),
                 predicted=label_of.get(answer),
                 concepts=paths[own].tolist(),
+                path=path_of.get(opened.leaves[row]),
+                labelled_by=By(now.by[row]).name.lower() if now.by[row] else None,
+                dropped=bool(now.dropped[row]),
             )
             records.append(record)
     return records
@@ -106,7 +121,7 @@ def list_concepts(
     """The provided and discovered concepts, each before those under it, as ``hcep concepts`` gives them."""
     opened = read_workspace(workspace, device)
     counts = []
-    for block in _labelled_blocks(opened, granularity, progress):
+    for block in labelled_blocks(opened, granularity, progress):
         tree = block.found.tree
         counts.append((block.found.labels == 1).sum(0))
     sizes = np.sum(counts, axis=0)

@@ -18,11 +18,11 @@ MAP_IMAGES = 5000
 
 def _points(workspace: Workspace) -> tuple[np.ndarray, np.ndarray]:
     """A sample of image rows; and their unit embeddings, followed by the class prototypes in the fit's order."""
-    count = workspace.manifest["n_images"]
-    rows = np.sort(np.random.default_rng(0).choice(count, min(count, MAP_IMAGES), replace=False))
+    labelled = np.flatnonzero(workspace.leaves >= 0)
+    rows = np.sort(np.random.default_rng(0).choice(labelled, min(len(labelled), MAP_IMAGES), replace=False))
     means = workspace.pursuit.fit.means
     means = means / np.maximum(np.linalg.norm(means, axis=1, keepdims=True), 1e-9)
-    if not count:
+    if not len(rows):
         return rows, means
     return rows, np.concatenate([unit_rows(workspace.images.embeddings[rows]), means])
 

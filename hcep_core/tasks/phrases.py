@@ -12,7 +12,7 @@ from hcep_core.tasks.outcome import Outcome
 def bank_for(workspace: Workspace) -> PhraseBank | None:
     """The phrase bank in this workspace's space, if there is one."""
     bank = phrase_bank(workspace.backbone) if workspace.backbone and workspace.has_text else None
-    return bank if bank and bank.vectors.shape[1] == workspace.pursuit.width else None
+    return bank if bank and bank.vectors.shape[1] == workspace.width else None
 
 
 def step_words(workspace: Workspace, node: int, count: int = 5) -> list[str]:

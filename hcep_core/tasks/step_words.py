@@ -36,14 +36,14 @@ def _examples(workspace: Workspace, node: int) -> tuple[np.ndarray, np.ndarray]:
     inside = tree.subtree(node)
     parent = tree.parents[node]
     outside = ~inside & tree.subtree(parent) if parent >= 0 else ~inside
-    if not workspace.manifest["n_images"]:
+    if workspace.labelling.by_names:
         return workspace.pursuit.means[inside[tree.leaves]], workspace.pursuit.means[outside[tree.leaves]]
     return _training_images(workspace, inside), _training_images(workspace, outside)
 
 
 def _training_images(workspace: Workspace, nodes: np.ndarray) -> np.ndarray:
     images = workspace.images
-    rows = np.flatnonzero(nodes[workspace.leaves] & (images.split != TEST))
+    rows = np.flatnonzero(workspace.images_in(nodes) & (images.split != TEST))
     return unit_rows(images.embeddings[rows[:: len(rows) // _MOST_READ + 1]])
 
 

@@ -28,7 +28,7 @@ def vocabulary_for(workspace: Workspace) -> Vocabulary | None:
     if not workspace.backbone or not workspace.has_text:
         return None
     vocabulary = read_vocabulary(workspace.backbone, read_additions(workspace))
-    fits = vocabulary is not None and vocabulary.vectors.shape[1] == workspace.pursuit.width
+    fits = vocabulary is not None and vocabulary.vectors.shape[1] == workspace.width
     return vocabulary if fits else None
 
 

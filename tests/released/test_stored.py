@@ -15,9 +15,9 @@ from hcep_core.store.parts.reports import read_report
 from hcep_core.store.workspace import read_workspace
 from hcep_core.tasks import hierarchies
 from hcep_core.tasks.concept_model import load_edits, named_tree
-from hcep_core.tasks.discovering import retrain
 from hcep_core.tasks.evaluating import current_evaluation
 from hcep_core.tasks.maps import current_map
+from hcep_core.tasks.retraining import retrain
 from tests.samples import ROOT
 
 FIXTURES = ROOT / "tests/fixtures"

@@ -18,9 +18,9 @@ from hcep_core.tables import to_csv
 from hcep_core.tasks import hierarchies
 from hcep_core.tasks.background import start_job
 from hcep_core.tasks.concept_model import load_edits, named_tree
-from hcep_core.tasks.discovering import retrain
 from hcep_core.tasks.evaluating import store_evaluation
 from hcep_core.tasks.phrases import prepare_phrases, step_words
+from hcep_core.tasks.retraining import retrain
 from tests.samples import photos, planted_embeddings, save_planted, write_folder
 
 

@@ -111,7 +111,7 @@ def test_edits_reach_the_labels_at_once_the_model_on_retraining_and_can_be_taken
     assert tree.titles[halved] in records[outsider]["concepts"]
     assert not any(tree.titles[hidden] in record["concepts"] for record in records)
 
-    discovering.retrain(coarse)
+    hcep_core.retrain_concepts(coarse)
     trained = named_tree(read_workspace(coarse))
     assert len(trained.children(trained.index[tree.ids[halved]])) == 2
     assert tree.ids[hidden] not in trained.index

@@ -28,6 +28,17 @@ class Edits:
     def rename(self, tree: ConceptTree) -> ConceptTree:
         return tree.renamed(self.proposed | self.names)
 
+    def moved(self, before: np.ndarray) -> "Edits":
+        """For other data, whose images were at the positions ``before``, or -1."""
+        now = {str(old): str(new) for new, old in enumerate(before.tolist())}
+        marks = {id: {now[old]: right for old, right in own.items() if old in now} for id, own in self.marks.items()}
+        return replace(self, marks=marks)
+
+    @property
+    def marked(self) -> np.ndarray:
+        """The positions of the images that have a mark."""
+        return np.unique([int(position) for marks in self.marks.values() for position in marks]).astype(np.int64)
+
     def count_since(self, earlier: "Edits") -> int:
         """How many changes a model trained with the ``earlier`` edits does not know of."""
         count = len(self._changes() ^ earlier._changes())

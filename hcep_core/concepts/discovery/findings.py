@@ -1,9 +1,10 @@
 """What a discovery found, apart from the networks that are then trained on it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from hcep_core.concepts.data import Taught
 from hcep_core.concepts.discovery.edits import Edits
 from hcep_core.concepts.discovery.graph.forest import Forest
 from hcep_core.concepts.interventions.intervener import Intervener
@@ -31,11 +32,26 @@ class Findings:
     suggestions: dict[str, list[str]]
     applied: Edits
     """The edits behind ``found`` that can still be taken back, which takes a forest."""
+    taught: Taught
+    first_classes: list[str]
+    """Those that there were at the discovery, before any of its concepts became one."""
 
     def positions(self, rows: np.ndarray) -> np.ndarray:
         """Where some of the workspace's images are in the model's data, or -1."""
         positions = np.searchsorted(self.rows, rows).clip(max=len(self.rows) - 1)
         return np.where(self.rows[positions] == rows, positions, -1)
+
+    def moved_to(self, rows: np.ndarray) -> "Findings":
+        """For other rows of the same workspace. What is not known of the new ones is left open."""
+        before = self.positions(rows)
+        labels = np.where(before[:, None] >= 0, self.found.labels[before], np.float32(np.nan))
+        return replace(
+            self,
+            rows=rows,
+            found=Labelled(self.found.tree, labels),
+            forest=self.forest and self.forest.moved(before),
+            applied=self.applied.moved(before),
+        )
 
     def label(
         self, tree: ConceptTree, x: np.ndarray, given: np.ndarray, positions: np.ndarray, network: ConceptNetwork | None
@@ -60,6 +76,9 @@ class Findings:
 
     def label_new(self, tree: ConceptTree, x: np.ndarray, network: ConceptNetwork) -> Labelled:
         """For images with no labels at all: the network says which provided concepts they show."""
+        return self.label(tree, x, self.guess_provided(x, network), np.full(len(x), -1), network)
+
+    def guess_provided(self, x: np.ndarray, network: ConceptNetwork) -> np.ndarray:
+        """(n, provided)."""
         present = network.tree.likeliest(Intervener(network, x).unaided.concepts)
-        given = present[:, [network.tree.index[id] for id in self.origin["provided"]]]
-        return self.label(tree, x, given.astype(np.float32), np.full(len(x), -1), network)
+        return present[:, [network.tree.index[id] for id in self.origin["provided"]]].astype(np.float32)

@@ -46,6 +46,9 @@ class DeepHiCEM(nn.Module):
         capped: Keep each sub-concept's probability within its parent's.
         normalise: Scale inputs to unit length first, as a workspace's model does.
         seed: Seeds the weights, and ``fit``.
+
+    Attributes:
+        classes: The label of each column of the logits, for a model that came from a workspace; otherwise None.
     """
 
     def __init__(
@@ -65,15 +68,24 @@ class DeepHiCEM(nn.Module):
         self.concepts = [str(path) for path in concepts]
         self.normalise = normalise
         self.seed = seed
+        self.classes: list[str] | None = None
         self.network: ConceptNetwork = DeepNetwork(
             ConceptTree.from_paths(self.concepts), width, n_classes, size, capped, seed
         )
 
     @classmethod
-    def _around(cls, network: ConceptNetwork, concepts: Sequence[str], normalise: bool, seed: int = 0) -> Self:
+    def _around(
+        cls,
+        network: ConceptNetwork,
+        concepts: Sequence[str],
+        normalise: bool,
+        seed: int = 0,
+        classes: list[str] | None = None,
+    ) -> Self:
         """With layers that exist already. ``concepts`` are their tree's titles, in any order."""
         model = cls(["placeholder"], 1, 1, normalise=normalise, seed=seed)
         model.concepts = list(concepts)
+        model.classes = classes
         model.network = network
         return model
 
@@ -141,7 +153,7 @@ class DeepHiCEM(nn.Module):
     def save(self, file: str | Path) -> None:
         """As one safetensors file."""
         tree = [asdict(concept) for concept in self.network.tree.concepts]
-        own = {"concepts": self.concepts, "normalise": self.normalise, "seed": self.seed}
+        own = {"concepts": self.concepts, "normalise": self.normalise, "seed": self.seed, "classes": self.classes}
         save_module(self, {"tree": tree, "shape": self.network.shape, **own}, file)
 
     @classmethod
@@ -154,11 +166,11 @@ class DeepHiCEM(nn.Module):
         return load_module(cls.__name__, make, file)
 
 
-def own_copy(network: ConceptNetwork, tree: ConceptTree) -> DeepHiCEM:
+def own_copy(network: ConceptNetwork, tree: ConceptTree, classes: list[str]) -> DeepHiCEM:
     """A workspace's network under the names of ``tree``, for a caller to train or move as they like."""
     layers = copy.deepcopy(network).requires_grad_(True)
     layers.tree = tree
-    return DeepHiCEM._around(layers, tree.titles, normalise=True)
+    return DeepHiCEM._around(layers, tree.titles, normalise=True, classes=classes)
 
 
 def _as_values(values: Any, like: Tensor, shape: tuple[int, ...]) -> Tensor:

@@ -15,8 +15,9 @@ from hcep_core.datasets.dataset import UNSPLIT, Dataset, check_concepts, split_o
 from hcep_core.datasets.labels import labelled
 from hcep_core.datasets.listings import Allowed, legible, open_zip
 from hcep_core.datasets.readers.base import Reader, has_suffix
+from hcep_core.datasets.readers.columns import PREDICTION
 from hcep_core.errors import HcepError, name_some
-from hcep_core.tables import loose
+from hcep_core.tables import clean, loose
 
 _KEYS = ("embeddings", "labels", "split", "files", "concepts", "concept_names", "backbone")
 _LIKE_LABELS = ("label", "labels", "class", "classes", "category", "categories", "target", "targets", "y")
@@ -155,10 +156,25 @@ def _concepts_in(path: Path, found: EmbeddingsFile) -> tuple[np.ndarray | None, 
 
 
 def _labels_in(found: EmbeddingsFile) -> np.ndarray:
-    """(n,): all blank if the file has none."""
+    """(n,): all blank if the file has none. Among real labels, "None" may be a class."""
     blank = np.full(len(found.embeddings), "")
     labels = _texts(found.arrays.get("labels", blank))
-    return blank if np.isin(labels, _MISSING).all() else labels
+    return blank if np.isin(labels, ("", *_MISSING)).all() else np.where(np.isin(labels, ("nan", "<NA>")), "", labels)
+
+
+def _predictions_in(path: Path, found: EmbeddingsFile) -> tuple[list[str] | None, list[str]]:
+    """With a warning if they are there but of no use."""
+    with open_zip(path) as archive:
+        key = next((key for key in PREDICTION if f"{key}.npy" in archive.namelist()), None)
+        if key is None:
+            return None, []
+        try:
+            answers = _load(path, archive, key)
+        except Exception:  # NumPy, zipfile and zlib each have their own errors
+            return None, [f"'{key}' was not used, as it is damaged or holds Python objects. Save it with .astype(str)."]
+    if answers.shape != (len(found.embeddings),):
+        return None, [f"'{key}' was not used, as its shape is {answers.shape}. Give one class for each image."]
+    return [clean(answer) for answer in _texts(answers).tolist()], []
 
 
 def _check_no_misnamed_labels(path: Path, found: EmbeddingsFile) -> None:
@@ -178,6 +194,7 @@ def _read(path: Path, allowed: Allowed) -> Dataset:
     _check_no_misnamed_labels(path, found)
     split = _splits_in(path, found)
     concepts, concept_names = _concepts_in(path, found)
+    predictions, warnings = _predictions_in(path, found)
     dataset = labelled(
         _labels_in(found),
         split,
@@ -187,6 +204,8 @@ def _read(path: Path, allowed: Allowed) -> Dataset:
         backbone=found.backbone,
         concepts=concepts,
         concept_names=concept_names,
+        predictions=predictions,
+        warnings=warnings,
     )
     return dataset.skip(found.unusable_rows())
 

@@ -13,24 +13,17 @@ from hcep_core.datasets.dataset import UNSPLIT, Dataset, SkippedFile, check_conc
 from hcep_core.datasets.labels import labelled
 from hcep_core.datasets.listings import Allowed, legible
 from hcep_core.datasets.readers.base import Reader, has_suffix
+from hcep_core.datasets.readers.columns import FILE, LABEL, PREDICTION, Row, column_key, find_column, rows_below
 from hcep_core.datasets.readers.locating import Locate, ReadBytes, locate_on_disk
 from hcep_core.errors import HcepError, name_some
-from hcep_core.tables import TABLE_SUFFIXES, Rows, loose, read_sheets, unguard
+from hcep_core.tables import TABLE_SUFFIXES, Rows, read_sheets
 
-_FILE = ("file", "filename", "filepath", "path", "imagepath", "imagefile", "image", "imagename", "img", "files")
-_LABEL = ("label", "class", "classname", "labels", "category", "target")
 _SPLIT = ("split", "set", "subset", "partition")
 _ROW_NAME = ("", "id", "imageid", "index", "row", "unnamed:0")
 _LEVEL = re.compile(r"(?:hierarchy)?(?:level|l)(\d+)")
 _GROUP = ("supercategory", "superclass", "coarselabel", "coarse", "group", "category", "parent")
 _TRUTH = {"1": 1.0, "yes": 1.0, "y": 1.0, "true": 1.0, "0": 0.0, "no": 0.0, "n": 0.0, "false": 0.0}
 _TRUTH |= dict.fromkeys(("", "nan", "na", "n/a", "#n/a", "?", "-", "unknown", "null"), np.nan)
-
-
-class _Row(NamedTuple):
-    number: int
-    """As a spreadsheet shows it, from 1."""
-    cells: list[str]
 
 
 class _Header(NamedTuple):
@@ -49,12 +42,13 @@ class _Table:
 
     source: str
     header: list[str]
-    rows: list[_Row]
+    rows: list[Row]
     file: int
     label: int | None
     split: int | None
+    prediction: int | None
 
-    def label_in(self, row: _Row) -> str:
+    def label_in(self, row: Row) -> str:
         """Empty if the row has none."""
         if self.label is None or not row.cells[self.label].strip("/ "):
             return ""
@@ -62,14 +56,10 @@ class _Table:
 
 
 class _Image(NamedTuple):
-    row: _Row
+    row: Row
     file: str
     split: int
     read: ReadBytes
-
-
-def _key(cell: str) -> str:
-    return loose(cell).replace(" ", "")
 
 
 def _truth(cell: str) -> float | None:
@@ -85,9 +75,9 @@ def read_label_table(data: bytes, source: str, locate: Locate) -> Dataset:
     table = _find_table(read_sheets(data, source), source)
     _check_no_misnamed_labels(table)
     is_labelled = any(table.label_in(row) for row in table.rows if row.cells[table.file])
-    images, skipped = _find_images(table, locate, is_labelled)
+    images, skipped = _find_images(table, locate)
     rows = [image.row for image in images]
-    main = (table.file, table.label, table.split)
+    main = (table.file, table.label, table.split, table.prediction)
     others = [column for column, cell in enumerate(table.header) if cell and column not in main]
     levels = _level_columns(table, rows, others) if is_labelled else []
     concepts, ignored = _read_concepts(table, rows, [column for column in others if column not in levels])
@@ -102,6 +92,7 @@ def read_label_table(data: bytes, source: str, locate: Locate) -> Dataset:
         read=lambda number: images[number].read(),
         concepts=values if names else None,
         concept_names=names,
+        predictions=None if table.prediction is None else [row.cells[table.prediction] for row in rows],
         warnings=warnings,
         skipped=skipped,
     )
@@ -115,25 +106,27 @@ def _find_table(sheets: list[Rows], source: str) -> _Table:
     fullest = max(headers, key=lambda header: len(set(header.cells) - {""}))
     header = next((header for header in headers if header.label is not None), fullest)
     cells = header.cells
-    body = _rows_below(header.sheet, header.start, source)
+    body = rows_below(header.sheet, header.start, source)
     if repeated := sorted({cell for cell in cells if cell and cells.count(cell) > 1}):
         raise HcepError(f"'{source}' has the column {name_some(repeated)} twice. Rename or remove one.")
-    return _Table(source, cells, body, header.file, header.label, _find_column(cells, _SPLIT))
+    split = find_column(cells, _SPLIT)
+    return _Table(source, cells, body, header.file, header.label, split, find_column(cells, PREDICTION))
 
 
 def _possible_headers(sheets: list[Rows]) -> Iterator[_Header]:
     for sheet in sheets:
         for start, cells in enumerate(sheet[:50]):
-            file = _find_column(cells, _FILE)
+            file = find_column(cells, FILE)
             if file is not None:
-                yield _Header(sheet, start, cells, file, _find_column(cells, _LABEL))
+                yield _Header(sheet, start, cells, file, find_column(cells, LABEL))
 
 
 def _check_no_misnamed_labels(table: _Table) -> None:
     """A table with no label column is taken as unlabelled only if none of its columns could hold classes."""
     if table.label is not None:
         return
-    others = [column for column in range(len(table.header)) if column not in (table.file, table.split)]
+    main = (table.file, table.split, table.prediction)
+    others = [column for column in range(len(table.header)) if column not in main]
     suspects = [column for column in others if _could_be_labels(table, column)]
     if suspects:
         names = name_some(table.header[column] or f"column {column + 1}" for column in suspects)
@@ -151,38 +144,16 @@ def _could_be_labels(table: _Table, column: int) -> bool:
     # A concept with a few odd cells gets a message of its own, which names the row.
     if not n_odd or values.count(0) + values.count(1) > n_odd:
         return False
-    return _key(table.header[column]) not in _ROW_NAME or len(set(cells)) < len(cells)
+    return column_key(table.header[column]) not in _ROW_NAME or len(set(cells)) < len(cells)
 
 
-def _find_column(header: list[str], words: tuple[str, ...]) -> int | None:
-    """The column named by the first of ``words`` that names any."""
-    keys = [_key(cell) for cell in header]
-    return next((keys.index(word) for word in words if word in keys), None)
-
-
-def _rows_below(rows: Rows, start: int, source: str) -> list[_Row]:
-    """The rows under the header at ``start``, without blank ones and repeats of the header."""
-    header = rows[start]
-    body = []
-    for number, cells in enumerate(rows[start + 1 :], start + 2):
-        if not any(cells) or cells == header:
-            continue
-        if any(cells[len(header) :]):
-            raise HcepError(f"Row {number} of '{source}' has more cells than the header. Quote its commas.")
-        padding = [""] * (len(header) - len(cells))
-        body.append(_Row(number, [*map(unguard, cells), *padding]))
-    return body
-
-
-def _find_images(table: _Table, locate: Locate, is_labelled: bool) -> tuple[list[_Image], list[SkippedFile]]:
+def _find_images(table: _Table, locate: Locate) -> tuple[list[_Image], list[SkippedFile]]:
     images = []
     skipped = []
     for row in table.rows:
         name = legible(row.cells[table.file])
         if not name:
             skipped.append(SkippedFile(file=f"row {row.number}", reason="its row has no file"))
-        elif is_labelled and not table.label_in(row):
-            skipped.append(SkippedFile(file=name, reason="its row has no label"))
         elif read := locate(name):
             images.append(_Image(row, name, _split_in(table, row), read))
         else:
@@ -193,7 +164,7 @@ def _find_images(table: _Table, locate: Locate, is_labelled: bool) -> tuple[list
     return images, skipped
 
 
-def _split_in(table: _Table, row: _Row) -> int:
+def _split_in(table: _Table, row: Row) -> int:
     if table.split is None or not row.cells[table.split]:
         return UNSPLIT
     word = row.cells[table.split]
@@ -203,9 +174,9 @@ def _split_in(table: _Table, row: _Row) -> int:
     return split
 
 
-def _level_columns(table: _Table, rows: list[_Row], columns: list[int]) -> list[int]:
+def _level_columns(table: _Table, rows: list[Row], columns: list[int]) -> list[int]:
     """Those of ``columns`` that name a label's ancestors, from the top down."""
-    keys = {column: _key(table.header[column]) for column in columns}
+    keys = {column: column_key(table.header[column]) for column in columns}
     depths = {}
     for column, key in keys.items():
         if numbered := _LEVEL.fullmatch(key):
@@ -217,7 +188,9 @@ def _level_columns(table: _Table, rows: list[_Row], columns: list[int]) -> list[
     return [column for column in groups if any(_truth(row.cells[column]) is None for row in rows)]
 
 
-def _class_path(row: _Row, levels: list[int], label: str) -> str:
+def _class_path(row: Row, levels: list[int], label: str) -> str:
+    if not label:
+        return ""
     parts = [row.cells[column] for column in levels if row.cells[column]]
     if not parts or parts[-1] != label:
         parts.append(label)
@@ -231,7 +204,7 @@ def _one_spelling(labels: list[str]) -> list[str]:
 
 
 def _read_concepts(
-    table: _Table, rows: list[_Row], columns: list[int]
+    table: _Table, rows: list[Row], columns: list[int]
 ) -> tuple[dict[str, list[float | None]], list[str]]:
     """The values of each column that is a concept, and the names of the others."""
     concepts = {}

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from hcep_core.concepts.data import Taught
 from hcep_core.concepts.discovery.edits import Edits
 from hcep_core.concepts.discovery.findings import Findings
 from hcep_core.concepts.labelled import Labelled
@@ -54,10 +55,13 @@ def _write_findings(folder: Path, findings: Findings) -> None:
         "names": findings.names,
         "suggestions": findings.suggestions,
         "applied": asdict(findings.applied),
+        "classes": findings.taught.classes,
+        "first_classes": findings.first_classes,
     }
     write_json(folder / "findings.json", content)
     labels = np.nan_to_num(findings.found.labels, nan=-1).astype(np.int8)
-    write_arrays(folder / "labels.safetensors", {"rows": findings.rows, "labels": labels})
+    arrays = {"rows": findings.rows, "labels": labels, "y": findings.taught.y, "split": findings.taught.split}
+    write_arrays(folder / "labels.safetensors", arrays)
     if findings.forest:
         write_forest(folder, findings.forest)
 
@@ -68,6 +72,7 @@ def read_findings(workspace: Workspace, part: str) -> Findings:
         stored = upgraded_findings(folder, files)
         arrays = read_arrays(folder / "labels.safetensors")
         labels = np.where(arrays["labels"] < 0, np.float32(np.nan), arrays["labels"])
+        taught = _taught(workspace, stored.get("classes"), arrays)
         return Findings(
             origin=stored["origin"],
             rows=arrays["rows"],
@@ -78,7 +83,17 @@ def read_findings(workspace: Workspace, part: str) -> Findings:
             names=stored["names"],
             suggestions=stored["suggestions"],
             applied=Edits(**stored["applied"]),
+            taught=taught,
+            first_classes=stored.get("first_classes", taught.classes),
         )
+
+
+def _taught(workspace: Workspace, classes: list[str] | None, arrays: dict[str, np.ndarray]) -> Taught:
+    """A model that recorded none dates from before labels could be edited."""
+    if classes is not None:
+        return Taught(classes, arrays["y"], arrays["split"])
+    built = workspace.built_labelling
+    return Taught(built.tree.classes, built.labels[arrays["rows"]], built.split[arrays["rows"]])
 
 
 def _write_networks(folder: Path, networks: Mapping[str, ConceptNetwork]) -> None:

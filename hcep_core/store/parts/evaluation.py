@@ -40,7 +40,7 @@ class Evaluation:
 
 def save_evaluation(workspace: Workspace, evaluation: Evaluation) -> None:
     with draft_of(workspace.name) as draft:
-        folder = draft.add("evaluation", workspace.stamp("dataset", "hierarchy", "test"))
+        folder = draft.add("evaluation", workspace.stamp("dataset", "labels", "hierarchy", "test"))
         write_json(folder / "report.json", evaluation.report)
         arrays = {"rows": evaluation.rows, "truth": evaluation.truth, **evaluation.answers}
         write_arrays(folder / "answers.safetensors", arrays)
@@ -61,13 +61,15 @@ def save_test_images(workspace: Workspace, dataset: Dataset, blocks: Iterable[Bl
 
 
 def scored_images(workspace: Workspace) -> tuple[ImageSet, np.ndarray]:
-    """The test images that were added later, or else the dataset's own; and their rows."""
+    """The test images that were added later, if their classes are still there, or else the dataset's own; and rows."""
+    own = workspace.images, np.flatnonzero(workspace.images.split == TEST)
     if workspace.status("test") != "ready":
-        return workspace.images, np.flatnonzero(workspace.images.split == TEST)
+        return own
 
     def load() -> ImageSet:
         with workspace.reading("test") as folder:
             return ImageSet(folder)
 
     images = workspace.remember("test", load)
-    return images, np.arange(len(images))
+    rows = np.flatnonzero(images.targets(workspace.tree) >= 0)
+    return (images, rows) if len(rows) else own

@@ -9,7 +9,8 @@ from hcep_core.store.workspace import Workspace
 
 def save_map(workspace: Workspace, rows: np.ndarray, places: np.ndarray) -> None:
     with draft_of(workspace.name) as draft:
-        write_arrays(draft.add("map", workspace.stamp("dataset")) / "map.safetensors", {"rows": rows, "places": places})
+        folder = draft.add("map", workspace.stamp("dataset", "labels"))
+        write_arrays(folder / "map.safetensors", {"rows": rows, "places": places})
         draft.commit(workspace.manifest)
 
 

@@ -1,5 +1,6 @@
 """The figures of a workspace's concept models, which are read without loading one."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,8 +14,20 @@ from hcep_core.store.workspace import Workspace
 def concept_stamp(workspace: Workspace) -> dict[str, str]:
     """What concepts are made from. The tree counts only where the dataset has no concept columns."""
     if workspace.images.concepts is None:
-        return workspace.stamp("dataset", "hierarchy")
-    return workspace.stamp("dataset")
+        return workspace.stamp("dataset", "labels", "hierarchy")
+    return workspace.stamp("dataset", "labels")
+
+
+def can_open_concepts(workspace: Workspace) -> bool:
+    """A model outlasts edits to the labels and the tree, though it is stale then. Other images it does not."""
+    return "concepts" in workspace.manifest["parts"] and "dataset" not in workspace.changes_under("concepts")
+
+
+def stale_notice(workspace: Workspace) -> str:
+    return (
+        f"The labels or the tree of '{workspace.name}' have changed since its concept model was trained. "
+        f"Bring it up to date with: hcep retrain {shlex.quote(workspace.name)}"
+    )
 
 
 def read_report(workspace: Workspace) -> Report:

@@ -84,7 +84,8 @@ def _counts(dataset: Dataset) -> Markup:
     """Each class's images in each split."""
     tree = dataset.tree
     counts = np.zeros((len(tree.leaves), len(SPLITS)), int)
-    np.add.at(counts, (dataset.labels, dataset.split), 1)
+    has_label = dataset.labels >= 0
+    np.add.at(counts, (dataset.labels[has_label], dataset.split[has_label]), 1)
     rows = []
     for leaf, by_split in zip(tree.leaves[:_MOST_CLASSES], counts.tolist(), strict=False):
         rows.append({"class": tree.titles[leaf]} | dict(zip(SPLITS, by_split, strict=True)))

@@ -97,8 +97,8 @@ def _stored(workspace: Workspace, images: ImageSet, key: str, row: int) -> _Opti
     thumbnail = images.thumbnail(row)
 
     def load() -> Photo:
-        label = images.tree.classes[images.labels[row]]
-        (leaf,) = workspace.tree.leaves_of([label])
-        return Photo(f"{name} (labelled {workspace.tree.names[leaf]})", thumbnail, images.embeddings[row])
+        target = images.targets(workspace.tree)[row]
+        label = f"labelled {workspace.tree.names[workspace.tree.leaves[target]]}" if target >= 0 else "no label"
+        return Photo(f"{name} ({label})", thumbnail, images.embeddings[row])
 
     return _Option({key: row}, name, thumbnail, load)

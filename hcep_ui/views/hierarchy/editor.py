@@ -117,8 +117,11 @@ def _replace(workspace: Workspace) -> None:
 
 def _senses(workspace: Workspace, node: int) -> None:
     tree = workspace.tree
-    senses = senses_in(workspace)
     names = {label: tree.names[leaf] for label, leaf in zip(tree.classes, tree.leaves, strict=True)}
+    senses = {label: wnid for label, wnid in senses_in(workspace).items() if label in names}
+    if not senses:
+        st.caption("None of the present classes was placed by WordNet.")
+        return
 
     def describe(wnid: str) -> str:
         sense = wordnet.sense(wnid)
@@ -129,8 +132,8 @@ def _senses(workspace: Workspace, node: int) -> None:
         navigate({"node": None})
 
     first, second, third = st.columns([1, 1, 2])
-    start = tree.leaves.tolist().index(node) if node in tree.leaves else 0
-    label = first.selectbox("Class", tree.classes, start, format_func=names.__getitem__)
+    nodes = tree.leaves_of(list(senses)).tolist()
+    label = first.selectbox("Class", list(senses), nodes.index(node) if node in nodes else 0, names.__getitem__)
     word = second.text_input("Look up", names[label])
     offered = list(dict.fromkeys([senses[label], *wordnet.senses_of(word)]))
     wnid = third.selectbox("Sense", offered, format_func=describe)

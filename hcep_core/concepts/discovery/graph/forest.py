@@ -35,6 +35,14 @@ class Sightings:
     axes: np.ndarray
     centre: np.ndarray
 
+    def moved(self, before: np.ndarray) -> "Sightings":
+        """For other data, whose images were at the positions ``before``, or -1."""
+        now = np.full(len(self.latents), -1)
+        now[before[before >= 0]] = np.flatnonzero(before >= 0)
+        stays = now[self.rows] >= 0
+        latents = np.where(before >= 0, self.latents[before], -1).astype(np.int32)
+        return replace(self, latents=latents, rows=now[self.rows][stays], points=self.points[stays])
+
     def embeddings(self) -> np.ndarray:
         """(k, d): the regions as unit vectors in the embeddings' own space, to name them by."""
         return to_unit(self.points.astype(np.float32) @ self.axes + _SHARE_OF_CENTRE * self.centre)
@@ -113,6 +121,10 @@ class Forest:
     @property
     def stability(self) -> dict[str, float]:
         return {id: float(self.groves[place.grove].stability[place.node]) for place, id in self.ids.items()}
+
+    def moved(self, before: np.ndarray) -> "Forest":
+        groves = [replace(grove, sightings=grove.sightings and grove.sightings.moved(before)) for grove in self.groves]
+        return replace(self, groves=groves)
 
     def can_split(self, id: str) -> bool:
         return id in self.places and bool(self.groves[self.places[id].grove].tree.children(self.places[id].node))

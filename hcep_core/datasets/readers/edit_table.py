@@ -1,0 +1,98 @@
+"""Tables that say one thing of some of a workspace's images: their label, or a model's answer."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from hcep_core.datasets.listings import legible
+from hcep_core.datasets.readers.columns import FILE, find_column, rows_below
+from hcep_core.errors import HcepError, name_some
+from hcep_core.tables import Rows, clean, read_parquet, read_sheets
+
+_HEADER_ROWS = 50
+
+
+class Entry(NamedTuple):
+    line: int
+    """As a spreadsheet shows it, from 1."""
+    row: int
+    """The image's."""
+    value: str
+
+
+def read_entries(data: bytes, source: str, value_columns: tuple[str, ...], files: Sequence[str]) -> list[Entry]:
+    """``files`` are the workspace's. A row that names no image, or more than one, refuses the table."""
+    sheets = [read_parquet(data, source)] if data.startswith(b"PAR1") else read_sheets(data, source)
+    sheet, start = _find_header(sheets, source, value_columns)
+    file, row, value = (find_column(sheet[start], words) for words in (FILE, ("row",), value_columns))
+    assert value is not None
+    finder = _Finder(files)
+    entries = []
+    for line, cells in rows_below(sheet, start, source):
+        try:
+            found = finder.find("" if file is None else cells[file], "" if row is None else cells[row])
+        except HcepError as error:
+            raise bad_row(source, line, str(error)) from error
+        entries.append(Entry(line, found, cells[value]))
+    if not entries:
+        raise HcepError(f"'{source}' has no rows under its header. Add one for each image.")
+    return entries
+
+
+def bad_row(source: str, line: int, problem: str) -> HcepError:
+    return HcepError(f"Row {line} of '{source}': {problem} Nothing was changed.")
+
+
+def _find_header(sheets: list[Rows], source: str, value_columns: tuple[str, ...]) -> tuple[Rows, int]:
+    for sheet in sheets:
+        for start, cells in enumerate(sheet[:_HEADER_ROWS]):
+            if None not in (find_column(cells, (*FILE, "row")), find_column(cells, value_columns)):
+                return sheet, start
+    first = next((cells for sheet in sheets for cells in sheet if any(cells)), None)
+    found = f"its first row has {name_some(filter(None, first), 8)}" if first else "it is empty"
+    raise HcepError(f"'{source}' needs the columns 'file' (or 'row') and '{value_columns[0]}', but {found}.")
+
+
+def _parts(file: str) -> tuple[str, ...]:
+    return tuple(part for part in clean(legible(file)).casefold().split("/") if part not in ("", "."))
+
+
+class _Finder:
+    def __init__(self, files: Sequence[str]) -> None:
+        self._files = files
+        self._exact = defaultdict(list)
+        self._by_name = defaultdict(list)
+        for row, file in enumerate(files):
+            self._exact[file].append(row)
+            self._by_name[_parts(file)[-1:]].append(row)
+
+    def _rows_of(self, file: str) -> list[int]:
+        """Those of that name, or else those where one path is an ending of the other."""
+        if file in self._exact:
+            return self._exact[file]
+        wanted = _parts(file)
+        namesakes = {row: _parts(self._files[row]) for row in self._by_name.get(wanted[-1:], [])}
+        same = [row for row, parts in namesakes.items() if parts == wanted]
+        return same or [row for row, parts in namesakes.items() if parts[-len(wanted) :] == wanted[-len(parts) :]]
+
+    def _number(self, cell: str) -> int:
+        digits = cell.removesuffix(".0")
+        if not (digits.isdecimal() and len(digits) < 12 and int(digits) < len(self._files)):
+            raise HcepError(f"there is no image in row '{cell}'. They run from 0 to {len(self._files) - 1}.")
+        return int(digits)
+
+    def find(self, file: str, row: str) -> int:
+        """The file decides, since rows shift in a rebuild. The row settles a name that several images have."""
+        if not file and not row:
+            raise HcepError("it names no image.")
+        if not file:
+            return self._number(row)
+        found = self._rows_of(file)
+        if not found:
+            raise HcepError(f"the workspace has no image '{file}'.")
+        if len(found) == 1:
+            return found[0]
+        if row and self._number(row) in found:
+            return self._number(row)
+        choices = name_some(self._files[number] for number in found)
+        raise HcepError(f"'{file}' could be {choices}. Give its whole path, or its 'row'.")

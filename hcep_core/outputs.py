@@ -1,0 +1,43 @@
+"""Writing a file where the user asks for one: whole, or not at all."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from hcep_core.errors import HcepError
+
+
+@contextmanager
+def _file_beside(path: Path) -> Iterator[tuple[Path, Path]]:
+    """A hidden file to write first, and the file that ``path`` leads to. The system's refusals become messages."""
+    target = Path(os.path.realpath(os.path.expanduser(path)))
+    partial = target.parent / f".{uuid.uuid4().hex}"
+    try:
+        if not target.parent.is_dir():
+            raise HcepError(f"'{path}' cannot be written, as there is no folder '{target.parent}'. Make it first.")
+        if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
+            raise HcepError(f"'{path}' cannot be written, as it is a folder or is read-only. Choose another name.")
+        partial.touch()
+        try:
+            yield partial, target
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise HcepError(f"'{path}' cannot be written ({error.strerror}). Choose another place.") from error
+
+
+def check_writable(path: Path) -> None:
+    """Refuse, before any slow work, a path that ``write_file`` would refuse."""
+    with _file_beside(path):
+        pass
+
+
+def write_file(path: Path, content: bytes) -> None:
+    with _file_beside(path) as (partial, target):
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(target)

@@ -1,0 +1,87 @@
+"""Copies and near-copies, by their embeddings and by their pixels.
+
+Shrinking a photo moves its embedding further than a second shot of the same shelf does, so embeddings alone miss it.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from hcep_core.review.neighbours import Neighbours, nearest
+
+SIDE = 32
+_IDENTICAL = 1e-5
+_FURTHEST = 0.02
+_SHARE_OF_USUAL = 0.15
+_USUAL_RANK = 5
+_CANDIDATES = 5
+_ALIKE_IN_OUTLINE = 0.01
+_ALIKE_IN_DETAIL = 0.88
+_MOST_COLOUR_ERROR = 10
+_PAIRS_AT_ONCE = 4096
+
+
+@dataclass(frozen=True)
+class Miniatures:
+    rows: np.ndarray
+    """The images that have a picture."""
+    pixels: np.ndarray
+    """(rows, SIDE, SIDE, 3) bytes."""
+
+
+def miniature(image: Image.Image) -> np.ndarray:
+    return np.asarray(image.convert("RGB").resize((SIDE, SIDE), Image.Resampling.BILINEAR))
+
+
+def first_copies(neighbours: Neighbours, miniatures: Miniatures | None) -> np.ndarray:
+    """(n,): the first image of each one's set of copies, which for most is itself."""
+    pairs = _near_in_embedding(neighbours)
+    if miniatures and len(miniatures.rows):
+        pairs = np.concatenate([pairs, miniatures.rows[_same_pictures(miniatures.pixels)]])
+    count = len(neighbours.rows)
+    sets = connected_components(coo_array((np.ones(len(pairs)), tuple(pairs.T)), (count, count)), directed=False)[1]
+    return np.unique(sets, return_index=True)[1][sets]
+
+
+def _pairs_within(neighbours: Neighbours, reach: float) -> np.ndarray:
+    """(pairs, 2)."""
+    rows, ranks = np.nonzero(neighbours.distances <= reach)
+    return np.column_stack([rows, neighbours.rows[rows, ranks]])
+
+
+def _near_in_embedding(neighbours: Neighbours) -> np.ndarray:
+    """Near is measured against the usual distance to a fifth neighbour, as backbones differ in scale."""
+    fifth = neighbours.distances[:, _USUAL_RANK - 1]
+    usual = float(np.median(fifth)) if np.isfinite(fifth).all() else 0.0
+    return _pairs_within(neighbours, float(np.clip(_SHARE_OF_USUAL * usual, _IDENTICAL, _FURTHEST)))
+
+
+def _unit(values: np.ndarray) -> np.ndarray:
+    flat = values.reshape(len(values), -1)
+    flat = flat - flat.mean(1, keepdims=True)
+    return flat / np.maximum(np.linalg.norm(flat, axis=1, keepdims=True), 1e-6)
+
+
+def _same_pictures(pixels: np.ndarray) -> np.ndarray:
+    """(pairs, 2). Those alike at 8 by 8 are compared in full, as all trousers on black are alike at that size."""
+    blocks = pixels.reshape(len(pixels), 8, SIDE // 8, 8, -1)
+    outlines = _unit(blocks.mean((2, 4), dtype=np.float32))
+    pairs = _pairs_within(nearest(outlines, _CANDIDATES), _ALIKE_IN_OUTLINE)
+    is_same = np.zeros(len(pairs), bool)
+    for start in range(0, len(pairs), _PAIRS_AT_ONCE):
+        batch = slice(start, start + _PAIRS_AT_ONCE)
+        is_same[batch] = _match(*pixels[pairs[batch].T].astype(np.float32))
+    return pairs[is_same]
+
+
+def _match(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """(pairs,): whether the colours agree, and the fine detail too."""
+
+    def detail(pixels: np.ndarray) -> np.ndarray:
+        return _unit(np.diff(np.diff(pixels.mean(-1), axis=1), axis=2))
+
+    colour_error = np.sqrt(((first - second) ** 2).mean((1, 2, 3)))
+    return (colour_error <= _MOST_COLOUR_ERROR) & ((detail(first) * detail(second)).sum(1) >= _ALIKE_IN_DETAIL)

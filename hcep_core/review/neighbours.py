@@ -1,0 +1,61 @@
+"""Each point's nearest others, without ever holding all the pairs."""
+
+import warnings
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+_MOST_EXACT = 12_000
+_CELL_SIZE = 1000
+_PROBES = 3
+_SAMPLES_A_CELL = 100
+_CELLS_AT_ONCE = 8_000_000
+
+
+class Neighbours(NamedTuple):
+    """Each is (n, k), nearest first. Where too few were found, the distance is infinite."""
+
+    rows: np.ndarray
+    distances: np.ndarray
+    """One less the cosine."""
+
+
+def nearest(points: np.ndarray, count: int) -> Neighbours:
+    """For unit points (n, m). Past 12,000, each is compared with the members of its three nearest k-means cells."""
+    rows = np.zeros((len(points), count), np.int64)
+    distances = np.full((len(points), count), np.inf, np.float32)
+    for queries, members in _comparisons(points):
+        candidates = points[members].T
+        for batch in np.array_split(queries, len(queries) * len(members) // _CELLS_AT_ONCE + 1):
+            found = 1 - points[batch] @ candidates
+            found[batch[:, None] == members] = np.inf
+            best = np.argpartition(found, min(count, len(members)) - 1)[:, :count]
+            known_rows = np.column_stack([rows[batch], members[best]])
+            known = np.column_stack([distances[batch], np.take_along_axis(found, best, 1)])
+            order = np.argsort(known, kind="stable")[:, :count]
+            rows[batch] = np.take_along_axis(known_rows, order, 1)
+            distances[batch] = np.take_along_axis(known, order, 1)
+    return Neighbours(rows, np.maximum(distances, 0))
+
+
+def _comparisons(points: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Pairs of rows to look up and rows to look among. No row is among those of two pairs."""
+    if len(points) <= _MOST_EXACT:
+        yield np.arange(len(points)), np.arange(len(points))
+        return
+    centres = _centres(points)
+    offsets = (centres**2).sum(1) / 2
+    batches = np.array_split(points, len(points) * len(centres) // _CELLS_AT_ONCE + 1)
+    probed = np.concatenate([np.argsort(offsets - batch @ centres.T)[:, :_PROBES] for batch in batches])
+    for cell in np.unique(probed[:, 0]):
+        yield np.flatnonzero((probed == cell).any(1)), np.flatnonzero(probed[:, 0] == cell)
+
+
+def _centres(points: np.ndarray) -> np.ndarray:
+    from sklearn.cluster import KMeans
+
+    n_cells = len(points) // _CELL_SIZE
+    sample = points[np.random.default_rng(0).permutation(len(points))[: n_cells * _SAMPLES_A_CELL]]
+    with warnings.catch_warnings(action="ignore"):  # copies can leave fewer distinct points than cells
+        return KMeans(n_cells, init="random", n_init=1, max_iter=8, random_state=0).fit(sample).cluster_centers_

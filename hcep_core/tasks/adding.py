@@ -1,0 +1,122 @@
+"""Bringing more images to a workspace."""
+
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+from hcep_core.datasets.dataset import Dataset
+from hcep_core.datasets.joining import join, label_texts
+from hcep_core.datasets.readers.sources import read_source
+from hcep_core.datasets.splits import split_added
+from hcep_core.errors import HcepError, name_some
+from hcep_core.progress import Progress, silent
+from hcep_core.pursuit.arrays import check_shape
+from hcep_core.store.access import confinement
+from hcep_core.store.drafts import draft_of
+from hcep_core.store.images import ImageSet, write_images
+from hcep_core.store.label_log import digest_of, digests_of
+from hcep_core.store.locks import exclusive
+from hcep_core.store.workspace import Workspace, read_workspace
+from hcep_core.tasks.building import BuildReport
+from hcep_core.tasks.class_lookup import ClassLookup
+from hcep_core.tasks.ingestion import EmbeddedDataset, embed
+from hcep_core.tasks.inputs import check_same_backbone
+from hcep_core.tasks.refitting import refitted
+
+
+def add_images(
+    workspace: str, source: str | Path, *, device: str | None = None, progress: Progress = silent
+) -> BuildReport:
+    """Add a source's images, labelled or not, as ``hcep add`` does. Those that are there already are skipped."""
+    path = Path(source).expanduser()
+    with exclusive(workspace):
+        opened = read_workspace(workspace, device)
+        progress("Reading the source", 0, 0)
+        dataset = read_source(path, confinement())
+        if not len(dataset):
+            raise HcepError(f"'{path.name}' holds class names but no images. To sort images by names, use `hcep sort`.")
+        _labels_of(dataset, opened)  # so that wrong ones are refused before the slow step
+        embedded = _embedded(dataset, opened, path, progress)
+        known = _known_already(embedded, opened.source_images)
+        if len(known) < len(embedded.dataset):
+            embedded = embedded.skip(known)
+            warnings = [*embedded.dataset.warnings, *_append(opened, embedded, path, progress)]
+        else:
+            warnings = [f"Every image of '{path.name}' is in the workspace already, so nothing was added."]
+        grown = refitted(workspace, device, progress)
+    return BuildReport(
+        name=workspace,
+        n_images=len(grown.images),
+        n_classes=len(grown.tree.leaves),
+        n_nodes=len(grown.tree),
+        n_embedded=embedded.n_embedded,
+        skipped=embedded.dataset.skipped,
+        warnings=warnings,
+    )
+
+
+def add_as_job(name: str, source: str, progress: Progress) -> BuildReport:
+    return add_images(name, source, progress=progress)
+
+
+def _embedded(dataset: Dataset, workspace: Workspace, path: Path, progress: Progress) -> EmbeddedDataset:
+    if dataset.embeddings is None:
+        return embed(dataset, workspace.require_backbone(), workspace.device, None, progress)
+    check_same_backbone(workspace, dataset.backbone, path.name)
+    check_shape(dataset.embeddings, workspace.width)
+    return EmbeddedDataset(dataset)
+
+
+def _labels_of(dataset: Dataset, workspace: Workspace) -> list[str]:
+    """As the workspace spells them. One that matches none of its classes is a new class."""
+    lookup = ClassLookup(workspace)
+    given = label_texts(dataset)
+    spelled = {label: lookup.existing(label) or label for label in set(given) - {""}}
+    if workspace.labelling.by_names and (unknown := set(spelled.values()) - set(workspace.tree.classes)):
+        raise HcepError(
+            f"'{workspace.name}' has no class {name_some(sorted(unknown))}, and knows its classes by name alone. "
+            "Give the images without labels, or build a workspace from them."
+        )
+    return [spelled.get(label, "") for label in given]
+
+
+def _known_already(embedded: EmbeddedDataset, images: ImageSet) -> dict[int, str]:
+    """Those with the name and the content of a stored image. A copy under another name is Review's to show."""
+    everyone = np.arange(len(images))
+    stored = set(zip(images.files(everyone), digests_of(images, everyone), strict=True))
+    vectors = (vector.astype(images.embeddings.dtype) for block in embedded.vectors() for vector in block)
+    pairs = zip(embedded.dataset.files, map(digest_of, vectors), strict=True)
+    return {number: "it is in the workspace already" for number, pair in enumerate(pairs) if pair in stored}
+
+
+def _append(workspace: Workspace, embedded: EmbeddedDataset, path: Path, progress: Progress) -> list[str]:
+    """The rows that there were stay as they are, and so does all that was made from them. Returns warnings."""
+    images = workspace.source_images
+    added = embedded.dataset
+    labels = _labels_of(added, workspace)
+    old = {"", *workspace.labelling.texts, *workspace.labelling.beneath} if len(images) else set()
+    is_new = np.array([label not in old for label in labels])
+    batch = int(images.batches.max(initial=0)) + 1
+    split = split_added(added.split, added.labels, is_new, workspace.manifest.get("seed", 0))
+    added = replace(added, split=split, batches=np.full(len(added), batch))
+
+    everyone = np.arange(len(images))
+    whole = join(images.as_dataset(everyone), added, labels, added.tree)
+    sources = workspace.manifest.get("added_from", [])
+    with draft_of(workspace.name) as draft:
+        folder = draft.add("dataset")
+        dtype = images.embeddings.dtype.str if len(images) else "<f4"
+        write_images(folder, whole, chain(images.blocks(everyone), embedded.blocks(progress)), dtype)
+        draft.keep_identity("dataset", workspace.stamp("dataset")["dataset"])
+        draft.counts["n_images"] = len(whole)
+        draft.added_from = [*sources, *[""] * (batch - 1 - len(sources)), str(path.resolve())]
+        draft.commit(workspace.manifest)
+
+    warnings = []
+    if new := sorted(set(labels) - {"", *workspace.tree.classes, *workspace.labelling.beneath}):
+        warnings.append(f"New classes: {name_some(new)}.")
+    if unused := [name for name in added.concept_names if name not in whole.concept_names]:
+        warnings.append(f"The workspace has no concept column {name_some(unused)}, so it was not used.")
+    return warnings

@@ -1,0 +1,80 @@
+"""Writing to the log of label edits, and taking steps of it back."""
+
+from collections.abc import Iterable, Sequence
+from typing import TypedDict
+
+from hcep_core.errors import HcepError, name_some
+from hcep_core.progress import Progress, silent
+from hcep_core.store.label_log import Action, Change
+from hcep_core.store.parts.labels import save_log
+from hcep_core.store.workspace import Workspace, read_workspace
+from hcep_core.tasks.refitting import refitted
+
+
+class StepRecord(TypedDict):
+    step: int
+    """From 1."""
+    title: str
+    n_images: int
+    undone: bool
+
+
+def record(workspace: Workspace, title: str, changes: Sequence[Change]) -> None:
+    """Add one step. The classifier is refitted when it is next needed."""
+    if not changes:
+        return
+    if any(not 0 <= change.row < len(workspace.images) for change in changes):
+        raise HcepError(f"'{workspace.name}' has no such image any more. Open the page again.")
+    labels = {change.value for change in changes if change.action in (Action.LABEL, Action.CHECK, Action.GUESS)}
+    if workspace.labelling.by_names and (unknown := labels - set(workspace.tree.classes)):
+        raise HcepError(
+            f"'{workspace.name}' cannot gain the class {name_some(sorted(unknown))}, as it knows its classes by name "
+            "alone until each has a training image. Build a workspace from the images, and sort them by your names."
+        )
+    save_log(workspace, workspace.log.with_step(title, changes, workspace.source_images))
+
+
+def record_for(workspace: Workspace, title: str, rows: Iterable[int], action: Action, value: str = "") -> None:
+    record(workspace, title, [Change(int(row), action, value) for row in rows])
+
+
+def steps_of(workspace: Workspace) -> list[StepRecord]:
+    return [
+        StepRecord(step=number, title=step.title, n_images=step.n_images, undone=step.undone)
+        for number, step in enumerate(workspace.log.steps, 1)
+    ]
+
+
+def set_undone(workspace: Workspace, step: int | None, undone: bool) -> StepRecord:
+    """By default it undoes the last step in force, and redoes the first of those undone after it."""
+    steps = steps_of(workspace)
+    if step is None:
+        last = max((each["step"] for each in steps if not each["undone"]), default=0)
+        step = last if undone else last + 1
+        if not 1 <= step <= len(steps):
+            raise HcepError(f"There is no edit of labels to {'undo' if undone else 'redo'}.")
+    if not 1 <= step <= len(steps):
+        raise HcepError(f"There is no step {step}. `hcep history` lists them.")
+    if steps[step - 1]["undone"] == undone:
+        raise HcepError(f"Step {step} is {'undone' if undone else 'in force'} already.")
+    save_log(workspace, workspace.log.with_undone(step - 1, undone))
+    return {**steps[step - 1], "undone": undone}
+
+
+def label_history(workspace: str) -> list[StepRecord]:
+    """Every edit of the labels, oldest first, as ``hcep history`` gives them."""
+    return steps_of(read_workspace(workspace))
+
+
+def undo_labels(
+    workspace: str,
+    step: int | None = None,
+    *,
+    redo: bool = False,
+    device: str | None = None,
+    progress: Progress = silent,
+) -> StepRecord:
+    """Take back one edit of the labels, by default the last, as ``hcep undo`` does. With ``redo``, bring one back."""
+    changed = set_undone(read_workspace(workspace, device), step, not redo)
+    refitted(workspace, device, progress)
+    return changed
