@@ -1,6 +1,9 @@
 from functools import partial
 
+import streamlit as st
+
 from hcep_core.store.workspace import Workspace
+from hcep_core.tasks.agreement import AGREEMENT_NOTE, concept_measure
 from hcep_ui.components.frame import show_workspace_page
 from hcep_ui.components.one_class import needs_classes
 from hcep_ui.components.training import has_model
@@ -11,6 +14,8 @@ def draw(workspace: Workspace) -> None:
     if has_model(workspace, "Intervene"):
         from hcep_ui.views.intervene import curves, one_image, whole_set  # only now, as they load PyTorch
 
+        if concept_measure(workspace) == "agreement":
+            st.info(AGREEMENT_NOTE)
         views(
             {
                 "One image": partial(one_image.draw, workspace),

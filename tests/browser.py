@@ -19,7 +19,16 @@ VIEWS = {
     "Evaluate": ["methods", "curves", "mistakes", "concept-models"],
     "Discover": [""],
     "Intervene": ["one-image", "test-set", "curves"],
-    "Data": ["upload", "server-folder", "class-names", "public-dataset", "manage-workspaces"],
+    "Review": ["wrong-labels", "duplicates", "outliers", "weak-groups", "unconfirmed", "find", "history"],
+    "Data": [
+        "upload",
+        "server-folder",
+        "class-names",
+        "public-dataset",
+        "add-images",
+        "take-away",
+        "manage-workspaces",
+    ],
 }
 _QUIET = [
     "--disable-background-networking",

@@ -37,8 +37,6 @@ def _line(name: str, points: Sequence[tuple[float, float]], number: int) -> go.S
     )
 
 
-def intervention_figure(curves: Mapping[str, Sequence[tuple[int, float]]]) -> go.Figure:
+def intervention_figure(curves: Mapping[str, Sequence[tuple[int, float]]], measure: str = "accuracy") -> go.Figure:
     """Accuracy by the number of concepts corrected. Each named curve is a list of (number, accuracy)."""
-    return line_figure(
-        curves, "concepts corrected", "accuracy", height=400, yaxis=PERCENT_AXIS, template=PRINT_TEMPLATE
-    )
+    return line_figure(curves, "concepts corrected", measure, height=400, yaxis=PERCENT_AXIS, template=PRINT_TEMPLATE)

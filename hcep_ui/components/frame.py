@@ -11,9 +11,10 @@ from hcep_core.jobs.control import all_jobs
 from hcep_core.store import access
 from hcep_core.store.manifest import workspace_names
 from hcep_core.store.workspace import Workspace, read_workspace
+from hcep_core.tasks.refitting import refitted
 from hcep_ui.components.job_status import show_job
 from hcep_ui.components.markup import markdown
-from hcep_ui.components.widgets import explain_failure
+from hcep_ui.components.widgets import explain_failure, inline_progress
 
 
 class Page(NamedTuple):
@@ -30,6 +31,7 @@ PAGES = {
     "Evaluate": Page("leaderboard", "fashion"),
     "Discover": Page("search", "supermarket"),
     "Intervene": Page("toggle_on", "kitchens"),
+    "Review": Page("fact_check", "fashion"),
     "Data": Page("folder_open", "imagenet"),
 }
 # Streamlit would fetch one of its own icons from the internet.
@@ -92,6 +94,8 @@ def _follow_click_to_another_page() -> None:
 def _draw_notices(page: str, name: str) -> None:
     if failure := st.session_state.pop("failure", None):
         st.error(failure)
+    if announcement := st.session_state.pop("announcement", None):
+        st.success(announcement)
     for job in all_jobs():
         if job.workspace == name or page == "Data":
             show_job(job)
@@ -116,9 +120,14 @@ def show_page(page: str, title: str, draw: Callable[[str], None]) -> None:
         st.error(explain_failure(error))
 
 
-def show_workspace_page(page: str, title: str, draw: Callable[[Workspace], None]) -> None:
+def show_workspace_page(page: str, title: str, draw: Callable[[Workspace], None], refits: bool = True) -> None:
+    """Unless it ``refits``, the page leaves the classifier behind the labels, so that editing them stays quick."""
+
     def open_and_draw(name: str) -> None:
         workspace = read_workspace(name)
+        with inline_progress() as progress:
+            if refits and workspace.needs_refit:
+                workspace = refitted(name, progress=progress)
         manifest = workspace.manifest
         images = f"{manifest['n_images']:,} images" if manifest["n_images"] else "no images"
         backbone = workspace.backbone or "backbone unknown"

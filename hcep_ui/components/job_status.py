@@ -43,7 +43,7 @@ def show_job(job: Job) -> None:
         st.fragment(_watch, run_every=1)(name, title)
         return
     notes = [*job.result.get("warnings", []), *job.result.get("notes", [])]
-    if job.state == "done" and job.kind != "build" and not notes:
+    if job.state == "done" and job.kind not in ("build", "add") and not notes:
         dismiss_job(name)
         return
     with st.container(border=True):
@@ -82,6 +82,10 @@ def _offer_next_steps(job: Job) -> None:
         elif job.kind == "build" and st.button("Explain with it", key=f"open-{name}", type="primary"):
             dismiss_job(name)
             navigate({"page": "Explain", "ws": name})
+            st.rerun()
+        elif job.kind == "add" and st.button("Review them", key=f"open-{name}", type="primary"):
+            dismiss_job(name)
+            navigate({"page": "Review", "ws": name, "view": "unconfirmed"})
             st.rerun()
         st.button("Dismiss", key=f"dismiss-{name}", on_click=attempt, args=(dismiss_job, name))
 

@@ -16,6 +16,9 @@ def needs_classes(lacking: str, draw: Callable[[Workspace], None]) -> Callable[[
             return
         has = "only one class" if workspace.images.is_labelled else "no labels"
         link = tag("button.link", "Discover the groups in it →", send={"page": "Discover"})
-        panel("one-class", tag("p.lead", f"This workspace has {has}, so there is {lacking}."), tag("p", link))
+        sort = tag("button.link", "Or sort its images by class names →", send={"page": "Review", "view": "unconfirmed"})
+        can_sort = workspace.has_text and not workspace.images.is_labelled
+        sentence = tag("p.lead", f"This workspace has {has}, so there is {lacking}.")
+        panel("one-class", sentence, tag("p", link), tag("p", sort) if can_sort else None)
 
     return draw_or_explain

@@ -1,4 +1,6 @@
 // Shows HTML that the server has escaped, and reports clicks on anything with a data-send attribute.
+// A click also reports the text of the box beside it, and the ticked tiles if it says what to `do` with them.
+// Anything with a data-key attribute answers to that key.
 // Pointing at anything with a data-map attribute shows that layer of a photo, in whichever panel holds it.
 export default function ({ data: { html }, parentElement, setTriggerValue }) {
   const root = parentElement.querySelector(".panel");
@@ -12,7 +14,8 @@ export default function ({ data: { html }, parentElement, setTriggerValue }) {
   }
   root.onclick = (event) => {
     const target = event.target.closest("[data-send]");
-    if (target) setTriggerValue("click", JSON.parse(target.dataset.send));
+    if (target) setTriggerValue("click", report(root, target));
+    if (event.target.closest("[data-tick-all]")) tickAll(root);
   };
 
   const listening = new AbortController();
@@ -23,7 +26,40 @@ export default function ({ data: { html }, parentElement, setTriggerValue }) {
   root.addEventListener("focusin", pointed, options);
   root.addEventListener("mouseleave", () => announce(null), options);
   window.addEventListener("hcep-map", (event) => showLayer(root, event.detail), options);
+  root.addEventListener("keydown", typeInBox, options);
+  window.addEventListener("keydown", (event) => pressKey(root, event), options);
   return () => listening.abort();
+}
+
+function report(root, button) {
+  const sent = JSON.parse(button.dataset.send);
+  const box = button.closest(".field")?.querySelector("input");
+  if (box) sent.label = box.value;
+  if (sent.do) sent.rows = [...root.querySelectorAll(":checked")].map((tick) => tick.value);
+  return sent;
+}
+
+function tickAll(root) {
+  const ticks = [...root.querySelectorAll("input[type=checkbox]")];
+  const wanted = ticks.some((tick) => !tick.checked);
+  ticks.forEach((tick) => (tick.checked = wanted));
+}
+
+function typeInBox(event) {
+  const field = event.target.closest(".field");
+  if (!field) return;
+  event.stopPropagation(); // Streamlit cannot see that this is typing, and has keys of its own
+  if (event.key === "Enter" && event.target.matches("input")) field.querySelector("button").click();
+  if (event.key === "Escape") event.target.blur();
+}
+
+function pressKey(root, event) {
+  const isTyping = event.composedPath()[0].matches?.("textarea, select, [role=combobox], input:not([type=checkbox])");
+  if (!event.key || isTyping || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
+  const target = root.querySelector(`[data-key="${CSS.escape(event.key.toLowerCase())}"]`);
+  if (!target) return;
+  event.preventDefault();
+  target.matches("input") ? target.focus() : target.click();
 }
 
 function showLayer(root, name) {

@@ -4,6 +4,7 @@ from typing import TypedDict
 
 import streamlit as st
 
+from hcep_core.store.parts.reports import can_open_concepts
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.concept_data import splittable
 from hcep_core.tasks.patches import has_pictures
@@ -16,13 +17,13 @@ _SIZES = (2, 3, 5, 8, 12, 16, 24, 32, 48, 64, 128, 256)
 _REGIONS = {"Whichever suits": None, "Whole images": False, "The region of each label": True}
 _WHY = {
     "missing": "Nothing has been discovered here yet. Concepts show in seconds; their model takes a minute or two.",
-    "stale": "The images or the tree have changed since the concept model was trained, so it is not shown.",
+    "stale": "The images have changed since the concept model was trained, so it is not shown.",
     "damaged": "A file of the concept model is missing or cut short. Train it again.",
 }
 
 
 def has_model(workspace: Workspace, page: str) -> bool:
-    """If there is none, say why, with the button that makes one."""
+    """If there is none, say why, with the button that makes one. Only Discover shows one that is out of date."""
     if not workspace.manifest["n_images"]:
         lead("Concepts are found in images, and this workspace has only class names.")
         links = (
@@ -31,7 +32,11 @@ def has_model(workspace: Workspace, page: str) -> bool:
         )
         panel("elsewhere", tag(".wrap", (tag("button.chip.link", label, send=send) for label, send in links)))
         return False
-    if (status := workspace.status("concepts")) != "ready":
+    status = workspace.status("concepts")
+    if status == "stale" and can_open_concepts(workspace):
+        offer_catching_up(workspace)
+        return page == "Discover"
+    if status != "ready":
         lead(_WHY[status])
         if workspace.images.concepts is not None and workspace.status("patches") != "ready" and has_pictures(workspace):
             st.caption(
@@ -43,6 +48,19 @@ def has_model(workspace: Workspace, page: str) -> bool:
         with place:
             job_button("Discover concepts", workspace.name, "discover", **settings)
     return status == "ready"
+
+
+def offer_catching_up(workspace: Workspace) -> None:
+    from hcep_core.tasks.retraining import can_retrain  # only now, as it loads PyTorch
+
+    notice = "The labels or the tree have changed since the concept model was trained, so it is out of date."
+    with st.container(border=True, horizontal=True, vertical_alignment="center"):
+        if workspace.remember("can retrain", lambda: can_retrain(workspace)):
+            st.markdown(f"{notice} Retraining keeps the concepts and your edits to them.")
+            job_button("Retrain", workspace.name, "retrain", primary=False)
+        else:
+            st.markdown(f"{notice} The top of the tree is new, so discover again to look under it.")
+            job_button("Discover under the new tree", workspace.name, "discover", primary=False)
 
 
 class DiscoverySettings(TypedDict):

@@ -1,12 +1,15 @@
 """Files that users upload: photos to embed, and datasets to keep for a job."""
 
 import hashlib
+import io
 import re
 import shutil
 import time
+import warnings
+import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import numpy as np
 import streamlit as st
@@ -82,6 +85,15 @@ def keep_upload(name: str, data: bytes, identity: str | None = None) -> Path:
         (folder / ".partial").write_bytes(data)
         (folder / ".partial").replace(path)
     return path
+
+
+def keep_uploads(files: Sequence[UploadedFile]) -> Path:
+    """Several photos, as one zip."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive, warnings.catch_warnings(action="ignore"):  # of repeated names
+        for file in files:
+            archive.writestr(PurePosixPath(file.name).name, file.getvalue())
+    return keep_upload("photos.zip", buffer.getvalue(), "".join(file.file_id for file in files))
 
 
 def _remove_old_uploads() -> None:

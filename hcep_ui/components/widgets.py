@@ -33,6 +33,11 @@ def attempt(action: Callable[..., Any], *arguments: Any, **options: Any) -> None
         st.session_state["failure"] = explain_failure(error)
 
 
+def announce(text: str) -> None:
+    """Say at the top of the page, once it is drawn again, what an action has done."""
+    st.session_state["announcement"] = markdown(text)
+
+
 def navigate(changes: Send) -> None:
     """Set or, with None, remove items of the URL. With a ``page``, go there with only these and the workspace."""
     if "page" in changes:
@@ -90,10 +95,10 @@ def choice(
     return value
 
 
-def views(shown: Mapping[str, Callable[[], None]]) -> None:
+def views(shown: Mapping[str, Callable[[], None]], first: str | None = None) -> None:
     """Tabs of which only the open one is computed."""
     labels = {label.lower().replace(" ", "-"): label for label in shown}
-    chosen = choice("View", labels, "view")
+    chosen = choice("View", labels, "view", default=first)
     draw = shown[labels[chosen]]
     draw()
 

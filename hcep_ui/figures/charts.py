@@ -42,7 +42,7 @@ def method_lines(rows: Iterable[Mapping[str, Any]], across: str, up: str, **layo
     return line_figure(lines, across, up, SOLVERS, **layout)
 
 
-def method_curve(points: Sequence[CurvePoint], across: str, up: str) -> go.Figure:
+def method_curve(points: Sequence[CurvePoint], across: str, up: str, title: str) -> go.Figure:
     """For a row of narrow charts. The margin is fixed, so that their plots line up whatever their legends hold."""
     figure = method_lines(
         points,
@@ -54,21 +54,24 @@ def method_curve(points: Sequence[CurvePoint], across: str, up: str) -> go.Figur
         yaxis=PERCENT_AXIS,
     )
     ticks = sorted({x for line in figure.data for x in line.x})
+    figure.update_yaxes(title_text=title)
     return figure.update_xaxes(tickvals=ticks, type="linear" if across == "sparsity" else "log")
 
 
-def accuracy_bars(accuracies: Mapping[str, float]) -> go.Figure:
+def accuracy_bars(accuracies: Mapping[str, float], measure: str = "accuracy") -> go.Figure:
     names = [plain(name) for name in accuracies]
     bars = go.Bar(x=list(accuracies.values()), y=names, orientation="h", marker_color=BLUE, texttemplate="%{x:.1%}")
     axis = {"tickformat": ".0%", "range": [0, 1]}
-    return finish([bars], "task accuracy", height=90 + 28 * len(names), xaxis=axis, yaxis_autorange="reversed")
+    return finish([bars], f"task {measure}", height=90 + 28 * len(names), xaxis=axis, yaxis_autorange="reversed")
 
 
-def method_scores(methods: Mapping[str, MethodScores]) -> go.Figure:
+def method_scores(methods: Mapping[str, MethodScores], accuracy_name: str = "accuracy") -> go.Figure:
     """Accuracy, precision and recall of each method, with their intervals."""
     traces = []
     bounds = []
-    for number, (measure, name) in enumerate(_MEASURES.items()):
+    names = _MEASURES.copy()
+    names["accuracy"] = accuracy_name
+    for number, (measure, name) in enumerate(names.items()):
         values = np.array([scores[measure] for scores in methods.values()])
         low, high = np.array([scores["intervals"][measure] for scores in methods.values()]).T
         errors = {"array": high - values, "arrayminus": values - low, "thickness": 1.5}

@@ -10,7 +10,7 @@ from hcep_core.datasets.named.catalogue import CATALOGUE
 from hcep_core.store.access import check_readable
 from hcep_ui.components.uploads import DATASET_TYPES, keep_upload
 from hcep_ui.components.widgets import lead, views
-from hcep_ui.views.data import manage
+from hcep_ui.views.data import adding, manage, take_away
 from hcep_ui.views.data.building import choose_settings, offer_build
 from hcep_ui.views.data.preview import draw_preview
 
@@ -31,6 +31,8 @@ def draw(name: str) -> None:
             "Server folder": _server,
             "Class names": _class_names,
             "Public dataset": _public,
+            "Add images": partial(adding.draw, name),
+            "Take away": partial(take_away.draw, name),
             "Manage workspaces": partial(manage.draw, name),
         }
     )

@@ -5,7 +5,7 @@ from markupsafe import Markup
 
 from hcep_core.figures.exemplars import exemplars_figure
 from hcep_core.tables import loose
-from hcep_core.tasks.concept_data import class_titles, splittable
+from hcep_core.tasks.concept_data import splittable
 from hcep_core.tasks.concept_editing import taken_names
 from hcep_core.tasks.concept_model import renamed_nodes
 from hcep_ui.components.markup import Send, bars, counted, join, percent, picture, tag, tile
@@ -129,7 +129,7 @@ def _download_exemplars(shown: Shown, concept: int) -> None:
 
 def _classes(shown: Shown, concept: int) -> Markup | None:
     """Left out where they would only repeat the name of its provided concept."""
-    titles = class_titles(shown.workspace)
+    titles = shown.model.class_titles
     shares = [(titles[number], share) for number, share in shown.cut.exemplars.classes(concept)]
     above = {shown.tree.names[number] for number in shown.tree.path(concept)}
     if all(title in above for title, _ in shares):

@@ -12,6 +12,7 @@ from hcep_ui.components.markup import counted, markdown, tag
 from hcep_ui.components.training import discovery_settings
 from hcep_ui.components.widgets import attempt, navigate, panel
 from hcep_ui.views.discover import extras
+from hcep_ui.views.discover.adoption import offer_adoption
 from hcep_ui.views.discover.cards import flat_cards, overview
 from hcep_ui.views.discover.details import draw_concept
 from hcep_ui.views.discover.regions import offer_regions
@@ -28,9 +29,11 @@ def draw(shown: Shown) -> None:
     if concept is None:
         panel("lead", summary(shown))
     if concept is None or not shown.tree.discovered[concept]:
-        _toolbar(shown, can_search=concept is None)
+        _toolbar(shown, concept)
     elif shown.editor:
-        _offer_retraining(shown.editor)
+        with st.container(horizontal=True):
+            offer_adoption(shown, concept)
+            _offer_retraining(shown.editor)
     legend = st.container()
     if concept is None:
         _draw_all(shown)
@@ -62,11 +65,11 @@ def _offer_under(shown: Shown) -> None:
         st.button("No", on_click=navigate, args=({"under": None},))
 
 
-def _toolbar(shown: Shown, can_search: bool) -> None:
+def _toolbar(shown: Shown, concept: int | None) -> None:
     with st.container(horizontal=True, vertical_alignment="bottom", gap="medium"):
         if shown.can_slide:
             _slider(shown.edits.granularity)
-        if can_search and len(shown.tree) > _FEWEST_TO_SEARCH:
+        if concept is None and len(shown.tree) > _FEWEST_TO_SEARCH:
             st.session_state["find-box"] = st.query_params.get("find", "")
             st.text_input(
                 "Find a concept",
@@ -77,6 +80,7 @@ def _toolbar(shown: Shown, can_search: bool) -> None:
                 on_change=lambda: navigate({"find": st.session_state["find-box"] or None}),
             )
         if shown.editor:
+            offer_adoption(shown, concept)
             _offer_retraining(shown.editor)
 
 

@@ -18,7 +18,7 @@ from hcep_core.tasks.cuts import Cut, at_granularity, cut_of
 
 @dataclass(frozen=True)
 class Shown:
-    """A preview has neither a report nor an editor."""
+    """A preview has no editor. Neither it nor a model that is out of date has a report."""
 
     workspace: Workspace
     model: ConceptModel
@@ -57,7 +57,8 @@ def _granularity_in_url(model: ConceptModel) -> int | None:
 
 def trained(workspace: Workspace) -> Shown:
     editor = Editor(workspace, _granularity_in_url(load_model(workspace)))
-    return Shown(workspace, editor.model, editor.shown, editor.cut, read_report(workspace), editor)
+    report = None if workspace.status("concepts") == "stale" else read_report(workspace)
+    return Shown(workspace, editor.model, editor.shown, editor.cut, report, editor)
 
 
 def previewed(workspace: Workspace) -> Shown:

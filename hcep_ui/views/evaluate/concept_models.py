@@ -6,6 +6,7 @@ import streamlit as st
 
 from hcep_core.store.parts.reports import read_report
 from hcep_core.store.workspace import Workspace
+from hcep_core.tasks.agreement import concept_measure
 from hcep_ui.components.job_status import job_button
 from hcep_ui.components.markup import tag
 from hcep_ui.components.widgets import chart, data_table, lead
@@ -27,9 +28,10 @@ def draw_concept_models(workspace: Workspace) -> None:
     accuracies = {scores["model"]: scores["task_accuracy"] for scores in models if scores["task_accuracy"] is not None}
     if accuracies:
         best = max(accuracies, key=accuracies.__getitem__)
-        lead("The most accurate model here is ", tag("b", best), f", at {accuracies[best]:.1%}.")
-        chart(accuracy_bars(accuracies), "concept-models")
-        data_table("concept-models", [_row(scores) for scores in models])
+        measure = concept_measure(workspace)
+        lead("The best model here is ", tag("b", best), f", with an {measure} of {accuracies[best]:.1%}.")
+        chart(accuracy_bars(accuracies, measure), "concept-models")
+        data_table("concept-models", [_row(scores, measure) for scores in models])
     if len(accuracies) < len(models):
         st.caption("LF-CBM has no score, as the text encoder sees none of the concepts clearly enough.")
     if workspace.status("baselines") != "ready":
@@ -52,10 +54,10 @@ def _stored_scores(workspace: Workspace) -> list[_Scores]:
     return models
 
 
-def _row(scores: _Scores) -> dict[str, object]:
+def _row(scores: _Scores, measure: str) -> dict[str, object]:
     return {
         "model": scores["model"],
-        "task accuracy": scores["task_accuracy"],
+        f"task {measure}": scores["task_accuracy"],
         "provided AUC": scores["provided_auc"],
         "discovered AUC": scores["discovered_auc"],
     }

@@ -6,6 +6,7 @@ import streamlit as st
 
 from hcep_core.store.parts.evaluation import Evaluation
 from hcep_core.store.workspace import Workspace
+from hcep_core.tasks.agreement import pursuit_measure
 from hcep_ui.components.widgets import chart, choice, download, lead
 from hcep_ui.figures.charts import method_curve
 from hcep_ui.views.evaluate.quick_look import offer_full_evaluation
@@ -29,12 +30,13 @@ def draw_curves(workspace: Workspace, evaluation: Evaluation) -> None:
         f"Widening Hierarchical OMP's beam from {narrowest['beam']} to {widest['beam']} takes its path precision from "
         f"{narrowest['precision']:.1%} to {widest['precision']:.1%}."
     )
-    measure = choice("Measure", _MEASURES, "measure")
+    titles = _MEASURES | {"accuracy": pursuit_measure(workspace).capitalize()}
+    measure = choice("Measure", titles, "measure")
     kinds = [kind for kind in _TITLES if curves[kind]]
     for column, kind in zip(st.columns(len(kinds)), kinds, strict=True):
         with column:
             st.markdown(f"**{_TITLES[kind]}**")
-            chart(method_curve(curves[kind], kind, measure), kind)
+            chart(method_curve(curves[kind], kind, measure, titles[measure].lower()), kind)
             download("CSV", f"{kind}.csv", curves[kind].copy)
     st.caption(
         "Against sparsity, accuracy is that of the paper's head, where the workspace allows one. "

@@ -6,6 +6,7 @@ from hcep_core.pursuit.evaluation import MethodScores
 from hcep_core.pursuit.solvers.registry import DEFAULT_METHOD
 from hcep_core.store.parts.evaluation import Evaluation
 from hcep_core.store.workspace import Workspace
+from hcep_core.tasks.agreement import pursuit_measure
 from hcep_ui.components.markup import tag
 from hcep_ui.components.widgets import chart, data_table, lead
 from hcep_ui.figures.charts import method_scores
@@ -20,18 +21,20 @@ def draw_methods(workspace: Workspace, evaluation: Evaluation) -> None:
     rivals = dict(methods)
     default = rivals.pop(DEFAULT_METHOD)
     best_rival = max(rivals, key=lambda method: rivals[method]["accuracy"])
+    measure = pursuit_measure(workspace)
+    does = "names the class" if measure == "accuracy" else "agrees with the label"
     lead(
         f"On {report['n_test']:,} test images the default, ",
         tag("b", DEFAULT_METHOD),
-        f", names the class {default['accuracy']:.1%} of the time, with {default['precision']:.1%} of its steps right. "
+        f", {does} {default['accuracy']:.1%} of the time, and {default['precision']:.1%} of its steps are the label's. "
         f"Its best rival, {best_rival}, has {rivals[best_rival]['accuracy']:.1%}.",
     )
     if report["n_test"] < _FEWEST_TEST_IMAGES:
         st.warning("With so few test images, these scores and their intervals say little.")
-    chart(method_scores(methods), "methods")
-    data_table("methods", [_row(method, scores) for method, scores in methods.items()])
+    chart(method_scores(methods, measure), "methods")
+    data_table("methods", [_row(method, scores, measure) for method, scores in methods.items()])
     st.caption(
-        "Bars are 95% bootstrap intervals. Head accuracy is that of the paper's linear classifier on the codes. "
+        f"Bars are 95% bootstrap intervals. Head {measure} is that of the paper's linear classifier on the codes. "
         f"{DEFAULT_METHOD} uses λ = {report['settings']['ridge']:g}, "
         f"and its expected calibration error here is {default['calibration_error']:.3f}."
     )
@@ -39,15 +42,15 @@ def draw_methods(workspace: Workspace, evaluation: Evaluation) -> None:
         offer_full_evaluation(workspace, evaluation)
 
 
-def _row(method: str, scores: MethodScores) -> dict[str, object]:
+def _row(method: str, scores: MethodScores, measure: str) -> dict[str, object]:
     low, high = scores["intervals"]["accuracy"]
     return {
         "method": method,
-        "accuracy": scores["accuracy"],
-        "head accuracy": scores["head_accuracy"],
+        measure: scores["accuracy"],
+        f"head {measure}": scores["head_accuracy"],
         "precision": scores["precision"],
         "recall": scores["recall"],
         "levels up a mistake goes": scores["mistake_height"],
         "seconds": scores["seconds"],
-        "95% interval of accuracy": f"{low:.3f} to {high:.3f}",
+        f"95% interval of {measure}": f"{low:.3f} to {high:.3f}",
     }

@@ -13,6 +13,7 @@ from hcep_core.pursuit.metrics import mistake_heights
 from hcep_core.pursuit.solvers.registry import SOLVERS
 from hcep_core.store.parts.evaluation import Evaluation, scored_images
 from hcep_core.store.workspace import Workspace
+from hcep_core.tasks.agreement import pursuit_measure
 from hcep_ui.components.markup import counted, tag
 from hcep_ui.components.widgets import chart, choice, download, image_tile, lead, panel
 from hcep_ui.figures.confusion import cell_key, confusion_matrix
@@ -34,10 +35,11 @@ def draw_mistakes(workspace: Workspace, evaluation: Evaluation) -> None:
     meant = tree.at_level(evaluation.truth, level)
     heights = mistake_heights(tree, answers, evaluation.truth)
     n_mistakes = int(np.count_nonzero(heights))
+    measure = pursuit_measure(workspace)
     with top:
         lead(
             f"{method} makes {counted(n_mistakes, 'mistake')}, {(heights == 1).sum():,} of them between siblings. "
-            f"At level {level} it is right {(said == meant).mean():.1%} of the time."
+            f"At level {level} its {measure} is {(said == meant).mean():.1%}."
         )
 
     cell = st.query_params.get("cell", "")
@@ -45,7 +47,7 @@ def draw_mistakes(workspace: Workspace, evaluation: Evaluation) -> None:
     with left:
         panel("confusion", confusion_matrix(tree, meant, said, cell))
         download("CSV", "confusion.csv", partial(_confusion_rows, tree, meant, said))
-        _draw_levels(evaluation)
+        _draw_levels(evaluation, measure)
 
     shown = _in_cell(meant, said, cell)
     if shown:
@@ -85,6 +87,6 @@ def _confusion_rows(tree: Hierarchy, meant: np.ndarray, said: np.ndarray) -> lis
     ]
 
 
-def _draw_levels(evaluation: Evaluation) -> None:
+def _draw_levels(evaluation: Evaluation, measure: str) -> None:
     lines = {method: list(enumerate(scores["by_level"], 1)) for method, scores in evaluation.report["methods"].items()}
-    chart(line_figure(lines, "level", "accuracy", order=SOLVERS, yaxis=PERCENT_AXIS), "by-level")
+    chart(line_figure(lines, "level", measure, order=SOLVERS, yaxis=PERCENT_AXIS), "by-level")

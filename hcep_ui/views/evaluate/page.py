@@ -7,6 +7,7 @@ import streamlit as st
 from hcep_core.store.access import check_readable
 from hcep_core.store.parts.evaluation import scored_images
 from hcep_core.store.workspace import Workspace
+from hcep_core.tasks.agreement import AGREEMENT_NOTE, pursuit_measure
 from hcep_core.tasks.evaluating import current_evaluation
 from hcep_ui.components.job_status import job_button
 from hcep_ui.components.markup import tag
@@ -26,6 +27,8 @@ def draw(workspace: Workspace) -> None:
         _add_test_images(workspace)
         return
     evaluation = current_evaluation(workspace)
+    if pursuit_measure(workspace) == "agreement":
+        st.info(AGREEMENT_NOTE)
     views(
         {
             "Methods": partial(draw_methods, workspace, evaluation),

@@ -9,6 +9,7 @@ from markupsafe import Markup
 
 from hcep_core.store.examples import EXAMPLES, example_names
 from hcep_core.store.images import ImageSet
+from hcep_core.store.labelling import By
 from hcep_core.store.parts.evaluation import scored_images
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.browsing import sample_rows
@@ -99,6 +100,8 @@ def _stored(workspace: Workspace, images: ImageSet, key: str, row: int) -> _Opti
     def load() -> Photo:
         target = images.targets(workspace.tree)[row]
         label = f"labelled {workspace.tree.names[workspace.tree.leaves[target]]}" if target >= 0 else "no label"
+        if images is workspace.images and workspace.labelling.by[row] == By.MACHINE:
+            label += " by the machine"
         return Photo(f"{name} ({label})", thumbnail, images.embeddings[row])
 
     return _Option({key: row}, name, thumbnail, load)

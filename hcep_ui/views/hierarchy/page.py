@@ -6,6 +6,7 @@ from markupsafe import Markup
 from hcep_core.concepts.data import node_paths
 from hcep_core.hierarchy import language_model
 from hcep_core.hierarchy.tree import Hierarchy
+from hcep_core.store.labelling import By
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.browsing import node_exemplars
 from hcep_core.tasks.phrases import step_words
@@ -108,6 +109,9 @@ def _contents(workspace: Workspace, node: int) -> Markup:
     parts = []
     if workspace.manifest["n_images"]:
         parts += [tag("h4", "Exemplars"), gallery(workspace.images, node_exemplars(workspace, node), 72)]
+        if n_machine := int((workspace.images_in(tree.subtree(node)) & (workspace.labelling.by == By.MACHINE)).sum()):
+            confirm = tag("button.link", "Confirm →", send={"page": "Review", "view": "unconfirmed", "by": "class"})
+            parts.append(tag("p.quiet", f"The machine labelled {counted(n_machine, 'image')} here. ", confirm))
         if node >= 0:
             under = {"page": "Discover", "under": node_paths(tree)[node]}
             parts.append(tag("p", tag("button.link", "Discover finer concepts under it →", send=under)))

@@ -8,6 +8,7 @@ import streamlit as st
 from hcep_core.concepts.interventions.curves import ORDERS, SCOPES, intervention_curve
 from hcep_core.figures.curves import intervention_figure
 from hcep_core.store.workspace import Workspace
+from hcep_core.tasks.agreement import concept_measure
 from hcep_core.tasks.concept_model import load_model
 from hcep_ui.components.markup import tag
 from hcep_ui.components.svg_download import svg_download
@@ -39,9 +40,9 @@ def draw(workspace: Workspace) -> None:
         _summarise(by_order, order)
         left, right = st.columns(2)
         with left:
-            _draw_curves("curves-by-model", by_model)
+            _draw_curves("curves-by-model", by_model, concept_measure(workspace))
         with right:
-            _draw_curves("curves-by-order", by_order)
+            _draw_curves("curves-by-order", by_order, concept_measure(workspace))
     download("CSV", "curves.csv", partial(_rows, by_model | by_order))
     st.caption(f"The left chart compares the models; the right, the orders for Deep-HiCEM. {stand_in(workspace)}")
 
@@ -68,8 +69,8 @@ def _summarise(by_order: Mapping[str, Curve], order: str) -> None:
     )
 
 
-def _draw_curves(name: str, curves: Mapping[str, Curve]) -> None:
-    figure = intervention_figure({line: list(curve.items()) for line, curve in curves.items()})
+def _draw_curves(name: str, curves: Mapping[str, Curve], measure: str) -> None:
+    figure = intervention_figure({line: list(curve.items()) for line, curve in curves.items()}, measure)
     chart(figure, name)
     svg_download(name, lambda: figure)
 

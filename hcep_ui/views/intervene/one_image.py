@@ -19,6 +19,7 @@ from hcep_ui.components.widgets import download, lead, panel
 from hcep_ui.views.intervene.clicks import Clicks
 from hcep_ui.views.intervene.controls import Cells, concept_rows, search_box, switch
 from hcep_ui.views.intervene.photos import choose_photo
+from hcep_ui.views.intervene.saving import offer_saving
 
 _LABELS = {"m": "model", "y": "present", "n": "absent"}
 _MOST_SUGGESTIONS = 3
@@ -51,6 +52,9 @@ def draw(workspace: Workspace) -> None:
         with st.container(horizontal=True, vertical_alignment="center"):
             clicks.buttons()
             download("JSON", "intervention.json", record)
+        offer_saving(
+            workspace, None if position is None else int(model.rows[model.data.test[position]]), outlook.standing
+        )
     with right:
         search_box(workspace)
         suggestions = _suggestions(workspace, outlook, clicks)

@@ -1,6 +1,7 @@
 """The Intervene page: whose labels stand in for the person who corrects."""
 
 from hcep_core.store.workspace import Workspace
+from hcep_core.tasks.agreement import concept_measure
 from hcep_core.tasks.concept_model import load_model
 
 
@@ -9,6 +10,8 @@ def stand_in(workspace: Workspace) -> str:
     discovered = [concept for concept in model.network.tree.concepts if concept.discovered]
     n_matched = sum(concept.match is not None for concept in discovered)
     who = "The dataset's own test labels stand in for the person who corrects."
+    if concept_measure(workspace) == "agreement":
+        who = "The test labels, some of them the machine's, stand in for the person who corrects."
     if not discovered:
         return who
     if not n_matched:

@@ -11,6 +11,7 @@ from markupsafe import Markup
 from hcep_core.concepts.interventions.curves import correctable, single_gains
 from hcep_core.concepts.tree import ConceptTree
 from hcep_core.store.workspace import Workspace
+from hcep_core.tasks.agreement import concept_measure
 from hcep_core.tasks.concept_model import load_model, named_tree
 from hcep_core.tasks.intervening import apply_to_test_set
 from hcep_ui.components.markup import join, points, tag
@@ -43,7 +44,7 @@ def draw(workspace: Workspace) -> None:
     known = set(workspace.remember("correctable", lambda: correctable(tree, model.test_truth)))
     actions = {concept: action for concept, action in clicks.actions.items() if action != "correct" or concept in known}
     effect = _apply(workspace, actions)
-    _summarise(effect, len(actions))
+    _summarise(effect, len(actions), concept_measure(workspace))
     st.caption(stand_in(workspace))
 
     left, right = st.columns([1.5, 1], gap="medium")
@@ -84,12 +85,12 @@ def _apply(workspace: Workspace, actions: dict[int, str]) -> _Effect:
     )
 
 
-def _summarise(effect: _Effect, n_set: int) -> None:
+def _summarise(effect: _Effect, n_set: int, measure: str) -> None:
     if n_set:
         ending = f" with {n_set} of the concepts set, against {effect.before:.1%} unaided."
     else:
         ending = " unaided. Correct a concept to move it."
-    lead(f"On {effect.n_test:,} test images, accuracy is ", tag("b", f"{effect.after:.1%}"), ending)
+    lead(f"On {effect.n_test:,} test images, {measure} is ", tag("b", f"{effect.after:.1%}"), ending)
 
 
 def _correct_button(label: str, concepts: Iterable[int], known: set[int], style: str = "chip") -> Markup | None:
@@ -131,7 +132,7 @@ def _gain_note(gain: float, id: str) -> str:
 
 
 def _draw_effect(workspace: Workspace, effect: _Effect, any_set: bool) -> None:
-    accuracy = join(tag("p.quiet", "Test accuracy"), tag("span.big", f"{effect.after:.1%}"))
+    accuracy = join(tag("p.quiet", f"Test {concept_measure(workspace)}"), tag("span.big", f"{effect.after:.1%}"))
     if not any_set:
         hint = tag("p.quiet", "The images that a setting fixes or breaks will appear here.")
         panel("accuracy", tag(".card", accuracy), hint)

@@ -1,0 +1,105 @@
+"""The Review page: copies and near-copies."""
+
+from markupsafe import Markup
+
+from hcep_core.datasets.dataset import SPLITS, TEST
+from hcep_core.store.label_log import Action, Change
+from hcep_core.store.workspace import Workspace
+from hcep_core.tasks.reviewing.reviewer import Pending, Reviewer
+from hcep_ui.components.markup import Send, counted, join, tag
+from hcep_ui.components.widgets import download, image_tile, lead, panel
+from hcep_ui.views.review import labelling
+from hcep_ui.views.review.sitting import Sitting
+
+_MOST_SETS = 12
+_MOST_COPIES = 8
+
+
+def draw(workspace: Workspace) -> None:
+    sitting = Sitting(workspace, "duplicates")
+    reviewer = sitting.reviewer
+    sets = sitting.pending(Pending.duplicates)
+    agreeing = [rows for rows in sets if not reviewer.disagrees(rows)]
+
+    def clicked(sent: Send) -> None:
+        if sent.get("do") == "thin":
+            labelling.drop(sitting, [row for rows in agreeing for row in rows if row != _best(workspace, rows)])
+        elif rows := next((rows for rows in sets if sent.get("set") in rows), None):
+            if sent["do"] == "only":
+                labelling.drop(sitting, [row for row in rows if row != sent["set"]])
+            else:
+                sitting.decide(f"Kept all of {len(rows)} copies", [Change(row, Action.DISTINCT) for row in rows])
+        elif "set" not in sent:
+            sitting.handle(sent)
+
+    lead(_sentence(reviewer, sets))
+    thin = None
+    if len(agreeing) > 1:
+        hint = tag("span.quiet", "It keeps a training image if there is one, and leaves sets with two labels to you.")
+        thin = tag(
+            ".wrap.controls",
+            tag("button.plain", f"Keep one of each of {len(agreeing):,} sets", send={"do": "thin"}),
+            hint,
+        )
+    cards = [_card(workspace, reviewer, rows, is_first=not number) for number, rows in enumerate(sets[:_MOST_SETS])]
+    more = tag("p.quiet", f"The first {_MOST_SETS} are shown.") if len(sets) > _MOST_SETS else None
+    panel("duplicates", _leakage(reviewer), thin, sitting.status(), tag(".sets", cards), more, on_click=clicked)
+    if sets:
+        download("CSV", "duplicates.csv", lambda: _table(workspace, sets))
+
+
+def _best(workspace: Workspace, rows: list[int]) -> int:
+    """One with a label, and among those one that is not for testing."""
+    images = workspace.images
+    return min(rows, key=lambda row: (images.labels[row] < 0, images.split[row] == TEST))
+
+
+def _sentence(reviewer: Reviewer, sets: list[list[int]]) -> Markup:
+    if not sets:
+        return join("No duplicates are left.")
+    crossing = sum(map(reviewer.crosses, sets))
+    return join(
+        tag("b", counted(len(sets), "set")),
+        f" of copies or near-copies, {crossing:,} of them with images in both training and test.",
+    )
+
+
+def _leakage(reviewer: Reviewer) -> Markup | None:
+    leakage = reviewer.leakage
+    if leakage is None:
+        return None
+    leaked = f"Test images with a copy outside the test set: {leakage['n_leaked']:,} of {leakage['n_test']:,}."
+    if leakage["accuracy_without"] is None:
+        return tag("p", leaked)
+    without = tag("b", f"{leakage['accuracy_without']:.1%}")
+    return tag(
+        "p", leaked, f" The {leakage['measure']} is {leakage['accuracy']:.1%} with them, and ", without, " without."
+    )
+
+
+def _card(workspace: Workspace, reviewer: Reviewer, rows: list[int], is_first: bool) -> Markup:
+    images = workspace.images
+    tiles = []
+    for number, row in enumerate(rows[:_MOST_COPIES], 1):
+        split = tag(".quiet", SPLITS[images.split[row]]) if images.split[row] >= 0 else None
+        key = str(number) if is_first else None
+        only = tag(
+            "button.link", "Keep only this ", key and tag("kbd", key), send={"do": "only", "set": row}, data_key=key
+        )
+        tiles.append(image_tile(images, row, 116, labelling.label_caption(workspace, row), split, only))
+    reasons = [f"{len(rows)} images look the same"]
+    if reviewer.crosses(rows):
+        reasons.append("in both training and test")
+    if reviewer.disagrees(rows):
+        reasons.append("with different labels")
+    key = "k" if is_first else None
+    keep = tag("button.link", "Keep all ", key and tag("kbd", "K"), send={"do": "all", "set": rows[0]}, data_key=key)
+    return tag(".card", tag("p", ", ".join(reasons), ". ", keep), tag(".gallery", tiles))
+
+
+def _table(workspace: Workspace, sets: list[list[int]]) -> list[dict[str, object]]:
+    return [
+        {"set": number, "row": row, "file": workspace.images.file(row), "label": workspace.labelling.texts[row]}
+        for number, rows in enumerate(sets, 1)
+        for row in rows
+    ]

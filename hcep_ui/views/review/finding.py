@@ -1,0 +1,100 @@
+"""The Review page: fetching images by a phrase or an example, to label them in bulk."""
+
+import numpy as np
+import streamlit as st
+
+from hcep_core.store.workspace import Workspace
+from hcep_core.tasks.browsing import sample_rows
+from hcep_core.tasks.finding import most_like, phrase_embedding
+from hcep_ui.components.markup import Send, join, tag
+from hcep_ui.components.uploads import embed_uploads
+from hcep_ui.components.widgets import (
+    choice,
+    download,
+    image_tile,
+    inline_progress,
+    lead,
+    navigate,
+    number_in_url,
+    panel,
+)
+from hcep_ui.views.review import labelling
+from hcep_ui.views.review.sitting import Sitting
+
+_N_SHOWN = 48
+
+
+def draw(workspace: Workspace) -> None:
+    sitting = Sitting(workspace, "find")
+    top = st.container()
+    left, right = st.columns(2)
+    with left:
+        _phrase_box(workspace)
+        among = choice("Among", {"all": "All images", "open": "Those without a label of yours"}, "among")
+    with right:
+        file = st.file_uploader(
+            "Or an example image", max_upload_size=1024, disabled=not workspace.backbone, on_change=_forget
+        )
+    uploads = embed_uploads(workspace, [file] if file else [])
+
+    phrase = st.query_params.get("q", "").strip()
+    row = number_in_url("like", len(workspace.images))
+    if row is not None:
+        query, described = workspace.images.embeddings[row], workspace.images.file(row)
+    elif phrase:
+        with inline_progress() as progress:
+            query, described = phrase_embedding(workspace, phrase, progress), f"“{phrase}”"
+    elif uploads:
+        query, described = uploads[0].embedding, uploads[0].name
+    else:
+        with top:
+            lead("Find images by what is in them, and label many at once.")
+        rows = sample_rows(workspace.images, 16)
+        tiles = (image_tile(workspace.images, row, 104, send={"like": row}) for row in rows)
+        panel("found", tag("p.quiet", "Or click one, for more like it"), tag(".gallery", tiles))
+        return
+    with top:
+        lead("The images most like ", tag("b", described), ", closest first. Some always come, even if none fits.")
+    _draw_matches(sitting, query, workspace.labelling.beneath == "" if among == "open" else None)
+
+
+def _forget() -> None:
+    navigate({"q": None, "like": None})
+
+
+def _phrase_box(workspace: Workspace) -> None:
+    st.session_state["phrase"] = st.query_params.get("q", "")
+    st.text_input(
+        "A phrase",
+        key="phrase",
+        placeholder="a red apple on a shelf" if workspace.has_text else "This backbone has no text encoder",
+        disabled=not workspace.has_text,
+        on_change=lambda: navigate({"q": st.session_state["phrase"] or None, "like": None}),
+    )
+
+
+def _draw_matches(sitting: Sitting, query: np.ndarray, among: np.ndarray | None) -> None:
+    workspace = sitting.workspace
+    matches = most_like(workspace, query, _N_SHOWN, among)
+
+    def clicked(sent: Send) -> None:
+        if sent.get("do") == "label":
+            labelling.give_label(sitting, labelling.rows_in(sent), str(sent["label"]))
+        elif sent.get("do") == "drop":
+            labelling.drop(sitting, labelling.rows_in(sent))
+        else:
+            sitting.handle(sent)
+
+    def caption(row: int) -> object:
+        more = tag("button.link", "More like this", send={"like": row, "q": None})
+        return join(tag("div", labelling.label_caption(workspace, row)), more)
+
+    buttons = (
+        labelling.tick_all(),
+        labelling.class_field(workspace, "Label the ticked", {"do": "label"}),
+        tag("button.plain", "Drop the ticked", send={"do": "drop"}),
+    )
+    tiles = labelling.choices(workspace, ((match["row"], caption(match["row"])) for match in matches))
+    shown = tiles if matches else tag("p", "Every image has a label of yours.")
+    panel("found", tag(".wrap.controls", buttons), sitting.status(is_ranked=False), shown, on_click=clicked)
+    download("CSV", "found.csv", lambda: matches)

@@ -1,0 +1,84 @@
+"""The Review page: groups of images on which a model fails."""
+
+import streamlit as st
+from markupsafe import Markup
+
+from hcep_core.store.workspace import Workspace, read_workspace
+from hcep_core.tasks.agreement import measure_on
+from hcep_core.tasks.relabelling import apply_predictions
+from hcep_core.tasks.reviewing.records import WeakGroupRecord
+from hcep_ui.components.markup import counted, join, markdown, tag
+from hcep_ui.components.widgets import attempt, download, gallery, lead, panel
+from hcep_ui.views.review.labelling import name_of
+from hcep_ui.views.review.sitting import Sitting
+
+_MOST_GROUPS = 20
+
+
+def draw(workspace: Workspace) -> None:
+    reviewer = Sitting(workspace, "weak groups").reviewer
+    with st.spinner("Looking for weak groups"):
+        groups = reviewer.weak_groups
+    errors = reviewer.errors
+    is_users = reviewer.answers == "prediction"
+    whose = "your model" if is_users else "a classifier that never saw the image"
+    if groups:
+        worst = groups[0]
+        lead(
+            f"{'Your model' if is_users else 'The classifier'} does worst on ",
+            tag("b", worst["name"]),
+            f", a part of {name_of(workspace, worst['label'])}.",
+        )
+    else:
+        lead(
+            tag("b", "No group stands out."),
+            " The errors are not bunched within any class." if len(errors.rows) else "",
+        )
+    if len(errors.rows):
+        st.caption(
+            f"The answers are those of {whose}. {errors.wrong.sum():,} of {len(errors.rows):,} differ from the label."
+        )
+    for note in errors.notes:
+        st.warning(markdown(note))
+    panel("weak-groups", (_card(workspace, group, is_users) for group in groups[:_MOST_GROUPS]))
+    if groups:
+        download("Their images, as CSV", "weak-groups.csv", lambda: _table(workspace, groups))
+    with st.expander("Use your own model's answers", expanded=not is_users and not groups):
+        label = "A table with the columns file (or row) and prediction. It is kept, and can be undone under History."
+        st.file_uploader(label, key="predictions", on_change=attempt, args=(_take_predictions, workspace.name))
+
+
+def _take_predictions(name: str) -> None:
+    if file := st.session_state["predictions"]:
+        apply_predictions(read_workspace(name), file.getvalue(), file.name)
+
+
+def _card(workspace: Workspace, group: WeakGroupRecord, is_users: bool) -> Markup:
+    low, high = group["interval"]
+    measure = "accuracy" if is_users else measure_on(workspace, group["rows"])
+    wrong = set(group["wrong"])
+    right = [row for row in group["rows"] if row not in wrong]
+    figures = join(
+        f"{len(wrong):,} of {counted(len(group['rows']), 'image')} wrong: {measure} ",
+        tag("b", f"{group['accuracy']:.0%}"),
+        f" (95% interval {low:.0%} to {high:.0%}), against {group['others_accuracy']:.0%} on the other ",
+        f"{group['n_others']:,} of {name_of(workspace, group['label'])}.",
+    )
+    galleries = [
+        tag("div", tag("p.quiet", title), gallery(workspace.images, rows[:: len(rows) // most + 1], 84))
+        for title, rows, most in (("Wrong", group["wrong"], 7), ("Right", right, 4))
+        if rows
+    ]
+    return tag(".card.spaced", tag("h4", group["name"]), tag("p", figures), tag(".compared", galleries))
+
+
+def _table(workspace: Workspace, groups: list[WeakGroupRecord]) -> list[dict[str, object]]:
+    table = []
+    for group in groups:
+        wrong = set(group["wrong"])
+        for row in group["rows"]:
+            file = workspace.images.file(row)
+            table.append(
+                {"group": group["name"], "row": row, "file": file, "label": group["label"], "wrong": row in wrong}
+            )
+    return table
