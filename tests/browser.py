@@ -104,3 +104,26 @@ def enter(page, label, text):
     page.get_by_role("textbox", name=label).fill(text)
     page.get_by_role("textbox", name=label).blur()
     settle(page)
+
+
+def build(page, name):
+    enter(page, "Name of the workspace", name)
+    press(page, "Build the workspace")
+    expect(page.get_by_role("button", name="Explain with it")).to_be_visible(timeout=300_000)
+    press(page, "Explain with it")
+    expect(page.locator(".step").first).to_be_visible()
+
+
+def choose_backbone(page, backbone):
+    page.get_by_text("Backbone and hierarchy").click()
+    box = page.get_by_role("combobox", name="Backbone")
+    option = page.get_by_role("option", name=backbone).first
+    for _ in range(10):  # on a busy machine the list does not always open at the first try
+        box.click()
+        box.fill(backbone)
+        page.wait_for_timeout(1000)
+        if option.is_visible():
+            break
+        box.press("Escape")
+    option.click()
+    settle(page)

@@ -9,7 +9,8 @@ from scipy.special import log_softmax, logsumexp
 from hcep_core.progress import Progress, silent
 from hcep_core.review.held_out import HeldOutScores, folds_of, score_out_of_fold
 
-_LEAST_TRUSTED = 0.5
+PROBABLY_WRONG = 0.5
+_NEVER_CERTAIN = 0.9999
 _CELLS_TO_CALIBRATE = 400_000
 _BOUNDS = [(np.log(0.005), np.log(1.0)), (np.log(1e-3), np.log(0.3)), (np.log(1e-3), np.log(0.3))]
 
@@ -36,7 +37,7 @@ def judge_labels(
     folds = folds_of(y, copies, seed)
     everyone = np.ones(len(y), bool)
     first = _weigh(score_out_of_fold(x, y, folds, everyone, progress), y, parents)
-    second = _weigh(score_out_of_fold(x, y, folds, first.doubt < _LEAST_TRUSTED, progress), y, parents)
+    second = _weigh(score_out_of_fold(x, y, folds, first.doubt < PROBABLY_WRONG, progress), y, parents)
     return Verdicts((first.doubt + second.doubt) / 2, first.suggested, first.answers)
 
 
@@ -75,6 +76,6 @@ def _weigh(scores: HeldOutScores, y: np.ndarray, parents: np.ndarray) -> Verdict
     start = np.log([0.05, 0.02, 0.02])
     best = minimize(lambda settings: -logsumexp(log_joint(settings, sample), axis=1).mean(), start, bounds=_BOUNDS).x
     posterior = log_softmax(log_joint(best, slice(None)), axis=1)
-    doubt[judged] = -np.expm1(posterior[:, 0])
+    doubt[judged] = -np.expm1(posterior[:, 0]) * _NEVER_CERTAIN
     suggested[judged] = rivals[np.arange(len(judged)), posterior[:, 1:].argmax(1)]
     return Verdicts(doubt, suggested, scores.answers(y))

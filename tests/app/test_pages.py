@@ -8,7 +8,7 @@ import hcep_core
 from hcep_core.store.examples import EXAMPLES
 from hcep_core.store.transfer import delete_workspace
 from hcep_core.store.workspace import read_workspace
-from tests.browser import VIEWS, enter, errors, press, settle, upload, visit
+from tests.browser import VIEWS, build, choose_backbone, enter, errors, press, settle, upload, visit
 from tests.samples import COLOURS, image_bytes, photos, planted_embeddings, save_planted, write_folder, write_zip
 
 HOSTILE = ["<b>x<b>", "__init__", "![a](b)", "=1+1", "<img src=x>", ":red[x] $a$ :smile:"]
@@ -21,29 +21,6 @@ def tour(page, workspace, check=lambda: None):
             assert not errors(page), (name, view)
             expect(page.locator('p.lead, [data-testid="stAlert"]').first).to_be_visible()
             check()
-
-
-def build(page, name):
-    enter(page, "Name of the workspace", name)
-    press(page, "Build the workspace")
-    expect(page.get_by_role("button", name="Explain with it")).to_be_visible(timeout=300_000)
-    press(page, "Explain with it")
-    expect(page.locator(".step").first).to_be_visible()
-
-
-def choose_backbone(page, backbone):
-    page.get_by_text("Backbone and hierarchy").click()
-    box = page.get_by_role("combobox", name="Backbone")
-    option = page.get_by_role("option", name=backbone).first
-    for _ in range(10):  # on a busy machine the list does not always open at the first try
-        box.click()
-        box.fill(backbone)
-        page.wait_for_timeout(1000)
-        if option.is_visible():
-            break
-        box.press("Escape")
-    option.click()
-    settle(page)
 
 
 @pytest.mark.parametrize("workspace", ["imagenet", "fashion", "kitchens", "supermarket"])

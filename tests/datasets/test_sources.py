@@ -188,7 +188,7 @@ def test_any_archive_or_table_gives_a_dataset_or_a_message(tmp_path):
                 continue
             outcomes[source, "read"] += 1
             assert len(dataset.files) == len(dataset) > 0
-            assert set(dataset.labels[dataset.split == TRAIN]) == set(range(len(dataset.tree.leaves)))
+            assert set(dataset.labels[dataset.split == TRAIN]) - {-1} == set(range(len(dataset.tree.leaves)))
 
     read_both()
     for source in ("a.zip", "t.csv"):

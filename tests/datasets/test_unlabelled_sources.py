@@ -97,10 +97,16 @@ def test_class_folders_win_over_a_table_with_no_labels(read, table):
     assert "'t.csv' has no labels" in dataset.warnings[-1]
 
 
-def test_a_partly_labelled_table_skips_the_rest(read):
+def test_a_partly_labelled_table_keeps_the_rest(read):
     dataset = read(FLAT | {"t.csv": "file,label\na.png,cat\nb.png,\nc.png,dog\n"})
     assert dataset.is_labelled
-    assert dataset.skipped == [{"file": "b.png", "reason": "its row has no label"}]
+    assert dataset.labels.tolist() == [0, -1, 1]
+
+
+def test_a_column_of_predictions_is_no_concept(read):
+    dataset = read(FLAT | {"t.csv": "file,label,Prediction\na.png,0,1\nb.png,1,\nc.png,1,1\n"})
+    assert dataset.predictions == ["1", "", "1"]
+    assert dataset.concepts is None
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
@@ -119,10 +125,13 @@ def test_embeddings_with_no_labels(tmp_path, labels):
     assert_unlabelled(read_source(tmp_path / "a.npz"), 3)
 
 
-@pytest.mark.parametrize(
-    ("arrays", "message"), [({"y": [0, 1, 2]}, "but has 'y'"), ({"labels": ["a", "", "b"]}, "is blank")]
-)
-def test_embeddings_with_misnamed_or_some_labels(tmp_path, arrays, message):
-    np.savez(tmp_path / "a.npz", embeddings=np.eye(3), **arrays)
-    with pytest.raises(HcepError, match=message):
+def test_embeddings_with_misnamed_labels(tmp_path):
+    np.savez(tmp_path / "a.npz", embeddings=np.eye(3), y=[0, 1, 2])
+    with pytest.raises(HcepError, match="but has 'y'"):
         read_source(tmp_path / "a.npz")
+
+
+@pytest.mark.parametrize("labels", [["a", "", "b"], [0, np.nan, 1], ["None", " ", "b"]])
+def test_embeddings_with_some_labels(tmp_path, labels):
+    np.savez(tmp_path / "a.npz", embeddings=np.eye(3), labels=labels)
+    assert read_source(tmp_path / "a.npz").labels.tolist() == [0, -1, 1]

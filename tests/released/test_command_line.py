@@ -16,8 +16,19 @@ FLAGS = {
     "discover": "workspace --recipe --under --granularity --no-discovery --no-bank --absent --regions "
     "--max-concepts --size --seed --device --json",
     "concepts": "workspace --rename --suggest --words --ask --granularity --device --json",
-    "labels": "workspace --out --granularity --device --json",
-    "intervene": "workspace image --set --row --device --json",
+    "labels": "workspace --out --folders --copy --from --granularity --device --json",
+    "intervene": "workspace image --set --row --save --device --json",
+    "retrain": "workspace --device --json",
+    "add": "workspace source --device --json",
+    "review": "workspace --predictions --top --device --json",
+    "relabel": "workspace table --new-classes --confirm --device --json",
+    "adopt": "workspace concepts --granularity --device --json",
+    "sort": "workspace names --device --json",
+    "find": "workspace query --top --device --json",
+    "history": "workspace --json",
+    "undo": "workspace step --redo --device --json",
+    "models": "workspace --out --json",
+    "report": "workspace --out --device --json",
     "reproduce": "experiment --workspace --out --seeds --autoencoder-epochs --device --json",
     "export": "workspace file --json",
     "import": "file --name --trust-backbone --json",
@@ -70,6 +81,13 @@ KEYS = {
         "after": "label probabilities concepts",
     },
     "intervene w test --set A=correct": {"": "n_test fixed broken", "before": "accuracy", "after": "accuracy"},
+    "add w data.npz": {"": "name n_images n_classes n_nodes n_embedded skipped warnings"},
+    "labels w": {"": "row file split label predicted concepts path labelled_by dropped"},
+    "review w": {"": "suspects duplicates outliers weak_groups answers leakage unsure notes"},
+    "relabel w table.csv": {"": "changed confirmed new_classes"},
+    "find w data.npz": {"": "row file score"},
+    "models w --out models": {"": "files notes"},
+    "report w --out report.html": {"": "name file"},
     "reproduce list": {"": "experiment what"},
     "reproduce beam-width --workspace w": {"": "experiment title paper setting rows files"},
     "export w copy.hcep": {"": "name file"},
@@ -94,6 +112,7 @@ def first(value):
 def test_json_keys(hcep, tmp_path, monkeypatch, line):
     monkeypatch.chdir(tmp_path)
     save_planted(tmp_path / "data.npz")
+    (tmp_path / "table.csv").write_text("row,label\n0,B1x\n")
     (tmp_path / "stored.hcep").symlink_to(ROOT / "tests/fixtures/format-1.hcep")
     hcep("import", "stored.hcep", "--name", "w")
     printed = hcep(*line.split())

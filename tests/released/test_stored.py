@@ -86,6 +86,19 @@ def test_edits_go_on_from_where_they_were(stored):
     assert read_workspace(stored).tree == read_workspace(stored).images.tree
 
 
+def test_labels_can_be_edited_and_undoing_that_revives_every_part(stored, tmp_path):
+    (tmp_path / "table.csv").write_text("row,label\n0,B2y\n1,(drop)\n")
+    before = hcep_core.label_images(stored)
+    assert hcep_core.relabel_images(stored, tmp_path / "table.csv")["changed"] == 2
+    workspace = read_workspace(stored)
+    assert workspace.manifest["format"] == 2
+    assert {workspace.status(part) for part in ("evaluation", "map", "concepts", "baselines")} == {"stale"}
+    assert hcep_core.label_images(stored)[0]["label"] == "B/B2/B2y"
+    hcep_core.undo_labels(stored)
+    assert {read_workspace(stored).status(part) for part in ANSWERS[stored]["parts"]} == {"ready"}
+    assert hcep_core.label_images(stored) == before
+
+
 def test_the_first_fixture_opens(home):
     name = hcep_core.import_workspace(FIXTURES / "format-1.hcep")
     workspace = read_workspace(name)

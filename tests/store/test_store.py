@@ -45,7 +45,7 @@ def test_a_new_tree_makes_results_stale_and_undo_revives_them(trained):
     moved = edit(trained, edits.move, "A/A1", "B")
     assert moved.status("concepts") == moved.status("evaluation") == "stale"
     assert moved.pursuit.solve(moved.images.embeddings[:1]).nodes[0, 0] == moved.tree.index["B"]
-    with pytest.raises(HcepError, match="has changed since"):
+    with pytest.raises(HcepError, match="changed since"):
         hcep_core.intervene_on_test_set(trained)
     hierarchies.undo(moved)
     assert read_workspace(trained).status("concepts") == "ready"

@@ -154,7 +154,7 @@ def test_a_file_that_names_another_backbone_by_its_hub_id_is_refused(hcep, tmp_p
         (["build", "shapes", "--name", "../w"], "cannot name a workspace"),
         (["build", "shapes", "--name", "fashion"], "exists"),
         (["build", "imagenet-1k", "--name", "w"], "--from"),
-        (["discover", "imagenet"], "needs training and test images"),
+        (["discover", "imagenet"], "needs labelled training and test images"),
         (["evaluate"], "Missing argument"),
         (["reproduce", "magic"], "Unknown experiment"),
     ],

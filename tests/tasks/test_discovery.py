@@ -56,7 +56,17 @@ def finest(record):
 def test_labels_give_every_image_its_hidden_kind_and_agree_with_the_list(hcep, coarse):
     records = hcep("labels", coarse)
     assert [record["row"] for record in records] == list(range(len(X)))
-    assert list(records[0]) == ["row", "file", "split", "label", "predicted", "concepts"]
+    assert list(records[0]) == [
+        "row",
+        "file",
+        "split",
+        "label",
+        "predicted",
+        "concepts",
+        "path",
+        "labelled_by",
+        "dropped",
+    ]
     assert [record["label"] for record in records] == [record["predicted"] for record in records] == COARSE
     assert {record["split"] for record in records} == {"train", "val", "test"}
     assert adjusted_rand_score(FINE, [*map(finest, records)]) > 0.9

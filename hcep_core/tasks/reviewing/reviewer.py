@@ -1,25 +1,24 @@
 """What in a workspace needs a look. Each list is worked out when it is first asked for."""
 
-import io
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from hcep_core.datasets.dataset import TEST
 from hcep_core.progress import Progress, silent
 from hcep_core.pursuit.arrays import unit_rows
-from hcep_core.review.duplicates import SIDE, Miniatures, first_copies, miniature
+from hcep_core.review.duplicates import first_copies
 from hcep_core.review.neighbours import Neighbours, nearest
 from hcep_core.review.outliers import find_outliers
-from hcep_core.review.suspects import Verdicts, judge_labels
+from hcep_core.review.suspects import PROBABLY_WRONG, Verdicts, judge_labels
 from hcep_core.store.images import blocks_of
 from hcep_core.store.label_log import Action
 from hcep_core.store.labelling import By
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.agreement import measure_on
 from hcep_core.tasks.relabelling import apply_predictions, predictions_of, read_table_file
+from hcep_core.tasks.reviewing.miniatures import miniatures_of
 from hcep_core.tasks.reviewing.records import Answers, Leakage, Outlier, ReviewReport, Suspect, Unsure, WeakGroupRecord
 from hcep_core.tasks.reviewing.weak_groups import Errors, errors_of_predictions, weak_groups_of
 
@@ -48,25 +47,9 @@ class Reviewer:
         self.progress("Finding each image's neighbours", 0, 0)
         return nearest(self._x, _NEIGHBOURS)
 
-    def _miniatures(self) -> Miniatures | None:
-        """Drawn images are left out: they are made anew from a seed each, which is slow and gives no copies."""
-        if self._images.facts["renderer"] or not self._images.has_thumbnails:
-            return None
-        pixels = np.zeros((len(self._rows), SIDE, SIDE, 3), np.uint8)
-        has_picture = np.zeros(len(self._rows), bool)
-        for number, row in enumerate(self._rows.tolist()):
-            if not number % 500:
-                self.progress("Comparing the pictures", number, len(self._rows))
-            try:
-                pixels[number] = miniature(Image.open(io.BytesIO(self._images.thumbnail(row) or b""), formats=["WEBP"]))
-                has_picture[number] = True
-            except (OSError, ValueError, Image.DecompressionBombError):
-                continue
-        return Miniatures(np.flatnonzero(has_picture), pixels[has_picture])
-
     @cached_property
     def _copies(self) -> np.ndarray:
-        return first_copies(self._neighbours, self._miniatures())
+        return first_copies(self._neighbours, miniatures_of(self.workspace, self._rows, self.progress))
 
     @cached_property
     def copy_sets(self) -> list[list[int]]:
@@ -180,6 +163,17 @@ class Reviewer:
 
     @cached_property
     def errors(self) -> Errors:
+        """Without labels that are probably wrong. Those lie apart from their class, and so pass for a group."""
+        errors = self._all_errors()
+        suspects = Pending(self, self.workspace).suspects()
+        doubted = [each["row"] for each in suspects if each["score"] >= PROBABLY_WRONG]
+        kept = ~np.isin(errors.rows, doubted) | (self._now.by[errors.rows] == By.MACHINE)
+        if kept.all():
+            return errors
+        note = f"Labels that are probably wrong are left out of the weak groups: {np.sum(~kept):,}."
+        return Errors(errors.rows[kept], errors.labels[kept], errors.wrong[kept], [*errors.notes, note])
+
+    def _all_errors(self) -> Errors:
         if self.answers == "prediction":
             return errors_of_predictions(self.workspace)
         if self._verdicts is None:

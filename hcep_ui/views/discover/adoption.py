@@ -26,8 +26,8 @@ def offer_adoption(shown: Shown, concept: int | None) -> None:
             announce("That is in the tree already.")
             return
         announce(
-            f"The tree has {result['n_classes']:,} classes now, and {counted(result['changed'], 'image')} got a finer label, "
-            "marked as the machine's. Explain, Hierarchy, Geometry and Evaluate use them. Confirm or undo them under Review."
+            f"The tree has {result['n_classes']:,} classes now, which Explain, Hierarchy, Geometry and Evaluate use. "
+            f"The machine gave a finer label to {counted(result['changed'], 'image')}: confirm or undo that in Review."
         )
 
     hint = "Discovered concepts become classes, under the names that they have here. It can be undone."

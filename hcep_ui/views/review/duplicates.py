@@ -60,7 +60,7 @@ def _sentence(reviewer: Reviewer, sets: list[list[int]]) -> Markup:
     crossing = sum(map(reviewer.crosses, sets))
     return join(
         tag("b", counted(len(sets), "set")),
-        f" of copies or near-copies, {crossing:,} of them with images in both training and test.",
+        f" of copies or near-copies, {crossing or 'none'} of them with images in both training and test.",
     )
 
 

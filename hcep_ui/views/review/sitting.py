@@ -1,21 +1,22 @@
 """The Review page: one list, kept while a person works through it, so that a decision costs no new review."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from threading import Lock
 from typing import TypeVar
 
-import streamlit as st
 from cachetools import LRUCache
 from markupsafe import Markup
 
 from hcep_core.errors import HcepError
+from hcep_core.progress import silent
 from hcep_core.store.label_log import Change
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.label_edits import record, set_undone
 from hcep_core.tasks.reviewing.reviewer import Pending, Reviewer
 from hcep_ui.components.markup import Send, join, tag
-from hcep_ui.components.widgets import navigate
+from hcep_ui.components.widgets import inline_progress, navigate
 
 T = TypeVar("T")
 
@@ -48,8 +49,17 @@ class Sitting:
         self.reviewer = kept.reviewer
 
     def pending(self, ask: Callable[[Pending], T]) -> T:
-        with st.spinner("Looking through the images"):
+        with self.showing_progress():
             return ask(Pending(self.reviewer, self.workspace))
+
+    @contextmanager
+    def showing_progress(self) -> Iterator[None]:
+        with inline_progress() as progress:
+            self.reviewer.progress = progress
+            try:
+                yield
+            finally:
+                self.reviewer.progress = silent
 
     def latest(self) -> Workspace:
         """Keys can be pressed faster than the page is drawn."""

@@ -2,6 +2,7 @@
 
 from markupsafe import Markup
 
+from hcep_core.review.suspects import PROBABLY_WRONG
 from hcep_core.store.label_log import Action
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.reviewing.records import Suspect
@@ -43,7 +44,7 @@ def _sentence(workspace: Workspace, suspects: list[Suspect]) -> Markup:
         return join("A label can look wrong only beside another, and this workspace has fewer than two.")
     if not suspects:
         return join("No label is left that looks wrong.")
-    n_likely = sum(each["score"] >= 0.5 for each in suspects)
+    n_likely = sum(each["score"] >= PROBABLY_WRONG for each in suspects)
     if not n_likely:
         return join(f"No label is likelier wrong than right. {counted(len(suspects), 'image')} may be worth a look.")
     likely = tag("b", counted(n_likely, "label"), " is" if n_likely == 1 else " are", " probably wrong")

@@ -1,5 +1,6 @@
 """The Review page: groups of images on which a model fails."""
 
+import numpy as np
 import streamlit as st
 from markupsafe import Markup
 
@@ -16,8 +17,9 @@ _MOST_GROUPS = 20
 
 
 def draw(workspace: Workspace) -> None:
-    reviewer = Sitting(workspace, "weak groups").reviewer
-    with st.spinner("Looking for weak groups"):
+    sitting = Sitting(workspace, "weak groups")
+    reviewer = sitting.reviewer
+    with sitting.showing_progress():
         groups = reviewer.weak_groups
     errors = reviewer.errors
     is_users = reviewer.answers == "prediction"
@@ -39,7 +41,7 @@ def draw(workspace: Workspace) -> None:
             f"The answers are those of {whose}. {errors.wrong.sum():,} of {len(errors.rows):,} differ from the label."
         )
     for note in errors.notes:
-        st.warning(markdown(note))
+        st.caption(markdown(note))
     panel("weak-groups", (_card(workspace, group, is_users) for group in groups[:_MOST_GROUPS]))
     if groups:
         download("Their images, as CSV", "weak-groups.csv", lambda: _table(workspace, groups))
@@ -55,7 +57,7 @@ def _take_predictions(name: str) -> None:
 
 def _card(workspace: Workspace, group: WeakGroupRecord, is_users: bool) -> Markup:
     low, high = group["interval"]
-    measure = "accuracy" if is_users else measure_on(workspace, group["rows"])
+    measure = "accuracy" if is_users else measure_on(workspace, np.array(group["rows"]))
     wrong = set(group["wrong"])
     right = [row for row in group["rows"] if row not in wrong]
     figures = join(
