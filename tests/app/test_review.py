@@ -141,6 +141,7 @@ def test_many_at_once_and_the_history(page, noisy, tmp_path):
     assert labels_of(noisy)[:320] == LABELS.tolist()
 
     visit(page, f"/Review?ws={noisy}&view=duplicates")
+    expect(page.get_by_role("button", name="Keep all")).to_be_visible()
     page.keyboard.press("1")
     expect(page.locator("p.lead")).to_contain_text("No duplicates are left")
     assert labels_of(noisy)[320] is None
