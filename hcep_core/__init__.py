@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from hcep_core.tasks.adopting import adopt_concepts as adopt_concepts
     from hcep_core.tasks.building import build_workspace as build_workspace
     from hcep_core.tasks.concept_editing import rename_concepts as rename_concepts
+    from hcep_core.tasks.concept_runs import restore_concepts as restore_concepts
     from hcep_core.tasks.corrections import save_corrections as save_corrections
     from hcep_core.tasks.discovering import discover_concepts as discover_concepts
     from hcep_core.tasks.embedding import embed_images as embed_images
@@ -77,6 +78,7 @@ _HOMES = {
     "label_history": "tasks.label_edits",
     "undo_labels": "tasks.label_edits",
     "save_corrections": "tasks.corrections",
+    "restore_concepts": "tasks.concept_runs",
     "retrain_concepts": "tasks.retraining",
     "export_class_folders": "tasks.takeaway.class_folders",
     "export_models": "tasks.takeaway.models",

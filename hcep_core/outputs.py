@@ -2,7 +2,7 @@
 
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -41,3 +41,10 @@ def write_file(path: Path, content: bytes) -> None:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(target)
+
+
+def check_not_another(path: Path, is_ours: Callable[[Path], bool], what: str) -> None:
+    """An earlier output may be written over, and so may an empty file. ``what`` follows "is not"."""
+    target = path.expanduser()
+    if target.is_file() and target.stat().st_size and not is_ours(target):
+        raise HcepError(f"'{path}' exists, and is not {what}. Choose another name, or --replace it.")

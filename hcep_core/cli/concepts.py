@@ -161,6 +161,19 @@ def retrain(workspace: Name, device: Device = None, as_json: Json = False) -> No
     _print_report(report)
 
 
+def restore(
+    workspace: Name,
+    run: Annotated[int, Argument(min=1, help="1 is the model before this one, and 3 the oldest kept.")] = 1,
+    as_json: Json = False,
+) -> None:
+    """Bring back an earlier concept model, with its edits."""
+    hcep_core.restore_concepts(workspace, run)
+    print_staleness(workspace)
+    if as_json:
+        return print_json({"name": workspace, "run": run})
+    print(f"Restored it. The one that it replaced is number {run} now.")
+
+
 def _pairs(flag: str, texts: Sequence[str] | None, form: str) -> list[tuple[str, str]]:
     pairs = []
     for text in texts or ():

@@ -28,6 +28,7 @@ _COMMANDS = (
     concepts.concepts,
     concepts.intervene,
     concepts.retrain,
+    concepts.restore,
     labels.review,
     labels.relabel,
     labels.adopt,

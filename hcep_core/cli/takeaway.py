@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 import hcep_core
+from hcep_core.cli.options import Replace
 from hcep_core.cli.terminal import (
     Device,
     Granularity,
@@ -18,7 +19,10 @@ from hcep_core.cli.terminal import (
     reporting,
 )
 from hcep_core.errors import HcepError
-from hcep_core.records import check_table_path, write_table
+from hcep_core.outputs import check_not_another
+from hcep_core.records import check_table_path, starts_with_columns, write_table
+
+_COLUMNS = ("row", "file", "split", "label", "predicted")
 
 
 def labels(
@@ -27,6 +31,7 @@ def labels(
     folders: Annotated[Path | None, Option(metavar="DIR", help="A new folder, to fill with class folders.")] = None,
     copy: Annotated[bool, Option("--copy", help="Fill them with copies, not links.")] = False,
     source: Annotated[Path | None, Option("--from", help="Where the images are now, if they have moved.")] = None,
+    replace: Replace = False,
     granularity: Granularity = None,
     device: Device = None,
     as_json: Json = False,
@@ -36,6 +41,8 @@ def labels(
         raise HcepError("--copy and --from go with --folders DIR.")
     if out:
         check_table_path(out)
+    if out and not replace:
+        check_not_another(out, lambda path: starts_with_columns(path, _COLUMNS), "a table that this command wrote")
     with reporting() as progress:
         records = hcep_core.label_images(workspace, granularity=granularity, device=device, progress=progress)
         filed = folders and hcep_core.export_class_folders(
@@ -73,12 +80,13 @@ def models(
 def report(
     workspace: Name,
     out: Annotated[Path, Option(metavar="FILE", help="The .html file to write.")],
+    replace: Replace = False,
     device: Device = None,
     as_json: Json = False,
 ) -> None:
     """Write one HTML page of the classes, scores and review, to send to someone."""
     with reporting() as progress:
-        hcep_core.export_report(workspace, out, device=device, progress=progress)
+        hcep_core.export_report(workspace, out, replace=replace, device=device, progress=progress)
     if as_json:
         return print_json({"name": workspace, "file": str(out)})
     print_line(f"Wrote {out}. It holds thumbnails of the images.")

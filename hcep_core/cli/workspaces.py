@@ -9,7 +9,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 import hcep_core
-from hcep_core.cli.terminal import Device, Json, Name, Seed, print_json, print_notes, print_table, reporting
+from hcep_core.cli.options import Replace
+from hcep_core.cli.terminal import Device, Json, Name, print_json, print_notes, print_table, reporting
 from hcep_core.devices import resolve_device
 from hcep_core.errors import HcepError
 from hcep_core.locations import APP_ROOT
@@ -55,7 +56,7 @@ def build(
     per_class: Annotated[int | None, Option(min=1, help="At most this many images a class in each split.")] = None,
     replace: Annotated[bool, Option("--replace", help="Replace a workspace built from another source.")] = False,
     ray: Annotated[str | None, Option(metavar="ADDRESS", help="Embed on this Ray cluster.")] = None,
-    seed: Seed = 0,
+    seed: Annotated[int | None, Option(min=0, help="Seeds the splits. By default as before, or 0.")] = None,
     device: Device = None,
     as_json: Json = False,
 ) -> None:
@@ -98,9 +99,9 @@ def add(
     print(f"'{workspace}' has {report['n_images']:,} images now.")
 
 
-def export(workspace: Name, file: Path, as_json: Json = False) -> None:
+def export(workspace: Name, file: Path, replace: Replace = False, as_json: Json = False) -> None:
     """Write a workspace as one file."""
-    hcep_core.export_workspace(workspace, file)
+    print_notes({"warnings": hcep_core.export_workspace(workspace, file, replace=replace)})
     if as_json:
         return print_json({"name": workspace, "file": str(file)})
     print(f"Exported '{workspace}' to {file}.")

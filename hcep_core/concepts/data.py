@@ -83,7 +83,11 @@ class ConceptData:
 
     def truth(self, tree: ConceptTree) -> np.ndarray:
         """(n, concepts): the true labels, NaN for a discovered concept that has no bank match."""
-        return self.columns([concept.match if concept.discovered else concept.id for concept in tree.concepts])
+        truth = self.columns([concept.match if concept.discovered else concept.id for concept in tree.concepts])
+        for number, concept in enumerate(tree.concepts):
+            if concept.match and concept.also:
+                truth[:, number] = any_of(self.columns([concept.match, *concept.also]))
+        return truth
 
     def bank_below(self, parent: str, positive: bool) -> list[str]:
         """The bank concepts that occur, in the training data, mostly with this provided one, or mostly without."""
@@ -96,13 +100,17 @@ class ConceptData:
         return [name for name in self.bank if self.owner(name) == parent and goes_with(name) == positive]
 
 
+def any_of(labels: np.ndarray) -> np.ndarray:
+    """(n,) from (n, k): present if one is, and otherwise unknown if one is."""
+    return np.where((labels == 1).any(1), np.float32(1), labels.max(1))
+
+
 def complete_labels(names: Sequence[str], values: np.ndarray) -> dict[str, np.ndarray]:
     """Labels by name. Where ``Fruit/Apple`` is given without ``Fruit``, that is the OR of its members."""
     labels = dict(zip(names, values.T, strict=True))
     for top in dict.fromkeys(name.partition("/")[0] for name in names):
         if top not in labels:
-            members = values[:, [name.partition("/")[0] == top for name in names]]
-            labels[top] = np.where((members == 1).any(1), np.float32(1), members.max(1))
+            labels[top] = any_of(values[:, [name.partition("/")[0] == top for name in names]])
     return labels
 
 

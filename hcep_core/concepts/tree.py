@@ -25,6 +25,13 @@ class Concept:
     """It has a parent, yet the user provided its labels. Those at the top are always provided."""
     exclusive: bool = False
     """It is never present together with a sibling of its own polarity."""
+    merged: bool = False
+    """A person has merged others into it."""
+    also: tuple[str, ...] = ()
+    """Further bank concepts, whose union with ``match`` is then its truth."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "also", tuple(self.also))  # JSON gives a list
 
     @property
     def discovered(self) -> bool:

@@ -12,24 +12,29 @@ _TEST_SHARE = 0.2
 _VAL_SHARE = 0.1
 
 
-def complete_splits(dataset: Dataset, seed: int = 0) -> Dataset:
-    """Stratified and seeded. Every class keeps a training image; a `val` with no `test` beside it is the test set."""
+def complete_splits(dataset: Dataset, seed: int = 0, earlier: np.ndarray | None = None) -> Dataset:
+    """Stratified and seeded. Every class keeps a training image; a `val` with no `test` beside it is the test set.
+
+    Where a split is made, images stay in the one that they were in ``earlier`` (n,), and only new ones are drawn.
+    """
     if not len(dataset):
         return dataset
     names = np.array(dataset.tree.titles)[dataset.tree.leaves]
     has_label = dataset.labels >= 0
     labels = dataset.labels[has_label]
     split, warnings = _mend(dataset.split[has_label], labels, names)
-    if TEST not in split:
-        split[_hold_out(split, labels, _TEST_SHARE, seed, fewest=1)] = TEST
-    if VAL not in split:
-        split[_hold_out(split, labels, _VAL_SHARE, seed, fewest=0)] = VAL
+    before = np.full(len(labels), UNSPLIT) if earlier is None else earlier[has_label]
+    for made, share, fewest in ((TEST, _TEST_SHARE, 1), (VAL, _VAL_SHARE, 0)):
+        if made not in split:
+            _make_split(split, made, labels, before, share, seed, fewest)
     warnings += _unscored_classes(split, labels, names)
     if not has_label.all():
         warnings.append(
             f"{np.sum(~has_label):,} images have no label. They get a predicted one, and wait under Review."
         )
     everyone = np.where(dataset.split == UNSPLIT, TRAIN, dataset.split).astype(np.int8)
+    if earlier is not None:
+        everyone = np.where((dataset.split == UNSPLIT) & (earlier != UNSPLIT), earlier, everyone)
     everyone[has_label] = split
     return replace(dataset, split=everyone).warn(*warnings)
 
@@ -40,7 +45,7 @@ def split_added(split: np.ndarray, labels: np.ndarray, is_new: np.ndarray, seed:
     fresh = np.flatnonzero(is_new & (split == UNSPLIT))
     split[split == UNSPLIT] = TRAIN
     if len(fresh):
-        split[fresh[_hold_out(split[fresh], labels[fresh] + 1, _TEST_SHARE, seed, fewest=1)]] = TEST
+        split[fresh[_hold_out(split[fresh], labels[fresh] + 1, _TEST_SHARE, seed, np.ones(len(fresh)))]] = TEST
     return split
 
 
@@ -65,13 +70,25 @@ def _mend(given: np.ndarray, labels: np.ndarray, names: np.ndarray) -> tuple[np.
     return split, warnings
 
 
-def _hold_out(split: np.ndarray, labels: np.ndarray, share: float, seed: int, fewest: int) -> np.ndarray:
-    """The rows of a share of each class's training images: at least ``fewest``, unless that would take them all."""
+def _make_split(
+    split: np.ndarray, made: int, labels: np.ndarray, before: np.ndarray, share: float, seed: int, fewest: int
+) -> None:
+    """Move training images into it. A class that had some there needs no least number of the new ones."""
+    stay = (split == TRAIN) & (before == made)
+    stay &= np.isin(labels, labels[(split == TRAIN) & ~stay])  # else its class would have nothing to train on
+    is_drawn = (before == UNSPLIT) | (made == TEST and not stay.any())
+    least = np.where(np.isin(labels, labels[stay]), 0, fewest)
+    split[_hold_out(np.where(is_drawn, split, UNSPLIT), labels, share, seed, least)] = made
+    split[stay] = made
+
+
+def _hold_out(split: np.ndarray, labels: np.ndarray, share: float, seed: int, fewest: np.ndarray) -> np.ndarray:
+    """The rows of a share of each class's training images: at least ``fewest`` (n,), unless that is all of them."""
     rows = np.flatnonzero(split == TRAIN)
     classes = labels[rows]
     sizes = np.bincount(classes)[classes]
     rounded = np.floor(sizes * share + 0.5)
-    wanted = np.clip(rounded, fewest, sizes - 1)
+    wanted = np.clip(rounded, fewest[rows], sizes - 1)
     return rows[shuffled_ranks(classes, seed) < wanted]
 
 

@@ -1,11 +1,12 @@
 """Edits of a hierarchy. Each returns a new one with the same classes."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
 from hcep_core.errors import HcepError
 from hcep_core.hierarchy.tree import Hierarchy, Node
-from hcep_core.tables import clean
+from hcep_core.tables import clean, loose
 
 
 def _number(tree: Hierarchy, id: str) -> int:
@@ -20,9 +21,22 @@ def _checked(name: str) -> str:
     return clean(name)
 
 
+def _namesakes(tree: Hierarchy) -> Counter[str]:
+    """How often each name repeats among siblings."""
+    counts = Counter((node.parent, loose(node.name)) for node in tree.nodes)
+    return Counter(name for (_, name), count in counts.items() for _ in range(count - 1))
+
+
+def _without_new_namesakes(edited: Hierarchy, tree: Hierarchy) -> Hierarchy:
+    if repeated := _namesakes(edited) - _namesakes(tree):
+        raise HcepError(f"Two siblings would be named '{next(iter(repeated))}'. Give one of them another name.")
+    return edited
+
+
 def rename(tree: Hierarchy, id: str, name: str) -> Hierarchy:
     target = tree.nodes[_number(tree, id)]
-    return Hierarchy(replace(node, name=_checked(name)) if node is target else node for node in tree.nodes)
+    renamed = Hierarchy(replace(node, name=_checked(name)) if node is target else node for node in tree.nodes)
+    return _without_new_namesakes(renamed, tree)
 
 
 def move(tree: Hierarchy, id: str, parent: str | None) -> Hierarchy:
@@ -34,7 +48,8 @@ def move(tree: Hierarchy, id: str, parent: str | None) -> Hierarchy:
             raise HcepError(f"'{tree.names[number]}' cannot move inside itself. Choose another group.")
         if not tree.n_children[target]:
             raise HcepError(f"'{tree.names[target]}' is a class, not a group. Group the two instead.")
-    return Hierarchy(replace(node, parent=parent) if node.id == id else node for node in tree.nodes)
+    moved = Hierarchy(replace(node, parent=parent) if node.id == id else node for node in tree.nodes)
+    return _without_new_namesakes(moved, tree)
 
 
 def group(tree: Hierarchy, ids: Sequence[str], name: str) -> Hierarchy:
@@ -48,7 +63,7 @@ def group(tree: Hierarchy, ids: Sequence[str], name: str) -> Hierarchy:
         new_id += "/"
     created = Node(new_id, clean(name), tree.nodes[tree.index[ids[0]]].parent)
     moved = [replace(node, parent=new_id) if node.id in ids else node for node in tree.nodes]
-    return Hierarchy([*moved, created])
+    return _without_new_namesakes(Hierarchy([*moved, created]), tree)
 
 
 def keep_classes(tree: Hierarchy, classes: set[str]) -> Hierarchy:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from hcep_core.errors import HcepError, name_some
-from hcep_core.hierarchy.tree import Hierarchy
+from hcep_core.hierarchy.tree import Hierarchy, Node
 from hcep_core.tables import loose
 
 
@@ -38,8 +38,20 @@ def _names_on_path(tree: Hierarchy, leaf: int) -> set[str]:
     return {loose(name) for node in nodes for name in (*node.via, node.name)}
 
 
+def _with_stated_labels(tree: Hierarchy, classes: set[str]) -> Hierarchy:
+    """An outline may follow a class's new name with its label, in braces."""
+
+    def stated(node: Node) -> Node:
+        name, _, rest = node.name.rpartition(" {")
+        label = rest.removesuffix("}").replace(" › ", "/")
+        return replace(node, name=name, label=label) if name and label in classes else node
+
+    return Hierarchy(map(stated, tree.nodes))
+
+
 def attach_classes(tree: Hierarchy, current: Hierarchy) -> Hierarchy:
     """Make the leaves of ``tree`` stand for the classes of ``current``. Each must be there exactly once."""
+    tree = _with_stated_labels(tree, set(current.classes))
     by_label = match_classes(current.classes, tree)
     by_name = match_classes([current.names[leaf] for leaf in current.leaves], tree)
     owner: dict[int, str] = {}

@@ -3,7 +3,7 @@
 import os
 import shutil
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
@@ -14,7 +14,18 @@ from hcep_core.errors import HcepError
 from hcep_core.locations import home
 from hcep_core.store.files import write_json
 from hcep_core.store.locks import writing
-from hcep_core.store.manifest import FORMAT, MANIFEST, Facts, Manifest, Part, locate, own_folder, read_manifest
+from hcep_core.store.manifest import (
+    FORMAT,
+    MANIFEST,
+    MANIFEST_COPY,
+    Facts,
+    Manifest,
+    Part,
+    locate,
+    own_folder,
+    read_manifest,
+    salvage_manifest,
+)
 from hcep_core.version import __version__
 
 
@@ -40,6 +51,13 @@ def scratch_folder() -> Iterator[Path]:
         shutil.rmtree(place, ignore_errors=True)
 
 
+def unreadable_folder() -> Path:
+    """Where a workspace with no readable manifest is put when its name is built again."""
+    folder = home() / "unreadable"
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
 def copy_parts(source: Path, manifest: Manifest, target: Path) -> None:
     for part in manifest["parts"].values():
         (target / part["folder"]).mkdir()
@@ -54,7 +72,9 @@ class Draft:
         self.name = name
         self._folder = folder
         self._parts: dict[str, Part] = {}
-        self._dropped: set[str] = set()
+        self._restamped: set[str] = set()
+        self.moves: dict[str, str | None] = {}
+        """Parts that there are, with the name that each is to have. None drops it."""
         self.counts: dict[Literal["n_images", "n_classes"], int] = {}
         self.added_from: list[str] | None = None
 
@@ -70,7 +90,11 @@ class Draft:
         self._parts[part]["identity"] = identity
 
     def drop(self, part: str) -> None:
-        self._dropped.add(part)
+        self.moves[part] = None
+
+    def restamp(self, *parts: str) -> None:
+        """Let parts that there are hold for the new data too."""
+        self._restamped.update(parts)
 
     def _seal(self) -> None:
         for part in self._parts.values():
@@ -80,14 +104,19 @@ class Draft:
                 with path.open("rb+") as file:
                     os.fsync(file.fileno())
 
-    def create(self, facts: Facts) -> None:
-        """Become a new workspace, or new data for an existing one, whose other parts stay and go stale."""
+    def create(self, facts: Facts, finish: Callable[[], None]) -> None:
+        """Become a new workspace, or new data for an existing one, whose other parts stay.
+
+        ``finish`` adds the last parts, at a moment when nobody else can write.
+        """
         self._seal()
         with writing():
-            earlier: dict[str, Part] = {}
-            with suppress(HcepError):
-                earlier = read_manifest(own_folder(self.name))["parts"]
-            self._publish({"format": FORMAT, **facts, "parts": earlier})
+            finish()
+            self._seal()
+            earlier = salvage_manifest(own_folder(self.name))
+            if earlier is None and own_folder(self.name).exists():
+                own_folder(self.name).rename(unreadable_folder() / f"{self.name}-{uuid.uuid4().hex[:8]}")
+            self._publish({"format": FORMAT, **facts, "parts": earlier["parts"] if earlier else {}})
 
     def commit(self, seen: Manifest, unchanged: tuple[str, ...] = ()) -> None:
         """Join an existing workspace, provided that its data and the ``unchanged`` parts are still as ``seen``."""
@@ -102,7 +131,10 @@ class Draft:
             self._publish(current)
 
     def _publish(self, earlier: Manifest) -> None:
-        kept = {key: part for key, part in earlier["parts"].items() if key not in self._dropped}
+        kept: dict[str, Part] = {}
+        for key, part in earlier["parts"].items():
+            if name := self.moves.get(key, key):
+                kept[name] = {**part, "made_from": {}} if key in self._restamped else part
         manifest: Manifest = {**earlier, "format": FORMAT, "version": __version__, "parts": kept | self._parts}
         for key, count in self.counts.items():
             manifest[key] = count
@@ -110,12 +142,15 @@ class Draft:
             manifest["added_from"] = self.added_from
         target = own_folder(self.name)
         if not target.exists():
-            write_json(self._folder / MANIFEST, manifest)
+            for file in (MANIFEST, MANIFEST_COPY):
+                write_json(self._folder / file, manifest)
             self._folder.rename(target)
             return
         for part in self._parts.values():
             (self._folder / part["folder"]).rename(target / part["folder"])
         write_json(target / MANIFEST, manifest)
+        with suppress(OSError):  # the write has succeeded, whatever becomes of its spare copy
+            write_json(target / MANIFEST_COPY, manifest)
         # The generation before stays for now, as another tab may be reading it.
         needed = {part["folder"] for version in (manifest, earlier) for part in version["parts"].values()}
         for path in target.glob("*-????????????"):

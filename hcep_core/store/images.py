@@ -1,6 +1,7 @@
 """A stored set of images: embeddings, labels, splits and thumbnails."""
 
 import copy
+import hashlib
 import json
 import mmap
 from collections.abc import Iterable, Iterator
@@ -13,6 +14,7 @@ import numpy as np
 from hcep_core.datasets.dataset import Dataset, positions
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.store.files import write_json
+from hcep_core.store.recognising import Mention, digests_of, mentions
 
 Block = tuple[np.ndarray, list[bytes]]
 """The embeddings of some consecutive images, and their thumbnails if they have any."""
@@ -27,6 +29,7 @@ class ImageFacts(TypedDict):
     is_labelled: NotRequired[bool]
     """Release 1.0.0 stored only labelled sets, and recorded nothing."""
     from_names: NotRequired[bool]
+    warnings: list[str]
 
 
 def write_images(folder: Path, dataset: Dataset, blocks: Iterable[Block], dtype: str = "<f4") -> None:
@@ -35,12 +38,15 @@ def write_images(folder: Path, dataset: Dataset, blocks: Iterable[Block], dtype:
     import pyarrow.parquet
 
     sizes: list[int] = []
+    digests = [np.zeros(0, np.uint64)]
     with (folder / "embeddings.npy").open("wb") as vectors, (folder / "thumbnails.bin").open("wb") as pictures:
         for embeddings, thumbnails in blocks:
             if not vectors.tell():
                 header = {"descr": dtype, "fortran_order": False, "shape": (len(dataset), embeddings.shape[1])}
                 np.lib.format.write_array_header_1_0(vectors, header)
-            vectors.write(embeddings.astype(dtype).tobytes())
+            stored = embeddings.astype(dtype)
+            vectors.write(stored.tobytes())
+            digests.append(digests_of(stored))
             if thumbnails and (not dataset.renderer or dataset.batches is not None):
                 sizes += map(pictures.write, thumbnails)
             else:
@@ -49,6 +55,7 @@ def write_images(folder: Path, dataset: Dataset, blocks: Iterable[Block], dtype:
         "file": pyarrow.array(dataset.files, pyarrow.string()),
         "label": dataset.labels.astype(np.int32),
         "split": dataset.split,
+        "digest": np.concatenate(digests),
         "thumbnail_end": np.cumsum(sizes, dtype=np.int64),
     }
     if dataset.predictions is not None:
@@ -98,6 +105,26 @@ class ImageSet:
     def _column(self, name: str, default: np.ndarray) -> np.ndarray:
         return self._table[name].to_numpy() if name in self._table.column_names else default
 
+    @cached_property
+    def digests(self) -> np.ndarray:
+        """(n,). Format 1 stored none."""
+        if "digest" in self._table.column_names or not len(self):
+            return self._column("digest", np.zeros(0, np.uint64))
+        return np.concatenate([digests_of(block) for block, _ in blocks_of(self.embeddings, np.arange(len(self)))])
+
+    def mentions(self) -> list[Mention]:
+        return mentions(self._table["file"].to_pylist(), self.digests)
+
+    @property
+    def fingerprint(self) -> str:
+        """Of all that anything is fitted on. Names of files are no part of that."""
+        content = hashlib.sha256(json.dumps([self.tree.classes, self.facts["concept_names"]]).encode())
+        for column in (self.digests, self.labels, self.split, self.batches):
+            content.update(column.astype("<u8").tobytes())
+        if self.concepts is not None:
+            content.update(np.ascontiguousarray(self.concepts).tobytes())
+        return content.hexdigest()[:16]
+
     @property
     def from_names(self) -> bool:
         """Whether the classes were typed before there were images."""
@@ -119,6 +146,10 @@ class ImageSet:
     @cached_property
     def concepts(self) -> np.ndarray | None:
         return np.load(self._folder / "concepts.npy", mmap_mode="r") if self.facts["concept_names"] else None
+
+    @property
+    def dtype(self) -> str:
+        return self.embeddings.dtype.str if len(self) else "<f4"
 
     @property
     def has_thumbnails(self) -> bool:
@@ -168,6 +199,20 @@ class ImageSet:
         with (self._folder / "thumbnails.bin").open("rb") as file:
             file.seek(start)
             return file.read(min(max(int(self._ends[row]) - start, 0), 1 << 20)) or None
+
+
+def read_splits(folder: Path, images: ImageSet | None) -> dict[Mention, int]:
+    """Each image's split. If the set cannot be opened, its table may still be whole."""
+    import pyarrow.parquet
+
+    if images is not None:
+        return dict(zip(images.mentions(), images.split.tolist(), strict=True))
+    try:
+        table = pyarrow.parquet.ParquetFile(folder / "images.parquet").read()
+        known = mentions(table["file"].to_pylist(), table["digest"].to_numpy())
+        return dict(zip(known, table["split"].to_pylist(), strict=True))
+    except (OSError, KeyError, pyarrow.ArrowException):
+        return {}
 
 
 @lru_cache(2048)

@@ -1,9 +1,6 @@
 """The `labels` part: all that has been said of the images since the source labelled them, step by step."""
 
-import hashlib
 import json
-import re
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from enum import StrEnum
@@ -15,19 +12,19 @@ import pyarrow
 import pyarrow.parquet
 
 from hcep_core.store.files import write_json
-from hcep_core.store.images import ImageSet, blocks_of
+from hcep_core.store.images import ImageSet
+from hcep_core.store.recognising import Mention, recognise
 
 _SCHEMA = pyarrow.schema(
     {
         "step": pyarrow.int32(),
         "row": pyarrow.int64(),
         "file": pyarrow.string(),
-        "digest": pyarrow.string(),
+        "digest": pyarrow.uint64(),
         "action": pyarrow.string(),
         "value": pyarrow.string(),
     }
 )
-_BY_POSITION = re.compile(r".*\.npz\[\d+\]", re.IGNORECASE | re.DOTALL)
 
 
 class Action(StrEnum):
@@ -67,35 +64,24 @@ class Latest(NamedTuple):
     values: np.ndarray
 
 
-def digest_of(embedding: np.ndarray) -> str:
-    """It tells an image by its content, whatever its name and row."""
-    return hashlib.blake2b(np.asarray(embedding, "<f4").tobytes(), digest_size=8).hexdigest()
-
-
-def digests_of(images: ImageSet, rows: np.ndarray) -> list[str]:
-    return [digest_of(embedding) for block, _ in blocks_of(images.embeddings, rows) for embedding in block]
-
-
 @dataclass(frozen=True)
 class LabelLog:
     steps: tuple[Step, ...]
     changes: pyarrow.Table
     """In order. A row is -1 while its image is not in the workspace."""
-    dataset: str
-    """The identity of the dataset that the rows are of."""
 
     @classmethod
-    def empty(cls, dataset: str) -> Self:
-        return cls((), _SCHEMA.empty_table(), dataset)
+    def empty(cls) -> Self:
+        return cls((), _SCHEMA.empty_table())
 
     @classmethod
     def read(cls, folder: Path) -> Self:
         stored = json.loads((folder / "steps.json").read_bytes())
         changes = pyarrow.parquet.ParquetFile(folder / "changes.parquet").read().cast(_SCHEMA)
-        return cls(tuple(Step(**step) for step in stored["steps"]), changes, stored["dataset"])
+        return cls(tuple(Step(**step) for step in stored), changes)
 
     def write(self, folder: Path) -> None:
-        write_json(folder / "steps.json", {"dataset": self.dataset, "steps": [asdict(step) for step in self.steps]})
+        write_json(folder / "steps.json", [asdict(step) for step in self.steps])
         pyarrow.parquet.write_table(self.changes, folder / "changes.parquet")
 
     def with_step(self, title: str, changes: Sequence[Change], images: ImageSet) -> Self:
@@ -104,7 +90,7 @@ class LabelLog:
             "step": [len(self.steps)] * len(rows),
             "row": rows,
             "file": images.files(rows),
-            "digest": digests_of(images, rows),
+            "digest": images.digests[rows],
             "action": [change.action.value for change in changes],
             "value": [change.value for change in changes],
         }
@@ -135,45 +121,15 @@ class LabelLog:
         """The edited images that are not in the workspace now."""
         return len(set(self._column("file")[self._in_force() & (self._column("row") < 0)]))
 
-    def moved_to(self, images: ImageSet, dataset: str) -> Self:
-        """With each change at the row where its image is in another dataset."""
-        if dataset == self.dataset:
-            return self
-        edited = list(zip(self._column("file"), self._column("digest"), self._column("row").tolist(), strict=True))
-        places = _find_images(set(edited), images)
-        rows = pyarrow.array([places.get(image, -1) for image in edited], pyarrow.int64())
-        return replace(self, changes=self.changes.set_column(1, "row", rows), dataset=dataset)
-
-
-_Edited = tuple[str, str, int]
-"""An image's file and digest when it was edited, and its last known row."""
-
-
-def _find_images(edited: set[_Edited], images: ImageSet) -> dict[_Edited, int]:
-    """By name and content; else by content, as after a move; else by name, as after embedding anew."""
-    everyone = np.arange(len(images))
-    present = list(zip(images.files(everyone), digests_of(images, everyone), strict=True))
-
-    def by_both(file: str, digest: str) -> object:
-        return file, digest
-
-    def by_content(file: str, digest: str) -> object:
-        return digest
-
-    def by_name(file: str, digest: str) -> object:
-        return (file, digest) if _BY_POSITION.fullmatch(file) else file
-
-    places: dict[_Edited, int] = {}
-    for key_of in (by_both, by_content, by_name):
-        taken = set(places.values())
-        free = defaultdict(list)
-        for row, image in enumerate(present):
-            if row not in taken:
-                free[key_of(*image)].append(row)
-        for file, digest, row in edited - places.keys():
-            found = free.get(key_of(file, digest), [])
-            if len(found) == 1:
-                places[file, digest, row] = found[0]
-            elif row in found:
-                places[file, digest, row] = row
-    return places
+    def moved_to(self, images: ImageSet, by_name: bool) -> Self:
+        """With each change at the row where its image is in another dataset, whose name and digest it takes."""
+        columns = (self._column(name).tolist() for name in ("file", "digest", "row"))
+        edited = [Mention(*image) for image in zip(*columns, strict=True)]
+        present = images.mentions()
+        places = recognise(edited, present, by_name)
+        now = [present[places[image]] if image in places else image._replace(row=-1) for image in edited]
+        changes = self.changes
+        for name in Mention._fields:
+            values = pyarrow.array([getattr(image, name) for image in now], _SCHEMA.field(name).type)
+            changes = changes.set_column(_SCHEMA.get_field_index(name), name, values)
+        return replace(self, changes=changes)

@@ -87,7 +87,7 @@ def play(source: ImageSet, log: LabelLog, left_out: np.ndarray | None = None) ->
 
 def built_labelling(source: ImageSet) -> Labelling:
     """Before any edit, and without the images that were added."""
-    return play(source, LabelLog.empty(""), left_out=source.batches > 0)
+    return play(source, LabelLog.empty(), left_out=source.batches > 0)
 
 
 def _arranged(

@@ -12,6 +12,7 @@ from hcep_core.locations import ASSETS, home
 
 FORMAT = 2
 MANIFEST = "manifest.json"
+MANIFEST_COPY = "manifest-copy"
 BUNDLED = ASSETS / "workspaces"
 _PLAIN_FILE = re.compile(r"[a-z0-9][a-z0-9_-]*(\.[a-z]+)?")
 _FIELDS = {"backbone": str | None, "n_images": int, "n_classes": int, "description": str, "parts": dict}
@@ -105,6 +106,10 @@ def locate(name: str) -> Path:
     raise HcepError(f"There is no workspace '{name}'. Choose from {name_some(workspace_names(), 12)}, or build it.")
 
 
+def is_copy_of_demo(name: str) -> bool:
+    return own_folder(name).is_dir() and (BUNDLED / name).is_dir()
+
+
 def parse_manifest(data: bytes, name: str) -> Manifest:
     """Check a manifest. Its folder and file names are plain, so none can lead outside the workspace."""
     try:
@@ -132,6 +137,18 @@ def read_manifest(folder: Path) -> Manifest:
         return parse_manifest((folder / MANIFEST).read_bytes(), folder.name)
     except FileNotFoundError as error:
         raise HcepError(f"The {MANIFEST} of '{folder.name}' is missing. Import a backup, or build it again.") from error
+
+
+def salvage_manifest(folder: Path) -> Manifest | None:
+    """For building again: the manifest, or else its spare copy. One of a newer format is never passed over."""
+    for file in (MANIFEST, MANIFEST_COPY):
+        try:
+            return parse_manifest((folder / file).read_bytes(), folder.name)
+        except NewerFormatError:
+            raise
+        except (HcepError, OSError):
+            continue
+    return None
 
 
 def _summarise(name: str) -> Summary:

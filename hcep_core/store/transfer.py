@@ -9,6 +9,7 @@ from typing import cast
 
 from hcep_core.datasets.listings import open_zip
 from hcep_core.errors import HcepError
+from hcep_core.outputs import check_not_another
 from hcep_core.store.drafts import copy_parts, scratch_folder
 from hcep_core.store.files import write_json
 from hcep_core.store.locks import exclusive, writing
@@ -21,7 +22,7 @@ from hcep_core.store.manifest import (
     suggest_name,
     workspace_names,
 )
-from hcep_core.store.workspace import Workspace, read_workspace
+from hcep_core.store.workspace import Workspace, read_workspace, salvage_workspace
 
 _LARGEST_MANIFEST = 1 << 20
 
@@ -51,24 +52,47 @@ def delete_workspace(name: str) -> None:
         own_folder(name).rename(folder / "deleted")
 
 
-def export_workspace(workspace: str, file: str | Path) -> None:
-    """Write a workspace as one zip file, which ``import_workspace`` reads."""
-    opened = read_workspace(workspace)
+def export_workspace(workspace: str, file: str | Path, *, replace: bool = False) -> list[str]:
+    """Write a workspace as one zip file, which ``import_workspace`` reads. Returns a warning for each damaged part.
+
+    Without ``replace``, the only file that it overwrites is an earlier export of the same workspace.
+    """
+    opened = salvage_workspace(workspace) or read_workspace(workspace)
     file = Path(file).expanduser()
     if file.is_dir() or not file.parent.is_dir():
         raise HcepError(f"'{file}' cannot be written. Give a file's name in a folder that exists.")
+    damaged = [part for part in opened.manifest["parts"] if opened.broken_file(part)]
+    if not replace:
+        check_not_another(file, lambda path: _exported_name(path) == workspace, f"an export of '{workspace}'")
+        if damaged and file.exists() and file.stat().st_size:
+            raise HcepError(
+                f"'{workspace}' is damaged, and '{file}' may be its last whole backup. Choose another name."
+            )
     partial = file.with_name(f".{uuid.uuid4().hex}")
     try:
         with zipfile.ZipFile(partial, "w") as archive:
-            archive.writestr(MANIFEST, json.dumps({**_without_paths(opened.manifest), "name": workspace}))
-            for key, part in opened.manifest["parts"].items():
-                with opened.reading(key) as folder:
-                    paths = [folder / member for member in part["files"]]
-                for path in paths:
-                    archive.write(path, f"{part['folder']}/{path.name}")
+            manifest = {**_without_paths(opened.manifest), "name": workspace, "damaged": damaged}
+            archive.writestr(MANIFEST, json.dumps(manifest))
+            for part in opened.manifest["parts"].values():
+                for member in (f"{part['folder']}/{name}" for name in part["files"]):
+                    path = opened.folder / member
+                    archive.write(path, member) if path.is_file() else archive.writestr(member, b"")
+        if any(opened.broken_file(part) for part in opened.manifest["parts"].keys() - damaged):
+            raise HcepError(f"'{workspace}' changed while it was being exported. Try again.")
         partial.replace(file)
     finally:
         partial.unlink(missing_ok=True)
+    return [
+        f"The {part} of '{workspace}' is damaged, and so it is in the export. The rest is whole." for part in damaged
+    ]
+
+
+def _exported_name(file: Path) -> object:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            return json.loads(archive.open(MANIFEST).read(_LARGEST_MANIFEST))["name"]
+    except Exception:  # zipfile, its decompressors and JSON each have their own errors
+        return None
 
 
 def _without_paths(manifest: Manifest) -> Manifest:
@@ -96,11 +120,12 @@ def import_workspace(file: str | Path, name: str | None = None, *, trust_backbon
         stem = str(cast(dict[str, object], manifest).pop("name", file.stem))
         manifest = _without_paths(manifest)
         manifest["backbone_trusted"] = trust_backbone
-        _check_opens(Workspace(folder, manifest, "cpu"), file.name)
+        if not cast(dict[str, object], manifest).pop("damaged", None):
+            _check_opens(Workspace(folder, manifest, "cpu"), file.name)
         write_json(folder / MANIFEST, manifest)
         with writing():
-            target = _check_unused(name) if name else own_folder(stem)
-            target = own_folder(suggest_name(stem)) if target.exists() else target
+            is_taken = stem.casefold() in map(str.casefold, workspace_names())
+            target = _check_unused(name or (suggest_name(stem) if is_taken else stem))
             folder.rename(target)
     return target.name
 

@@ -27,12 +27,17 @@ from hcep_core.store.fit import read_fit
 from hcep_core.store.images import ImageSet
 from hcep_core.store.label_log import LabelLog
 from hcep_core.store.labelling import Labelling, built_labelling, play
-from hcep_core.store.manifest import BUNDLED, Manifest, locate, read_manifest
+from hcep_core.store.manifest import BUNDLED, Manifest, locate, read_manifest, salvage_manifest, workspace_names
 
 T = TypeVar("T")
 Status = Literal["ready", "missing", "stale", "damaged"]
 # Format 1 could not edit labels, so its parts do not say that they were made from the source's.
 _MADE_FROM_LABELS = ("evaluation", "map", "concepts", "baselines")
+_BUILT = ("dataset", "hierarchy", "pursuit", "labels")
+
+
+class _PartError(HcepError):
+    """It names a part and a remedy already."""
 
 
 class Workspace:
@@ -71,9 +76,13 @@ class Workspace:
             return ""
         return "" if self.labelling.fingerprint == self.built_labelling.fingerprint else self.labelling.fingerprint
 
-    def _broken_file(self, part: str) -> str | None:
+    def broken_file(self, part: str, *only: str) -> str | None:
         entry = self.manifest["parts"][part]
-        paths = {self.folder / entry["folder"] / file: size for file, size in entry["files"].items()}
+        paths = {
+            self.folder / entry["folder"] / file: size
+            for file, size in entry["files"].items()
+            if file in (only or [file])
+        }
         return next((p.name for p, size in paths.items() if not p.is_file() or p.stat().st_size != size), None)
 
     def status(self, part: str) -> Status:
@@ -81,42 +90,45 @@ class Workspace:
             return "missing"
         if self.changes_under(part):
             return "stale"
-        return "damaged" if self._broken_file(part) else "ready"
+        return "damaged" if self.broken_file(part) else "ready"
 
     def changes_under(self, part: str) -> set[str]:
         """The parts that have changed since one was made from them."""
         made_from = self.manifest["parts"][part]["made_from"]
-        if part in _MADE_FROM_LABELS:
+        if part.partition("-")[0] in _MADE_FROM_LABELS:
             made_from = {"labels": ""} | made_from
         return {other for other, identity in made_from.items() if identity != self._identity(other)}
 
+    def folder_of(self, part: str) -> Path:
+        return self.folder / self.manifest["parts"][part]["folder"]
+
     @contextmanager
-    def reading(self, part: str) -> Iterator[Path]:
-        """The folder of a part. Any failure to make sense of it becomes a message."""
-        remedy = "Import a backup, or " + (
-            "build the workspace again." if part in ("dataset", "hierarchy", "pursuit", "labels") else "make it again."
-        )
+    def reading(self, part: str, *files: str) -> Iterator[Path]:
+        """The folder of a part, for some of its files or all. Any failure to make sense of them becomes a message."""
+        remedy = "Import a backup, or " + ("build the workspace again." if part in _BUILT else "make it again.")
         if not self.folder.exists():
             raise HcepError(f"The workspace '{self.name}' has been deleted. Choose another.")
-        if file := self._broken_file(part):
-            if read_manifest(self.folder)["parts"].get(part) != self.manifest["parts"][part]:
-                raise HcepError(f"'{self.name}' has changed since it was opened. Open it again.")
-            raise HcepError(f"The file {file} in the {part} of '{self.name}' is missing or cut short. {remedy}")
+        if file := self.broken_file(part, *files):
+            latest = salvage_manifest(self.folder)
+            if latest and self.manifest["parts"][part] not in latest["parts"].values():
+                raise _PartError(f"'{self.name}' has changed since it was opened. Open it again.")
+            raise _PartError(f"The file {file} in the {part} of '{self.name}' is missing or cut short. {remedy}")
         try:
-            yield self.folder / self.manifest["parts"][part]["folder"]
-        except MemoryError:
+            yield self.folder_of(part)
+        except (MemoryError, _PartError):
             raise
         except Exception as error:  # JSON, Parquet, NumPy and safetensors each have their own errors
-            raise HcepError(f"The {part} of '{self.name}' is damaged ({error}). {remedy}") from error
+            cause = str(error).partition(". ")[0]  # what follows is a remedy for some other case
+            raise _PartError(f"The {part} of '{self.name}' is damaged ({cause}). {remedy}") from error
 
     def read_json(self, part: str, file: str) -> Any:
-        with self.reading(part) as folder:
+        with self.reading(part, file) as folder:
             return json.loads((folder / file).read_bytes())
 
     @cached_property
     def stored_tree(self) -> Hierarchy:
         """As it was last arranged. Classes may have come or gone since."""
-        with self.reading("hierarchy") as folder:
+        with self.reading("hierarchy", "tree.json") as folder:
             return Hierarchy.from_records(json.loads((folder / "tree.json").read_bytes()))
 
     @cached_property
@@ -131,12 +143,10 @@ class Workspace:
 
     @cached_property
     def log(self) -> LabelLog:
-        dataset = self._identity("dataset")
         if "labels" not in self.manifest["parts"]:
-            return LabelLog.empty(dataset)
-        images = self.source_images
+            return LabelLog.empty()
         with self.reading("labels") as folder:
-            return LabelLog.read(folder).moved_to(images, dataset)
+            return LabelLog.read(folder)
 
     @cached_property
     def labelling(self) -> Labelling:
@@ -245,6 +255,13 @@ def read_workspace(name: str, device: str | None = None) -> Workspace:
     folder = locate(name)
     manifest = read_manifest(folder)
     return _shared(folder, json.dumps(manifest), resolve_device(device))
+
+
+def salvage_workspace(name: str) -> Workspace | None:
+    """Whatever is left of one, to build again from."""
+    folder = locate(name) if name in workspace_names() else None
+    manifest = salvage_manifest(folder) if folder else None
+    return Workspace(folder, manifest, "cpu") if folder and manifest else None
 
 
 @lru_cache(6)

@@ -16,7 +16,6 @@ from hcep_core.pursuit.arrays import check_shape
 from hcep_core.store.access import confinement
 from hcep_core.store.drafts import draft_of
 from hcep_core.store.images import ImageSet, write_images
-from hcep_core.store.label_log import digest_of, digests_of
 from hcep_core.store.locks import exclusive
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.building import BuildReport
@@ -84,10 +83,8 @@ def _labels_of(dataset: Dataset, workspace: Workspace) -> list[str]:
 
 def _known_already(embedded: EmbeddedDataset, images: ImageSet) -> dict[int, str]:
     """Those with the name and the content of a stored image. A copy under another name is Review's to show."""
-    everyone = np.arange(len(images))
-    stored = set(zip(images.files(everyone), digests_of(images, everyone), strict=True))
-    vectors = (vector.astype(images.embeddings.dtype) for block in embedded.vectors() for vector in block)
-    pairs = zip(embedded.dataset.files, map(digest_of, vectors), strict=True)
+    stored = {(image.file, image.digest) for image in images.mentions()}
+    pairs = zip(embedded.dataset.files, embedded.digests(images.dtype).tolist(), strict=True)
     return {number: "it is in the workspace already" for number, pair in enumerate(pairs) if pair in stored}
 
 
@@ -107,8 +104,7 @@ def _append(workspace: Workspace, embedded: EmbeddedDataset, path: Path, progres
     sources = workspace.manifest.get("added_from", [])
     with draft_of(workspace.name) as draft:
         folder = draft.add("dataset")
-        dtype = images.embeddings.dtype.str if len(images) else "<f4"
-        write_images(folder, whole, chain(images.blocks(everyone), embedded.blocks(progress)), dtype)
+        write_images(folder, whole, chain(images.blocks(everyone), embedded.blocks(progress)), images.dtype)
         draft.keep_identity("dataset", workspace.stamp("dataset")["dataset"])
         draft.counts["n_images"] = len(whole)
         draft.added_from = [*sources, *[""] * (batch - 1 - len(sources)), str(path.resolve())]

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -30,19 +30,15 @@ from hcep_core.store.images import ImageSet, write_images
 from hcep_core.store.labelling import built_labelling
 from hcep_core.store.locks import exclusive
 from hcep_core.store.manifest import (
-    MANIFEST,
     Facts,
-    NewerFormatError,
     check_name,
-    locate,
-    read_manifest,
-    workspace_names,
 )
-from hcep_core.store.parts.hierarchy import Arrangement, write_arrangement
+from hcep_core.store.parts.hierarchy import Arrangement
+from hcep_core.store.workspace import salvage_workspace
 from hcep_core.tasks import hierarchies
 from hcep_core.tasks.class_names import fit_class_names
 from hcep_core.tasks.ingestion import embed
-from hcep_core.tasks.rebuilding import inheritance_of
+from hcep_core.tasks.rebuilding import Inheritance
 from hcep_core.tasks.refitting import refitted
 
 
@@ -59,6 +55,8 @@ class Settings:
     description: str = ""
     dtype: str = "<f4"
     replace: bool = False
+    usual_hierarchy: str | None = None
+    """For a named dataset that has no tree yet."""
 
 
 class BuildReport(TypedDict):
@@ -118,41 +116,42 @@ def build_workspace(
     hierarchy: str | Path | None = None,
     copy: str | Path | None = None,
     per_class: int | None = None,
-    seed: int = 0,
+    seed: int | None = None,
     replace: bool = False,
     device: str | None = None,
     ray: str | None = None,
     progress: Progress = silent,
 ) -> BuildReport:
-    """Build a workspace, as ``hcep build`` does, and return its report. ``copy`` is the command's ``--from``."""
+    """Build a workspace, as ``hcep build`` does, and return its report. ``copy`` is the command's ``--from``.
+
+    Built again, a workspace keeps its seed, backbone and tree unless others are given. A new one's seed is 0.
+    """
     source = str(source)
     backbone = backbone and canonical_spec(backbone)
     named = _is_named(source, copy)
     origin = source if named else str(Path(source).expanduser().resolve())
     _check_free(name, origin, replace)
-    if named and hierarchy is None and CATALOGUE[source].hierarchy != "folders":
-        hierarchy = CATALOGUE[source].hierarchy
     with exclusive(name):
+        seed = Inheritance(name, origin).seed if seed is None else seed
         dataset = load_source(source, str(copy) if copy else None, per_class, seed, confinement(), progress)
-        description = CATALOGUE[source].summary if named else f"Built from {Path(origin).name}"
         settings = Settings(
-            backbone, str(hierarchy) if hierarchy else None, seed, device, ray, origin, description, replace=replace
+            backbone=backbone,
+            hierarchy=str(hierarchy) if hierarchy else None,
+            seed=seed,
+            device=device,
+            ray=ray,
+            source=origin,
+            description=CATALOGUE[source].summary if named else f"Built from {Path(origin).name}",
+            replace=replace,
+            usual_hierarchy=CATALOGUE[source].hierarchy if named else None,
         )
         return store_dataset(dataset, name, settings, progress)
 
 
 def _check_free(name: str, origin: str, replace: bool) -> None:
-    if check_name(name) in workspace_names() and (locate(name) / MANIFEST).exists():
-        try:
-            same = read_manifest(locate(name)).get("source") == origin
-        except NewerFormatError:
-            raise
-        except HcepError:
-            same = False
-        if not (same or replace):
-            raise HcepError(
-                f"The workspace '{name}' exists, from another source. Choose another name, or --replace it."
-            )
+    earlier = salvage_workspace(check_name(name))
+    if earlier and earlier.manifest.get("source") != origin and not replace:
+        raise HcepError(f"The workspace '{name}' exists, from another source. Choose another name, or --replace it.")
 
 
 def choose_backbone(dataset: Dataset, asked: str | None) -> str | None:
@@ -167,52 +166,36 @@ def choose_backbone(dataset: Dataset, asked: str | None) -> str | None:
 def store_dataset(dataset: Dataset, name: str, settings: Settings, progress: Progress = silent) -> BuildReport:
     """Embed, split, fit and save. Nothing of an existing workspace changes until all has succeeded."""
     resolve_device(settings.device)  # a wrong device is refused before the slow steps
+    earlier = Inheritance(name, settings.source)
+    settings = _as_before(settings, earlier, dataset)
     backbone = choose_backbone(dataset, settings.backbone)
     given = _tree_from_file(settings.hierarchy, dataset.tree)
+    earlier.check_added_can_stay(dataset, backbone, settings.replace)
     from_images = dataset.embeddings is None
-    width = None if dataset.embeddings is None else dataset.embeddings.shape[1]
-    earlier = inheritance_of(name, settings.source, backbone, width, settings.replace)
 
     embedded = embed(dataset, backbone, settings.device, settings.ray, progress)
-    dataset = complete_splits(_note_one_class(embedded.dataset), settings.seed)
+    splits = earlier.splits_for(embedded, settings.dtype, settings.seed)
+    dataset = complete_splits(_note_one_class(embedded.dataset), settings.seed, splits)
     dataset = dataset.warn(*embedded.leaks(dataset))
-    facts = _facts_of(dataset, backbone, from_images, settings, progress)
-    kept = earlier.arrangement_for(dataset.tree)
-    history = list(earlier.history) if kept else []
-    whole, blocks = earlier.after(dataset, embedded, progress)
-    facts["n_images"] = len(whole)
-
-    found = Arrangement(dataset.tree)
-    has_several = len(dataset.tree.leaves) > 1
-    if not has_several and settings.hierarchy not in (None, "folders"):
-        found = Arrangement(dataset.tree, warnings=("One class cannot be arranged, so the hierarchy was not used.",))
-    elif given:
-        found = Arrangement(keep_classes(given, set(dataset.tree.classes)))
-    elif kept and not settings.hierarchy:
-        found = kept
+    whole, blocks = earlier.with_added(dataset, embedded, settings.dtype, progress)
+    facts = _facts_of(whole, backbone, from_images, settings, progress)
 
     # The images are written first and read back mapped, so that a large dataset never has to fit in memory.
     with draft_of(name) as draft:
         folder = draft.add("dataset")
         write_images(folder, whole, blocks, settings.dtype)
         images = ImageSet(folder)
-        fit = _fit(images, graft(found.tree, dataset.tree.classes, dataset.tree), backbone, settings, progress)
-        if has_several and settings.hierarchy in hierarchies.SOURCES[1:]:
-            text_backbone = backbone if facts["has_text"] else None
-            means = Pursuit(dataset.tree, fit).means
-            found = hierarchies.arrange(str(settings.hierarchy), dataset.tree, means, text_backbone, progress)
-            if len(dataset):  # text prototypes do not depend on the tree
-                fit = _fit(images, found.tree, backbone, settings, progress)
-        if kept and found is not kept:
-            history.append(kept.to_record())
-        write_arrangement(draft, found, history)
+        if identity := earlier.identity_of(images):
+            draft.keep_identity("dataset", identity)
+        start = earlier.arrangement_for(dataset.tree) or Arrangement(dataset.tree)
+        chosen, fit = _arrange_and_fit(images, dataset.tree, start, given, facts, settings, progress)
         write_fit(draft.add("pursuit"), fit)
-        draft.added_from = earlier.added_from
-        if earlier.has_damaged_log:
-            draft.drop("labels")
-        draft.create(facts)
+        draft.create(facts, lambda: earlier.hand_over(draft, images, dataset.tree, chosen, backbone))
 
     built = refitted(name, settings.device, progress)
+    warnings = [*dataset.warnings, *(chosen.warnings if chosen else ()), *_identical_classes(fit)]
+    if len(dataset.tree.leaves) < 2 and settings.hierarchy not in (None, "folders"):
+        warnings.append("One class cannot be arranged, so the hierarchy was not used.")
     return BuildReport(
         name=name,
         n_images=facts["n_images"],
@@ -220,10 +203,42 @@ def store_dataset(dataset: Dataset, name: str, settings: Settings, progress: Pro
         n_nodes=len(built.tree),
         n_embedded=embedded.n_embedded,
         skipped=dataset.skipped,
-        warnings=list(
-            dict.fromkeys([*dataset.warnings, *found.warnings, *_identical_classes(fit), *earlier.warnings(built)])
-        ),
+        warnings=list(dict.fromkeys([*warnings, *earlier.consequences(built)])),
     )
+
+
+def _as_before(settings: Settings, earlier: Inheritance, dataset: Dataset) -> Settings:
+    """What was not asked for stays as it was."""
+    usual = None if earlier.arrangement_for(dataset.tree) else settings.usual_hierarchy
+    backbone = settings.backbone or earlier.backbone_for(dataset)
+    return replace(settings, backbone=backbone, hierarchy=settings.hierarchy or usual)
+
+
+def _arrange_and_fit(
+    images: ImageSet,
+    source: Hierarchy,
+    start: Arrangement,
+    given: Hierarchy | None,
+    facts: Facts,
+    settings: Settings,
+    progress: Progress,
+) -> tuple[Arrangement | None, Fit]:
+    """The tree that the settings ask for, if they ask for one, and the fit on it, or else on ``start``."""
+    chosen = None
+    if given:
+        chosen = Arrangement(keep_classes(given, set(source.classes)))
+    elif settings.hierarchy and len(source.leaves) > 1:
+        chosen = Arrangement(source)
+    backbone = facts["backbone"]
+    fit = _fit(images, graft((chosen or start).tree, source.classes, source), backbone, settings, progress)
+    if chosen and settings.hierarchy in hierarchies.SOURCES[1:]:
+        text_backbone = backbone if facts["has_text"] else None
+        chosen = hierarchies.arrange(
+            str(settings.hierarchy), source, Pursuit(source, fit).means, text_backbone, progress
+        )
+        if not images.from_names:  # text prototypes do not depend on the tree
+            fit = _fit(images, chosen.tree, backbone, settings, progress)
+    return chosen, fit
 
 
 def _tree_from_file(source: str | None, classes: Hierarchy) -> Hierarchy | None:

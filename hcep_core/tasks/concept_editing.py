@@ -51,16 +51,18 @@ class Editor:
         if not all(new.values()):
             raise HcepError("The name is blank. Type one.")
         tree = self.tree.renamed(new)
-        for concept in names:
-            if loose(tree.names[concept]) in taken_names(tree, concept):
-                raise HcepError(f"A concept beside it is named '{tree.names[concept]}'. Choose another, or merge them.")
+        left = replace(self.shown, names=self.shown.names | new).tree_of(tree)
+        for arranged in (tree, left):  # hiding and merging give concepts new siblings
+            for id in new.keys() & arranged.index.keys():
+                if loose(new[id]) in taken_names(arranged, arranged.index[id]):
+                    raise HcepError(f"A concept beside it is named '{new[id]}'. Choose another, or merge them.")
         self._save(names=self.edits.names | new)
 
     def hide(self, concept: int) -> None:
         self._save(hidden=[*self.edits.hidden, self.tree.ids[concept]])
 
     def merge(self, concept: int, into: int) -> None:
-        if self.edits.target_of(self.tree.ids[into]) == self.tree.ids[concept]:
+        if replace(self.edits, hidden=[]).target_of(self.tree.ids[into]) == self.tree.ids[concept]:
             raise HcepError("Those two are merged already.")
         self._save(merged=self.edits.merged | {self.tree.ids[concept]: self.tree.ids[into]})
 

@@ -31,6 +31,7 @@ from hcep_core.tasks.concept_data import (
     taught_now,
 )
 from hcep_core.tasks.concept_names import Names, class_names, name_concepts
+from hcep_core.tasks.concept_runs import inherited_edits
 from hcep_core.tasks.cuts import check_granularity
 from hcep_core.tasks.outcome import Outcome
 from hcep_core.tasks.regions import regions_for
@@ -119,7 +120,12 @@ def _discover(
         findings = _findings(workspace, rows, recipe_name, request, split)
         if on_found:
             on_found(workspace, findings)
-        return train_and_save(workspace, findings, recipe, request, run_controls(recipe, request, split))
+        controls = run_controls(recipe, request, split)
+        trained = pipeline.train_on(findings.found, recipe, request)
+
+        edits, notes = inherited_edits(read_workspace(name, device), findings, data.x)
+        findings.origin["notes"] += notes
+        return score_and_save(workspace, findings, trained, data, controls, edits=edits)
 
 
 def _findings(workspace: Workspace, rows: np.ndarray, recipe_name: str, request: Request, split: Split) -> Findings:
@@ -152,6 +158,7 @@ def _findings(workspace: Workspace, rows: np.ndarray, recipe_name: str, request:
         applied=Edits(granularity=request.how.granularity),
         taught=taught_now(workspace, rows),
         first_classes=workspace.tree.classes,
+        digests=workspace.images.digests[rows],
     )
 
 
@@ -183,21 +190,21 @@ def _first_names(workspace: Workspace, recipe: Recipe, request: Request, split: 
     return Names(by_class | names.chosen, names.runners_up)
 
 
-def train_and_save(
+def score_and_save(
     workspace: Workspace,
     findings: Findings,
-    recipe: Recipe,
-    request: Request,
+    trained: pipeline.Trained,
+    data: ConceptData,
     controls: Controls | None,
     unchanged: tuple[str, ...] = (),
+    edits: Edits | None = None,
 ) -> Report:
-    trained = pipeline.train_on(findings.found, recipe, request)
     report: Report = {
         **findings.origin,
-        **pipeline.score(trained, request.data),
+        **pipeline.score(trained, data),
         "granularity": findings.applied.granularity,
         "controls": controls,
         "measure": concept_measure(workspace),
     }
-    save_model(workspace, replace(findings, found=trained.found), trained.networks, report, unchanged)
+    save_model(workspace, replace(findings, found=trained.found), trained.networks, report, unchanged, edits)
     return report

@@ -18,6 +18,7 @@ from hcep_core.store.parts.evaluation import (
     save_evaluation,
     save_test_images,
     scored_images,
+    stored_part,
 )
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.agreement import pursuit_measure
@@ -125,7 +126,7 @@ def store_evaluation(name: str, test: str | None = None, progress: Progress = si
 def _add_test_images(name: str, source: str, progress: Progress) -> tuple[str, ...]:
     workspace = read_workspace(name)
     embedded = embed_test_source(workspace, source, progress)
-    save_test_images(workspace, embedded.dataset, embedded.blocks(progress))
+    save_test_images(workspace, embedded.dataset, embedded.blocks(progress), Path(source).name)
     return embedded.dataset.warnings
 
 
@@ -133,8 +134,8 @@ def current_evaluation(workspace: Workspace) -> Evaluation:
     """The stored one if it is current. Otherwise the solvers that need no training, on at most 3,000 images."""
 
     def load() -> Evaluation:
-        if workspace.status("evaluation") == "ready":
-            return read_evaluation(workspace)
+        if part := stored_part(workspace):
+            return read_evaluation(workspace, part)
         sample = own_test(workspace, min(_QUICK_ROWS, _QUICK_CELLS // len(workspace.tree) + 1))
         return _score(workspace.contest, sample, untrained_methods(), False, silent)
 

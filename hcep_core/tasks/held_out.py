@@ -75,7 +75,18 @@ def embed_test_source(workspace: Workspace, source: str | Path, progress: Progre
         raise HcepError(f"'{source}' has no labels to score against. Label the images with the workspace's classes.")
     dataset = _relabel(dataset, workspace)
     if dataset.embeddings is None:
-        return embed(dataset, workspace.require_backbone(), workspace.device, None, progress)
+        return _noting_seen(embed(dataset, workspace.require_backbone(), workspace.device, None, progress), workspace)
     check_same_backbone(workspace, dataset.backbone, str(source))
     check_shape(dataset.embeddings, workspace.width)
-    return EmbeddedDataset(dataset)
+    return _noting_seen(EmbeddedDataset(dataset), workspace)
+
+
+def _noting_seen(embedded: EmbeddedDataset, workspace: Workspace) -> EmbeddedDataset:
+    images = workspace.images
+    trained_on = images.digests[(images.labels >= 0) & (images.split != TEST)]
+    count = int(np.isin(embedded.digests(images.dtype), trained_on).sum())
+    if not count or workspace.labelling.by_names:
+        return embedded
+    total = len(embedded.dataset)
+    warning = f"The workspace was trained on {count:,} of these {total:,} images, which flatters the scores."
+    return replace(embedded, dataset=embedded.dataset.warn(warning))

@@ -97,4 +97,5 @@ def rearrange(name: str, source: str, progress: Progress = silent) -> Outcome:
         text = workspace.require_backbone() if workspace.has_text and source == "wordnet" else None
         found = arrange(source, classes, workspace.pursuit.means, text, progress)
         set_tree(workspace, found.tree, found.senses)
-    return {"warnings": found.warnings}
+    summary = "Undo, under 'Edit this node' on the Hierarchy page, brings the old tree back."
+    return {"warnings": found.warnings, "summary": summary}

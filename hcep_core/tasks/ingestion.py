@@ -13,6 +13,7 @@ from hcep_core.datasets.dataset import TEST, Dataset
 from hcep_core.errors import name_some
 from hcep_core.progress import Progress, silent
 from hcep_core.store.images import Block, blocks_of
+from hcep_core.store.recognising import digests_of
 
 _MOST_COMPARED = 200_000
 
@@ -39,6 +40,10 @@ class EmbeddedDataset:
     def vectors(self) -> Iterator[np.ndarray]:
         """The blocks without their thumbnails, so that none are made."""
         return (vectors for vectors, _ in replace(self, dataset=replace(self.dataset, read=None)).blocks(silent))
+
+    def digests(self, dtype: str) -> np.ndarray:
+        """(n,): as they will be once the embeddings are stored in this type."""
+        return np.concatenate([np.zeros(0, np.uint64), *(digests_of(block.astype(dtype)) for block in self.vectors())])
 
     def skip(self, reasons: dict[int, str]) -> "EmbeddedDataset":
         keys = self.keys and [key for number, key in enumerate(self.keys) if number not in reasons]

@@ -6,3 +6,5 @@ from typing import TypedDict
 
 class Outcome(TypedDict, total=False):
     warnings: Sequence[str]
+    summary: str
+    """What it has changed."""

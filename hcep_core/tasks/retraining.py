@@ -24,7 +24,7 @@ from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.concept_data import concept_data, sample_rows, taught_now
 from hcep_core.tasks.concept_model import ConceptModel, load_edits, load_model
 from hcep_core.tasks.cuts import Cut, cut_of
-from hcep_core.tasks.discovering import train_and_save
+from hcep_core.tasks.discovering import score_and_save
 from hcep_core.tasks.outcome import Outcome
 
 # A mark mostly says that the model is wrong, and one image among thousands would not move it.
@@ -55,12 +55,18 @@ def retrain_concepts(workspace: str, *, device: str | None = None, progress: Pro
         if not is_stale:
             request = replace(request, cem=lambda: model.networks["cem"])
         controls = None if is_stale else read_report(opened)["controls"]
-        return train_and_save(opened, findings, recipe, request, controls, unchanged=("edits",))
+        trained = pipeline.train_on(findings.found, recipe, request)
+        return score_and_save(opened, findings, trained, data, controls, unchanged=("edits",))
 
 
 def retrain(name: str, progress: Progress = silent) -> Outcome:
-    retrain_concepts(name, progress=progress)
-    return {}
+    """For a page, which then says what has changed."""
+    before = read_report(read_workspace(name))
+    after = retrain_concepts(name, progress=progress)
+    was = f"{before['n_discovered']} and its test {before.get('measure', 'accuracy')} {before['task_accuracy']:.1%}"
+    now = f"{after['n_discovered']}, and its test {after['measure']} is {after['task_accuracy']:.1%}"
+    back = "Earlier models, on Discover, has the old one."
+    return {"summary": f"The model's discovered concepts number {now}. Before, they numbered {was}. {back}"}
 
 
 def _with_earlier_names(workspace: Workspace, earlier: Hierarchy) -> Hierarchy:
@@ -98,6 +104,7 @@ def _on_present_labels(workspace: Workspace, findings: Findings, edits: Edits) -
     trained_before = np.isin(rows, findings.rows[findings.taught.split == TRAIN])
     return replace(
         findings.moved_to(rows),
+        digests=workspace.images.digests[rows],
         hierarchy=_with_earlier_names(workspace, findings.hierarchy),
         taught=replace(taught, split=np.where(trained_before, TRAIN, taught.split).astype(np.int8)),
     )
@@ -121,7 +128,8 @@ def _edited(findings: Findings, model: ConceptModel, data: ConceptData, cut: Cut
     if not findings.forest:
         found = edits.apply(_filled_in(findings, model, data))
         stability = pipeline.stability_of(found, data, findings.origin["seed"])
-        return replace(findings, found=found, stability=stability, suggestions=cut.suggestions)
+        folded = findings.folded.followed_by(Edits(names=edits.names, marks=edits.marks))
+        return replace(findings, found=found, stability=stability, suggestions=cut.suggestions, folded=folded)
     found = edits.apply(labels_to_train_on(findings.forest, cut.tree, data))
     names = findings.names | dict(zip(cut.tree.ids, cut.tree.names, strict=True))
     return replace(findings, found=found, names=names, suggestions=cut.suggestions, applied=edits)

@@ -17,6 +17,7 @@ from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.class_lookup import ClassLookup
 from hcep_core.tasks.class_names import fit_class_names
 from hcep_core.tasks.label_edits import record
+from hcep_core.tasks.outcome import Outcome
 from hcep_core.tasks.refitting import refitted
 
 
@@ -60,8 +61,10 @@ def sort_images(
     )
 
 
-def sort_as_job(name: str, names: Sequence[str], progress: Progress) -> Sorted:
-    return sort_images(name, names, progress=progress)
+def sort_as_job(name: str, names: Sequence[str], progress: Progress) -> Outcome:
+    result = sort_images(name, names, progress=progress)
+    summary = f"Images that the machine has labelled: {result['changed']:,}. Confirm or undo that in Review."
+    return {"summary": summary, "warnings": result["warnings"]}
 
 
 def _labels_of(tree: Hierarchy, workspace: Workspace) -> dict[int, str]:

@@ -1,20 +1,24 @@
 """What surrounds every page: the sidebar, the chosen workspace, running jobs, and errors as messages."""
 
 import os
+import uuid
 from collections.abc import Callable
 from typing import NamedTuple
+from urllib.parse import urlencode
 
 import streamlit as st
 
 from hcep_core.devices import resolve_device
 from hcep_core.jobs.control import all_jobs
 from hcep_core.store import access
-from hcep_core.store.manifest import workspace_names
+from hcep_core.store.manifest import is_copy_of_demo, workspace_names
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.refitting import refitted
+from hcep_ui.components.actions import explain_failure, show_failure
 from hcep_ui.components.job_status import show_job
-from hcep_ui.components.markup import markdown
-from hcep_ui.components.widgets import explain_failure, inline_progress
+from hcep_ui.components.markup import counted, markdown
+from hcep_ui.components.mounting import mount
+from hcep_ui.components.widgets import inline_progress
 
 
 class Page(NamedTuple):
@@ -41,6 +45,8 @@ _ICON = """<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24" fill="#1f
 _STYLE = """<style>
 [data-testid="stMainBlockContainer"] { padding: 2.6rem 2.2rem 4rem; max-width: 1500px; }
 [data-stale="true"] { opacity: 1 !important; }
+div:has(> .st-key-notices) { position: sticky; top: 3.8rem; z-index: 99; }
+.st-key-notices { backdrop-filter: blur(40px); border-radius: 8px; max-height: 45vh; overflow-y: auto; }
 </style>"""
 
 
@@ -88,17 +94,18 @@ def _follow_click_to_another_page() -> None:
     if target in PAGES:
         st.session_state["suggested"] = None
         parameters = {key: str(value) for key, value in destination.items() if value is not None}
-        st.switch_page(_script(target), query_params=parameters)
+        address = f"./{'' if target == 'Home' else target}?{urlencode(parameters)}"
+        mount("leave", "<span></span>", data={"address": address, "click": uuid.uuid4().hex}, key="leave")
+        st.stop()
 
 
 def _draw_notices(page: str, name: str) -> None:
-    if failure := st.session_state.pop("failure", None):
-        st.error(failure)
-    if announcement := st.session_state.pop("announcement", None):
-        st.success(announcement)
     for job in all_jobs():
         if job.workspace == name or page == "Data":
             show_job(job)
+    show_failure("failure")
+    if announcement := st.session_state.pop("announcement", None):
+        st.success(announcement)
 
 
 def show_page(page: str, title: str, draw: Callable[[str], None]) -> None:
@@ -110,7 +117,7 @@ def show_page(page: str, title: str, draw: Callable[[str], None]) -> None:
     st.html(_STYLE)
     st.subheader(title, anchor=False)
     try:
-        with st.container():  # always there, so that a notice does not shift the page's widgets and reset them
+        with st.container(key="notices"):  # always there, lest a notice shift the widgets and reset them
             names = workspace_names()
             name = _workspace_in_url(page, names)
             _draw_sidebar(name, names)
@@ -129,10 +136,12 @@ def show_workspace_page(page: str, title: str, draw: Callable[[Workspace], None]
             if refits and workspace.needs_refit:
                 workspace = refitted(name, progress=progress)
         manifest = workspace.manifest
-        images = f"{manifest['n_images']:,} images" if manifest["n_images"] else "no images"
+        images = counted(manifest["n_images"], "image") if manifest["n_images"] else "no images"
         backbone = workspace.backbone or "backbone unknown"
         classes = f"{manifest['n_classes']:,} classes" if manifest["n_classes"] > 1 else "1 class"
         st.sidebar.caption(markdown(f"{classes}, {images}; {backbone}"))
+        if is_copy_of_demo(name):
+            st.sidebar.caption("This is your own copy of the demo. Deleting it, under Data, brings the original back.")
         draw(workspace)
 
     show_page(page, title, open_and_draw)

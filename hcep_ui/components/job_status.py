@@ -1,13 +1,16 @@
 """Starting background jobs from a page, and showing how they are doing."""
 
+from functools import partial
 from typing import Any
 
 import streamlit as st
 
 from hcep_core.jobs.control import Job, cancel_job, dismiss_job, job_of
+from hcep_core.store.manifest import workspace_names
 from hcep_core.tasks.background import TASKS, start_job
+from hcep_ui.components.actions import action_button, attempt
 from hcep_ui.components.markup import markdown, table
-from hcep_ui.components.widgets import attempt, download, navigate, panel
+from hcep_ui.components.widgets import download, navigate, panel
 
 
 def duration(seconds: float) -> str:
@@ -25,12 +28,8 @@ def is_busy(name: str) -> bool:
 
 def job_button(label: str, name: str, kind: str, primary: bool = True, **arguments: Any) -> None:
     busy = is_busy(name)
-    st.button(
-        label,
-        type="primary" if primary else "secondary",
-        disabled=busy,
-        on_click=lambda: attempt(start_job, name, kind, **arguments),
-    )
+    style = "primary" if primary else "secondary"
+    action_button(label, partial(start_job, name, kind, **arguments), type=style, disabled=busy)
     if busy:
         st.caption("A job is running. Its progress is at the top of the page.")
 
@@ -43,7 +42,8 @@ def show_job(job: Job) -> None:
         st.fragment(_watch, run_every=1)(name, title)
         return
     notes = [*job.result.get("warnings", []), *job.result.get("notes", [])]
-    if job.state == "done" and job.kind not in ("build", "add") and not notes:
+    is_of_no_interest = job.kind not in ("build", "add") and not notes and "summary" not in job.result
+    if job.state == "done" and (is_of_no_interest or name not in workspace_names()):
         dismiss_job(name)
         return
     with st.container(border=True):
@@ -56,7 +56,7 @@ def show_job(job: Job) -> None:
 
 def _show_ending(job: Job, title: str) -> None:
     if job.state == "done":
-        st.success(f"{title} is finished.")
+        st.success(f"{title} is finished. {markdown(job.result.get('summary', ''))}")
     elif job.state == "failed":
         st.error(f"{title} failed. {markdown(job.error)}")
     else:

@@ -17,7 +17,8 @@ _SIZES = (2, 3, 5, 8, 12, 16, 24, 32, 48, 64, 128, 256)
 _REGIONS = {"Whichever suits": None, "Whole images": False, "The region of each label": True}
 _WHY = {
     "missing": "Nothing has been discovered here yet. Concepts show in seconds; their model takes a minute or two.",
-    "stale": "The images have changed since the concept model was trained, so it is not shown.",
+    "stale": "The images have changed since the concept model was trained, so it is not shown. "
+    "Discover again, and your edits follow the concepts with the same images.",
     "damaged": "A file of the concept model is missing or cut short. Train it again.",
 }
 

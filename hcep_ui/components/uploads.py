@@ -10,6 +10,7 @@ import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 import numpy as np
 import streamlit as st
@@ -23,7 +24,8 @@ from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.heatmaps import patches_of_file
 from hcep_core.tasks.inputs import embed_one
 from hcep_ui.components.markup import markdown
-from hcep_ui.components.widgets import inline_progress
+from hcep_ui.components.shelf import HOURS_KEPT, from_shelf, put_on_shelf
+from hcep_ui.components.widgets import inline_progress, navigate
 
 DATASET_TYPES = ("zip", "npz")
 """The kinds of file that hold a whole dataset. A table alone names images that are not uploaded with it."""
@@ -37,32 +39,58 @@ class Photo:
     embedding: np.ndarray
 
 
-def embed_uploads(workspace: Workspace, files: Sequence[UploadedFile]) -> list[Photo]:
-    """Each is embedded once and kept in the browser session only. A bad file gets a message, and the rest go on."""
-    known: dict[tuple[str | None, str], Photo | str] = st.session_state.setdefault("photos", {})
-    keys = [(workspace.backbone, file.file_id) for file in files]
+@dataclass(frozen=True)
+class _Uploaded:
+    backbone: str | None
+    photos: dict[str, Photo]
+    """By the upload's id."""
+
+
+def photo_uploader(workspace: Workspace, label: str, resets: Sequence[str] = (), several: bool = False) -> list[Photo]:
+    """The photos that the URL holds. An upload changes them, and removes the items of the URL that it ``resets``."""
+    state = st.session_state
+    key = f"photos for {label}"
+    given: Any = st.file_uploader(  # type: ignore[call-overload]
+        label,
+        accept_multiple_files=several,
+        max_upload_size=1024,
+        key=key,
+        on_change=lambda: state.update(uploaded=key),
+    )
+    files = given if several else list(filter(None, [given]))
+    if "photos" in st.query_params and not _shelved(workspace):
+        st.info(f"The photos that this link names are gone: uploads are held for {HOURS_KEPT} hours, and never saved.")
+        navigate(dict.fromkeys(["photos", *resets]))
+    if state.get("uploaded") == key:
+        _take_uploads(workspace, files, state.get(f"earlier {key}", set()), several)
+        navigate(dict.fromkeys(resets))
+        del state["uploaded"]
+    state[f"earlier {key}"] = {file.file_id for file in files}
+    return list(_shelved(workspace).values())
+
+
+def _shelved(workspace: Workspace) -> dict[str, Photo]:
+    found = from_shelf("photos")
+    return found.photos if isinstance(found, _Uploaded) and found.backbone == workspace.backbone else {}
+
+
+def _take_uploads(workspace: Workspace, files: Sequence[UploadedFile], earlier: set[str], several: bool) -> None:
+    """Each is embedded once. A bad file gets a message, and the rest go on."""
+    removed = earlier - {file.file_id for file in files}
+    photos = {id: photo for id, photo in _shelved(workspace).items() if several and id not in removed}
+    new = [file for file in files if file.file_id not in earlier]
     with inline_progress() as progress:
-        for done, (key, file) in enumerate(zip(keys, files, strict=True)):
-            if key in known:
-                continue
-            progress("Embedding", done, len(files))
+        for done, file in enumerate(new):
+            progress("Embedding", done, len(new))
             try:
-                known[key] = _embed(workspace, file, progress)
+                photos[file.file_id] = _embed(workspace, file, progress)
             except ImageError as error:
-                known[key] = f"'{file.name}' was skipped: {error}."
+                st.error(markdown(f"'{file.name}' was skipped: {error}."))
             except HcepError as error:
                 st.error(markdown(error))
                 break
-    still_uploaded = {key: known[key] for key in keys if key in known}
-    st.session_state["photos"] = still_uploaded
-
-    photos = []
-    for outcome in still_uploaded.values():
-        if isinstance(outcome, Photo):
-            photos.append(outcome)
-        else:
-            st.error(markdown(outcome))
-    return photos
+    size = sum(len(photo.picture or b"") + photo.embedding.nbytes for photo in photos.values())
+    navigate({"photos": put_on_shelf(_Uploaded(workspace.backbone, photos), size) if photos else None})
 
 
 def _embed(workspace: Workspace, file: UploadedFile, progress: Progress) -> Photo:

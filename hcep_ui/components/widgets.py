@@ -1,41 +1,23 @@
 """Widgets that pages share. The URL holds the state, so links work and tabs are independent."""
 
 import json
-import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import plotly.graph_objects as go
 import streamlit as st
 from markupsafe import Markup
 
-from hcep_core.errors import HcepError, describe_error
 from hcep_core.progress import Progress
 from hcep_core.store.images import ImageSet
 from hcep_core.store.workspace import Workspace
 from hcep_core.tables import to_csv
+from hcep_ui.components.actions import attempt
 from hcep_ui.components.markup import Send, join, markdown, picture, table, tag, tile
 from hcep_ui.components.mounting import mount
 
-
-def explain_failure(error: Exception) -> str:
-    if not isinstance(error, HcepError | OSError):
-        logging.getLogger("hcep").exception("A page failed")
-    return markdown(describe_error(error))
-
-
-def attempt(action: Callable[..., Any], *arguments: Any, **options: Any) -> None:
-    """For callbacks, which run before the page: a failure is kept, and shown at its top."""
-    try:
-        action(*arguments, **options)
-    except Exception as error:
-        st.session_state["failure"] = explain_failure(error)
-
-
-def announce(text: str) -> None:
-    """Say at the top of the page, once it is drawn again, what an action has done."""
-    st.session_state["announcement"] = markdown(text)
+N = TypeVar("N", int, float)
 
 
 def navigate(changes: Send) -> None:
@@ -72,9 +54,18 @@ def number_in_url(key: str, below: int) -> int | None:
 
 
 def choice(
-    label: str, options: Mapping[str, str], key: str, menu: bool = False, default: str | None = None, **style: Any
+    label: str,
+    options: Mapping[str, str],
+    key: str,
+    menu: bool = False,
+    default: str | None = None,
+    resets: Sequence[str] = (),
+    **style: Any,
 ) -> str:
-    """One of ``options`` (value to label), kept in the URL. Only a ``menu`` may hold users' text."""
+    """One of ``options`` (value to label), kept in the URL. Only a ``menu`` may hold users' text.
+
+    Choosing removes the items of the URL that it ``resets``.
+    """
     value = st.query_params.get(key, "")
     if value not in options:
         value = default or next(iter(options))
@@ -89,16 +80,43 @@ def choice(
         list(options),
         format_func=lambda option: options.get(option, option),
         key=widget_key,
+        on_change=lambda: navigate({key: st.session_state[widget_key], **dict.fromkeys(resets)}),
+        **style,
+    )
+    return value
+
+
+def slider(label: str, values: Sequence[N], key: str, default: N, shown: Callable[[N], str] = str, **style: Any) -> N:
+    """One of some numbers, kept in the URL."""
+    value = {str(each): each for each in values}.get(st.query_params.get(key, ""), default)
+    widget_key = f"{key}-slider"
+    st.session_state[widget_key] = value
+    st.select_slider(
+        label,
+        values,
+        format_func=shown,
+        key=widget_key,
         on_change=lambda: navigate({key: st.session_state[widget_key]}),
         **style,
     )
     return value
 
 
+def text_box(label: str, key: str, resets: Sequence[str] = (), **style: Any) -> str:
+    """A line of text, kept in the URL."""
+    widget_key = f"{key}-box"
+
+    def typed() -> None:
+        navigate({key: st.session_state[widget_key] or None, **dict.fromkeys(resets)})
+
+    st.session_state[widget_key] = st.query_params.get(key, "")
+    return st.text_input(label, key=widget_key, on_change=typed, **style).strip()
+
+
 def views(shown: Mapping[str, Callable[[], None]], first: str | None = None) -> None:
     """Tabs of which only the open one is computed."""
     labels = {label.lower().replace(" ", "-"): label for label in shown}
-    chosen = choice("View", labels, "view", default=first)
+    chosen = choice("View", labels, "view", default=first, resets=("from", "item"))
     draw = shown[labels[chosen]]
     draw()
 

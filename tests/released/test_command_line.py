@@ -16,9 +16,10 @@ FLAGS = {
     "discover": "workspace --recipe --under --granularity --no-discovery --no-bank --absent --regions "
     "--max-concepts --size --seed --device --json",
     "concepts": "workspace --rename --suggest --words --ask --granularity --device --json",
-    "labels": "workspace --out --folders --copy --from --granularity --device --json",
+    "labels": "workspace --out --folders --copy --from --replace --granularity --device --json",
     "intervene": "workspace image --set --row --save --device --json",
     "retrain": "workspace --device --json",
+    "restore": "workspace run --json",
     "add": "workspace source --device --json",
     "review": "workspace --predictions --top --device --json",
     "relabel": "workspace table --new-classes --confirm --device --json",
@@ -28,9 +29,9 @@ FLAGS = {
     "history": "workspace --json",
     "undo": "workspace step --redo --device --json",
     "models": "workspace --out --json",
-    "report": "workspace --out --device --json",
+    "report": "workspace --out --replace --device --json",
     "reproduce": "experiment --workspace --out --seeds --autoencoder-epochs --device --json",
-    "export": "workspace file --json",
+    "export": "workspace file --replace --json",
     "import": "file --name --trust-backbone --json",
 }
 EXPERIMENTS = "synthetic sparsity few-shot beam-width geometry table-1 table-2 table-5 figure-2 figure-3"

@@ -28,6 +28,14 @@ class Edits:
     def rename(self, tree: ConceptTree) -> ConceptTree:
         return tree.renamed(self.proposed | self.names)
 
+    def followed_by(self, later: "Edits") -> "Edits":
+        """The later edits, with these names and marks beneath them."""
+        marks = {id: self.marks.get(id, {}) | later.marks.get(id, {}) for id in self.marks | later.marks}
+        return replace(later, names=self.names | later.names, marks=marks)
+
+    def is_gone(self, id: str) -> bool:
+        return id in self.hidden or self.target_of(id) != id
+
     def moved(self, before: np.ndarray) -> "Edits":
         """For other data, whose images were at the positions ``before``, or -1."""
         now = {str(old): str(new) for new, old in enumerate(before.tolist())}
@@ -62,10 +70,10 @@ class Edits:
         columns = dict(zip(tree.ids, labels.T, strict=True))
         for id in self.merged:
             target = self.target_of(id)
-            if id in concepts and target in concepts and concepts[id].parent == concepts[target].parent:
+            if target != id and {id, target} <= concepts.keys() and concepts[id].parent == concepts[target].parent:
                 del concepts[id]
                 columns[target] = np.maximum(columns[target], columns[id])
-                concepts[target] = replace(concepts[target], match=None)
+                concepts[target] = replace(concepts[target], match=None, also=(), merged=True)
                 concepts |= {c.id: replace(c, parent=target) for c in concepts.values() if c.parent == id}
         for id in self.hidden:
             if gone := concepts.pop(id, None):
@@ -78,8 +86,8 @@ class Edits:
         return self.apply(Labelled(tree, np.zeros((0, len(tree)), np.float32))).tree
 
     def target_of(self, id: str) -> str:
-        """The concept that one ends up in, after any chain of merges."""
-        while id in self.merged:
+        """The concept that one ends up in, after any chain of merges. Hiding a concept frees those merged into it."""
+        while id in self.merged and self.merged[id] not in self.hidden:
             id = self.merged[id]
         return id
 

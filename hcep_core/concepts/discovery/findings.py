@@ -1,6 +1,6 @@
 """What a discovery found, apart from the networks that are then trained on it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -35,6 +35,10 @@ class Findings:
     taught: Taught
     first_classes: list[str]
     """Those that there were at the discovery, before any of its concepts became one."""
+    digests: np.ndarray | None
+    """Of its images, to know them again after a rebuild. Format 1 stored none."""
+    folded: Edits = field(default_factory=Edits)
+    """The names and marks that have become part of ``found``, where there is no forest."""
 
     def positions(self, rows: np.ndarray) -> np.ndarray:
         """Where some of the workspace's images are in the model's data, or -1."""
@@ -51,6 +55,7 @@ class Findings:
             found=Labelled(self.found.tree, labels),
             forest=self.forest and self.forest.moved(before),
             applied=self.applied.moved(before),
+            folded=self.folded.moved(before),
         )
 
     def label(

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hcep_core.concepts.data import ConceptData
+from hcep_core.concepts.data import ConceptData, any_of, nearest_above
 from hcep_core.concepts.discovery.overlap import overlaps
 from hcep_core.concepts.labelled import Labelled
-from hcep_core.concepts.tree import ConceptTree
+from hcep_core.concepts.tree import Concept, ConceptTree
 
 LEAST_AUC = 0.7
 RECOVERED_F1 = 0.6
+_MOSTLY = 0.5
 
 
 class Agreement(NamedTuple):
@@ -51,13 +52,31 @@ def attach_truth(found: Labelled, data: ConceptData) -> Labelled:
     """Give unmatched concepts the bank concept, if any, that their training labels recover. No label changes."""
     tree = found.tree
     concepts = list(tree.concepts)
-    taken = {concept.match for concept in concepts}
     training = found.labels[data.train] == 1
+    for number, concept in enumerate(concepts):
+        if concept.merged and concept.match is None:
+            concepts[number] = _with_union(concept, training[:, number], tree.ids[tree.path(number)[0]], data)
+    taken = {name for concept in concepts for name in (concept.match, *concept.also)}
     for top in tree.children(-1):
         members = [n for n in tree.subtree(top) if tree.discovered[n] and concepts[n].match is None]
+        members = [n for n in members if not concepts[n].merged]
         names = [name for name in data.bank if name.startswith(f"{tree.ids[top]}/") and name not in taken]
         if members and names:
             matches = match_by_f1(training[:, members].T, data.columns(names)[data.train].T, RECOVERED_F1)
             for row, column in matches.items():
                 concepts[members[column]] = replace(concepts[members[column]], match=names[row])
     return replace(found, tree=ConceptTree(concepts))
+
+
+def _with_union(concept: Concept, members: np.ndarray, top: str, data: ConceptData) -> Concept:
+    """A merged concept's truth is all the bank concepts that lie mostly in it. One alone would contradict it."""
+    present = {name: data.labels[name][data.train] == 1 for name in data.bank if name.startswith(f"{top}/")}
+    inside = [name for name, own in present.items() if own.any() and members[own].mean() > _MOSTLY]
+    names = [name for name in inside if nearest_above(name, inside) is None]
+    finest = [name for name in inside if not any(other.startswith(f"{name}/") for other in inside)]
+    if not inside:
+        return concept
+    unions = np.array([any_of(data.columns(option))[data.train] for option in (names, finest)])
+    scores = compare(members[None], unions).f1[:, 0]
+    best = (names, finest)[scores.argmax()]
+    return replace(concept, match=best[0], also=tuple(best[1:])) if scores.max() > RECOVERED_F1 else concept

@@ -21,6 +21,7 @@ from hcep_core.store.files import read_arrays, write_arrays, write_json
 from hcep_core.store.migrations import upgraded_findings
 from hcep_core.store.parts.forest import read_forest, write_forest
 from hcep_core.store.parts.reports import concept_stamp
+from hcep_core.store.parts.runs import set_run_aside
 from hcep_core.store.workspace import Workspace
 
 
@@ -36,12 +37,17 @@ def save_model(
     networks: Mapping[str, ConceptNetwork],
     report: Report,
     unchanged: tuple[str, ...] = (),
+    edits: Edits | None = None,
 ) -> None:
+    """The model before it is set aside. ``edits`` are those that the new one starts with."""
     with draft_of(workspace.name) as draft:
         folder = draft.add("concepts", concept_stamp(workspace))
         _write_findings(folder, findings)
         _write_networks(folder, networks)
         write_json(folder / "report.json", report)
+        if edits:
+            write_json(draft.add("edits", {"concepts": folder.name}) / "edits.json", asdict(edits))
+        set_run_aside(workspace, draft)
         draft.drop("preview")
         draft.commit(workspace.manifest, unchanged)
 
@@ -57,10 +63,13 @@ def _write_findings(folder: Path, findings: Findings) -> None:
         "applied": asdict(findings.applied),
         "classes": findings.taught.classes,
         "first_classes": findings.first_classes,
+        "folded": asdict(findings.folded),
     }
     write_json(folder / "findings.json", content)
     labels = np.nan_to_num(findings.found.labels, nan=-1).astype(np.int8)
     arrays = {"rows": findings.rows, "labels": labels, "y": findings.taught.y, "split": findings.taught.split}
+    if findings.digests is not None:
+        arrays["digests"] = findings.digests
     write_arrays(folder / "labels.safetensors", arrays)
     if findings.forest:
         write_forest(folder, findings.forest)
@@ -85,6 +94,8 @@ def read_findings(workspace: Workspace, part: str) -> Findings:
             applied=Edits(**stored["applied"]),
             taught=taught,
             first_classes=stored.get("first_classes", taught.classes),
+            digests=arrays.get("digests"),
+            folded=Edits(**stored.get("folded", {})),
         )
 
 
@@ -93,7 +104,8 @@ def _taught(workspace: Workspace, classes: list[str] | None, arrays: dict[str, n
     if classes is not None:
         return Taught(classes, arrays["y"], arrays["split"])
     built = workspace.built_labelling
-    return Taught(built.tree.classes, built.labels[arrays["rows"]], built.split[arrays["rows"]])
+    rows = arrays["rows"].clip(max=len(built.labels) - 1)  # one from other images is read only for its edits
+    return Taught(built.tree.classes, built.labels[rows], built.split[rows])
 
 
 def _write_networks(folder: Path, networks: Mapping[str, ConceptNetwork]) -> None:

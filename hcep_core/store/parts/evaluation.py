@@ -13,6 +13,8 @@ from hcep_core.store.files import read_arrays, write_arrays, write_json
 from hcep_core.store.images import Block, ImageSet, write_images
 from hcep_core.store.workspace import Workspace
 
+_ASIDE = "test-aside"
+
 
 class SolverSettings(TypedDict):
     ridge: float
@@ -38,38 +40,71 @@ class Evaluation:
     answers: dict[str, np.ndarray]
 
 
+def _free_part(workspace: Workspace) -> str:
+    """Other test images have an evaluation of their own, so that going back loses neither."""
+    return "evaluation" if other_test_images(workspace) is None else "evaluation-other"
+
+
+def stored_part(workspace: Workspace) -> str | None:
+    """The evaluation that is up to date, if one is."""
+    return next((part for part in ("evaluation", "evaluation-other") if workspace.status(part) == "ready"), None)
+
+
 def save_evaluation(workspace: Workspace, evaluation: Evaluation) -> None:
     with draft_of(workspace.name) as draft:
-        folder = draft.add("evaluation", workspace.stamp("dataset", "labels", "hierarchy", "test"))
+        folder = draft.add(_free_part(workspace), workspace.stamp("dataset", "labels", "hierarchy", "test"))
         write_json(folder / "report.json", evaluation.report)
         arrays = {"rows": evaluation.rows, "truth": evaluation.truth, **evaluation.answers}
         write_arrays(folder / "answers.safetensors", arrays)
         draft.commit(workspace.manifest)
 
 
-def read_evaluation(workspace: Workspace) -> Evaluation:
-    report = workspace.read_json("evaluation", "report.json")
-    with workspace.reading("evaluation") as folder:
+def read_evaluation(workspace: Workspace, part: str) -> Evaluation:
+    report = workspace.read_json(part, "report.json")
+    with workspace.reading(part) as folder:
         arrays = read_arrays(folder / "answers.safetensors")
         return Evaluation(report, arrays.pop("rows"), arrays.pop("truth"), arrays)
 
 
-def save_test_images(workspace: Workspace, dataset: Dataset, blocks: Iterable[Block]) -> None:
+def save_test_images(workspace: Workspace, dataset: Dataset, blocks: Iterable[Block], name: str) -> None:
     with draft_of(workspace.name) as draft:
-        write_images(draft.add("test", workspace.stamp("dataset")), dataset, blocks)
+        folder = draft.add("test", workspace.stamp("dataset"))
+        write_images(folder, dataset, blocks)
+        write_json(folder / "name.json", name)
+        draft.drop(_ASIDE)
         draft.commit(workspace.manifest)
 
 
-def scored_images(workspace: Workspace) -> tuple[ImageSet, np.ndarray]:
-    """The test images that were added later, if their classes are still there, or else the dataset's own; and rows."""
-    own = workspace.images, np.flatnonzero(workspace.images.split == TEST)
-    if workspace.status("test") != "ready":
-        return own
+def other_test_name(workspace: Workspace) -> str | None:
+    """Of the test images that were added later, in use or not."""
+    part = next((part for part in ("test", _ASIDE) if workspace.status(part) == "ready"), None)
+    if part is None:
+        return None
+    has_name = "name.json" in workspace.manifest["parts"][part]["files"]
+    return workspace.read_json(part, "name.json") if has_name else "the images that you gave"
 
-    def load() -> ImageSet:
+
+def use_other_test(workspace: Workspace, wanted: bool) -> None:
+    with draft_of(workspace.name) as draft:
+        draft.moves = {_ASIDE: "test"} if wanted else {"test": _ASIDE}
+        draft.commit(workspace.manifest)
+
+
+def other_test_images(workspace: Workspace) -> ImageSet | None:
+    """Those that were added later, if they are in use and some still have a class."""
+
+    def load() -> ImageSet | None:
         with workspace.reading("test") as folder:
-            return ImageSet(folder)
+            images = ImageSet(folder)
+        fits = images.embeddings.shape[1] == workspace.width and (images.targets(workspace.tree) >= 0).any()
+        return images if fits else None
 
-    images = workspace.remember("test", load)
-    rows = np.flatnonzero(images.targets(workspace.tree) >= 0)
-    return (images, rows) if len(rows) else own
+    return workspace.remember("test", load) if workspace.status("test") == "ready" else None
+
+
+def scored_images(workspace: Workspace) -> tuple[ImageSet, np.ndarray]:
+    """The other test images, or else the dataset's own; and their rows."""
+    images = other_test_images(workspace)
+    if images is None:
+        return workspace.images, np.flatnonzero(workspace.images.split == TEST)
+    return images, np.flatnonzero(images.targets(workspace.tree) >= 0)

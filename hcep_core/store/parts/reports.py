@@ -30,8 +30,8 @@ def stale_notice(workspace: Workspace) -> str:
     )
 
 
-def read_report(workspace: Workspace) -> Report:
-    with workspace.reading("concepts") as folder:
+def read_report(workspace: Workspace, part: str = "concepts") -> Report:
+    with workspace.reading(part) as folder:
         return upgraded_report(folder)
 
 

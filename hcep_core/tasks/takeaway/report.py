@@ -7,7 +7,7 @@ import numpy as np
 from jinja2 import Environment, StrictUndefined
 
 from hcep_core.concepts.data import node_paths
-from hcep_core.outputs import check_writable, write_file
+from hcep_core.outputs import check_not_another, check_writable, write_file
 from hcep_core.progress import Progress, silent
 from hcep_core.store.labelling import By
 from hcep_core.store.parts.evaluation import scored_images
@@ -24,10 +24,14 @@ _MOST_SHOWN = 24
 _MOST_CLASSES = 200
 
 
-def export_report(workspace: str, file: str | Path, *, device: str | None = None, progress: Progress = silent) -> None:
+def export_report(
+    workspace: str, file: str | Path, *, replace: bool = False, device: str | None = None, progress: Progress = silent
+) -> None:
     """Write the classes, scores, review and edits as one HTML file, as ``hcep report`` does."""
     opened = read_workspace(workspace, device)
     check_writable(Path(file))
+    if not replace:
+        check_not_another(Path(file), lambda path: b"Made by HCEP Explorer" in path.read_bytes(), "a report")
     write_file(Path(file), report_html(opened, progress).encode(errors="replace"))
 
 

@@ -7,10 +7,11 @@ import streamlit as st
 from hcep_core.errors import HcepError
 from hcep_core.store.access import check_readable
 from hcep_core.tasks.background import start_job
+from hcep_ui.components.actions import attempt
 from hcep_ui.components.job_status import is_busy
 from hcep_ui.components.markup import tag
 from hcep_ui.components.uploads import DATASET_TYPES, keep_upload, keep_uploads
-from hcep_ui.components.widgets import attempt, lead
+from hcep_ui.components.widgets import lead
 
 
 def draw(name: str) -> None:

@@ -8,6 +8,7 @@ from hcep_core.backbones.registry import PRESETS, canonical_spec
 from hcep_core.store.access import confinement
 from hcep_core.store.manifest import suggest_name, workspace_names
 from hcep_ui.components.job_status import job_button
+from hcep_ui.components.markup import markdown
 from hcep_ui.components.uploads import keep_upload
 from hcep_ui.views.hierarchy.editor import offered_sources
 
@@ -47,10 +48,18 @@ def offer_build(
 ) -> None:
     """``stem`` suggests the workspace's name. The other arguments are ``build_workspace``'s."""
     suggested = suggest_name(stem)
-    name = st.text_input("Name of the workspace", suggested, key=f"name for {source}").strip()
+    name = st.text_input("Name of the workspace", suggested, key=f"name for {source}", persist_state="session").strip()
     replace = False
     if name in workspace_names():
-        replace = st.checkbox("Replace the data of the workspace that has this name")
+        label = markdown(
+            f"Replace the data of '{name}', which exists. Your edits stay, as far as they fit the new data."
+        )
+        replace = st.checkbox(label, key=f"replace {name}")
+        if not replace:
+            st.button(
+                "Build the workspace", type="primary", disabled=True, help="Choose another name, or tick the box."
+            )
+            return
     job_button(
         "Build the workspace",
         name or suggested,

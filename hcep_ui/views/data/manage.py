@@ -4,13 +4,15 @@ from functools import partial
 
 import streamlit as st
 
+from hcep_core.jobs.control import dismiss_job
 from hcep_core.store import transfer
 from hcep_core.store.access import confinement
 from hcep_core.store.drafts import scratch_folder
-from hcep_core.store.manifest import BUNDLED, locate
+from hcep_core.store.manifest import BUNDLED, is_copy_of_demo, locate, workspace_names
+from hcep_ui.components.actions import announce, attempt
 from hcep_ui.components.markup import tag
 from hcep_ui.components.uploads import keep_upload
-from hcep_ui.components.widgets import attempt, download, lead, navigate
+from hcep_ui.components.widgets import download, lead, navigate
 
 
 def _export(name: str) -> bytes:
@@ -22,12 +24,15 @@ def _export(name: str) -> bytes:
 def _rename(name: str) -> None:
     new_name = st.session_state["new name"].strip()
     transfer.rename_workspace(name, new_name)
+    dismiss_job(name)
     navigate({"ws": new_name})
 
 
 def _delete(name: str) -> None:
     transfer.delete_workspace(name)
+    dismiss_job(name)
     navigate({"ws": None})
+    announce(f"'{name}' is the original demo again." if name in workspace_names() else f"'{name}' has been deleted.")
 
 
 def _import() -> None:
@@ -36,12 +41,15 @@ def _import() -> None:
         name = transfer.import_workspace(path, trust_backbone=st.session_state.get("trust", False))
         navigate({"ws": name})
         path.unlink()
+        announce(f"It has been imported as '{name}'. A name that is taken, by a demo too, gains a number.")
 
 
 def draw(name: str) -> None:
     bundled = locate(name).parent == BUNDLED
     if bundled:
         lead(tag("b", name), " is bundled: it can be copied and exported, but not deleted.")
+    elif is_copy_of_demo(name):
+        lead(tag("b", name), " is your own copy of a demo. Deleting it brings the original back.")
     else:
         lead(tag("b", name), " is your own workspace.")
     left, right = st.columns(2, gap="large")

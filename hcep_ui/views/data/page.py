@@ -8,8 +8,11 @@ import streamlit as st
 from hcep_core.backbones.registry import PRESETS
 from hcep_core.datasets.named.catalogue import CATALOGUE
 from hcep_core.store.access import check_readable
+from hcep_ui.components.actions import attempt
+from hcep_ui.components.markup import markdown
+from hcep_ui.components.shelf import from_shelf, put_on_shelf
 from hcep_ui.components.uploads import DATASET_TYPES, keep_upload
-from hcep_ui.components.widgets import lead, views
+from hcep_ui.components.widgets import choice, lead, navigate, text_box, views
 from hcep_ui.views.data import adding, manage, take_away
 from hcep_ui.views.data.building import choose_settings, offer_build
 from hcep_ui.views.data.preview import draw_preview
@@ -41,16 +44,25 @@ def draw(name: str) -> None:
 def _upload() -> None:
     lead("Upload a zip with one folder of images for each class. Nested folders become the tree.")
     label = "A zip of images (in class folders, with a table of labels, or with no labels), or an .npz"
-    file = st.file_uploader(label, DATASET_TYPES)
-    if file:
-        draw_preview(str(keep_upload(file.name, file.getvalue(), file.file_id)))
+
+    def keep() -> None:
+        file = st.session_state["dataset"]
+        path = keep_upload(file.name, file.getvalue(), file.file_id) if file else None
+        navigate({"file": path and put_on_shelf(path, 0)})
+
+    st.file_uploader(label, DATASET_TYPES, key="dataset", on_change=attempt, args=(keep,))
+    path = from_shelf("file")
+    if isinstance(path, Path):
+        if not st.session_state["dataset"]:
+            st.caption(markdown(f"This is '{path.name}', which you uploaded earlier."))
+        draw_preview(str(path))
     else:
         st.code(_EXAMPLE_ZIP, language=None)
 
 
 def _server() -> None:
     lead("Read a folder, zip, table or .npz that is on the machine running this app.")
-    typed = st.text_input("Path", placeholder="~/photos/pets").strip().strip("\"'")
+    typed = text_box("Path", "path", placeholder="~/photos/pets").strip("\"'")
     if typed:
         path = Path(typed).expanduser().absolute()
         draw_preview(check_readable(str(path)))
@@ -60,7 +72,13 @@ def _server() -> None:
 
 def _class_names() -> None:
     lead("Type class names, and get a workspace from the text encoder, with no images.")
-    text = st.text_area("One name a line. Indent lines to group them.", height=180, placeholder="cat\ndog\nbicycle")
+    text = st.text_area(
+        "One name a line. Indent lines to group them.",
+        height=180,
+        placeholder="cat\ndog\nbicycle",
+        key="class names",
+        persist_state="session",
+    )
     if text.strip():
         draw_preview(str(keep_upload("names.txt", text.encode())))
     else:
@@ -74,14 +92,14 @@ def _offer_preview() -> None:
 
 def _public() -> None:
     lead("Build one of the papers' datasets.")
-    source = st.selectbox("Dataset", list(CATALOGUE), format_func=lambda name: CATALOGUE[name].summary)
+    source = choice("Dataset", {name: entry.summary for name, entry in CATALOGUE.items()}, "dataset", menu=True)
     entry = CATALOGUE[source]
     if entry.downloads:
         st.info(
             f"The download is about {entry.megabytes:,} MB. Embedding then takes about "
             f"{PRESETS['siglip-base'].cpu_seconds} s an image on two cores."
         )
-    copy = st.text_input("Your own copy on the server: its archive or folder").strip() if entry.read else ""
+    copy = text_box("Your own copy on the server: its archive or folder", "copy") if entry.read else ""
     per_class = st.number_input(
         "A quick subset: at most this many images a class in each split", 1, value=None, placeholder="All"
     )

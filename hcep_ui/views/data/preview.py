@@ -15,7 +15,7 @@ from hcep_core.store.access import confinement
 from hcep_core.tasks.building import load_source
 from hcep_core.tasks.hierarchies import from_file
 from hcep_ui.components.job_status import duration
-from hcep_ui.components.markup import join, markdown, table, tag
+from hcep_ui.components.markup import counted, join, markdown, table, tag
 from hcep_ui.components.widgets import lead, panel
 from hcep_ui.figures.icicle import icicle
 from hcep_ui.views.data.building import choose_settings, offer_build
@@ -57,8 +57,8 @@ def _read(source: str) -> Dataset:
 
 
 def _contents(dataset: Dataset, tree: Hierarchy) -> Markup:
-    images = f"{len(dataset):,} images in " if len(dataset) else ""
-    concepts = f", with {len(dataset.concept_names)} concepts" if dataset.concept_names else ""
+    images = f"{counted(len(dataset), 'image')} in " if len(dataset) else ""
+    concepts = f", with {counted(len(dataset.concept_names), 'concept')}" if dataset.concept_names else ""
     classes = f"{len(tree.leaves):,} classes" if len(tree.leaves) > 1 else "one class"
     return join(tag("b", images, classes), concepts)
 
@@ -76,7 +76,7 @@ def _draw_problems(dataset: Dataset) -> None:
     for warning in dataset.warnings:
         st.warning(markdown(warning))
     if dataset.skipped:
-        with st.expander(f"{len(dataset.skipped)} files will be skipped"):
+        with st.expander(f"{counted(len(dataset.skipped), 'file')} will be skipped"):
             panel("skipped", table(dataset.skipped[:_MOST_SKIPPED]))
 
 

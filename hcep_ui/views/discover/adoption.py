@@ -1,11 +1,10 @@
 """The Discover page: making classes of its concepts."""
 
-import streamlit as st
-
 from hcep_core.tasks.adopting import adopt_concepts
+from hcep_ui.components.actions import action_button, announce
 from hcep_ui.components.job_status import is_busy
 from hcep_ui.components.markup import counted
-from hcep_ui.components.widgets import announce, attempt, inline_progress
+from hcep_ui.components.widgets import inline_progress
 from hcep_ui.views.discover.shown import Shown
 
 
@@ -31,6 +30,4 @@ def offer_adoption(shown: Shown, concept: int | None) -> None:
         )
 
     hint = "Discovered concepts become classes, under the names that they have here. It can be undone."
-    if st.button("Add it to the tree" if is_one else "Add to the tree", help=hint, disabled=is_busy(name)):
-        attempt(adopt)
-        st.rerun()
+    action_button("Add it to the tree" if is_one else "Add to the tree", adopt, help=hint, disabled=is_busy(name))

@@ -26,8 +26,8 @@ def _facts(shown: Shown, concept: int) -> Markup:
         facts.append("when its parent is absent")
     if id in shown.edits.hidden:
         facts.append("hidden")
-    if id in shown.edits.merged:
-        facts.append("merged")
+    if target := shown.merged_into(concept):
+        return tag("span.quiet", f"merged into {target}", title=f"merged into {target}")
     return tag("span.quiet", Markup(", ").join(facts))
 
 

@@ -3,6 +3,7 @@
 import streamlit as st
 from markupsafe import Markup
 
+from hcep_core.errors import name_some
 from hcep_core.figures.exemplars import exemplars_figure
 from hcep_core.tables import loose
 from hcep_core.tasks.concept_data import splittable
@@ -67,8 +68,10 @@ def _facts(shown: Shown, concept: int) -> list[str]:
         facts.append(f"The Deep-HiCEM's test AUC for it is {shown.report['concept_aucs'][id]:.3f}.")
     if id in shown.edits.hidden:
         facts.append("It is hidden.")
-    if (target := shown.edits.merged.get(id)) in tree.index:
-        facts.append(f"It is merged into '{tree.names[tree.index[str(target)]]}'.")
+    if target := shown.merged_into(concept):
+        facts.append(f"It is merged into '{target}'.")
+    if absorbed := [tree.names[n] for n in tree.siblings(concept) if shown.edits.target_of(tree.ids[n]) == id]:
+        facts.append(f"Merged into it, though not counted or shown here: {name_some(absorbed)}.")
     return facts
 
 

@@ -10,10 +10,11 @@ from hcep_core.tasks.background import start_job
 from hcep_core.tasks.concept_editing import Editor
 from hcep_core.tasks.labelling import label_images, label_new_images, list_concepts
 from hcep_core.tasks.words import read_words
+from hcep_ui.components.actions import action_button
 from hcep_ui.components.job_status import is_busy
 from hcep_ui.components.markup import picture, tag
-from hcep_ui.components.uploads import embed_uploads
-from hcep_ui.components.widgets import attempt, download, panel
+from hcep_ui.components.uploads import photo_uploader
+from hcep_ui.components.widgets import download, panel
 from hcep_ui.views.discover.shown import Shown
 
 
@@ -33,8 +34,7 @@ def downloads(shown: Shown) -> None:
 
 
 def try_image(shown: Shown) -> None:
-    file = st.file_uploader("Upload an image to see its concepts", max_upload_size=1024)
-    for photo in embed_uploads(shown.workspace, [file] if file else []):
+    for photo in photo_uploader(shown.workspace, "Upload an image to see its concepts"):
         found = label_new_images(shown.workspace, unit_rows(photo.embedding[None]), shown.edits.granularity)
         tree = found.tree
         present = [concept for concept in tree.subtree(-1) if found.labels[0, concept] == 1]
@@ -53,7 +53,7 @@ def better_names(editor: Editor) -> None:
         "A concept keeps a number where no word passes a check on its held-out images. "
         "This tries WordNet's kinds of each label, and your own words. Names that you chose stay."
     )
-    typed = st.text_area("Your own words, one a line")
+    typed = st.text_area("Your own words, one a line", key="own words", persist_state="session")
     file = st.file_uploader("Or a file of them", type=["txt", "csv", "xlsx"])
 
     def start() -> None:
@@ -61,6 +61,4 @@ def better_names(editor: Editor) -> None:
         words = [word for data in lists for word in read_words(data)]
         start_job(name, "words", words=words, granularity=editor.shown.granularity)
 
-    if st.button("Find names", disabled=is_busy(name)):
-        attempt(start)
-        st.rerun()
+    action_button("Find names", start, disabled=is_busy(name))

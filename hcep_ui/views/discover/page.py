@@ -7,15 +7,17 @@ from hcep_core.tables import loose
 from hcep_core.tasks.background import start_job
 from hcep_core.tasks.concept_data import splittable
 from hcep_core.tasks.concept_editing import Editor
+from hcep_ui.components.actions import action_button, attempt
 from hcep_ui.components.job_status import is_busy, job_button
 from hcep_ui.components.markup import counted, markdown, tag
 from hcep_ui.components.training import discovery_settings
-from hcep_ui.components.widgets import attempt, navigate, panel
+from hcep_ui.components.widgets import navigate, panel, slider, text_box
 from hcep_ui.views.discover import extras
 from hcep_ui.views.discover.adoption import offer_adoption
 from hcep_ui.views.discover.cards import flat_cards, overview
 from hcep_ui.views.discover.details import draw_concept
 from hcep_ui.views.discover.regions import offer_regions
+from hcep_ui.views.discover.runs import offer_earlier_runs
 from hcep_ui.views.discover.shown import Shown
 from hcep_ui.views.discover.summary import summary
 
@@ -57,7 +59,7 @@ def _offer_under(shown: Shown) -> None:
 
     with st.container(border=True, horizontal=True, vertical_alignment="center"):
         st.markdown(
-            markdown(f"Look for finer concepts under '{path}' alone? They replace those below, and your edits.")
+            markdown(f"Look for finer concepts under '{path}' alone? The present model is kept, under Earlier models.")
         )
         st.button(
             "Discover under it", type="primary", disabled=is_busy(shown.workspace.name), on_click=attempt, args=(start,)
@@ -70,15 +72,7 @@ def _toolbar(shown: Shown, concept: int | None) -> None:
         if shown.can_slide:
             _slider(shown.edits.granularity)
         if concept is None and len(shown.tree) > _FEWEST_TO_SEARCH:
-            st.session_state["find-box"] = st.query_params.get("find", "")
-            st.text_input(
-                "Find a concept",
-                key="find-box",
-                placeholder="Find a concept",
-                label_visibility="collapsed",
-                width=240,
-                on_change=lambda: navigate({"find": st.session_state["find-box"] or None}),
-            )
+            text_box("Find a concept", "find", placeholder="Find a concept", label_visibility="collapsed", width=240)
         if shown.editor:
             offer_adoption(shown, concept)
             _offer_retraining(shown.editor)
@@ -88,15 +82,7 @@ def _slider(granularity: int) -> None:
     def label(step: int) -> str:
         return f"{'finer' if step > 0 else 'coarser'} {abs(step)}" if step else "as found"
 
-    st.session_state["grain-slider"] = granularity
-    st.select_slider(
-        "Coarser or finer",
-        list(GRANULARITIES),
-        format_func=label,
-        key="grain-slider",
-        width=340,
-        on_change=lambda: navigate({"grain": st.session_state["grain-slider"]}),
-    )
+    slider("Coarser or finer", GRANULARITIES, "grain", granularity, label, width=340)
 
 
 def _offer_retraining(editor: Editor) -> None:
@@ -110,7 +96,7 @@ def _offer_retraining(editor: Editor) -> None:
     if count:
         label = f"Retrain with your {counted(count, 'change')}"
         hint = "The downloads follow your changes at once. Intervene follows them after this."
-        st.button(label, type="primary", help=hint, disabled=is_busy(name), on_click=attempt, args=(start,))
+        action_button(label, start, type="primary", help=hint, disabled=is_busy(name))
 
 
 def _draw_all(shown: Shown) -> None:
@@ -126,11 +112,12 @@ def _draw_extras(shown: Shown, editor: Editor) -> None:
     workspace = shown.workspace
     extras.downloads(shown)
     if workspace.backbone:
-        with st.expander("Try a new image"):
+        with st.expander("Try a new image", expanded="photos" in st.query_params):
             extras.try_image(shown)
     if workspace.has_text and shown.tree.discovered.any():
         with st.expander("Better names"):
             extras.better_names(editor)
+    offer_earlier_runs(workspace)
     with st.expander("Discover again, with other settings"):
-        st.caption("This replaces the concepts above, and your edits to them.")
+        st.caption("Your edits follow the concepts that are found again. The present model is kept, to bring back.")
         job_button("Discover again", workspace.name, "discover", primary=False, **discovery_settings(workspace))

@@ -7,9 +7,9 @@ from hcep_core.tasks.background import start_job
 from hcep_core.tasks.concept_places import concept_places
 from hcep_core.tasks.heatmaps import stored_codes
 from hcep_core.tasks.patches import has_pictures
+from hcep_ui.components.actions import attempt
 from hcep_ui.components.job_status import is_busy
 from hcep_ui.components.maps import compute_and_redraw
-from hcep_ui.components.widgets import attempt
 from hcep_ui.views.discover.details import N_TYPICAL
 from hcep_ui.views.discover.shown import Shown
 

@@ -43,7 +43,12 @@ class Shown:
         return concept_places(self.workspace).picture(self.cut.exemplars, concept, row)
 
     def is_gone(self, concept: int) -> bool:
-        return self.tree.ids[concept] in self.edits.hidden or self.tree.ids[concept] in self.edits.merged
+        return self.edits.is_gone(self.tree.ids[concept])
+
+    def merged_into(self, concept: int) -> str | None:
+        id = self.tree.ids[concept]
+        target = self.edits.target_of(id)
+        return self.tree.names[self.tree.index[target]] if target != id and target in self.tree.index else None
 
 
 def _has_groves(model: ConceptModel) -> bool:

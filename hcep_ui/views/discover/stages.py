@@ -6,6 +6,7 @@ from hcep_core.jobs.control import job_of
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.background import prepare_discovery
 from hcep_ui.components.training import has_model
+from hcep_ui.views.discover.runs import offer_earlier_runs
 
 
 def draw(workspace: Workspace) -> None:
@@ -23,6 +24,7 @@ def draw(workspace: Workspace) -> None:
     from hcep_ui.views.discover import page, shown  # they load PyTorch, so the button is drawn first
 
     if not has_concepts:
+        offer_earlier_runs(workspace)
         return
     if has_preview:
         st.caption("These are the new concepts. They can be edited once the Deep-HiCEM has been trained on them.")

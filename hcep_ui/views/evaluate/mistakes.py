@@ -27,18 +27,21 @@ def draw_mistakes(workspace: Workspace, evaluation: Evaluation) -> None:
     methods = {method: method for method in evaluation.report["methods"]}
     levels = {str(level): f"Level {level}" for level in range(1, tree.depth + 1)}
     with st.container(horizontal=True):
-        method = choice("Method", methods, "method", menu=True, width=220)
-        level = int(choice("Level", levels, "level", menu=True, default=str(min(2, tree.depth)), width=220))
+        method = choice("Method", methods, "method", menu=True, resets=("cell",), width=220)
+        level = int(
+            choice("Level", levels, "level", menu=True, default=str(min(2, tree.depth)), resets=("cell",), width=220)
+        )
 
     answers = evaluation.answers[method]
     said = tree.at_level(answers, level)
     meant = tree.at_level(evaluation.truth, level)
     heights = mistake_heights(tree, answers, evaluation.truth)
     n_mistakes = int(np.count_nonzero(heights))
+    n_near = np.count_nonzero((answers != evaluation.truth) & (tree.parents[answers] == tree.parents[evaluation.truth]))
     measure = pursuit_measure(workspace)
     with top:
         lead(
-            f"{method} makes {counted(n_mistakes, 'mistake')}, {(heights == 1).sum():,} of them between siblings. "
+            f"{method} makes {counted(n_mistakes, 'mistake')}, {n_near:,} of them between siblings. "
             f"At level {level} its {measure} is {(said == meant).mean():.1%}."
         )
 
@@ -56,7 +59,7 @@ def draw_mistakes(workspace: Workspace, evaluation: Evaluation) -> None:
         title = "The worst mistakes"
         shown = np.argsort(-heights, kind="stable")[:n_mistakes].tolist()
     heading = tag("h4", title, tag("span.quiet", " · click one to explain it")) if shown else None
-    tiles = [_tile(workspace, evaluation, answers, position) for position in shown[:_MOST_TILES]]
+    tiles = [_tile(workspace, evaluation, method, position) for position in shown[:_MOST_TILES]]
     with right:
         panel("mistakes", heading, tag(".gallery", tiles))
 
@@ -69,14 +72,14 @@ def _in_cell(meant: np.ndarray, said: np.ndarray, cell: str) -> list[int]:
     return [position for position, (true, answer) in enumerate(pairs) if cell_key(true, answer) == cell]
 
 
-def _tile(workspace: Workspace, evaluation: Evaluation, answers: np.ndarray, position: int) -> Markup:
+def _tile(workspace: Workspace, evaluation: Evaluation, method: str, position: int) -> Markup:
     names = workspace.tree.names
     images, _ = scored_images(workspace)
     row = int(evaluation.rows[position])
     true = evaluation.truth[position]
-    answer = answers[position]
+    answer = evaluation.answers[method][position]
     mistake = tag(".bad", f"→ {names[answer]}") if answer != true else None
-    return image_tile(images, row, 92, names[true], mistake, send={"page": "Explain", "test": row})
+    return image_tile(images, row, 92, names[true], mistake, send={"page": "Explain", "test": row, "method": method})
 
 
 def _confusion_rows(tree: Hierarchy, meant: np.ndarray, said: np.ndarray) -> list[dict[str, object]]:

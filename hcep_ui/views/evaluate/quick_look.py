@@ -2,14 +2,14 @@
 
 import streamlit as st
 
-from hcep_core.store.parts.evaluation import Evaluation, scored_images
+from hcep_core.store.parts.evaluation import Evaluation, other_test_images, scored_images
 from hcep_core.store.workspace import Workspace
 from hcep_ui.components.job_status import job_button
 
 
 def offer_full_evaluation(workspace: Workspace, evaluation: Evaluation) -> None:
     sentences = []
-    if workspace.status("evaluation") != "missing":
+    if workspace.status("evaluation") != "missing" and other_test_images(workspace) is None:
         sentences.append("The stored evaluation no longer fits this workspace.")
     _, test_rows = scored_images(workspace)
     if len(evaluation.rows) < len(test_rows):

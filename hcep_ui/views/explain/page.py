@@ -38,7 +38,8 @@ def draw(workspace: Workspace) -> None:
     with right:
         panel("path", describe_answer(answer))
         draw_why_not(answer)
-        records = partial(_records, workspace, uploads or [photo], method)
+        is_upload = any(upload is photo for upload in uploads)
+        records = partial(_records, workspace, uploads if is_upload else [photo, *uploads], method)
         with st.container(horizontal=True):
             download("JSON", "explanations.json", records)
             download("CSV", "explanations.csv", lambda: _step_rows(records()))

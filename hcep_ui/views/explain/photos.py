@@ -15,8 +15,8 @@ from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.browsing import sample_rows
 from hcep_core.tasks.inputs import embed_one
 from hcep_ui.components.markup import picture, tag, tile
-from hcep_ui.components.uploads import Photo, embed_uploads
-from hcep_ui.components.widgets import inline_progress, navigate, number_in_url, panel
+from hcep_ui.components.uploads import Photo, photo_uploader
+from hcep_ui.components.widgets import inline_progress, number_in_url, panel
 
 _NO_CHOICE = dict.fromkeys(("example", "row", "test", "upload", "node", "rival"))
 _TILE = 76
@@ -33,10 +33,7 @@ class _Option:
 
 
 def upload_photos(workspace: Workspace) -> list[Photo]:
-    files = st.file_uploader(
-        "Your own photos", accept_multiple_files=True, max_upload_size=1024, on_change=lambda: navigate(_NO_CHOICE)
-    )
-    return embed_uploads(workspace, files)
+    return photo_uploader(workspace, "Your own photos", list(_NO_CHOICE), several=True)
 
 
 def choose_photo(workspace: Workspace, uploads: list[Photo]) -> Photo:
@@ -46,7 +43,8 @@ def choose_photo(workspace: Workspace, uploads: list[Photo]) -> Photo:
     default = uploaded[-1] if uploaded else samples[0]
     chosen = _option_in_url(workspace, uploaded) or default
     tiles = (_tile(option, chosen) for option in uploaded + samples)
-    panel("examples", tag("p.quiet", "Or click an example"), tag(".gallery", tiles))
+    forget = tag("button.link", "Remove my photos", send=_NO_CHOICE | {"photos": None}) if uploads else None
+    panel("examples", tag("p.quiet", "Or click an example. ", forget), tag(".gallery", tiles))
     return chosen.load()
 
 

@@ -10,7 +10,7 @@ from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.explaining import explain_embeddings
 from hcep_ui.components.markup import join, table, tag
 from hcep_ui.components.uploads import Photo
-from hcep_ui.components.widgets import panel
+from hcep_ui.components.widgets import panel, slider
 from hcep_ui.figures.paths import scattered_atoms
 
 _BEAMS = (1, 2, 4, 8, 16, 32, 64)
@@ -21,7 +21,7 @@ def draw_comparison(workspace: Workspace, photo: Photo) -> None:
     """The paper's Figure 1."""
     tree = workspace.tree
     st.subheader("The same photo by the paper's methods", anchor=False, divider="gray")
-    beam = st.select_slider("Beam of Hierarchical OMP", _BEAMS, workspace.pursuit.default_beam, width=260)
+    beam = slider("Beam of Hierarchical OMP", _BEAMS, "beam", workspace.pursuit.default_beam, width=260)
     first, second, third = st.columns([1, 1.6, 1.2], gap="medium")
 
     x = photo.embedding[None]
@@ -39,25 +39,35 @@ def draw_comparison(workspace: Workspace, photo: Photo) -> None:
             tag("h4", "Hierarchical OMP"),
             _against_default(tree, searched, path),
             tag("h4", "Its search, best first"),
-            tag(".quiet", _search_table(workspace, photo, beam)),
+            tag(".quiet", _search_table(workspace, photo, beam, path)),
         )
 
 
 def _against_default(tree: Hierarchy, explanation: Explanation, path: list[int]) -> Markup:
     atoms = {tree.index[step.id] for step in explanation.steps}
     agreement = f"{len(atoms.intersection(path))} of its {len(atoms)} atoms are on the default's path (●)."
-    return join(tag("p.quiet", agreement), scattered_atoms(tree, explanation, path))
+    answer = (
+        tag("p", "It says ", tag("b", explanation.label), ".") if explanation.leaf else tag("p", "It has no answer.")
+    )
+    return join(answer, tag("p.quiet", agreement), scattered_atoms(tree, explanation, path))
 
 
-def _search_table(workspace: Workspace, photo: Photo, beam: int) -> Markup:
-    names = workspace.tree.names
+def _search_table(workspace: Workspace, photo: Photo, beam: int, path: list[int]) -> Markup:
+    """A child is pruned before it is fitted if it misses its parent's shortlist, and afterwards if it fits badly."""
+    tree = workspace.tree
     (x,) = unit_rows(photo.embedding[None])
     rows = []
+    kept = [-1]
     for step, hypotheses in enumerate(workspace.pursuit.trace(x, beam), 1):
-        kept = [names[hypothesis.node] for hypothesis in hypotheses if hypothesis.kept]
-        pruned = [names[hypothesis.node] for hypothesis in hypotheses if not hypothesis.kept]
-        best = hypotheses[0]
-        rows.append({"step": step, "kept": _first_few(kept), "pruned": _first_few(pruned), "residual": best.residual})
+        fitted = [hypothesis.node for hypothesis in hypotheses]
+        unlisted = [child for parent in kept for child in tree.children(parent) if child not in fitted]
+        kept = [hypothesis.node for hypothesis in hypotheses if hypothesis.kept]
+        pruned = sorted((node for node in [*fitted, *unlisted] if node not in kept), key=lambda node: node not in path)
+        marked = [f"● {tree.names[node]}" if node in path else tree.names[node] for node in pruned]
+        names = [tree.names[node] for node in kept]
+        rows.append(
+            {"step": step, "kept": _first_few(names), "pruned": _first_few(marked), "residual": hypotheses[0].residual}
+        )
     return table(rows)
 
 

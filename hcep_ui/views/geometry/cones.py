@@ -28,7 +28,7 @@ def draw(workspace: Workspace, real: Geometry, control: Geometry) -> None:
     lead(
         f"A cone holds {ours:.1%} of the nodes that are not its descendants, "
         f"against {chance:.1%} with shuffled leaves: ",
-        against_chance(ours, chance),
+        against_chance(ours, chance, len(real.tree.leaves)),
         f". {(real.margins > 0).mean():.0%} of cones are clear of their siblings'.",
     )
 

@@ -7,8 +7,9 @@ from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.maps import current_map
 from hcep_ui.components.job_status import job_button
-from hcep_ui.components.markup import tag
-from hcep_ui.components.widgets import chart, choice, gallery, lead, node_link, panel
+from hcep_ui.components.markup import counted, tag
+from hcep_ui.components.shelf import from_shelf, put_on_shelf
+from hcep_ui.components.widgets import chart, choice, download, gallery, lead, navigate, node_link, panel
 from hcep_ui.figures.spaces import embedding_map
 
 _MOST_LINKS = 40
@@ -25,12 +26,18 @@ def draw_map(workspace: Workspace) -> None:
         lead(_sentence(workspace, level), " Drag over points to see them.")
 
     def select(points: list[int]) -> None:
-        st.session_state["selected"] = (workspace.manifest, [int(point) for point in points])
+        navigate({"selected": put_on_shelf((workspace.manifest, [int(point) for point in points]), 30 * len(points))})
 
-    leaves = workspace.leaves[layout.rows] if len(layout.rows) else layout.rows
-    chart(embedding_map(tree, layout.nodes, layout.images, layout.rows, leaves, level), "map", select)
-    selected_in, points = st.session_state.get("selected", (None, []))
-    if selected_in == workspace.manifest:
+    shelved = from_shelf("selected")
+    points = shelved[1] if isinstance(shelved, tuple) and shelved[0] == workspace.manifest else []
+    left, right = st.columns([2.4, 1])
+    with left:
+        chart(
+            embedding_map(tree, layout.nodes, layout.images, layout.rows, workspace.leaves[layout.rows], level),
+            "map",
+            select,
+        )
+    with right:
         _draw_selection(workspace, points)
 
     if len(layout.rows) < workspace.manifest["n_images"]:
@@ -65,5 +72,15 @@ def _draw_selection(workspace: Workspace, points: list[int]) -> None:
     rows = [point for point in points if point >= 0]
     nodes = [-1 - point for point in points if point < 0]
     links = tag(".wrap", (tag("span.chip", node_link(workspace, node)) for node in nodes[:_MOST_LINKS]))
-    stride = len(rows) // _MOST_PICTURES + 1
-    panel("selection", links, gallery(workspace.images, rows[::stride]) if rows else None)
+    shown = rows[:: (len(rows) - 1) // _MOST_PICTURES + 1] if rows else []
+    count = f"Selected: {counted(len(rows), 'image')} and {counted(len(nodes), 'node')}." if points else ""
+    if len(shown) < len(rows) or len(nodes) > _MOST_LINKS:
+        count += f" Shown: {len(shown)} and {min(len(nodes), _MOST_LINKS)}."
+    hint = tag("p.quiet", count or "What you select on the map appears here.")
+    panel("selection", hint, tag(".scroll", links, gallery(workspace.images, shown, 64)))
+    if rows:
+        download(
+            "All of them, as CSV",
+            "selection.csv",
+            lambda: [{"row": row, "file": workspace.images.file(row)} for row in rows],
+        )

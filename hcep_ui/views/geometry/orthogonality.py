@@ -17,9 +17,8 @@ def draw(workspace: Workspace, real: Geometry, control: Geometry) -> None:
     ours = np.abs(real.parent_cosines).mean()
     chance = np.abs(control.parent_cosines).mean()
     lead(
-        f"A step's mean absolute cosine with its parent is {ours:.3f}, against {chance:.3f} with shuffled leaves: "
-        "orthogonality is ",
-        against_chance(ours, chance),
+        f"A step's mean absolute cosine with its parent is {ours:.3f}, against {chance:.3f} with shuffled leaves: ",
+        against_chance(ours, chance, len(real.tree.leaves)),
         ".",
     )
     cosines = {"this tree": real.parent_cosines, "shuffled": control.parent_cosines, "non-parents": real.other_cosines}

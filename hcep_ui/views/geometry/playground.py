@@ -7,10 +7,11 @@ import streamlit as st
 from hcep_core.errors import HcepError
 from hcep_core.pursuit.synthetic import Construction, RecoveryPoint, recover
 from hcep_ui.components.markup import markdown
-from hcep_ui.components.widgets import chart, download, lead
+from hcep_ui.components.widgets import chart, choice, download, lead, slider
 from hcep_ui.figures.charts import method_lines
 
 _SAMPLES = 300
+_DECAYS = [hundredths / 100 for hundredths in range(10, 101)]
 _NOISES = (0.0, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1.0)
 
 
@@ -35,14 +36,24 @@ def draw() -> None:
 
 def _choose_construction() -> Construction:
     first, second, third = st.columns(3, gap="large")
+    with first:
+        branching = slider("Branching", range(2, 9), "branching", 3)
+        depth = slider("Depth", range(1, 9), "levels", 5)
+        turns = choice("Simplices", {"svd": "As constructed", "random": "Turned at random"}, "turn")
+    with second:
+        dimension = slider("Dimension", range(3, 129), "dimension", 50)
+        angle = slider("First half-angle (degrees)", range(5, 90), "angle", 85)
+    with third:
+        decay = slider("Decay of the angle", _DECAYS, "decay", 0.4)
+        noise = slider("Noise variance", _NOISES, "noise", 1e-5, "{:g}".format)
     return Construction(
-        branching=first.slider("Branching", 2, 8, 3),
-        depth=first.slider("Depth", 1, 8, 5),
-        dimension=second.slider("Dimension", 3, 128, 50),
-        angle=second.slider("First half-angle (degrees)", 5, 89, 85),
-        decay=third.slider("Decay of the angle", 0.1, 1.0, 0.4),
-        noise=third.select_slider("Noise variance", _NOISES, 1e-5, "{:g}".format),
-        orientation="random" if first.toggle("Turn each simplex at random") else "svd",
+        branching=branching,
+        depth=depth,
+        dimension=dimension,
+        angle=angle,
+        decay=decay,
+        noise=noise,
+        orientation="random" if turns == "random" else "svd",
     )
 
 

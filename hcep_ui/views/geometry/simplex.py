@@ -39,9 +39,8 @@ def _summarise(real: Geometry, control: Geometry) -> None:
     ours = np.nanmean(real.irregularities)
     chance = np.nanmean(control.irregularities)
     lead(
-        f"Children's cosines miss a regular simplex's by {ours:.2f}, against {chance:.2f} with shuffled leaves: "
-        "regularity is ",
-        against_chance(ours, chance),
+        f"Children's cosines miss a regular simplex's by {ours:.2f}, against {chance:.2f} with shuffled leaves: ",
+        against_chance(ours, chance, len(real.tree.leaves)),
         ".",
     )
 

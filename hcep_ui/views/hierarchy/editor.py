@@ -6,16 +6,19 @@ from functools import partial
 import numpy as np
 import streamlit as st
 
+from hcep_core.errors import name_some
 from hcep_core.hierarchy import edits, language_model, wordnet
 from hcep_core.hierarchy.matching import attach_classes
 from hcep_core.hierarchy.reading import read_hierarchy
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.hierarchy.writing import write_hierarchy
 from hcep_core.store.parts.hierarchy import senses_in
-from hcep_core.store.workspace import Workspace
+from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks import hierarchies
+from hcep_ui.components.actions import action_button, announce, attempt_at, show_failure
 from hcep_ui.components.job_status import job_button
-from hcep_ui.components.widgets import attempt, data_table, download, navigate
+from hcep_ui.components.markup import markdown
+from hcep_ui.components.widgets import data_table, download, navigate
 
 SOURCES = {
     "folders": "The source's own",
@@ -48,6 +51,8 @@ def draw(workspace: Workspace, node: int) -> None:
 def _edit(workspace: Workspace, node: int) -> None:
     if workspace.bundled:
         st.caption("This workspace is bundled, so the first edit makes your own copy of it.")
+    if workspace.status("concepts") == "ready" and workspace.images.concepts is None:
+        st.caption("Moving or grouping puts the concept model out of date, until you retrain it or undo.")
     first, second, third = st.columns(3)
     if node >= 0:
         with first:
@@ -57,14 +62,35 @@ def _edit(workspace: Workspace, node: int) -> None:
     if len(workspace.tree.children(node)) > 2:
         with third if node >= 0 else first:
             _group_form(workspace, node)
-    st.button("Undo the last edit", icon=":material/undo:", on_click=attempt, args=(hierarchies.undo, workspace))
+    show_failure("tree form")
+    st.button(
+        "Undo the last edit",
+        icon=":material/undo:",
+        on_click=attempt_at,
+        args=("tree form", hierarchies.undo, workspace),
+    )
+
+
+def _save(workspace: Workspace, tree: Hierarchy, senses: dict[str, str] | None = None) -> None:
+    """Store a tree, and say what else that has changed."""
+    hierarchies.set_tree(workspace, tree, senses)
+    after = read_workspace(workspace.name)
+    said = []
+    if senses is None and (gone := [node.name for node in workspace.tree.nodes if node.id not in tree.index]):
+        said.append(f"A group needs two members, so {name_some(gone)} is gone.")
+    for part, title in (("concepts", "concept model"), ("evaluation", "stored evaluation")):
+        if workspace.status(part) == "ready" and after.status(part) == "stale":
+            said.append(f"The {title} is out of date now.")
+    if said:
+        said.append("'Undo the last edit' puts that right.")
+    if workspace.bundled:
+        said.append("This is your own copy of the demo now. Deleting it, under Data, brings the original back.")
+    if said:
+        announce(" ".join(said))
 
 
 def _submit(workspace: Workspace, label: str, edited: Callable[[], Hierarchy]) -> None:
-    def save() -> None:
-        hierarchies.set_tree(workspace, edited())
-
-    st.form_submit_button(label, on_click=attempt, args=(save,))
+    st.form_submit_button(label, on_click=attempt_at, args=("tree form", lambda: _save(workspace, edited())))
 
 
 def _rename_form(workspace: Workspace, node: int) -> None:
@@ -83,6 +109,9 @@ def _move_form(workspace: Workspace, node: int) -> None:
     current = list(parents).index(tree.nodes[node].parent or "")
     with st.form("move"):
         st.selectbox("Parent", list(parents), current, format_func=lambda id: parents.get(id, id), key=key)
+        parent = tree.parents[node]
+        if parent >= 0 and tree.n_children[parent] == 2:
+            st.caption(markdown(f"Moving it dissolves '{tree.names[parent]}', which would have one member left."))
         _submit(workspace, "Move", lambda: edits.move(tree, tree.ids[node], st.session_state[key] or None))
 
 
@@ -100,7 +129,7 @@ def _replace(workspace: Workspace) -> None:
     def use_file() -> None:
         if file := st.session_state["tree file"]:
             uploaded = read_hierarchy(file.getvalue(), file.name)
-            hierarchies.set_tree(workspace, attach_classes(uploaded, workspace.tree), {})
+            _save(workspace, attach_classes(uploaded, workspace.tree), {})
 
     first, second = st.columns(2)
     with first:
@@ -108,11 +137,17 @@ def _replace(workspace: Workspace) -> None:
         source = st.selectbox("Source", list(sources), format_func=sources.__getitem__)
         job_button("Use this tree", workspace.name, "rearrange", primary=False, source=source)
     second.file_uploader(
-        "Or an outline, parent-child table or JSON file", key="tree file", on_change=attempt, args=(use_file,)
+        "Or an outline, parent-child table or JSON file",
+        key="tree file",
+        on_change=attempt_at,
+        args=("tree file failure", use_file),
     )
+    show_failure("tree file failure")
     with st.container(horizontal=True):
         for label, suffix in (("Outline", ".txt"), ("CSV", ".csv"), ("JSON", ".json")):
-            download(label, f"hierarchy{suffix}", partial(write_hierarchy, workspace.tree, suffix))
+            download(
+                label, f"hierarchy{suffix}", partial(write_hierarchy, workspace.tree, suffix, workspace.images.tree)
+            )
 
 
 def _senses(workspace: Workspace, node: int) -> None:
@@ -137,17 +172,16 @@ def _senses(workspace: Workspace, node: int) -> None:
     word = second.text_input("Look up", names[label])
     offered = list(dict.fromkeys([senses[label], *wordnet.senses_of(word)]))
     wnid = third.selectbox("Sense", offered, format_func=describe)
-    st.button(
-        "Use this sense",
-        disabled=wnid == senses[label],
-        on_click=attempt,
-        args=(change, label, wnid),
-        help="The tree is made anew from the senses. Undo brings this one back.",
-    )
+    hint = "The tree is made anew from the senses. Undo brings this one back."
+    action_button("Use this sense", partial(change, label, wnid), disabled=wnid == senses[label], help=hint)
     rows = [{"class": names[label], "wnid": wnid, "sense": describe(wnid)} for label, wnid in senses.items()]
     data_table("senses", rows)
 
 
 def _phrases(workspace: Workspace) -> None:
-    text = st.text_area("Visual phrases, one a line. They join the bank of model-written ones, for all workspaces.")
+    text = st.text_area(
+        "Visual phrases, one a line. They join the bank of model-written ones, for all workspaces.",
+        key="phrases",
+        persist_state="session",
+    )
     job_button("Add phrases", workspace.name, "phrases", primary=False, text=text)

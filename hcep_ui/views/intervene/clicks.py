@@ -1,6 +1,8 @@
 """The Intervene page: the concepts that the user has set, kept in the URL."""
 
 import re
+from collections.abc import Sequence
+from itertools import groupby
 
 import streamlit as st
 
@@ -28,6 +30,12 @@ class Clicks:
 
     def _store(self, entries: list[str]) -> None:
         navigate({self._key: ".".join(entries) or None, "model": self._model})
+
+    def link(self, row: int, settings: Sequence[tuple[int, float]]) -> Send:
+        """To one image with these settings, leaving those of the test set in the URL."""
+        runs = groupby(settings, lambda setting: "y" if setting[1] else "n")
+        entries = ["-".join(str(concept) for concept, _ in run) + letter for letter, run in runs]
+        return {"view": "one-image", "row": row, "set": ".".join(entries) or None, "model": self._model}
 
     def handle(self, sent: Send) -> None:
         if "add" in sent:

@@ -10,7 +10,7 @@ from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.concept_model import exemplars_of, named_tree
 from hcep_core.tasks.concept_places import concept_places
 from hcep_ui.components.markup import picture, tag, with_classes
-from hcep_ui.components.widgets import navigate
+from hcep_ui.components.widgets import text_box
 from hcep_ui.views.intervene.clicks import ACTIONS
 
 _MOST_LISTED = 300
@@ -79,11 +79,4 @@ def _pictures(workspace: Workspace, concepts: list[int]) -> Mapping[int, Markup]
 
 def search_box(workspace: Workspace) -> None:
     if len(named_tree(workspace)) > _MOST_WITHOUT_SEARCH:
-        st.text_input(
-            "Find a concept",
-            st.query_params.get("find", ""),
-            key="find-box",
-            placeholder="Find a concept",
-            label_visibility="collapsed",
-            on_change=lambda: navigate({"find": st.session_state["find-box"] or None}),
-        )
+        text_box("Find a concept", "find", placeholder="Find a concept", label_visibility="collapsed")

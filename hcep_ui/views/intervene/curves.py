@@ -12,7 +12,7 @@ from hcep_core.tasks.agreement import concept_measure
 from hcep_core.tasks.concept_model import load_model
 from hcep_ui.components.markup import tag
 from hcep_ui.components.svg_download import svg_download
-from hcep_ui.components.widgets import chart, choice, download, lead
+from hcep_ui.components.widgets import chart, choice, download, lead, slider
 from hcep_ui.views.intervene.stand_in import stand_in
 
 _MODELS = {"deep-hicem": "Deep-HiCEM", "hicem": "HiCEM", "cem": "CEM"}
@@ -27,7 +27,9 @@ def draw(workspace: Workspace) -> None:
     with st.container(horizontal=True, gap="large"):
         scope = choice("Concepts", scopes, "scope", default="all", label_visibility="visible")
         order = choice("Order, on the left", orders, "order", label_visibility="visible")
-        error_rate = st.slider("How often the corrector is wrong", 0, 50, 0, 5, "%d%%", width=260) / 100
+        error_rate = (
+            slider("How often the corrector is wrong", range(0, 51, 5), "errors", 0, "{}%".format, width=260) / 100
+        )
     with top:
         with st.spinner("Correcting every test image"):
             by_model = {label: _curve(workspace, name, scope, order, error_rate) for name, label in _MODELS.items()}

@@ -9,7 +9,7 @@ from hcep_core.tasks.concept_data import class_titles
 from hcep_core.tasks.concept_model import load_model
 from hcep_core.tasks.intervening import fixable_mistake
 from hcep_ui.components.markup import tag
-from hcep_ui.components.uploads import Photo, embed_uploads
+from hcep_ui.components.uploads import Photo, photo_uploader
 from hcep_ui.components.widgets import choice, image_tile, navigate, number_in_url, panel
 
 _PAGE = 8
@@ -24,13 +24,16 @@ def choose_photo(workspace: Workspace) -> tuple[Photo, int | None]:
     asked = np.flatnonzero(test_rows == number_in_url("row", len(images)))
     position = int(asked[0]) if len(asked) else workspace.remember("fixable", lambda: fixable_mistake(workspace))
     row = int(test_rows[position])
-    _draw_tiles(images, offered.tolist(), row)
+    is_stored = len(asked) or "photos" not in st.query_params
+    _draw_tiles(images, offered.tolist(), row if is_stored else -1)
 
-    file = st.file_uploader(
-        "Or upload one", max_upload_size=1024, on_change=lambda: navigate({"row": None, "set": None})
-    )
-    uploads = embed_uploads(workspace, [file] if file else [])
-    if uploads and not len(asked):
+    uploads = photo_uploader(workspace, "Or upload one", ("row", "set"))
+    if "row" in st.query_params and not len(asked):
+        st.info("That image is not among the model's test images, so another is shown.")
+        navigate({"row": None, "set": None})
+    if uploads and len(asked):
+        panel("upload", tag("button.link", "Back to your photo", send={"row": None, "set": None}))
+    if uploads and "row" not in st.query_params:
         return uploads[0], None
     return Photo(images.file(row), images.thumbnail(row), images.embeddings[row]), position
 
@@ -41,7 +44,14 @@ def _choose_filter(workspace: Workspace) -> np.ndarray:
     wrong = model.testers["deep-hicem"].unaided.labels != model.test_classes
     filters = {"mistakes": f"Mistakes ({wrong.sum()})", "all": "All test images"}
     filters |= {str(number): title for number, title in enumerate(class_titles(workspace))}
-    chosen = choice("Choose a test image", filters, "show", menu=True, default="mistakes" if wrong.any() else "all")
+    chosen = choice(
+        "Choose a test image",
+        filters,
+        "show",
+        menu=True,
+        default="mistakes" if wrong.any() else "all",
+        resets=("from",),
+    )
     if chosen == "mistakes":
         return wrong
     if chosen == "all":

@@ -7,9 +7,10 @@ import streamlit as st
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.concept_model import load_edits, load_model, named_tree
 from hcep_core.tasks.corrections import forget_settings, keep_settings, saved_settings
+from hcep_ui.components.actions import attempt
 from hcep_ui.components.job_status import job_button
 from hcep_ui.components.markup import counted, markdown
-from hcep_ui.components.widgets import attempt, navigate
+from hcep_ui.components.widgets import navigate
 
 
 def offer_saving(workspace: Workspace, row: int | None, standing: Sequence[tuple[int, float]]) -> None:

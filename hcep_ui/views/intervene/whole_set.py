@@ -15,7 +15,7 @@ from hcep_core.tasks.agreement import concept_measure
 from hcep_core.tasks.concept_model import load_model, named_tree
 from hcep_core.tasks.intervening import apply_to_test_set
 from hcep_ui.components.markup import join, points, tag
-from hcep_ui.components.widgets import download, gallery, lead, panel
+from hcep_ui.components.widgets import download, image_tile, lead, panel
 from hcep_ui.views.intervene.clicks import Clicks
 from hcep_ui.views.intervene.controls import Cells, concept_rows, search_box, switch
 from hcep_ui.views.intervene.stand_in import stand_in
@@ -43,6 +43,8 @@ def draw(workspace: Workspace) -> None:
     gains = _gains(workspace)
     known = set(workspace.remember("correctable", lambda: correctable(tree, model.test_truth)))
     actions = {concept: action for concept, action in clicks.actions.items() if action != "correct" or concept in known}
+    overruled = _overruled(tree, actions)
+    actions = {concept: action for concept, action in actions.items() if concept not in overruled}
     effect = _apply(workspace, actions)
     _summarise(effect, len(actions), concept_measure(workspace))
     st.caption(stand_in(workspace))
@@ -56,14 +58,32 @@ def draw(workspace: Workspace) -> None:
             cells=lambda concept: cells(concept, actions.get(concept, "model")),
             priority=lambda top: (bool(tree.children(top)),),
         )
-        panel("switches", _group_buttons(tree, known), tag("p"), rows, on_click=clicks.handle)
+        names = ", ".join(tree.names[concept] for concept in overruled)
+        note = f"A later click overruled your setting of {names}." if overruled else None
+        panel("switches", _group_buttons(tree, known), tag("p.bad", note), rows, on_click=clicks.handle)
     with right:
         with st.container(horizontal=True, vertical_alignment="center"):
             clicks.buttons()
             download("JSON", "test-set.json", partial(_record, workspace, actions, effect))
-        _draw_effect(workspace, effect, any_set=bool(actions))
+        _draw_effect(workspace, effect, actions, clicks)
         gain_rows = [{"concept": tree.titles[concept], "gain": gain} for concept, gain in gains.items()]
         download("Each concept's gain, as CSV", "gains.csv", lambda: gain_rows)
+
+
+def _overruled(tree: ConceptTree, actions: dict[int, str]) -> list[int]:
+    """The forced concepts that a later click contradicts."""
+    forced = [(concept, float(action == "on")) for concept, action in actions.items() if action != "correct"]
+    standing = dict(tree.resolve(forced)[1])
+    return [concept for concept, _ in forced if concept not in standing]
+
+
+def _settings_in(workspace: Workspace, actions: dict[int, str], row: int) -> list[tuple[int, float]]:
+    """What the actions come to in one test image."""
+    model = load_model(workspace)
+    truth = model.test_truth[np.searchsorted(model.rows[model.data.test], row)]
+    values = {concept: truth[concept] if action == "correct" else action == "on" for concept, action in actions.items()}
+    settings = [(concept, float(value)) for concept, value in values.items() if not np.isnan(value)]
+    return named_tree(workspace).resolve(settings)[1]
 
 
 def _gains(workspace: Workspace) -> dict[int, float]:
@@ -131,9 +151,9 @@ def _gain_note(gain: float, id: str) -> str:
     return note
 
 
-def _draw_effect(workspace: Workspace, effect: _Effect, any_set: bool) -> None:
+def _draw_effect(workspace: Workspace, effect: _Effect, actions: dict[int, str], clicks: Clicks) -> None:
     accuracy = join(tag("p.quiet", f"Test {concept_measure(workspace)}"), tag("span.big", f"{effect.after:.1%}"))
-    if not any_set:
+    if not actions:
         hint = tag("p.quiet", "The images that a setting fixes or breaks will appear here.")
         panel("accuracy", tag(".card", accuracy), hint)
         return
@@ -142,7 +162,10 @@ def _draw_effect(workspace: Workspace, effect: _Effect, any_set: bool) -> None:
     galleries = []
     for outcome, rows in (("fixed", effect.fixed), ("broken", effect.broken)):
         galleries.append(tag("h4", f"{len(rows)} {outcome}"))
-        galleries.append(gallery(workspace.images, rows[:_MOST_PICTURES], 70, "Intervene"))
+        links = {row: clicks.link(row, _settings_in(workspace, actions, row)) for row in rows[:_MOST_PICTURES]}
+        galleries.append(
+            tag(".gallery", (image_tile(workspace.images, row, 70, send=link) for row, link in links.items()))
+        )
     panel("accuracy", tag(".card", accuracy, change), galleries)
 
 

@@ -7,16 +7,16 @@ from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.browsing import sample_rows
 from hcep_core.tasks.finding import most_like, phrase_embedding
 from hcep_ui.components.markup import Send, join, tag
-from hcep_ui.components.uploads import embed_uploads
+from hcep_ui.components.uploads import photo_uploader
 from hcep_ui.components.widgets import (
     choice,
     download,
     image_tile,
     inline_progress,
     lead,
-    navigate,
     number_in_url,
     panel,
+    text_box,
 )
 from hcep_ui.views.review import labelling
 from hcep_ui.views.review.sitting import Sitting
@@ -29,13 +29,11 @@ def draw(workspace: Workspace) -> None:
     top = st.container()
     left, right = st.columns(2)
     with left:
-        _phrase_box(workspace)
+        hint = "a red apple on a shelf" if workspace.has_text else "This backbone has no text encoder"
+        text_box("A phrase", "q", ("like",), placeholder=hint, disabled=not workspace.has_text)
         among = choice("Among", {"all": "All images", "open": "Those without a label of yours"}, "among")
     with right:
-        file = st.file_uploader(
-            "Or an example image", max_upload_size=1024, disabled=not workspace.backbone, on_change=_forget
-        )
-    uploads = embed_uploads(workspace, [file] if file else [])
+        uploads = photo_uploader(workspace, "Or an example image", ("q", "like"))
 
     phrase = st.query_params.get("q", "").strip()
     row = number_in_url("like", len(workspace.images))
@@ -56,21 +54,6 @@ def draw(workspace: Workspace) -> None:
     with top:
         lead("The images most like ", tag("b", described), ", closest first. Some always come, even if none fits.")
     _draw_matches(sitting, query, workspace.labelling.beneath == "" if among == "open" else None)
-
-
-def _forget() -> None:
-    navigate({"q": None, "like": None})
-
-
-def _phrase_box(workspace: Workspace) -> None:
-    st.session_state["phrase"] = st.query_params.get("q", "")
-    st.text_input(
-        "A phrase",
-        key="phrase",
-        placeholder="a red apple on a shelf" if workspace.has_text else "This backbone has no text encoder",
-        disabled=not workspace.has_text,
-        on_change=lambda: navigate({"q": st.session_state["phrase"] or None, "like": None}),
-    )
 
 
 def _draw_matches(sitting: Sitting, query: np.ndarray, among: np.ndarray | None) -> None:

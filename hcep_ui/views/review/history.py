@@ -6,8 +6,9 @@ from hcep_core.errors import HcepError, name_some
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.label_edits import StepRecord, set_undone, steps_of
 from hcep_core.tasks.relabelling import DROP, apply_table
+from hcep_ui.components.actions import announce, attempt
 from hcep_ui.components.markup import Send, counted, table, tag
-from hcep_ui.components.widgets import announce, attempt, download, lead, navigate, number_in_url, panel
+from hcep_ui.components.widgets import download, lead, navigate, number_in_url, panel
 
 _PAGE = 100
 

@@ -11,9 +11,10 @@ from hcep_core.store.labelling import By
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.background import start_job
 from hcep_core.tasks.reviewing.reviewer import Pending
+from hcep_ui.components.actions import attempt
 from hcep_ui.components.job_status import is_busy
 from hcep_ui.components.markup import Send, counted, join, percent, tag
-from hcep_ui.components.widgets import attempt, choice, download, gallery, lead, panel
+from hcep_ui.components.widgets import choice, download, gallery, lead, panel
 from hcep_ui.views.review import labelling
 from hcep_ui.views.review.labelling import name_of
 from hcep_ui.views.review.queue import Queue, class_examples, draw_queue

@@ -8,8 +8,9 @@ from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.agreement import measure_on
 from hcep_core.tasks.relabelling import apply_predictions
 from hcep_core.tasks.reviewing.records import WeakGroupRecord
+from hcep_ui.components.actions import attempt
 from hcep_ui.components.markup import counted, join, markdown, tag
-from hcep_ui.components.widgets import attempt, download, gallery, lead, panel
+from hcep_ui.components.widgets import download, gallery, lead, panel
 from hcep_ui.views.review.labelling import name_of
 from hcep_ui.views.review.sitting import Sitting
 

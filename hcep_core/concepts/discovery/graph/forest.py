@@ -164,6 +164,15 @@ class Assignment:
     rows: list[np.ndarray]
     latents: list[np.ndarray]
 
+    def members(self, id: str) -> np.ndarray:
+        """(n,) booleans, for a discovered concept."""
+        place = self.forest.places[id]
+        members = np.zeros(len(self.given), bool)
+        members[self.rows[place.grove]] = self.forest.groves[place.grove].tree.holds[
+            place.node, self.latents[place.grove]
+        ]
+        return members
+
     def labelled(self, tree: ConceptTree) -> Labelled:
         """The labels of any cut. A concept is unknown where its provided ancestor is."""
         provided = self.forest.provided
@@ -172,8 +181,6 @@ class Assignment:
             if id in provided.index:
                 labels[number] = self.given[:, provided.index[id]]
                 continue
-            place = self.forest.places[id]
-            grove = self.forest.groves[place.grove]
-            labels[number] = np.where(np.isnan(self.given[:, provided.index[grove.side.parent]]), np.nan, 0)
-            labels[number, self.rows[place.grove]] = grove.tree.holds[place.node, self.latents[place.grove]]
+            side = self.forest.groves[self.forest.places[id].grove].side
+            labels[number] = np.where(np.isnan(self.given[:, provided.index[side.parent]]), np.nan, self.members(id))
         return Labelled(tree, labels.T)
