@@ -1,5 +1,6 @@
 """Commands that write results to take away."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -42,7 +43,7 @@ def labels(
     if out:
         check_table_path(out)
     if out and not replace:
-        check_not_another(out, lambda path: starts_with_columns(path, _COLUMNS), "a table that this command wrote")
+        check_not_another(out, partial(_is_earlier_output, workspace), "a table that this command wrote")
     with reporting() as progress:
         records = hcep_core.label_images(workspace, granularity=granularity, device=device, progress=progress)
         filed = folders and hcep_core.export_class_folders(
@@ -62,6 +63,15 @@ def labels(
     if not out and not filed:
         for record in records:
             print_line(f"{record['file']}: {'; '.join(record['concepts']) or record['label'] or 'no label'}")
+
+
+def _is_earlier_output(workspace: str, path: Path) -> bool:
+    """One that the workspace was then built from is the user's own file."""
+    from hcep_core.store.workspace import read_workspace
+
+    manifest = read_workspace(workspace).manifest
+    sources = [manifest.get("source"), *manifest.get("added_from", [])]
+    return str(path.resolve()) not in sources and starts_with_columns(path, _COLUMNS)
 
 
 def models(

@@ -13,7 +13,7 @@ def graft(tree: Hierarchy, classes: Collection[str], known: Hierarchy | None = N
     """The tree over exactly these classes, with all else as it was.
 
     A new class goes under its nearest ancestor that the tree has, or else beside its relatives. Its ancestors are
-    those in ``known``, or those that a label such as ``Fruit/Apple`` spells. A class that gains classes becomes a
+    those that a label such as ``Fruit/Apple`` spells, or else those in ``known``. A class that gains classes becomes a
     group, with a leaf for any images that stay with it.
     """
     if set(tree.classes) == set(classes):
@@ -38,7 +38,7 @@ class _Stock:
                 self._relatives[ancestor.id].append(leaf)
 
     def _lineage(self, label: str) -> list[Node]:
-        if self._known and label in self._known_leaves:
+        if self._known and label in self._known_leaves and "/" not in label:
             return [self._known.nodes[number] for number in self._known.path(self._known_leaves[label])]
         parts = label.split("/")
         return [Node("/".join(parts[:end]), parts[end - 1]) for end in range(1, len(parts) + 1)]
@@ -65,6 +65,8 @@ class _Stock:
                 return depth + 1, holder
             if relatives := self._relatives.get(lineage[depth].id):
                 return depth + 1, self._group_holding(relatives)
+            if group := named_group(self._tree, id):
+                return depth + 1, group
         return 0, None
 
     def _group_holding(self, leaves: list[int]) -> str | None:
@@ -85,6 +87,12 @@ class _Stock:
             rest = Node(id + _REST, f"{self._nodes[id].name} (other)", id, label=labels[id])
             nodes.append(self._rests.get(rest.id, rest))
         return Hierarchy(nodes)
+
+
+def named_group(tree: Hierarchy, name: str) -> str | None:
+    """The id of the one group that has a name."""
+    found = [node.id for node, count in zip(tree.nodes, tree.n_children, strict=True) if count and node.name == name]
+    return found[0] if len(found) == 1 else None
 
 
 def class_above(label: str, classes: Collection[str]) -> str | None:

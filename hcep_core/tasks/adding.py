@@ -8,7 +8,7 @@ import numpy as np
 
 from hcep_core.datasets.dataset import Dataset
 from hcep_core.datasets.joining import join, label_texts
-from hcep_core.datasets.readers.sources import read_source
+from hcep_core.datasets.readers.sources import read_source_or_image
 from hcep_core.datasets.splits import split_added
 from hcep_core.errors import HcepError, name_some
 from hcep_core.progress import Progress, silent
@@ -17,6 +17,7 @@ from hcep_core.store.access import confinement
 from hcep_core.store.drafts import draft_of
 from hcep_core.store.images import ImageSet, write_images
 from hcep_core.store.locks import exclusive
+from hcep_core.store.parts.labels import save_log
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.building import BuildReport
 from hcep_core.tasks.class_lookup import ClassLookup
@@ -33,7 +34,7 @@ def add_images(
     with exclusive(workspace):
         opened = read_workspace(workspace, device)
         progress("Reading the source", 0, 0)
-        dataset = read_source(path, confinement())
+        dataset = read_source_or_image(path, confinement())
         if not len(dataset):
             raise HcepError(f"'{path.name}' holds class names but no images. To sort images by names, use `hcep sort`.")
         _labels_of(dataset, opened)  # so that wrong ones are refused before the slow step
@@ -44,6 +45,8 @@ def add_images(
             warnings = [*embedded.dataset.warnings, *_append(opened, embedded, path, progress)]
         else:
             warnings = [f"Every image of '{path.name}' is in the workspace already, so nothing was added."]
+        if known and dataset.is_labelled:
+            warnings.append("Images that were there already keep their labels. To change those, use `hcep relabel`.")
         grown = refitted(workspace, device, progress)
     return BuildReport(
         name=workspace,
@@ -72,7 +75,9 @@ def _labels_of(dataset: Dataset, workspace: Workspace) -> list[str]:
     """As the workspace spells them. One that matches none of its classes is a new class."""
     lookup = ClassLookup(workspace)
     given = label_texts(dataset)
-    spelled = {label: lookup.existing(label) or label for label in set(given) - {""}}
+    spelled = {label: lookup.label_for(label) for label in set(given) - {""}}
+    if workspace.labelling.by_names:
+        spelled = {text: lookup.existing(label.rpartition("/")[2]) or label for text, label in spelled.items()}
     if workspace.labelling.by_names and (unknown := set(spelled.values()) - set(workspace.tree.classes)):
         raise HcepError(
             f"'{workspace.name}' has no class {name_some(sorted(unknown))}, and knows its classes by name alone. "
@@ -109,6 +114,9 @@ def _append(workspace: Workspace, embedded: EmbeddedDataset, path: Path, progres
         draft.counts["n_images"] = len(whole)
         draft.added_from = [*sources, *[""] * (batch - 1 - len(sources)), str(path.resolve())]
         draft.commit(workspace.manifest)
+    grown = read_workspace(workspace.name, workspace.device)
+    if grown.log.n_waiting:
+        save_log(grown, grown.log.moved_to(grown.source_images, by_name=False))
 
     warnings = []
     if new := sorted(set(labels) - {"", *workspace.tree.classes, *workspace.labelling.beneath}):

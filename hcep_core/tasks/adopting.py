@@ -12,6 +12,7 @@ from hcep_core.errors import HcepError
 from hcep_core.hierarchy.grafting import class_above
 from hcep_core.progress import Progress, silent
 from hcep_core.store.label_log import Action, Change
+from hcep_core.store.labelling import By
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.concept_model import load_model
 from hcep_core.tasks.label_edits import record
@@ -123,7 +124,8 @@ def _finer_labels(workspace: Workspace, tree: ConceptTree, finest: np.ndarray) -
     class_sizes = Counter(label for label, seen in zip(classes, is_seen, strict=True) if seen)
     worthwhile = _worthwhile(Counter(part for row, part in parts.items() if is_seen[row]), class_sizes, tree)
     if not worthwhile:
-        raise HcepError("None of those concepts divides one of your classes, so the tree would gain nothing.")
+        earlier = " If earlier ones have divided them, undo that first." if (now.by == By.MACHINE).any() else ""
+        raise HcepError(f"None of those concepts divides one of your classes, so the tree would gain nothing.{earlier}")
 
     labels = {}
     for part in worthwhile:

@@ -12,7 +12,7 @@ from hcep_core.store.workspace import Workspace
 Measure = Literal["accuracy", "agreement"]
 AGREEMENT_NOTE = (
     "Test labels that the machine gave are among these, so the scores say how far a model agrees with them, "
-    "not how often it is right. Confirm the labels under Review, or test on images that you have labelled."
+    "not how often it is right. Confirm the labels under Review, or test on images that you have put in these classes."
 )
 
 

@@ -1,9 +1,11 @@
 """Which class a typed label means."""
 
+import re
 from difflib import get_close_matches
 
 from hcep_core.concepts.data import node_paths
 from hcep_core.errors import HcepError, name_some
+from hcep_core.hierarchy.grafting import named_group
 from hcep_core.store.workspace import Workspace
 from hcep_core.tables import loose, path_parts
 
@@ -14,9 +16,10 @@ class ClassLookup:
     """A class is known by its label, by its path of present names, and by any ending of those that only it has."""
 
     def __init__(self, workspace: Workspace) -> None:
-        tree = workspace.tree
+        tree = self._tree = workspace.tree
         paths = node_paths(tree)
         self._nodes = [node.label or node.id for node in tree.nodes] if workspace.images.is_labelled else []
+        self._numbers = {node: number for number, node in enumerate(self._nodes)}
         source = workspace.source_images
         self._classes = {*workspace.labelling.beneath, *(source.tree.classes if source.is_labelled else ())} - {""}
         self._classes.update(tree.classes if self._nodes else ())
@@ -46,7 +49,7 @@ class ClassLookup:
         parts = path_parts(text)
         for end in range(len(parts), 0, -1):
             if found := self._matches("/".join(parts[:end])):
-                return next(iter(found)).rstrip("/") if len(found) == 1 else None
+                return next(iter(found)) if len(found) == 1 else None
         return None
 
     def is_class(self, label: str) -> bool:
@@ -65,8 +68,28 @@ class ClassLookup:
             if found and end == len(parts) and not found <= self._classes:
                 raise HcepError(f"'{text}' is a group of classes. Give one of them, or a new one as '{text}/NAME'.")
             if found:
-                return "/".join([next(iter(found)).rstrip("/"), *parts[end:]])
+                return (
+                    "/".join([self._stem(next(iter(found))), *parts[end:]]) if end < len(parts) else next(iter(found))
+                )
         return "/".join(parts)
+
+    def _stem(self, node: str) -> str:
+        """How the labels of a node's new classes start. The id of a group from WordNet or induction is no word."""
+        stem = node.rstrip("/")
+        if any(f"{label}/".startswith(f"{stem}/") for label in self._classes) or node not in self._tree.index:
+            return stem
+        name = self._tree.names[self._tree.index[node]]
+        is_clear = (
+            named_group(self._tree, name) == node and "/" not in name and name not in {*self._nodes, *self._classes}
+        )
+        return name if is_clear else stem
+
+    def lies_under(self, label: str, node: str) -> bool:
+        """Whether a class is the node, or below it in the tree or by its label."""
+        if f"{label}/".startswith(f"{node.rstrip('/')}/"):
+            return True
+        numbers = self._numbers
+        return label in numbers and numbers.get(node) in self._tree.path(numbers[label])
 
     def resembled(self, label: str) -> str | None:
         """A class of which a new label may be a misspelling."""
@@ -76,4 +99,5 @@ class ClassLookup:
 
 
 def _key(text: str) -> tuple[str, ...]:
-    return tuple(map(loose, path_parts(text)))
+    """``5.0`` is how pandas and NumPy write the label 5 in a column that has blanks."""
+    return tuple(loose(re.sub(r"^(\d+)\.0$", r"\1", part)) for part in path_parts(text))

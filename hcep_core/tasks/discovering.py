@@ -132,8 +132,11 @@ def _findings(workspace: Workspace, rows: np.ndarray, recipe_name: str, request:
     data = request.data
     recipe = recipe_named(recipe_name)
     notes = [*_constant_concepts(data), *split.notes]
-    if len(rows) < len(workspace.images):
-        notes.append(f"The model learnt from a sample of {len(rows):,} of the {len(workspace.images):,} images.")
+    n_labelled = int(np.count_nonzero(workspace.images.labels >= 0))
+    if len(rows) < n_labelled:
+        notes.append(f"The model learnt from a sample of {len(rows):,} of the {n_labelled:,} images.")
+    if n_left := int(np.count_nonzero((workspace.images.labels < 0) & ~workspace.labelling.dropped)):
+        notes.append(f"Images with no label were not looked at: {n_left:,}. Label them, or sort them, under Review.")
     origin = Origin(
         recipe=recipe_name,
         seed=request.run.seed,

@@ -75,7 +75,7 @@ def _labeller(workspace: Workspace, granularity: int | None) -> Callable[[np.nda
     def label(rows: np.ndarray, x: np.ndarray) -> Labelled:
         given = provided_labels(workspace, rows, findings.hierarchy, findings.origin["provided"])
         is_open = (workspace.images.labels[rows] < 0) & ~workspace.labelling.dropped[rows] & np.isnan(given).all(1)
-        if is_open.any():
+        if is_open.any() and len(findings.origin["provided"]) > 1:  # a lone label would be guessed of anything
             given[is_open] = findings.guess_provided(x[is_open], model.network)
         positions = findings.positions(rows)
         return edits.apply(findings.label(tree, x, given, positions, model.network), positions)

@@ -13,8 +13,9 @@ from hcep_core.errors import HcepError, name_some
 from hcep_core.hierarchy.grafting import class_above
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.progress import Progress
-from hcep_core.store.drafts import Draft
+from hcep_core.store.drafts import Draft, unreadable_folder
 from hcep_core.store.images import Block, ImageSet, read_splits
+from hcep_core.store.manifest import own_folder
 from hcep_core.store.parts.hierarchy import Arrangement, Earlier, history_of, senses_in, write_arrangement
 from hcep_core.store.recognising import mentions, recognise
 from hcep_core.store.workspace import Workspace, salvage_workspace
@@ -30,6 +31,8 @@ class Inheritance:
         self._is_same_source = bool(self._earlier and source and self._earlier.manifest.get("source") == source)
         self._keeps_added = False
         self.warnings: list[str] = []
+        if self._earlier is None and own_folder(name).exists():
+            self.warnings.append(f"The old '{name}' had no readable manifest. Its files are in {unreadable_folder()}.")
 
     @property
     def seed(self) -> int:

@@ -9,7 +9,7 @@ from typing import TypedDict
 import numpy as np
 
 from hcep_core.datasets.readers.columns import LABEL, PREDICTION
-from hcep_core.datasets.readers.edit_table import Entry, bad_row, read_entries
+from hcep_core.datasets.readers.edit_table import DROP, Entry, bad_row, read_entries
 from hcep_core.errors import HcepError
 from hcep_core.progress import Progress, silent
 from hcep_core.store.label_log import Action, Change
@@ -19,7 +19,6 @@ from hcep_core.tasks.class_lookup import ClassLookup
 from hcep_core.tasks.label_edits import record
 from hcep_core.tasks.refitting import refitted
 
-DROP = "(drop)"
 _NO_VALUE = ("", "nan", "#n/a", "n/a", "null", "<na>")
 
 
@@ -73,11 +72,11 @@ def apply_table(workspace: Workspace, data: bytes, source: str, new_classes: boo
     for _, row, label in entries:
         if label == DROP:
             changes += [] if now.dropped[row] else [Change(row, Action.DROP)]
-        elif label not in (now.texts[row], now.beneath[row]) or now.dropped[row]:
+        elif label != now.texts[row]:
             changes.append(Change(row, Action.LABEL, label))
         elif confirm and now.by[row] == By.MACHINE:
             changes.append(Change(row, Action.LABEL, label))
-            n_confirmed += label == now.texts[row]
+            n_confirmed += 1
     record(workspace, f"Applied '{source}'", changes)
     return Relabelled(changed=len(changes) - n_confirmed, confirmed=n_confirmed, new_classes=sorted(new))
 

@@ -18,7 +18,8 @@ export default function ({ data: { html }, parentElement, setTriggerValue }) {
     if (event.target.closest("[data-tick-all]")) tickAll(root);
   };
 
-  const listening = new AbortController();
+  root.listening?.abort(); // this runs at every redraw, but its clean-up only when the panel goes
+  const listening = (root.listening = new AbortController());
   const options = { signal: listening.signal };
   const announce = (name) => window.dispatchEvent(new CustomEvent("hcep-map", { detail: name }));
   const pointed = (event) => announce(event.target.closest("[data-map]")?.dataset.map);

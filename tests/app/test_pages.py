@@ -185,7 +185,7 @@ def test_users_text_stays_text_and_edits_retrain(page, tmp_path):
     nothing_became_markup()
     press(page, "Retrain with your 1 change")
     expect(page.get_by_role("button", name="Retrain")).to_have_count(0)
-    assert read_workspace("hostile").status("edits") == "stale"
+    assert read_workspace("hostile").status("edits") == "missing"
 
 
 def test_a_workspace_deleted_under_a_tab_and_stale_links(page, tmp_path):

@@ -124,6 +124,7 @@ def test_deciding_from_the_keyboard(page, noisy):
     assert [now[row] for row in (accepted, dropped, typed)] == ["A/A1/A1x", None, "A/A1/a dark crumb"]
     assert [now[row] for row in (skipped, kept)] == [before[row] for row in (skipped, kept)]
 
+    assert len(hcep_core.label_history(noisy)) == 4
     page.keyboard.press("u")
     expect(page.get_by_text("Last edit: Dropped")).to_be_visible()
     assert labels_of(noisy)[typed] == before[typed]

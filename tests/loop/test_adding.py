@@ -105,3 +105,15 @@ def test_words_need_a_text_encoder(hcep, planted):
     assert "cannot look for a phrase" in hcep("find", planted, "a cat", status=2)
     assert "nothing to sort" in hcep("sort", planted, "a", "b", status=2)
     assert hcep_core.find_images(planted, X[9], top=1)[0]["row"] == 9
+
+
+def test_one_photo_is_added_and_its_waiting_edit_returns(hcep, colours, table, tmp_path, tiny_backbone):
+    (tmp_path / "one.png").write_bytes(image_bytes(seed=50))
+    hcep("add", colours, tmp_path / "one.png")
+    hcep("relabel", colours, table("file,label\none.png,red\n"))
+    moved = (tmp_path / "colours").rename(tmp_path / "moved")
+    assert (
+        "are gone" in hcep("build", moved, "--name", colours, "--replace", "--backbone", tiny_backbone)["warnings"][0]
+    )
+    hcep("add", colours, tmp_path / "one.png")
+    assert hcep("labels", colours)[20]["label"] == "warm/red"

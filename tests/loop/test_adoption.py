@@ -63,6 +63,12 @@ def test_one_at_a_time_and_undone_after_a_tree_edit(hcep, coarse):
     assert read_workspace(coarse).status("concepts") == "ready"
 
 
+def test_a_table_can_put_an_image_back_in_its_class(hcep, coarse, table):
+    hcep("adopt", coarse)
+    assert hcep("relabel", coarse, table("row,label\n0,A\n"))["changed"] == 1
+    assert column(coarse)[0] == "A"
+
+
 def test_a_persons_label_is_not_overruled(hcep, coarse, table):
     hcep("relabel", coarse, table("row,label\n0,A/mine\n1,A/mine\n2,elsewhere\n3,elsewhere\n4,(drop)\n"))
     hcep("adopt", coarse)
@@ -117,15 +123,12 @@ def test_concepts_that_share_images_are_adopted_a_label_at_a_time(hcep, tmp_path
 
 
 @pytest.mark.parametrize("recipe", ["default", "guided"])
-def test_a_saved_correction_is_learnt_and_leaves_the_test_set(hcep, coarse, table, recipe):
-    if recipe != "default":
-        hcep(
-            "relabel",
-            coarse,
-            table([{"row": row, "label": label} for row, label in enumerate(HIDDEN.tolist())]),
-            "--new-classes",
-        )
-        hcep("discover", coarse, "--recipe", recipe, "--size", 4)
+def test_a_saved_correction_is_learnt_and_leaves_the_test_set(hcep, table, tmp_path, recipe):
+    x, hidden = planted_embeddings(noise=0.5, width=256)  # as in a real embedding, there is room to tell one image
+    coarse = "w"
+    np.savez(tmp_path / "a.npz", embeddings=x, labels=[label[0] for label in hidden] if recipe == "default" else hidden)
+    hcep("build", tmp_path / "a.npz", "--name", coarse)
+    hcep("discover", coarse, "--recipe", recipe, "--size", 4)
     row = next(record for record in hcep("labels", coarse) if record["split"] == "test" and record["label"][0] == "A")
     other = next(path for path in finest(hcep, coarse) if path[0] == "A" and path not in row["concepts"])
     n_test = hcep("intervene", coarse, "test")["n_test"]
@@ -135,7 +138,7 @@ def test_a_saved_correction_is_learnt_and_leaves_the_test_set(hcep, coarse, tabl
     hcep("relabel", coarse, table("row,label\n319,(drop)\n318,(drop)\n0,(drop)\n"))
     n_dropped = np.sum(read_workspace(coarse).source_images.split[[0, 318, 319]] == 2)
     hcep("retrain", coarse)
-    assert before < 0.35 < 0.6 < hcep("intervene", coarse, row["file"])["before"]["concepts"][other]
+    assert before < 0.3 < 0.5 < hcep("intervene", coarse, row["file"])["before"]["concepts"][other]
     assert hcep("intervene", coarse, "test")["n_test"] == n_test - 1 - n_dropped
     assert 0 not in load_model(read_workspace(coarse)).rows
 

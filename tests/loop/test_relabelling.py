@@ -7,6 +7,7 @@ from hcep_core.store.label_log import Action
 from hcep_core.store.workspace import read_workspace
 from hcep_core.tasks.evaluating import store_evaluation
 from hcep_core.tasks.label_edits import record_for
+from hcep_core.tasks.reviewing.weak_groups import errors_of_predictions
 from tests.samples import planted_embeddings, save_planted
 
 X, LABELS = planted_embeddings()
@@ -124,7 +125,7 @@ def test_edits_follow_their_images_through_rebuilds_and_export(hcep, planted, ta
     assert labels(planted) == [*LABELS[:1:-1], None, "B/B1/B1x"]
 
     save_planted(source, embeddings=X[1:], labels=LABELS[1:])
-    assert "1 edited images are not in the source" in hcep("build", source, "--name", planted)["warnings"][-1]
+    assert "not in the source now: 1" in hcep("build", source, "--name", planted)["warnings"][-1]
     assert labels(planted) == [None, *LABELS[2:]]
     hcep("relabel", planted, table("row,label\n1,B2y\n"))
 
@@ -142,7 +143,8 @@ def test_an_edit_follows_a_moved_file_and_a_new_embedding(hcep, home, table, tmp
     source = save_planted(tmp_path / "a.npz", files=files)
     hcep("build", source, "--name", "w")
     hcep("relabel", "w", table("file,label\nC:\\photos\\0.JPG,B1x\n"))
-    for changes in ({"files": [f"moved/x{file}" for file in files]}, {"files": files, "embeddings": X + 0.01}):
+    moved = [f"moved/x{file}" for file in files]
+    for changes in ({"files": moved}, {"files": moved, "embeddings": X + 0.01}):
         hcep("build", save_planted(source, **changes), "--name", "w")
         assert labels("w") == ["B/B1/B1x", *LABELS[1:]]
 
@@ -151,3 +153,45 @@ def test_namesakes_need_their_path_or_row(hcep, colours, table):
     assert "could be 'cool/blue/0.png'" in hcep("relabel", colours, table("file,label\n0.png,red\n"), status=2)
     assert hcep("relabel", colours, table("file,label\nblue/0.png,red\n"))["changed"] == 1
     assert hcep("relabel", colours, table("row,file,label\n5,0.png,red\n"))["changed"] == 1
+
+
+def test_another_dataset_with_the_same_file_names_takes_no_edit(hcep, table, tmp_path):
+    files = [f"{row}.jpg" for row in range(320)]
+    hcep("build", save_planted(tmp_path / "a.npz", files=files), "--name", "w")
+    hcep("relabel", "w", table("row,label\n0,B1x\n"))
+    hcep("build", save_planted(tmp_path / "b.npz", files=files, embeddings=X + 1), "--name", "w", "--replace")
+    assert labels("w") == LABELS.tolist()
+
+
+def test_a_new_class_goes_under_a_group_from_wordnet(hcep, table, tmp_path):
+    names = np.repeat(["cat", "dog", "horse", "cow", "car", "truck", "chair", "table"], 40)
+    hcep("build", save_planted(tmp_path / "a.npz", labels=names), "--name", "w", "--hierarchy", "wordnet")
+    group = hcep("labels", "w")[0]["path"].removesuffix("/cat")
+    name = group.rpartition("/")[2]
+    rows = [{"row": row, "label": f"{name}/fox" if row < 5 else "cat/siamese"} for row in range(40)]
+    hcep("relabel", "w", table(rows))
+    records = hcep("labels", "w")
+    assert (records[0]["label"], records[0]["path"], records[9]["path"]) == (
+        f"{name}/fox",
+        f"{group}/fox",
+        f"{group}/siamese",
+    )
+
+    answers = [{"row": row, "prediction": name} for row in range(40, 120)]
+    hcep("review", "w", "--predictions", table(answers))
+    assert errors_of_predictions(read_workspace("w")).wrong.tolist() == [False] * 40 + [True] * 40
+
+
+def test_whole_numbers_with_a_decimal_point_are_those_classes(hcep, table, tmp_path):
+    numbers = np.arange(320) // 40
+    hcep("build", save_planted(tmp_path / "a.npz", labels=numbers, prediction=numbers * 1.0), "--name", "w")
+    assert not errors_of_predictions(read_workspace("w")).wrong.any()
+    assert hcep("relabel", "w", table("row,label\n0,5.0\n1,5.0\n"))["new_classes"] == []
+
+
+def test_an_exported_table_carries_its_drops_to_another_workspace(hcep, planted, table, tmp_path):
+    hcep("relabel", planted, table("row,label\n0,(drop)\n"))
+    hcep("labels", planted, "--out", tmp_path / "out.xlsx")
+    hcep("build", tmp_path / "planted.npz", "--name", "fresh")
+    hcep("relabel", "fresh", tmp_path / "out.xlsx")
+    assert hcep("labels", "fresh") == hcep("labels", planted)

@@ -58,6 +58,8 @@ def test_a_later_table_names_the_concept_and_holds_after_adoption(hcep, coarse, 
     assert [group["name"] for group in groups] == ["mine"]
     hcep("adopt", coarse)
     assert hcep("review", coarse)["weak_groups"] == groups
+    hcep("relabel", coarse, table(hcep("labels", coarse)), "--confirm")
+    assert hcep("review", coarse)["weak_groups"] == groups
 
 
 def test_errors_that_differ_only_by_class_make_no_group(hcep, tmp_path):

@@ -12,6 +12,7 @@ from hcep_core import HcepError
 from hcep_core.store import workspace as workspace_module
 from hcep_core.store.locks import exclusive
 from hcep_core.store.workspace import read_workspace
+from hcep_core.tasks import hierarchies
 from tests.samples import photos, write_folder
 
 KILLER = """
@@ -81,6 +82,7 @@ def test_any_file_cut_short_or_missing_is_named(trained, home):
             workspace_module._shared.cache_clear()
             with pytest.raises(HcepError, match=path.name):
                 hcep_core.measure_geometry(trained), hcep_core.intervene_on_test_set(trained)
+                hierarchies.set_tree(read_workspace(trained), read_workspace(trained).tree)
             assert len(hcep_core.list_workspaces()) == 5
         path.write_bytes(data)
 

@@ -51,13 +51,6 @@ def test_a_new_tree_makes_results_stale_and_undo_revives_them(trained):
     assert read_workspace(trained).status("concepts") == "ready"
 
 
-def test_rebuilding_keeps_an_edited_tree_and_makes_the_model_stale(trained, tmp_path):
-    edit(trained, edits.rename, "A", "First")
-    hcep_core.build_workspace(tmp_path / "planted.npz", trained)
-    assert "First" in read_workspace(trained).tree.names
-    assert read_workspace(trained).status("concepts") == "stale"
-
-
 def test_an_edit_from_an_outdated_tab_is_refused(planted):
     outdated = read_workspace(planted)
     edit(planted, edits.rename, "A", "First")

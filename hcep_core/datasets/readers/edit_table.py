@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from hcep_core.datasets.listings import legible
-from hcep_core.datasets.readers.columns import FILE, find_column, rows_below
+from hcep_core.datasets.readers.columns import FILE, LABEL, find_column, rows_below
 from hcep_core.errors import HcepError, name_some
 from hcep_core.tables import Rows, clean, read_parquet, read_sheets
 
+DROP = "(drop)"
 _HEADER_ROWS = 50
 
 
@@ -26,6 +27,7 @@ def read_entries(data: bytes, source: str, value_columns: tuple[str, ...], files
     sheet, start = _find_header(sheets, source, value_columns)
     file, row, value = (find_column(sheet[start], words) for words in (FILE, ("row",), value_columns))
     assert value is not None
+    dropped = find_column(sheet[start], ("dropped",)) if value_columns == LABEL else None
     finder = _Finder(files)
     entries = []
     for line, cells in rows_below(sheet, start, source):
@@ -33,7 +35,8 @@ def read_entries(data: bytes, source: str, value_columns: tuple[str, ...], files
             found = finder.find("" if file is None else cells[file], "" if row is None else cells[row])
         except HcepError as error:
             raise bad_row(source, line, str(error)) from error
-        entries.append(Entry(line, found, cells[value]))
+        is_dropped = dropped is not None and cells[dropped].casefold() == "true" and not cells[value]
+        entries.append(Entry(line, found, DROP if is_dropped else cells[value]))
     if not entries:
         raise HcepError(f"'{source}' has no rows under its header. Add one for each image.")
     return entries

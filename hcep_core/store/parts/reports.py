@@ -26,7 +26,7 @@ def can_open_concepts(workspace: Workspace) -> bool:
 def stale_notice(workspace: Workspace) -> str:
     return (
         f"The labels or the tree of '{workspace.name}' have changed since its concept model was trained. "
-        f"Bring it up to date with: hcep retrain {shlex.quote(workspace.name)}"
+        f"Run `hcep retrain {shlex.quote(workspace.name)}`, or `hcep discover` if the top of the tree is new."
     )
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from hcep_core.concepts.discovery.overlap import f1_scores
 from hcep_core.errors import HcepError, name_some
+from hcep_core.hierarchy.grafting import class_above
 from hcep_core.naming.groups import Group, name_groups
 from hcep_core.progress import Progress
 from hcep_core.review.weak_groups import FEWEST_ERRORS, WeakGroup, find_weak_groups
@@ -45,12 +46,15 @@ def errors_of_predictions(workspace: Workspace) -> Errors:
     @cache
     def is_wrong(label: str, answer: str) -> bool:
         node = meant[answer]
-        return node is None or not (f"{label}/".startswith(f"{node}/") or node.startswith(f"{label}/"))
+        return node is None or not (lookup.lies_under(label, node) or node.startswith(f"{label}/"))
 
     wrong = np.array([is_wrong(*pair) for pair in zip(now.beneath[rows], answers[rows], strict=True)])
     unknown = sorted(answer for answer, node in meant.items() if node is None)
     notes = [f"The prediction {name_some(unknown)} names no one class here, and counts as wrong."] if unknown else []
-    return Errors(rows, now.beneath[rows], wrong, notes)
+    # Were a class's adopted parts searched one by one, a part that fails would have nothing to stand out from.
+    given = set(workspace.source_images.tree.classes)
+    whole = {label: class_above(label, given) or label for label in set(now.beneath[rows])}
+    return Errors(rows, np.array([whole[label] for label in now.beneath[rows]], object), wrong, notes)
 
 
 class _Concepts(NamedTuple):

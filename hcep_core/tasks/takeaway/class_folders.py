@@ -13,7 +13,8 @@ from typing import NamedTuple, TypedDict
 import numpy as np
 
 from hcep_core.backbones.images import ImageError
-from hcep_core.datasets.dataset import SPLITS
+from hcep_core.datasets.dataset import SPLITS, Dataset
+from hcep_core.datasets.readers.sources import read_source_or_image
 from hcep_core.errors import HcepError, name_some
 from hcep_core.progress import Progress, silent
 from hcep_core.store.access import check_readable, confinement
@@ -65,10 +66,17 @@ def _places(workspace: Workspace) -> dict[int, PurePosixPath]:
     return places
 
 
+def _read(source: str, progress: Progress) -> Dataset:
+    path = Path(source).expanduser()
+    if path.exists():
+        return read_source_or_image(path, confinement())
+    return load_source(source, None, None, 0, confinement(), progress)
+
+
 def _originals_in(source: str, progress: Progress) -> dict[str, _Original]:
     """By file name. Empty if the source is gone."""
     try:
-        dataset = load_source(check_readable(source), None, None, 0, confinement(), progress) if source else None
+        dataset = _read(check_readable(source), progress) if source else None
     except HcepError:
         return {}
     if dataset is None or dataset.read is None:

@@ -15,7 +15,7 @@ from hcep_ui.components.widgets import download, inline_progress, lead
 
 _WHY_NO_MODEL = {
     "missing": "There is no Deep-HiCEM yet. Discover makes one.",
-    "stale": "The Deep-HiCEM is out of date. Retrain it on Discover.",
+    "stale": "The Deep-HiCEM is out of date. Discover brings it up to date.",
     "damaged": "The Deep-HiCEM is damaged. Discover again.",
 }
 

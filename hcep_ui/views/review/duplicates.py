@@ -43,7 +43,8 @@ def draw(workspace: Workspace) -> None:
         )
     cards = [_card(workspace, reviewer, rows, is_first=not number) for number, rows in enumerate(sets[:_MOST_SETS])]
     more = tag("p.quiet", f"The first {_MOST_SETS} are shown.") if len(sets) > _MOST_SETS else None
-    panel("duplicates", _leakage(reviewer), thin, sitting.status(), tag(".sets", cards), more, on_click=clicked)
+    leakage = _leakage(reviewer) if any(map(reviewer.crosses, sets)) else None
+    panel("duplicates", leakage, thin, sitting.status(), tag(".sets", cards), more, on_click=clicked)
     if sets:
         download("CSV", "duplicates.csv", lambda: _table(workspace, sets))
 

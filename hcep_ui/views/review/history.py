@@ -2,10 +2,11 @@
 
 import streamlit as st
 
+from hcep_core.datasets.readers.edit_table import DROP
 from hcep_core.errors import HcepError, name_some
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.label_edits import StepRecord, set_undone, steps_of
-from hcep_core.tasks.relabelling import DROP, apply_table
+from hcep_core.tasks.relabelling import apply_table
 from hcep_ui.components.actions import announce, attempt
 from hcep_ui.components.markup import Send, counted, table, tag
 from hcep_ui.components.widgets import download, lead, navigate, number_in_url, panel

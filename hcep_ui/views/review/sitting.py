@@ -26,6 +26,8 @@ class _Kept:
     reviewer: Reviewer
     reached: set[tuple[str, object]] = field(default_factory=set)
     """Each view, with a state of the workspace that decisions in it have led to."""
+    steps: set[int] = field(default_factory=set)
+    """The numbers of the steps that were made here."""
 
 
 _kept: LRUCache[str, _Kept] = LRUCache(2)
@@ -74,12 +76,16 @@ class Sitting:
 
     def decide(self, title: str, changes: Sequence[Change]) -> None:
         self._then_remember(lambda workspace: record(workspace, title, changes))
+        if changes:
+            self._kept.steps.add(len(self.latest().log.steps))
 
     def handle(self, sent: Send) -> None:
         """Whatever is not a view's own to handle."""
         if "undo" in sent:
             self._then_remember(lambda workspace: set_undone(workspace, int(sent["undo"]), True))
             navigate({"item": None})
+        elif "redo" in sent:
+            self._then_remember(lambda workspace: set_undone(workspace, int(sent["redo"]), False))
         elif "again" in sent:
             with _lock:
                 _kept.pop(self.workspace.name, None)
@@ -88,12 +94,17 @@ class Sitting:
 
     def status(self, is_ranked: bool = True) -> Markup:
         """The last edit with its Undo, and whether the list is older than it."""
-        in_force = [(n, step) for n, step in enumerate(self.workspace.log.steps, 1) if not step.undone]
-        last = None
+        steps = list(enumerate(self.workspace.log.steps, 1))
+        in_force = [(number, step) for number, step in steps if not step.undone]
+        last = []
         if in_force:
             number, step = in_force[-1]
-            undo = tag("button.link", "Undo ", tag("kbd", "U"), send={"undo": number}, data_key="u")
-            last = join("Last edit: ", step.title, ". ", undo, " ")
+            key = "u" if number in self._kept.steps else None  # a stray key must not undo work from elsewhere
+            undo = tag("button.link", "Undo ", key and tag("kbd", "U"), send={"undo": number}, data_key=key)
+            last.append(join("Last edit: ", step.title, ". ", undo, " "))
+        if steps and steps[-1][1].undone:
+            number = in_force[-1][0] + 1 if in_force else 1
+            last.append(join(tag("button.link", "Redo", send={"redo": number}, title=steps[number - 1][1].title), " "))
         older = None
         if is_ranked and self.reviewer.workspace.stamp("labels") != self.workspace.stamp("labels"):
             older = join(

@@ -29,12 +29,11 @@ def draw(workspace: Workspace) -> None:
     n_none = int(np.count_nonzero((now.by == By.NOBODY) & ~now.dropped))
     sitting = Sitting(workspace, "unconfirmed")
     lead(_sentence(n_machine, n_none))
-    if not workspace.images.is_labelled:
-        links = (
-            ("Discover the groups in them", {"page": "Discover"}),
-            ("Find some by a phrase or example", {"view": "find"}),
-        )
-        panel("ways", tag(".wrap", (tag("button.chip.link", label, send=send) for label, send in links)))
+    if n_none and len(workspace.tree.leaves) < 2:
+        find = tag("button.chip.link", "Find some by a phrase or example, and label them", send={"view": "find"})
+        discover = tag("button.chip.link", "Discover the groups in them", send={"page": "Discover"})
+        hint = tag("p.quiet", "Once there are two classes, the others get a predicted one.")
+        panel("ways", tag(".wrap", None if workspace.images.is_labelled else discover, find), hint)
     ways = {"image": "Least sure first", "class": "A class at a time"}
     if n_machine and choice("Order", ways, "by") == "class":
         _draw_class(sitting)
