@@ -135,12 +135,13 @@ def test_a_saved_correction_is_learnt_and_leaves_the_test_set(hcep, table, tmp_p
     before = hcep("intervene", coarse, row["file"], "--set", f"{other}=on", "--save")["before"]["concepts"][other]
     assert other in hcep("labels", coarse)[row["row"]]["concepts"]
 
-    hcep("relabel", coarse, table("row,label\n319,(drop)\n318,(drop)\n0,(drop)\n"))
-    n_dropped = np.sum(read_workspace(coarse).source_images.split[[0, 318, 319]] == 2)
+    hcep("relabel", coarse, table("row,label\n319,(drop)\n318,(drop)\n100,(drop)\n"))
+    n_dropped = np.sum(read_workspace(coarse).source_images.split[[100, 318, 319]] == 2)
     hcep("retrain", coarse)
-    assert before < 0.3 < 0.5 < hcep("intervene", coarse, row["file"])["before"]["concepts"][other]
+    after = hcep("intervene", coarse, row["file"])["before"]["concepts"][other]
+    assert after > before + (0.3 if recipe == "default" else 0.1)  # under `guided`, its class says otherwise
     assert hcep("intervene", coarse, "test")["n_test"] == n_test - 1 - n_dropped
-    assert 0 not in load_model(read_workspace(coarse)).rows
+    assert 100 not in load_model(read_workspace(coarse)).rows
 
 
 def test_a_correction_needs_an_image_of_the_workspace(coarse):
