@@ -10,6 +10,7 @@ from hcep_core.progress import Progress, silent
 from hcep_core.review.held_out import HeldOutScores, folds_of, score_out_of_fold
 
 PROBABLY_WRONG = 0.5
+_MOST_FOR_TWO_ROUNDS = 30_000
 _NEVER_CERTAIN = 0.9999
 _CELLS_TO_CALIBRATE = 400_000
 _BOUNDS = [(np.log(0.005), np.log(1.0)), (np.log(1e-3), np.log(0.3)), (np.log(1e-3), np.log(0.3))]
@@ -32,11 +33,13 @@ def judge_labels(
 ) -> Verdicts:
     """For unit embeddings (n, d) and their classes. ``parents`` (classes,) is equal for siblings.
 
-    Wrong labels teach wrongly, so the images are scored again without those that the first round doubts.
+    Wrong labels teach wrongly, so a small set is scored again without those that the first round doubts.
     """
     folds = folds_of(y, copies, seed)
     everyone = np.ones(len(y), bool)
     first = _weigh(score_out_of_fold(x, y, folds, everyone, progress), y, parents)
+    if len(y) > _MOST_FOR_TWO_ROUNDS:
+        return first
     second = _weigh(score_out_of_fold(x, y, folds, first.doubt < PROBABLY_WRONG, progress), y, parents)
     return Verdicts((first.doubt + second.doubt) / 2, first.suggested, first.answers)
 

@@ -45,7 +45,7 @@ _ICON = """<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24" fill="#1f
 _STYLE = """<style>
 [data-testid="stMainBlockContainer"] { padding: 2.6rem 2.2rem 4rem; max-width: 1500px; }
 [data-stale="true"] { opacity: 1 !important; }
-div:has(> .st-key-notices) { position: sticky; top: 3.8rem; z-index: 99; }
+div:has(> .st-key-notices) { position: sticky; top: 3.7rem; z-index: 99; }
 .st-key-notices { backdrop-filter: blur(40px); border-radius: 8px; max-height: 45vh; overflow-y: auto; }
 </style>"""
 

@@ -88,6 +88,8 @@ def scattered_atoms(tree: Hierarchy, explanation: Explanation, path: list[int]) 
     coefficients = {tree.index[step.id]: step.coefficient for step in explanation.steps}
     touched = {ancestor for node in coefficients for ancestor in tree.path(node)}
 
+    is_one_path = len(touched) == max((tree.depths[node] for node in touched), default=0)  # it needs no indents
+
     def label(node: int) -> Markup:
         if node not in coefficients:
             return tag("span.quiet", tree.names[node] if node >= 0 else "everything")
@@ -98,6 +100,7 @@ def scattered_atoms(tree: Hierarchy, explanation: Explanation, path: list[int]) 
         children = [child for child in tree.children(node) if child in touched]
         if node >= 0 and node not in coefficients and len(children) == 1:
             return draw(children[0])
-        return tag("", label(node), tag(".branch", map(draw, children)))
+        below = map(draw, children)
+        return tag("", label(node), below if is_one_path else tag(".branch", below))
 
     return draw(-1)
