@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hcep_core.concepts.labelled import Labelled, are_scenes
-from hcep_core.concepts.projections import whitening_of
+from hcep_core.concepts.projections import whitening_of_rows
 from hcep_core.concepts.tree import ConceptTree
 from hcep_core.planes import principal_plane
 
@@ -37,7 +37,7 @@ def _among_other_things(x: np.ndarray, own: np.ndarray, tree: ConceptTree) -> tu
     looks = tree.along_paths(added)
     clutter = x - own @ added
     clutter -= clutter.mean(0)
-    whitening = whitening_of(clutter.T @ clutter, _SHRINKAGE)
+    whitening = whitening_of_rows(clutter, _SHRINKAGE)
     return added, looks, looks @ whitening @ whitening.T
 
 

@@ -1,5 +1,6 @@
 """Learning prototypes, and choosing the `exact` solver's settings by cross-validation on the training data."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,10 +15,13 @@ from hcep_core.pursuit.fit import Fit
 from hcep_core.pursuit.solvers.exact import PathSolver
 from hcep_core.pursuit.training_set import shuffled_by_class
 from hcep_core.pursuit.whitening import Scatter
+from hcep_core.spans import MAX_WIDTH, basis_of
 
 SHRINKAGES = (0.02, 0.05, 0.15, 0.3, 0.5, 0.7, 0.9)
 RIDGES = (0.03, 0.1, 0.3, 1.0, 10.0)
 _FOLDS = 10
+_CELLS_AT_ONCE = 1 << 24
+_MOST_ROWS_AT_ONCE = 16384
 _HELD_OUT_ROWS = 600
 _HELD_OUT_CELLS = 800_000
 _FIRST_RIDGE = 0.3  # in use while the shrinkage is chosen
@@ -48,7 +52,10 @@ def fit_images(
     images = _Images(check_shape(embeddings), targets, weights)
     backend = Backend(device)
     counts = _count_classes(tree, targets)
-    folds = _assign_folds(targets, counts, seed)
+    _check_size(int(counts.sum()), images.width)
+    if counts.sum() < images.width:
+        images = _in_their_span(images)
+    folds = _assign_folds(images.targets, counts, seed)
     moments = _sum_moments(images, folds, len(counts), backend, progress)
     trials = _hold_out(images, folds, moments, seed)
     whole = moments.scatter()
@@ -58,12 +65,12 @@ def fit_images(
     shrinkage, ridge = validation.tune(ridge)
     return Fit(
         classes=tree.classes,
-        means=whole.means,
+        means=whole.lifted_means(),
         ridge=ridge,
         temperature=validation.judge(shrinkage, ridge, sloped=True).temperature,
         familiar=validation.familiar(),
         shrinkage=shrinkage,
-        whitening=whole.whitening(shrinkage),
+        whitening=whole.lifted_whitening(shrinkage),
     )
 
 
@@ -82,7 +89,7 @@ def _fit_one_class(
     """As ``fit_images``, for a tree of one leaf. With no rival there is nothing to tune, and no need to whiten."""
     embeddings = check_shape(embeddings)
     total = np.zeros(embeddings.shape[1])
-    for rows in batches(len(embeddings), 16384):
+    for rows in _batches_of(embeddings):
         progress("Fitting prototypes", rows.start, len(embeddings))
         total += unit_rows(embeddings[rows], rows.start)[targets[rows] >= 0].sum(0, dtype=np.float64)
     used = np.flatnonzero(targets >= 0)
@@ -97,10 +104,16 @@ class _Images:
     embeddings: np.ndarray
     targets: np.ndarray
     weights: np.ndarray | None
+    basis: np.ndarray | None = None
+    """(d, k), if the embeddings are coordinates along its axes."""
+
+    @property
+    def width(self) -> int:
+        return self.embeddings.shape[1]
 
     def take(self, rows: np.ndarray | slice) -> "_Images":
         weights = None if self.weights is None else self.weights[rows]
-        return _Images(self.embeddings[rows], self.targets[rows], weights)
+        return _Images(self.embeddings[rows], self.targets[rows], weights, self.basis)
 
     def unit(self, first: int = 0) -> "_Images":
         return replace(self, embeddings=unit_rows(self.embeddings, first))
@@ -109,8 +122,9 @@ class _Images:
 class _Moments:
     """Weighted sums over each fold's unit embeddings, from which the scatter of any set of folds follows."""
 
-    def __init__(self, n_classes: int, width: int) -> None:
+    def __init__(self, n_classes: int, width: int, basis: np.ndarray | None) -> None:
         self.n_classes = n_classes
+        self._basis = basis
         self._sums = np.zeros((_FOLDS + 1, n_classes, width))
         self._sizes = np.zeros((_FOLDS + 1, n_classes))
         self._grams = np.zeros((_FOLDS + 1, width, width))
@@ -132,9 +146,17 @@ class _Moments:
     def scatter(self, without: int | None = None) -> Scatter:
         """Of all the folds, or all but one."""
         folds = [fold for fold in range(_FOLDS + 1) if fold != without]
-        total = self._sums[folds].sum(0)
+        total = _sum_of(self._sums, folds)
         means = total / self._sizes[folds].sum(0)[:, None]
-        return Scatter(means, self._grams[folds].sum(0) - total.T @ means)
+        return Scatter(means, _sum_of(self._grams, folds) - total.T @ means, self._basis)
+
+
+def _sum_of(arrays: np.ndarray, chosen: list[int]) -> np.ndarray:
+    """Of ``arrays[chosen]``, without the copy that indexing would make."""
+    total = np.zeros_like(arrays[0])
+    for number in chosen:
+        total += arrays[number]
+    return total
 
 
 @dataclass(frozen=True)
@@ -212,6 +234,29 @@ def _count_classes(tree: Hierarchy, targets: np.ndarray) -> np.ndarray:
     return counts
 
 
+def _check_size(n_rows: int, width: int) -> None:
+    if min(n_rows, width) > MAX_WIDTH:
+        raise HcepError(
+            f"The embeddings have {width:,} numbers a row, and the limit for so many rows is {MAX_WIDTH:,}. "
+            "Reduce them, with PCA for example."
+        )
+
+
+def _batches_of(embeddings: np.ndarray) -> Iterator[slice]:
+    size = min(_MOST_ROWS_AT_ONCE, _CELLS_AT_ONCE // embeddings.shape[1] + 1)
+    return batches(len(embeddings), size)
+
+
+def _in_their_span(images: _Images) -> _Images:
+    """Those that have a target, as coordinates (n, n). Lengths and angles stay, so every held-out measure does."""
+    parts = []
+    for rows in _batches_of(images.embeddings):
+        parts.append(unit_rows(images.embeddings[rows], rows.start)[images.targets[rows] >= 0])
+    x = np.concatenate(parts)
+    basis = basis_of(x)
+    return replace(images.take(np.flatnonzero(images.targets >= 0)), embeddings=x @ basis, basis=basis)
+
+
 def _assign_folds(targets: np.ndarray, counts: np.ndarray, seed: int) -> np.ndarray:
     """Stratified folds. A class's only image is in a fold of its own, never held out; -1 marks unused rows."""
     rows, _ = shuffled_by_class(targets, seed)
@@ -222,8 +267,8 @@ def _assign_folds(targets: np.ndarray, counts: np.ndarray, seed: int) -> np.ndar
 
 
 def _sum_moments(images: _Images, folds: np.ndarray, n_classes: int, backend: Backend, progress: Progress) -> _Moments:
-    moments = _Moments(n_classes, images.embeddings.shape[1])
-    for rows in batches(len(folds), 16384):
+    moments = _Moments(n_classes, images.width, images.basis)
+    for rows in _batches_of(images.embeddings):
         progress("Fitting prototypes", rows.start, len(folds))
         batch = images.take(rows).unit(rows.start)
         fold_of = folds[rows]
@@ -248,8 +293,7 @@ def _hold_out(images: _Images, folds: np.ndarray, moments: _Moments, seed: int) 
 
 def _fit_single_images(tree: Hierarchy, scatter: Scatter, ridge: float | None) -> Fit:
     """With one image a class nothing can be held out, so the gaps between classes set the scale."""
-    whitening = scatter.whitening(1.0)
-    points = whitening(scatter.means)
+    points = scatter.whitening(1.0)(scatter.means)
     sample = np.arange(0, len(points), len(points) // 500 + 1)
     gaps = (points[sample] ** 2).sum(1)[:, None] + (points**2).sum(1) - 2 * points[sample] @ points.T
     nearest_gaps = np.partition(gaps, 1)[:, 1]  # the second, since each class is nearest to itself
@@ -257,9 +301,9 @@ def _fit_single_images(tree: Hierarchy, scatter: Scatter, ridge: float | None) -
     nearest_cosines = np.partition(unit[sample] @ unit.T, -2)[:, -2]
     return Fit(
         classes=tree.classes,
-        means=scatter.means,
+        means=scatter.lifted_means(),
         ridge=1.0 if ridge is None else ridge,
         temperature=Temperature(max(float(np.median(nearest_gaps)) / 6, 1e-3)),
         familiar=float(nearest_cosines.min()) - 0.05,
-        whitening=whitening,
+        whitening=scatter.lifted_whitening(1.0),
     )

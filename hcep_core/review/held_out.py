@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 
 from hcep_core.progress import Progress, silent
 from hcep_core.sampling import shuffled_ranks
+from hcep_core.spans import basis_of
 
 _FOLDS = 10
 _SHRINKAGE = 0.3
@@ -50,6 +51,9 @@ def score_out_of_fold(
     A score is the cosine with the class's mean plus that with its nearest images, both after whitening within classes.
     The second serves a class with several looks, as a coarse label is.
     """
+    width = x.shape[1]
+    if len(x) < width:
+        x = (x @ basis_of(x)).astype(np.float32)
     n_classes = int(y.max()) + 1
     n_rivals = min(max(_CELLS_AT_ONCE // len(y), _FEWEST_RIVALS), n_classes - 1)
     given = np.full(len(y), np.nan, np.float32)
@@ -69,7 +73,7 @@ def score_out_of_fold(
             continue
         references = teachers[shuffled_ranks(y[teachers], 0) < per_class]
         moments = whole.without(_Moments.of(x[trusted & inside], y[trusted & inside], n_classes))
-        judge = _Judge(moments, x[references], y[references])
+        judge = _Judge(moments, x[references], y[references], width)
         rows = np.flatnonzero(inside)
         for batch in np.array_split(rows, len(rows) * (n_classes + len(references)) // _CELLS_AT_ONCE + 1):
             scores = judge.score(x[batch])
@@ -110,16 +114,16 @@ class _Moments:
 
 
 class _Judge:
-    """What the other folds teach."""
+    """What the other folds teach. ``width`` is that of the embeddings, which may be given as fewer coordinates."""
 
     _ABSENT = -2.0
 
-    def __init__(self, moments: _Moments, references: np.ndarray, classes: np.ndarray) -> None:
+    def __init__(self, moments: _Moments, references: np.ndarray, classes: np.ndarray, width: int) -> None:
         self._present = moments.sizes > 0
         means = moments.sums / np.maximum(moments.sizes, 1)[:, None]
         scatter = moments.gram - moments.sums.T @ means
         identity = np.eye(len(scatter))
-        spread = max(np.trace(scatter), 1e-4 * moments.sizes.sum()) / len(scatter)  # identical images have none
+        spread = max(np.trace(scatter), 1e-4 * moments.sizes.sum()) / width  # identical images have none
         factor = cholesky((1 - _SHRINKAGE) * scatter / spread + _SHRINKAGE * identity)
         self._whitening = solve_triangular(factor, identity).astype(np.float32)
         self._centre = means[self._present].mean(0).astype(np.float32)

@@ -9,12 +9,28 @@ import numpy as np
 from hcep_core.pursuit.calibration import Temperature
 from hcep_core.pursuit.fit import Fit
 from hcep_core.pursuit.whitening import Whitening
+from hcep_core.spans import Stretch
 from hcep_core.store.files import read_arrays, write_arrays, write_json
 
 
 def fit_arrays(fit: Fit) -> dict[str, np.ndarray]:
-    arrays = {"means": fit.means, **(vars(fit.whitening) if fit.whitening else {})}
+    arrays = {"means": fit.means, **_whitening_arrays(fit.whitening)}
     return {name: array.astype(np.float32) for name, array in arrays.items()}
+
+
+def _whitening_arrays(whitening: Whitening | None) -> dict[str, np.ndarray]:
+    if whitening is None:
+        return {}
+    matrix = whitening.matrix
+    if isinstance(matrix, Stretch):
+        return {"centre": whitening.centre, "axes": matrix.axes, "scales": matrix.scales, "rest": np.array([matrix.rest])}
+    return {"centre": whitening.centre, "matrix": matrix}
+
+
+def _whitening_from(arrays: dict[str, np.ndarray]) -> Whitening | None:
+    if "axes" in arrays:
+        return Whitening(arrays["centre"], Stretch(arrays["axes"], arrays["scales"], arrays["rest"].item()))
+    return Whitening(arrays["centre"], arrays["matrix"]) if "matrix" in arrays else None
 
 
 def fit_settings(fit: Fit) -> dict[str, object]:
@@ -23,9 +39,8 @@ def fit_settings(fit: Fit) -> dict[str, object]:
 
 
 def fit_from(arrays: dict[str, np.ndarray], settings: Any) -> Fit:
-    whitening = Whitening(arrays["centre"], arrays["matrix"]) if "matrix" in arrays else None
     temperature = Temperature(**settings["temperature"])
-    return Fit(means=arrays["means"], whitening=whitening, **settings | {"temperature": temperature})
+    return Fit(means=arrays["means"], whitening=_whitening_from(arrays), **settings | {"temperature": temperature})
 
 
 def write_fit(folder: Path, fit: Fit) -> None:

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn.functional import leaky_relu
 
 from hcep_core.concepts.tree import ConceptTree
+from hcep_core.spans import Matrix
 
 NEAR_CERTAIN = 1e-6
 """The model never says exactly 0 or 1, which are kept for interventions."""
@@ -89,9 +90,9 @@ class ConceptNetwork(nn.Module, ABC):
         """``overrides`` is (concepts, n), with NaN where there are none."""
 
     @torch.no_grad()
-    def absorb(self, centre: np.ndarray, matrix: np.ndarray) -> None:
+    def absorb(self, centre: np.ndarray, matrix: Matrix) -> None:
         """Having been trained on ``(x - centre) @ matrix``, take x itself from now on."""
-        self.entry.copy_(self.entry.new_tensor(matrix) @ self.entry)
+        self.entry.copy_(self.entry.new_tensor(matrix @ self.entry.detach().cpu().numpy()))
         self.entry_bias.sub_(self.entry.new_tensor(centre) @ self.entry)
 
     def _keep(self, name: str, array: np.ndarray) -> None:

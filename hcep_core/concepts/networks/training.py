@@ -11,6 +11,7 @@ from hcep_core.concepts.networks.base import ConceptNetwork
 from hcep_core.concepts.networks.objective import Batch, Objective
 from hcep_core.concepts.networks.plans import Plan
 from hcep_core.concepts.projections import within_class_whitening
+from hcep_core.spans import Matrix, Stretch
 
 _SHRINKAGE = 0.3
 _FEWEST_TO_VALIDATE = 20  # a handful of images would stop training by chance
@@ -54,10 +55,11 @@ def train_network(
     return network.requires_grad_(False)
 
 
-def _input_map(data: ConceptData, plan: Plan) -> tuple[np.ndarray, np.ndarray]:
+def _input_map(data: ConceptData, plan: Plan) -> tuple[np.ndarray, Matrix]:
     """The centre and matrix that bring embeddings to a variance of about one."""
     width = data.x.shape[1]
     if not plan.whiten:
-        return np.zeros(width, np.float32), np.eye(width, dtype=np.float32) * width**0.5
+        evenly = Stretch(np.zeros((width, 0), np.float32), np.zeros(0, np.float32), width**0.5)
+        return np.zeros(width, np.float32), evenly
     known = data.x[data.train]
     return known.mean(0), within_class_whitening(known, data.y[data.train], _SHRINKAGE)

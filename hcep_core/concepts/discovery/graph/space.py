@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from hcep_core.concepts.projections import to_unit, whitening_of
+from hcep_core.concepts.projections import is_wide, to_unit, whitening_in_span, whitening_of
+from hcep_core.spans import Matrix, basis_of
 
 _NEIGHBOURS = 5
 _SHRINKAGE = 0.6
@@ -38,10 +39,7 @@ def projections_for(parents: Sequence[np.ndarray]) -> list[Projection]:
     """
     from sklearn.decomposition import PCA
 
-    spread = np.zeros((parents[0].shape[1],) * 2)
-    for x in parents:
-        spread += _neighbour_scatter(x)
-    whitening = whitening_of(spread, _SHRINKAGE)
+    whitening = _neighbour_whitening(parents)
     projections = []
     for x in parents:
         with np.errstate(invalid="ignore", divide="ignore"):  # identical images have no variance to share out
@@ -56,6 +54,20 @@ def projection_onto(x: np.ndarray, points: np.ndarray) -> Projection:
 
     regression = RidgeCV(np.logspace(-3, 1, 5)).fit(x, points)
     return Projection(x.mean(0), regression.coef_.reshape(points.shape[1], -1).T.astype(np.float32))
+
+
+def _neighbour_whitening(parents: Sequence[np.ndarray]) -> Matrix:
+    if not is_wide(sum(map(len, parents)), parents[0].shape[1]):
+        return whitening_of(_total_scatter(parents), _SHRINKAGE)
+    basis = basis_of(np.concatenate(parents))
+    return whitening_in_span(_total_scatter([x @ basis for x in parents]), basis, _SHRINKAGE)
+
+
+def _total_scatter(parents: Sequence[np.ndarray]) -> np.ndarray:
+    spread = np.zeros((parents[0].shape[1],) * 2)
+    for x in parents:
+        spread += _neighbour_scatter(x)
+    return spread
 
 
 def _neighbour_scatter(x: np.ndarray) -> np.ndarray:
