@@ -83,21 +83,21 @@ def _unused(name: str, taken: Collection[str]) -> str:
     return name if name not in taken else f"{stem} ({len(taken)}){suffix}"
 
 
-def open_zip(path: Path, source: str | None = None) -> zipfile.ZipFile:
-    """Open a zip, unless it is damaged or past the limits."""
-    source = source or path.name
+def open_zip(path: Path, remedy: str = "Unpack it and give the folder.") -> zipfile.ZipFile:
+    """Open a zip, unless it is damaged or past the limits. The ``remedy`` is for the latter."""
+    source = path.name
     try:
         archive = zipfile.ZipFile(path)
     except (zipfile.BadZipFile, ValueError, NotImplementedError, EOFError) as error:
         raise HcepError(f"'{source}' is not a readable zip file ({error}). Make or copy it again.") from error
     size = sum(member.file_size for member in archive.infolist())
     if len(archive.infolist()) > MAX_ZIP_FILES:
-        raise HcepError(f"'{source}' holds over {MAX_ZIP_FILES:,} files. Unpack it and give the folder.")
+        raise HcepError(f"'{source}' holds over {MAX_ZIP_FILES:,} files. {remedy}")
     plausible = max(_ALWAYS_FINE, _MAX_EXPANSION * path.stat().st_size)
     if size > min(MAX_ZIP_BYTES, plausible):
         raise HcepError(
-            f"'{source}' unpacks to {size / 1024**3:.0f} GB. The limit is {MAX_ZIP_BYTES // 1024**3} GB, and "
-            f"{_MAX_EXPANSION} times the zip's own size. Unpack it and give the folder."
+            f"'{source}' unpacks to {size / 1024**3:.1f} GB. The limit is {MAX_ZIP_BYTES // 1024**3} GB, and "
+            f"{_MAX_EXPANSION} times the file's own size. {remedy}"
         )
     return archive
 

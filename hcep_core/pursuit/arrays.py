@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from hcep_core.errors import HcepError
+from hcep_core.magnitudes import LARGEST, SMALLEST, within_range
 
 Array = Any
 """A NumPy array or a PyTorch tensor, used through the array API standard."""
@@ -57,9 +58,16 @@ def check_shape(embeddings: Any, width: int | None = None) -> np.ndarray:
 
 def unit_rows(rows: np.ndarray, first: int = 0) -> np.ndarray:
     """Float32 rows of length one. ``first`` is the number of the first row, for the message."""
-    rows = np.asarray(rows, np.float32)
-    norms = np.sqrt(np.einsum("nd,nd->n", rows, rows))
+    single, norms = _single_with_norms(rows)
+    if not ((norms > SMALLEST) & (norms < LARGEST)).all():
+        single, norms = _single_with_norms(within_range(np.asarray(rows)))
     good = np.isfinite(norms) & (norms > 0)
     if not good.all():
         raise HcepError(f"Embedding {first + int(good.argmin())} is all zero, or holds NaN or infinity. Remove it.")
-    return rows / norms[:, None]
+    return single / norms[:, None]
+
+
+def _single_with_norms(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    with np.errstate(over="ignore"):
+        single = np.asarray(rows, np.float32)
+        return single, np.sqrt(np.einsum("nd,nd->n", single, single))

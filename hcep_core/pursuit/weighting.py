@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from hcep_core.errors import HcepError
+from hcep_core.magnitudes import within_range
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ def merge_repeats(embeddings: np.ndarray, targets: np.ndarray, weights: np.ndarr
     """
     first_rows: dict[tuple[int, bytes], int] = {}
     totals: dict[tuple[int, bytes], float] = defaultdict(float)
+    embeddings = within_range(embeddings)
     for row in np.flatnonzero(weights).tolist():
         digest = hashlib.sha256(embeddings[row].astype(np.float32).tobytes()).digest()
         content = (int(targets[row]), digest)

@@ -11,6 +11,7 @@ from hcep_core.backbones.embedding import fill_cache
 from hcep_core.backbones.images import ImageError, decode_image, thumbnail
 from hcep_core.datasets.dataset import TEST, Dataset
 from hcep_core.errors import name_some
+from hcep_core.magnitudes import within_range
 from hcep_core.progress import Progress, silent
 from hcep_core.store.images import Block, blocks_of
 
@@ -60,7 +61,7 @@ class EmbeddedDataset:
             for vectors, numbers in blocks_of(dataset.embeddings, dataset.numbers, 256 if illustrated else 8192):
                 progress("Saving", done, len(dataset))
                 done += len(numbers)
-                yield vectors, [picture(number) for number in numbers] if illustrated else []
+                yield within_range(vectors), [picture(number) for number in numbers] if illustrated else []
 
     def leaks(self, dataset: Dataset) -> list[str]:
         """A warning if test images are among the training ones. ``dataset`` is this one with its final splits."""

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
@@ -17,13 +18,15 @@ from hcep_core.datasets.listings import Allowed, legible, open_zip
 from hcep_core.datasets.readers.base import Reader, has_suffix
 from hcep_core.datasets.readers.columns import PREDICTION
 from hcep_core.errors import HcepError, name_some
+from hcep_core.spans import MAX_WIDTH
 from hcep_core.tables import clean, loose
 
 _KEYS = ("embeddings", "labels", "split", "files", "concepts", "concept_names", "backbone")
 _LIKE_LABELS = ("label", "labels", "class", "classes", "category", "categories", "target", "targets", "y")
 _MISSING = ("nan", "None", "<NA>")
 """What NumPy and pandas make of an empty cell when they turn it into text."""
-_ROWS_AT_ONCE = 65536
+_CELLS_AT_ONCE = 1 << 24
+_UNCOMPRESSED = "Save it uncompressed, with np.savez, or save fewer rows."
 _SMALLEST_MAPPED = 1 << 26
 _ZIP_HEADER = struct.Struct("<26xHH")
 """The fixed part of a member's header, which ends with the lengths of the name and the extra field that follow."""
@@ -40,15 +43,32 @@ class EmbeddingsFile:
 
     def unusable_rows(self) -> dict[int, str]:
         reasons = {}
-        for start in range(0, len(self.embeddings), _ROWS_AT_ONCE):
-            with np.errstate(over="ignore"):
-                part = np.asarray(self.embeddings[start : start + _ROWS_AT_ONCE], np.float32)
-            energy = np.einsum("nd,nd->n", part, part)
-            usable = np.isfinite(energy) & (energy > 0)
-            for row in np.flatnonzero(~usable).tolist():
-                fault = "is all zero" if energy[row] == 0 else "holds NaN or infinity"
+        size = _CELLS_AT_ONCE // self.embeddings.shape[1]
+        for start in range(0, len(self.embeddings), size):
+            part = self.embeddings[start : start + size]
+            finite = np.isfinite(part).all(1)
+            for row in np.flatnonzero(~finite | ~part.any(1)).tolist():
+                fault = "is all zero" if finite[row] else "holds NaN or infinity"
                 reasons[start + row] = f"its embedding {fault}"
         return reasons
+
+
+def _read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+    """An array's shape, whether it is in Fortran's order, and its type."""
+    if np.lib.format.read_magic(file) == (1, 0):
+        return np.lib.format.read_array_header_1_0(file)
+    return np.lib.format.read_array_header_2_0(file)
+
+
+def _check_width(path: Path, archive: zipfile.ZipFile) -> None:
+    """From the header alone, before any number is read."""
+    with archive.open("embeddings.npy") as file:
+        shape, _, _ = _read_header(file)
+    if len(shape) == 2 and shape[1] > MAX_WIDTH:
+        raise HcepError(
+            f"'{path.name}' has {shape[1]:,} numbers an image, and the limit is {MAX_WIDTH:,}. Raw pixels and feature "
+            "maps are not embeddings: give the images themselves, or a model's pooled output, one row an image."
+        )
 
 
 def _load(path: Path, archive: zipfile.ZipFile, key: str) -> np.ndarray:
@@ -58,10 +78,7 @@ def _load(path: Path, archive: zipfile.ZipFile, key: str) -> np.ndarray:
     with archive.open(member) as file:
         if key != "embeddings" or not mappable:
             return np.lib.format.read_array(file, allow_pickle=False)
-        if np.lib.format.read_magic(file) == (1, 0):
-            shape, fortran, dtype = np.lib.format.read_array_header_1_0(file)
-        else:
-            shape, fortran, dtype = np.lib.format.read_array_header_2_0(file)
+        shape, fortran, dtype = _read_header(file)
         if dtype.hasobject:
             raise ValueError("allow_pickle")
         start = _content_offset(path, member) + file.tell()
@@ -81,12 +98,18 @@ def _texts(array: np.ndarray) -> np.ndarray:
 
 def _load_arrays(path: Path) -> dict[str, np.ndarray]:
     arrays = {}
-    with open_zip(path) as archive:
+    with open_zip(path, _UNCOMPRESSED) as archive:
         for key in _KEYS:
             if f"{key}.npy" not in archive.namelist():
                 continue
             try:
+                if key == "embeddings":
+                    _check_width(path, archive)
                 arrays[key] = _load(path, archive, key)
+            except HcepError:
+                raise
+            except MemoryError as error:
+                raise HcepError(f"'{key}' in '{path.name}' does not fit in memory. {_UNCOMPRESSED}") from error
             except Exception as error:  # NumPy, zipfile and zlib each have their own errors
                 if "allow_pickle" in str(error):
                     raise HcepError(
@@ -164,7 +187,7 @@ def _labels_in(found: EmbeddingsFile) -> np.ndarray:
 
 def _predictions_in(path: Path, found: EmbeddingsFile) -> tuple[list[str] | None, list[str]]:
     """With a warning if they are there but of no use."""
-    with open_zip(path) as archive:
+    with open_zip(path, _UNCOMPRESSED) as archive:
         key = next((key for key in PREDICTION if f"{key}.npy" in archive.namelist()), None)
         if key is None:
             return None, []
@@ -180,7 +203,7 @@ def _predictions_in(path: Path, found: EmbeddingsFile) -> tuple[list[str] | None
 def _check_no_misnamed_labels(path: Path, found: EmbeddingsFile) -> None:
     if "labels" in found.arrays:
         return
-    with open_zip(path) as archive:
+    with open_zip(path, _UNCOMPRESSED) as archive:
         names = [member.removesuffix(".npy") for member in archive.namelist()]
     if misnamed := [name for name in names if loose(name) in _LIKE_LABELS]:
         raise HcepError(
