@@ -5,17 +5,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hcep_core.hierarchy.senses import centred_directions, choose_senses
+from hcep_core.hierarchy.senses import centred_directions, check_class_count, choose_senses
 from hcep_core.hierarchy.tree import Hierarchy, Node
 from hcep_core.hierarchy.wordnet import lineage, sense, senses_of
 
 _MOST_CHILDREN = 8
+_MOST_CLUSTERED = 2000
 _LEAST_F1 = 0.6
 _VAGUEST_DEPTH = 5  # "entity", "physical entity", "object" and "whole" name nothing
 
 
 def induce_hierarchy(labels: Sequence[str], names: Sequence[str], means: np.ndarray) -> Hierarchy:
     """Ward clustering of class means (classes x d), each group cut into the 2 to 8 parts of best silhouette."""
+    check_class_count(len(labels))
     points = centred_directions(means)
     namer = _GroupNamer(names, points, _lineages(names, means))
     nodes: list[Node] = []
@@ -33,19 +35,51 @@ def induce_hierarchy(labels: Sequence[str], names: Sequence[str], means: np.ndar
 
 def _best_cut(points: np.ndarray, members: np.ndarray) -> list[np.ndarray]:
     """The parts of a group of classes. Where they are too few or too alike to cut, each is a part."""
-    from scipy.cluster.hierarchy import fcluster, linkage
-    from sklearn.metrics import silhouette_score
-
-    cuts = []
-    if len(members) > 3:
-        merges = linkage(points[members], "ward")
-        most_parts = min(_MOST_CHILDREN, len(members) - 1)
-        cuts = [fcluster(merges, n_parts, "maxclust") for n_parts in range(2, most_parts + 1)]
-        cuts = [cut for cut in cuts if cut.max() > 1]
-    if not cuts:
+    own = points[members]
+    cut = _cut_by_sample(own) if len(own) > _MOST_CLUSTERED else _ward_cut(own)
+    if cut is None or len(np.unique(cut)) < 2:
         return list(members[:, None])
-    best = max(cuts, key=lambda cut: silhouette_score(points[members], cut))
-    return [members[best == part] for part in np.unique(best)]
+    return [members[cut == part] for part in np.unique(cut)]
+
+
+def _ward_cut(points: np.ndarray) -> np.ndarray | None:
+    """(n,): each point's part, if there is a cut."""
+    from scipy.cluster.hierarchy import fcluster, linkage
+    from scipy.spatial.distance import pdist, squareform
+
+    if len(points) <= 3:
+        return None
+    distances = pdist(points)
+    merges = linkage(distances, "ward")
+    most_parts = min(_MOST_CHILDREN, len(points) - 1)
+    cuts = [fcluster(merges, n_parts, "maxclust") for n_parts in range(2, most_parts + 1)]
+    square = squareform(distances)
+    return max((cut for cut in cuts if cut.max() > 1), key=lambda cut: _silhouette(square, cut - 1), default=None)
+
+
+def _silhouette(distances: np.ndarray, parts: np.ndarray) -> float:
+    """The mean of (b - a) / max(a, b), from distances (n, n) and parts (n,) numbered from 0. A lone point scores 0.
+
+    scikit-learn's checks of its input cost more than the score does, for each of thousands of small groups.
+    """
+    sizes = np.bincount(parts)
+    totals = distances @ np.eye(len(sizes))[parts]
+    own = (np.arange(len(parts)), parts)
+    inside = totals[own] / np.maximum(sizes[parts] - 1, 1)
+    totals[own] = np.inf
+    outside = (totals / sizes).min(1)
+    scores = (outside - inside) / np.maximum(np.maximum(inside, outside), 1e-300)
+    return float(np.where(sizes[parts] > 1, scores, 0).mean())
+
+
+def _cut_by_sample(points: np.ndarray) -> np.ndarray | None:
+    """Ward needs every pair's distance, so a sample is cut, and each point joins the part with the nearest mean."""
+    sample = points[np.random.default_rng(0).choice(len(points), _MOST_CLUSTERED, replace=False)]
+    cut = _ward_cut(sample)
+    if cut is None:
+        return None
+    centres = np.array([sample[cut == part].mean(0) for part in np.unique(cut)])
+    return (points @ centres.T - (centres**2).sum(1) / 2).argmax(1)
 
 
 def _lineages(names: Sequence[str], means: np.ndarray) -> list[tuple[str, ...]]:

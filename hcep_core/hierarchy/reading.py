@@ -2,13 +2,14 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from hcep_core.errors import HcepError
-from hcep_core.hierarchy.tree import Hierarchy, Node
+from hcep_core.hierarchy.tree import Hierarchy, Node, check_written_depth
 from hcep_core.tables import TABLE_SUFFIXES, Rows, clean, decode_text, loose, read_sheets, unguard
 
 _CHILD_COLUMNS = ("child", "id", "node", "name")
@@ -55,6 +56,7 @@ def read_outline(text: str) -> Hierarchy:
         while trail and trail[-1][0] >= rank:
             trail.pop()
         trail.append((rank, _name_of(line, numbered)))
+        check_written_depth(len(trail))
         paths.append(tuple(name for _, name in trail))
     if all(len(path) == 1 for path in paths):
         paths = [_split_line(name) for (name,) in paths]
@@ -79,7 +81,13 @@ def _split_line(line: str) -> tuple[str, ...]:
 
 
 def _from_name_paths(paths: Iterable[tuple[str, ...]]) -> Hierarchy:
-    prefixes = dict.fromkeys(path[:end] for path in paths for end in range(1, len(path) + 1))
+    prefixes: dict[tuple[str, ...], None] = {}
+    for path in paths:
+        check_written_depth(len(path))
+        known = len(path)
+        while known and path[:known] not in prefixes:
+            known -= 1
+        prefixes.update(dict.fromkeys(path[:end] for end in range(known + 1, len(path) + 1)))
     return Hierarchy(Node("/".join(path), path[-1], "/".join(path[:-1]) or None) for path in prefixes)
 
 
@@ -121,9 +129,9 @@ def _from_columns(keys: list[str], body: Rows) -> Hierarchy:
 
 
 def _distinct_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    keys = [key for key, _ in pairs]
-    if len(set(keys)) < len(keys):
-        raise HcepError(f"The JSON holds '{max(keys, key=keys.count)}' twice in one object. Join the two entries.")
+    counts = Counter(key for key, _ in pairs)
+    if len(counts) < len(pairs):
+        raise HcepError(f"The JSON holds '{counts.most_common(1)[0][0]}' twice in one object. Join the two entries.")
     return dict(pairs)
 
 

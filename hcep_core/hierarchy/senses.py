@@ -12,8 +12,19 @@ _PERSON = "n00007846"
 _NEIGHBOURS = 8
 _MOST_SENSES = 8
 _ROUNDS = 3
+_MOST_CLASSES = 50_000
+_CELLS_AT_ONCE = 1 << 22
 
 EmbedTexts = Callable[[list[str]], np.ndarray]
+
+
+def check_class_count(count: int) -> None:
+    """For a tree that is made by comparing the classes with each other."""
+    if count > _MOST_CLASSES:
+        raise HcepError(
+            f"There are {count:,} classes, and at most {_MOST_CLASSES:,} can be arranged by how they look. "
+            "Give the hierarchy as a file, or as labels such as 'animal/bear'."
+        )
 
 
 def centred_directions(means: np.ndarray) -> np.ndarray:
@@ -37,6 +48,7 @@ def choose_senses(
     A sense scores for being common, for being a thing that can be photographed, for lying near the senses of the
     classes that look most alike (by ``means``, classes x d), and, given a text encoder, for matching the images.
     """
+    check_class_count(len(names))
     options = [senses_of(name)[:_MOST_SENSES] for name in names]
     known = [number for number, found in enumerate(options) if found]
     if not known:
@@ -55,10 +67,15 @@ def choose_senses(
 def _nearest_known(means: np.ndarray, known: list[int]) -> list[list[int]]:
     """For each class, those of ``known`` that look most like it, nearest first. It may be among them itself."""
     directions = centred_directions(means)
+    numbers = np.array(known)
+    candidates = directions[numbers]
+    count = min(_NEIGHBOURS + 1, len(known))
     nearest = []
-    for direction in directions:
-        order = np.argsort(-(directions[known] @ direction))
-        nearest.append([known[place] for place in order[: _NEIGHBOURS + 1]])
+    for block in np.array_split(directions, len(directions) * len(known) // _CELLS_AT_ONCE + 1):
+        gaps = -(block @ candidates.T)
+        best = np.argpartition(gaps, count - 1)[:, :count]
+        order = np.lexsort((best, np.take_along_axis(gaps, best, 1)))
+        nearest += numbers[np.take_along_axis(best, order, 1)].tolist()
     return nearest
 
 

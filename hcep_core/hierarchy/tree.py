@@ -76,6 +76,7 @@ class Hierarchy:
         paths = {label: path_parts(label) for label in sorted(set(map(str, labels)))}
         if blank := [label for label, parts in paths.items() if not parts]:
             raise HcepError(f"The label {name_some(blank)} is blank. Give every image a class.")
+        check_written_depth(max(map(len, paths.values()), default=0))
         groups = sorted({parts[:end] for parts in paths.values() for end in range(1, len(parts))})
         ids = {}
         for parts in groups:
@@ -168,6 +169,12 @@ class Hierarchy:
                 for title, name, hint in zip(titles, self.names, hints, strict=True)
             ]
         return titles
+
+
+def check_written_depth(depth: int) -> None:
+    """For names as a file nests them, before any work that grows with their depth. The first may be a named root."""
+    if depth > MAX_DEPTH + 1:
+        raise HcepError(f"The hierarchy is more than {MAX_DEPTH} levels deep. Flatten it.")
 
 
 def _arrange(nodes: list[Node]) -> tuple[Node, ...]:

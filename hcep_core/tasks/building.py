@@ -18,6 +18,7 @@ from hcep_core.devices import resolve_device
 from hcep_core.errors import HcepError, name_some
 from hcep_core.hierarchy.edits import keep_classes
 from hcep_core.hierarchy.grafting import graft
+from hcep_core.hierarchy.senses import check_class_count
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.progress import Progress, silent
 from hcep_core.pursuit.fit import Fit
@@ -168,6 +169,8 @@ def store_dataset(dataset: Dataset, name: str, settings: Settings, progress: Pro
     """Embed, split, fit and save. Nothing of an existing workspace changes until all has succeeded."""
     resolve_device(settings.device)  # a wrong device is refused before the slow steps
     backbone = choose_backbone(dataset, settings.backbone)
+    if settings.hierarchy in ("induce", "wordnet"):
+        check_class_count(len(dataset.tree.leaves))
     given = _tree_from_file(settings.hierarchy, dataset.tree)
     from_images = dataset.embeddings is None
     width = None if dataset.embeddings is None else dataset.embeddings.shape[1]
