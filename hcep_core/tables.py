@@ -16,6 +16,9 @@ from hcep_core.errors import HcepError
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
 Rows = list[list[str]]
 _MAX_SHEET_BYTES = 2 * 1024**3
+_MAX_SHEET_CELLS = 100_000_000
+_FORMULA = re.compile(r"['\s]*[=+@-]")
+"""Also after apostrophes, or a name that starts with one could not be told from a guarded formula."""
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u2060\x00\x1a"))
 
 
@@ -80,6 +83,49 @@ def _cell_text(value: object) -> str:
     return clean(str(value))
 
 
+def _filled_texts(values: Sequence[object]) -> list[str]:
+    """A row's cells up to the last that holds text. Formatting alone can make a row 16,384 cells long."""
+    n_values = len(values) - values.count(None)
+    texts = []
+    for value in values:
+        if not n_values:
+            break
+        if value is not None:
+            n_values -= 1
+        texts.append(_cell_text(value))
+    while texts and not texts[-1]:
+        texts.pop()
+    return texts
+
+
+def _sheet_rows(sheet: Iterable[Sequence[object]], source: str) -> Rows:
+    """Without the empty columns to the right of all the text, and the empty rows below it."""
+    rows = []
+    lengths = []
+    n_cells = 0
+    for values in sheet:
+        rows.append(_filled_texts(values))
+        lengths.append(len(values))
+        n_cells += len(rows[-1])
+        _check_cells(n_cells, source)
+    while rows and not rows[-1]:
+        rows.pop()
+    width = max(map(len, rows), default=0)
+    lengths = [min(length, width) for length in lengths[: len(rows)]]
+    _check_cells(sum(lengths), source)
+    for row, length in zip(rows, lengths, strict=True):
+        row.extend([""] * (length - len(row)))
+    return rows
+
+
+def _check_cells(count: int, source: str) -> None:
+    if count > _MAX_SHEET_CELLS:
+        raise HcepError(
+            f"A sheet of '{source}' spans over {_MAX_SHEET_CELLS:,} cells. Clear any stray cells far to the right of "
+            "the table, or save it as CSV."
+        )
+
+
 def _read_workbook(data: bytes, source: str) -> list[Rows]:
     import openpyxl
 
@@ -90,14 +136,16 @@ def _read_workbook(data: bytes, source: str) -> list[Rows]:
         sheets = []
         for sheet in openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True):
             sheet.reset_dimensions()  # some writers state wrong ones
-            sheets.append([[_cell_text(value) for value in row] for row in sheet.iter_rows(values_only=True)])
+            sheets.append(_sheet_rows(sheet.iter_rows(values_only=True), source))
         return sheets
+    except HcepError:
+        raise
     except Exception as error:  # zip, XML and openpyxl each have their own errors
         raise HcepError(f"'{source}' is not a readable xlsx workbook ({error}). Save it again, or as CSV.") from error
 
 
 def read_parquet(data: bytes, source: str) -> Rows:
-    """With the columns' names as the first row."""
+    """With the columns' names as the first row. Cells are guarded, since the readers of tables unguard them all."""
     import pyarrow
     import pyarrow.parquet
 
@@ -105,7 +153,7 @@ def read_parquet(data: bytes, source: str) -> Rows:
         table = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(data)).read()
     except (pyarrow.ArrowException, OSError) as error:
         raise HcepError(f"'{source}' is not a readable Parquet file ({error}). Save it again.") from error
-    columns = [[_cell_text(value) for value in column.to_pylist()] for column in table.columns]
+    columns = [[_guard(_cell_text(value)) for value in column.to_pylist()] for column in table.columns]
     return [table.column_names, *map(list, zip(*columns, strict=True))]
 
 
@@ -118,7 +166,7 @@ def to_csv(rows: Iterable[Mapping[Any, object]], columns: Sequence[Any] | None =
     """CSV in which no text can start a spreadsheet formula. Given the ``columns``, it reads the rows only once."""
 
     def safe(value: object) -> object:
-        return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
+        return _guard(value) if isinstance(value, str) else value
 
     if columns is None:
         rows = list(rows)
@@ -131,6 +179,10 @@ def to_csv(rows: Iterable[Mapping[Any, object]], columns: Sequence[Any] | None =
     return buffer.getvalue()
 
 
+def _guard(text: str) -> str:
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
 def unguard(cell: str) -> str:
     """Undo what ``to_csv`` does to a cell."""
-    return cell[1:] if re.match(r"'[=+@-]", cell) else cell
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
