@@ -11,6 +11,7 @@ from hcep_core.concepts.discovery import pipeline
 from hcep_core.concepts.discovery.controls import run_controls
 from hcep_core.concepts.discovery.edits import Edits
 from hcep_core.concepts.discovery.findings import Findings
+from hcep_core.concepts.discovery.prospects import check_prospects
 from hcep_core.concepts.discovery.recipes.base import Recipe, Request, Split
 from hcep_core.concepts.discovery.recipes.registry import recipe_named
 from hcep_core.concepts.discovery.sides import Splitting
@@ -110,6 +111,7 @@ def _discover(
         given = own_concepts(workspace) if how.under == () else how.under or ()
         rows = sample_rows(workspace)
         data = concept_data(workspace, rows, workspace.tree, given)
+        check_prospects(data, how)
 
         request = pipeline.request_for(data, recipe, how, Run(seed, workspace.device, progress))
         regions, notes = regions_for(workspace, rows, recipe, request)
