@@ -100,6 +100,7 @@ def evaluate(
         {"method": name} | {c: scores[key] for c, key in columns.items()} for name, scores in report["methods"].items()
     )
     print_table(rows)
+    print("Seconds are for answering the test images. They leave out all training, of a method or of its head.")
     for points in report.get("curves", {}).values():
         print_table(points)
     if details:
@@ -126,7 +127,9 @@ def geometry(workspace: Name, as_json: Json = False) -> None:
         {"view": view, "measure": key.replace("_", " "), "real": report[view][key], "shuffled": shuffled}
         for view in ("orthogonality", "cones", "simplex", "coherence")
         for key, shuffled in report[view]["shuffled"].items()
+        if shuffled is not None
     )
+    print_notes(report)
 
 
 def reproduce(
@@ -149,4 +152,4 @@ def reproduce(
     if as_json:
         return print_json(report)
     print_table(report["rows"])
-    print(f"Wrote {', '.join(report['files'])}")
+    print_line(f"Wrote {', '.join(report['files'])}")

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from hcep_core.cli import analyses, concepts, labels, takeaway, workspaces
+from hcep_core.cli.terminal import print_line
 from hcep_core.errors import HcepError, describe_error
 from hcep_core.version import __version__
 
@@ -67,11 +68,11 @@ def run(arguments: list[str]) -> int:
         return 130
     except Exception as error:
         if hasattr(error, "format_message"):  # the parser's own
-            print(f"hcep: {' '.join(error.format_message().split())} See hcep --help.", file=sys.stderr)
+            print_line(f"hcep: {' '.join(error.format_message().split())} See hcep --help.", file=sys.stderr)
             return 2
         if os.environ.get("HCEP_DEBUG"):
             raise
-        print(f"hcep: {describe_error(error)}", file=sys.stderr)
+        print_line(f"hcep: {describe_error(error)}", file=sys.stderr)
         return 2 if isinstance(error, HcepError | OSError | MemoryError) else 1
 
 

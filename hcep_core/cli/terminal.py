@@ -38,13 +38,14 @@ def reporting() -> Iterator[Progress]:
             if stage != current:
                 for task in display.task_ids:
                     display.remove_task(task)
-                display.add_task(stage, total=total or None)
+                display.add_task(_inert(stage), total=total or None)
             display.update(display.task_ids[0], completed=done, total=total or None)
             if stage != current or time.monotonic() > printed + 30:
                 current = stage
                 printed = time.monotonic()
                 if not console.is_terminal:
-                    print(stage + (f": {done} of {total}" if total and done else ""), file=sys.stderr, flush=True)
+                    print_line(stage + (f": {done} of {total}" if total and done else ""), sys.stderr)
+                    sys.stderr.flush()
 
         yield report
 
@@ -72,7 +73,7 @@ def print_table(rows: Iterable[Mapping[str, Any]]) -> None:
     for row in rows:
         if not table.columns:
             for key in row:
-                table.add_column(key.replace("_", " "), overflow="fold")
+                table.add_column(cell(key.replace("_", " ")), overflow="fold")
         table.add_row(*map(cell, row.values()))
     if table.columns:
         Console().print(table)
@@ -80,7 +81,7 @@ def print_table(rows: Iterable[Mapping[str, Any]]) -> None:
 
 def print_notes(report: Mapping[str, Any]) -> None:
     for item in report.get("skipped", [])[:20]:
-        print(f"Skipped '{item['file']}': {item['reason']}.", file=sys.stderr)
+        print_line(f"Skipped '{item['file']}': {item['reason']}.", sys.stderr)
     if len(report.get("skipped", [])) > 20:
         print(f"{len(report['skipped']) - 20} more were skipped; --json lists them all.", file=sys.stderr)
     for note in [*report.get("warnings", []), *report.get("notes", [])]:

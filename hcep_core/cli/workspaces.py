@@ -9,7 +9,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import hcep_core
-from hcep_core.cli.terminal import Device, Json, Name, Seed, print_json, print_notes, print_table, reporting
+from hcep_core.cli.terminal import Device, Json, Name, Seed, print_json, print_line, print_notes, print_table, reporting
 from hcep_core.devices import resolve_device
 from hcep_core.errors import HcepError
 from hcep_core.locations import APP_ROOT
@@ -103,7 +103,7 @@ def export(workspace: Name, file: Path, as_json: Json = False) -> None:
     hcep_core.export_workspace(workspace, file)
     if as_json:
         return print_json({"name": workspace, "file": str(file)})
-    print(f"Exported '{workspace}' to {file}.")
+    print_line(f"Exported '{workspace}' to {file}.")
 
 
 def import_(

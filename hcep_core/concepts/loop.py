@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from hcep_core.concepts.adamw import AdamW
+from hcep_core.adamw import AdamW
 from hcep_core.progress import Progress, silent
 
 

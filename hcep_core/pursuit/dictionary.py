@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from hcep_core.hierarchy.tree import Hierarchy
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 
 class Dictionary:
@@ -61,3 +65,11 @@ class Codes:
         matrix = np.zeros((len(self.nodes), n_nodes + 1), np.float32)
         np.put_along_axis(matrix, self.nodes, self.coefficients, axis=1)
         return matrix[:, :-1]
+
+    def sparse(self, n_nodes: int) -> csr_array:
+        """(n, nodes), as ``dense``."""
+        from scipy.sparse import csr_array
+
+        used = self.nodes >= 0
+        places = (np.nonzero(used)[0], self.nodes[used])
+        return csr_array((self.coefficients[used], places), shape=(len(self.nodes), n_nodes), dtype=np.float32)

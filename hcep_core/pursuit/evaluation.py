@@ -21,7 +21,8 @@ from hcep_core.pursuit.solvers.registry import SOLVERS, check_method, untrained_
 from hcep_core.pursuit.training_set import Training
 
 _MOST_TRAINING_ROWS = 50_000
-_LARGEST_HEAD = 2e9  # rows x nodes x classes; beyond it 500 epochs take many minutes on a CPU
+_LARGEST_HEAD = 2e9  # rows x nodes x classes
+_MOST_CLASSES_TO_TRAIN = 1000  # on a CPU, unless the method is asked for by name
 _CURVE_ROWS = 5000
 _BEAMS = (1, 2, 4, 8, 16, 32)
 _HEAD_EPOCHS = 500
@@ -86,6 +87,32 @@ class Contest:
         """Those that this training set, or the lack of one, allows."""
         return list(SOLVERS) if self.training else untrained_methods()
 
+    @property
+    def default_methods(self) -> list[str]:
+        """Those of ``methods`` that are run unasked. Among very many classes, training would dwarf the rest."""
+        is_slow = self._device == "cpu" and len(self.tree.leaves) > _MOST_CLASSES_TO_TRAIN
+        return untrained_methods() if is_slow else self.methods
+
+    def omissions(self, chosen: Sequence[str]) -> list[str]:
+        """Notes on what is left out for its cost, when the ``chosen`` methods, or else the default ones, are scored."""
+        notes = []
+        left_out = [method for method in self.methods if method not in self.default_methods]
+        if left_out and not chosen:
+            notes.append(
+                f"With over {_MOST_CLASSES_TO_TRAIN:,} classes, {' and '.join(left_out)} train slowly on a CPU, and "
+                "were left out. Name them with --method to run them."
+            )
+        if self._is_head_too_large() and any(SOLVERS[method].is_sparse_code for method in chosen or SOLVERS):
+            notes.append(
+                f"No head was trained on the codes, as images × nodes × classes exceeds {_LARGEST_HEAD:,.0f}. "
+                "The accuracy beside it is that of the method's own answers."
+            )
+        return notes
+
+    def _is_head_too_large(self) -> bool:
+        n_rows = int((self.training.targets >= 0).sum()) if self.training else 0
+        return n_rows * len(self.tree) * len(self.tree.leaves) > _LARGEST_HEAD
+
     def with_shots(self, shots: int, seed: int = 0) -> "Contest":
         few = self._require("a number of images a class").few(shots, seed)
         fit = fit_images(self.tree, few.embeddings, few.targets, seed=seed, device=self._device)
@@ -115,20 +142,29 @@ class Contest:
         return self.pursuit.solve(x, method, beam, sparsity).first(sparsity)
 
     def _head_accuracy(
-        self, codes: Codes, truth: np.ndarray, method: str, sparsity: int | None, epochs: int
+        self,
+        codes: Codes,
+        truth: np.ndarray,
+        method: str,
+        sparsity: int | None,
+        epochs: int,
+        progress: Progress = silent,
     ) -> float | None:
-        if self.training is None or not SOLVERS[method].is_sparse_code:
+        if self.training is None or not SOLVERS[method].is_sparse_code or self._is_head_too_large():
             return None
-        if (self.training.targets >= 0).sum() * len(self.tree) * len(self.tree.leaves) > _LARGEST_HEAD:
-            return None
-        known = self.codes(self._sample.embeddings, method, sparsity).dense(len(self.tree))
+        progress(f"Training a head on the codes of {method}", 0, 0)
+        known = self.codes(self._sample.embeddings, method, sparsity).sparse(len(self.tree))
         head = fit_head(known, self._sample.targets, len(self.tree.leaves), epochs, self._device)
-        logits = head(codes.dense(len(self.tree)))
+        logits = head(codes.sparse(len(self.tree)))
         answers = self.tree.leaves[logits.argmax(1)]
         return float((answers == truth).mean())
 
-    def score(self, x: np.ndarray, truth: np.ndarray, method: str, head: bool = True) -> tuple[MethodScores, Codes]:
+    def score(
+        self, x: np.ndarray, truth: np.ndarray, method: str, head: bool = True, progress: Progress = silent
+    ) -> tuple[MethodScores, Codes]:
         """One method's figures on embeddings (n, d) with their true leaves. ``seconds`` leaves training out."""
+        if SOLVERS[check_method(method)].needs_training:
+            progress(f"Training {method}", 0, 0)
         self.codes(x[:1], method)
         started = time.perf_counter()
         codes = self.codes(x, method)
@@ -140,7 +176,7 @@ class Contest:
             precision=float(scores["precision"].mean()),
             recall=float(scores["recall"].mean()),
             seconds=seconds,
-            head_accuracy=self._head_accuracy(codes, truth, method, None, _HEAD_EPOCHS) if head else None,
+            head_accuracy=self._head_accuracy(codes, truth, method, None, _HEAD_EPOCHS, progress) if head else None,
             mistake_height=float(heights[heights > 0].mean()) if heights.any() else 0.0,
             by_level=metrics.level_accuracies(self.tree, codes.answers, truth),
             intervals=Intervals(
@@ -164,7 +200,7 @@ class Contest:
 
     def sparsity_curve(self, x: np.ndarray, truth: np.ndarray, epochs: int = _HEAD_EPOCHS) -> list[CurvePoint]:
         """Figures 7 and 8. A path cut short names no class, so accuracy here is that of the paper's head."""
-        methods = [method for method in self.methods if SOLVERS[method].is_sparse_code]
+        methods = [method for method in self.default_methods if SOLVERS[method].is_sparse_code]
         sparsities = np.unique(np.linspace(1, self.tree.depth, 6).round().astype(int)).tolist()
         points = []
         for method in methods:
@@ -192,7 +228,10 @@ class Contest:
         return points
 
     def _every_method(self, x: np.ndarray, truth: np.ndarray, shots: int) -> list[CurvePoint]:
-        return [self._point(self.codes(x, method), truth, Setting(method=method, shots=shots)) for method in SOLVERS]
+        return [
+            self._point(self.codes(x, method), truth, Setting(method=method, shots=shots))
+            for method in self.default_methods
+        ]
 
     def curves(self, x: np.ndarray, truth: np.ndarray, progress: Progress = silent) -> Curves:
         """All three curves, on at most 5,000 evenly spaced test rows, with briefly trained heads."""

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from hcep_core.pursuit.arrays import batches
+
 if TYPE_CHECKING:
+    from scipy.sparse import csr_array, sparray
     from torch import Tensor
 
 SATURATED = 20.0
@@ -21,32 +25,69 @@ class Linear:
     weights: np.ndarray
     bias: np.ndarray
 
-    def __call__(self, x: np.ndarray) -> np.ndarray:
+    def __call__(self, x: np.ndarray | csr_array) -> np.ndarray:
         return x @ self.weights + self.bias
 
 
+class _SparseRows:
+    """A sparse matrix that multiplies tensors on the CPU."""
+
+    def __init__(self, matrix: sparray) -> None:
+        self._matrix = matrix
+
+    @cached_property
+    def T(self) -> _SparseRows:
+        return _SparseRows(self._matrix.T.tocsr())
+
+    def __matmul__(self, other: Tensor) -> Tensor:
+        import torch
+
+        return torch.from_numpy(self._matrix @ other.numpy())
+
+
+def _with_ones(x: np.ndarray | csr_array, device: str) -> Tensor | _SparseRows:
+    """(n, d + 1), whose last column is for the bias. Sparse rows stay so on the CPU, where zeros cost time."""
+    import torch
+    from scipy.sparse import hstack
+
+    ones = np.ones((x.shape[0], 1), np.float32)
+    if isinstance(x, np.ndarray):
+        return torch.tensor(np.hstack([x, ones]), dtype=torch.float32, device=device)
+    if device == "cpu":
+        return _SparseRows(hstack([x, ones], format="csr"))
+    return _with_ones(x.toarray(), device)
+
+
 def fit_linear(
-    x: np.ndarray, wanted: np.ndarray, link: Callable[[Tensor], Tensor], decay: float, epochs: int, device: str
+    x: np.ndarray | csr_array,
+    wanted: np.ndarray,
+    link: Callable[[Tensor], Tensor],
+    decay: float,
+    epochs: int,
+    device: str,
 ) -> Linear:
     """From x (n, d) to ``wanted`` (n, k), by AdamW at 0.1. Cross-entropy's gradient is ``link(logits) - wanted``."""
     import torch
 
-    inputs = torch.tensor(np.pad(x, ((0, 0), (0, 1)), constant_values=1), dtype=torch.float32, device=device)
-    targets = torch.tensor(wanted, dtype=torch.float32, device=device)
-    weights = inputs.new_zeros(inputs.shape[1], targets.shape[1])
-    optimiser = torch.optim.AdamW([weights], lr=0.1, weight_decay=decay, fused=True)
-    order = torch.randperm(len(x), generator=torch.Generator().manual_seed(0)).to(device)
-    parts = [(inputs[rows], targets[rows]) for rows in order.split(_BATCH)]
+    from hcep_core.adamw import AdamW
+
+    weights = torch.zeros(x.shape[1] + 1, wanted.shape[1], dtype=torch.float32, device=device)
+    optimiser = AdamW([weights], betas=(0.9, 0.999), weight_decay=decay)
+    order = torch.randperm(len(wanted), generator=torch.Generator().manual_seed(0)).numpy()
+    parts = []
+    for batch in batches(len(order), _BATCH):
+        rows = order[batch]
+        parts.append((_with_ones(x[rows], device), torch.tensor(wanted[rows], dtype=torch.float32, device=device)))
     for _ in range(epochs):
         for part, target in parts:
-            weights.grad = part.T @ link(part @ weights).sub_(target) / len(part)
-            optimiser.step()
+            weights.grad = (part.T @ link(part @ weights).sub_(target)).div_(len(target))
+            optimiser.step(0.1)
     found = weights.cpu().numpy()
     return Linear(found[:-1], found[-1])
 
 
-def fit_head(codes: np.ndarray, y: np.ndarray, n_classes: int, epochs: int, device: str = "cpu") -> Linear:
-    """The paper's classifier on dense codes (n, nodes)."""
+def fit_head(codes: csr_array, y: np.ndarray, n_classes: int, epochs: int, device: str = "cpu") -> Linear:
+    """The paper's classifier on codes (n, nodes)."""
     one_hot = y[:, None] == np.arange(n_classes)
     return fit_linear(codes, one_hot, _softmax, decay=1e-4, epochs=epochs, device=device)
 

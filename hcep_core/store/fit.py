@@ -23,7 +23,12 @@ def _whitening_arrays(whitening: Whitening | None) -> dict[str, np.ndarray]:
         return {}
     matrix = whitening.matrix
     if isinstance(matrix, Stretch):
-        return {"centre": whitening.centre, "axes": matrix.axes, "scales": matrix.scales, "rest": np.array([matrix.rest])}
+        return {
+            "centre": whitening.centre,
+            "axes": matrix.axes,
+            "scales": matrix.scales,
+            "rest": np.array([matrix.rest]),
+        }
     return {"centre": whitening.centre, "matrix": matrix}
 
 

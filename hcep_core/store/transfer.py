@@ -81,7 +81,7 @@ def import_workspace(file: str | Path, name: str | None = None, *, trust_backbon
     file = Path(file).expanduser()
     if not file.is_file():
         raise HcepError(f"'{file}' does not exist. Check the path.")
-    with open_zip(file) as archive, scratch_folder() as folder:
+    with open_zip(file, "Build the workspace from its source instead.") as archive, scratch_folder() as folder:
         try:
             manifest = parse_manifest(archive.open(MANIFEST).read(_LARGEST_MANIFEST), file.name)
             for part in manifest["parts"].values():

@@ -44,6 +44,7 @@ class DetailedReport(EvaluationReport):
     """``agreement`` if some of the test labels are the machine's, and otherwise ``accuracy``."""
     skipped: NotRequired[Sequence[Mapping[str, Any]]]
     warnings: NotRequired[list[str]]
+    notes: NotRequired[list[str]]
 
 
 def _score(contest: Contest, test: HeldOut, methods: Sequence[str], head: bool, progress: Progress) -> Evaluation:
@@ -51,7 +52,7 @@ def _score(contest: Contest, test: HeldOut, methods: Sequence[str], head: bool, 
     answers = {}
     for done, method in enumerate(methods):
         progress("Scoring methods", done, len(methods))
-        scores[method], codes = contest.score(test.x, test.truth, method, head)
+        scores[method], codes = contest.score(test.x, test.truth, method, head, progress)
         answers[method] = codes.answers
     fit = contest.pursuit.fit
     settings = SolverSettings(
@@ -99,8 +100,9 @@ def evaluate_workspace(
         held_out = own_test(opened)
         files = scored_images(opened)[0].files(held_out.rows)
 
-    evaluation = _score(contest, held_out, chosen or contest.methods, True, progress)
+    evaluation = _score(contest, held_out, chosen or contest.default_methods, True, progress)
     report = _in_detail(evaluation, opened.tree, files, "accuracy" if embedded else pursuit_measure(opened))
+    report["notes"] = contest.omissions(chosen)
     if embedded:
         report["skipped"] = embedded.dataset.skipped
         report["warnings"] = list(embedded.dataset.warnings)
@@ -116,7 +118,7 @@ def store_evaluation(name: str, test: str | None = None, progress: Progress = si
         workspace = read_workspace(name)
         held_out = own_test(workspace)
         contest = workspace.contest
-        evaluation = _score(contest, held_out, contest.methods, True, progress)
+        evaluation = _score(contest, held_out, contest.default_methods, True, progress)
         evaluation.report["curves"] = contest.curves(held_out.x, held_out.truth, progress)
         save_evaluation(workspace, evaluation)
     return {"warnings": warnings}

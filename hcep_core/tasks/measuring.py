@@ -4,6 +4,7 @@ from typing import TypedDict
 
 import numpy as np
 
+from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.pursuit.geometry import Coherence, ConeSummary, Geometry, Orthogonality, SimplexSummary
 from hcep_core.store.workspace import Workspace, read_workspace
 
@@ -32,6 +33,8 @@ class GeometryReport(TypedDict):
     coherence: ControlledCoherence
     recovery: dict[str, float]
     sampled: bool
+    notes: list[str]
+    """Why some measures are None."""
 
 
 def geometries(workspace: Workspace) -> tuple[Geometry, Geometry]:
@@ -60,4 +63,16 @@ def measure_geometry(workspace: str) -> GeometryReport:
         coherence={**real.coherence(), "shuffled": control.coherence()},
         recovery={"flat": float(np.median(recovery["flat"])), "restricted": float(np.median(recovery["restricted"]))},
         sampled=real.sampled,
+        notes=_notes_on(opened.tree),
     )
+
+
+def _notes_on(tree: Hierarchy) -> list[str]:
+    if tree.depth == 1:
+        return [
+            "The classes are in no groups, so there is no orthogonality, cone or simplex to measure. "
+            "Group them on the Hierarchy page, or build again with --hierarchy induce, wordnet or a file."
+        ]
+    if tree.n_children.max() < 3:
+        return ["Every group has two children, which always form a regular simplex, so that is not measured."]
+    return []

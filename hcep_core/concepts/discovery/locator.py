@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from hcep_core.concepts.adamw import AdamW
+from hcep_core.adamw import AdamW
 from hcep_core.concepts.loop import Run
 
 _STEPS = 400
