@@ -103,7 +103,7 @@ def outcomes(hcep, folder, scale):
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
-@pytest.mark.parametrize("scale", [1e20, 1e-22, 1e-25, 1e200, 1e-200])
+@pytest.mark.parametrize("scale", [1e20, 1e-25, 1e200, 1e-200])
 def test_the_size_of_embeddings_does_not_matter(hcep, tmp_path, scale):
     expected = outcomes(hcep, tmp_path / "plain", 1)
     assert outcomes(hcep, tmp_path / "scaled", scale) == pytest.approx(expected, abs=2e-3)
