@@ -29,6 +29,7 @@ _COMMANDS = (
     concepts.concepts,
     concepts.intervene,
     concepts.retrain,
+    concepts.restore,
     labels.review,
     labels.relabel,
     labels.adopt,
