@@ -151,8 +151,9 @@ def test_embeddings_files_skip_bad_rows_and_never_unpickle_or_leave_their_folder
         read_source(save_planted(tmp_path / "b.npz", labels=labels.astype(object)))
 
 
-def test_a_large_embeddings_file_is_mapped(tmp_path):
-    x = np.random.default_rng(0).random((320, 60_000), np.float32)
+def test_a_large_embeddings_file_is_mapped(tmp_path, monkeypatch):
+    monkeypatch.setattr("hcep_core.datasets.readers.embeddings_file._SMALLEST_MAPPED", 1_000_000)
+    x = np.random.default_rng(0).random((320, 1000), np.float32)
     embeddings = read_source(save_planted(tmp_path / "a.npz", embeddings=x)).embeddings
     assert isinstance(embeddings, np.memmap)
     assert np.array_equal(embeddings, x)
