@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 import hcep_core
 from hcep_core.cli.options import Replace
-from hcep_core.cli.terminal import Device, Json, Name, print_json, print_notes, print_table, reporting
+from hcep_core.cli.terminal import Device, Json, Name, print_json, print_line, print_notes, print_table, reporting
 from hcep_core.devices import resolve_device
 from hcep_core.errors import HcepError
 from hcep_core.locations import APP_ROOT
@@ -104,7 +104,7 @@ def export(workspace: Name, file: Path, replace: Replace = False, as_json: Json 
     print_notes({"warnings": hcep_core.export_workspace(workspace, file, replace=replace)})
     if as_json:
         return print_json({"name": workspace, "file": str(file)})
-    print(f"Exported '{workspace}' to {file}.")
+    print_line(f"Exported '{workspace}' to {file}.")
 
 
 def import_(
