@@ -100,7 +100,7 @@ class Contest:
         if left_out and not chosen:
             notes.append(
                 f"With over {_MOST_CLASSES_TO_TRAIN:,} classes, {' and '.join(left_out)} train slowly on a CPU, and "
-                "were left out. Name them with --method to run them."
+                "were left out. `hcep evaluate --method` runs them by name."
             )
         if self._is_head_too_large() and any(SOLVERS[method].is_sparse_code for method in chosen or SOLVERS):
             notes.append(

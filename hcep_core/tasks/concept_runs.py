@@ -9,8 +9,8 @@ import numpy as np
 from hcep_core.errors import HcepError, name_some
 from hcep_core.store.locks import exclusive
 from hcep_core.store.parts.reports import read_report
-from hcep_core.store.parts.runs import earlier_runs, swap_run
-from hcep_core.store.recognising import Mention, mentions, recognise
+from hcep_core.store.parts.runs import earlier_runs, kept_digests, swap_run
+from hcep_core.store.recognising import mentions, recognise
 from hcep_core.store.workspace import Workspace, read_workspace
 
 if TYPE_CHECKING:
@@ -84,8 +84,10 @@ def _positions_before(workspace: Workspace, old: "Findings", new: "Findings") ->
     if "dataset" not in workspace.changes_under("concepts"):
         return old.positions(new.rows)
     before = np.full(len(new.rows), -1)
-    if old.digests is not None and new.digests is not None:
-        earlier: list[Mention] = mentions([""] * len(old.rows), old.digests)
+    kept = kept_digests(workspace)
+    digests = old.digests if kept is None else kept[old.rows]
+    if digests is not None and new.digests is not None:
+        earlier = mentions([""] * len(old.rows), digests)
         for image, position in recognise(earlier, mentions([""] * len(new.rows), new.digests), by_name=False).items():
             before[position] = image.row
     return before

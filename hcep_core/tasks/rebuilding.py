@@ -17,6 +17,7 @@ from hcep_core.store.drafts import Draft, unreadable_folder
 from hcep_core.store.images import Block, ImageSet, read_splits
 from hcep_core.store.manifest import own_folder
 from hcep_core.store.parts.hierarchy import Arrangement, Earlier, history_of, senses_in, write_arrangement
+from hcep_core.store.parts.runs import keep_digests
 from hcep_core.store.recognising import mentions, recognise
 from hcep_core.store.workspace import Workspace, salvage_workspace
 from hcep_core.tasks.ingestion import EmbeddedDataset
@@ -132,6 +133,8 @@ class Inheritance:
         draft.added_from = latest.manifest.get("added_from", []) if latest and self._keeps_added else []
         if latest:
             self._hand_over_log(draft, latest, images)
+            if self._images is not None and self._images.fingerprint != images.fingerprint:
+                keep_digests(latest, draft, self._images.digests)
             if latest.backbone == backbone:
                 draft.restamp("test", "test-aside")
 
@@ -158,10 +161,11 @@ class Inheritance:
                     said.append(f"New in your tree: {name_some(sorted(new))}.")
                 if gone := set(self._earlier.tree.classes) - set(built.tree.classes):
                     said.append(f"Gone from your tree, as from the source: {name_some(sorted(gone))}.")
-        if "concepts" in built.manifest["parts"] and "dataset" in built.changes_under("concepts"):
-            said.append(
-                "The images have changed, so the concept model is stale. Your edits follow if you discover again."
-            )
+        if self._earlier and "concepts" in built.manifest["parts"] and "dataset" in built.changes_under("concepts"):
+            remedy = "Your edits follow if you discover again."
+            if self._earlier.backbone != built.backbone:
+                remedy = "It comes back, with your edits, if you build with the old backbone before you discover."
+            said.append(f"The images have changed, so the concept model is stale. {remedy}")
         return [*self.warnings, *said]
 
 

@@ -78,12 +78,22 @@ def test_an_identical_rebuild_makes_nothing_stale(hcep, trained, tmp_path):
     assert {workspace.status(part) for part in workspace.manifest["parts"]} == {"ready"}
 
 
-def test_nor_does_one_of_a_released_workspace(hcep, home, tmp_path):
+def test_nor_does_one_of_a_released_workspace_whose_edits_follow_too(hcep, home, tmp_path):
     name = hcep_core.import_workspace(ROOT / "tests/fixtures/format-1.hcep")
     opened = hcep_core.open_workspace(name)
     np.savez(tmp_path / "a.npz", embeddings=opened.embeddings, labels=opened.labels, files=opened.files)
     hcep("build", tmp_path / "a.npz", "--name", name, "--replace")
     assert read_workspace(name).status("concepts") == "ready"
+
+    members = [each["file"] for each in hcep("labels", name) if "A/A1" in each["label"]]
+    hcep("concepts", name, "--rename", f"{hcep('labels', name)[0]['concepts'][1]}=mine")
+    np.savez(
+        tmp_path / "a.npz", embeddings=opened.embeddings[::-1], labels=opened.labels[::-1], files=opened.files[::-1]
+    )
+    hcep("build", tmp_path / "a.npz", "--name", name)
+    hcep("discover", name, "--recipe", "guided", "--size", 3, "--size", 5)
+    followed = [each["file"] for each in hcep("labels", name) if any(p.endswith("/mine") for p in each["concepts"])]
+    assert len(set(followed) ^ set(members)) < len(members) / 5
 
 
 @pytest.mark.parametrize("recipe", ["default", "guided"])

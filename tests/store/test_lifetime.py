@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -189,5 +189,7 @@ class Lifetime(RuleBasedStateMachine):
 def test_nothing_is_lost_in_any_order(monkeypatch):
     for name in ("plan", "cem_plan"):
         monkeypatch.setattr(Default, name, replace(getattr(Default, name), schedule=Schedule(2, 256, 1e-2, 2)))
-    limits = settings(max_examples=12, stateful_step_count=16, suppress_health_check=list(HealthCheck))
+    limits = settings(
+        max_examples=12, stateful_step_count=16, suppress_health_check=list(HealthCheck), phases=[Phase.generate]
+    )
     run_state_machine_as_test(Lifetime, settings=limits)

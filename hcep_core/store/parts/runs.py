@@ -1,7 +1,11 @@
 """The earlier concept models. Each is a `concepts-N` part with its `edits-N`; 1 is the latest."""
 
+import numpy as np
+
 from hcep_core.errors import HcepError
 from hcep_core.store.drafts import Draft, draft_of
+from hcep_core.store.files import read_arrays, write_arrays
+from hcep_core.store.parts.reports import can_open_concepts
 from hcep_core.store.workspace import Workspace
 
 MOST_RUNS = 3
@@ -34,3 +38,16 @@ def swap_run(workspace: Workspace, run: int) -> None:
         for part in _PARTS:
             draft.moves |= {part: f"{part}-{run}", f"{part}-{run}": part}
         draft.commit(workspace.manifest, unchanged=("concepts",))
+
+
+def keep_digests(workspace: Workspace, draft: Draft, digests: np.ndarray) -> None:
+    """For a draft that replaces the images. A model of format 1 knows its own by their rows alone."""
+    if can_open_concepts(workspace) and "findings.json" not in workspace.manifest["parts"]["concepts"]["files"]:
+        write_arrays(draft.add("digests", workspace.stamp("concepts")) / "digests.safetensors", {"digests": digests})
+
+
+def kept_digests(workspace: Workspace) -> np.ndarray | None:
+    if workspace.status("digests") != "ready":
+        return None
+    with workspace.reading("digests") as folder:
+        return read_arrays(folder / "digests.safetensors")["digests"]

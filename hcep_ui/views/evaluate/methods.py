@@ -7,7 +7,7 @@ from hcep_core.pursuit.solvers.registry import DEFAULT_METHOD
 from hcep_core.store.parts.evaluation import Evaluation
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.agreement import pursuit_measure
-from hcep_ui.components.markup import tag
+from hcep_ui.components.markup import markdown, tag
 from hcep_ui.components.widgets import chart, data_table, lead
 from hcep_ui.figures.charts import method_scores
 from hcep_ui.views.evaluate.quick_look import offer_full_evaluation
@@ -40,6 +40,9 @@ def draw_methods(workspace: Workspace, evaluation: Evaluation) -> None:
     )
     if "curves" not in report:
         offer_full_evaluation(workspace, evaluation)
+        return
+    for note in workspace.contest.omissions(()):
+        st.caption(markdown(note))
 
 
 def _row(method: str, scores: MethodScores, measure: str) -> dict[str, object]:
