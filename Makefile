@@ -8,7 +8,7 @@ run: .venv/.installed
 
 # One thread each: the tests, the server and Chromium share the cores, and PyTorch crawls when it has to wait for one.
 test: .venv/.installed-dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 
 import hypothesis
 import pytest
@@ -10,6 +11,7 @@ from hcep_core.cli.main import run
 from hcep_core.concepts.baselines import concept_splitting
 from hcep_core.concepts.discovery.recipes import paper
 from hcep_core.concepts.loop import Schedule
+from hcep_core.concepts.networks import training
 from hcep_core.concepts.networks.plans import Plan
 from hcep_core.errors import HcepError
 from tests import samples
@@ -75,10 +77,32 @@ def planted(home, tmp_path):
     return "planted"
 
 
+@pytest.fixture(scope="session")
+def _trained_once(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trained")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HCEP_HOME", str(folder))
+        build_workspace(samples.save_planted(folder / "planted.npz"), "planted")
+        discover_concepts("planted", recipe="guided", sizes=[3, 5])
+    return folder / "workspaces/planted"
+
+
 @pytest.fixture
-def trained(planted):
-    discover_concepts(planted, recipe="guided", sizes=[3, 5])
-    return planted
+def trained(_trained_once, home, tmp_path):
+    """`planted`, with a model by the guided recipe."""
+    copy = shutil.copytree(_trained_once, home / "workspaces/planted")
+    manifest = json.loads((copy / "manifest.json").read_bytes())
+    manifest["source"] = str(samples.save_planted(tmp_path / "planted.npz").resolve())
+    for file in copy.glob("manifest*"):
+        file.write_text(json.dumps(manifest))
+    return "planted"
+
+
+@pytest.fixture
+def brief_networks(monkeypatch):
+    """For tests that need a concept model, but nothing of what it has learnt."""
+    train = training.optimise
+    monkeypatch.setattr(training, "optimise", lambda *given: train(*given[:3], Schedule(2, 256, 1e-2, 2), *given[4:]))
 
 
 @pytest.fixture

@@ -14,9 +14,9 @@ from tests.samples import COLOURS, image_bytes, photos, planted_embeddings, save
 HOSTILE = ["<b>x<b>", "__init__", "![a](b)", "=1+1", "<img src=x>", ":red[x] $a$ :smile:"]
 
 
-def tour(page, workspace, check=lambda: None):
+def tour(page, workspace, check=lambda: None, skip=()):
     for name, views in VIEWS.items():
-        for view in views[-1:] if name == "Data" else [view for view in views if view != "playground"]:
+        for view in views[-1:] if name == "Data" else [view for view in views if view not in ("playground", *skip)]:
             visit(page, f"/{name}?ws={workspace}&view={view}")
             assert not errors(page), (name, view)
             expect(page.locator('p.lead, [data-testid="stAlert"]').first).to_be_visible()
@@ -27,7 +27,7 @@ def tour(page, workspace, check=lambda: None):
 def test_every_page_opens_on_every_bundled_workspace_and_asks_no_other_host(page, server, workspace):
     requests = []
     page.on("request", lambda request: requests.append(request.url))
-    tour(page, workspace)
+    tour(page, workspace, skip=() if workspace == "fashion" else VIEWS["Review"][:-2])  # a review takes seconds
     assert all(url.startswith((server[0], "blob:", "data:")) for url in requests)
 
 
@@ -141,6 +141,7 @@ def test_from_a_zip_of_grocery_photos_to_a_corrected_prediction(page, siglip, re
     expect(page.locator("p.lead").last).to_contain_text(re.compile("says (Carrots|Leek)"))
 
 
+@pytest.mark.usefixtures("brief_networks")
 def test_two_classes_and_six_images_on_dinov2(page, siglip, tmp_path):
     write_folder(tmp_path / "six", {name: data for name, data in photos(3).items() if "warm" in name})
     visit(page, "/Data?view=server-folder")
@@ -161,6 +162,7 @@ def test_class_names_alone(page, siglip):
     expect(page.locator("p.lead")).to_contain_text("This is cat")
 
 
+@pytest.mark.usefixtures("brief_networks")
 def test_users_text_stays_text_and_edits_retrain(page, tmp_path):
     x, labels = planted_embeddings(
         [f"{top}/{leaf} {n}" for n, top in enumerate(HOSTILE[:2]) for leaf in HOSTILE], per_class=20

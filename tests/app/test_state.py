@@ -155,6 +155,7 @@ def test_a_move_says_what_it_brings_about(page):
         delete_workspace("fashion")
 
 
+@pytest.mark.usefixtures("brief_networks")
 def test_a_merge_names_its_target_and_a_retrained_model_can_be_taken_back(page, tmp_path):
     hcep_core.build_workspace(save_planted(tmp_path / "a.npz"), "merged")
     hcep_core.discover_concepts("merged", recipe="guided", sizes=[3, 5])

@@ -96,6 +96,7 @@ def test_adoption_outlasts_a_rebuild_but_yields_to_the_source(hcep, coarse, tmp_
     assert column(coarse) == ["B", *adopted[1:]]
 
 
+@pytest.mark.usefixtures("brief_networks")
 def test_no_labels_give_the_first_tree(hcep, tmp_path):
     np.savez(tmp_path / "bare.npz", embeddings=X)
     hcep("build", tmp_path / "bare.npz", "--name", "w")
@@ -114,6 +115,7 @@ def test_concepts_that_add_nothing_to_the_classes_are_refused(hcep):
     assert "would gain nothing" in hcep("adopt", "kitchens", status=2)
 
 
+@pytest.mark.usefixtures("brief_networks")
 def test_concepts_that_share_images_are_adopted_a_label_at_a_time(hcep, tmp_path):
     np.savez(tmp_path / "a.npz", embeddings=X, concepts=np.ones((320, 2)), concept_names=["P", "Q"])
     hcep("build", tmp_path / "a.npz", "--name", "w")

@@ -14,6 +14,7 @@ def files_in(folder):
     return {str(path.relative_to(folder)): path for path in folder.rglob("*") if path.is_file()}
 
 
+@pytest.mark.usefixtures("brief_networks")
 def test_the_models_give_the_workspaces_answers_without_it(hcep, coarse, home, tmp_path):
     hcep("adopt", coarse)
     hcep("retrain", coarse)

@@ -110,6 +110,7 @@ def first(value):
 
 
 @pytest.mark.parametrize("line", KEYS)
+@pytest.mark.usefixtures("brief_networks")
 def test_json_keys(hcep, tmp_path, monkeypatch, line):
     monkeypatch.chdir(tmp_path)
     save_planted(tmp_path / "data.npz")

@@ -74,6 +74,7 @@ def test_the_releases_default_recipe_opens_as_guided_and_lists_its_concepts(stor
     assert all(record["concepts"] for record in hcep_core.label_images(stored))
 
 
+@pytest.mark.usefixtures("brief_networks")
 def test_edits_go_on_from_where_they_were(stored):
     before = named_tree(read_workspace(stored))
     retrain(stored)

@@ -78,6 +78,7 @@ def test_an_identical_rebuild_makes_nothing_stale(hcep, trained, tmp_path):
     assert {workspace.status(part) for part in workspace.manifest["parts"]} == {"ready"}
 
 
+@pytest.mark.usefixtures("brief_networks")
 def test_nor_does_one_of_a_released_workspace_whose_edits_follow_too(hcep, home, tmp_path):
     name = hcep_core.import_workspace(ROOT / "tests/fixtures/format-1.hcep")
     opened = hcep_core.open_workspace(name)
@@ -97,6 +98,7 @@ def test_nor_does_one_of_a_released_workspace_whose_edits_follow_too(hcep, home,
 
 
 @pytest.mark.parametrize("recipe", ["default", "guided"])
+@pytest.mark.usefixtures("brief_networks")
 def test_concept_edits_follow_their_images_and_the_earlier_run_comes_back(hcep, source, recipe):
     labels = TOPS if recipe == "default" else LABELS
     hcep("build", save_planted(source, embeddings=X, labels=labels), "--name", "w")

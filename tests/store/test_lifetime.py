@@ -3,7 +3,6 @@
 import os
 import shutil
 import tempfile
-from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
@@ -21,8 +20,6 @@ from hypothesis.stateful import (
 )
 
 import hcep_core
-from hcep_core.concepts.discovery.recipes.default import Default
-from hcep_core.concepts.loop import Schedule
 from hcep_core.hierarchy import edits
 from hcep_core.store import transfer
 from hcep_core.store.label_log import Action
@@ -185,10 +182,8 @@ class Lifetime(RuleBasedStateMachine):
             assert self.concept_name in [concept["name"] for concept in hcep_core.list_concepts(self.name)]
 
 
-@pytest.mark.usefixtures("home")
-def test_nothing_is_lost_in_any_order(monkeypatch):
-    for name in ("plan", "cem_plan"):
-        monkeypatch.setattr(Default, name, replace(getattr(Default, name), schedule=Schedule(2, 256, 1e-2, 2)))
+@pytest.mark.usefixtures("home", "brief_networks")
+def test_nothing_is_lost_in_any_order():
     limits = settings(
         max_examples=12, stateful_step_count=16, suppress_health_check=list(HealthCheck), phases=[Phase.generate]
     )

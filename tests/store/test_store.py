@@ -58,6 +58,7 @@ def test_an_edit_from_an_outdated_tab_is_refused(planted):
         hierarchies.set_tree(outdated, outdated.tree)
 
 
+@pytest.mark.usefixtures("brief_networks")
 def test_retraining_uses_the_edits(trained):
     save_edits(read_workspace(trained), Edits({"A/A1": "mine"}, ["B/B1/B1x"]))
     assert "mine" in named_tree(read_workspace(trained)).names
