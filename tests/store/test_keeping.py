@@ -98,7 +98,6 @@ def test_nor_does_one_of_a_released_workspace_whose_edits_follow_too(hcep, home,
 
 
 @pytest.mark.parametrize("recipe", ["default", "guided"])
-@pytest.mark.usefixtures("brief_networks")
 def test_concept_edits_follow_their_images_and_the_earlier_run_comes_back(hcep, source, recipe):
     labels = TOPS if recipe == "default" else LABELS
     hcep("build", save_planted(source, embeddings=X, labels=labels), "--name", "w")
