@@ -14,10 +14,22 @@ from tests.samples import COLOURS, image_bytes, photos, planted_embeddings, save
 HOSTILE = ["<b>x<b>", "__init__", "![a](b)", "=1+1", "<img src=x>", ":red[x] $a$ :smile:"]
 
 
+def open_view(page, name, workspace, view):
+    """By its tab where that is on screen, which saves loading the app again."""
+    label = re.compile(f"^{view.replace('-', ' ')}$", re.IGNORECASE)
+    tab = page.locator(".st-key-view-choice").get_by_role("radio", name=label)
+    if f"/{name}?" not in page.url or not tab.count():
+        visit(page, f"/{name}?ws={workspace}&view={view}")
+        return
+    tab.click()
+    expect(page).to_have_url(re.compile(f"view={view}"))  # the script sets it, so its run has begun
+    settle(page)
+
+
 def tour(page, workspace, check=lambda: None, skip=()):
     for name, views in VIEWS.items():
         for view in views[-1:] if name == "Data" else [view for view in views if view not in ("playground", *skip)]:
-            visit(page, f"/{name}?ws={workspace}&view={view}")
+            open_view(page, name, workspace, view)
             assert not errors(page), (name, view)
             expect(page.locator('p.lead, [data-testid="stAlert"]').first).to_be_visible()
             check()
