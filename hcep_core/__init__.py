@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from hcep_core.tasks.labelling import label_images as label_images
     from hcep_core.tasks.labelling import list_concepts as list_concepts
     from hcep_core.tasks.measuring import measure_geometry as measure_geometry
+    from hcep_core.tasks.reading import preview_source as preview_source
     from hcep_core.tasks.relabelling import relabel_images as relabel_images
     from hcep_core.tasks.retraining import retrain_concepts as retrain_concepts
     from hcep_core.tasks.reviewing.reviewer import review_workspace as review_workspace
@@ -59,6 +60,7 @@ _HOMES = {
     "embed_images": "tasks.embedding",
     "plot_path": "figures.path",
     "list_workspaces": "store.manifest",
+    "preview_source": "tasks.reading",
     "build_workspace": "tasks.building",
     "explain_files": "tasks.explaining",
     "evaluate_workspace": "tasks.evaluating",

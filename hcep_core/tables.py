@@ -11,6 +11,7 @@ from itertools import chain
 from pathlib import PurePath
 from typing import Any
 
+from hcep_core.decoding import Decoder
 from hcep_core.errors import HcepError
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
@@ -38,27 +39,20 @@ def loose(name: str) -> str:
     return " ".join(re.sub(r"[_+-]", " ", clean(name)).casefold().split()) or name
 
 
-def decode_text(data: bytes, source: str) -> str:
-    from charset_normalizer import from_bytes
-
-    # A free guess among all code pages misreads short files, so the Western ones are tried on their own first.
-    for pages in (["utf_8", "utf_16"], ["cp1252"], None):
-        best = from_bytes(data, cp_isolation=pages, threshold=1.0 if pages else 0.2).best()
-        if best is not None and (best.encoding != "utf_16" or best.bom) and "\x00" not in str(best):
-            return str(best).lstrip("\ufeff")
-    raise HcepError(f"'{source}' is not a text file. Save it as UTF-8 text.")
-
-
-def read_sheets(data: bytes, source: str) -> list[Rows]:
+def read_sheets(data: bytes, source: str, decoder: Decoder | None = None) -> list[Rows]:
     """Each sheet of a workbook, or the one table of a CSV or TSV file, as rows of cells. Blank rows stay."""
+    return list(read_named_sheets(data, source, decoder or Decoder()).values())
+
+
+def read_named_sheets(data: bytes, source: str, decoder: Decoder) -> dict[str, Rows]:
     if data.startswith(b"PK\x03\x04") or PurePath(source).suffix.lower() == ".xlsx":
         return _read_workbook(data, source)
-    text = re.sub(r"\r\r?\n?", "\n", decode_text(data, source))
+    text = re.sub(r"\r\r?\n?", "\n", decoder.text(data, source))
     try:
         rows = [[clean(cell) for cell in row] for row in _split(text, _delimiter(text))]
     except csv.Error as error:
         raise HcepError(f"'{source}' is not a readable table ({error}). Check its quotation marks.") from error
-    return [rows]
+    return {"": rows}
 
 
 def _split(text: str, delimiter: str) -> Iterable[list[str]]:
@@ -75,7 +69,7 @@ def _delimiter(text: str) -> str:
     return max(",\t;|", key=agreement)
 
 
-def _cell_text(value: object) -> str:
+def cell_text(value: object) -> str:
     if value is None:
         return ""
     if isinstance(value, float) and value.is_integer():
@@ -92,7 +86,7 @@ def _filled_texts(values: Sequence[object]) -> list[str]:
             break
         if value is not None:
             n_values -= 1
-        texts.append(_cell_text(value))
+        texts.append(cell_text(value))
     while texts and not texts[-1]:
         texts.pop()
     return texts
@@ -126,17 +120,17 @@ def _check_cells(count: int, source: str) -> None:
         )
 
 
-def _read_workbook(data: bytes, source: str) -> list[Rows]:
+def _read_workbook(data: bytes, source: str) -> dict[str, Rows]:
     import openpyxl
 
     try:
         members = zipfile.ZipFile(io.BytesIO(data)).infolist()
         if sum(member.file_size for member in members) > _MAX_SHEET_BYTES:
             raise ValueError("it unpacks to over 2 GB")
-        sheets = []
+        sheets = {}
         for sheet in openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True):
             sheet.reset_dimensions()  # some writers state wrong ones
-            sheets.append(_sheet_rows(sheet.iter_rows(values_only=True), source))
+            sheets[sheet.title] = _sheet_rows(sheet.iter_rows(values_only=True), source)
         return sheets
     except HcepError:
         raise
@@ -153,7 +147,7 @@ def read_parquet(data: bytes, source: str) -> Rows:
         table = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(data)).read()
     except (pyarrow.ArrowException, OSError) as error:
         raise HcepError(f"'{source}' is not a readable Parquet file ({error}). Save it again.") from error
-    columns = [[_guard(_cell_text(value)) for value in column.to_pylist()] for column in table.columns]
+    columns = [[_guard(cell_text(value)) for value in column.to_pylist()] for column in table.columns]
     return [table.column_names, *map(list, zip(*columns, strict=True))]
 
 

@@ -92,6 +92,9 @@ def errors(page):
 
 
 def upload(page, path):
+    """Once the control shows: a file that is set while its expander opens can be lost."""
+    expect(page.get_by_test_id("stFileUploaderDropzone").first).to_be_visible()
+    settle(page)
     page.locator("input[type=file]").first.set_input_files(path)
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from hcep_core.backbones.images import needs_conversion
 from hcep_core.backbones.registry import local_folder
 from hcep_core.errors import HcepError
 from hcep_core.locations import home
@@ -16,6 +17,11 @@ from hcep_core.locations import home
 
 def content_key(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:32]
+
+
+def image_key(data: bytes) -> str:
+    """Release 1.0.0 converted some images wrongly, so those have keys that it never used."""
+    return content_key(data) + ("-converted" if needs_conversion(data) else "")
 
 
 def _identity(spec: str) -> str:

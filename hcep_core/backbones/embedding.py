@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hcep_core.backbones.batches import FailedImage, Outcome, ReadImage, embed_batches, read_ahead
-from hcep_core.backbones.cache import CacheEntry, EmbeddingCache, content_key
+from hcep_core.backbones.cache import CacheEntry, EmbeddingCache, content_key, image_key
 from hcep_core.backbones.cluster import embed_on_ray
 from hcep_core.backbones.images import ImageError
 from hcep_core.backbones.registry import load_backbone
@@ -49,7 +49,7 @@ def _look_up(cache: EmbeddingCache, read: ReadImage, count: int, progress: Progr
     """Every readable image's key, and the numbers to embed: one for each key that the cache lacks."""
     found = CachedImages()
     missing: dict[str, int] = {}
-    for number, key in read_ahead(lambda n: content_key(read(n)), range(count), 32):
+    for number, key in read_ahead(lambda n: image_key(read(n)), range(count), 32):
         progress("Looking for images embedded earlier", number, count)
         if isinstance(key, ImageError):
             found.failures[number] = str(key)

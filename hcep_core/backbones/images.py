@@ -5,10 +5,11 @@ import os
 import warnings
 from pathlib import Path
 
-import numpy as np
 import pi_heif
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
+from hcep_core.backbones.colours import from_deep, profile_transform, to_eight_bits, to_rgb
+from hcep_core.backbones.deep_colour import open_deep
 from hcep_core.errors import HcepError
 
 MAX_PIXELS = 250_000_000
@@ -51,16 +52,11 @@ def check_size(n_bytes: int) -> None:
 
 
 def decode_image(data: bytes) -> Image.Image:
-    """Decode by content, whatever the extension said. Transparency goes on white; animations give frame one."""
+    """Decode by content, whatever the extension said. Animations give frame one."""
     if not data:
         raise ImageError("the file is empty")
     try:
-        image: Image.Image = Image.open(io.BytesIO(data), formats=_FORMATS)
-        if image.width * image.height > MAX_PIXELS:
-            raise ImageError(_TOO_LARGE)
-        image.draft(None, (_WORKING_SIZE, _WORKING_SIZE))
-        image.load()
-        image = _to_rgb(_upright(image))
+        image = to_rgb(_upright(_load(data)))
     except ImageError:
         raise
     except Image.DecompressionBombError as error:
@@ -73,6 +69,25 @@ def decode_image(data: bytes) -> Image.Image:
     return image.reduce(factor) if factor > 1 else image
 
 
+def _load(data: bytes) -> Image.Image:
+    if deep := open_deep(data):
+        _check_pixels(deep.n_pixels)
+        values = deep.read()
+        converted = from_deep(values) if values.ndim == 3 else Image.fromarray(to_eight_bits(values))
+        converted.getexif()[ExifTags.Base.Orientation] = deep.orientation
+        return converted
+    image = Image.open(io.BytesIO(data), formats=_FORMATS)
+    _check_pixels(image.width * image.height)
+    image.draft(None, (_WORKING_SIZE, _WORKING_SIZE))
+    image.load()
+    return image
+
+
+def _check_pixels(count: int) -> None:
+    if count > MAX_PIXELS:
+        raise ImageError(_TOO_LARGE)
+
+
 def _upright(image: Image.Image) -> Image.Image:
     try:
         return ImageOps.exif_transpose(image)
@@ -80,19 +95,16 @@ def _upright(image: Image.Image) -> Image.Image:
         return image
 
 
-def _to_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith(("I", "F")):
-        values = np.nan_to_num(np.asarray(image, dtype=np.float32))
-        peak = float(values.max())
-        if image.mode.startswith("I;16"):
-            full = 65535.0
-        else:  # 32-bit files state no range, so take the smallest usual one that holds the data
-            full = next((top for top in (1.0, 255.0, 65535.0) if peak <= top), peak)
-        image = Image.fromarray(np.clip(values * (255 / full) + 0.5, 0, 255).astype(np.uint8))
-    if image.has_transparency_data:
-        layer = image.convert("RGBA")
-        image = Image.alpha_composite(Image.new("RGBA", layer.size, "white"), layer)
-    return image.convert("RGB")
+def needs_conversion(data: bytes) -> bool:
+    """Whether decoding has to choose a range, a background or colours, and does not just take the pixels."""
+    if open_deep(data):
+        return True
+    try:
+        image = Image.open(io.BytesIO(data), formats=_FORMATS)
+    except Exception:  # decode_image says why
+        return False
+    has_profile = profile_transform(image.info.get("icc_profile"), "CMYK" if image.mode == "CMYK" else "RGB")
+    return image.mode.startswith(("I", "F")) or image.has_transparency_data or has_profile is not None
 
 
 def thumbnail(image: Image.Image, size: int = THUMBNAIL_SIZE) -> bytes:

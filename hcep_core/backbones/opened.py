@@ -13,7 +13,7 @@ def encode_as_found(image: Image.Image) -> bytes:
     try:
         upright = ImageOps.exif_transpose(image)
         if upright.mode in ("I", "F", "CMYK"):  # which PNG cannot hold
-            upright.save(buffer, "TIFF")
+            upright.save(buffer, "TIFF", icc_profile=image.info.get("icc_profile"))
         elif upright.mode in ("YCbCr", "HSV", "LAB", "RGBX"):
             upright.convert("RGB").save(buffer, "PNG", compress_level=1)
         else:

@@ -23,6 +23,7 @@ from hcep_core.cli.terminal import (
     reporting,
 )
 from hcep_core.concepts.reports import Controls, Report
+from hcep_core.decoding import Decoder
 from hcep_core.errors import HcepError, name_some
 from hcep_core.progress import Progress
 
@@ -137,7 +138,9 @@ def _suggest(workspace: str, words: Path | None, granularity: int | None, progre
     from hcep_core.tasks.concept_editing import suggest_names
     from hcep_core.tasks.words import read_words
 
-    own_words = read_words(words.expanduser().read_bytes()) if words else []
+    decoder = Decoder()
+    own_words = read_words(words.expanduser().read_bytes(), decoder) if words else []
+    print_notes({"warnings": decoder.warnings})
     print_notes(suggest_names(workspace, own_words, granularity, progress))
 
 

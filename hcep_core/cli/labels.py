@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import hcep_core
+from hcep_core.cli.reading import Encoding
 from hcep_core.cli.terminal import (
     Device,
     Granularity,
@@ -17,8 +18,8 @@ from hcep_core.cli.terminal import (
     print_table,
     reporting,
 )
+from hcep_core.decoding import Decoder
 from hcep_core.errors import name_some
-from hcep_core.tables import decode_text
 from hcep_core.tasks.reviewing.records import ReviewReport
 
 
@@ -28,12 +29,15 @@ def review(
         Path | None, Option(metavar="TABLE", help="Your own model's answers: file (or row) and prediction.")
     ] = None,
     top: Annotated[int, Option(min=1, help="How many of each kind to print. The JSON has them all.")] = 10,
+    encoding: Encoding = None,
     device: Device = None,
     as_json: Json = False,
 ) -> None:
     """List wrong labels, duplicates, outliers and weak groups, worst first."""
     with reporting() as progress:
-        report = hcep_core.review_workspace(workspace, predictions=predictions, device=device, progress=progress)
+        report = hcep_core.review_workspace(
+            workspace, predictions=predictions, encoding=encoding, device=device, progress=progress
+        )
     if as_json:
         return print_json(report)
     print_notes(report)
@@ -82,16 +86,24 @@ def relabel(
     table: Annotated[Path, Argument(help="A table of file (or row) and label. The label (drop) leaves an image out.")],
     new_classes: Annotated[bool, Option("--new-classes", help="Allow labels that could be misspellings.")] = False,
     confirm: Annotated[bool, Option("--confirm", help="Rows that repeat the machine's label confirm it.")] = False,
+    encoding: Encoding = None,
     device: Device = None,
     as_json: Json = False,
 ) -> None:
     """Apply a table of labels: all of it, or none."""
     with reporting() as progress:
         report = hcep_core.relabel_images(
-            workspace, table, new_classes=new_classes, confirm=confirm, device=device, progress=progress
+            workspace,
+            table,
+            new_classes=new_classes,
+            confirm=confirm,
+            encoding=encoding,
+            device=device,
+            progress=progress,
         )
     if as_json:
         return print_json(report)
+    print_notes(report)
     print(f"Labels changed: {report['changed']:,}." + (f" Confirmed: {report['confirmed']:,}." if confirm else ""))
     if report["new_classes"]:
         print_line(f"New classes: {name_some(report['new_classes'])}.")
@@ -118,13 +130,16 @@ def adopt(
 def sort(
     workspace: Name,
     names: Annotated[list[str], Argument(metavar="NAME...", help="Class names, or one .txt file of them.")],
+    encoding: Encoding = None,
     device: Device = None,
     as_json: Json = False,
 ) -> None:
     """Sort the unlabelled images into classes, by the text encoder."""
     if len(names) == 1 and names[0].lower().endswith(".txt"):
         path = Path(names[0]).expanduser()
-        names = [decode_text(path.read_bytes(), path.name)]
+        decoder = Decoder(encoding)
+        names = [decoder.text(path.read_bytes(), path.name)]
+        print_notes({"warnings": decoder.warnings})
     with reporting() as progress:
         report = hcep_core.sort_images(workspace, names, device=device, progress=progress)
     if as_json:

@@ -51,7 +51,9 @@ def labels(
         )
     print_staleness(workspace)
     if out:
-        write_table(out, records)
+        from hcep_core.tasks.labelling import as_rows
+
+        write_table(out, as_rows(records))
     if filed:
         print_notes(filed)
     if as_json:

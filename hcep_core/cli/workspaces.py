@@ -9,6 +9,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import hcep_core
+from hcep_core.cli import reading as flags
 from hcep_core.cli.options import Replace
 from hcep_core.cli.terminal import Device, Json, Name, print_json, print_line, print_notes, print_table, reporting
 from hcep_core.devices import resolve_device
@@ -48,8 +49,8 @@ def list_(as_json: Json = False) -> None:
 
 
 def build(
-    source: Annotated[str, Argument(help="A folder, zip, table, .npz, .txt of class names, or a dataset's name.")],
-    name: Annotated[str, Option(help="The workspace to make.")],
+    source: Annotated[str, Argument(help="A folder, archive, table, .npz, .txt of class names, or a dataset's name.")],
+    name: Annotated[str | None, Option(help="The workspace to make. Needed unless this is a dry run.")] = None,
     backbone: Annotated[str | None, Option(help="A preset, open_clip:MODEL/PRETRAINED or hf:REPO_OR_PATH.")] = None,
     hierarchy: Annotated[str | None, Option(help="folders, wordnet, induce, llm, or a file.")] = None,
     copy: Annotated[Path | None, Option("--from", help="Your own copy of a named dataset.")] = None,
@@ -57,10 +58,46 @@ def build(
     replace: Annotated[bool, Option("--replace", help="Replace a workspace built from another source.")] = False,
     ray: Annotated[str | None, Option(metavar="ADDRESS", help="Embed on this Ray cluster.")] = None,
     seed: Annotated[int | None, Option(min=0, help="Seeds the splits. By default as before, or 0.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Say how the source is read, and build nothing.")] = False,
+    tables: flags.Tables = None,
+    file: flags.FileColumn = None,
+    label: flags.LabelColumn = None,
+    levels: flags.LevelColumns = None,
+    split: flags.SplitColumn = None,
+    group: flags.GroupColumn = None,
+    prediction: flags.PredictionColumn = None,
+    concepts: flags.ConceptColumns = None,
+    encoding: flags.Encoding = None,
     device: Device = None,
     as_json: Json = False,
 ) -> None:
     """Build a workspace. Running it again resumes, or adds new images."""
+    reading = flags.given(
+        tables=tables,
+        file=file,
+        label=label,
+        levels=levels,
+        split=split,
+        group=group,
+        prediction=prediction,
+        concepts=concepts,
+        encoding=encoding,
+    )
+    if dry_run:
+        with reporting() as progress:
+            preview = hcep_core.preview_source(
+                source,
+                name,
+                hierarchy=hierarchy,
+                copy=copy,
+                per_class=per_class,
+                seed=seed or 0,
+                reading=reading,
+                progress=progress,
+            )
+        return print_json(preview) if as_json else flags.print_preview(preview)
+    if name is None:
+        raise HcepError("Missing option '--name'. Give the workspace a name, or ask for a --dry-run.")
     with reporting() as progress:
         report = hcep_core.build_workspace(
             source,
@@ -73,6 +110,7 @@ def build(
             seed=seed,
             replace=replace,
             device=device,
+            reading=reading,
             progress=progress,
         )
     if as_json:
@@ -87,12 +125,32 @@ def build(
 def add(
     workspace: Name,
     source: Annotated[Path, Argument(help="A folder, zip, table or .npz, with labels or without.")],
+    tables: flags.Tables = None,
+    file: flags.FileColumn = None,
+    label: flags.LabelColumn = None,
+    levels: flags.LevelColumns = None,
+    split: flags.SplitColumn = None,
+    group: flags.GroupColumn = None,
+    prediction: flags.PredictionColumn = None,
+    concepts: flags.ConceptColumns = None,
+    encoding: flags.Encoding = None,
     device: Device = None,
     as_json: Json = False,
 ) -> None:
     """Add images to a workspace. Only they are embedded."""
+    reading = flags.given(
+        tables=tables,
+        file=file,
+        label=label,
+        levels=levels,
+        split=split,
+        group=group,
+        prediction=prediction,
+        concepts=concepts,
+        encoding=encoding,
+    )
     with reporting() as progress:
-        report = hcep_core.add_images(workspace, source, device=device, progress=progress)
+        report = hcep_core.add_images(workspace, source, reading=reading, device=device, progress=progress)
     if as_json:
         return print_json(report)
     print_notes(report)

@@ -1,15 +1,16 @@
 """What every reader returns."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypedDict
 
 import numpy as np
 
+from hcep_core.datasets.reading import Reading
 from hcep_core.errors import HcepError, name_some
 from hcep_core.hierarchy.edits import keep_classes
 from hcep_core.hierarchy.tree import Hierarchy
-from hcep_core.tables import loose, path_parts
+from hcep_core.tables import path_parts
 
 TRAIN = 0
 VAL = 1
@@ -17,15 +18,6 @@ TEST = 2
 UNSPLIT = -1
 STAND_IN_CLASS = "Images"
 SPLITS = ("train", "val", "test")
-_SPLIT_WORDS = {
-    "train": TRAIN, "training": TRAIN, "val": VAL, "valid": VAL, "validation": VAL, "dev": VAL,
-    "test": TEST, "testing": TEST,
-}  # fmt: skip
-
-
-def split_of(word: str) -> int | None:
-    """The split that a folder's name or a cell means, if any."""
-    return _SPLIT_WORDS.get(loose(word).removesuffix(" set"))
 
 
 class SkippedFile(TypedDict):
@@ -62,6 +54,11 @@ class Dataset:
     """(n,): 0 for the source's images, and from 1 for each lot that was added to a workspace."""
     from_names: bool = False
     """The classes were typed before there were images."""
+    facts: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The source's other columns."""
+    group: str | None = None
+    """The fact whose values a made split never divides."""
+    reading: Reading = field(default_factory=Reading)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -94,6 +91,7 @@ class Dataset:
             split=self.split[kept],
             files=[self.files[n] for n in rows],
             predictions=None if self.predictions is None else [self.predictions[n] for n in rows],
+            facts={name: [values[n] for n in rows] for name, values in self.facts.items()},
             rows=self.numbers[kept],
             concepts=None if self.concepts is None else self.concepts[kept],
         )

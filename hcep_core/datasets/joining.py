@@ -35,6 +35,7 @@ def join(first: Dataset, second: Dataset, labels: Sequence[str], known: Hierarch
         batches=np.concatenate([np.zeros(len(part)) if part.batches is None else part.batches for part in parts]),
         concepts=None if first.concepts is None else np.concatenate([first.concepts, _concepts(second, first)]),
         from_names=first.from_names or not len(first),
+        facts=joined_facts(first, second),
         read=None,
         embeddings=None,
         rows=None,
@@ -43,6 +44,14 @@ def join(first: Dataset, second: Dataset, labels: Sequence[str], known: Hierarch
 
 def _predictions(dataset: Dataset) -> Sequence[str]:
     return [""] * len(dataset) if dataset.predictions is None else dataset.predictions
+
+
+def joined_facts(first: Dataset, second: Dataset) -> dict[str, list[str]]:
+    return {name: [*_fact(first, name), *_fact(second, name)] for name in {**first.facts, **second.facts}}
+
+
+def _fact(dataset: Dataset, name: str) -> Sequence[str]:
+    return dataset.facts.get(name, [""] * len(dataset))
 
 
 def _concepts(dataset: Dataset, like: Dataset) -> np.ndarray:

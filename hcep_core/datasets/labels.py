@@ -1,12 +1,13 @@
 """From labels as people write them to classes in a tree."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hcep_core.datasets.dataset import STAND_IN_CLASS, TRAIN, Dataset, SkippedFile, positions
+from hcep_core.datasets.dataset import STAND_IN_CLASS, TRAIN, Dataset, positions
 from hcep_core.errors import HcepError
 from hcep_core.hierarchy import wordnet
 from hcep_core.hierarchy.tree import Hierarchy
@@ -25,10 +26,11 @@ def labelled(
     concept_names: Sequence[str] = (),
     predictions: Sequence[str] | None = None,
     warnings: Sequence[str] = (),
-    skipped: Sequence[SkippedFile] = (),
+    names: Mapping[str, str] | None = None,
 ) -> Dataset:
     """A dataset from labels such as ``Fruit/Apple``, wnids or blanks. If all are blank, the images form one class.
 
+    ``names`` are those of nodes, by id, where the id's last part is not the name.
     The other arguments are fields of ``Dataset``.
     """
     if not len(labels):
@@ -47,6 +49,8 @@ def labelled(
     classes = [homes.get(label, label) for label in tidy]
     named = [label for label in classes if label]
     tree = wnid_tree(named) if all(map(wordnet.is_known, named)) else Hierarchy.from_paths(named)
+    if names:
+        tree = Hierarchy(replace(n, name=names[n.id], via=()) if n.id in names else n for n in tree.nodes)
     return Dataset(
         tree,
         positions(tree, classes)[inverse],
@@ -58,7 +62,6 @@ def labelled(
         concepts=concepts,
         concept_names=concept_names,
         warnings=(*warnings, *merges),
-        skipped=list(skipped),
         is_labelled=is_labelled,
         predictions=predictions,
     )

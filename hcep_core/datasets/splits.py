@@ -5,6 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from hcep_core.datasets.dataset import TEST, TRAIN, UNSPLIT, VAL, Dataset
+from hcep_core.datasets.group_splits import divided, following, group_numbers, hold_out_groups
+from hcep_core.datasets.joining import joined_facts
 from hcep_core.errors import name_some
 from hcep_core.sampling import shuffled_ranks
 
@@ -24,29 +26,77 @@ def complete_splits(dataset: Dataset, seed: int = 0, earlier: np.ndarray | None 
     labels = dataset.labels[has_label]
     split, warnings = _mend(dataset.split[has_label], labels, names)
     before = np.full(len(labels), UNSPLIT) if earlier is None else earlier[has_label]
-    for made, share, fewest in ((TEST, _TEST_SHARE, 1), (VAL, _VAL_SHARE, 0)):
-        if made not in split:
-            _make_split(split, made, labels, before, share, seed, fewest)
+    groups = group_numbers(dataset)
+    if groups is not None:
+        warnings += _make_splits_by_group(split, labels, groups[has_label], before, seed, str(dataset.group))
+    else:
+        for made, share, fewest in ((TEST, _TEST_SHARE, 1), (VAL, _VAL_SHARE, 0)):
+            if made not in split:
+                _make_split(split, made, labels, before, share, seed, fewest)
     warnings += _unscored_classes(split, labels, names)
     if not has_label.all():
+        blank = name_some((dataset.files[row] for row in np.flatnonzero(~has_label).tolist()), 4)
         warnings.append(
-            f"{np.sum(~has_label):,} images have no label. They get a predicted one, and wait under Review."
+            f"{np.sum(~has_label):,} images have no label: {blank}. They get a predicted one, and wait under Review."
         )
     everyone = np.where(dataset.split == UNSPLIT, TRAIN, dataset.split).astype(np.int8)
     if earlier is not None:
         everyone = np.where((dataset.split == UNSPLIT) & (earlier != UNSPLIT), earlier, everyone)
     everyone[has_label] = split
+    if groups is not None:
+        everyone = following(groups, everyone, has_label | (dataset.split != UNSPLIT))
     return replace(dataset, split=everyone).warn(*warnings)
 
 
-def split_added(split: np.ndarray, labels: np.ndarray, is_new: np.ndarray, seed: int) -> np.ndarray:
-    """For images that join a workspace. They train, to keep scores comparable, but a new class needs a test too."""
-    split = split.copy()
-    fresh = np.flatnonzero(is_new & (split == UNSPLIT))
-    split[split == UNSPLIT] = TRAIN
-    if len(fresh):
-        split[fresh[_hold_out(split[fresh], labels[fresh] + 1, _TEST_SHARE, seed, np.ones(len(fresh)))]] = TEST
+def split_added(added: Dataset, is_new: np.ndarray, seed: int, earlier: Dataset) -> np.ndarray:
+    """For images that join the ``earlier`` ones. They train, to keep scores comparable, or go where their group is.
+
+    A new class needs a test too.
+    """
+    groups = group_numbers(replace(earlier, facts=joined_facts(earlier, added)))
+    split = added.split.copy()
+    if groups is not None:
+        everyone = np.concatenate([earlier.split, split])
+        split = following(groups, everyone, everyone != UNSPLIT)[len(earlier) :]
+    is_open = split == UNSPLIT
+    fresh = np.flatnonzero(is_new & is_open)
+    split[is_open] = TRAIN
+    if not len(fresh):
+        return split
+    labels = added.labels[fresh] + 1
+    if groups is None:
+        split[fresh[_hold_out(split[fresh], labels, _TEST_SHARE, seed, np.ones(len(fresh)))]] = TEST
+        return split
+    own = groups[len(earlier) :]
+    held = hold_out_groups(split[fresh], labels, own[fresh], is_open[fresh], TEST, _TEST_SHARE, seed)
+    split[is_open & np.isin(own, own[fresh[held]])] = TEST
     return split
+
+
+def _make_splits_by_group(
+    split: np.ndarray, labels: np.ndarray, groups: np.ndarray, before: np.ndarray, seed: int, column: str
+) -> list[str]:
+    """Fills in ``split``, and returns warnings."""
+    warnings = []
+    if count := len(divided(groups, split)):
+        warnings.append(
+            f"The source's own splits divide {count:,} of the groups in '{column}'. "
+            "To split by group instead, choose none as the --split-column."
+        )
+    is_old = before != UNSPLIT
+    if TEST not in split and len(divided(groups[is_old], before[is_old])):
+        warnings.append(f"The earlier splits divided the groups in '{column}', so they were made anew.")
+        is_old[:] = False
+    before = following(groups, np.where(is_old, before, UNSPLIT), is_old)
+    for made, share in ((TEST, _TEST_SHARE), (VAL, _VAL_SHARE)):
+        if made in split:
+            continue
+        stay = (split == TRAIN) & (before == made)
+        untrained = ~np.isin(labels, labels[(split == TRAIN) & ~stay])
+        split[stay & ~np.isin(groups, groups[untrained])] = made
+        is_free = (before == UNSPLIT) | (made == TEST and made not in split)
+        split[hold_out_groups(split, labels, groups, is_free, made, share, seed)] = made
+    return warnings
 
 
 def _mend(given: np.ndarray, labels: np.ndarray, names: np.ndarray) -> tuple[np.ndarray, list[str]]:

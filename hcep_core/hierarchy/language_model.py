@@ -38,10 +38,11 @@ def ask_for_hierarchy(current: Hierarchy) -> Hierarchy:
 
 
 def _tree_in(reply: str) -> Hierarchy:
-    """Models often wrap their JSON in prose."""
-    braces = re.search(r"\{.*\}", reply, re.DOTALL)
-    text = braces[0] if braces else reply
-    return read_hierarchy(text.encode(), "the reply")
+    """Models often fence their JSON, and wrap it in prose."""
+    fenced = re.findall(r"```\w*\s*(.*?)```", reply, re.DOTALL)
+    text = fenced[-1] if fenced else reply
+    braces = re.search(r"\{.*\}", text, re.DOTALL)
+    return read_hierarchy((braces[0] if braces else text).encode(), "the reply")
 
 
 def summarise_step(parent: str, child: str, phrases: Sequence[str]) -> str:

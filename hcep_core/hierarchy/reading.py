@@ -6,78 +6,33 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import PurePath
-from typing import Any, NamedTuple
+from typing import Any
 
-from hcep_core.errors import HcepError
+from hcep_core.decoding import Decoder
+from hcep_core.errors import HcepError, name_some
+from hcep_core.headings import LABEL, RANKS, named, numbered_levels
+from hcep_core.hierarchy.outlines import outline_paths
 from hcep_core.hierarchy.tree import Hierarchy, Node, check_written_depth
-from hcep_core.tables import TABLE_SUFFIXES, Rows, clean, decode_text, loose, read_sheets, unguard
+from hcep_core.tables import TABLE_SUFFIXES, Rows, clean, loose, read_sheets, unguard
 
 _CHILD_COLUMNS = ("child", "id", "node", "name")
-_LINE = re.compile(
-    r"(?P<indent>[\s│|]*)(?:(?P<number>\d+(?:\.\d+)*(?:[.)]|(?<=\.\d)|(?<=\.\d\d)|(?=\s)))\s+"
-    r"|(?P<heading>#+)\s+|[-*+•–]\s+|[├└]─*\s*)?(?P<name>.*)"
-)
+_HEADER_ROWS = 30
 
 
-def read_hierarchy(data: bytes, source: str) -> Hierarchy:
+def read_hierarchy(data: bytes, source: str, decoder: Decoder | None = None) -> Hierarchy:
     """Read a file's bytes. ``source`` is its name, which tells tables from text and appears in messages."""
     suffix = PurePath(source).suffix.lower()
     try:
         if suffix in TABLE_SUFFIXES:
-            return _read_table(read_sheets(data, source))
-        text = decode_text(data, source)
+            return _read_table(read_sheets(data, source, decoder))
+        text = (decoder or Decoder()).text(data, source)
         if suffix == ".json" or text.lstrip().startswith(("{", "[")):
             return _read_json(json.loads(text, object_pairs_hook=_distinct_keys))
-        return read_outline(text)
+        return _from_name_paths(outline_paths(text))
     except json.JSONDecodeError as error:
         raise HcepError(f"'{source}' is not valid JSON: {error.msg} on line {error.lineno}. Correct it.") from error
     except RecursionError as error:
         raise HcepError(f"'{source}' is nested too deeply. Flatten it.") from error
-
-
-class _Rank(NamedTuple):
-    """How deep a line of an outline lies. A line belongs to the nearest one above it of a lower rank."""
-
-    is_body: bool
-    level: int
-    indent: int
-
-
-def read_outline(text: str) -> Hierarchy:
-    """Levels by indentation, by numbers such as 1.2.3, by Markdown headings, or as ``a/b/c`` on each line."""
-    matches = (_LINE.match(line.expandtabs(4)) for line in text.splitlines())
-    lines = [line for line in matches if line and clean(line["name"])]
-    # One line, a title, may lack a number. If more do, numbers are part of the names.
-    numbered = len([line for line in lines if line["number"]]) >= max(len(lines) - 1, 1)
-    trail: list[tuple[_Rank, str]] = []
-    paths = []
-    for line in lines:
-        rank = _rank_of(line, numbered)
-        while trail and trail[-1][0] >= rank:
-            trail.pop()
-        trail.append((rank, _name_of(line, numbered)))
-        check_written_depth(len(trail))
-        paths.append(tuple(name for _, name in trail))
-    if all(len(path) == 1 for path in paths):
-        paths = [_split_line(name) for (name,) in paths]
-    return _from_name_paths(paths)
-
-
-def _rank_of(line: re.Match[str], numbered: bool) -> _Rank:
-    if line["heading"]:
-        return _Rank(is_body=False, level=len(line["heading"]), indent=0)
-    level = len(re.findall(r"\d+", line["number"])) if numbered and line["number"] else 0
-    return _Rank(is_body=True, level=level, indent=len(line["indent"]))
-
-
-def _name_of(line: re.Match[str], numbered: bool) -> str:
-    text = line[0] if line["number"] and not numbered else line["name"]
-    return clean(text).rstrip(":") or ":"
-
-
-def _split_line(line: str) -> tuple[str, ...]:
-    names = (clean(part) for part in re.split(r"/| > ", line))
-    return tuple(name for name in names if name)
 
 
 def _from_name_paths(paths: Iterable[tuple[str, ...]]) -> Hierarchy:
@@ -107,24 +62,49 @@ def _from_links(links: Iterable[tuple[str, str]]) -> Hierarchy:
 
 def _read_table(sheets: list[Rows]) -> Hierarchy:
     for rows in sheets:
-        for start, header in enumerate(rows[:30]):
+        for start, header in enumerate(rows[:_HEADER_ROWS]):
+            body = [row for row in rows[start + 1 :] if row != header and any(row)]
             keys = [loose(cell).removesuffix(" name").removesuffix(" id") for cell in header]
-            if "parent" in keys and any(word in keys for word in _CHILD_COLUMNS):
-                return _from_columns(keys, [row for row in rows[start + 1 :] if row != header])
+            child = next((word for word in _CHILD_COLUMNS if word in keys), None)
+            if "parent" in keys and child:
+                return _from_columns(keys, child, body)
+            if len(levels := _level_columns(header)) > 1:
+                return _from_levels([_column(body, header.index(level)) for level in levels])
     pairs = [row for row in sheets[0] if any(row)] if sheets else []
     if not pairs or any(len(row) < 2 or any(row[2:]) for row in pairs):
-        raise HcepError("The table has no columns 'parent' and 'child'. Add a header row that names them.")
-    return _from_links((row[0], row[1]) for row in pairs)
+        found = name_some(filter(None, pairs[0]), 12) if pairs else "nothing"
+        raise HcepError(
+            f"The table's first row has {found}. Name its columns 'parent' and 'child', or 'level 1', 'level 2', …"
+        )
+    first, second = _column(pairs, 0), _column(pairs, 1)
+    is_child_first = len(set(first)) == len(first) and len(set(second)) < len(second)
+    return _from_links(zip(second, first, strict=True) if is_child_first else zip(first, second, strict=True))
 
 
-def _from_columns(keys: list[str], body: Rows) -> Hierarchy:
-    def column(key: str) -> list[str]:
-        place = keys.index(key)
-        return [unguard(row[place]) if place < len(row) else "" for row in body]
+def _level_columns(header: list[str]) -> list[str]:
+    """From the top down, ending in the class."""
+    levels = numbered_levels(header) or named(header, RANKS)
+    labels = [name for name in named(header, (*LABEL, "name", "child", "leaf")) if name not in levels]
+    return [*levels, *labels[:1]]
 
-    children = column(next(word for word in _CHILD_COLUMNS if word in keys))
-    tree = _from_links(zip(column("parent"), children, strict=True))
-    names = dict(zip(children, column("name"), strict=True)) if "name" in keys else {}
+
+def _from_levels(levels: list[list[str]]) -> Hierarchy:
+    """Under the heading "parent", a group may have a row of its own."""
+    children = set(levels[-1])
+    if len(levels) == 2 and any(parent != child and parent in children for parent, child in zip(*levels, strict=True)):
+        return _from_links(zip(*levels, strict=True))
+    return _from_name_paths(tuple(filter(None, row)) for row in zip(*levels, strict=True))
+
+
+def _column(body: Rows, place: int) -> list[str]:
+    """pandas writes the id 1 as 1.0 in a column that has blanks."""
+    return [re.sub(r"^(\d+)\.0$", r"\1", unguard(row[place])) if place < len(row) else "" for row in body]
+
+
+def _from_columns(keys: list[str], child: str, body: Rows) -> Hierarchy:
+    children = _column(body, keys.index(child))
+    tree = _from_links(zip(_column(body, keys.index("parent")), children, strict=True))
+    names = dict(zip(children, _column(body, keys.index("name")), strict=True)) if "name" in keys else {}
     return Hierarchy(replace(node, name=names.get(node.id) or node.name) for node in tree.nodes)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import psutil
 
 from hcep_core.errors import HcepError
-from hcep_core.jobs.processes import Program, keep_spare, start
+from hcep_core.jobs.processes import Program, keep_spare, start, works_on
 from hcep_core.locations import home
 from hcep_core.store.files import write_json
 from hcep_core.store.locks import exclusive, writing
@@ -39,10 +39,15 @@ class Job:
         write_json(_path(self.workspace), asdict(self))
 
     def process(self) -> psutil.Process | None:
-        """Its start time tells it from a later process with the same number."""
+        """Its command tells it from a later process with the same number.
+
+        So does its start time, which is there before the command is, but moves when the clock is set.
+        """
         with suppress(psutil.Error):
             process = psutil.Process(self.pid)
-            if abs(process.create_time() - self.started) < 2 and process.status() != psutil.STATUS_ZOMBIE:
+            if process.status() == psutil.STATUS_ZOMBIE:
+                return None
+            if abs(process.create_time() - self.started) < 2 or works_on(process.cmdline(), self.workspace):
                 return process
         return None
 

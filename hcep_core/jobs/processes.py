@@ -7,6 +7,7 @@ import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -66,6 +67,11 @@ def _release(process: subprocess.Popen[bytes], word: bytes) -> None:
     if process.stdin:
         with suppress(OSError), process.stdin as pipe:
             pipe.write(word)
+
+
+def works_on(command: Sequence[str], workspace: str) -> bool:
+    """Whether a command line is one that ``_spawn`` makes for the workspace."""
+    return any(module.startswith("hcep_core.") and name == workspace for module, name in pairwise(command))
 
 
 def _spawn(program: Program, modules: Sequence[str]) -> subprocess.Popen[bytes]:

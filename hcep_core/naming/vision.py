@@ -61,7 +61,7 @@ def _as_part(picture: bytes) -> ContentPart:
 
 
 def _name_in(reply: str) -> str:
-    """Models think aloud, introduce their answers and decorate them."""
-    answer = reply.rpartition("</think>")[2].replace("*", "").strip()
+    """Models introduce their answers and decorate them."""
+    answer = reply.replace("*", "").strip()
     line = re.split(r":\s+", answer, maxsplit=1)[-1] if ":" in answer.partition("\n")[0] else answer
     return clean(line.partition("\n")[0]).strip("\"'“”‘’`#. ")

@@ -77,6 +77,7 @@ class Draft:
         """Parts that there are, with the name that each is to have. None drops it."""
         self.counts: dict[Literal["n_images", "n_classes"], int] = {}
         self.added_from: list[str] | None = None
+        self.readings: Mapping[str, Mapping[str, object]] | None = None
 
     def add(self, part: str, made_from: Mapping[str, str] | None = None) -> Path:
         """The folder to write a part into. It is stale whenever what it was ``made_from`` has changed."""
@@ -140,6 +141,8 @@ class Draft:
             manifest[key] = count
         if self.added_from is not None:
             manifest["added_from"] = self.added_from
+        if self.readings is not None:
+            manifest["readings"] = self.readings
         target = own_folder(self.name)
         if not target.exists():
             for file in (MANIFEST, MANIFEST_COPY):

@@ -16,6 +16,7 @@ from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.store.files import write_json
 from hcep_core.store.recognising import Mention, digests_of, mentions
 
+_FACT = "fact:"
 Block = tuple[np.ndarray, list[bytes]]
 """The embeddings of some consecutive images, and their thumbnails if they have any."""
 
@@ -29,6 +30,7 @@ class ImageFacts(TypedDict):
     is_labelled: NotRequired[bool]
     """Release 1.0.0 stored only labelled sets, and recorded nothing."""
     from_names: NotRequired[bool]
+    group: NotRequired[str | None]
     warnings: list[str]
 
 
@@ -62,10 +64,11 @@ def write_images(folder: Path, dataset: Dataset, blocks: Iterable[Block], dtype:
         columns["prediction"] = pyarrow.array(dataset.predictions, pyarrow.string())
     if dataset.batches is not None:
         columns["batch"] = dataset.batches.astype(np.int32)
+    columns |= {_FACT + name: pyarrow.array(cells, pyarrow.string()) for name, cells in dataset.facts.items()}
     pyarrow.parquet.write_table(pyarrow.table(columns), folder / "images.parquet")
     if dataset.concepts is not None:
         np.save(folder / "concepts.npy", dataset.concepts.astype(np.float16))
-    names = ("concept_names", "renderer", "warnings", "skipped", "is_labelled", "from_names")
+    names = ("concept_names", "renderer", "warnings", "skipped", "is_labelled", "from_names", "group")
     facts = {name: getattr(dataset, name) for name in names}
     write_json(folder / "dataset.json", facts | {"tree": dataset.tree.to_records()})
 
@@ -169,7 +172,14 @@ class ImageSet:
             predictions=self.predictions[rows].tolist() if "prediction" in self._table.column_names else None,
             batches=self.batches[rows],
             from_names=self.from_names,
+            facts=self.other_columns(rows),
+            group=self.facts.get("group"),
         )
+
+    def other_columns(self, rows: np.ndarray) -> dict[str, list[str]]:
+        """The facts that the source gave about some images."""
+        names = [name for name in self._table.column_names if name.startswith(_FACT)]
+        return {name.removeprefix(_FACT): self._table[name].take(rows).to_pylist() for name in names}
 
     def blocks(self, rows: np.ndarray) -> Iterator[Block]:
         for embeddings, numbers in blocks_of(self.embeddings, rows):

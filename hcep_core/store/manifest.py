@@ -40,6 +40,8 @@ class Facts(TypedDict):
     seed: int
     source: str
     description: str
+    readings: NotRequired[Mapping[str, Mapping[str, object]]]
+    """By source, the tables, columns and encoding that the user chose."""
 
 
 class Manifest(Facts):

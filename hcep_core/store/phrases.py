@@ -8,9 +8,10 @@ import numpy as np
 
 from hcep_core.backbones.embedding import cached_texts
 from hcep_core.backbones.registry import DEFAULT_BACKBONE
+from hcep_core.decoding import Decoder
 from hcep_core.locations import ASSETS, home
 from hcep_core.naming.phrases import PhraseBank
-from hcep_core.tables import clean, decode_text
+from hcep_core.tables import clean
 
 PHRASES = ASSETS / "phrases" / "phrases.txt"
 PHRASE_EMBEDDINGS = ASSETS / "phrases" / f"{DEFAULT_BACKBONE}.npy"
@@ -29,7 +30,7 @@ def user_phrases() -> list[str]:
     path = home() / "phrases.txt"
     if not path.exists() or not path.stat().st_size:
         return []
-    return parse_phrases(decode_text(path.read_bytes(), path.name))
+    return parse_phrases(Decoder().text(path.read_bytes(), path.name))
 
 
 def save_user_phrases(phrases: Sequence[str]) -> None:

@@ -7,7 +7,7 @@ import zipfile
 from pathlib import Path
 from typing import cast
 
-from hcep_core.datasets.listings import open_zip
+from hcep_core.datasets.archives import open_zip
 from hcep_core.errors import HcepError
 from hcep_core.outputs import check_not_another
 from hcep_core.store.drafts import copy_parts, scratch_folder

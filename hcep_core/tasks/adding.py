@@ -1,14 +1,17 @@
 """Bringing more images to a workspace."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from hcep_core.datasets.dataset import Dataset
 from hcep_core.datasets.joining import join, label_texts
 from hcep_core.datasets.readers.sources import read_source_or_image
+from hcep_core.datasets.reading import Choices
 from hcep_core.datasets.splits import split_added
 from hcep_core.errors import HcepError, name_some
 from hcep_core.progress import Progress, silent
@@ -23,18 +26,25 @@ from hcep_core.tasks.building import BuildReport
 from hcep_core.tasks.class_lookup import ClassLookup
 from hcep_core.tasks.ingestion import EmbeddedDataset, embed
 from hcep_core.tasks.inputs import check_same_backbone
+from hcep_core.tasks.reading import choices_for
 from hcep_core.tasks.refitting import refitted
 
 
 def add_images(
-    workspace: str, source: str | Path, *, device: str | None = None, progress: Progress = silent
+    workspace: str,
+    source: str | Path,
+    *,
+    reading: Mapping[str, Any] | None = None,
+    device: str | None = None,
+    progress: Progress = silent,
 ) -> BuildReport:
     """Add a source's images, labelled or not, as ``hcep add`` does. Those that are there already are skipped."""
     path = Path(source).expanduser()
     with exclusive(workspace):
         opened = read_workspace(workspace, device)
         progress("Reading the source", 0, 0)
-        dataset = read_source_or_image(path, confinement())
+        choices = choices_for(workspace, str(path.resolve()), reading)
+        dataset = read_source_or_image(path, confinement(), choices)
         if not len(dataset):
             raise HcepError(f"'{path.name}' holds class names but no images. To sort images by names, use `hcep sort`.")
         _labels_of(dataset, opened)  # so that wrong ones are refused before the slow step
@@ -42,7 +52,7 @@ def add_images(
         known = _known_already(embedded, opened.source_images)
         if len(known) < len(embedded.dataset):
             embedded = embedded.skip(known)
-            warnings = [*embedded.dataset.warnings, *_append(opened, embedded, path, progress)]
+            warnings = [*embedded.dataset.warnings, *_append(opened, embedded, path, choices, progress)]
         else:
             warnings = [f"Every image of '{path.name}' is in the workspace already, so nothing was added."]
         if known and dataset.is_labelled:
@@ -93,7 +103,9 @@ def _known_already(embedded: EmbeddedDataset, images: ImageSet) -> dict[int, str
     return {number: "it is in the workspace already" for number, pair in enumerate(pairs) if pair in stored}
 
 
-def _append(workspace: Workspace, embedded: EmbeddedDataset, path: Path, progress: Progress) -> list[str]:
+def _append(
+    workspace: Workspace, embedded: EmbeddedDataset, path: Path, choices: Choices, progress: Progress
+) -> list[str]:
     """The rows that there were stay as they are, and so does all that was made from them. Returns warnings."""
     images = workspace.source_images
     added = embedded.dataset
@@ -101,11 +113,12 @@ def _append(workspace: Workspace, embedded: EmbeddedDataset, path: Path, progres
     old = {"", *workspace.labelling.texts, *workspace.labelling.beneath} if len(images) else set()
     is_new = np.array([label not in old for label in labels])
     batch = int(images.batches.max(initial=0)) + 1
-    split = split_added(added.split, added.labels, is_new, workspace.manifest.get("seed", 0))
+    everyone = np.arange(len(images))
+    earlier = images.as_dataset(everyone)
+    split = split_added(added, is_new, workspace.manifest.get("seed", 0), earlier)
     added = replace(added, split=split, batches=np.full(len(added), batch))
 
-    everyone = np.arange(len(images))
-    whole = join(images.as_dataset(everyone), added, labels, added.tree)
+    whole = join(earlier, added, labels, added.tree)
     sources = workspace.manifest.get("added_from", [])
     with draft_of(workspace.name) as draft:
         folder = draft.add("dataset")
@@ -113,6 +126,7 @@ def _append(workspace: Workspace, embedded: EmbeddedDataset, path: Path, progres
         draft.keep_identity("dataset", workspace.stamp("dataset")["dataset"])
         draft.counts["n_images"] = len(whole)
         draft.added_from = [*sources, *[""] * (batch - 1 - len(sources)), str(path.resolve())]
+        draft.readings = {str(path.resolve()): choices, **workspace.manifest.get("readings", {})}
         draft.commit(workspace.manifest)
     grown = read_workspace(workspace.name, workspace.device)
     if grown.log.n_waiting:

@@ -1,8 +1,7 @@
 """From a source to a workspace."""
 
-import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -10,10 +9,10 @@ import numpy as np
 
 from hcep_core.backbones.registry import DEFAULT_BACKBONE, PRESETS, canonical_spec, is_loaded, load_backbone
 from hcep_core.datasets.dataset import TEST, Dataset, positions
-from hcep_core.datasets.listings import Allowed
-from hcep_core.datasets.named.catalogue import CATALOGUE, read_named
-from hcep_core.datasets.readers.sources import read_source
-from hcep_core.datasets.splits import complete_splits, take_per_class
+from hcep_core.datasets.named.catalogue import CATALOGUE
+from hcep_core.datasets.reading import Choices
+from hcep_core.datasets.splits import complete_splits
+from hcep_core.decoding import Decoder
 from hcep_core.devices import resolve_device
 from hcep_core.errors import HcepError, name_some
 from hcep_core.hierarchy.edits import keep_classes
@@ -39,6 +38,7 @@ from hcep_core.store.workspace import salvage_workspace
 from hcep_core.tasks import hierarchies
 from hcep_core.tasks.class_names import fit_class_names
 from hcep_core.tasks.ingestion import embed
+from hcep_core.tasks.reading import choices_for, is_named, load_source, note_one_class, origin_of, tree_from_file
 from hcep_core.tasks.rebuilding import Inheritance
 from hcep_core.tasks.refitting import refitted
 
@@ -58,6 +58,7 @@ class Settings:
     replace: bool = False
     usual_hierarchy: str | None = None
     """For a named dataset that has no tree yet."""
+    choices: Choices = field(default_factory=Choices)
 
 
 class BuildReport(TypedDict):
@@ -68,45 +69,6 @@ class BuildReport(TypedDict):
     n_embedded: int
     skipped: Sequence[Mapping[str, Any]]
     warnings: list[str]
-
-
-def _is_named(source: str, copy: str | Path | None) -> bool:
-    """Whether the source is a dataset's name. A path of the same name wins, unless a copy is given."""
-    if copy and source not in CATALOGUE:
-        raise HcepError(f"--from goes with a dataset's name: {', '.join(CATALOGUE)}.")
-    return source in CATALOGUE and (bool(copy) or not os.path.exists(source))
-
-
-def load_source(
-    source: str,
-    copy: str | None,
-    per_class: int | None,
-    seed: int,
-    allowed: Allowed = None,
-    progress: Progress = silent,
-) -> Dataset:
-    """Read a path, or a dataset by name, without embedding anything."""
-    if per_class is not None and per_class < 1:
-        raise HcepError("The number of images a class must be at least 1.")
-    progress("Reading the source", 0, 0)
-    if _is_named(source, copy):
-        dataset = read_named(source, Path(copy).expanduser() if copy else None, progress)
-    else:
-        dataset = read_source(Path(source).expanduser(), allowed)
-    dataset = _note_one_class(dataset)
-    return take_per_class(complete_splits(dataset, seed), per_class, seed) if per_class else dataset
-
-
-def _note_one_class(dataset: Dataset) -> Dataset:
-    """Images of one class can still be split into concepts, so they get a note. One name alone is refused."""
-    if len(dataset.tree.leaves) > 1:
-        return dataset
-    name = dataset.tree.names[0]
-    if not len(dataset):
-        raise HcepError(f"There is only one class, '{name}', so nothing to tell apart. Give two or more.")
-    found = "There is only one class" if dataset.is_labelled else "There are no labels, so the images form one class"
-    note = f"{found}, '{name}'. Find the groups in it on the Discover page or with `hcep discover`."
-    return dataset if note in dataset.warnings else dataset.warn(note)
 
 
 def build_workspace(
@@ -121,20 +83,23 @@ def build_workspace(
     replace: bool = False,
     device: str | None = None,
     ray: str | None = None,
+    reading: Mapping[str, Any] | None = None,
     progress: Progress = silent,
 ) -> BuildReport:
     """Build a workspace, as ``hcep build`` does, and return its report. ``copy`` is the command's ``--from``.
 
-    Built again, a workspace keeps its seed, backbone and tree unless others are given. A new one's seed is 0.
+    ``reading`` chooses tables, columns and the encoding, such as ``{"label": "breed"}``.
+    Built again, a workspace keeps its seed, backbone, reading and tree unless others are given.
     """
     source = str(source)
     backbone = backbone and canonical_spec(backbone)
-    named = _is_named(source, copy)
-    origin = source if named else str(Path(source).expanduser().resolve())
+    named = is_named(source, copy)
+    origin = origin_of(source, copy)
     _check_free(name, origin, replace)
     with exclusive(name):
         seed = Inheritance(name, origin).seed if seed is None else seed
-        dataset = load_source(source, str(copy) if copy else None, per_class, seed, confinement(), progress)
+        choices = choices_for(name, origin, reading)
+        dataset = load_source(source, str(copy) if copy else None, per_class, seed, confinement(), progress, choices)
         settings = Settings(
             backbone=backbone,
             hierarchy=str(hierarchy) if hierarchy else None,
@@ -144,6 +109,7 @@ def build_workspace(
             source=origin,
             description=CATALOGUE[source].summary if named else f"Built from {Path(origin).name}",
             replace=replace,
+            choices=choices,
             usual_hierarchy=CATALOGUE[source].hierarchy if named else None,
         )
         return store_dataset(dataset, name, settings, progress)
@@ -172,16 +138,19 @@ def store_dataset(dataset: Dataset, name: str, settings: Settings, progress: Pro
     backbone = choose_backbone(dataset, settings.backbone)
     if settings.hierarchy in ("induce", "wordnet"):
         check_class_count(len(dataset.tree.leaves))
-    given = _tree_from_file(settings.hierarchy, dataset.tree)
+    decoder = Decoder(settings.choices.get("encoding"))
+    given = tree_from_file(settings.hierarchy, dataset.tree, decoder)
+    dataset = dataset.warn(*decoder.warnings)
     earlier.check_added_can_stay(dataset, backbone, settings.replace)
     from_images = dataset.embeddings is None
 
     embedded = embed(dataset, backbone, settings.device, settings.ray, progress)
     splits = earlier.splits_for(embedded, settings.dtype, settings.seed)
-    dataset = complete_splits(_note_one_class(embedded.dataset), settings.seed, splits)
+    dataset = complete_splits(note_one_class(embedded.dataset), settings.seed, splits)
     dataset = dataset.warn(*embedded.leaks(dataset))
     whole, blocks = earlier.with_added(dataset, embedded, settings.dtype, progress)
     facts = _facts_of(whole, backbone, from_images, settings, progress)
+    facts["readings"] = {**earlier.readings_of_added, settings.source: settings.choices}
 
     # The images are written first and read back mapped, so that a large dataset never has to fit in memory.
     with draft_of(name) as draft:
@@ -242,12 +211,6 @@ def _arrange_and_fit(
         if not images.from_names:  # text prototypes do not depend on the tree
             fit = _fit(images, chosen.tree, backbone, settings, progress)
     return chosen, fit
-
-
-def _tree_from_file(source: str | None, classes: Hierarchy) -> Hierarchy | None:
-    if not source or source in hierarchies.SOURCES or len(classes.leaves) < 2:
-        return None
-    return hierarchies.from_file(Path(source).expanduser(), classes)
 
 
 def _fit(images: ImageSet, tree: Hierarchy, backbone: str | None, settings: Settings, progress: Progress) -> Fit:

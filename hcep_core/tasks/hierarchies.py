@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from hcep_core.backbones.embedding import embed_texts
+from hcep_core.decoding import Decoder
 from hcep_core.errors import HcepError, name_some
 from hcep_core.hierarchy.induction import induce_hierarchy
 from hcep_core.hierarchy.language_model import ask_for_hierarchy
@@ -23,10 +24,10 @@ from hcep_core.tasks.outcome import Outcome
 SOURCES = ("folders", "wordnet", "induce", "llm")
 
 
-def from_file(path: Path, classes: Hierarchy) -> Hierarchy:
+def from_file(path: Path, classes: Hierarchy, decoder: Decoder) -> Hierarchy:
     if not path.is_file():
         raise HcepError(f"The hierarchy '{path}' is no file. Use {', '.join(SOURCES)} or the path of a file.")
-    return attach_classes(read_hierarchy(path.read_bytes(), path.name), classes)
+    return attach_classes(read_hierarchy(path.read_bytes(), path.name, decoder), classes)
 
 
 def _class_names(tree: Hierarchy) -> dict[str, str]:

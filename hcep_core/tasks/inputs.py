@@ -36,7 +36,7 @@ def check_same_backbone(workspace: Workspace, backbone: str | None, source: str)
 
 
 def is_embeddings_file(path: Path) -> bool:
-    return path.suffix.lower() == ".npz" and path.is_file()
+    return path.suffix.lower() in (".npz", ".npy") and path.is_file()
 
 
 def open_matching(workspace: Workspace, path: Path) -> EmbeddingsFile:

@@ -1,6 +1,6 @@
 """Every image's labels and concepts, to take away."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypedDict
 
 import numpy as np
@@ -35,6 +35,8 @@ class ImageLabels(TypedDict):
     labelled_by: str | None
     """``source``, ``person`` or ``machine``."""
     dropped: bool
+    facts: dict[str, str]
+    """The source's other columns."""
 
 
 class ConceptRecord(TypedDict):
@@ -99,20 +101,34 @@ def label_images(
         paths = np.array(found.tree.titles, object)[order]
         present = found.labels[:, order] == 1
         answers = opened.pursuit.solve(x).answers.tolist()
-        for row, file, answer, own in zip(rows.tolist(), images.files(rows), answers, present, strict=True):
+        files = images.files(rows)
+        facts = images.other_columns(rows)
+        for place, row in enumerate(rows.tolist()):
             record = ImageLabels(
                 row=row,
-                file=file,
+                file=files[place],
                 split=SPLITS[splits[row]],
                 label=label_of.get(opened.leaves[row]),
-                predicted=label_of.get(answer),
-                concepts=paths[own].tolist(),
+                predicted=label_of.get(answers[place]),
+                concepts=paths[present[place]].tolist(),
                 path=path_of.get(opened.leaves[row]),
                 labelled_by=By(now.by[row]).name.lower() if now.by[row] else None,
                 dropped=bool(now.dropped[row]),
+                facts={name: cells[place] for name, cells in facts.items()},
             )
             records.append(record)
     return records
+
+
+def as_rows(records: Sequence[ImageLabels]) -> list[dict[str, object]]:
+    """For a table, in which each fact is a column. One that is named like a column of ours is marked."""
+    rows = []
+    for record in records:
+        row: dict[str, object] = {key: value for key, value in record.items() if key != "facts"}
+        for name, cell in record["facts"].items():
+            row[f"{name} (source)" if name.casefold() in row else name] = cell
+        rows.append(row)
+    return rows
 
 
 def list_concepts(

@@ -1,6 +1,6 @@
 """What a workspace that is built again keeps of the one before: its settings, splits, tree, added images and edits."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 from itertools import chain
@@ -57,6 +57,13 @@ class Inheritance:
         if self._images is not None:
             return bool(self._images.batches.any())
         return bool(self._earlier and self._earlier.manifest.get("added_from"))
+
+    @property
+    def readings_of_added(self) -> dict[str, Mapping[str, object]]:
+        if not self._earlier or not self._keeps_added:
+            return {}
+        manifest = self._earlier.manifest
+        return {source: own for source, own in manifest.get("readings", {}).items() if source != manifest["source"]}
 
     def check_added_can_stay(self, dataset: Dataset, backbone: str | None, replace: bool) -> None:
         if not self._earlier or not self._had_added:

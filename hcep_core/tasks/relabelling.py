@@ -8,9 +8,10 @@ from typing import TypedDict
 
 import numpy as np
 
-from hcep_core.datasets.readers.columns import LABEL, PREDICTION
 from hcep_core.datasets.readers.edit_table import DROP, Entry, bad_row, read_entries
+from hcep_core.decoding import Decoder
 from hcep_core.errors import HcepError
+from hcep_core.headings import LABEL, PREDICTION
 from hcep_core.progress import Progress, silent
 from hcep_core.store.label_log import Action, Change
 from hcep_core.store.labelling import By
@@ -26,6 +27,7 @@ class Relabelled(TypedDict):
     changed: int
     confirmed: int
     new_classes: list[str]
+    warnings: list[str]
 
 
 def relabel_images(
@@ -34,6 +36,7 @@ def relabel_images(
     *,
     new_classes: bool = False,
     confirm: bool = False,
+    encoding: str | None = None,
     device: str | None = None,
     progress: Progress = silent,
 ) -> Relabelled:
@@ -43,7 +46,9 @@ def relabel_images(
     label makes it a person's.
     """
     path = Path(table).expanduser()
-    result = apply_table(read_workspace(workspace, device), read_table_file(path), path.name, new_classes, confirm)
+    result = apply_table(
+        read_workspace(workspace, device), read_table_file(path), path.name, new_classes, confirm, encoding
+    )
     refitted(workspace, device, progress)
     return result
 
@@ -54,15 +59,18 @@ def read_table_file(path: Path) -> bytes:
     return path.read_bytes()
 
 
-def _entries(workspace: Workspace, data: bytes, source: str, columns: tuple[str, ...]) -> list[Entry]:
+def _entries(workspace: Workspace, data: bytes, source: str, columns: tuple[str, ...], decoder: Decoder) -> list[Entry]:
     images = workspace.require_images()
-    return read_entries(data, source, columns, images.files(np.arange(len(images))))
+    return read_entries(data, source, columns, images.files(np.arange(len(images))), decoder)
 
 
-def apply_table(workspace: Workspace, data: bytes, source: str, new_classes: bool, confirm: bool) -> Relabelled:
+def apply_table(
+    workspace: Workspace, data: bytes, source: str, new_classes: bool, confirm: bool, encoding: str | None = None
+) -> Relabelled:
+    decoder = Decoder(encoding)
     now = workspace.labelling
     lookup = ClassLookup(workspace)
-    entries = _resolved(_entries(workspace, data, source, LABEL), workspace, lookup, source)
+    entries = _resolved(_entries(workspace, data, source, LABEL, decoder), workspace, lookup, source)
     new = Counter(entry.value for entry in entries if entry.value != DROP and not lookup.is_class(entry.value))
     if not new_classes and now.is_labelled:
         _check_no_slips(entries, new, lookup, source)
@@ -78,7 +86,9 @@ def apply_table(workspace: Workspace, data: bytes, source: str, new_classes: boo
             changes.append(Change(row, Action.LABEL, label))
             n_confirmed += 1
     record(workspace, f"Applied '{source}'", changes)
-    return Relabelled(changed=len(changes) - n_confirmed, confirmed=n_confirmed, new_classes=sorted(new))
+    return Relabelled(
+        changed=len(changes) - n_confirmed, confirmed=n_confirmed, new_classes=sorted(new), warnings=decoder.warnings
+    )
 
 
 def _resolved(entries: Sequence[Entry], workspace: Workspace, lookup: ClassLookup, source: str) -> list[Entry]:
@@ -115,16 +125,21 @@ def _check_no_slips(entries: Sequence[Entry], new: Counter[str], lookup: ClassLo
             raise bad_row(source, line, f"there is no class '{label}'.{guess} To make it, allow --new-classes.")
 
 
-def apply_predictions(workspace: Workspace, data: bytes, source: str) -> None:
-    """From a table of ``file`` (or ``row``) and ``prediction``. They replace earlier ones for the same images."""
+def apply_predictions(workspace: Workspace, data: bytes, source: str, encoding: str | None = None) -> list[str]:
+    """From a table of ``file`` (or ``row``) and ``prediction``. They replace earlier ones for the same images.
+
+    Returns warnings.
+    """
+    decoder = Decoder(encoding)
     answers: dict[int, Entry] = {}
-    for entry in _entries(workspace, data, source, (*PREDICTION, "predicted")):
+    for entry in _entries(workspace, data, source, (*PREDICTION, "predicted"), decoder):
         earlier = answers.setdefault(entry.row, entry)
         if earlier.value != entry.value:
             raise bad_row(source, entry.line, f"row {earlier.line} has another prediction for that image.")
     known = predictions_of(workspace)
     changes = [Change(row, Action.PREDICT, entry.value) for row, entry in answers.items() if entry.value != known[row]]
     record(workspace, f"Took predictions from '{source}'", changes)
+    return decoder.warnings
 
 
 def predictions_of(workspace: Workspace) -> np.ndarray:

@@ -42,7 +42,7 @@ def sort_images(
         raise HcepError(f"Every image of '{workspace}' has a label, so there is nothing to sort.")
     backbone = opened.require_text("sort images by their classes' names")
     lines = [names] if isinstance(names, str) else names
-    tree = read_class_names("\n".join(lines).encode(), "the class names")
+    tree, warnings = read_class_names("\n".join(lines), "the class names")
     if len(tree.leaves) < 2:
         raise HcepError("One class name leaves nothing to choose. Give two or more.")
     labels = _labels_of(tree, opened)
@@ -56,9 +56,9 @@ def sort_images(
 
     counts = {label: answers.count(leaf) for leaf, label in labels.items()}
     empty = [label for label, count in counts.items() if not count]
-    return Sorted(
-        changed=len(changes), classes=counts, warnings=[f"No image fits {name_some(empty)}."] if empty else []
-    )
+    if empty:
+        warnings.append(f"No image fits {name_some(empty)}.")
+    return Sorted(changed=len(changes), classes=counts, warnings=warnings)
 
 
 def sort_as_job(name: str, names: Sequence[str], progress: Progress) -> Outcome:

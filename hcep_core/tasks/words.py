@@ -6,6 +6,7 @@ from itertools import islice, zip_longest
 
 from hcep_core.backbones.embedding import embed_texts
 from hcep_core.backbones.registry import DEFAULT_BACKBONE
+from hcep_core.decoding import Decoder
 from hcep_core.errors import HcepError
 from hcep_core.hierarchy import wordnet
 from hcep_core.naming.vocabulary import Entry, Vocabulary, caption, label_phrases
@@ -139,9 +140,9 @@ def _listed_cells(sheet: Rows) -> list[str]:
     return [cell for row in rows for cell in row]
 
 
-def read_words(data: bytes) -> list[str]:
+def read_words(data: bytes, decoder: Decoder | None = None) -> list[str]:
     """A list of words or short phrases: one to a line or between commas, or the cells of a spreadsheet."""
-    cells = [cell for sheet in read_sheets(data, "the word list") for cell in _listed_cells(sheet)]
+    cells = [cell for sheet in read_sheets(data, "the word list", decoder) for cell in _listed_cells(sheet)]
     items = [_BULLET.sub("", cell).replace("_", " ") for cell in cells]
     words = _distinct(item for item in items if any(letter.isalpha() for letter in item))
     if not words:

@@ -36,7 +36,8 @@ def show_failure(place: str) -> None:
 
 def announce(text: str) -> None:
     """Say at the top of the window, once the page is drawn again, what an action has done."""
-    st.session_state["announcement"] = markdown(text)
+    said = [st.session_state.get("announcement"), markdown(text)]
+    st.session_state["announcement"] = " ".join(filter(None, said))
 
 
 def action_button(label: str, action: Callable[[], Any], **style: Any) -> None:

@@ -27,7 +27,7 @@ from hcep_ui.components.markup import markdown
 from hcep_ui.components.shelf import HOURS_KEPT, from_shelf, put_on_shelf
 from hcep_ui.components.widgets import inline_progress, navigate
 
-DATASET_TYPES = ("zip", "npz")
+DATASET_TYPES = ("zip", "tar", "gz", "tgz", "parquet", "npz", "npy")
 """The kinds of file that hold a whole dataset. A table alone names images that are not uploaded with it."""
 _KEPT_SECONDS = 7 * 24 * 3600
 

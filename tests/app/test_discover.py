@@ -55,6 +55,7 @@ def test_a_concept_is_renamed_split_and_downloaded(page, shop):
     word = runner_up.inner_text()
     runner_up.click()
     expect(page.locator(".st-key-concept p.lead b")).to_have_text(word)
+    settle(page)  # a download button from before the rerun no longer answers
     with page.expect_download() as saved:
         press(page, "CSV")
     with open(saved.value.path(), encoding="utf-8-sig") as file:

@@ -6,7 +6,6 @@ import io
 import json
 import os
 import pickle
-import tarfile
 from dataclasses import replace
 
 import numpy as np
@@ -19,22 +18,11 @@ from hcep_core.datasets.dataset import TEST, TRAIN
 from hcep_core.datasets.named import generated
 from hcep_core.datasets.named.catalogue import CATALOGUE, read_named
 from hcep_core.datasets.named.downloads import Download
-from tests.samples import image_bytes, serve, write_folder, write_zip
+from tests.samples import image_bytes, serve, tarred, write_folder, write_zip
 
 IMAGE = image_bytes()
 TENCH = "n01440764"
 BEAR = "n02134084"
-
-
-def tarred(files, mode="w:gz"):
-    buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode=mode) as archive:
-        for name, content in files.items():
-            data = content.encode() if isinstance(content, str) else content
-            member = tarfile.TarInfo(name)
-            member.size = len(data)
-            archive.addfile(member, io.BytesIO(data))
-    return buffer.getvalue()
 
 
 def zipped(files):
@@ -92,6 +80,8 @@ def test_grocery(fetch):
         "grocery", zipped({f"GroceryStoreDataset-master/dataset/{name}": IMAGE for name in [*names, "classes.csv"]})
     )
     assert summary(dataset) == [("Fruit/Kiwi", TEST), ("Fruit/Kiwi", TRAIN), ("Packages/Juice", TRAIN)]
+    assert not dataset.skipped
+    assert not dataset.warnings
 
 
 def test_cifar_and_its_pickles(fetch, tmp_path):
@@ -113,6 +103,14 @@ def test_mnist(fetch):
         ("Curved digits/8", TRAIN),
         ("Straight digits/1", TEST),
     ]
+
+
+def test_mnist_as_kaggle_has_it(tmp_path):
+    files = {}
+    for part in ("train", "t10k"):
+        for name, data in ((f"{part}-images-idx3-ubyte", bytes(800)), (f"{part}-labels-idx1-ubyte", bytes(9))):
+            files[f"{name}/{name}"] = data
+    assert [split for _, split in summary(read_named("mnist", write_folder(tmp_path, files)))] == [TRAIN, TEST]
 
 
 def test_cub(fetch):
@@ -185,6 +183,40 @@ def test_imagenet_layouts(tmp_path, base, labels):
     )
     assert summary(dataset) == [(TENCH, TRAIN), (BEAR, TRAIN), (BEAR, TEST)]
     assert dataset.read(0) == IMAGE
+
+
+@pytest.mark.parametrize("given", ["", "ILSVRC2012_img_train.tar"])
+def test_imagenet_as_its_three_downloads(home, tmp_path, given):
+    images = {TENCH: IMAGE, BEAR: image_bytes(seed=1)}
+    tars = {f"{wnid}.tar": tarred({f"{wnid}_1.JPEG": image}, "w") for wnid, image in images.items()}
+    files = {
+        "ILSVRC2012_img_train.tar": tarred(tars, "w"),
+        "ILSVRC2012_img_val.tar": tarred({"ILSVRC2012_val_00000001.JPEG": IMAGE}, "w"),
+        "ILSVRC2012_devkit_t12.tar.gz": tarred(devkit()),
+    }
+    dataset = read_named("imagenet-1k", write_folder(tmp_path / "copy", files) / given)
+    assert summary(dataset) == [(TENCH, TRAIN), (BEAR, TRAIN), (BEAR, TEST)]
+    assert [dataset.read(0), dataset.read(1)] == [*images.values()]
+    assert not (home / "downloads").exists()
+
+
+@pytest.mark.parametrize("given", ["", "ILSVRC"])
+@pytest.mark.parametrize("has_solution", [True, False])
+def test_imagenet_as_kaggle_has_it(tmp_path, given, has_solution):
+    box = f"<annotation><object><name>{BEAR}</name></object></annotation>"
+    files = {
+        f"ILSVRC/Annotations/CLS-LOC/train/{TENCH}/1.xml": box,
+        f"ILSVRC/Data/CLS-LOC/train/{TENCH}/1.JPEG": IMAGE,
+        f"ILSVRC/Data/CLS-LOC/train/{BEAR}/1.JPEG": IMAGE,
+        "ILSVRC/Data/CLS-LOC/val/ILSVRC2012_val_00000001.JPEG": IMAGE,
+        "ILSVRC/ImageSets/CLS-LOC/val.txt": "ILSVRC2012_val_00000001 1\n",
+    }
+    if has_solution:
+        files["LOC_val_solution.csv"] = f"ImageId,PredictionString\nILSVRC2012_val_00000001,{BEAR} 1 2 3 4\n"
+    else:
+        files["ILSVRC/Annotations/CLS-LOC/val/ILSVRC2012_val_00000001.xml"] = box
+    dataset = read_named("imagenet-1k", write_folder(tmp_path, files) / given)
+    assert summary(dataset) == [(TENCH, TRAIN), (BEAR, TRAIN), (BEAR, TEST)]
 
 
 def test_pseudokitchens_concepts_are_what_is_visible(tmp_path):

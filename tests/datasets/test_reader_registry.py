@@ -12,7 +12,7 @@ from hcep_core.datasets.readers.sources import read_source
 from tests.samples import LABELS, planted_embeddings
 
 
-def read_json_lines(path, allowed):
+def read_json_lines(path, request):
     rows = [json.loads(line) for line in path.read_text().splitlines()]
     return labelled(
         [row["label"] for row in rows],
@@ -24,15 +24,15 @@ def read_json_lines(path, allowed):
 
 @pytest.fixture
 def toy_reader(monkeypatch):
-    toy = Reader("a .jsonl of vectors", has_suffix(".jsonl"), read_json_lines)
+    toy = Reader("a .vectors file", has_suffix(".vectors"), read_json_lines)
     monkeypatch.setattr(registry, "READERS", [*registry.READERS, toy])
 
 
 def test_a_registered_reader_builds_a_workspace(toy_reader, home, tmp_path):
     x, labels = planted_embeddings()
     lines = [json.dumps({"label": label, "vector": row}) for label, row in zip(labels, x.tolist(), strict=True)]
-    (tmp_path / "data.JSONL").write_text("\n".join(lines))
-    report = build_workspace(tmp_path / "data.JSONL", "toy")
+    (tmp_path / "data.VECTORS").write_text("\n".join(lines))
+    report = build_workspace(tmp_path / "data.VECTORS", "toy")
     assert report["n_images"] == len(x)
     assert report["n_classes"] == len(LABELS)
 
@@ -42,6 +42,6 @@ def test_an_unknown_file_is_told_what_the_registered_readers_take(toy_reader, tm
     with pytest.raises(HcepError) as refusal:
         read_source(tmp_path / "a.pdf")
     assert str(refusal.value) == (
-        "'a.pdf' is no kind of dataset. Give a folder, a .zip, a .csv, .tsv or .xlsx table, an .npz of embeddings, "
-        "a .txt of class names, or a .jsonl of vectors."
+        "'a.pdf' is no kind of dataset. Give a folder, a .zip or .tar.gz, a table (.csv, .tsv, .xlsx, .jsonl or "
+        ".parquet), an .npz or .npy of embeddings, a .txt of class names, or a .vectors file."
     )

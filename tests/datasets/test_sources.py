@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as some
 
 from hcep_core import HcepError
-from hcep_core.datasets import listings
+from hcep_core.datasets import archives
 from hcep_core.datasets.dataset import SPLITS, TRAIN
 from hcep_core.datasets.readers.sources import read_source
 from hcep_core.datasets.splits import complete_splits
@@ -88,8 +88,8 @@ def test_missing_splits_are_stratified_and_seeded(tmp_path):
 def test_zips_that_escape_or_are_too_large(tmp_path, monkeypatch):
     dataset = zipped(tmp_path, ["../../a/1.jpg", "a/1.jpg", "b/1.jpg"])
     assert dataset.skipped[0]["reason"] == "its path leads outside the zip"
-    for limit, message in (("MAX_ZIP_BYTES", "unpacks to"), ("MAX_ZIP_FILES", "holds over")):
-        monkeypatch.setattr(listings, limit, 1)
+    for limit, message in (("MAX_BYTES", "unpacks to"), ("MAX_FILES", "holds over")):
+        monkeypatch.setattr(archives, limit, 1)
         with pytest.raises(HcepError, match=message):
             zipped(tmp_path, ["a/1.jpg", "b/1.jpg"])
 
@@ -152,7 +152,7 @@ def test_embeddings_files_skip_bad_rows_and_never_unpickle_or_leave_their_folder
 
 
 def test_a_large_embeddings_file_is_mapped(tmp_path, monkeypatch):
-    monkeypatch.setattr("hcep_core.datasets.readers.embeddings_file._SMALLEST_MAPPED", 1_000_000)
+    monkeypatch.setattr("hcep_core.datasets.readers.arrays._SMALLEST_MAPPED", 1_000_000)
     x = np.random.default_rng(0).random((320, 1000), np.float32)
     embeddings = read_source(save_planted(tmp_path / "a.npz", embeddings=x)).embeddings
     assert isinstance(embeddings, np.memmap)

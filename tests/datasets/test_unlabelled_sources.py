@@ -77,11 +77,9 @@ def test_a_table_with_no_labels_keeps_its_splits_and_concepts(read):
     assert dataset.concepts.tolist() == [[1], [0]]
 
 
-@pytest.mark.parametrize(
-    ("header", "named"), [("species", "species"), ("level 1", "level 1"), ("id", "id"), ("", "column 2")]
-)
+@pytest.mark.parametrize(("header", "named"), [("animal", "animal"), ("id", "id"), ("", "column 2")])
 def test_a_column_that_may_hold_labels_is_named(read, header, named):
-    with pytest.raises(HcepError, match=f"no column named 'label', but has '{named}'"):
+    with pytest.raises(HcepError, match=f"no column named 'label'. Its columns are 'file', '{named}'"):
         read(FLAT | {"t.csv": f"file,{header}\na.png,cat\nb.png,dog\nc.png,cat\n"})
 
 
@@ -126,8 +124,8 @@ def test_embeddings_with_no_labels(tmp_path, labels):
 
 
 def test_embeddings_with_misnamed_labels(tmp_path):
-    np.savez(tmp_path / "a.npz", embeddings=np.eye(3), y=[0, 1, 2])
-    with pytest.raises(HcepError, match="but has 'y'"):
+    np.savez(tmp_path / "a.npz", embeddings=np.eye(3), kinds=[0, 1, 2])
+    with pytest.raises(HcepError, match="Its columns are 'kinds'"):
         read_source(tmp_path / "a.npz")
 
 

@@ -64,3 +64,69 @@ def test_failures_are_named(monkeypatch):
             monkeypatch.setenv("HCEP_LLM_URL", url)
             with pytest.raises(HcepError, match=message):
                 chat(HELLO)
+
+
+def completion(content, finish_reason="stop"):
+    return 200, {"choices": [{"message": {"content": content}, "finish_reason": finish_reason}]}
+
+
+@pytest.fixture
+def ask(monkeypatch):
+    """Chats with a server that gives these (status, body) in turn."""
+
+    def with_replies(*replies):
+        waiting = list(replies)
+
+        class Handler(QuietHandler):
+            def do_POST(self):
+                self.rfile.read(int(self.headers["Content-Length"]))
+                status, body = waiting.pop(0)
+                self.send_response(status)
+                self.send_header("Retry-After", "7")
+                self.end_headers()
+                self.wfile.write((body if isinstance(body, str) else json.dumps(body)).encode())
+
+        with serve_with(Handler) as url:
+            monkeypatch.setenv("HCEP_LLM_URL", url)
+            return chat(HELLO)
+
+    return with_replies
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        '<think>Perhaps {"a": 1}?</think>\nHi',
+        "Hmm.\n</think>Hi",
+        [{"type": "thinking", "thinking": "Hmm."}, {"type": "text", "text": "Hi"}],
+    ],
+)
+def test_reasoning_is_no_part_of_the_answer(ask, content):
+    assert ask(completion(content)) == "Hi"
+
+
+def test_a_busy_server_is_given_the_time_that_it_asks_for(ask, monkeypatch):
+    waits = []
+    monkeypatch.setattr("urllib3.util.retry.time.sleep", waits.append)
+    busy = (429, {"error": {"message": "Slow down"}})
+    assert ask(busy, busy, completion("Hi")) == "Hi"
+    assert waits == [7, 7]
+    with pytest.raises(HcepError, match=r"stayed busy .*Slow down"):
+        ask(*[busy] * 4)
+
+
+@pytest.mark.parametrize(
+    ("reply", "message"),
+    [
+        ((404, {"error": {"message": "No model small"}}), "404: Not Found; No model small"),
+        ((401, {"error": "Bad key made-up"}), "Bad key …"),
+        ((500, "Out of memory"), "Out of memory"),
+        ((200, {"error": {"message": "No credit"}}), "gave an error: No credit"),
+        (completion('{"a": ["ca', "length"), "cut off"),
+        (completion("<think>Hmm"), "is empty"),
+        (completion(None, "content_filter"), r"is empty \(content_filter\)"),
+    ],
+)
+def test_the_cause_in_a_reply_is_passed_on(ask, reply, message):
+    with pytest.raises(HcepError, match=message):
+        ask(reply)

@@ -43,3 +43,15 @@ def test_a_dead_spare_does_not_lose_the_job(home, tmp_path):
     while control.job_of("killed").state == "running":
         time.sleep(0.1)
     assert control.job_of("killed").state == "done"
+
+
+def test_a_running_job_outlives_a_step_of_the_clock_but_not_its_process(home):
+    control.prepare(PROGRAM, "stepped", [])
+    (process,) = waiting_for("stepped")
+    an_hour_off = process.create_time() - 3600
+    control.Job("stepped", "build", pid=process.pid, started=an_hour_off).save()
+    assert control.job_of("stepped").state == "running"
+    control.cancel_job("stepped")
+    assert control.job_of("stepped").state == "cancelled"
+    control.Job("stepped", "build", pid=psutil.Process().pid, started=an_hour_off).save()
+    assert control.job_of("stepped").state == "interrupted"

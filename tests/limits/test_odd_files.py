@@ -7,7 +7,7 @@ from hypothesis import given, strategies
 
 import hcep_core
 from hcep_core import tables
-from hcep_core.datasets import listings
+from hcep_core.datasets import archives
 from hcep_core.errors import HcepError
 from hcep_core.hierarchy import reading, tree
 from hcep_core.hierarchy.tree import Hierarchy
@@ -61,7 +61,8 @@ def test_so_is_a_deep_label(monkeypatch):
 
 
 def test_the_deepest_outline_is_read():
-    assert reading.read_outline("title\n" + "".join(f" {line}\n" for line in ladder(100).splitlines())).depth == 100
+    text = "title\n" + "".join(f" {line}\n" for line in ladder(100).splitlines())
+    assert reading.read_hierarchy(text.encode(), "tree.txt").depth == 100
 
 
 @given(strategies.text("'=+-@ a", min_size=1).map(tables.clean))
@@ -110,7 +111,7 @@ def test_the_size_of_embeddings_does_not_matter(hcep, tmp_path, scale):
 
 
 def test_a_large_compressed_file_is_told_to_be_saved_uncompressed(hcep, tmp_path, monkeypatch):
-    monkeypatch.setattr(listings, "_ALWAYS_FINE", 1000)
+    monkeypatch.setattr(archives, "_ALWAYS_FINE", 1000)
     np.savez_compressed(tmp_path / "a.npz", embeddings=np.ones((4000, 64)))
     assert hcep("build", tmp_path / "a.npz", "--name", "a", status=2).endswith("np.savez, or save fewer rows.")
 

@@ -58,7 +58,7 @@ def test_a_name_that_is_taken_is_sent_back(monkeypatch):
     ("pictures", "replies", "message"),
     [
         (PICTURES, ["None."], "saw nothing"),
-        (PICTURES, ["", "so " * 40], "no usable name"),
+        (PICTURES, ["**", "so " * 40], "no usable name"),
         ([], [], "no pictures"),
         ([b"junk"], [], "damaged"),
     ],

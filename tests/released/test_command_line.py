@@ -6,10 +6,15 @@ import typer
 from hcep_core.cli.main import cli
 from tests.samples import ROOT, save_planted
 
+_READING = (
+    "--table --file-column --label-column --level-column --split-column --group-column --prediction-column "
+    "--concept-column --encoding"
+)
 FLAGS = {
     "app": "--port --host --device",
     "list": "--json",
-    "build": "source --name --backbone --hierarchy --from --per-class --replace --ray --seed --device --json",
+    "build": "source --name --backbone --hierarchy --from --per-class --replace --ray --seed --dry-run "
+    f"{_READING} --device --json",
     "explain": "workspace inputs --method --beam --where --out --device --json",
     "evaluate": "workspace --test --shots --method --curves --details --seed --device --json",
     "geometry": "workspace --json",
@@ -20,11 +25,11 @@ FLAGS = {
     "intervene": "workspace image --set --row --save --device --json",
     "retrain": "workspace --device --json",
     "restore": "workspace run --json",
-    "add": "workspace source --device --json",
-    "review": "workspace --predictions --top --device --json",
-    "relabel": "workspace table --new-classes --confirm --device --json",
+    "add": f"workspace source {_READING} --device --json",
+    "review": "workspace --predictions --top --encoding --device --json",
+    "relabel": "workspace table --new-classes --confirm --encoding --device --json",
     "adopt": "workspace concepts --granularity --device --json",
-    "sort": "workspace names --device --json",
+    "sort": "workspace names --encoding --device --json",
     "find": "workspace query --top --device --json",
     "history": "workspace --json",
     "undo": "workspace step --redo --device --json",
@@ -47,6 +52,11 @@ _GEOMETRY = {
 KEYS = {
     "list": {"": "name backbone n_images n_classes description bundled"},
     "build data.npz --name other": {"": "name n_images n_classes n_nodes n_embedded skipped warnings"},
+    "build data.npz --dry-run": {
+        "": "n_images n_classes n_nodes classes splits reading skipped warnings",
+        "reading": "tables columns file label levels split group prediction concepts facts labels_from splits_from "
+        "unused_tables unused",
+    },
     "explain w data.npz": {
         "": "file label leaf confidence sure_steps unfamiliar path alternatives",
         "path": "id name coefficient probability energy",
@@ -83,9 +93,9 @@ KEYS = {
     },
     "intervene w test --set A=correct": {"": "n_test fixed broken", "before": "accuracy", "after": "accuracy"},
     "add w data.npz": {"": "name n_images n_classes n_nodes n_embedded skipped warnings"},
-    "labels w": {"": "row file split label predicted concepts path labelled_by dropped"},
+    "labels w": {"": "row file split label predicted concepts path labelled_by dropped facts"},
     "review w": {"": "suspects duplicates outliers weak_groups answers leakage unsure notes"},
-    "relabel w table.csv": {"": "changed confirmed new_classes"},
+    "relabel w table.csv": {"": "changed confirmed new_classes warnings"},
     "find w data.npz": {"": "row file score"},
     "models w --out models": {"": "files notes"},
     "report w --out report.html": {"": "name file"},

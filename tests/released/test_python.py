@@ -34,7 +34,7 @@ SIGNATURES = {
     "Hierarchy.from_records": "records",
     "Hierarchy.to_records": "self",
     "Step": "id name coefficient probability energy",
-    "add_images": "workspace source *device=None *progress=silent",
+    "add_images": "workspace source *reading=None *device=None *progress=silent",
     "adopt_concepts": "workspace concepts=() *granularity=None *device=None *progress=silent",
     "export_class_folders": "workspace folder *copy=False *source=None *progress=silent",
     "export_models": "workspace folder",
@@ -42,15 +42,15 @@ SIGNATURES = {
     "find_images": "workspace query *top=20 *device=None *progress=silent",
     "label_history": "workspace",
     "load_classifier": "file *device=None",
-    "relabel_images": "workspace table *new_classes=False *confirm=False *device=None *progress=silent",
+    "relabel_images": "workspace table *new_classes=False *confirm=False *encoding=None *device=None *progress=silent",
     "restore_concepts": "workspace run=1",
     "retrain_concepts": "workspace *device=None *progress=silent",
-    "review_workspace": "workspace *predictions=None *device=None *progress=silent",
+    "review_workspace": "workspace *predictions=None *encoding=None *device=None *progress=silent",
     "save_corrections": "workspace image settings *row=0 *device=None *progress=silent",
     "sort_images": "workspace names *device=None *progress=silent",
     "undo_labels": "workspace step=None *redo=False *device=None *progress=silent",
     "build_workspace": "source name *backbone=None *hierarchy=None *copy=None *per_class=None *seed=None "
-    "*replace=False *device=None *ray=None *progress=silent",
+    "*replace=False *device=None *ray=None *reading=None *progress=silent",
     "discover_concepts": "workspace *bank=True *recipe='default' *seed=0 *absent=False *max_concepts=None *sizes=() "
     "*under=() *granularity=0 *discovery=True *regions=None *device=None *progress=silent",
     "embed_images": "images *backbone='siglip-base' *device=None *progress=silent",
@@ -66,6 +66,8 @@ SIGNATURES = {
     "list_workspaces": "",
     "measure_geometry": "workspace",
     "open_workspace": "name *device=None",
+    "preview_source": "source name=None *hierarchy=None *copy=None *per_class=None *seed=0 *reading=None "
+    "*progress=silent",
     "plot_path": "explanation",
     "rename_concepts": "workspace names *granularity=None",
 }

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from hcep_core.datasets.listings import open_zip
+from hcep_core.datasets.archives import open_zip
 from hcep_core.errors import HcepError
 from hcep_core.locations import home
 from hcep_core.progress import Progress
@@ -73,6 +73,7 @@ def unpack(archive: Path, name: str, progress: Progress) -> Path:
             partial = folder.with_suffix(".partial")
             shutil.rmtree(partial, ignore_errors=True)
             try:
+                partial.mkdir()
                 _extract(archive, partial, progress)
                 os.replace(partial, folder)
             except (tarfile.TarError, zipfile.BadZipFile, EOFError) as error:
@@ -92,4 +93,15 @@ def _extract(archive: Path, folder: Path, progress: Progress) -> None:
         with tarfile.open(archive) as entries:
             for done, entry in enumerate(entries):
                 progress(f"Unpacking {archive.name}", done, 0)
-                entries.extract(entry, folder, filter="data")
+                _extract_file(entries, entry, folder)
+
+
+def _extract_file(archive: tarfile.TarFile, entry: tarfile.TarInfo, folder: Path) -> None:
+    """Plain files only. tarfile's own filter is not in Python 3.11.2."""
+    target = (folder / entry.name.lstrip("/")).resolve()
+    if not target.is_relative_to(folder.resolve()):
+        raise tarfile.TarError(f"'{entry.name}' leads outside it")
+    if entry.isfile() and (content := archive.extractfile(entry)):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with target.open("wb") as file:
+            shutil.copyfileobj(content, file)

@@ -1,6 +1,6 @@
 """Steps that the readers of public datasets share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,16 +11,16 @@ from hcep_core.datasets.labels import labelled
 from hcep_core.errors import HcepError
 
 
-def search(root: Path, pattern: str) -> Path | None:
+def search(root: Path, pattern: str, fits: Callable[[Path], bool] = Path.exists) -> Path | None:
     """A landmark of a layout, in the folder or a few levels below it."""
     for depth in range(5):
-        if found := sorted(root.glob("*/" * depth + pattern)):
-            return found[0]
+        if found := next(filter(fits, sorted(root.glob("*/" * depth + pattern))), None):
+            return found
     return None
 
 
-def find(root: Path, pattern: str) -> Path:
-    path = search(root, pattern)
+def find(root: Path, pattern: str, fits: Callable[[Path], bool] = Path.exists) -> Path:
+    path = search(root, pattern, fits)
     if path is None:
         raise HcepError(f"'{root}' holds no '{pattern}'. Give the dataset's archive, or the folder it unpacks to.")
     return path

@@ -63,7 +63,7 @@ def read_idx(root: Path) -> IdxArrays:
     """From MNIST's four files, gzipped or not."""
 
     def load(pattern: str, offset: int) -> np.ndarray:
-        data = find(root, pattern).read_bytes()
+        data = find(root, pattern, Path.is_file).read_bytes()  # Kaggle has folders of the same names
         if data.startswith(_GZIP_MAGIC):
             data = gzip.decompress(data)
         return np.frombuffer(data, np.uint8, offset=offset)

@@ -2,15 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from hcep_core.datasets.listings import legible
-from hcep_core.datasets.readers.columns import FILE, LABEL, find_column, rows_below
+from hcep_core.datasets.readers.tabular.table import HEADER_ROWS, rows_below
+from hcep_core.decoding import Decoder
 from hcep_core.errors import HcepError, name_some
+from hcep_core.headings import FILE, ID, LABEL, find_column
 from hcep_core.tables import Rows, clean, read_parquet, read_sheets
 
 DROP = "(drop)"
-_HEADER_ROWS = 50
+_FILE = (*FILE, *ID[:2])
 
 
 class Entry(NamedTuple):
@@ -21,11 +24,13 @@ class Entry(NamedTuple):
     value: str
 
 
-def read_entries(data: bytes, source: str, value_columns: tuple[str, ...], files: Sequence[str]) -> list[Entry]:
+def read_entries(
+    data: bytes, source: str, value_columns: tuple[str, ...], files: Sequence[str], decoder: Decoder
+) -> list[Entry]:
     """``files`` are the workspace's. A row that names no image, or more than one, refuses the table."""
-    sheets = [read_parquet(data, source)] if data.startswith(b"PAR1") else read_sheets(data, source)
+    sheets = [read_parquet(data, source)] if data.startswith(b"PAR1") else read_sheets(data, source, decoder)
     sheet, start = _find_header(sheets, source, value_columns)
-    file, row, value = (find_column(sheet[start], words) for words in (FILE, ("row",), value_columns))
+    file, row, value = (find_column(sheet[start], words) for words in (_FILE, ("row",), value_columns))
     assert value is not None
     dropped = find_column(sheet[start], ("dropped",)) if value_columns == LABEL else None
     finder = _Finder(files)
@@ -48,8 +53,8 @@ def bad_row(source: str, line: int, problem: str) -> HcepError:
 
 def _find_header(sheets: list[Rows], source: str, value_columns: tuple[str, ...]) -> tuple[Rows, int]:
     for sheet in sheets:
-        for start, cells in enumerate(sheet[:_HEADER_ROWS]):
-            if None not in (find_column(cells, (*FILE, "row")), find_column(cells, value_columns)):
+        for start, cells in enumerate(sheet[:HEADER_ROWS]):
+            if None not in (find_column(cells, (*_FILE, "row")), find_column(cells, value_columns)):
                 return sheet, start
     first = next((cells for sheet in sheets for cells in sheet if any(cells)), None)
     found = f"its first row has {name_some(filter(None, first), 8)}" if first else "it is empty"
@@ -65,18 +70,21 @@ class _Finder:
         self._files = files
         self._exact = defaultdict(list)
         self._by_name = defaultdict(list)
+        self._by_stem = defaultdict(list)
         for row, file in enumerate(files):
             self._exact[file].append(row)
             self._by_name[_parts(file)[-1:]].append(row)
+            self._by_stem[PurePosixPath(file).stem].append(row)
 
     def _rows_of(self, file: str) -> list[int]:
-        """Those of that name, or else those where one path is an ending of the other."""
+        """Those of that name, or else those where one path is an ending of the other, or else those with that id."""
         if file in self._exact:
             return self._exact[file]
         wanted = _parts(file)
         namesakes = {row: _parts(self._files[row]) for row in self._by_name.get(wanted[-1:], [])}
         same = [row for row, parts in namesakes.items() if parts == wanted]
-        return same or [row for row, parts in namesakes.items() if parts[-len(wanted) :] == wanted[-len(parts) :]]
+        ending = [row for row, parts in namesakes.items() if parts[-len(wanted) :] == wanted[-len(parts) :]]
+        return same or ending or self._by_stem.get(file, [])
 
     def _number(self, cell: str) -> int:
         digits = cell.removesuffix(".0")

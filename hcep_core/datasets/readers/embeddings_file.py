@@ -1,35 +1,30 @@
-"""Embeddings files: an ``.npz`` of arrays, never of pickles."""
+"""Embeddings files: an ``.npz`` or an ``.npy``. Arrays with a value for each image are read as a table's columns."""
 
-import struct
-import zipfile
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import IO
 
 import numpy as np
 
+from hcep_core import headings
 from hcep_core.backbones.images import ImageError, read_image_file
 from hcep_core.backbones.registry import as_preset
-from hcep_core.datasets.dataset import UNSPLIT, Dataset, check_concepts, split_of
-from hcep_core.datasets.labels import labelled
-from hcep_core.datasets.listings import Allowed, legible, open_zip
+from hcep_core.datasets.dataset import Dataset, check_concepts
+from hcep_core.datasets.listings import legible
+from hcep_core.datasets.readers.arrays import EMBEDDINGS, StoredArray, arrays_in
 from hcep_core.datasets.readers.base import Reader, has_suffix
-from hcep_core.datasets.readers.columns import PREDICTION
+from hcep_core.datasets.readers.tabular.frame import Frame, broken_rows, check_no_misnamed_labels, to_dataset
+from hcep_core.datasets.readers.tabular.roles import assign_roles, column_called, listed
+from hcep_core.datasets.reading import Reading, ReadingError, Request
 from hcep_core.errors import HcepError, name_some
+from hcep_core.headings import named
 from hcep_core.spans import MAX_WIDTH
-from hcep_core.tables import clean, loose
+from hcep_core.tables import clean
 
-_KEYS = ("embeddings", "labels", "split", "files", "concepts", "concept_names", "backbone")
-_LIKE_LABELS = ("label", "labels", "class", "classes", "category", "categories", "target", "targets", "y")
-_MISSING = ("nan", "None", "<NA>")
-"""What NumPy and pandas make of an empty cell when they turn it into text."""
+Arrays = Mapping[str, StoredArray]
+_CLASS_NAMES = ("classnames", "labelnames", "targetnames", "classes", "names", "categories")
 _CELLS_AT_ONCE = 1 << 24
-_UNCOMPRESSED = "Save it uncompressed, with np.savez, or save fewer rows."
-_SMALLEST_MAPPED = 1 << 26
-_ZIP_HEADER = struct.Struct("<26xHH")
-"""The fixed part of a member's header, which ends with the lengths of the name and the extra field that follow."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +34,8 @@ class EmbeddingsFile:
     backbone: str | None
     read: Callable[[int], bytes] | None
     """Reads the images that ``files`` names, if they are beside the file."""
-    arrays: dict[str, np.ndarray]
+    used: tuple[str, ...]
+    """The arrays that all this came from."""
 
     def unusable_rows(self) -> dict[int, str]:
         reasons = {}
@@ -53,84 +49,6 @@ class EmbeddingsFile:
         return reasons
 
 
-def _read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
-    """An array's shape, whether it is in Fortran's order, and its type."""
-    if np.lib.format.read_magic(file) == (1, 0):
-        return np.lib.format.read_array_header_1_0(file)
-    return np.lib.format.read_array_header_2_0(file)
-
-
-def _check_width(path: Path, archive: zipfile.ZipFile) -> None:
-    """From the header alone, before any number is read."""
-    with archive.open("embeddings.npy") as file:
-        shape, _, _ = _read_header(file)
-    if len(shape) == 2 and shape[1] > MAX_WIDTH:
-        raise HcepError(
-            f"'{path.name}' has {shape[1]:,} numbers an image, and the limit is {MAX_WIDTH:,}. Raw pixels and feature "
-            "maps are not embeddings: give the images themselves, or a model's pooled output, one row an image."
-        )
-
-
-def _load(path: Path, archive: zipfile.ZipFile, key: str) -> np.ndarray:
-    """Map large uncompressed embeddings from the disk; read any other array."""
-    member = archive.getinfo(f"{key}.npy")
-    mappable = member.compress_type == zipfile.ZIP_STORED and member.file_size >= _SMALLEST_MAPPED
-    with archive.open(member) as file:
-        if key != "embeddings" or not mappable:
-            return np.lib.format.read_array(file, allow_pickle=False)
-        shape, fortran, dtype = _read_header(file)
-        if dtype.hasobject:
-            raise ValueError("allow_pickle")
-        start = _content_offset(path, member) + file.tell()
-    return np.memmap(path, dtype, "r", start, shape, "F" if fortran else "C")
-
-
-def _content_offset(path: Path, member: zipfile.ZipInfo) -> int:
-    with path.open("rb") as file:
-        file.seek(member.header_offset)
-        name_length, extra_length = _ZIP_HEADER.unpack(file.read(_ZIP_HEADER.size))
-    return member.header_offset + _ZIP_HEADER.size + name_length + extra_length
-
-
-def _texts(array: np.ndarray) -> np.ndarray:
-    return np.char.decode(array, "utf-8", "replace") if array.dtype.kind == "S" else array.astype(str, copy=False)
-
-
-def _load_arrays(path: Path) -> dict[str, np.ndarray]:
-    arrays = {}
-    with open_zip(path, _UNCOMPRESSED) as archive:
-        for key in _KEYS:
-            if f"{key}.npy" not in archive.namelist():
-                continue
-            try:
-                if key == "embeddings":
-                    _check_width(path, archive)
-                arrays[key] = _load(path, archive, key)
-            except HcepError:
-                raise
-            except MemoryError as error:
-                raise HcepError(f"'{key}' in '{path.name}' does not fit in memory. {_UNCOMPRESSED}") from error
-            except Exception as error:  # NumPy, zipfile and zlib each have their own errors
-                if "allow_pickle" in str(error):
-                    raise HcepError(
-                        f"'{key}' in '{path.name}' holds Python objects, which could run code and are never loaded. "
-                        "Save it as numbers or strings, with .astype(str)."
-                    ) from error
-                raise HcepError(f"'{key}' in '{path.name}' is damaged ({error}). Save the file again.") from error
-    return arrays
-
-
-def _check_shapes(path: Path, arrays: dict[str, np.ndarray]) -> None:
-    if "embeddings" not in arrays:
-        raise HcepError(f"'{path.name}' has no array named 'embeddings'. Save it with np.savez(file, embeddings=...).")
-    x = arrays["embeddings"]
-    if x.ndim != 2 or x.dtype.kind not in "fiu" or not x.size:
-        raise HcepError(f"'embeddings' in '{path.name}' must be numbers, one row an image; it is {x.dtype} {x.shape}.")
-    for key in ("labels", "split", "files"):
-        if key in arrays and arrays[key].shape != (len(x),):
-            raise HcepError(f"'{path.name}' has {len(x)} embeddings but '{key}' has the shape {arrays[key].shape}.")
-
-
 def _read_beside(folder: Path, files: list[str], number: int) -> bytes:
     name = legible(files[number]).replace("\x00", "")
     place = (folder / name).resolve()
@@ -139,98 +57,129 @@ def _read_beside(folder: Path, files: list[str], number: int) -> bytes:
     return read_image_file(place)
 
 
-def _backbone_in(arrays: dict[str, np.ndarray]) -> str | None:
-    if "backbone" not in arrays or not arrays["backbone"].size:
-        return None
-    return as_preset(_texts(arrays["backbone"]).item(0)) or None
+def _texts(array: np.ndarray) -> list[str]:
+    texts = np.char.decode(array, "utf-8", "replace") if array.dtype.kind == "S" else array.astype(str, copy=False)
+    return texts.ravel().tolist()
+
+
+def _embeddings_key(path: Path, arrays: Arrays) -> str:
+    """By its name, or as the only matrix of floats."""
+    matrices = [key for key, array in arrays.items() if len(array.shape) == 2 and array.dtype.kind == "f"]
+    keys = named(arrays, EMBEDDINGS) or [key for key in matrices if key != "concepts" and len(matrices) == 1]
+    if not keys:
+        raise HcepError(
+            f"'{path.name}' has no array named 'embeddings', but has {listed(arrays)}. "
+            "Save it with np.savez(file, embeddings=...)."
+        )
+    return keys[0]
+
+
+def _load_embeddings(path: Path, array: StoredArray) -> np.ndarray:
+    if len(array.shape) == 2 and array.shape[1] > MAX_WIDTH:
+        raise HcepError(
+            f"'{path.name}' has {array.shape[1]:,} numbers an image, and the limit is {MAX_WIDTH:,}. Raw pixels and "
+            "feature maps are not embeddings: give the images themselves, or a model's pooled output, one row an image."
+        )
+    if not array.dtype.hasobject and (len(array.shape) != 2 or array.dtype.kind not in "fiu" or 0 in array.shape):
+        raise HcepError(f"{array.title} must be numbers, one row an image; it is {array.dtype} {array.shape}.")
+    return array.load()
+
+
+def _is_column(array: StoredArray, n_images: int) -> bool:
+    return array.shape in ((n_images,), (n_images, 1)) and array.dtype.kind in "fiubUSM"
+
+
+def _column(path: Path, key: str, array: StoredArray, n_images: int) -> list[str]:
+    """One-hot rows count as their numbers."""
+    values = array.load()
+    if values.ndim == 2 and values.shape[1] > 1 and np.isin(values, (0, 1)).all() and (values.sum(1) == 1).all():
+        values = values.argmax(1)
+    if values.shape not in ((n_images,), (n_images, 1)):
+        raise HcepError(f"'{path.name}' has {n_images} embeddings but '{key}' has the shape {array.shape}.")
+    return _texts(values)
+
+
+def _open(path: Path, arrays: Arrays, file_key: str | None) -> EmbeddingsFile:
+    key = _embeddings_key(path, arrays)
+    embeddings = _load_embeddings(path, arrays[key])
+    count = len(embeddings)
+    if file_key is None:
+        file_key = next((k for k in named(arrays, headings.FILE) if k == "files" or _is_column(arrays[k], count)), "")
+    elif not (file_key := column_called(arrays, file_key) or ""):
+        raise ReadingError(f"'{path.name}' has no such array of files. Its arrays are {listed(arrays)}.")
+    if file_key:
+        files = _column(path, file_key, arrays[file_key], count)
+        read = partial(_read_beside, path.resolve().parent, files)
+    else:
+        files = [f"{path.name}[{row}]" for row in range(count)]
+        read = None
+    backbone = next(map(as_preset, _texts(arrays["backbone"].load())), None) if "backbone" in arrays else None
+    return EmbeddingsFile(embeddings, files, backbone or None, read, (key, file_key, "backbone"))
 
 
 def open_embeddings(path: Path) -> EmbeddingsFile:
-    """The file's arrays, checked against each other. It need have no labels."""
-    arrays = _load_arrays(path)
-    _check_shapes(path, arrays)
-    embeddings = arrays["embeddings"]
-    if "files" in arrays:
-        files = _texts(arrays["files"]).tolist()
-        read = partial(_read_beside, path.resolve().parent, files)
-    else:
-        files = [f"{path.name}[{row}]" for row in range(len(embeddings))]
-        read = None
-    return EmbeddingsFile(embeddings, files, _backbone_in(arrays), read, arrays)
+    """It need have no labels."""
+    arrays = arrays_in(path, allowed=lambda beside: False)
+    return _open(path, arrays, None)
 
 
-def _splits_in(path: Path, found: EmbeddingsFile) -> np.ndarray:
-    if "split" not in found.arrays:
-        return np.full(len(found.embeddings), UNSPLIT)
-    words, inverse = np.unique(_texts(found.arrays["split"]), return_inverse=True)
-    codes = [split_of(word) if word.strip() else UNSPLIT for word in words.tolist()]
-    if None in codes:
-        raise HcepError(f"'{path.name}' has the split '{words[codes.index(None)]}'. Use train, val or test.")
-    return np.array(codes)[inverse]
-
-
-def _concepts_in(path: Path, found: EmbeddingsFile) -> tuple[np.ndarray | None, list[str]]:
-    if "concepts" not in found.arrays:
-        return None, []
-    if "concept_names" not in found.arrays:
+def _concepts_in(path: Path, arrays: Arrays, n_images: int) -> tuple[np.ndarray, list[str]]:
+    if "concept_names" not in arrays:
         raise HcepError(f"'{path.name}' has 'concepts' but no 'concept_names'. Add a name for each column.")
-    names = _texts(found.arrays["concept_names"]).ravel().tolist()
-    return check_concepts(found.arrays["concepts"], names, len(found.embeddings))
+    return check_concepts(arrays["concepts"].load(), _texts(arrays["concept_names"].load()), n_images)
 
 
-def _labels_in(found: EmbeddingsFile) -> np.ndarray:
-    """(n,): all blank if the file has none. Among real labels, "None" may be a class."""
-    blank = np.full(len(found.embeddings), "")
-    labels = _texts(found.arrays.get("labels", blank))
-    return blank if np.isin(labels, ("", *_MISSING)).all() else np.where(np.isin(labels, ("nan", "<NA>")), "", labels)
+def _columns_in(path: Path, arrays: Arrays, n_images: int) -> dict[str, list[str]]:
+    """Labels or splits that do not fit are refused, and not passed over."""
+    needed = [*named(arrays, ("labels", "label", "y"))[:1], *named(arrays, ("split",))]
+    keys = [key for key, array in arrays.items() if key in needed or _is_column(array, n_images)]
+    return {key: _column(path, key, arrays[key], n_images) for key in keys}
 
 
-def _predictions_in(path: Path, found: EmbeddingsFile) -> tuple[list[str] | None, list[str]]:
-    """With a warning if they are there but of no use."""
-    with open_zip(path, _UNCOMPRESSED) as archive:
-        key = next((key for key in PREDICTION if f"{key}.npy" in archive.namelist()), None)
-        if key is None:
-            return None, []
-        try:
-            answers = _load(path, archive, key)
-        except Exception:  # NumPy, zipfile and zlib each have their own errors
-            return None, [f"'{key}' was not used, as it is damaged or holds Python objects. Save it with .astype(str)."]
-    if answers.shape != (len(found.embeddings),):
-        return None, [f"'{key}' was not used, as its shape is {answers.shape}. Give one class for each image."]
-    return [clean(answer) for answer in _texts(answers).tolist()], []
+def _class_names(arrays: Arrays, labels: set[str]) -> tuple[str | None, dict[str, str]]:
+    """The array that names labels which count from 0, or from 1, and those names."""
+    numbers = {label.removesuffix(".0") for label in labels} - {"", "nan", "-1"}
+    for key in named(arrays, _CLASS_NAMES):
+        if arrays[key].dtype.kind in "US":
+            names = list(map(clean, _texts(arrays[key].load())))
+            for start in (0, 1):
+                by_number = {str(number): name for number, name in enumerate(names, start)}
+                if numbers <= by_number.keys():
+                    return key, {"-1": ""} | by_number
+    return None, {}
 
 
-def _check_no_misnamed_labels(path: Path, found: EmbeddingsFile) -> None:
-    if "labels" in found.arrays:
-        return
-    with open_zip(path, _UNCOMPRESSED) as archive:
-        names = [member.removesuffix(".npy") for member in archive.namelist()]
-    if misnamed := [name for name in names if loose(name) in _LIKE_LABELS]:
-        raise HcepError(
-            f"'{path.name}' has no array named 'labels', but has {name_some(misnamed)}. "
-            "Save that as 'labels', or leave it out to build without labels."
+def _read(path: Path, request: Request) -> Dataset:
+    arrays = arrays_in(path, request.allowed)
+    found = _open(path, arrays, request.choices.get("file") or None)
+    n_images = len(found.embeddings)
+    others = {key: array for key, array in arrays.items() if key not in (*found.used, "concepts", "concept_names")}
+    columns = _columns_in(path, others, n_images)
+    frame = Frame(f"'{path.name}'", found.files, columns, lambda row: f"Row {row} of '{path.name}'", fold_case=False)
+    reading = Reading(columns=list(columns), file=found.used[1] or None)
+    choices = request.choices.copy()
+    choices["concepts"] = choices.get("concepts") or []
+    try:
+        reading = assign_roles(columns, reading.file, choices, frame.source)
+        rest = {key: array for key, array in others.items() if key not in columns}
+        key, names = _class_names(rest, set(columns[reading.label])) if reading.label else (None, {})
+        unused = [other for other in rest if other != key]
+        reading = replace(reading, labels_from=key and f"named by '{key}'", unused=unused)
+        if choices.get("label") is None:
+            check_no_misnamed_labels(frame, reading)
+        dataset = to_dataset(replace(frame, class_names=names), reading)
+    except HcepError as error:
+        raise ReadingError(str(error), reading) from error
+    dataset = replace(dataset, read=found.read, embeddings=found.embeddings, backbone=found.backbone)
+    if "concepts" in arrays and not reading.concepts:
+        values, concept_names = _concepts_in(path, arrays, n_images)
+        dataset = replace(dataset, concepts=values, concept_names=concept_names)
+    if unused:
+        dataset = dataset.warn(
+            f"The array {name_some(unused)} is not used, as it is not one number or text for each of the "
+            f"{n_images:,} images. Python objects are never loaded: save those with .astype(str)."
         )
+    return dataset.skip(broken_rows(frame, reading) | found.unusable_rows())
 
 
-def _read(path: Path, allowed: Allowed) -> Dataset:
-    found = open_embeddings(path)
-    _check_no_misnamed_labels(path, found)
-    split = _splits_in(path, found)
-    concepts, concept_names = _concepts_in(path, found)
-    predictions, warnings = _predictions_in(path, found)
-    dataset = labelled(
-        _labels_in(found),
-        split,
-        found.files,
-        read=found.read,
-        embeddings=found.embeddings,
-        backbone=found.backbone,
-        concepts=concepts,
-        concept_names=concept_names,
-        predictions=predictions,
-        warnings=warnings,
-    )
-    return dataset.skip(found.unusable_rows())
-
-
-READER = Reader("an .npz of embeddings", has_suffix(".npz"), _read)
+READER = Reader("an .npz or .npy of embeddings", has_suffix(".npz", ".npy"), _read)

@@ -1,24 +1,63 @@
 """From whatever the user points at to a dataset."""
 
+from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from hcep_core.backbones.images import read_image_file
-from hcep_core.datasets.dataset import Dataset
-from hcep_core.datasets.listings import Allowed, Listing, has_image_suffix, legible
+from hcep_core.datasets.dataset import UNSPLIT, Dataset
+from hcep_core.datasets.listings import Listing, has_image_suffix, legible
 from hcep_core.datasets.readers.class_folders import read_class_folders
 from hcep_core.datasets.readers.registry import reader_for
-from hcep_core.errors import HcepError
+from hcep_core.datasets.reading import NONE, Allowed, Choices, Request
+from hcep_core.errors import HcepError, name_some
+from hcep_core.hierarchy.wordnet import is_wnid
+from hcep_core.tables import loose
+
+_FEWEST_FOR_IDS = 10
 
 
-def read_source(path: Path, allowed: Allowed = None) -> Dataset:
+def read_source(path: Path, allowed: Allowed = None, choices: Choices | None = None) -> Dataset:
     """Read anything that a registered reader accepts. ``allowed`` limits what may be read."""
     if not path.exists():
         raise HcepError(f"'{path}' does not exist. Check the path.")
-    return reader_for(path).read(path, allowed)
+    request = Request(allowed, choices or {})
+    dataset = reader_for(path).read(path, request)
+    if (request.choices.get("split") or "").casefold() == NONE and not dataset.reading.split:
+        dataset = replace(dataset, split=np.full_like(dataset.split, UNSPLIT))
+        dataset = replace(dataset, reading=replace(dataset.reading, splits_from=None))
+    return replace(dataset, warnings=tuple(dict.fromkeys([*_suspicions(dataset), *dataset.warnings])))
 
 
-def read_source_or_image(path: Path, allowed: Allowed = None) -> Dataset:
+def read_source_or_image(path: Path, allowed: Allowed = None, choices: Choices | None = None) -> Dataset:
     """One image is no dataset, but can be added to one."""
     if path.is_file() and has_image_suffix(path.name):
-        return read_class_folders(Listing([legible(path.name)], lambda name: read_image_file(path), []))
-    return read_source(path, allowed)
+        return read_class_folders(
+            Listing([legible(path.name)], lambda name: read_image_file(path), [], lambda name: path.open("rb"))
+        )
+    return read_source(path, allowed, choices)
+
+
+def _suspicions(dataset: Dataset) -> list[str]:
+    """Outcomes that are seldom meant, whatever the source."""
+    tree = dataset.tree
+    warnings = []
+    classes = [(tree.names[leaf], label) for leaf, label in zip(tree.leaves, tree.classes, strict=True)]
+    counts = Counter(loose(name) for name, label in classes if not is_wnid(label))
+    repeated = [(name, label) for name, label in classes if counts[loose(name)] > 1]
+    labels = name_some((label for name, label in repeated if loose(name) == loose(repeated[0][0])), 3)
+    if repeated and len(counts) == 1:
+        warnings.append(f"All classes have the same name: {labels}. Their last folder or level may be no class.")
+    elif 2 * len(repeated) > len(classes):
+        warnings.append(
+            f"Most class names occur twice or more, as in {labels}. If what lies above them is a split or a batch, "
+            "name those folders train and test, or choose other --level-column."
+        )
+    elif repeated:
+        names = name_some(dict.fromkeys(name for name, _ in repeated))
+        warnings.append(f"The name {names} is repeated, as in {labels}. Those are separate classes.")
+    if len(dataset) >= _FEWEST_FOR_IDS and len(classes) > 0.9 * len(dataset):
+        warnings.append("Nearly every image has a class of its own. The labels may be ids or captions.")
+    return warnings

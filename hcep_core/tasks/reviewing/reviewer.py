@@ -240,13 +240,21 @@ def report_of(reviewer: Reviewer) -> ReviewReport:
 
 
 def review_workspace(
-    workspace: str, *, predictions: str | Path | None = None, device: str | None = None, progress: Progress = silent
+    workspace: str,
+    *,
+    predictions: str | Path | None = None,
+    encoding: str | None = None,
+    device: str | None = None,
+    progress: Progress = silent,
 ) -> ReviewReport:
     """What needs a look, worst first, as ``hcep review`` gives it.
 
     ``predictions`` is a table of ``file`` (or ``row``) and ``prediction``: your own model's answers, which are kept.
     """
+    warnings = []
     if predictions is not None:
         path = Path(predictions).expanduser()
-        apply_predictions(read_workspace(workspace, device), read_table_file(path), path.name)
-    return report_of(Reviewer(read_workspace(workspace, device), progress))
+        warnings = apply_predictions(read_workspace(workspace, device), read_table_file(path), path.name, encoding)
+    report = report_of(Reviewer(read_workspace(workspace, device), progress))
+    report["notes"] = [*warnings, *report["notes"]]
+    return report

@@ -13,13 +13,15 @@ from typing import NamedTuple, TypedDict
 import numpy as np
 
 from hcep_core.backbones.images import ImageError
+from hcep_core.datasets.archives import TAR_SUFFIXES
 from hcep_core.datasets.dataset import SPLITS, Dataset
 from hcep_core.datasets.readers.sources import read_source_or_image
+from hcep_core.datasets.reading import Choices
 from hcep_core.errors import HcepError, name_some
 from hcep_core.progress import Progress, silent
 from hcep_core.store.access import check_readable, confinement
 from hcep_core.store.workspace import Workspace, read_workspace
-from hcep_core.tasks.building import load_source
+from hcep_core.tasks.reading import choices_for, load_source
 
 _LONGEST_NAME = 200
 
@@ -66,24 +68,24 @@ def _places(workspace: Workspace) -> dict[int, PurePosixPath]:
     return places
 
 
-def _read(source: str, progress: Progress) -> Dataset:
+def _read(source: str, choices: Choices, progress: Progress) -> Dataset:
     path = Path(source).expanduser()
     if path.exists():
-        return read_source_or_image(path, confinement())
+        return read_source_or_image(path, confinement(), choices)
     return load_source(source, None, None, 0, confinement(), progress)
 
 
-def _originals_in(source: str, progress: Progress) -> dict[str, _Original]:
+def _originals_in(source: str, choices: Choices, progress: Progress) -> dict[str, _Original]:
     """By file name. Empty if the source is gone."""
     try:
-        dataset = _read(check_readable(source), progress) if source else None
+        dataset = _read(check_readable(source), choices, progress) if source else None
     except HcepError:
         return {}
     if dataset is None or dataset.read is None:
         return {}
     path = Path(source).expanduser().resolve()
     base = path if path.is_dir() else path.parent
-    is_on_disk = path.exists() and path.suffix.lower() != ".zip"
+    is_on_disk = path.exists() and not path.name.lower().endswith((".zip", *TAR_SUFFIXES))
     return {
         file: _Original(partial(dataset.read, number), base / file if is_on_disk else None)
         for file, number in zip(dataset.files, dataset.numbers.tolist(), strict=True)
@@ -98,8 +100,9 @@ class _Layout:
         self._progress = progress
         self._places = _places(workspace)
         sources = [workspace.manifest.get("source", ""), *workspace.manifest.get("added_from", [])]
-        self._by_batch = {batch: _originals_in(source, progress) for batch, source in enumerate(sources)}
-        self._moved = _originals_in(moved_to or "", progress)
+        choices = {source: choices_for(workspace.name, source, None) for source in sources}
+        self._by_batch = {batch: _originals_in(each, choices[each], progress) for batch, each in enumerate(sources)}
+        self._moved = _originals_in(moved_to or "", choices[sources[0]], progress)
         self._missing: list[str] = []
 
     def write(self, put: Callable[[PurePosixPath, _Original], None]) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import streamlit as st
 
 from hcep_core.backbones.registry import PRESETS, canonical_spec
+from hcep_core.datasets.reading import Choices
 from hcep_core.store.access import confinement
 from hcep_core.store.manifest import suggest_name, workspace_names
 from hcep_ui.components.job_status import job_button
@@ -44,7 +45,12 @@ def choose_settings(embeds: bool, hierarchy: str = "folders") -> BuildSettings:
 
 
 def offer_build(
-    source: str, stem: str, settings: BuildSettings, copy: str | None = None, per_class: int | None = None
+    source: str,
+    stem: str,
+    settings: BuildSettings,
+    copy: str | None = None,
+    per_class: int | None = None,
+    choices: Choices | None = None,
 ) -> None:
     """``stem`` suggests the workspace's name. The other arguments are ``build_workspace``'s."""
     suggested = suggest_name(stem)
@@ -70,4 +76,6 @@ def offer_build(
         hierarchy=settings.hierarchy,
         copy=copy,
         per_class=per_class,
+        # What was previewed is what is built, whatever an earlier build chose.
+        reading={**dict.fromkeys(Choices.__annotations__), **(choices or {})},
     )

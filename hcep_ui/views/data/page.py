@@ -43,7 +43,7 @@ def draw(name: str) -> None:
 
 def _upload() -> None:
     lead("Upload a zip with one folder of images for each class. Nested folders become the tree.")
-    label = "A zip of images (in class folders, with a table of labels, or with no labels), or an .npz"
+    label = "A zip or .tar.gz of images (in class folders, with tables, or with no labels), a .parquet, or an .npz"
 
     def keep() -> None:
         file = st.session_state["dataset"]
@@ -61,7 +61,7 @@ def _upload() -> None:
 
 
 def _server() -> None:
-    lead("Read a folder, zip, table or .npz that is on the machine running this app.")
+    lead("Read a folder, archive, table or .npz that is on the machine running this app.")
     typed = text_box("Path", "path", placeholder="~/photos/pets").strip("\"'")
     if typed:
         path = Path(typed).expanduser().absolute()

@@ -8,17 +8,21 @@ from markupsafe import Markup
 
 from hcep_core.backbones.registry import PRESETS
 from hcep_core.datasets.dataset import SPLITS, Dataset
+from hcep_core.datasets.reading import Choices, Reading, ReadingError
 from hcep_core.datasets.splits import complete_splits
+from hcep_core.decoding import Decoder
 from hcep_core.devices import resolve_device
+from hcep_core.errors import HcepError
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.store.access import confinement
-from hcep_core.tasks.building import load_source
 from hcep_core.tasks.hierarchies import from_file
+from hcep_core.tasks.reading import load_source
 from hcep_ui.components.job_status import duration
 from hcep_ui.components.markup import counted, join, markdown, table, tag
 from hcep_ui.components.widgets import lead, panel
 from hcep_ui.figures.icicle import icicle
 from hcep_ui.views.data.building import choose_settings, offer_build
+from hcep_ui.views.data.reading import choices_in_url, draw_reading
 from hcep_ui.views.hierarchy.editor import offered_sources
 
 _MOST_CLASSES = 500
@@ -27,32 +31,44 @@ _LOADING_SECONDS = 10
 
 
 def draw_preview(source: str) -> None:
-    dataset = _read(source)
+    choices = choices_in_url(source)
+    dataset = _read(source, choices)
+    if isinstance(dataset, HcepError):
+        st.error(markdown(dataset))
+        if isinstance(dataset, ReadingError) or choices or "encoding" in str(dataset):
+            draw_reading(source, getattr(dataset, "reading", Reading()), is_refused=True)
+        return
     top = st.container()
     settings = choose_settings(embeds=dataset.embeddings is None)
     tree = dataset.tree
     if settings.hierarchy and settings.hierarchy not in offered_sources():
-        tree = from_file(Path(settings.hierarchy), tree)
+        decoder = Decoder(choices.get("encoding"))
+        tree = from_file(Path(settings.hierarchy), tree, decoder)
+        dataset = dataset.warn(*decoder.warnings)
     with top:
         lead(_contents(dataset, tree), ". ", _wait(dataset, tree, settings.backbone), key="understood")
+        draw_reading(source, dataset.reading, is_refused=False)
         _draw_problems(dataset)
         left, right = st.columns([1.6, 1])
         with left:
             panel("preview-tree", tag(".small", icicle(tree, -1, preview=True)))
         with right:
             panel("preview-counts", _counts(dataset) if len(dataset) else None)
-    offer_build(source, Path(source).stem, settings)
+    offer_build(source, Path(source).stem, settings, choices=choices)
 
 
-def _read(source: str) -> Dataset:
-    """Kept for the session until the source changes, since every click draws the page again."""
+def _read(source: str, choices: Choices) -> Dataset | HcepError:
+    """Kept for the session until the source or the choices change, since every click draws the page again."""
     path = Path(source)
-    version = (source, path.stat().st_mtime_ns if path.exists() else 0)
+    version = (source, choices, path.stat().st_mtime_ns if path.exists() else 0)
     kept_version, dataset = st.session_state.get("preview", (None, None))
     if kept_version != version:
-        with st.spinner("Reading the source"):
-            dataset = complete_splits(load_source(source, None, None, 0, confinement()))
-            st.session_state["preview"] = (version, dataset)
+        try:
+            with st.spinner("Reading the source"):
+                dataset = complete_splits(load_source(source, None, None, 0, confinement(), choices=choices))
+        except HcepError as error:
+            return error
+        st.session_state["preview"] = (version, dataset)
     return dataset
 
 

@@ -36,9 +36,9 @@ def _heading(title: str, text: str) -> None:
 
 
 def _labels(name: str, suffix: str) -> bytes:
-    from hcep_core.tasks.labelling import label_images  # only now, as it loads PyTorch
+    from hcep_core.tasks.labelling import as_rows, label_images  # only now, as it loads PyTorch
 
-    return table_bytes(suffix, label_images(name))
+    return table_bytes(suffix, as_rows(label_images(name)))
 
 
 def _offer_labels(workspace: Workspace) -> None:

@@ -4,13 +4,14 @@ from functools import partial
 
 import streamlit as st
 
+from hcep_core.decoding import Decoder
 from hcep_core.pursuit.arrays import unit_rows
 from hcep_core.records import table_bytes
 from hcep_core.tasks.background import start_job
 from hcep_core.tasks.concept_editing import Editor
-from hcep_core.tasks.labelling import label_images, label_new_images, list_concepts
+from hcep_core.tasks.labelling import as_rows, label_images, label_new_images, list_concepts
 from hcep_core.tasks.words import read_words
-from hcep_ui.components.actions import action_button
+from hcep_ui.components.actions import action_button, announce
 from hcep_ui.components.job_status import is_busy
 from hcep_ui.components.markup import picture, tag
 from hcep_ui.components.uploads import photo_uploader
@@ -23,7 +24,7 @@ def downloads(shown: Shown) -> None:
     granularity = shown.edits.granularity
 
     def labels(suffix: str) -> bytes:
-        return table_bytes(suffix, label_images(name, granularity=granularity))
+        return table_bytes(suffix, as_rows(label_images(name, granularity=granularity)))
 
     with st.container(horizontal=True, vertical_alignment="center"):
         st.caption("Every image's concepts:", width="content")
@@ -58,7 +59,9 @@ def better_names(editor: Editor) -> None:
 
     def start() -> None:
         lists = [data for data in (typed.encode(), file.getvalue() if file else b"") if data.strip()]
-        words = [word for data in lists for word in read_words(data)]
+        decoder = Decoder()
+        words = [word for data in lists for word in read_words(data, decoder)]
+        announce(" ".join(decoder.warnings))
         start_job(name, "words", words=words, granularity=editor.shown.granularity)
 
     action_button("Find names", start, disabled=is_busy(name))

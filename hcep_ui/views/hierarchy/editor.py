@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import streamlit as st
 
+from hcep_core.decoding import Decoder
 from hcep_core.errors import name_some
 from hcep_core.hierarchy import edits, language_model, wordnet
 from hcep_core.hierarchy.matching import attach_classes
@@ -128,8 +129,10 @@ def _group_form(workspace: Workspace, node: int) -> None:
 def _replace(workspace: Workspace) -> None:
     def use_file() -> None:
         if file := st.session_state["tree file"]:
-            uploaded = read_hierarchy(file.getvalue(), file.name)
+            decoder = Decoder()
+            uploaded = read_hierarchy(file.getvalue(), file.name, decoder)
             _save(workspace, attach_classes(uploaded, workspace.tree), {})
+            announce(" ".join(decoder.warnings))
 
     first, second = st.columns(2)
     with first:

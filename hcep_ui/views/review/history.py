@@ -64,3 +64,4 @@ def _apply(name: str) -> None:
     confirmed = f" Confirmed: {result['confirmed']:,}." if result["confirmed"] else ""
     new = f" New classes: {name_some(result['new_classes'])}." if result["new_classes"] else ""
     announce(f"Labels changed: {result['changed']:,}.{confirmed}{new}")
+    announce(" ".join(result["warnings"]))

@@ -8,7 +8,7 @@ from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.agreement import measure_on
 from hcep_core.tasks.relabelling import apply_predictions
 from hcep_core.tasks.reviewing.records import WeakGroupRecord
-from hcep_ui.components.actions import attempt
+from hcep_ui.components.actions import announce, attempt
 from hcep_ui.components.markup import counted, join, markdown, tag
 from hcep_ui.components.widgets import download, gallery, lead, panel
 from hcep_ui.views.review.labelling import name_of
@@ -53,7 +53,7 @@ def draw(workspace: Workspace) -> None:
 
 def _take_predictions(name: str) -> None:
     if file := st.session_state["predictions"]:
-        apply_predictions(read_workspace(name), file.getvalue(), file.name)
+        announce(" ".join(apply_predictions(read_workspace(name), file.getvalue(), file.name)))
 
 
 def _card(workspace: Workspace, group: WeakGroupRecord, is_users: bool) -> Markup:

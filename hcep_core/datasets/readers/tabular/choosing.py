@@ -1,0 +1,117 @@
+"""Which of a source's tables to use."""
+
+import posixpath
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from hcep_core.datasets.listings import Listing, has_image_suffix
+from hcep_core.datasets.readers.tabular.formats import OPEN_SUFFIXES, PLAIN_SUFFIXES, read_tables
+from hcep_core.datasets.readers.tabular.locating import Locator
+from hcep_core.datasets.readers.tabular.matching import Matched, match
+from hcep_core.datasets.readers.tabular.merging import named_splits
+from hcep_core.datasets.readers.tabular.table import Table
+from hcep_core.datasets.reading import NONE, Reading, ReadingError, Request
+from hcep_core.errors import HcepError, name_some
+
+_MOST_OPENED = 40
+"""Of the files that may be anything. Some datasets have one for each image or class."""
+
+
+@dataclass
+class Survey:
+    """What became of each table, by its name."""
+
+    matched: list[Matched] = field(default_factory=list)
+    problems: dict[str, HcepError] = field(default_factory=dict)
+    unmatched: list[Table] = field(default_factory=list)
+
+    @property
+    def names(self) -> list[str]:
+        return sorted([*(table.table.name for table in self.matched), *self.problems])
+
+
+def table_files(listing: Listing) -> list[str]:
+    """The shallowest first. A file that goes with one image is no table."""
+    stems = {posixpath.splitext(posixpath.basename(name))[0] for name in listing.names if has_image_suffix(name)}
+    names = [name for name in listing.names if name.lower().endswith((*PLAIN_SUFFIXES, *OPEN_SUFFIXES))]
+    names.sort(key=lambda name: name.count("/"))
+    others = [
+        name
+        for name in names
+        if name.lower().endswith(OPEN_SUFFIXES) and posixpath.splitext(posixpath.basename(name))[0] not in stems
+    ]
+    opened = set(others[:_MOST_OPENED])
+    return [name for name in names if name in opened or name.lower().endswith(PLAIN_SUFFIXES)]
+
+
+def survey(files: Sequence[str], listing: Listing, locator: Locator, request: Request) -> Survey:
+    found = Survey()
+    for file in files:
+        try:
+            tables = read_tables(lambda file=file: listing.open(file), file, request.decoder())  # type: ignore[misc]
+        except HcepError as error:
+            found.problems[file] = error
+            continue
+        except Exception as error:  # the system, the archives and each decompressor have their own errors
+            found.problems[file] = HcepError(f"'{file}' cannot be read ({error}).")
+            continue
+        if not tables:
+            found.problems[file] = HcepError(f"'{file}' is empty. Give it the columns 'file' and 'label'.")
+        for table in tables:
+            try:
+                found.matched.append(match(table, locator, request.choices))
+            except HcepError as error:
+                found.problems[table.name] = error
+                found.unmatched.append(table)
+    return found
+
+
+def chosen_tables(found: Survey, names: Sequence[str]) -> list[Matched]:
+    """Each by its path, an ending of it, or its sheet. A workbook's name stands for all its sheets."""
+    chosen = []
+    for wanted in names:
+        if wanted.casefold() in (NONE, ""):
+            continue
+        fitting = [name for name in found.names if name == wanted] or [n for n in found.names if _means(wanted, n)]
+        if not fitting:
+            raise ReadingError(f"There is no table '{wanted}'. The tables are {name_some(found.names, 20) or 'none'}.")
+        usable = [table for table in found.matched if table.table.name in fitting]
+        if not usable:
+            raise found.problems[fitting[0]]
+        chosen += usable
+    return chosen
+
+
+def _means(wanted: str, name: str) -> bool:
+    path, _, sheet = name.casefold().partition(":")
+    wanted = wanted.replace("\\", "/").casefold()
+    return wanted == sheet or any(
+        f"/{own}".endswith(f"/{wanted}") or wanted.endswith(f"/{own}") for own in (path, name.casefold())
+    )
+
+
+def is_answer_sheet(table: Matched) -> bool:
+    """A competition's sample of what to hand in has labels, but they are made up."""
+    return "submission" in posixpath.basename(table.table.path).casefold()
+
+
+def agreeing(tables: Sequence[Matched]) -> Sequence[Matched]:
+    """All of these labelled tables if they agree; else those named as splits, or a workbook's first sheet."""
+    splits = named_splits(tables)
+    of_splits = [table for table in tables if table.table.name in splits]
+    for subset in (tables, of_splits if len(set(splits.values())) > 1 else []):
+        if subset and _agree(subset):
+            return subset
+    if len({table.table.path for table in tables}) == 1:
+        return tables[:1]
+    names = [table.table.name for table in tables]
+    raise ReadingError(
+        f"The tables {name_some(names)} give the same images different labels. Choose one as the --table.",
+        Reading(unused_tables=names),
+    )
+
+
+def _agree(tables: Sequence[Matched]) -> bool:
+    first: dict[str, str] = {}
+    n_differing = sum(first.setdefault(image, label) != label for t in tables for image, label in t.labels.items())
+    return not n_differing

@@ -1,0 +1,128 @@
+"""From columns about some images to a dataset. Tables and embeddings files share this."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from hcep_core.datasets.dataset import UNSPLIT, Dataset, check_concepts
+from hcep_core.datasets.labels import labelled
+from hcep_core.datasets.readers.tabular.concept_columns import read_concepts
+from hcep_core.datasets.readers.tabular.label_cells import Classes, classes_of, is_formula_error, tidy_labels
+from hcep_core.datasets.readers.tabular.roles import are_numerals, could_be_labels, listed, one_to_one
+from hcep_core.datasets.readers.tabular.split_column import read_splits
+from hcep_core.datasets.readers.tabular.table import Columns
+from hcep_core.datasets.reading import Reading, ReadingError
+from hcep_core.errors import name_some
+from hcep_core.headings import LABEL, RANKS, named, numbered_levels
+from hcep_core.tables import clean
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Every sequence has an item for each image."""
+
+    source: str
+    """For messages, with its quotation marks."""
+    files: Sequence[str]
+    columns: Columns
+    where: Callable[[int], str]
+    """Names a row for a message."""
+    splits: Sequence[int] | None = None
+    """From elsewhere, for rows to which no column gives one."""
+    labels: Sequence[str] | None = None
+    """From the folders. They come before a column's."""
+    class_names: Mapping[str, str] = field(default_factory=dict)
+    """For labels that are numbers."""
+    fold_case: bool = True
+
+
+def check_no_misnamed_labels(frame: Frame, reading: Reading) -> None:
+    """Without a label column, the images are taken as unlabelled only if no other could hold classes."""
+    if not reading.label and (suspects := could_be_labels({name: frame.columns[name] for name in reading.facts})):
+        raise ReadingError(
+            f"{frame.source} has no column named 'label'. Its columns are {listed(reading.columns)}. "
+            f"Choose one as the --label-column, such as '{min(suspects, key=lambda name: _fit(frame, name))}', "
+            "or rename it 'label'. Choose none to build without labels.",
+            reading,
+        )
+
+
+def _fit(frame: Frame, name: str) -> tuple[bool, int]:
+    count = len(set(frame.columns[name]))
+    return count < 2, count
+
+
+def to_dataset(frame: Frame, reading: Reading) -> Dataset:
+    """The caller adds the images themselves."""
+    classes = _classes(frame, reading)
+    splits, split_warnings = _splits(frame, reading)
+    concepts = read_concepts({name: frame.columns[name] for name in reading.concepts}, frame.where)
+    matrix = np.array(list(concepts.values.values())).reshape(-1, len(frame.files)).T
+    values, concept_names = check_concepts(matrix, list(concepts.values), len(frame.files))
+    warnings = [*classes.warnings, *split_warnings, *concepts.warnings]
+    if reading.facts:
+        warnings.append(
+            f"Columns that are kept as facts about each image, and otherwise ignored: {name_some(reading.facts, 8)}."
+        )
+    dataset = labelled(
+        classes.labels,
+        splits,
+        frame.files,
+        concepts=values if concept_names else None,
+        concept_names=concept_names,
+        predictions=_predictions(frame, reading),
+        warnings=warnings,
+        names=classes.names,
+    )
+    facts = {name: frame.columns[name] for name in [*reading.facts, *filter(None, [reading.group])]}
+    return replace(dataset, facts=facts, group=reading.group, reading=reading)
+
+
+def broken_rows(frame: Frame, reading: Reading) -> dict[int, str]:
+    """A failed formula is neither a label nor a blank."""
+    cells = frame.columns[reading.label] if reading.label and not frame.labels else []
+    errors = set(filter(is_formula_error, set(cells)))
+    return {row: f"its label is the spreadsheet error {cell}" for row, cell in enumerate(cells) if cell in errors}
+
+
+def _classes(frame: Frame, reading: Reading) -> Classes:
+    if reading.label is None:
+        return Classes(list(frame.labels or [""] * len(frame.files)), {}, [])
+    cells = frame.columns[reading.label]
+    labels, warnings = tidy_labels(cells, frame.fold_case)
+    labels = [frame.class_names.get(label, label) for label in labels]
+    if frame.labels:
+        return Classes([own or label for own, label in zip(frame.labels, labels, strict=True)], {}, [])
+    levels = [tidy_labels(frame.columns[name], frame.fold_case)[0] for name in reading.levels]
+    heading = [reading.label]
+    is_level = bool(numbered_levels(heading) or named(heading, RANKS)) and not named(heading, LABEL)
+    classes = classes_of(labels, levels, may_end_early=is_level)
+    return replace(classes, warnings=[*warnings, *classes.warnings])
+
+
+def _splits(frame: Frame, reading: Reading) -> tuple[Sequence[int], list[str]]:
+    otherwise = frame.splits or [UNSPLIT] * len(frame.files)
+    if reading.split is None:
+        return otherwise, []
+    splits, warnings = read_splits(reading.split, frame.columns[reading.split], frame.where)
+    return [other if split == UNSPLIT else split for split, other in zip(splits, otherwise, strict=True)], warnings
+
+
+def _numbers_beside(frame: Frame, reading: Reading) -> dict[str, str]:
+    """Where one column numbers the labels that another names, a model's answers may be those numbers."""
+    labels = frame.columns[reading.label] if reading.label else []
+    for name in reading.facts:
+        numbers = frame.columns[name]
+        if labels and not are_numerals(labels) and are_numerals(numbers) and one_to_one(numbers, labels):
+            return {number.removesuffix(".0"): label for number, label in zip(numbers, labels, strict=True)}
+    return {}
+
+
+def _predictions(frame: Frame, reading: Reading) -> list[str] | None:
+    if reading.prediction is None:
+        return None
+    cells = frame.columns[reading.prediction]
+    names = {**_numbers_beside(frame, reading), **frame.class_names}
+    answers = {cell: names.get(cell.removesuffix(".0"), clean(cell)) for cell in set(cells)}
+    return [answers[cell] for cell in cells]

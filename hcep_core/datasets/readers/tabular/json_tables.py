@@ -1,0 +1,95 @@
+"""Tables written as JSON: a record a line, a list of records, or a mapping between files and labels."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from hcep_core.datasets.readers.tabular.table import IMAGE_NAME, Table
+from hcep_core.errors import HcepError
+from hcep_core.tables import cell_text, columns_of
+
+Record = dict[str, Any]
+
+
+def json_table(text: str, path: str) -> Table:
+    records = [_flat(record) for record in _records(text, path)]
+    keys = columns_of(records)
+    last_parts = [key[-1] for key in keys]
+    columns = {}
+    for key in keys:
+        heading = key[-1] if last_parts.count(key[-1]) == 1 else ".".join(key)
+        columns[heading] = [record.get(key, "") for record in records]
+    return Table(path, columns, range(1, len(records) + 1))
+
+
+def _records(text: str, path: str) -> list[Record]:
+    is_by_line = not path.lower().endswith(".json") or (
+        text.lstrip().startswith("{") and "}\n{" in text.replace("\r", "")
+    )
+    documents = text.split("\n") if is_by_line else [text]
+    values = []
+    for number, document in enumerate(documents):
+        try:
+            values += [json.loads(document)] if document.strip() else []
+        except json.JSONDecodeError as error:
+            line = number + error.lineno
+            raise HcepError(f"'{path}' is not valid JSON: {error.msg} on line {line}. Correct it.") from error
+        except (RecursionError, ValueError) as error:
+            raise HcepError(f"'{path}' is nested too deeply, or holds too long a number. Simplify it.") from error
+    data = values[0] if values and not is_by_line else values
+    if isinstance(data, dict):
+        return _from_mapping(data, path)
+    if _are_records(data):
+        return data
+    raise HcepError(f"'{path}' is no list of records.")
+
+
+def _are_records(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(item, dict) for item in value)
+
+
+def _from_mapping(data: Record, path: str) -> list[Record]:
+    if all(_are_records(data.get(key)) for key in ("images", "annotations", "categories")):
+        return _from_coco(data)
+    lists = [value for value in data.values() if _are_records(value)]
+    if len(lists) == 1:
+        return lists[0]
+    if data and all(map(IMAGE_NAME.fullmatch, data)):
+        return [{"file": file} | (own if isinstance(own, dict) else {"label": own}) for file, own in data.items()]
+    if data and all(isinstance(files, list) for files in data.values()):
+        return [{"file": file, "label": label} for label, files in data.items() for file in files]
+    raise HcepError(f"'{path}' is no list of records.")
+
+
+def _from_coco(data: Record) -> list[Record]:
+    """A row for each class that an image shows."""
+    classes = {str(category.get("id")): category for category in data["categories"]}
+    shown: dict[str, dict[str, Record]] = defaultdict(dict)
+    for box in data["annotations"]:
+        id = str(box.get("category_id"))
+        shown[str(box.get("image_id"))][id] = classes.get(id, {})
+    return [
+        {"file": image.get("file_name"), "label": own.get("name"), "supercategory": own.get("supercategory")}
+        for image in data["images"]
+        for own in list(shown[str(image.get("id"))].values()) or [{}]
+    ]
+
+
+def _flat(record: Record) -> dict[tuple[str, ...], str]:
+    """Each value under its path of keys. Those of a list are joined."""
+    values = defaultdict(list)
+    for key, text in _leaves(record, ()):
+        values[key].append(text)
+    return {key: "|".join(dict.fromkeys(texts)) for key, texts in values.items()}
+
+
+def _leaves(value: Any, key: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], str]]:
+    if isinstance(value, dict):
+        for name, inner in value.items():
+            yield from _leaves(inner, (*key, cell_text(name)))
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _leaves(inner, key)
+    else:
+        yield key, cell_text(value).encode(errors="replace").decode()

@@ -1,0 +1,113 @@
+"""From the cells of a label column and its levels to classes."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from hcep_core.errors import name_some
+from hcep_core.hierarchy.written_paths import split_written
+from hcep_core.tables import clean
+
+_MISSING = ("nan", "n/a", "na", "<na>", "null", "?", "-", "--", "–", "—")
+_FORMULA_ERROR = re.compile(r"#(N/A|N/D|NV|[A-ZÀ-Ü/0¡¿]+[!?])|Err:\d+")
+_FEWEST_COMBINED = 0.1
+_LISTED = re.compile(r"\[(.*)\]")
+_WHOLE_NUMBER = re.compile(r"^(-?\d+)\.0$")
+
+
+@dataclass(frozen=True)
+class Classes:
+    labels: list[str]
+    """Each row's, or an empty text."""
+    names: dict[str, str]
+    """By node, those that hold a slash."""
+    warnings: list[str]
+
+
+def is_formula_error(cell: str) -> bool:
+    return _FORMULA_ERROR.fullmatch(cell) is not None
+
+
+def tidy_labels(cells: Sequence[str], fold_case: bool) -> tuple[list[str], list[str]]:
+    """Words for a missing value become blank, and spellings of one label become one. Also returns warnings."""
+    written = list(dict.fromkeys(cells))
+    missing = _missing(written)
+    tidy = {cell: "" if cell in missing else _bare(clean(cell)) for cell in written}
+    warnings = []
+    if said := [cell for cell in missing if cell != "nan" and not is_formula_error(cell)]:
+        warnings.append(f"The label {name_some(said)} is taken to mean that there is none.")
+    if fold_case:
+        first: dict[str, str] = {}
+        folded = {cell: first.setdefault(label.casefold(), label) for cell, label in tidy.items()}
+        if changed := [cell for cell in tidy if tidy[cell] != folded[cell]]:
+            warnings.append(f"The label {name_some(changed)} differs from another in letter case alone, and joins it.")
+        tidy = folded
+    return [tidy[cell] for cell in cells], warnings
+
+
+def _missing(written: Sequence[str]) -> list[str]:
+    """Among real labels, "None" may be a class, and so may "NA" among codes of two letters."""
+    missing = [cell for cell in written if cell.strip().casefold() in _MISSING or is_formula_error(cell)]
+    others = [cell for cell in written if cell.strip() and cell not in missing]
+    if others == ["None"]:
+        return [*missing, "None"]
+    are_codes = bool(others) and all(len(cell) == 2 and cell.isupper() for cell in others)
+    return [cell for cell in missing if not (are_codes and cell == "NA")]
+
+
+def _bare(label: str) -> str:
+    """``['cat']`` is a list of one, and ``5.0`` is how pandas writes 5 in a column that has blanks."""
+    if (listed := _LISTED.fullmatch(label)) and (not listed[1] or listed[1][0] in "'\"0123456789"):
+        label = "|".join(item.strip("'\" ") for item in listed[1].split(","))
+    return _WHOLE_NUMBER.sub(r"\1", label)
+
+
+def classes_of(labels: Sequence[str], levels: Sequence[Sequence[str]], may_end_early: bool) -> Classes:
+    """With ``may_end_early``, the label is just the last level, so a row that lacks it ends in the one above."""
+    written = set(labels) - {""}
+    parts = split_written(written)
+    rows = list(zip(*levels, labels, strict=True))
+    paths = {}
+    names: dict[str, str] = {}
+    for row in set(rows):
+        *above, label = row
+        path = [name for name in above if name]
+        own = parts.get(label, ())
+        if not own and not may_end_early:
+            path = []
+        elif path[-1:] != list(own):
+            path += own
+        # A group's slash is replaced in the label, where it would start another level.
+        ids = [*(name.replace("/", "∕") for name in path[:-1]), *path[-1:]]
+        paths[row] = "/".join(ids)
+        names |= {"/".join(ids[:end]): name for end, name in enumerate(path, 1) if "/" in name}
+    return Classes([paths[row] for row in rows], names, _doubts(written, parts))
+
+
+def _doubts(written: Collection[str], parts: Mapping[str, tuple[str, ...]]) -> list[str]:
+    warnings = []
+    if several := _with_several(written):
+        warnings.append(
+            f"Cells such as {name_some(several, 3)} seem to hold several labels, and each combination has become "
+            "a class. Give one label an image, and the others as columns of 0 and 1."
+        )
+    nested = sorted(label for label, path in parts.items() if len(path) > 1)
+    if nested and 2 * len(nested) < len(parts):
+        warnings.append(f"The label {name_some(nested, 3)} is read as a path. To keep it whole, use a dash.")
+    return warnings
+
+
+def _with_several(labels: Collection[str]) -> list[str]:
+    """A bar always separates labels. Other marks do if the pieces recur, which those of one name seldom do."""
+    several = {label for label in labels if "|" in label}
+    pieces = {label: set(re.split(r"\s*[;,]\s*", label)) for label in labels}
+    counts = Counter(piece for own in pieces.values() for piece in own)
+    by_marks = {label for label, own in pieces.items() if len(own) > 1 and max(counts[piece] for piece in own) > 1}
+    # Colours and things recur between spaces too, but not as labels on their own.
+    words = {label: re.split(r"[\s+&]+", label) for label in labels}
+    by_words = {label for label, own in words.items() if len(own) > 1 and all(word in labels for word in own)}
+    for found in (by_marks, by_words):
+        if len(found) >= _FEWEST_COMBINED * len(labels):
+            several |= found
+    return sorted(several)

@@ -1,0 +1,138 @@
+"""Finding the image that a cell of a table names."""
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from hcep_core.backbones.images import ImageError, read_image_file
+from hcep_core.datasets.listings import Listing, has_image_suffix, legible, list_folder
+from hcep_core.datasets.reading import Allowed
+from hcep_core.datasets.split_names import splits_mentioned
+from hcep_core.tables import clean, loose
+
+_ELSEWHERE = re.compile(r"/|\.\./|[a-z]+:/|~")
+"""How a path from another machine starts."""
+_UPLOAD_MARK = re.compile(r"^[0-9a-f]{8}-")
+"""What Label Studio puts before a file's name."""
+_NUMBER = re.compile(r"0*(\d+?)(?:\.0)?")
+
+
+class _Index(NamedTuple):
+    by_name: dict[str, list[str]]
+    by_stem: dict[str, list[str]]
+
+
+def _folded(path: str) -> list[str]:
+    return clean(path).casefold().split("/")
+
+
+def _stem_key(stem: str) -> str:
+    """A spreadsheet drops a number's leading zeros."""
+    return number[1] if (number := _NUMBER.fullmatch(stem)) else stem
+
+
+class Locator:
+    """By a path in any letter case, by an ending, or by a name without its suffix."""
+
+    def __init__(self, listing: Listing) -> None:
+        self.listing = listing
+
+    @cached_property
+    def _names(self) -> set[str]:
+        return set(self.listing.names)
+
+    def exists(self, name: str) -> bool:
+        return name in self._names
+
+    def read(self, name: str) -> bytes:
+        return self.listing.read(name)
+
+    @cached_property
+    def _index(self) -> _Index:
+        index = _Index(defaultdict(list), defaultdict(list))
+        for name in self.listing.names:
+            last = _folded(name)[-1]
+            index.by_name[last].append(name)
+            if has_image_suffix(last):
+                index.by_stem[_stem_key(posixpath.splitext(last)[0])].append(name)
+        return index
+
+    def find(self, cell: str, base: str) -> list[str]:
+        """The files that a cell could mean, in a table that lies in the folder ``base``."""
+        cell = legible(cell)
+        wanted = posixpath.normpath(posixpath.join(base, cell))
+        if self.exists(wanted):
+            return [wanted]
+        found = self._near(cell, wanted)
+        if not found and _ELSEWHERE.match(cell.casefold()):
+            path = unquote(cell.rpartition("?d=")[2].partition("?")[0])
+            last = _UPLOAD_MARK.sub("", posixpath.basename(path))
+            found = self._near("/" + path, path) or self._near(last, posixpath.join(base, last))
+        return found
+
+    def _near(self, cell: str, wanted: str) -> list[str]:
+        *folders, last = _folded(posixpath.normpath(cell))
+        namesakes = self._index.by_name.get(last) or self._by_stem(last)
+        whole = _folded(wanted)[:-1]
+        places = {name: _folded(name)[:-1] for name in namesakes}
+        if same := [name for name, place in places.items() if place == whole]:
+            return same
+        shared = {name: _shared_ending(place, folders) for name, place in places.items()}
+        # From another machine only the end of a path can hold. Otherwise all of the shorter one must.
+        if not _ELSEWHERE.match(cell.casefold()):
+            shared = {name: count for name, count in shared.items() if count == min(len(places[name]), len(folders))}
+        return [name for name, count in shared.items() if count == max(shared.values())]
+
+    def _by_stem(self, stem: str) -> list[str]:
+        found = self._index.by_stem.get(_stem_key(stem), [])
+        return [name for name in found if _folded(name)[-1].startswith(f"{stem}.")] or found
+
+
+def _shared_ending(first: list[str], second: list[str]) -> int:
+    pairs = zip(reversed(first), reversed(second), strict=False)
+    return next((count for count, (a, b) in enumerate(pairs) if a != b), min(len(first), len(second)))
+
+
+def likeliest(names: Sequence[str], base: str, split: int, cells: Sequence[str]) -> list[str]:
+    """Of several namesakes, those whose folders are the table's, name the row's split, or say what the row does."""
+    words = set(map(loose, cells))
+
+    def fit(name: str) -> tuple[bool, bool, int]:
+        folders = name.split("/")[:-1]
+        is_in_split = split in splits_mentioned(folders).values()
+        return name.startswith(f"{base}/"), is_in_split, sum(loose(folder) in words for folder in folders)
+
+    fits = {name: fit(name) for name in names}
+    best = max(fits.values())
+    return [name for name in names if fits[name] == best]
+
+
+class DiskLocator(Locator):
+    """For a table given on its own. Its folder is listed only if some path is not exact."""
+
+    def __init__(self, folder: Path, allowed: Allowed) -> None:
+        self._folder = folder
+        self._allowed: Callable[[Path], bool] = allowed or (lambda path: True)
+        self._list = lambda: list_folder(folder, allowed)
+
+    @cached_property
+    def listing(self) -> Listing:  # type: ignore[override]
+        return self._list()
+
+    def exists(self, name: str) -> bool:
+        place = self._folder / name
+        # The system refuses even to look for a path that is too long.
+        is_short = len(name) < 4000 and all(len(part.encode()) < 256 for part in place.parts)
+        return is_short and place.is_file() and self._allowed(place)
+
+    def read(self, name: str) -> bytes:
+        if self.exists(name):
+            return read_image_file(self._folder / name)
+        if name not in self._names:
+            raise ImageError("there is no such file")
+        return self.listing.read(name)

@@ -1,0 +1,109 @@
+"""How a source was understood, and what a user may say instead."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypedDict, cast
+
+from hcep_core.decoding import Decoder
+from hcep_core.errors import HcepError, name_some
+
+Allowed = Callable[[Path], bool] | None
+"""Says whether a path may be read. None allows all."""
+
+NONE = "none"
+"""In place of a column's or a table's name: use none."""
+
+
+class Choices(TypedDict, total=False):
+    """What is absent or None is guessed. All but the first and the last name columns."""
+
+    tables: Sequence[str] | None
+    file: str | None
+    label: str | None
+    levels: Sequence[str] | None
+    split: str | None
+    group: str | None
+    prediction: str | None
+    concepts: Sequence[str] | None
+    encoding: str | None
+
+
+LISTS = ("tables", "levels", "concepts")
+
+
+def check_choices(given: Mapping[str, Any] | None) -> Choices:
+    """As plain data. One name may stand for a list of one."""
+    choices = dict(given or {})
+    if unknown := sorted(choices.keys() - Choices.__annotations__.keys()):
+        raise HcepError(f"A reading has no {name_some(unknown)}. Use {', '.join(Choices.__annotations__)}.")
+    for key, value in choices.items():
+        if value is not None and key in LISTS:
+            choices[key] = [value] if isinstance(value, str) else list(map(str, value))
+        elif value is not None:
+            choices[key] = str(value)
+    Decoder(choices.get("encoding"))
+    return cast(Choices, choices)
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a reader is given beside its path."""
+
+    allowed: Allowed = None
+    """Other files that the path leads to may be read only where this agrees."""
+    choices: Choices = field(default_factory=Choices)
+
+    def decoder(self) -> Decoder:
+        return Decoder(self.choices.get("encoding"))
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The arrays of an embeddings file count as columns."""
+
+    tables: Sequence[str] = ()
+    columns: Sequence[str] = ()
+    file: str | None = None
+    label: str | None = None
+    levels: Sequence[str] = ()
+    split: str | None = None
+    group: str | None = None
+    prediction: str | None = None
+    concepts: Sequence[str] = ()
+    facts: Sequence[str] = ()
+    labels_from: str | None = None
+    """What gave the labels or their names, if not the column alone."""
+    splits_from: str | None = None
+    unused_tables: Sequence[str] = ()
+    unused: Sequence[str] = ()
+    """Folders and arrays."""
+
+
+class ReadingError(HcepError):
+    """A refusal that a choice can settle. ``reading`` has the tables and columns to choose from."""
+
+    def __init__(self, message: str, reading: Reading | None = None) -> None:
+        super().__init__(message)
+        self.reading = reading or Reading()
+
+
+def describe(reading: Reading) -> list[tuple[str, str]]:
+    """Each part that applies, with its title."""
+
+    def listed(names: Sequence[str | None]) -> str:
+        return name_some(filter(None, names), 12)
+
+    parts = {
+        "Table": listed(reading.tables),
+        "Files": listed([reading.file]),
+        "Labels": ", ".join(filter(None, [listed([reading.label]), reading.labels_from])) or "none",
+        "Levels": listed(reading.levels),
+        "Splits": listed([reading.split]) or reading.splits_from or "made at random",
+        "Groups": listed([reading.group]),
+        "Predictions": listed([reading.prediction]),
+        "Concepts": listed(reading.concepts),
+        "Kept as facts": listed(reading.facts),
+        "Not used": listed([*reading.unused_tables, *reading.unused]),
+    }
+    return [(title, text) for title, text in parts.items() if text]
