@@ -1,6 +1,7 @@
 """Which split the name of a folder, a table or a cell means."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
@@ -21,7 +22,7 @@ _RUN_TOGETHER = re.compile(rf"({'|'.join(_WORDS)})({'|'.join(sorted(_FILLERS))})
 @lru_cache(4096)
 def _parse(name: str) -> tuple[int | None, tuple[str, ...]]:
     """The one split that a name mentions, and its other words. Digits are no words."""
-    words = [_RUN_TOGETHER.sub(r"\1", word.casefold()) for word in _WORD.findall(name)]
+    words = [_RUN_TOGETHER.sub(r"\1", word.casefold()) for word in _WORD.findall(unicodedata.normalize("NFKC", name))]
     splits = {_WORDS[word] for word in words if word in _WORDS}
     others = tuple(word for word in words if word not in _WORDS and word not in _FILLERS)
     return (splits.pop() if len(splits) == 1 else None), others

@@ -72,7 +72,7 @@ def _read_table(sheets: list[Rows]) -> Hierarchy:
                 return _from_levels([_column(body, header.index(level)) for level in levels])
     pairs = [row for row in sheets[0] if any(row)] if sheets else []
     if not pairs or any(len(row) < 2 or any(row[2:]) for row in pairs):
-        found = name_some(filter(None, pairs[0]), 12) if pairs else "nothing"
+        found = name_some(filter(None, pairs[0]), 12) if pairs else "no cells"
         raise HcepError(
             f"The table's first row has {found}. Name its columns 'parent' and 'child', or 'level 1', 'level 2', …"
         )
@@ -93,7 +93,9 @@ def _from_levels(levels: list[list[str]]) -> Hierarchy:
     children = set(levels[-1])
     if len(levels) == 2 and any(parent != child and parent in children for parent, child in zip(*levels, strict=True)):
         return _from_links(zip(*levels, strict=True))
-    return _from_name_paths(tuple(filter(None, row)) for row in zip(*levels, strict=True))
+    spellings: dict[str, str] = {}
+    groups = [[spellings.setdefault(loose(name), name) for name in level] for level in levels[:-1]]
+    return _from_name_paths(tuple(filter(None, row)) for row in zip(*groups, levels[-1], strict=True))
 
 
 def _column(body: Rows, place: int) -> list[str]:

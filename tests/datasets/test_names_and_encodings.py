@@ -9,7 +9,7 @@ from hcep_core.datasets.readers.class_names import read_class_names
 from hcep_core.datasets.readers.sources import read_source
 from hcep_core.hierarchy.matching import attach_classes
 from hcep_core.hierarchy.reading import read_hierarchy
-from tests.datasets.forms import ALL, IMAGES, NAMES, WNIDS, flat, table
+from tests.datasets.forms import ALL, GROUP, IMAGES, NAMES, WNIDS, flat, table
 from tests.samples import write_zip
 
 RUSSIAN = ["яблоко", "груша", "автобус", "танк"]
@@ -72,13 +72,16 @@ def test_a_line_that_gives_no_class_is_named(text, warning):
         ("label,parent", "{label},{group}"),
         ("label,parent\nfruit,\nvehicle,", "{label},{group}"),
         ("level 1,level 2,label", "{group},{label} kind,{label}"),
+        ("class,superclass", "{label},{shouted}"),
         ("species,family", "{label},{group}"),
         ("", "{label},{group}"),
         ("id,name,parent_id\n1,fruit,\n2,vehicle,", "1{n},{label},{parent}.0"),
     ],
 )
 def test_tables_of_trees(header, row):
-    text = table(header, row, ALL[::6], parent=[n // 12 + 1 for n in ALL])
+    text = table(
+        header, row, ALL[::6], parent=[n // 12 + 1 for n in ALL], shouted=[*GROUP[:6], *["FRUIT"] * 6, *GROUP[12:]]
+    )
     tree = attach_classes(read_hierarchy(text.encode(), "tree.csv"), Hierarchy.from_paths(NAMES))
     assert [tree.names[tree.parents[leaf]] for leaf in tree.leaves_of(NAMES)] == [
         "fruit",

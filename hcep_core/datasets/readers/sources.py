@@ -1,5 +1,6 @@
 """From whatever the user points at to a dataset."""
 
+import unicodedata
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -40,14 +41,18 @@ def read_source_or_image(path: Path, allowed: Allowed = None, choices: Choices |
     return read_source(path, allowed, choices)
 
 
+def _likeness(name: str) -> str:
+    return loose(unicodedata.normalize("NFKC", name)).rstrip(".,;")
+
+
 def _suspicions(dataset: Dataset) -> list[str]:
     """Outcomes that are seldom meant, whatever the source."""
     tree = dataset.tree
     warnings = []
     classes = [(tree.names[leaf], label) for leaf, label in zip(tree.leaves, tree.classes, strict=True)]
-    counts = Counter(loose(name) for name, label in classes if not is_wnid(label))
-    repeated = [(name, label) for name, label in classes if counts[loose(name)] > 1]
-    labels = name_some((label for name, label in repeated if loose(name) == loose(repeated[0][0])), 3)
+    counts = Counter(_likeness(name) for name, label in classes if not is_wnid(label))
+    repeated = [(name, label) for name, label in classes if counts[_likeness(name)] > 1]
+    labels = name_some((label for name, label in repeated if _likeness(name) == _likeness(repeated[0][0])), 3)
     if repeated and len(counts) == 1:
         warnings.append(f"All classes have the same name: {labels}. Their last folder or level may be no class.")
     elif 2 * len(repeated) > len(classes):

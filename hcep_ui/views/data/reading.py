@@ -66,12 +66,13 @@ class _Pickers:
         self._source = source
         self._choices: dict[str, Any] = dict(choices)
 
-    def _widget(self, part: str, value: Any) -> dict[str, Any]:
+    def _widget(self, part: str, value: Any, cleared: str | None = None) -> dict[str, Any]:
         key = f"read {part}"
         st.session_state[key] = value
 
         def changed() -> None:
-            choices = self._choices | {part: st.session_state[key]}
+            picked = st.session_state[key]
+            choices = self._choices | {part: cleared if picked is None else picked}
             if part == "tables":  # other tables have other columns
                 choices = {name: choices.get(name) for name in ("tables", "encoding")}
             navigate({"reading": json.dumps({Path(self._source).name: choices})})
@@ -82,7 +83,11 @@ class _Pickers:
         options = [*columns, NONE] if may_be_none else list(columns)
         value = self._choices.get(part) or used
         st.selectbox(
-            label, options, None, placeholder="None found", **self._widget(part, value if value in options else None)
+            label,
+            options,
+            None,
+            placeholder="None found",
+            **self._widget(part, value if value in options else None, NONE if may_be_none else None),
         )
 
     def several(self, label: str, part: str, options: Sequence[str], used: Sequence[str], empty: str) -> None:

@@ -1,6 +1,7 @@
 """Tables written as JSON: a record a line, a list of records, or a mapping between files and labels."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -9,6 +10,7 @@ from hcep_core.datasets.readers.tabular.table import IMAGE_NAME, Table
 from hcep_core.errors import HcepError
 from hcep_core.tables import cell_text, columns_of
 
+_NOT_SPACE = re.compile(r"\S")
 Record = dict[str, Any]
 
 
@@ -24,25 +26,28 @@ def json_table(text: str, path: str) -> Table:
 
 
 def _records(text: str, path: str) -> list[Record]:
-    is_by_line = not path.lower().endswith(".json") or (
-        text.lstrip().startswith("{") and "}\n{" in text.replace("\r", "")
-    )
-    documents = text.split("\n") if is_by_line else [text]
-    values = []
-    for number, document in enumerate(documents):
-        try:
-            values += [json.loads(document)] if document.strip() else []
-        except json.JSONDecodeError as error:
-            line = number + error.lineno
-            raise HcepError(f"'{path}' is not valid JSON: {error.msg} on line {line}. Correct it.") from error
-        except (RecursionError, ValueError) as error:
-            raise HcepError(f"'{path}' is nested too deeply, or holds too long a number. Simplify it.") from error
-    data = values[0] if values and not is_by_line else values
-    if isinstance(data, dict):
-        return _from_mapping(data, path)
-    if _are_records(data):
-        return data
-    raise HcepError(f"'{path}' is no list of records.")
+    try:
+        values = list(_documents(text))
+    except json.JSONDecodeError as error:
+        raise HcepError(f"'{path}' is not valid JSON: {error.msg} on line {error.lineno}. Correct it.") from error
+    except (RecursionError, ValueError) as error:
+        raise HcepError(f"'{path}' is nested too deeply, or holds too long a number. Simplify it.") from error
+    if len(values) == 1 and isinstance(values[0], list):
+        values = values[0]
+    elif len(values) == 1 and isinstance(values[0], dict) and path.lower().endswith(".json"):
+        return _from_mapping(values[0], path)
+    if not _are_records(values):
+        raise HcepError(f"'{path}' is no list of records. Give one for each image, with its file and label.")
+    return values
+
+
+def _documents(text: str) -> Iterator[Any]:
+    """One after another, on lines of their own or not."""
+    decoder = json.JSONDecoder()
+    end = 0
+    while start := _NOT_SPACE.search(text, end):
+        value, end = decoder.raw_decode(text, start.start())
+        yield value
 
 
 def _are_records(value: Any) -> bool:
