@@ -8,7 +8,7 @@ from hcep_core.errors import HcepError
 
 # One Western page each: a few class names cannot tell it from the other Latin ones.
 _SHARED = ("utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252", "cp932", "gb18030", "cp949", "big5")
-_FOR_TEXT = (*_SHARED, "cp1251")
+_FOR_TEXT = (*_SHARED, "cp1251", "cp1253")
 _FOR_NAMES = (*_SHARED, "cp850", "cp866")
 
 

@@ -1,5 +1,7 @@
 """From labels as people write them to classes in a tree."""
 
+import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -67,6 +69,12 @@ def labelled(
     )
 
 
+def likeness(name: str) -> str:
+    """A key that spellings of one class share. A sign at either end counts, as in ``-1`` or ``A+``."""
+    name = unicodedata.normalize("NFKC", name).rstrip(".,;")
+    return loose(name) + "".join(re.findall(r"^[+-]+|[+-]+$", name))
+
+
 def _splits_of(labels: list[str], numbers: np.ndarray, split: np.ndarray) -> dict[str, set[int]]:
     """The splits in which each label occurs. ``numbers`` (n,) holds each image's position in ``labels``."""
     splits_of: dict[str, set[int]] = {label: set() for label in labels}
@@ -83,7 +91,7 @@ def _find_homes(splits_of: dict[str, set[int]]) -> dict[str, str]:
     """
     by_name = defaultdict(list)
     for label in splits_of:
-        by_name[loose(label.rpartition("/")[2])].append(label)
+        by_name[likeness(label.rpartition("/")[2])].append(label)
     homes = {}
     for namesakes in by_name.values():
         trained = [label for label in namesakes if TRAIN in splits_of[label]]

@@ -46,6 +46,13 @@ def check_choices(given: Mapping[str, Any] | None) -> Choices:
     return cast(Choices, choices)
 
 
+def chosen_columns(choices: Choices) -> list[str]:
+    """The names that were given, for any role."""
+    names = [choices.get(key) for key in ("file", "label", "split", "group", "prediction")]
+    names += [*(choices.get("levels") or ()), *(choices.get("concepts") or ())]
+    return [str(name) for name in names if name and str(name).casefold() != NONE]
+
+
 @dataclass(frozen=True)
 class Request:
     """What a reader is given beside its path."""

@@ -16,6 +16,7 @@ _WORDS = {
 }  # fmt: skip
 _FILLERS = frozenset({"set", "data", "dataset", "split", "image", "images", "img", "imgs", "folder", "dir", "files"})
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+")
+_TRAIN_AND_VAL = re.compile(r"train[\W_]?val(id(ation)?)?", re.IGNORECASE)
 _RUN_TOGETHER = re.compile(rf"({'|'.join(_WORDS)})({'|'.join(sorted(_FILLERS))})")
 
 
@@ -34,9 +35,19 @@ def split_of(name: str) -> int | None:
     return None if others or split is None else min(split, TEST)
 
 
+def other_words(name: str) -> str:
+    """``cats`` of ``cats_train``."""
+    return " ".join(_parse(name)[1])
+
+
+def is_train_and_val(name: str) -> bool:
+    return _TRAIN_AND_VAL.search(name) is not None
+
+
 def splits_mentioned(names: Iterable[str]) -> dict[str, int]:
     """For names of tables and cells, in which any mention counts."""
-    return _settled({name: split for name in names if (split := _parse(name)[0]) is not None})
+    splits = {name: _parse(_TRAIN_AND_VAL.sub("train", name))[0] for name in names}
+    return _settled({name: split for name, split in splits.items() if split is not None})
 
 
 def splits_among(names: Iterable[str]) -> dict[str, int]:

@@ -13,7 +13,7 @@ from hcep_core.errors import HcepError, name_some
 from hcep_core.headings import LABEL, RANKS, named, numbered_levels
 from hcep_core.hierarchy.outlines import outline_paths
 from hcep_core.hierarchy.tree import Hierarchy, Node, check_written_depth
-from hcep_core.tables import TABLE_SUFFIXES, Rows, clean, loose, read_sheets, unguard
+from hcep_core.tables import TABLE_SUFFIXES, Rows, cell_text, clean, columns_of, loose, read_sheets, unguard
 
 _CHILD_COLUMNS = ("child", "id", "node", "name")
 _HEADER_ROWS = 30
@@ -28,14 +28,14 @@ def read_hierarchy(data: bytes, source: str, decoder: Decoder | None = None) -> 
         text = (decoder or Decoder()).text(data, source)
         if suffix == ".json" or text.lstrip().startswith(("{", "[")):
             return _read_json(json.loads(text, object_pairs_hook=_distinct_keys))
-        return _from_name_paths(outline_paths(text))
+        return from_name_paths(outline_paths(text))
     except json.JSONDecodeError as error:
         raise HcepError(f"'{source}' is not valid JSON: {error.msg} on line {error.lineno}. Correct it.") from error
     except RecursionError as error:
         raise HcepError(f"'{source}' is nested too deeply. Flatten it.") from error
 
 
-def _from_name_paths(paths: Iterable[tuple[str, ...]]) -> Hierarchy:
+def from_name_paths(paths: Iterable[tuple[str, ...]]) -> Hierarchy:
     prefixes: dict[tuple[str, ...], None] = {}
     for path in paths:
         check_written_depth(len(path))
@@ -83,7 +83,8 @@ def _read_table(sheets: list[Rows]) -> Hierarchy:
 
 def _level_columns(header: list[str]) -> list[str]:
     """From the top down, ending in the class."""
-    levels = numbered_levels(header) or named(header, RANKS)
+    ranks = [name for rank in RANKS for name in named(header, (rank, f"{rank}name"))[:1]]
+    levels = numbered_levels(header) or ranks
     labels = [name for name in named(header, (*LABEL, "name", "child", "leaf")) if name not in levels]
     return [*levels, *labels[:1]]
 
@@ -95,7 +96,7 @@ def _from_levels(levels: list[list[str]]) -> Hierarchy:
         return _from_links(zip(*levels, strict=True))
     spellings: dict[str, str] = {}
     groups = [[spellings.setdefault(loose(name), name) for name in level] for level in levels[:-1]]
-    return _from_name_paths(tuple(filter(None, row)) for row in zip(*groups, levels[-1], strict=True))
+    return from_name_paths(tuple(filter(None, row)) for row in zip(*groups, levels[-1], strict=True))
 
 
 def _column(body: Rows, place: int) -> list[str]:
@@ -117,14 +118,27 @@ def _distinct_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return dict(pairs)
 
 
+def _as_rows(data: Any) -> Rows | None:
+    """Records that name their groups, and not their parents' ids, are a table."""
+    if not isinstance(data, list) or not all(isinstance(item, dict) and "children" not in item for item in data):
+        return None
+    header = columns_of(data)
+    has_ids = "id" in header and not {"parent", "parent_id"}.isdisjoint(header)
+    if has_ids or len(_level_columns(header)) < 2:
+        return None
+    return [header, *([cell_text(item.get(key)) for key in header] for item in data)]
+
+
 def _read_json(data: Any) -> Hierarchy:
+    if rows := _as_rows(data):
+        return _read_table([rows])
     if isinstance(data, list) and data and all(map(_is_record, data)):
         return Hierarchy(map(_node_from_record, data))
     if isinstance(data, dict) and "children" not in data:
         links = _links_in(data)
         if links is not None:
             return _from_links(links)
-    return _from_name_paths(_nested_paths(data, ()))
+    return from_name_paths(_nested_paths(data, ()))
 
 
 def _is_record(item: Any) -> bool:
@@ -138,7 +152,7 @@ def _node_from_record(record: dict[str, Any]) -> Node:
     return Node(
         id=text("id"),
         name=text("name") or text("id"),
-        parent=text("parent") or None,
+        parent=text("parent") or text("parent_id") or None,
         definition=text("definition"),
         label=text("label") or None,
     )

@@ -21,6 +21,8 @@ def split_written(names: Collection[str]) -> dict[str, tuple[str, ...]]:
         separator = re.compile("/")
     paths = {name: tuple(filter(None, map(clean, separator.split(name)))) for name in names}
     check_written_depth(max(map(len, paths.values()), default=0))
+    if separator is _ARROW and all(len(path) > 1 for path in paths.values()):
+        return paths
     tops = Counter(path[0] for path in set(paths.values()) if path)
     nested = {name: path for name, path in paths.items() if len(path) > 1}
     lone = [name for name, path in nested.items() if tops[path[0]] == 1]

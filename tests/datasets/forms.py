@@ -1,5 +1,7 @@
 """24 images in four classes, to be saved in the forms that people use."""
 
+import io
+
 from hcep_core.datasets.dataset import SPLITS
 from tests.samples import image_bytes
 
@@ -34,6 +36,12 @@ def table(header, row, which=ALL, **more):
 def flat(header, row, **more):
     """Images in one folder, and a table whose first column names them."""
     return images("images/{n}.png") | {"labels.csv": table(f"file,{header}", "images/{n}.png," + row, **more)}
+
+
+def saved(save, *array, **arrays):
+    buffer = io.BytesIO()
+    save(buffer, *array, **arrays)
+    return buffer.getvalue()
 
 
 def numbers(dataset):

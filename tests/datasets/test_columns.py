@@ -1,21 +1,13 @@
 """What columns and arrays come to mean, and what is said of the doubtful ones."""
 
-import io
-
 import numpy as np
 import pytest
 
 from hcep_core import HcepError
-from tests.datasets.forms import ALL, LABEL, NAMES, SPLIT, flat, images, labels, of, table
+from tests.datasets.forms import ALL, LABEL, NAMES, SPLIT, flat, images, labels, of, saved, table
 
 X = np.random.default_rng(0).normal(size=(24, 8))
 NUMBERS = np.arange(24) // 6
-
-
-def saved(save, *array, **arrays):
-    buffer = io.BytesIO()
-    save(buffer, *array, **arrays)
-    return buffer.getvalue()
 
 
 def texts(dataset):

@@ -15,6 +15,7 @@ import numpy as np
 
 from hcep_core.datasets.archives import open_zip
 from hcep_core.datasets.reading import Allowed
+from hcep_core.datasets.split_names import splits_mentioned
 from hcep_core.errors import HcepError
 
 EMBEDDINGS = ("embeddings", "embedding", "features", "feats", "x", "emb", "embs", "vectors", "imageembeddings")
@@ -112,12 +113,15 @@ def _npy_and_siblings(path: Path, allowed: Allowed) -> dict[str, StoredArray]:
         return _stored(f"'{file.name}'", lambda: file.open("rb"), file, 0)
 
     own = _words(path)
-    shared = [word for word in own if word not in EMBEDDINGS] if set(own) & set(EMBEDDINGS) else []
+    splits = splits_mentioned(own).keys()
+    numbers = set(filter(str.isdecimal, own))
     arrays = {"embeddings": stored(path)}
-    for file in sorted(path.parent.glob("*.npy")):
+    beside = [file for file in sorted(path.parent.glob("*.npy")) if file != path and (allowed is None or allowed(file))]
+    # Of two that give one key, the one that shares more words comes first.
+    for file in sorted(beside, key=lambda file: -len(set(_words(file)) & set(own))):
         words = _words(file)
-        key = "_".join(word for word in words if word not in shared)
-        if file != path and set(shared) <= set(words) and (allowed is None or allowed(file)):
+        key = "_".join(word for word in words if word not in own)
+        if key and splits <= set(words) and numbers <= set(words):
             with suppress(HcepError):
                 arrays.setdefault(key, stored(file))
     return arrays

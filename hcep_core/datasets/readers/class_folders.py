@@ -2,31 +2,24 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 from hcep_core.backbones.images import ImageError, decode_image
 from hcep_core.datasets.dataset import TEST, TRAIN, UNSPLIT, Dataset, SkippedFile
 from hcep_core.datasets.labels import labelled
 from hcep_core.datasets.listings import Listing, has_image_suffix
+from hcep_core.datasets.readers.split_folders import Folder, Place, places_in_splits
 from hcep_core.datasets.reading import Reading
-from hcep_core.datasets.split_names import split_of, splits_among
+from hcep_core.datasets.split_names import split_of
 from hcep_core.errors import HcepError, name_some
 from hcep_core.headings import column_key
 from hcep_core.tables import path_parts
 
-Folder = tuple[str, ...]
-_CONTAINERS = ("images", "image", "imgs", "img", "jpegimages", "photos", "pictures", "jpg", "jpeg", "png")
-_NOT_PHOTOS = ("masks", "mask", "labels", "annotations", "segmentations")
+_IMAGES = ("images", "image", "imgs", "img", "jpegimages")
+_CONTAINERS = (*_IMAGES, "photos", "pictures", "jpg", "jpeg", "png")
+NOT_PHOTOS = ("masks", "mask", "labels", "annotations", "segmentations")
 _NO_CLASS = ("unknown", "unlabeled", "unlabelled", "none", "all", "allclasses", "0")
-
-
-class Place(NamedTuple):
-    """What a folder means: the path of its class, which is empty if it has none, and its split."""
-
-    path: Folder
-    split: int
 
 
 @dataclass(frozen=True)
@@ -41,6 +34,10 @@ class Layout:
     @property
     def has_classes(self) -> bool:
         return len({place.path for place in self.places.values()}) > 1
+
+    @property
+    def class_names(self) -> set[str]:
+        return {place.path[-1] for place in self.places.values() if place.path}
 
     def with_images(self, found: dict[str, int]) -> "Layout":
         """With some of those outside taken in, as something else gives their labels."""
@@ -67,6 +64,12 @@ def read_class_folders(listing: Listing, layout: Layout | None = None) -> Datase
     layout = layout or lay_out(images_in(listing))
     if not layout.places and not layout.outside:
         raise HcepError("No images were found. Give a folder or zip of images, with a folder for each class if any.")
+    if not layout.places:
+        raise HcepError(
+            "No labelled images were found: some of the folders "
+            f"{name_some(layout.unused_folders)} are taken as splits, and hold no class folders. "
+            "Move the other folders away, or rename those if they are classes."
+        )
     files = list(layout.places)
     splits = [place.split for place in layout.places.values()]
     dataset = labelled(
@@ -105,7 +108,7 @@ def lay_out(images: Sequence[str]) -> Layout:
     parts = {folder: path_parts(folder) for folder in {name.rpartition("/")[0] for name in images}}
     folder_of = {name: parts[name.rpartition("/")[0]] for name in images}
     folders = set(parts.values())
-    in_splits = _in_splits(folders)
+    in_splits = places_in_splits(folders)
     places = _classes_of(folders, in_splits)
     split_by_folder = {folder: place.split for folder, place in in_splits.items()}
 
@@ -121,12 +124,6 @@ def lay_out(images: Sequence[str]) -> Layout:
     )
 
 
-def splits_in_paths(names: Sequence[str]) -> list[int]:
-    folders = [tuple(name.split("/")[:-1]) for name in names]
-    places = _in_splits(set(folders))
-    return [places[folder].split if folder in places else UNSPLIT for folder in folders]
-
-
 def _classes_of(folders: set[Folder], in_splits: dict[Folder, Place]) -> dict[Folder, Place]:
     """The place of each folder that holds images, leaving out those that are no class."""
     places = in_splits or {folder: Place(folder, UNSPLIT) for folder in folders}
@@ -140,66 +137,17 @@ def _classes_of(folders: set[Folder], in_splits: dict[Folder, Place]) -> dict[Fo
     return _without_unlabelled_splits(classes)
 
 
-def _in_splits(folders: set[Folder]) -> dict[Folder, Place]:
-    """The folders that lie in a split, each without that part of its path. Empty if there are no split folders."""
-    splits = splits_among({part for folder in folders for part in folder})
-    depths = _first_depths(folders, splits, start=0)
-
-    def count(depths: dict[Folder, int]) -> int:
-        return len({splits[folder[depth]] for folder, depth in depths.items()})
-
-    # A lone class that happens to be called "test" or "training" is no split.
-    if count(depths) < 2 and all(depth == len(folder) - 1 for folder, depth in depths.items()):
-        return {}
-    # In test/train/..., an outer folder that all share is a wrapper, whatever it is called.
-    inner = _first_depths(depths, splits, start=_shared_depth(depths))
-    depths = inner if count(inner) > 1 else depths
-
-    below = defaultdict(set)
-    for folder, depth in depths.items():
-        below[folder[: depth + 1]].add(folder[depth + 1 : depth + 2])
-    places = {}
-    for folder, depth in depths.items():
-        split = splits[folder[depth]]
-        inside = folder[depth + 1 :]
-        # Unpacking train.zip into a folder of its name gives train/train/.
-        if inside and len(below[folder[: depth + 1]]) == 1 and splits.get(inside[0]) == split:
-            inside = inside[1:]
-        places[folder] = Place(folder[:depth] + inside, split)
-    return places
-
-
-def _first_depths(folders: Iterable[Folder], splits: dict[str, int], start: int) -> dict[Folder, int]:
-    depths = {}
-    for folder in folders:
-        for depth in range(start, len(folder)):
-            if folder[depth] in splits:
-                depths[folder] = depth
-                break
-    return depths
-
-
-def _shared_depth(folders: Iterable[Folder]) -> int:
-    """How many leading parts all the folders share."""
-    depth = 0
-    for parts in zip(*folders, strict=False):
-        if len(set(parts)) > 1:
-            break
-        depth += 1
-    return depth
-
-
 def _ends_in(path: Folder, words: tuple[str, ...]) -> bool:
     return bool(path) and column_key(path[-1]) in words
 
 
 def _without_masks(places: dict[Folder, Place]) -> dict[Folder, Place]:
     """``masks`` is no class where it lies beside ``images``."""
-    parents = {place.path[:-1] for place in places.values() if _ends_in(place.path, _CONTAINERS[:5])}
+    parents = {place.path[:-1] for place in places.values() if _ends_in(place.path, _IMAGES)}
     return {
         folder: place
         for folder, place in places.items()
-        if not (_ends_in(place.path, _NOT_PHOTOS) and place.path[:-1] in parents)
+        if not (_ends_in(place.path, NOT_PHOTOS) and place.path[:-1] in parents)
     }
 
 
@@ -212,9 +160,11 @@ def _without_containers(places: dict[Folder, Place]) -> dict[Folder, Place]:
             children[place.split, place.path[:depth]].add(part)
     is_shared = len(paths) > 1 and len({path[-1] for path in paths}) == 1 and min(map(len, paths)) > 1
 
+    containers = _CONTAINERS if all(_ends_in(path, _CONTAINERS) for path in paths) else _IMAGES
+
     def trimmed(place: Place) -> Place:
         is_alone = len(children[place.split, place.path[:-1]]) == 1
-        is_container = is_shared or _ends_in(place.path, _CONTAINERS)
+        is_container = is_shared or _ends_in(place.path, containers)
         return Place(place.path[:-1], place.split) if is_alone and is_container else place
 
     return {folder: trimmed(place) for folder, place in places.items()}

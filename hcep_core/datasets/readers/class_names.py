@@ -1,5 +1,6 @@
 """Class names with no images: one to a line, or on one line between commas, or any hierarchy file."""
 
+import json
 from collections import Counter
 from pathlib import Path
 
@@ -10,11 +11,13 @@ from hcep_core.datasets.labels import wnid_tree
 from hcep_core.datasets.readers.base import Reader, has_suffix
 from hcep_core.datasets.reading import Reading, Request
 from hcep_core.errors import name_some
-from hcep_core.hierarchy.keyed_names import keyed_names
+from hcep_core.hierarchy.keyed_names import keyed_names, literal
 from hcep_core.hierarchy.outlines import outline_paths
-from hcep_core.hierarchy.reading import read_hierarchy
-from hcep_core.hierarchy.tree import Hierarchy, Node
+from hcep_core.hierarchy.reading import from_name_paths, read_hierarchy
+from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.hierarchy.wordnet import is_known, wordnet_tree
+from hcep_core.hierarchy.written_paths import split_written
+from hcep_core.tables import clean
 
 
 def read_class_names(text: str, source: str) -> tuple[Hierarchy, list[str]]:
@@ -23,12 +26,26 @@ def read_class_names(text: str, source: str) -> tuple[Hierarchy, list[str]]:
         return _from_keyed(keyed)
     lines = text.strip().splitlines()
     is_json = text.lstrip().startswith(("{", "[")) or source.lower().endswith(".json")
-    if len(lines) == 1 and not is_json:
+    quoted = _quoted_names(text)
+    if quoted:
+        text = json.dumps(quoted)
+    elif len(lines) == 1 and not is_json:
         text = "\n".join(name.strip() for name in lines[0].replace(";", ",").split(","))
     tree = read_hierarchy(text.encode(), source)
     if all(map(is_known, tree.classes)):
         tree = wnid_tree(tree.classes)
-    return tree, [] if is_json else _lines_lost(outline_paths(text))
+    if quoted or is_json:
+        return tree, _lines_lost([(clean(name),) for name in quoted])
+    return tree, _lines_lost(outline_paths(text))
+
+
+def _quoted_names(text: str) -> list[str]:
+    """Those of a list as Python or JSON writes it, with its brackets or without."""
+    is_bare = all(line.rstrip().endswith(",") for line in text.strip().splitlines()[:-1])
+    is_bare &= text.lstrip().startswith(("'", '"'))
+    data = literal(f"[{text}]" if is_bare else text)
+    is_list = isinstance(data, list) and all(isinstance(item, str) for item in data)
+    return data if is_list else []
 
 
 def _from_keyed(names: dict[str, str]) -> tuple[Hierarchy, list[str]]:
@@ -37,7 +54,9 @@ def _from_keyed(names: dict[str, str]) -> tuple[Hierarchy, list[str]]:
         labels = {wnid: name if counts[name] == 1 else wnid for wnid, name in names.items()}
         senses = {label: wnid for wnid, label in labels.items()}
         return wordnet_tree(senses, {label: names[wnid] for wnid, label in labels.items()}), []
-    return Hierarchy(Node(name, name) for name in counts), _lines_lost([(name,) for name in names.values()])
+    parts = split_written(counts)
+    paths = [parts[name] for name in names.values() if parts[name]]
+    return from_name_paths(paths), _lines_lost(paths)
 
 
 def _lines_lost(paths: list[tuple[str, ...]]) -> list[str]:

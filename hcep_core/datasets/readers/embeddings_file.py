@@ -10,13 +10,17 @@ import numpy as np
 from hcep_core import headings
 from hcep_core.backbones.images import ImageError, read_image_file
 from hcep_core.backbones.registry import as_preset
-from hcep_core.datasets.dataset import Dataset, check_concepts
+from hcep_core.datasets.dataset import UNSPLIT, Dataset, check_concepts
 from hcep_core.datasets.listings import legible
 from hcep_core.datasets.readers.arrays import EMBEDDINGS, StoredArray, arrays_in
 from hcep_core.datasets.readers.base import Reader, has_suffix
+from hcep_core.datasets.readers.split_folders import splits_in_paths
 from hcep_core.datasets.readers.tabular.frame import Frame, broken_rows, check_no_misnamed_labels, to_dataset
-from hcep_core.datasets.readers.tabular.roles import assign_roles, column_called, listed
-from hcep_core.datasets.reading import Reading, ReadingError, Request
+from hcep_core.datasets.readers.tabular.label_cells import told_apart
+from hcep_core.datasets.readers.tabular.roles import are_numerals, assign_roles, column_called, listed, one_to_one
+from hcep_core.datasets.readers.tabular.split_column import with_flags_joined
+from hcep_core.datasets.readers.tabular.table import Columns
+from hcep_core.datasets.reading import NONE, Choices, Reading, ReadingError, Request, chosen_columns
 from hcep_core.errors import HcepError, name_some
 from hcep_core.headings import named
 from hcep_core.spans import MAX_WIDTH
@@ -24,6 +28,7 @@ from hcep_core.tables import clean
 
 Arrays = Mapping[str, StoredArray]
 _CLASS_NAMES = ("classnames", "labelnames", "targetnames", "classes", "names", "categories")
+_LABELS = ("labels", "label", "y", "targets", "target")
 _CELLS_AT_ONCE = 1 << 24
 
 
@@ -105,6 +110,8 @@ def _open(path: Path, arrays: Arrays, file_key: str | None) -> EmbeddingsFile:
     count = len(embeddings)
     if file_key is None:
         file_key = next((k for k in named(arrays, headings.FILE) if k == "files" or _is_column(arrays[k], count)), "")
+    elif file_key.casefold() == NONE:
+        file_key = ""
     elif not (file_key := column_called(arrays, file_key) or ""):
         raise ReadingError(f"'{path.name}' has no such array of files. Its arrays are {listed(arrays)}.")
     if file_key:
@@ -126,13 +133,26 @@ def open_embeddings(path: Path) -> EmbeddingsFile:
 def _concepts_in(path: Path, arrays: Arrays, n_images: int) -> tuple[np.ndarray, list[str]]:
     if "concept_names" not in arrays:
         raise HcepError(f"'{path.name}' has 'concepts' but no 'concept_names'. Add a name for each column.")
-    return check_concepts(arrays["concepts"].load(), _texts(arrays["concept_names"].load()), n_images)
+    values = arrays["concepts"].load()
+    if values.dtype.kind in "fi" and not (values == 0).any():
+        values = np.where(values == -1, 0, values)
+    return check_concepts(values, _texts(arrays["concept_names"].load()), n_images)
 
 
-def _columns_in(path: Path, arrays: Arrays, n_images: int) -> dict[str, list[str]]:
+def _is_distinct(array: StoredArray) -> bool:
+    return len(np.unique(array.load())) == array.shape[0]
+
+
+def _columns_in(path: Path, arrays: Arrays, n_images: int, label: str | None) -> dict[str, list[str]]:
     """Labels or splits that do not fit are refused, and not passed over."""
-    needed = [*named(arrays, ("labels", "label", "y"))[:1], *named(arrays, ("split",))]
-    keys = [key for key, array in arrays.items() if key in needed or _is_column(array, n_images)]
+    labels = _LABELS if label is None else [headings.column_key(label)]
+    needed = [*named(arrays, labels)[:1], *named(arrays, ("split",))]
+    name_lists = named(arrays, ("classnames", "targetnames"))
+    keys = [
+        key
+        for key, array in arrays.items()
+        if key in needed or (_is_column(array, n_images) and not (key in name_lists and _is_distinct(array)))
+    ]
     return {key: _column(path, key, arrays[key], n_images) for key in keys}
 
 
@@ -141,7 +161,7 @@ def _class_names(arrays: Arrays, labels: set[str]) -> tuple[str | None, dict[str
     numbers = {label.removesuffix(".0") for label in labels} - {"", "nan", "-1"}
     for key in named(arrays, _CLASS_NAMES):
         if arrays[key].dtype.kind in "US":
-            names = list(map(clean, _texts(arrays[key].load())))
+            names = told_apart(list(map(clean, _texts(arrays[key].load()))))
             for start in (0, 1):
                 by_number = {str(number): name for number, name in enumerate(names, start)}
                 if numbers <= by_number.keys():
@@ -149,19 +169,54 @@ def _class_names(arrays: Arrays, labels: set[str]) -> tuple[str | None, dict[str
     return None, {}
 
 
+def _roles(frame: Frame, file: str | None, choices: Choices) -> Reading:
+    """No array is guessed to be a concept, and of several that could be the label, ``labels`` is."""
+    settled = choices.copy()
+    settled["concepts"] = choices.get("concepts") or []
+    reading = assign_roles(frame.columns, file, settled, frame.source)
+    if choices.get("label") is None and "labels" in reading.facts and reading.label:
+        labels = frame.columns["labels"]
+        if not (are_numerals(labels) and one_to_one(labels, frame.columns[reading.label])):
+            settled["label"] = "labels"
+            return assign_roles(frame.columns, file, settled, frame.source)
+    return reading
+
+
+def _with_splits_of_files(frame: Frame, reading: Reading, choices: Choices) -> tuple[Frame, Reading]:
+    if not reading.file or reading.split or choices.get("split") is not None:
+        return frame, reading
+    splits = splits_in_paths(list(map(legible, frame.files)))
+    if len(set(splits) - {UNSPLIT}) < 2:
+        return frame, reading
+    return replace(frame, splits=splits), replace(reading, splits_from="the folders")
+
+
+def _unused_warnings(arrays: Arrays, n_images: int) -> list[str]:
+    warnings = []
+    if objects := [key for key, array in arrays.items() if array.dtype.hasobject]:
+        warnings.append(f"The array {name_some(objects)} is not used, as it holds Python objects. Use .astype(str).")
+    if others := [key for key in arrays if key not in objects]:
+        warnings.append(
+            f"The array {name_some(others)} is not used, as it is not one number or text for each of the "
+            f"{n_images:,} images."
+        )
+    return warnings
+
+
 def _read(path: Path, request: Request) -> Dataset:
     arrays = arrays_in(path, request.allowed)
-    found = _open(path, arrays, request.choices.get("file") or None)
+    choices = request.choices
+    found = _open(path, arrays, choices.get("file") or None)
     n_images = len(found.embeddings)
     others = {key: array for key, array in arrays.items() if key not in (*found.used, "concepts", "concept_names")}
-    columns = _columns_in(path, others, n_images)
+    columns: Columns = _columns_in(path, others, n_images, choices.get("label"))
+    rest = {key: array for key, array in others.items() if key not in columns}
+    columns = with_flags_joined(columns, chosen_columns(choices))
     frame = Frame(f"'{path.name}'", found.files, columns, lambda row: f"Row {row} of '{path.name}'", fold_case=False)
     reading = Reading(columns=list(columns), file=found.used[1] or None)
-    choices = request.choices.copy()
-    choices["concepts"] = choices.get("concepts") or []
     try:
-        reading = assign_roles(columns, reading.file, choices, frame.source)
-        rest = {key: array for key, array in others.items() if key not in columns}
+        reading = _roles(frame, reading.file, choices)
+        frame, reading = _with_splits_of_files(frame, reading, choices)
         key, names = _class_names(rest, set(columns[reading.label])) if reading.label else (None, {})
         unused = [other for other in rest if other != key]
         reading = replace(reading, labels_from=key and f"named by '{key}'", unused=unused)
@@ -174,11 +229,9 @@ def _read(path: Path, request: Request) -> Dataset:
     if "concepts" in arrays and not reading.concepts:
         values, concept_names = _concepts_in(path, arrays, n_images)
         dataset = replace(dataset, concepts=values, concept_names=concept_names)
-    if unused:
-        dataset = dataset.warn(
-            f"The array {name_some(unused)} is not used, as it is not one number or text for each of the "
-            f"{n_images:,} images. Python objects are never loaded: save those with .astype(str)."
-        )
+    dataset = dataset.warn(*_unused_warnings({key: arrays[key] for key in unused}, n_images))
+    if path.suffix.lower() == ".npy" and not dataset.is_labelled:
+        dataset = dataset.warn(f"No labels were found for '{path.name}'. Save any beside it, as labels.npy.")
     return dataset.skip(broken_rows(frame, reading) | found.unusable_rows())
 
 

@@ -5,29 +5,25 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from hcep_core.datasets.dataset import UNSPLIT, Dataset
+from hcep_core.datasets.dataset import Dataset
 from hcep_core.datasets.listings import Listing, list_folder
 from hcep_core.datasets.readers.base import Reader
 from hcep_core.datasets.readers.class_folders import Layout, images_in, lay_out, read_class_folders
 from hcep_core.datasets.readers.tabular.assembling import Plan, assemble
 from hcep_core.datasets.readers.tabular.choosing import (
     Survey,
-    agreeing,
     chosen_tables,
-    is_answer_sheet,
     survey,
     table_files,
+    without_answer_sheets,
 )
 from hcep_core.datasets.readers.tabular.formats import PLAIN_SUFFIXES
 from hcep_core.datasets.readers.tabular.locating import Locator
-from hcep_core.datasets.readers.tabular.matching import Matched
-from hcep_core.datasets.readers.tabular.merging import named_splits
 from hcep_core.datasets.readers.tabular.name_lists import name_lists
+from hcep_core.datasets.readers.tabular.planning import plan_tables
 from hcep_core.datasets.readers.tabular.roles import listed
-from hcep_core.datasets.reading import NONE, Choices, Reading, ReadingError, Request
+from hcep_core.datasets.reading import NONE, Choices, Reading, ReadingError, Request, chosen_columns
 from hcep_core.errors import HcepError, name_some
-
-_COLUMN_CHOICES = ("file", "label", "levels", "split", "group", "prediction", "concepts")
 
 
 def read_listing(listing: Listing, request: Request) -> Dataset:
@@ -40,7 +36,7 @@ def read_listing(listing: Listing, request: Request) -> Dataset:
         dataset = _read_best(listing, layout, found, locator, request)
     except HcepError as error:
         reading = error.reading if isinstance(error, ReadingError) else Reading()
-        is_guess = not any(request.choices.get(key) for key in ("tables", *_COLUMN_CHOICES))
+        is_guess = not request.choices.get("tables") and not chosen_columns(request.choices)
         if not (is_guess and layout.has_classes):
             raise ReadingError(str(error), _with_unused(reading, found)) from error
         dataset = read_class_folders(listing, layout)
@@ -52,22 +48,25 @@ def read_listing(listing: Listing, request: Request) -> Dataset:
 def _read_best(listing: Listing, layout: Layout, found: Survey, locator: Locator, request: Request) -> Dataset:
     choices = request.choices
     chosen = choices.get("tables")
-    tables = [table for table in found.matched if not is_answer_sheet(table)]
-    if chosen is not None:
-        tables = chosen_tables(found, chosen)
+    tables = without_answer_sheets(found.matched) if chosen is None else chosen_tables(found, chosen)
     if not tables:
         _check_no_table_is_needed(layout, found, choices, listing)
         return read_class_folders(listing, layout)
 
     is_chosen = chosen is not None or choices.get("label") not in (None, "", NONE)
-    plan = _plan(tables, layout, is_chosen, _lone_top_table(listing))
-    plan = replace(plan, name_lists=name_lists(listing, found, request) if any(t.labels for t in tables) else {})
+    lists = name_lists(listing, found, request)
+    plan = plan_tables(tables, layout, listing, is_chosen, {number for names in lists.values() for number in names})
+    plan = replace(plan, name_lists=lists)
     if not plan.leading and not plan.beside:
+        _check_no_column_is_chosen(choices)
         return read_class_folders(listing, layout)
     dataset = assemble(plan, locator, choices)
     if plan.leading or plan.layout is None:
+        dataset = dataset if is_chosen else _noting_other_folders(dataset, plan, layout)
         return _noting_unlisted(dataset, plan, layout)
-    if unlabelled := [table for table in plan.beside if table.table.has_header and not table.labels]:
+    unlabelled = [table for table in plan.beside if table.table.has_header and not table.labels]
+    is_about_splits = dataset.reading.split and not dataset.reading.facts and not dataset.reading.concepts
+    if unlabelled and not is_about_splits:
         dataset = dataset.warn(
             f"The folders are the classes, as '{unlabelled[0].table.name}' has no labels. Its columns are "
             f"{listed(unlabelled[0].table.columns)}. To use one, choose it as the --label-column, or rename it 'label'."
@@ -75,56 +74,43 @@ def _read_best(listing: Listing, layout: Layout, found: Survey, locator: Locator
     return plan.layout.leaving_out(dataset)
 
 
+def _is_plain_table(name: str) -> bool:
+    return name.partition(":")[0].lower().endswith(PLAIN_SUFFIXES)
+
+
+def _check_no_column_is_chosen(choices: Choices) -> None:
+    if columns := chosen_columns(choices):
+        raise HcepError(f"The column {name_some(columns)} was chosen, but no table is in use. Choose the --table.")
+
+
 def _check_no_table_is_needed(layout: Layout, found: Survey, choices: Choices, listing: Listing) -> None:
     """A table that cannot be used may be why there are no classes."""
-    if choices.get("tables") is not None:
-        return
-    asked = any(choices.get(key) not in (None, "", NONE, [], [NONE]) for key in _COLUMN_CHOICES)
-    for name, problem in found.problems.items():
-        if name.partition(":")[0].lower().endswith(PLAIN_SUFFIXES) or (asked and len(found.problems) == 1):
-            raise problem
-    if asked:
-        raise HcepError("A column was chosen, but no table here names the images.")
+    if choices.get("tables") is None:
+        is_meant = bool(chosen_columns(choices)) and len(found.problems) == 1
+        for name, problem in found.problems.items():
+            if is_meant or _is_plain_table(name):
+                raise problem
+    _check_no_column_is_chosen(choices)
     if not layout.places and not layout.outside and listing.names:
         raise HcepError(f"No images were found, only {name_some(listing.names, 3)}. If one is the dataset, give that.")
 
 
-def _lone_top_table(listing: Listing) -> str | None:
-    """The one table at the top, which is below any folders that wrap everything."""
-    top = len(posixpath.commonpath(listing.names).split("/"))
-    tables = [name for name in listing.names if name.lower().endswith(PLAIN_SUFFIXES) and name.count("/") <= top]
-    return tables[0] if len(tables) == 1 else None
-
-
-def _plan(tables: Sequence[Matched], layout: Layout, is_chosen: bool, lone: str | None) -> Plan:
-    labelled = [table for table in tables if table.labels]
-    headed = [table for table in labelled if table.table.has_header]
-    leading = headed or labelled
-    if layout.has_classes and not is_chosen:
-        # A list of numbers says less than the folders do, and a table of a few images is not about the dataset.
-        n_covered = len({image for table in headed for image in table.images})
-        is_main = 2 * n_covered >= len(layout.places) or any(table.table.path == lone for table in headed)
-        leading = headed if is_main else []
-    if leading:
-        leading = list(agreeing(leading))
-        own = {image for table in leading for image in table.images}
-        return Plan(leading, [table for table in tables if not table.labels and not own.isdisjoint(table.images)])
-    if not layout.has_classes:
-        unlabelled = [table for table in tables if table.table.has_header or is_chosen]
-        return Plan(unlabelled, [], layout) if unlabelled else Plan([], tables, layout)
-    taken_in = {image: layout.outside[image] for table in labelled for image in table.labels if image in layout.outside}
-    layout = layout.with_images(taken_in)
-    return Plan([], [table for table in tables if _adds_to(table, layout, taken_in)], layout)
-
-
-def _adds_to(table: Matched, layout: Layout, taken_in: dict[str, int]) -> bool:
-    if not taken_in.keys().isdisjoint(table.images):
-        return True
-    if layout.places.keys().isdisjoint(table.images):
-        return False
-    if table.table.has_header:
-        return not table.labels
-    return bool(named_splits([table])) and all(place.split == UNSPLIT for place in layout.places.values())
+def _noting_other_folders(dataset: Dataset, plan: Plan, layout: Layout) -> Dataset:
+    """Folders that cut across a table's labels may be the real classes."""
+    pairs = {
+        (layout.places[image].path, label)
+        for table in plan.leading
+        for image, label in table.labels.items()
+        if image in layout.places
+    }
+    n_folders = len({path for path, _ in pairs})
+    n_labels = len({label for _, label in pairs})
+    if n_folders < 2 or len(pairs) == max(n_folders, n_labels):
+        return dataset
+    return dataset.warn(
+        f"The labels come from {name_some(dataset.reading.tables, 3)}, and not from folders such as "
+        f"{name_some(sorted(layout.class_names), 3)}. If those are the classes, choose none as the --table."
+    )
 
 
 def _noting_unlisted(dataset: Dataset, plan: Plan, layout: Layout) -> Dataset:
@@ -139,7 +125,7 @@ def _noting_unlisted(dataset: Dataset, plan: Plan, layout: Layout) -> Dataset:
 
 
 def _with_unused(reading: Reading, found: Survey) -> Reading:
-    tables = [name for name in found.names if name.partition(":")[0].lower().endswith(PLAIN_SUFFIXES)]
+    tables = list(filter(_is_plain_table, found.names))
     tables += [table.table.name for table in found.matched]
     return replace(reading, unused_tables=[name for name in sorted(set(tables)) if name not in reading.tables])
 

@@ -1,6 +1,5 @@
 """From whatever the user points at to a dataset."""
 
-import unicodedata
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -9,13 +8,13 @@ import numpy as np
 
 from hcep_core.backbones.images import read_image_file
 from hcep_core.datasets.dataset import UNSPLIT, Dataset
+from hcep_core.datasets.labels import likeness
 from hcep_core.datasets.listings import Listing, has_image_suffix, legible
 from hcep_core.datasets.readers.class_folders import read_class_folders
 from hcep_core.datasets.readers.registry import reader_for
-from hcep_core.datasets.reading import NONE, Allowed, Choices, Request
+from hcep_core.datasets.reading import NONE, Allowed, Choices, Request, chosen_columns
 from hcep_core.errors import HcepError, name_some
 from hcep_core.hierarchy.wordnet import is_wnid
-from hcep_core.tables import loose
 
 _FEWEST_FOR_IDS = 10
 
@@ -29,6 +28,10 @@ def read_source(path: Path, allowed: Allowed = None, choices: Choices | None = N
     if (request.choices.get("split") or "").casefold() == NONE and not dataset.reading.split:
         dataset = replace(dataset, split=np.full_like(dataset.split, UNSPLIT))
         dataset = replace(dataset, reading=replace(dataset.reading, splits_from=None))
+    if not dataset.reading.columns and (columns := chosen_columns(request.choices)):
+        dataset = dataset.warn(f"The column {name_some(columns)} was chosen, but '{path.name}' has no columns.")
+    if not dataset.reading.tables and set(request.choices.get("tables") or ()) - {NONE, ""}:
+        dataset = dataset.warn(f"A table was chosen, but none is read for '{path.name}'.")
     return replace(dataset, warnings=tuple(dict.fromkeys([*_suspicions(dataset), *dataset.warnings])))
 
 
@@ -41,18 +44,14 @@ def read_source_or_image(path: Path, allowed: Allowed = None, choices: Choices |
     return read_source(path, allowed, choices)
 
 
-def _likeness(name: str) -> str:
-    return loose(unicodedata.normalize("NFKC", name)).rstrip(".,;")
-
-
 def _suspicions(dataset: Dataset) -> list[str]:
     """Outcomes that are seldom meant, whatever the source."""
     tree = dataset.tree
     warnings = []
     classes = [(tree.names[leaf], label) for leaf, label in zip(tree.leaves, tree.classes, strict=True)]
-    counts = Counter(_likeness(name) for name, label in classes if not is_wnid(label))
-    repeated = [(name, label) for name, label in classes if counts[_likeness(name)] > 1]
-    labels = name_some((label for name, label in repeated if _likeness(name) == _likeness(repeated[0][0])), 3)
+    counts = Counter(likeness(name) for name, label in classes if not is_wnid(label))
+    repeated = [(name, label) for name, label in classes if counts[likeness(name)] > 1]
+    labels = name_some((label for name, label in repeated if likeness(name) == likeness(repeated[0][0])), 3)
     if repeated and len(counts) == 1:
         warnings.append(f"All classes have the same name: {labels}. Their last folder or level may be no class.")
     elif 2 * len(repeated) > len(classes):

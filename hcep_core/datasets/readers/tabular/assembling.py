@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from hcep_core.datasets.dataset import UNSPLIT, Dataset
-from hcep_core.datasets.readers.class_folders import Layout, splits_in_paths
+from hcep_core.datasets.readers.class_folders import Layout
+from hcep_core.datasets.readers.split_folders import splits_in_paths
 from hcep_core.datasets.readers.tabular.frame import Frame, broken_rows, check_no_misnamed_labels, to_dataset
 from hcep_core.datasets.readers.tabular.locating import Locator
 from hcep_core.datasets.readers.tabular.matching import Matched
@@ -60,10 +61,10 @@ def _roles(frame: Frame, file: str, label: str | None, tables: Sequence[Matched]
     settled = choices.copy()
     if choices.get("label") is None:
         settled["label"] = label or ""
+    if frame.labels and choices.get("levels") is None:
+        settled["levels"] = []
     reading = assign_roles(frame.columns, file, settled, frame.source, is_list)
-    if frame.labels:
-        return replace(reading, labels_from="the folders", levels=[], facts=[*reading.levels, *reading.facts])
-    return reading
+    return replace(reading, labels_from="the folders") if frame.labels else reading
 
 
 def _with_splits(

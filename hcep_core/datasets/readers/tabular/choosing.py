@@ -9,12 +9,14 @@ from hcep_core.datasets.readers.tabular.formats import OPEN_SUFFIXES, PLAIN_SUFF
 from hcep_core.datasets.readers.tabular.locating import Locator
 from hcep_core.datasets.readers.tabular.matching import Matched, match
 from hcep_core.datasets.readers.tabular.merging import named_splits
+from hcep_core.datasets.readers.tabular.roles import are_numerals
 from hcep_core.datasets.readers.tabular.table import Table
 from hcep_core.datasets.reading import NONE, Reading, ReadingError, Request
 from hcep_core.errors import HcepError, name_some
 
 _MOST_OPENED = 40
 """Of the files that may be anything. Some datasets have one for each image or class."""
+_FEWEST_MADE_UP = 5
 
 
 @dataclass
@@ -63,7 +65,21 @@ def survey(files: Sequence[str], listing: Listing, locator: Locator, request: Re
             except HcepError as error:
                 found.problems[table.name] = error
                 found.unmatched.append(table)
+    _set_aside_class_lists(found)
     return found
+
+
+def _set_aside_class_lists(found: Survey) -> None:
+    """A table with a row for each class number finds numbered images by chance."""
+    label_sets = {frozenset(table.labels.values()) for table in found.matched}
+    numberings = set(filter(are_numerals, label_sets))
+    for matched in list(found.matched):
+        table = matched.table
+        ids = frozenset(table.columns[matched.file])
+        if ids in numberings and len(ids) == len(table.lines) and ids != set(matched.labels.values()):
+            found.matched.remove(matched)
+            found.unmatched.append(table)
+            found.problems[table.name] = HcepError(f"'{table.name}' lists the classes, and not the images.")
 
 
 def chosen_tables(found: Survey, names: Sequence[str]) -> list[Matched]:
@@ -90,9 +106,16 @@ def _means(wanted: str, name: str) -> bool:
     )
 
 
-def is_answer_sheet(table: Matched) -> bool:
-    """A competition's sample of what to hand in has labels, but they are made up."""
-    return "submission" in posixpath.basename(table.table.path).casefold()
+def without_answer_sheets(tables: Sequence[Matched]) -> list[Matched]:
+    """A competition's sample of what to hand in has labels, but they are made up. So may its test table."""
+    are_labels_varied = any(len(set(table.labels.values())) > 1 for table in tables)
+
+    def is_made_up(table: Matched) -> bool:
+        name = posixpath.basename(table.table.path).casefold()
+        is_constant = len(set(table.labels.values())) == 1 and len(table.labels) >= _FEWEST_MADE_UP
+        return "submission" in name or (are_labels_varied and is_constant and ("test" in name or "sample" in name))
+
+    return [table for table in tables if not is_made_up(table)]
 
 
 def agreeing(tables: Sequence[Matched]) -> Sequence[Matched]:
@@ -113,5 +136,4 @@ def agreeing(tables: Sequence[Matched]) -> Sequence[Matched]:
 
 def _agree(tables: Sequence[Matched]) -> bool:
     first: dict[str, str] = {}
-    n_differing = sum(first.setdefault(image, label) != label for t in tables for image, label in t.labels.items())
-    return not n_differing
+    return all(first.setdefault(image, label) == label for table in tables for image, label in table.labels.items())

@@ -13,6 +13,7 @@ from hcep_core.datasets.readers.tabular.roles import are_numerals, could_be_labe
 from hcep_core.datasets.readers.tabular.split_column import read_splits
 from hcep_core.datasets.readers.tabular.table import Columns
 from hcep_core.datasets.reading import Reading, ReadingError
+from hcep_core.datasets.split_names import split_of
 from hcep_core.errors import name_some
 from hcep_core.headings import LABEL, RANKS, named, numbered_levels
 from hcep_core.tables import clean
@@ -39,7 +40,8 @@ class Frame:
 
 def check_no_misnamed_labels(frame: Frame, reading: Reading) -> None:
     """Without a label column, the images are taken as unlabelled only if no other could hold classes."""
-    if not reading.label and (suspects := could_be_labels({name: frame.columns[name] for name in reading.facts})):
+    suspects = could_be_labels({name: frame.columns[name] for name in reading.facts})
+    if suspects and not reading.label and not reading.levels:
         raise ReadingError(
             f"{frame.source} has no column named 'label'. Its columns are {listed(reading.columns)}. "
             f"Choose one as the --label-column, such as '{min(suspects, key=lambda name: _fit(frame, name))}', "
@@ -61,6 +63,8 @@ def to_dataset(frame: Frame, reading: Reading) -> Dataset:
     matrix = np.array(list(concepts.values.values())).reshape(-1, len(frame.files)).T
     values, concept_names = check_concepts(matrix, list(concepts.values), len(frame.files))
     warnings = [*classes.warnings, *split_warnings, *concepts.warnings]
+    if like_splits := [name for name in reading.concepts if split_of(name) is not None]:
+        warnings.append(f"{name_some(like_splits)} is taken as a concept. If it is a split, choose the --split-column.")
     if reading.facts:
         warnings.append(
             f"Columns that are kept as facts about each image, and otherwise ignored: {name_some(reading.facts, 8)}."
@@ -87,14 +91,15 @@ def broken_rows(frame: Frame, reading: Reading) -> dict[int, str]:
 
 
 def _classes(frame: Frame, reading: Reading) -> Classes:
-    if reading.label is None:
-        return Classes(list(frame.labels or [""] * len(frame.files)), {}, [])
-    cells = frame.columns[reading.label]
+    levels = [tidy_labels(frame.columns[name], frame.fold_case)[0] for name in reading.levels]
+    cells = frame.columns[reading.label] if reading.label else [""] * len(frame.files)
     labels, warnings = tidy_labels(cells, frame.fold_case)
     labels = [frame.class_names.get(label, label) for label in labels]
     if frame.labels:
-        return Classes([own or label for own, label in zip(frame.labels, labels, strict=True)], {}, [])
-    levels = [tidy_labels(frame.columns[name], frame.fold_case)[0] for name in reading.levels]
+        labels = [own or label for own, label in zip(frame.labels, labels, strict=True)]
+        return classes_of(labels, levels, may_end_early=False) if levels else Classes(labels, {}, [])
+    if reading.label is None:
+        return classes_of(labels, levels, may_end_early=True)
     heading = [reading.label]
     is_level = bool(numbered_levels(heading) or named(heading, RANKS)) and not named(heading, LABEL)
     classes = classes_of(labels, levels, may_end_early=is_level)

@@ -46,6 +46,12 @@ def tidy_labels(cells: Sequence[str], fold_case: bool) -> tuple[list[str], list[
     return [tidy[cell] for cell in cells], warnings
 
 
+def told_apart(names: Sequence[str]) -> list[str]:
+    """Numbered classes that share a name, as ImageNet's two cranes do, stay two."""
+    counts = Counter(names)
+    return [name if counts[name] == 1 or not name else f"{name} ({number})" for number, name in enumerate(names)]
+
+
 def _missing(written: Sequence[str]) -> list[str]:
     """Among real labels, "None" may be a class, and so may "NA" among codes of two letters."""
     missing = [cell for cell in written if cell.strip().casefold() in _MISSING or is_formula_error(cell)]

@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -12,8 +12,7 @@ from urllib.parse import unquote
 from hcep_core.backbones.images import ImageError, read_image_file
 from hcep_core.datasets.listings import Listing, has_image_suffix, legible, list_folder
 from hcep_core.datasets.reading import Allowed
-from hcep_core.datasets.split_names import splits_mentioned
-from hcep_core.tables import clean, loose
+from hcep_core.tables import clean
 
 _ELSEWHERE = re.compile(r"/|\.\./|[a-z]+:/|~")
 """How a path from another machine starts."""
@@ -23,6 +22,8 @@ _NUMBER = re.compile(r"0*(\d+?)(?:\.0)?")
 
 
 class _Index(NamedTuple):
+    by_ending: dict[tuple[str, ...], list[str]]
+    """By folder and name, as thousands of folders may each hold an ``image.png``."""
     by_name: dict[str, list[str]]
     by_stem: dict[str, list[str]]
 
@@ -54,9 +55,10 @@ class Locator:
 
     @cached_property
     def _index(self) -> _Index:
-        index = _Index(defaultdict(list), defaultdict(list))
+        index = _Index(defaultdict(list), defaultdict(list), defaultdict(list))
         for name in self.listing.names:
-            last = _folded(name)[-1]
+            *folders, last = _folded(name)
+            index.by_ending[(*folders[-1:], last)].append(name)
             index.by_name[last].append(name)
             if has_image_suffix(last):
                 index.by_stem[_stem_key(posixpath.splitext(last)[0])].append(name)
@@ -77,7 +79,8 @@ class Locator:
 
     def _near(self, cell: str, wanted: str) -> list[str]:
         *folders, last = _folded(posixpath.normpath(cell))
-        namesakes = self._index.by_name.get(last) or self._by_stem(last)
+        in_folder = self._index.by_ending.get((folders[-1], last)) if folders else None
+        namesakes = in_folder or self._index.by_name.get(last) or self._by_stem(last)
         whole = _folded(wanted)[:-1]
         places = {name: _folded(name)[:-1] for name in namesakes}
         if same := [name for name, place in places.items() if place == whole]:
@@ -86,7 +89,8 @@ class Locator:
         # From another machine only the end of a path can hold. Otherwise all of the shorter one must.
         if not _ELSEWHERE.match(cell.casefold()):
             shared = {name: count for name, count in shared.items() if count == min(len(places[name]), len(folders))}
-        return [name for name, count in shared.items() if count == max(shared.values())]
+        most = max(shared.values(), default=0)
+        return [name for name, count in shared.items() if count == most]
 
     def _by_stem(self, stem: str) -> list[str]:
         found = self._index.by_stem.get(_stem_key(stem), [])
@@ -96,20 +100,6 @@ class Locator:
 def _shared_ending(first: list[str], second: list[str]) -> int:
     pairs = zip(reversed(first), reversed(second), strict=False)
     return next((count for count, (a, b) in enumerate(pairs) if a != b), min(len(first), len(second)))
-
-
-def likeliest(names: Sequence[str], base: str, split: int, cells: Sequence[str]) -> list[str]:
-    """Of several namesakes, those whose folders are the table's, name the row's split, or say what the row does."""
-    words = set(map(loose, cells))
-
-    def fit(name: str) -> tuple[bool, bool, int]:
-        folders = name.split("/")[:-1]
-        is_in_split = split in splits_mentioned(folders).values()
-        return name.startswith(f"{base}/"), is_in_split, sum(loose(folder) in words for folder in folders)
-
-    fits = {name: fit(name) for name in names}
-    best = max(fits.values())
-    return [name for name in names if fits[name] == best]
 
 
 class DiskLocator(Locator):

@@ -1,6 +1,7 @@
 """Matching a table's rows to images."""
 
 import posixpath
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,15 +9,18 @@ from functools import cached_property
 from hcep_core.datasets.dataset import TRAIN, SkippedFile
 from hcep_core.datasets.listings import legible
 from hcep_core.datasets.readers.tabular.concept_columns import one_hot_labels
-from hcep_core.datasets.readers.tabular.locating import Locator, likeliest
-from hcep_core.datasets.readers.tabular.roles import are_numerals, assign_roles, column_called, listed, yes_no_columns
+from hcep_core.datasets.readers.tabular.locating import Locator
+from hcep_core.datasets.readers.tabular.namesakes import Namesakes, without_strays
+from hcep_core.datasets.readers.tabular.roles import assign_roles, column_called, listed, yes_no_columns
+from hcep_core.datasets.readers.tabular.split_column import with_flags_joined
 from hcep_core.datasets.readers.tabular.table import Columns, Table
-from hcep_core.datasets.reading import Choices, Reading, ReadingError
+from hcep_core.datasets.reading import Choices, Reading, ReadingError, chosen_columns
 from hcep_core.datasets.split_names import splits_mentioned
 from hcep_core.errors import name_some
 from hcep_core.headings import FILE, ID, named
 
 ONE_HOT = "one-hot columns"
+_NUMBER = re.compile(r"(-?\d+(\.\d+)?|nan)?")
 _PROBES = 40
 
 
@@ -52,8 +56,9 @@ def match(table: Table, locator: Locator, choices: Choices) -> Matched:
         raise ReadingError(f"'{table.name}' has no rows. Its columns are {listed(table.columns)}.", reading)
     file = _file_column(table, locator, choices.get("file"))
     if file is None:
+        wanted = f"'{choices['file']}'" if choices.get("file") else "that names the images"
         raise ReadingError(
-            f"'{table.name}' has no column that names the images. Its columns are {listed(table.columns)}. "
+            f"'{table.name}' has no column {wanted}. Its columns are {listed(table.columns)}. "
             "Choose one as the --file-column, or rename it 'file'.",
             reading,
         )
@@ -66,6 +71,7 @@ def match(table: Table, locator: Locator, choices: Choices) -> Matched:
             replace(reading, file=file),
         )
     columns: Columns = {name: [cells[row] for row in images] for name, cells in table.columns.items()}
+    columns = with_flags_joined(columns, chosen_columns(choices))
     label, columns = _with_label(table, columns, file, choices)
     return Matched(table, file, label, columns, list(images.values()), list(images), skipped)
 
@@ -87,7 +93,7 @@ def _file_column(table: Table, locator: Locator, chosen: str | None) -> str | No
     if found := next((name for name in by_name if share_found(name)), None):
         return found
     # Numbers match numbered files by chance, so they count only under a heading that calls them ids, and last.
-    words = [name for name in table.columns if not are_numerals(table.columns[name])]
+    words = [name for name, cells in table.columns.items() if not _are_numbers(cells)]
     shares = {name: share_found(name) for name in [*words, *named(table.columns, ID)]}
     best = max(shares, key=lambda name: shares[name], default=None)
     if best and shares[best] >= 0.5:
@@ -95,19 +101,34 @@ def _file_column(table: Table, locator: Locator, chosen: str | None) -> str | No
     return next(iter([*by_name, *(name for name in named(table.columns, ID) if shares[name])]), None)
 
 
+def _are_numbers(cells: Sequence[str]) -> bool:
+    return all(map(_NUMBER.fullmatch, cells))
+
+
+def _candidates(table: Table, file: str, locator: Locator) -> list[list[str]]:
+    """For each row, the images that it could mean."""
+    base = posixpath.dirname(table.path)
+    own_split = next(iter(splits_mentioned(split_words(table)).values()), TRAIN)
+    cells = table.columns[file]
+    found = {cell: locator.find(cell, base) if cell else [] for cell in set(cells)}
+    namesakes = {cell: Namesakes(names, base) for cell, names in found.items() if len(names) > 1}
+    candidates = [found[cell] for cell in cells]
+    weighed = [row for row, cell in enumerate(cells) if cell in namesakes]
+    for row in weighed:
+        others = [own[row] for name, own in table.columns.items() if name != file]
+        split = next(iter(splits_mentioned(others).values()), own_split)
+        candidates[row] = namesakes[cells[row]].likeliest(split, others)
+    return without_strays(candidates, weighed, list(namesakes.values()))
+
+
 def _find_images(table: Table, file: str, locator: Locator) -> tuple[dict[int, str], list[SkippedFile]]:
     """The image of each row that has one."""
     if table.pictures and table.pictures.column == file:
         return {row: f"{table.path}[{row}]" for row in range(len(table.lines))}, []
-    base = posixpath.dirname(table.path)
-    own_split = next(iter(splits_mentioned(split_words(table)).values()), TRAIN)
     images = {}
     skipped = []
-    for row, cell in enumerate(table.columns[file]):
-        found = locator.find(cell, base) if cell else []
-        if len(found) > 1:
-            others = [cells[row] for name, cells in table.columns.items() if name != file]
-            found = likeliest(found, base, next(iter(splits_mentioned(others).values()), own_split), others)
+    for row, found in enumerate(_candidates(table, file, locator)):
+        cell = table.columns[file][row]
         if len(found) == 1:
             images[row] = found[0]
         elif not cell:
@@ -123,13 +144,13 @@ def _with_label(table: Table, columns: Columns, file: str, choices: Choices) -> 
     chosen = choices.get("label")
     if chosen is not None and chosen != ONE_HOT:
         return column_called(columns, chosen), columns
-    names = [*(choices.get("levels") or ()), *(choices.get("concepts") or ())]
-    names += [choices.get("split") or "", choices.get("group") or "", choices.get("prediction") or ""]
-    taken = {column_called(columns, name) for name in names if name}
+    taken = {column_called(columns, name) for name in chosen_columns(choices)}
     free = {name: cells for name, cells in columns.items() if name not in taken}
     roles = assign_roles(free, file, Choices(levels=[], concepts=[]), "", is_list=not table.has_header)
     marks = yes_no_columns({name: free[name] for name in roles.facts})
-    labels = None if roles.label or not table.has_header else one_hot_labels({name: free[name] for name in marks})
-    if labels is None:
+    if not table.has_header or roles.label:
         return roles.label, columns
+    labels = one_hot_labels({name: free[name] for name in marks})
+    if labels is None:
+        return None, columns
     return ONE_HOT, {name: cells for name, cells in columns.items() if name not in marks} | {ONE_HOT: labels}

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from hcep_core.datasets.dataset import UNSPLIT
+from hcep_core.datasets.dataset import TRAIN, UNSPLIT
 from hcep_core.datasets.listings import has_image_suffix, legible
 from hcep_core.datasets.readers.tabular.matching import Matched, split_words
-from hcep_core.datasets.split_names import splits_mentioned
+from hcep_core.datasets.split_names import is_train_and_val, splits_mentioned
 from hcep_core.errors import name_some
 from hcep_core.headings import column_key
 
@@ -47,7 +47,9 @@ def merge(images: Sequence[str], tables: Sequence[Matched]) -> Merged:
             else:
                 heading = earlier.get(column_key(name), name)
             headings[column_key(heading)] = heading
-            column = merged.columns.setdefault(heading, [""] * len(images))
+            if heading not in merged.columns:
+                merged.columns[heading] = [""] * len(images)
+            column = merged.columns[heading]
             for own, row in rows:
                 column[row] = column[row] or cells[own]
     return merged
@@ -80,8 +82,8 @@ def named_splits(tables: Sequence[Matched]) -> dict[str, int]:
         for table in tables
         if (word := next((word for word in split_words(table.table) if word in meanings), None))
     }
-    plain = {name: word for name, word in words.items() if "trainval" not in word.casefold()}
-    has_train = min((meanings[word] for word in plain.values()), default=1) == 0
+    plain = {name: word for name, word in words.items() if not is_train_and_val(word)}
+    has_train = any(meanings[word] == TRAIN for word in plain.values())
     return {name: meanings[word] for name, word in (plain if has_train else words).items()}
 
 

@@ -10,6 +10,7 @@ from typing import IO, Any
 import numpy as np
 
 from hcep_core.backbones.images import ImageError
+from hcep_core.datasets.readers.tabular.label_cells import told_apart
 from hcep_core.datasets.readers.tabular.table import Pictures, Table
 from hcep_core.errors import HcepError, name_some
 from hcep_core.tables import cell_text
@@ -60,7 +61,7 @@ def _class_names(metadata: dict[bytes, bytes]) -> dict[str, list[str]]:
     """Hugging Face stores a class as a number, and the names beside the table."""
     with suppress(LookupError, ValueError, TypeError, AttributeError):
         features = json.loads(metadata[b"huggingface"])["info"]["features"]
-        return {name: list(feature["names"]) for name, feature in features.items() if "names" in feature}
+        return {name: told_apart(feature["names"]) for name, feature in features.items() if "names" in feature}
     return {}
 
 

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from hcep_core import headings
 from hcep_core.datasets.readers.tabular.concept_columns import looks_like_concept, truth, truths
-from hcep_core.datasets.readers.tabular.split_column import holds_split_words, is_flag
+from hcep_core.datasets.readers.tabular.split_column import could_be_splits, holds_split_words, is_flag
 from hcep_core.datasets.readers.tabular.table import Columns
 from hcep_core.datasets.reading import NONE, Choices, Reading, ReadingError
 from hcep_core.errors import name_some
@@ -15,6 +16,7 @@ from hcep_core.headings import column_key, named
 _ROW_NAMES = ("column1", "index", "row", "unnamed:0", *headings.ID)
 _NAMING = re.compile("name|label|class|categor|text|species|word|title")
 _NUMERAL = re.compile(r"-?\d+(\.0)?")
+_BARE_LEVEL = re.compile(r"[lL]\d+")
 _MOST_PARENTS = 1.5
 """For each class, on average. A few may share a name."""
 _MOST_LISTED = 20
@@ -58,7 +60,7 @@ def assign_roles(columns: Columns, file: str | None, choices: Choices, source: s
     if choices.get("split") is None:
         reading = replace(reading, split=_guess_split(free()))
     if choices.get("label") is None:
-        reading = replace(reading, label=next(iter(free()), None) if is_list else _guess_label(free()))
+        reading = replace(reading, label=_label_of_list(free()) if is_list else _guess_label(free()))
     if choices.get("levels") is None and reading.label and any(columns[reading.label]):
         reading = replace(reading, levels=_guess_levels(free(), columns[reading.label], reading.label))
     if choices.get("concepts") is None:
@@ -106,7 +108,8 @@ def _guess_split(columns: Columns) -> str | None:
     flags = [name for name, cells in columns.items() if is_flag(name) and is_yes_no(cells)]
     labels = named(columns, headings.LABEL)
     worded = (name for name, cells in columns.items() if name not in labels and holds_split_words(cells))
-    return next(iter([*named(columns, headings.SPLIT), *flags]), None) or next(worded, None)
+    headed = [n for n in named(columns, headings.SPLIT) if column_key(n) == "split" or could_be_splits(columns[n])]
+    return next(chain(headed, flags, worded), None)
 
 
 def _ladder(columns: Columns) -> list[str]:
@@ -123,11 +126,22 @@ def _lies_above(upper: Sequence[str], lower: Sequence[str]) -> bool:
     return bool(pairs) and len(pairs) <= _MOST_PARENTS * len({value for _, value in pairs})
 
 
+def _label_of_list(columns: Columns) -> str | None:
+    """The first column that does not just number the rows."""
+    for name, cells in columns.items():
+        if not (are_numerals(cells) and len(set(cells)) == len(cells)):
+            return name
+    return next(iter(columns), None)
+
+
 def _guess_label(columns: Columns) -> str | None:
     """A column that is called the label, or else the finest level. Names are preferred to their numbers."""
     ladder = _ladder(columns)
     rungs = [name for name in ladder if column_key(name) not in ("group", "parent")]
-    label = next(iter([*named(columns, headings.LABEL), *rungs[:1], *named(columns, headings.OTHER_LABEL)]), None)
+    others = named(columns, headings.OTHER_LABEL)
+    if named(columns, ["x"]):
+        others = [name for name in others if column_key(name) != "y"]
+    label = next(iter([*named(columns, headings.LABEL), *rungs[:1], *others]), None)
     if label is None:
         return None
     if label in ladder:
@@ -145,6 +159,8 @@ def one_to_one(first: Sequence[str], second: Sequence[str]) -> bool:
 
 
 def _guess_levels(columns: Columns, labels: Sequence[str], label: str) -> list[str]:
+    # "L1" may be a measurement.
+    columns = {n: cells for n, cells in columns.items() if not _BARE_LEVEL.fullmatch(n) or _lies_above(cells, labels)}
     if numbered := headings.numbered_levels([*columns, label]):
         return numbered[: numbered.index(label)] if label in numbered else numbered
     above = [name for name in _ladder(columns) if _lies_above(columns[name], labels)]

@@ -4,23 +4,59 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from hcep_core.datasets.dataset import SPLITS, TEST, TRAIN, UNSPLIT, VAL
-from hcep_core.datasets.readers.tabular.concept_columns import truth
+from hcep_core.datasets.readers.tabular.concept_columns import truth, truths
+from hcep_core.datasets.readers.tabular.table import Columns
 from hcep_core.datasets.split_names import split_of, splits_mentioned
 from hcep_core.errors import HcepError
+from hcep_core.headings import column_key, named
 from hcep_core.tables import loose
 
-_BLANK = ("", "nan", "#n/a", "<na>", "null", "none")
+_BLANK = ("", "nan", "#n/a", "<na>", "null", "none", "unassigned")
+_MOST_WORDS = 8
+
+
+def _flagged_split(heading: str) -> int | None:
+    """For ``test``, ``is_test`` or ``test_mask``."""
+    return split_of(loose(heading).removeprefix("is").removesuffix("mask"))
 
 
 def is_flag(heading: str) -> bool:
-    """Such as ``is_valid``."""
-    key = loose(heading)
-    return key.startswith("is") and split_of(key.removeprefix("is")) is not None
+    """Such as ``is_valid``. A plain ``train`` may be a concept."""
+    return _flagged_split(heading) is not None and split_of(heading) is None
+
+
+def with_flags_joined(columns: Columns, chosen: Sequence[str]) -> Columns:
+    """Columns of yes and no for two or three splits become one column of splits, if no row is in two."""
+    flags = {name: split for name in columns if (split := _flagged_split(name)) is not None}
+    if named(flags, list(map(column_key, chosen))):
+        return columns
+    if len(flags) < 2 or len(set(flags.values())) < len(flags):
+        return columns
+    unmarked = "" if TRAIN in flags.values() else SPLITS[TRAIN]
+    meanings = [truths(columns[name]) for name in flags]
+    cells = []
+    for row in zip(*(columns[name] for name in flags), strict=True):
+        marks = [own[cell] for own, cell in zip(meanings, row, strict=True)]
+        if None in marks or marks.count(1) > 1:
+            return columns
+        marked = [SPLITS[split] for split, mark in zip(flags.values(), marks, strict=True) if mark == 1]
+        cells.append(marked[0] if marked else unmarked)
+    return {name: own for name, own in columns.items() if name not in flags} | {" / ".join(flags): cells}
 
 
 def holds_split_words(cells: Sequence[str]) -> bool:
+    """Each mentions a split, and one says nothing else."""
     words = set(cells) - {""}
-    return len(words) < 9 and None not in (splits := set(map(split_of, words))) and len(splits) > 1
+    if len(words) > _MOST_WORDS or all(split_of(word) is None for word in words):
+        return False
+    splits = splits_mentioned(words)
+    return len(splits) == len(words) and len(set(splits.values())) > 1
+
+
+def could_be_splits(cells: Sequence[str]) -> bool:
+    """Not the names of card sets, say."""
+    words = {cell for cell in cells if cell.casefold() not in _BLANK}
+    return not words or bool(splits_mentioned(words)) or len(_coded("", Counter(words))) == len(words)
 
 
 def read_splits(heading: str, cells: Sequence[str], where: Callable[[int], str]) -> tuple[list[int], list[str]]:
@@ -43,14 +79,16 @@ def read_splits(heading: str, cells: Sequence[str], where: Callable[[int], str])
 
 
 def _coded(heading: str, counts: Counter[str]) -> dict[str, int]:
-    truths = {cell: truth(cell) for cell in counts}
-    if set(truths.values()) <= {0, 1}:
-        marked = splits_mentioned([heading]).get(heading, split_of(loose(heading).removeprefix("is")))
+    marks = {cell: truth(cell) for cell in counts}
+    if set(marks.values()) <= {0, 1}:
+        marked = splits_mentioned([heading]).get(heading, _flagged_split(heading))
         if marked is None:  # both orders are in use, and training is the larger part
-            return {cell: TRAIN if truths[cell] == truths[counts.most_common(1)[0][0]] else TEST for cell in counts}
+            return {cell: TRAIN if marks[cell] == marks[counts.most_common(1)[0][0]] else TEST for cell in counts}
         other = TEST if marked == TRAIN else TRAIN
-        return {cell: marked if meaning else other for cell, meaning in truths.items()}
+        return {cell: marked if meaning else other for cell, meaning in marks.items()}
     numbers = {cell: cell.removesuffix(".0") for cell in counts}
+    if len(counts) == 2 and set(numbers.values()) == {"1", "2"}:
+        return {cell: TRAIN if cell == counts.most_common(1)[0][0] else TEST for cell in counts}
     order = "123" if set(numbers.values()) == {"1", "2", "3"} else "012"
     codes = dict(zip(order, (TRAIN, VAL, TEST), strict=True))
     return {cell: codes[number] for cell, number in numbers.items() if number in codes}

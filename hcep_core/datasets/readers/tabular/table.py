@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from hcep_core.backbones.images import SUFFIXES
+from hcep_core.datasets.split_names import split_of
 from hcep_core.errors import HcepError, name_some
 from hcep_core.headings import FILE, ID, LABEL, find_column
 from hcep_core.tables import Rows, unguard
@@ -55,7 +56,8 @@ def rows_below(rows: Rows, start: int, source: str) -> list[Row]:
         if not any(cells) or cells == header:
             continue
         if any(cells[len(header) :]):
-            raise HcepError(f"Row {number} of '{source}' has more cells than the header. Quote its commas.")
+            remedy = "Give each column a heading" if source.lower().endswith(".xlsx") else "Quote its commas"
+            raise HcepError(f"Row {number} of '{source}' has more cells than the header. {remedy}.")
         body.append(Row(number, _padded(cells, len(header))))
     return body
 
@@ -89,7 +91,7 @@ def table_in(rows: Rows, path: str, sheet: str = "") -> Table:
 def list_in(rows: Rows, path: str) -> Table:
     """A text file whose lines each name an image, often with its label after a space."""
     if _usual_width(rows) < 2:
-        rows = [_fields(",".join(cells)) for cells in rows]
+        rows = _with_splits_apart([_fields(",".join(cells)) for cells in rows])
     has_header = any(find_column(cells, (*FILE, *ID)) is not None for cells in rows[:HEADER_ROWS])
     if has_header:
         return table_in(rows, path)
@@ -107,6 +109,16 @@ def _fields(line: str) -> list[str]:
     rest = line[len(file) :].split()
     are_numbers = all(re.fullmatch(r"-?[\d.]+", word) for word in rest[1:])
     return [file, *rest] if are_numbers else [file, " ".join(rest)]
+
+
+def _with_splits_apart(rows: Rows) -> Rows:
+    """If every label ends in a split's name, that is a column of its own."""
+    parts = [cells[-1].rpartition(" ") for cells in rows if any(cells)]
+    if not all(label and split_of(last) is not None for label, _, last in parts):
+        return rows
+    if len({last for _, _, last in parts}) < 2:
+        return rows
+    return [[*cells[:-1], *cells[-1].rsplit(" ", 1)] for cells in rows]
 
 
 def _width(cells: list[str]) -> int:
