@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint
+.PHONY: run test lint test-lowest
 
 run: .venv/.installed
 	$(BIN)/hcep app
@@ -15,6 +15,13 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The same tests, with each dependency at the start of its range. It downloads an older PyTorch, so CI leaves it out.
+test-lowest: | $(BIN)/python
+	$(BIN)/pip install uv
+	$(BIN)/uv venv --clear --seed --python $(BIN)/python .venv-lowest
+	$(BIN)/uv pip install --python .venv-lowest/bin/python --resolution lowest-direct -e '.[dev]'
+	OMP_NUM_THREADS=1 .venv-lowest/bin/pytest -n 2 --dist worksteal
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -12,8 +12,9 @@ import torch
 
 from benchmarks.measure import report
 from hcep_core.backbones.batches import embed_batches
+from hcep_core.backbones.choosing import load_encoder
 from hcep_core.backbones.images import encode_png
-from hcep_core.backbones.registry import DEFAULT_BACKBONE, load_backbone
+from hcep_core.backbones.registry import DEFAULT_BACKBONE
 from hcep_core.concepts.autoencoders.batch_top_k import fit_batch_top_k
 from hcep_core.concepts.baselines import concept_splitting
 from hcep_core.concepts.discovery import pipeline
@@ -47,8 +48,10 @@ def _scenes() -> list[bytes]:
 
 
 def embed(spec: str, device: str) -> np.ndarray:
-    batches = embed_batches(load_backbone(spec, device), _scenes().__getitem__, range(len(_scenes())))
-    return unit_rows(np.array([vector for batch in batches for _, vector, _ in batch]))
+    batches = embed_batches(
+        load_encoder(spec, device, "float32" if device == "cpu" else None), _scenes().__getitem__, range(len(_scenes()))
+    )
+    return unit_rows(np.array([image.vector for batch in batches for image in batch]))
 
 
 def solve(method: str, device: str) -> np.ndarray:
@@ -102,7 +105,7 @@ def stages(backbone: str) -> dict[str, Stage]:
         return min(first, second) / max(first, second)
 
     return {
-        "embedding": Stage(partial(embed, backbone), lambda a, b: (a * b).sum(1).min(), 0.999),
+        "embedding": Stage(partial(embed, backbone), lambda a, b: (a * b).sum(1).min(), 0.995),
         "fitting": Stage(fit, same, 0.99),
         **{method: Stage(partial(solve, method), same, 0.97) for method in SOLVERS},
         "HiSAE": Stage(partial(autoencode, True), ratio, 0.99),

@@ -1,27 +1,85 @@
-"""Embedding from files, cache included, against the backbone's bare forward pass."""
+"""Embedding from files at each precision, against float32: speed, cosine, and Grocery's accuracy."""
 
-import torch
+import argparse
+from functools import partial
+from pathlib import Path
 
-from benchmarks.measure import best_time, data_file, empty_home, report, watching_memory
+import numpy as np
+
+from benchmarks.measure import best_time, data_file, empty_home, report
+from hcep_core import HierarchicalPursuit
+from hcep_core.backbones.cache import EmbeddingCache
+from hcep_core.backbones.choosing import choose_precision
 from hcep_core.backbones.embedding import fill_cache
-from hcep_core.backbones.images import decode_image
-from hcep_core.backbones.registry import load_backbone
+from hcep_core.backbones.precision import FLOAT32, timed_once, worthwhile
+from hcep_core.backbones.registry import DEFAULT_BACKBONE, load_backbone
+from hcep_core.pursuit.arrays import unit_rows
+
+_ROUNDS = 4
+_PER_ROUND = 40
+
+
+def embedded(files: list[Path], precision: str) -> np.ndarray:
+    """As a build does it: read, hashed, decoded, embedded, and cached with a thumbnail."""
+    found = fill_cache(DEFAULT_BACKBONE, lambda n: files[n].read_bytes(), len(files), device="cpu", precision=precision)
+    with EmbeddingCache(DEFAULT_BACKBONE, precision) as cache:
+        return unit_rows(np.stack([cache.get(key).vector for key in found.keys.values()]))
+
+
+def spread_over(folder: str, count: int) -> list[Path]:
+    files = sorted(file for file in data_file(folder).rglob("*.*"))
+    return [files[number] for number in np.linspace(0, len(files) - 1, count).astype(int)]
+
+
+def report_cosines(what: str, ours: np.ndarray, exact: np.ndarray) -> None:
+    cosines = (ours * exact).sum(1)
+    report(f"{what}: cosine to float32", f"mean {cosines.mean():.4f}, worst {cosines.min():.4f}", "≥ 0.997; ≥ 0.99")
+
+
+def speeds(precisions: list[str]) -> None:
+    """In alternating rounds, so that a busy spell slows them all."""
+    files = spread_over("grocery", _ROUNDS * _PER_ROUND)
+    seconds = dict.fromkeys(precisions, 0.0)
+    for start in range(_ROUNDS):
+        for precision in precisions:
+            seconds[precision] += best_time(partial(embedded, files[start::_ROUNDS], precision), 1)
+    for precision, took in seconds.items():
+        measured = f"{len(files) / took:.1f} a second, {seconds[FLOAT32] / took:.2f}×"
+        report(f"{precision}, from files", measured, "" if precision == FLOAT32 else "≥ 3× for the one chosen")
+    for name, sample in {"Grocery": files, "ImageNet": spread_over("imagenet-sample", 60)}.items():
+        for precision in precisions[:-1]:
+            report_cosines(f"{precision}, {name}", embedded(sample, precision), embedded(sample, FLOAT32))
+
+
+def accuracy(precision: str) -> None:
+    """Against the ready embeddings, which are in float32. It embeds all 5,125 photos."""
+    stored = np.load(data_file("grocery.npz"))
+    folder = data_file("grocery.npz").parent
+    vectors = {FLOAT32: unit_rows(stored["embeddings"])}
+    vectors[precision] = embedded([folder / file for file in stored["files"]], precision)
+    report_cosines(f"{precision}, all of Grocery", vectors[precision], vectors[FLOAT32])
+    labels = stored["labels"]
+    is_test = stored["split"] == "test"
+    for built, x in vectors.items():
+        model = HierarchicalPursuit().fit(x[~is_test], labels[~is_test])
+        for asked, queries in vectors.items():
+            share = (model.predict(queries[is_test]) == labels[is_test]).mean()
+            report(f"Grocery's leaf accuracy: built in {built}, asked in {asked}", f"{share:.4f}", "within 0.005")
 
 
 def main() -> None:
-    files = sorted(data_file("grocery").rglob("*.jpg"))[:160]
-    backbone = load_backbone(device="cpu")
-    batch = torch.stack([backbone.preprocess(decode_image(file.read_bytes())) for file in files[:8]])
-    with torch.inference_mode():
-        backbone.image_features(batch)
-        bare = best_time(lambda: [backbone.image_features(batch) for _ in range(8)], 1) / 64
-    with empty_home(), watching_memory() as memory:
-        whole = best_time(
-            lambda: fill_cache(backbone.spec, lambda n: files[n].read_bytes(), len(files), device="cpu"), 1
-        )
-    growth = max(memory[len(memory) // 2 :]) - max(memory[: len(memory) // 2])
-    measured = f"{bare * len(files) / whole:.0%}; memory {growth:+.2f} GB from first half to second"
-    report("Embedding throughput over the bare forward pass's", measured, "≥ 90%, flat")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--accuracy", action="store_true", help="Score Grocery at the chosen precision instead.")
+    options = parser.parse_args()
+    with empty_home():
+        chosen = choose_precision(DEFAULT_BACKBONE, "cpu", "auto")
+        report("Chosen, by one layer's speeds", f"{chosen}: {timed_once()['speeds']}")
+        if options.accuracy:
+            return accuracy(chosen)
+        precisions = worthwhile(timed_once()["speeds"])
+        for precision in precisions:
+            load_backbone(device="cpu").at(precision).cosine_to_float32()  # the first pass is slower
+        speeds(precisions)
 
 
 if __name__ == "__main__":

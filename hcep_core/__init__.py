@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from hcep_core.tasks.adding import add_images as add_images
     from hcep_core.tasks.adopting import adopt_concepts as adopt_concepts
     from hcep_core.tasks.building import build_workspace as build_workspace
+    from hcep_core.tasks.checkup import check_machine as check_machine
     from hcep_core.tasks.concept_editing import rename_concepts as rename_concepts
     from hcep_core.tasks.concept_runs import restore_concepts as restore_concepts
     from hcep_core.tasks.corrections import save_corrections as save_corrections
@@ -88,6 +89,7 @@ _HOMES = {
     "load_classifier": "store.classifier_file",
     "export_workspace": "store.transfer",
     "import_workspace": "store.transfer",
+    "check_machine": "tasks.checkup",
 }
 __all__ = list(_HOMES)
 

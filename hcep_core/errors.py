@@ -19,6 +19,8 @@ def describe_error(error: BaseException) -> str:
         text = f"{error.strerror}{place}. Check the path and its permissions."
     elif isinstance(error, MemoryError):
         text = "The machine ran out of memory. Close other programs or use fewer images."
+    elif isinstance(error, RuntimeError) and "out of memory" in str(error):
+        text = "The GPU ran out of memory. Close other programs that use it, or use --device cpu."
     else:
         text = f"Unexpected {type(error).__name__}: {error}. Set HCEP_DEBUG=1 for the details, and report it."
     return " ".join(text.split())

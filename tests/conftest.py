@@ -23,6 +23,7 @@ hypothesis.settings.load_profile("seeded")
 @pytest.fixture(scope="session", autouse=True)
 def _apart_from_the_user(tmp_path_factory):
     os.environ["HCEP_HOME"] = str(tmp_path_factory.mktemp("home"))
+    os.environ["HCEP_PRECISION"] = "float32"  # so that results do not depend on the processor
     for name in ("HCEP_LLM_URL", "HCEP_DATA_ROOTS", "HCEP_DEBUG"):
         os.environ.pop(name, None)
 

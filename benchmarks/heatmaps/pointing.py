@@ -95,7 +95,7 @@ def fall_in_evidence(photo: Photo, scores: np.ndarray) -> float:
     backbone = load_backbone()
     is_kept = scores.ravel().argsort().argsort() < scores.size - BLANKED
     mask = np.kron(is_kept.reshape(SIDE, SIDE), np.ones((PATCH, PATCH), np.float32))
-    blanked = backbone.embed_pixels([backbone.preprocess(photo.image) * torch.from_numpy(mask)])[0]
+    blanked = backbone.encode([backbone.preprocess(photo.image) * torch.from_numpy(mask)]).vectors[0]
     before, after = unit_rows(np.stack([photo.patches.embedding, blanked])) @ photo.direction
     return float(before - after)
 

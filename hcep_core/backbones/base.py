@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import copy
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from hcep_core.backbones.images import ImageError, decode_image
 from hcep_core.backbones.patches import Features, Patches, Window, window_of
+from hcep_core.backbones.precision import FLOAT32
+from hcep_core.devices import is_out_of_memory
 from hcep_core.errors import HcepError
+from hcep_core.locations import ASSETS
 
 if TYPE_CHECKING:
     import torch
@@ -19,6 +24,16 @@ if TYPE_CHECKING:
 
 _TEXT_BATCH = 32
 _CLIP_TYPICAL_COSINE = 0.28
+_TO_CALIBRATE = ("astronaut.jpg", "coffee.jpg")
+_TO_CHECK = "cat.jpg"
+NOT_FINITE = "the model gives NaN or infinity for it"
+
+
+class Encoded(NamedTuple):
+    vectors: np.ndarray
+    """(n, d)."""
+    answers: np.ndarray
+    """(n,): positions in the model's ``classes``, or 0 if it has none."""
 
 
 class Backbone(ABC):
@@ -33,12 +48,19 @@ class Backbone(ABC):
     """What training multiplied image-text cosines by before comparing them."""
     typical_cosine: float
     """The cosine of an image with a caption that fits it."""
+    classes: Sequence[str] = ()
+    """Those of a model that is a classifier."""
+    revision: str | None = None
+    """Of one from the hub."""
+    precision = FLOAT32
+    _model: Any
 
     def __init__(self, spec: str, device: str) -> None:
         self.spec = spec
         self.device = device
         self._lock = threading.Lock()
         self._largest_batch = 1 << 30
+        self._twins: dict[str, Backbone] = {FLOAT32: self}
 
     @abstractmethod
     def preprocess(self, image: Image.Image) -> torch.Tensor:
@@ -52,8 +74,56 @@ class Backbone(ABC):
         """The forward pass, with a vector for each patch in the embedding's space. None if the model has none."""
         return None
 
-    @abstractmethod
-    def _text_features(self, texts: list[str]) -> torch.Tensor: ...
+    def features_and_logits(self, pixels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor | None]:
+        """From one pass. Only a classifier has the latter."""
+        return self.image_features(pixels), None
+
+    def _text_features(self, texts: list[str]) -> torch.Tensor:
+        raise NotImplementedError
+
+    def _image_modules(self) -> list[torch.nn.Module]:
+        return [self._model]
+
+    def at(self, precision: str) -> Backbone:
+        """This model with its image encoder in another precision. They share all that stays the same."""
+        with self._lock:
+            if precision not in self._twins:
+                try:
+                    self._twins[precision] = self._twins[FLOAT32]._converted(precision)
+                except (RuntimeError, AttributeError, TypeError, ValueError) as error:
+                    cause = str(error).partition("\n")[0]
+                    raise HcepError(
+                        f"'{self.spec}' cannot run in {precision} ({cause}). Use --precision auto."
+                    ) from error
+        return self._twins[precision]
+
+    def _converted(self, precision: str) -> Backbone:
+        import torch
+
+        from hcep_core.backbones.quantising import quantised
+
+        twin = copy.copy(self)
+        twin.precision = precision
+        shared = {id(weights): torch.nn.Parameter(weights.data, False) for weights in self._model.parameters()}
+        twin._model = copy.deepcopy(self._model, shared)
+        if precision == "bfloat16":
+            for module in twin._image_modules():
+                module.to(torch.bfloat16)
+            return twin
+        pixels = torch.stack([self._example(name) for name in _TO_CALIBRATE])
+        with torch.inference_mode():
+            quantised(twin._model, lambda model: twin.image_features(pixels))
+        return twin
+
+    def _example(self, name: str) -> torch.Tensor:
+        return self.preprocess(decode_image((ASSETS / "examples" / name).read_bytes()))
+
+    def cosine_to_float32(self) -> float:
+        """On a photo that took no part in the calibration."""
+        pixels = self._example(_TO_CHECK)[None]
+        with self._lock:
+            own, exact = (model._forward(pixels).vectors[0] for model in (self, self._twins[FLOAT32]))
+        return float(own @ exact / np.linalg.norm(own) / np.linalg.norm(exact))
 
     def _read_scale(self, model: Any) -> None:
         self.logit_scale = model.logit_scale.exp().item()
@@ -63,13 +133,26 @@ class Backbone(ABC):
 
     def embed_images(self, images: Sequence[Image.Image]) -> np.ndarray:
         """Embeddings (n, d) of RGB images, not normalised."""
-        return self.embed_pixels([self.preprocess(image) for image in images])
+        vectors = self.encode([self.preprocess(image) for image in images]).vectors
+        if not np.isfinite(vectors).all():
+            raise ImageError(NOT_FINITE)
+        return vectors
 
-    def embed_pixels(self, pixels: Sequence[torch.Tensor]) -> np.ndarray:
-        """Embed preprocessed images. On running out of memory the batch is halved, for good."""
+    def encode(self, pixels: Sequence[torch.Tensor]) -> Encoded:
+        """Of preprocessed images. A row that is not finite is tried again in float32, and may still not be."""
+        encoded = self._in_batches(pixels)
+        failed = np.flatnonzero(~np.isfinite(encoded.vectors).all(1))
+        if len(failed) and self.precision != FLOAT32:
+            again = self._twins[FLOAT32].encode([pixels[row] for row in failed.tolist()])
+            encoded.vectors[failed] = again.vectors
+            encoded.answers[failed] = again.answers
+        return encoded
+
+    def _in_batches(self, pixels: Sequence[torch.Tensor]) -> Encoded:
+        """On running out of memory the batch is halved, for good."""
         import torch
 
-        parts: list[np.ndarray] = []
+        parts = []
         start = 0
         with self._lock:
             while start < len(pixels):
@@ -78,25 +161,27 @@ class Backbone(ABC):
                     parts.append(self._forward(torch.stack(list(batch))))
                     start += len(batch)
                 except RuntimeError as error:
-                    if not isinstance(error, torch.OutOfMemoryError) and "out of memory" not in str(error):
+                    if not is_out_of_memory(error):
                         raise
                     if len(batch) == 1:
                         raise HcepError(
                             f"One image does not fit in the memory of {self.device}. Free it, or use the cpu device."
                         ) from error
                     self._largest_batch = len(batch) // 2
-        return np.concatenate(parts)
+        return Encoded(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def _forward(self, batch: torch.Tensor) -> np.ndarray:
+    def _as_input(self, pixels: torch.Tensor) -> torch.Tensor:
+        is_cuda = self.device.startswith("cuda")
+        pixels = (pixels.pin_memory() if is_cuda else pixels).to(self.device, non_blocking=is_cuda)
+        return pixels.bfloat16() if self.precision == "bfloat16" else pixels
+
+    def _forward(self, batch: torch.Tensor) -> Encoded:
         import torch
 
-        cuda = self.device.startswith("cuda")
-        if cuda:
-            batch = batch.pin_memory()
-        batch = batch.to(self.device, non_blocking=cuda)
-        half = torch.autocast(self.device.partition(":")[0], dtype=torch.float16, enabled=self.device != "cpu")
-        with torch.inference_mode(), half:
-            return self.image_features(batch).float().cpu().numpy()
+        with torch.inference_mode():
+            features, logits = self.features_and_logits(self._as_input(batch))
+        answers = np.zeros(len(batch), np.int64) if logits is None else logits.argmax(1).cpu().numpy()
+        return Encoded(features.float().cpu().numpy(), answers)
 
     @cached_property
     def _window_for(self) -> Callable[[tuple[int, int]], Window]:
@@ -107,9 +192,11 @@ class Backbone(ABC):
         """Of an upright RGB image."""
         import torch
 
-        pixels = self.preprocess(image)[None].to(self.device)
+        pixels = self._as_input(self.preprocess(image)[None])
         with self._lock, torch.inference_mode():
             features = self.patch_features(pixels)
+        if features and not features.embeddings.isfinite().all():
+            raise ImageError(NOT_FINITE)
         return Patches.of(features, self._window_for(image.size)) if features else None
 
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:

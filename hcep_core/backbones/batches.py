@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
-from hcep_core.backbones.base import Backbone
+from hcep_core.backbones.base import NOT_FINITE, Backbone
 from hcep_core.backbones.images import ImageError, decode_image, thumbnail
 
 if TYPE_CHECKING:
@@ -25,6 +25,8 @@ class EmbeddedImage(NamedTuple):
     number: int
     vector: np.ndarray
     thumbnail: bytes
+    answer: int = 0
+    """Its position in the classes of a model that has some."""
 
 
 class FailedImage(NamedTuple):
@@ -67,13 +69,13 @@ def read_ahead(work: Callable[[int], T], numbers: Iterable[int], ahead: int) -> 
 
 
 def embed_batches(backbone: Backbone, read: ReadImage, numbers: Sequence[int]) -> Iterator[list[Outcome]]:
-    """Batches come in order. Within one, the images that failed come first."""
+    """Batches come in order. Within one, the images may not."""
 
     def prepare(number: int) -> _Prepared:
         image = decode_image(read(number))
         return _Prepared(backbone.preprocess(image), thumbnail(image))
 
-    size = 8 if backbone.device == "cpu" else 128
+    size = 4 if backbone.device == "cpu" else 128
     stream = read_ahead(prepare, numbers, 2 * size)
     while batch := list(islice(stream, size)):
         results: list[Outcome] = []
@@ -84,7 +86,10 @@ def embed_batches(backbone: Backbone, read: ReadImage, numbers: Sequence[int]) -
             else:
                 ready.append((number, item))
         if ready:
-            vectors = backbone.embed_pixels([item.pixels for _, item in ready])
-            for (number, item), vector in zip(ready, vectors, strict=True):
-                results.append(EmbeddedImage(number, vector, item.thumbnail))
+            vectors, answers = backbone.encode([item.pixels for _, item in ready])
+            for (number, item), vector, answer in zip(ready, vectors, answers.tolist(), strict=True):
+                if np.isfinite(vector).all():
+                    results.append(EmbeddedImage(number, vector, item.thumbnail, answer))
+                else:
+                    results.append(FailedImage(number, None, NOT_FINITE))
         yield results

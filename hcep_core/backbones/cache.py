@@ -5,12 +5,15 @@ import hashlib
 import sqlite3
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from hcep_core.backbones.images import needs_conversion
-from hcep_core.backbones.registry import local_folder
+from hcep_core.backbones.loader import split_revision
+from hcep_core.backbones.precision import FLOAT32
+from hcep_core.backbones.registry import PRESETS, local_folder
 from hcep_core.errors import HcepError
 from hcep_core.locations import home
 
@@ -24,13 +27,23 @@ def image_key(data: bytes) -> str:
     return content_key(data) + ("-converted" if needs_conversion(data) else "")
 
 
-def _identity(spec: str) -> str:
-    """The spec, with the state of its folder if it has one: retraining into the same folder makes a new model."""
-    folder = local_folder(spec)
-    if folder is None or not folder.is_dir():
-        return spec
-    files = sorted((file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in folder.iterdir())
-    return spec + str(files)
+def _path(spec: str, precision: str) -> Path:
+    """One for each model. Retraining into the same folder makes a new model, and so does a new revision."""
+    name, revision = split_revision(spec)
+    identity = name
+    folder = local_folder(name)
+    if folder is not None and folder.is_dir():
+        identity += str(sorted((file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in folder.iterdir()))
+    plain = home() / "cache" / content_key(identity.encode())
+    plain.parent.mkdir(parents=True, exist_ok=True)
+    marks = [] if precision == FLOAT32 else [precision]
+    if revision:
+        # The first revision that is met takes the plain name, and with it whatever was cached under that.
+        first = plain.with_suffix(".revision")
+        if not first.exists():
+            first.write_text(PRESETS[name].revision or revision if name in PRESETS else revision)
+        marks += [] if first.read_text() == revision else [revision]
+    return plain.with_name("-".join([plain.name, *marks]) + ".sqlite")
 
 
 class CacheEntry(NamedTuple):
@@ -39,11 +52,10 @@ class CacheEntry(NamedTuple):
 
 
 class EmbeddingCache:
-    """One SQLite file a backbone. Each ``put`` is a transaction, so a kill loses only the batch in hand."""
+    """An SQLite file for a backbone and precision. A ``put`` is a transaction, so a kill loses only one batch."""
 
-    def __init__(self, spec: str) -> None:
-        self.path = home() / "cache" / f"{content_key(_identity(spec).encode())}.sqlite"
-        self.path.parent.mkdir(parents=True, exist_ok=True)
+    def __init__(self, spec: str, precision: str = FLOAT32) -> None:
+        self.path = _path(spec, precision)
         with self._explained():
             self._db = sqlite3.connect(self.path, timeout=60)
             self._db.execute(
@@ -57,8 +69,10 @@ class EmbeddingCache:
         self._db.close()
 
     def __contains__(self, key: str) -> bool:
+        """Release 1.0.0 could store NaN, which counts as absent."""
         with self._explained():
-            return self._db.execute("SELECT 1 FROM entries WHERE key = ?", (key,)).fetchone() is not None
+            row = self._db.execute("SELECT embedding FROM entries WHERE key = ?", (key,)).fetchone()
+        return row is not None and bool(np.isfinite(np.frombuffer(row[0], "<f4")).all())
 
     def get(self, key: str) -> CacheEntry:
         with self._explained():

@@ -26,8 +26,8 @@ class _Item(TypedDict):
 class _Embedder:
     """One of Ray's actors. It holds no results, so Ray can restart it and run its block again."""
 
-    def __init__(self, spec: str, device: str) -> None:
-        self._backbone = load_backbone(spec, device)
+    def __init__(self, spec: str, device: str, precision: str) -> None:
+        self._backbone = load_backbone(spec, device).at(precision)
 
     def __call__(self, block: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         images = block["image"]
@@ -41,6 +41,7 @@ def _pack(numbers: np.ndarray, results: list[Outcome]) -> dict[str, np.ndarray]:
     # Arrays of objects, because NumPy's own byte strings drop trailing zeros.
     vectors = np.empty(len(results), object)
     notes = np.empty(len(results), object)
+    answers = np.zeros(len(results), np.int64)
     for row, result in enumerate(results):
         if isinstance(result, FailedImage):
             vectors[row] = b""
@@ -48,19 +49,21 @@ def _pack(numbers: np.ndarray, results: list[Outcome]) -> dict[str, np.ndarray]:
         else:
             vectors[row] = result.vector.astype("<f4").tobytes()
             notes[row] = result.thumbnail
-    return {"number": numbers, "embedding": vectors, "note": notes}
+            answers[row] = result.answer
+    return {"number": numbers, "embedding": vectors, "note": notes, "answer": answers}
 
 
 def _unpack(block: dict[str, np.ndarray]) -> Iterator[Outcome]:
-    for number, vector, note in zip(block["number"], block["embedding"], block["note"], strict=True):
+    columns = (block[name] for name in ("number", "embedding", "note", "answer"))
+    for number, vector, note, answer in zip(*columns, strict=True):
         if len(vector):
-            yield EmbeddedImage(int(number), np.frombuffer(vector, "<f4"), bytes(note))
+            yield EmbeddedImage(int(number), np.frombuffer(vector, "<f4"), bytes(note), int(answer))
         else:
             yield FailedImage(int(number), None, bytes(note).decode())
 
 
 def embed_on_ray(
-    address: str, spec: str, read: ReadImage, numbers: Sequence[int], device: str | None
+    address: str, spec: str, precision: str, read: ReadImage, numbers: Sequence[int], device: str | None
 ) -> Iterator[list[Outcome]]:
     """This process reads the images and sends their bytes, 2 GB a round, so workers need no shared disk."""
     with _connected(address) as ray:
@@ -75,11 +78,11 @@ def embed_on_ray(
             pending.append(_Item(number=number, image=image))
             size += len(image)
             if size > _ROUND_BYTES:
-                yield from _run_round(ray, pending, spec, device)
+                yield from _run_round(ray, pending, spec, precision, device)
                 pending = []
                 size = 0
         if pending:
-            yield from _run_round(ray, pending, spec, device)
+            yield from _run_round(ray, pending, spec, precision, device)
 
 
 @contextmanager
@@ -94,7 +97,7 @@ def _connected(address: str) -> Iterator[Any]:
     try:
         if ours:
             ray.init(address, log_to_driver=False, logging_level="ERROR")
-    except (ConnectionError, ValueError, RuntimeError) as error:
+    except (ImportError, ConnectionError, ValueError, RuntimeError) as error:
         raise HcepError(f"No Ray cluster answers at '{address}' ({error}). Start one, or leave --ray out.") from error
     try:
         ray.data.DataContext.get_current().enable_progress_bars = False
@@ -104,7 +107,7 @@ def _connected(address: str) -> Iterator[Any]:
             ray.shutdown()
 
 
-def _run_round(ray: Any, items: list[_Item], spec: str, device: str | None) -> Iterator[list[Outcome]]:
+def _run_round(ray: Any, items: list[_Item], spec: str, precision: str, device: str | None) -> Iterator[list[Outcome]]:
     resources = ray.cluster_resources()
     gpus = 0 if device == "cpu" else int(resources.get("GPU", 0))
     if gpus:
@@ -118,7 +121,7 @@ def _run_round(ray: Any, items: list[_Item], spec: str, device: str | None) -> I
     blocks = ray.data.from_items(items, override_num_blocks=math.ceil(len(items) / _BLOCK))
     embedded = blocks.map_batches(
         _Embedder,
-        fn_constructor_args=(spec, "cuda" if gpus else "cpu"),
+        fn_constructor_args=(spec, "cuda" if gpus else "cpu", precision),
         batch_size=_BLOCK,
         compute=ray.data.ActorPoolStrategy(min_size=1, max_size=most_actors),
         **needs,

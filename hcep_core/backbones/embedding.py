@@ -9,10 +9,12 @@ from hcep_core.backbones.batches import FailedImage, Outcome, ReadImage, embed_b
 from hcep_core.backbones.cache import CacheEntry, EmbeddingCache, content_key, image_key
 from hcep_core.backbones.cluster import embed_on_ray
 from hcep_core.backbones.images import ImageError
+from hcep_core.backbones.precision import FLOAT32
 from hcep_core.backbones.registry import load_backbone
 from hcep_core.progress import Progress, silent
 
 _TEXT_BATCH = 32
+_ANSWER = "-answer"
 
 
 @dataclass
@@ -22,6 +24,8 @@ class CachedImages:
     keys: dict[int, str] = field(default_factory=dict)
     failures: dict[int, str] = field(default_factory=dict)
     n_embedded: int = 0
+    answers: dict[int, int] = field(default_factory=dict)
+    """Those of a classifier."""
 
 
 def fill_cache(
@@ -30,22 +34,28 @@ def fill_cache(
     count: int,
     *,
     device: str | None = None,
+    precision: str = FLOAT32,
+    classifies: bool = False,
     ray_address: str | None = None,
     progress: Progress = silent,
 ) -> CachedImages:
     """Make sure that images ``0..count-1`` are in the cache. The model loads only if some are not."""
-    with EmbeddingCache(spec) as cache:
-        found, missing = _look_up(cache, read, count, progress)
-        if not missing:
-            return found
-        if ray_address:
-            batches = embed_on_ray(ray_address, spec, read, missing, device)
-        else:
-            batches = embed_batches(load_backbone(spec, device, progress), read, missing)
-        return _store(cache, found, batches, len(missing), progress)
+    with EmbeddingCache(spec, precision) as cache:
+        found, missing = _look_up(cache, read, count, classifies, progress)
+        if missing:
+            if ray_address:
+                batches = embed_on_ray(ray_address, spec, precision, read, missing, device)
+            else:
+                batches = embed_batches(load_backbone(spec, device, progress).at(precision), read, missing)
+            found = _store(cache, found, batches, len(missing), classifies, progress)
+        if classifies:
+            found.answers = {number: int(cache.get(key + _ANSWER).vector[0]) for number, key in found.keys.items()}
+    return found
 
 
-def _look_up(cache: EmbeddingCache, read: ReadImage, count: int, progress: Progress) -> tuple[CachedImages, list[int]]:
+def _look_up(
+    cache: EmbeddingCache, read: ReadImage, count: int, classifies: bool, progress: Progress
+) -> tuple[CachedImages, list[int]]:
     """Every readable image's key, and the numbers to embed: one for each key that the cache lacks."""
     found = CachedImages()
     missing: dict[str, int] = {}
@@ -55,26 +65,33 @@ def _look_up(cache: EmbeddingCache, read: ReadImage, count: int, progress: Progr
             found.failures[number] = str(key)
             continue
         found.keys[number] = key
-        if key not in cache:
+        if key not in cache or (classifies and key + _ANSWER not in cache):
             missing.setdefault(key, number)
     return found, list(missing.values())
 
 
 def _store(
-    cache: EmbeddingCache, found: CachedImages, batches: Iterable[list[Outcome]], total: int, progress: Progress
+    cache: EmbeddingCache,
+    found: CachedImages,
+    batches: Iterable[list[Outcome]],
+    total: int,
+    classifies: bool,
+    progress: Progress,
 ) -> CachedImages:
     """Put the batches in the cache. An image that failed takes its copies, which share its key, with it."""
     reasons: dict[str, str] = {}
     n_embedded = 0
     for batch in batches:
         entries = {}
+        answers = {}
         for image in batch:
             key = found.keys[image.number]
             if isinstance(image, FailedImage):
                 reasons[key] = image.reason
             else:
                 entries[key] = CacheEntry(image.vector, image.thumbnail)
-        cache.put(entries)
+                answers[key + _ANSWER] = CacheEntry(np.array([image.answer]))
+        cache.put(entries | answers if classifies else entries)
         n_embedded += len(entries)
         progress("Embedding images", n_embedded + len(reasons), total)
     keys = {number: key for number, key in found.keys.items() if key not in reasons}
@@ -85,21 +102,23 @@ def _store(
 def embed_texts(spec: str, texts: Sequence[str], device: str | None = None, progress: Progress = silent) -> np.ndarray:
     """Unit embeddings (n, d) of phrases. The model loads only if some are not in the cache."""
     with EmbeddingCache(spec) as cache:
-        missing = [text for text in dict.fromkeys(texts) if _text_key(text) not in cache]
+        missing = [text for text in dict.fromkeys(texts) if _text_key(spec, text) not in cache]
         for start in range(0, len(missing), _TEXT_BATCH):
             backbone = load_backbone(spec, device, progress)
             progress("Embedding text", start, len(missing))
             batch = missing[start : start + _TEXT_BATCH]
             vectors = backbone.embed_texts(batch)
-            cache.put({_text_key(text): CacheEntry(vector) for text, vector in zip(batch, vectors, strict=True)})
+            cache.put({_text_key(spec, text): CacheEntry(vector) for text, vector in zip(batch, vectors, strict=True)})
     return cached_texts(spec, texts)
 
 
 def cached_texts(spec: str, texts: Sequence[str]) -> np.ndarray:
     """Embeddings (n, d) of phrases embedded earlier. Raises LookupError if one was not."""
     with EmbeddingCache(spec) as cache:
-        return np.stack([cache.get(_text_key(text)).vector for text in texts])
+        return np.stack([cache.get(_text_key(spec, text)).vector for text in texts])
 
 
-def _text_key(text: str) -> str:
+def _text_key(spec: str, text: str) -> str:
+    if "siglip2" in spec.casefold():  # release 1.0.0 embedded its capitals wrongly
+        text = text.lower()
     return content_key(b"text:" + text.encode())

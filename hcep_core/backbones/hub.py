@@ -1,16 +1,30 @@
 """Downloading a model from the Hugging Face hub, with progress."""
 
 import io
+import json
 import threading
+from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from hcep_core.errors import HcepError
 from hcep_core.progress import Progress
 
-_MODEL_FILES = ["*.json", "*.safetensors", "*.model", "*.txt"]
+_SMALL_FILES = ["*.json", "*.model", "*.txt"]
+
+
+class Repository(NamedTuple):
+    name: str
+    revision: str | None
+    weights: str
+    """The pattern of the files that hold them. Many repositories have the same weights in several formats."""
+
+
+class NoSafetensorsError(HcepError):
+    """The weights are there, but only as pickles."""
 
 
 @dataclass
@@ -19,17 +33,27 @@ class _Megabytes:
     total: int = 0
 
 
-def downloaded(repository: str) -> Path | None:
-    """The model's folder in the Hugging Face cache, if it is there and whole."""
+def weights_folder(repository: Repository) -> Path | None:
+    """The folder in the Hugging Face cache that has all the weights, if any. Its name is the revision."""
     from huggingface_hub import try_to_load_from_cache
 
-    weights = try_to_load_from_cache(repository, "model.safetensors")
-    if isinstance(weights, str) and (Path(weights).parent / "preprocessor_config.json").exists():
-        return Path(weights).parent
+    whole = repository.weights.replace("*", "")
+    for name in (whole, f"{whole}.index.json"):
+        found = try_to_load_from_cache(repository.name, name, revision=repository.revision)
+        if isinstance(found, str):
+            folder = Path(found).parent
+            shards = [name] if name == whole else json.loads(Path(found).read_bytes())["weight_map"].values()
+            return folder if all((folder / shard).exists() for shard in shards) else None
     return None
 
 
-def download_model(spec: str, repository: str, progress: Progress) -> Path:
+def downloaded(repository: Repository) -> Path | None:
+    """The same, if the model's settings are there too."""
+    folder = weights_folder(repository)
+    return folder if folder and any(folder.glob("*config.json")) else None
+
+
+def download_model(spec: str, repository: Repository, progress: Progress) -> Path:
     if folder := downloaded(repository):
         return folder
 
@@ -50,16 +74,43 @@ def download_model(spec: str, repository: str, progress: Progress) -> Path:
         thread.join(0.25)
     try:
         return outcome.result(timeout=0)
+    except HcepError:
+        raise
     except Exception as error:
-        raise HcepError(
-            f"The model '{spec}' must be downloaded once, and the download failed ({type(error).__name__}). "
-            f"Check the name and the connection to huggingface.co, or copy {repository} from another machine's "
-            "Hugging Face cache."
-        ) from error
+        raise HcepError(_why_not(spec, repository, error)) from error
 
 
-def _fetch(repository: str, megabytes: _Megabytes) -> Path:
-    from huggingface_hub import snapshot_download
+def _why_not(spec: str, repository: Repository, error: Exception) -> str:
+    from huggingface_hub.errors import GatedRepoError, RevisionNotFoundError
+
+    cause = error.__cause__ or error
+    if any(isinstance(each, GatedRepoError) for each in (error, cause)):
+        return (
+            f"'{repository.name}' is a gated repository. Accept its terms on its page at huggingface.co, "
+            "then type `hf auth login`."
+        )
+    if any(isinstance(each, RevisionNotFoundError) for each in (error, cause)):
+        return f"'{repository.name}' has no revision {repository.revision}. Build with --backbone, to use its latest."
+    return (
+        f"The model '{spec}' must be downloaded once, and the download failed ({type(error).__name__}). "
+        f"Check the name and the connection to huggingface.co, or copy {repository.name} from another machine's "
+        "Hugging Face cache."
+    )
+
+
+def check_has_weights(where: str, files: Sequence[str], weights: str) -> None:
+    if any(fnmatch(file, weights) for file in files):
+        return
+    if pickles := [file for file in files if file.endswith((".bin", ".pt", ".pth"))]:
+        raise NoSafetensorsError(
+            f"'{where}' has only {Path(pickles[0]).suffix} weights ({pickles[0]}), which could run code and are not "
+            "loaded. If you trust them, load the model yourself, save it with safetensors, and give that folder."
+        )
+    raise HcepError(f"'{where}' has no weights named {weights}. Check the name, and its hf: or open_clip: prefix.")
+
+
+def _fetch(repository: Repository, megabytes: _Megabytes) -> Path:
+    import huggingface_hub
     from tqdm import tqdm
 
     class Bar(tqdm):
@@ -74,6 +125,10 @@ def _fetch(repository: str, megabytes: _Megabytes) -> Path:
                 megabytes.total = int(self.total or 0) >> 20
                 megabytes.done = int(self.n) >> 20
 
+    name, revision, weights = repository
+    files = [file.rfilename for file in huggingface_hub.model_info(name, revision=revision).siblings or ()]
+    check_has_weights(name, files, weights)
     # The weights come last, so that their presence means that the download is whole.
-    snapshot_download(repository, allow_patterns=_MODEL_FILES, ignore_patterns="*.safetensors", tqdm_class=Bar)
-    return Path(snapshot_download(repository, allow_patterns=_MODEL_FILES, tqdm_class=Bar))
+    for patterns in (_SMALL_FILES, [weights]):
+        folder = huggingface_hub.snapshot_download(name, revision=revision, allow_patterns=patterns, tqdm_class=Bar)
+    return Path(folder)

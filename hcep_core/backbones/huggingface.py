@@ -7,15 +7,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hcep_core.backbones.base import Backbone
-from hcep_core.backbones.hub import download_model, downloaded
-from hcep_core.backbones.loader import Loader
+from hcep_core.backbones.hub import Repository, check_has_weights, download_model, downloaded
+from hcep_core.backbones.loader import Loader, split_revision
 from hcep_core.backbones.patches import Features, as_grid, each_alone, outputs_of
+from hcep_core.backbones.timm_models import TimmBackbone
 from hcep_core.errors import HcepError
 from hcep_core.progress import Progress
 
 if TYPE_CHECKING:
     import torch
     from PIL import Image
+
+_WEIGHTS = "model*.safetensors"
 
 
 class TransformersBackbone(Backbone):
@@ -29,7 +32,10 @@ class TransformersBackbone(Backbone):
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         safe = {"local_files_only": True, "trust_remote_code": False}
-        model, report = transformers.AutoModel.from_pretrained(
+        config = transformers.AutoConfig.from_pretrained(folder, **safe)
+        is_classifier = any("ForImageClassification" in name for name in config.architectures or ())
+        kind = transformers.AutoModelForImageClassification if is_classifier else transformers.AutoModel
+        model, report = kind.from_pretrained(
             folder, dtype=torch.float32, use_safetensors=True, output_loading_info=True, **safe
         )
         # transformers fills absent weights with random ones. Only a pooler can be done without.
@@ -38,6 +44,8 @@ class TransformersBackbone(Backbone):
             raise HcepError(f"The checkpoint of '{spec}' lacks weights such as '{min(missing)}'. Use a complete one.")
         self._pooled = not report["missing_keys"]
         self._model = model.eval().to(device)
+        if is_classifier:
+            self.classes = [str(config.id2label[number]) for number in range(config.num_labels)]
         self._processor = transformers.AutoImageProcessor.from_pretrained(folder, backend="pil", **safe)
         self.preprocessing = json.loads(self._processor.to_json_string())
         self.has_text = hasattr(model, "get_text_features")
@@ -52,21 +60,49 @@ class TransformersBackbone(Backbone):
         pixels = self._processor(images=image, return_tensors="np", input_data_format="channels_last").pixel_values
         return torch.from_numpy(pixels[0])
 
+    def _image_modules(self) -> list[torch.nn.Module]:
+        return [module for name, module in self._model.named_children() if not name.startswith("text")]
+
+    @property
+    def _trunk(self) -> Any:
+        """A classifier without its head."""
+        return getattr(self._model, "vision_model", self._model.base_model) if self.classes else self._model
+
     def image_features(self, pixels: torch.Tensor) -> torch.Tensor:
         return self._embeddings(self._encode(pixels))
 
+    def features_and_logits(self, pixels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor | None]:
+        if not self.classes:
+            return self.image_features(pixels), None
+        with outputs_of(self._trunk) as outputs:
+            logits = self._model(pixel_values=pixels).logits
+        return self._embeddings(outputs[0]), logits
+
     def _encode(self, pixels: torch.Tensor) -> Any:
-        encode = getattr(self._model, "get_image_features", self._model)
+        encode = getattr(self._trunk, "get_image_features", self._trunk)
         return encode(pixel_values=pixels)
 
     def _embeddings(self, output: Any) -> torch.Tensor:
-        return output.pooler_output.flatten(1) if self._pooled else output.last_hidden_state[:, 0]
+        if self._is_pooled(output):
+            return output.pooler_output.flatten(1)
+        hidden = output.last_hidden_state
+        if hidden.ndim == 4:
+            return hidden.mean((2, 3))
+        return hidden.mean(1) if self._is_headless else hidden[:, 0]
+
+    def _is_pooled(self, output: Any) -> bool:
+        return self._pooled and not self._is_headless and getattr(output, "pooler_output", None) is not None
+
+    @property
+    def _is_headless(self) -> bool:
+        """SigLIP's and CLIP's classifiers read the mean of the patches."""
+        return bool(self.classes) and hasattr(self._model, "vision_model")
 
     def patch_features(self, pixels: torch.Tensor) -> Features | None:
         tower = getattr(self._model, "vision_model", None)
-        if tower is None:
+        if tower is None or self._is_headless:
             output = self._encode(pixels)
-            return Features(self._embeddings(output), self._last_features(output.last_hidden_state))
+            return Features(self._embeddings(output), self._last_features(output))
         if hasattr(tower, "head"):  # SigLIP pools by attention
             with outputs_of(tower.head.attention) as pooled:
                 output = self._encode(pixels)
@@ -76,14 +112,15 @@ class TransformersBackbone(Backbone):
             return self._value_path(tower, pixels)
         return None
 
-    def _last_features(self, hidden: torch.Tensor) -> torch.Tensor:
+    def _last_features(self, output: Any) -> torch.Tensor:
         """The last feature map or tokens of a model without text, through whatever follows its pooling."""
+        hidden = output.last_hidden_state
+        trunk = self._trunk
         if hidden.ndim == 4:
             grid = hidden.movedim(1, -1)
-            return self._model.layernorm(grid) if hasattr(self._model, "layernorm") else grid
-        pooler = getattr(self._model, "pooler", None)
-        is_learnt = self._pooled and hasattr(pooler, "dense")
-        return each_alone(self._model.pooler, as_grid(hidden)) if is_learnt else as_grid(hidden)
+            return trunk.layernorm(grid) if hasattr(trunk, "layernorm") else grid
+        is_learnt = self._is_pooled(output) and hasattr(getattr(trunk, "pooler", None), "dense")
+        return each_alone(trunk.pooler, as_grid(hidden)) if is_learnt else as_grid(hidden)
 
     def _value_path(self, tower: Any, pixels: torch.Tensor) -> Features:
         """As in MaskCLIP: what the last block's class token would get from each patch, if it read no other."""
@@ -96,18 +133,25 @@ class TransformersBackbone(Backbone):
     def _text_features(self, texts: list[str]) -> torch.Tensor:
         # SigLIP reads its last position, so it needs the full-length padding that it was trained with.
         length = self._model.config.text_config.max_position_embeddings
+        if self._model.config.model_type.startswith("siglip"):
+            texts = [text.lower() for text in texts]  # as in training; the tokenizer of SigLIP 2 does not do it
         tokens = self._tokenizer(texts, padding="max_length", max_length=length, truncation=True, return_tensors="pt")
         return self._model.get_text_features(input_ids=tokens.input_ids.to(self.device)).pooler_output
 
 
 def _load(spec: str, source: str, device: str, progress: Progress) -> Backbone:
-    folder = Path(source) if Path(source).is_dir() else download_model(spec, source, progress)
+    is_local = Path(source).is_dir()
+    folder = Path(source) if is_local else download_model(spec, Repository(*split_revision(source), _WEIGHTS), progress)
+    check_has_weights(source, [file.name for file in folder.iterdir()], _WEIGHTS)
     progress(f"Loading {spec}", 0, 0)
-    return TransformersBackbone(spec, folder, device)
+    is_timm = "architecture" in json.loads((folder / "config.json").read_bytes())
+    backbone = (TimmBackbone if is_timm else TransformersBackbone)(spec, folder, device)
+    backbone.revision = None if is_local else folder.name
+    return backbone
 
 
 def _is_downloaded(source: str) -> bool:
-    return downloaded(source) is not None
+    return downloaded(Repository(*split_revision(source), _WEIGHTS)) is not None
 
 
 LOADER = Loader("hf", ("REPO_OR_PATH",), _load, folder_mark="", prefix_optional=True, is_downloaded=_is_downloaded)

@@ -1,11 +1,18 @@
 """What a way of loading backbones must say about itself."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from hcep_core.backbones.base import Backbone
 from hcep_core.progress import Progress
+
+
+def split_revision(name: str) -> tuple[str, str | None]:
+    """A model on the hub may be followed by ``@`` and a commit."""
+    match = re.fullmatch(r"(.+)@([0-9a-f]{40})", name)
+    return (match[1], match[2]) if match else (name, None)
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,8 @@ class Loader:
     """Whether a preset's source stands for that preset without the prefix too."""
     is_downloaded: Callable[[str], bool] = lambda _source: False
     """Whether a source is known to be on this machine."""
+    corrected: Callable[[str], str] = str
+    """The source that is meant by one that people commonly write."""
 
     def folder_in(self, source: str) -> Path | None:
         """The path that a source gives, which need not exist."""

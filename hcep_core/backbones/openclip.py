@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hcep_core.backbones.base import Backbone
-from hcep_core.backbones.loader import Loader
+from hcep_core.backbones.hub import NoSafetensorsError, Repository, download_model, weights_folder
+from hcep_core.backbones.loader import Loader, split_revision
 from hcep_core.backbones.patches import Features, as_grid, each_alone, outputs_of
 from hcep_core.progress import Progress
 
@@ -15,17 +18,21 @@ if TYPE_CHECKING:
 
 _WEIGHTS = "open_clip_model.safetensors"
 _LOCAL = "local-dir:"
+_HUB = "hf-hub:"
+_PREPROCESSING = ("mean", "std", "interpolation", "resize_mode")
 
 
 class OpenClipBackbone(Backbone):
     """A named architecture with its pretrained tag, or a ``local-dir:`` checkpoint."""
 
-    def __init__(self, spec: str, model_name: str, pretrained: str | None, device: str) -> None:
+    def __init__(self, spec: str, model_name: str, pretrained: str | None, device: str, **options: Any) -> None:
         import open_clip
 
         super().__init__(spec, device)
         # Unlike create_model_and_transforms, this raises when weights are missing rather than inventing them.
-        model, self._transform = open_clip.create_model_from_pretrained(model_name, pretrained, device=device)
+        model, self._transform = open_clip.create_model_from_pretrained(
+            model_name, pretrained, device=device, **options
+        )
         self._model = model.eval()
         self._tokenizer = open_clip.get_tokenizer(model_name)
         self.preprocessing = dict(open_clip.get_model_preprocess_cfg(model))
@@ -34,6 +41,9 @@ class OpenClipBackbone(Backbone):
 
     def preprocess(self, image: Image.Image) -> torch.Tensor:
         return self._transform(image)
+
+    def _image_modules(self) -> list[torch.nn.Module]:
+        return [self._model.visual]
 
     def image_features(self, pixels: torch.Tensor) -> torch.Tensor:
         return self._model.encode_image(pixels)
@@ -80,31 +90,75 @@ def _timm_features(tower: Any, pixels: torch.Tensor) -> Features | None:
 def _accepts(source: str) -> bool:
     if source.startswith(_LOCAL):
         return source != _LOCAL
-    return "/" in source
+    return source.count("/") == 1 if source.startswith(_HUB) else "/" in source
+
+
+def _settings(source: str) -> dict[str, Any]:
+    """What open_clip knows of MODEL/PRETRAINED."""
+    import open_clip
+
+    model_name, _, pretrained = split_revision(source)[0].partition("/")
+    return open_clip.get_pretrained_cfg(model_name, pretrained)
+
+
+def _corrected(source: str) -> str:
+    """Under the plain name, weights that were trained with QuickGELU get GELU, and only a warning."""
+    if source.startswith((_LOCAL, _HUB)) or "quickgelu" in source or not _settings(source).get("quick_gelu"):
+        return source
+    renamed = source.replace("/", "-quickgelu/", 1)
+    return renamed if _settings(renamed) else source
+
+
+def _repository(source: str) -> Repository | None:
+    name, revision = split_revision(source)
+    name = name.removeprefix(_HUB) if name.startswith(_HUB) else _settings(source).get("hf_hub", "").rstrip("/")
+    return Repository(name, revision, _WEIGHTS) if name.count("/") == 1 else None
 
 
 def _load(spec: str, source: str, device: str, progress: Progress) -> Backbone:
-    progress(f"Loading {spec}", 0, 0)
     if source.startswith(_LOCAL):
+        progress(f"Loading {spec}", 0, 0)
         return OpenClipBackbone(spec, source, None, device)
-    model_name, _, pretrained = source.partition("/")
-    return OpenClipBackbone(spec, model_name, pretrained, device)
+    model_name, _, pretrained = split_revision(source)[0].partition("/")
+    folder = _download(spec, source, progress)
+    progress(f"Loading {spec}", 0, 0)
+    if folder is None:
+        return OpenClipBackbone(spec, model_name, pretrained, device)
+    if source.startswith(_HUB):
+        backbone = OpenClipBackbone(spec, f"{_LOCAL}{folder}", None, device)
+    else:
+        settings = _settings(source)
+        options = {f"image_{key}": settings[key] for key in _PREPROCESSING if key in settings}
+        options["force_quick_gelu"] = settings.get("quick_gelu", False)
+        backbone = OpenClipBackbone(spec, model_name, str(folder / _WEIGHTS), device, **options)
+    backbone.revision = folder.name
+    return backbone
+
+
+def _download(spec: str, source: str, progress: Progress) -> Path | None:
+    """None for weights that open_clip lists and fetches itself, from elsewhere or in another format."""
+    repository = _repository(source)
+    if source.startswith(_HUB) or repository is None:
+        return repository and download_model(spec, repository, progress)
+    # open_clip fetches the weights alone, which is all that a named architecture needs.
+    if folder := weights_folder(repository):
+        return folder
+    with suppress(NoSafetensorsError):
+        return download_model(spec, repository, progress)
+    return None
 
 
 def _is_downloaded(source: str) -> bool:
-    import open_clip
-    from huggingface_hub import try_to_load_from_cache
-
-    model_name, _, pretrained = source.partition("/")
-    repository = open_clip.get_pretrained_cfg(model_name, pretrained).get("hf_hub", "").rstrip("/")
-    return repository.count("/") == 1 and isinstance(try_to_load_from_cache(repository, _WEIGHTS), str)
+    repository = _repository(source)
+    return repository is not None and weights_folder(repository) is not None
 
 
 LOADER = Loader(
     "open_clip",
-    ("MODEL/PRETRAINED", f"{_LOCAL}PATH"),
+    ("MODEL/PRETRAINED", f"{_HUB}ORG/NAME", f"{_LOCAL}PATH"),
     _load,
     accepts=_accepts,
     folder_mark=_LOCAL,
     is_downloaded=_is_downloaded,
+    corrected=_corrected,
 )

@@ -58,12 +58,14 @@ class Patches:
     @classmethod
     def of(cls, features: Features, window: Window) -> Patches:
         """From a batch of one. Attention points poorly by itself, but a weak power of it quietens empty background."""
-        grid = features.grids[0].cpu().numpy()
+        grid = features.grids[0].float().cpu().numpy()
         weights = np.ones(grid.shape[:2], np.float32)
         if features.attention is not None:
-            weights = (features.attention[0].cpu().numpy().reshape(weights.shape) * weights.size) ** _ATTENTION_POWER
+            weights = (
+                features.attention[0].float().cpu().numpy().reshape(weights.shape) * weights.size
+            ) ** _ATTENTION_POWER
         vectors = grid / np.maximum(np.linalg.norm(grid, axis=-1, keepdims=True), 1e-12)
-        return cls(features.embeddings[0].cpu().numpy(), vectors, weights, window)
+        return cls(features.embeddings[0].float().cpu().numpy(), vectors, weights, window)
 
 
 def _patch_of_each_cell(count: int, start: float, end: float) -> np.ndarray:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hcep_core.backbones import huggingface, openclip
 from hcep_core.backbones.base import Backbone
-from hcep_core.backbones.loader import Loader
+from hcep_core.backbones.loader import Loader, split_revision
 from hcep_core.devices import resolve_device
 from hcep_core.errors import HcepError
 from hcep_core.progress import Progress, silent
@@ -23,15 +23,32 @@ class Preset:
     summary: str
     has_text: bool
     cpu_seconds: float
-    """Rough seconds an image on two cores, for estimates before any have been timed."""
+    """Rough seconds an image on two cores in float32, for estimates."""
+    revision: str | None = None
+    """Fixed, so that bundled and cached embeddings stay true of it."""
 
 
 DEFAULT_BACKBONE = "siglip-base"
 PRESETS = {
-    "siglip-base": Preset("hf:google/siglip-base-patch16-224", "images and text, 0.8 GB", True, 0.3),
+    "siglip-base": Preset(
+        "hf:google/siglip-base-patch16-224",
+        "images and text, 0.8 GB",
+        True,
+        0.3,
+        "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
+    ),
+    "siglip2-base": Preset(
+        "hf:google/siglip2-base-patch16-224",
+        "images and text in many languages, 1.5 GB",
+        True,
+        0.3,
+        "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
+    ),
     "clip-vit-l14": Preset("open_clip:ViT-L-14-quickgelu/openai", "the papers' backbone, 1.7 GB", True, 1.3),
     "clip-vit-b32": Preset("open_clip:ViT-B-32-quickgelu/openai", "images and text, 0.6 GB", True, 0.1),
-    "dinov2-small": Preset("hf:facebook/dinov2-small", "images only, 0.1 GB", False, 0.12),
+    "dinov2-small": Preset(
+        "hf:facebook/dinov2-small", "images only, 0.1 GB", False, 0.12, "ed25f3a31f01632728cabb09d1542f84ab7b0056"
+    ),
 }
 
 _loaded: dict[tuple[str, str], Backbone] = {}
@@ -63,13 +80,26 @@ def as_preset(spec: str) -> str:
 def canonical_spec(spec: str) -> str:
     """One name for one model: a preset's name where there is one, and absolute paths."""
     spec = as_preset(spec.strip())
-    if spec in PRESETS:
+    if split_revision(spec)[0] in PRESETS:
         return spec
     loader, source = _require_loader(spec)
     folder = loader.folder_in(source)
     if folder is None or not folder.expanduser().is_dir():
-        return spec
+        return as_preset(f"{loader.prefix}:{loader.corrected(source)}")
     return f"{loader.prefix}:{loader.folder_mark}{folder.expanduser().resolve()}"
+
+
+def pinned(spec: str, revision: str | None) -> str:
+    """The name that loads this revision of a model."""
+    usual = PRESETS[spec].revision if spec in PRESETS else split_revision(spec)[1]
+    return spec if revision in (None, usual) else f"{spec}@{revision}"
+
+
+def _source_of(spec: str) -> str:
+    name, revision = split_revision(spec)
+    if name not in PRESETS:
+        return spec
+    return "@".join(filter(None, [PRESETS[name].source, revision or PRESETS[name].revision]))
 
 
 def local_folder(spec: str) -> Path | None:
@@ -87,12 +117,12 @@ def is_at_hand(spec: str) -> bool:
     """False if loading it may start a download."""
     if is_loaded(spec) or local_folder(spec):
         return True
-    loader, source = _parse(PRESETS[spec].source if spec in PRESETS else spec)
+    loader, source = _parse(_source_of(spec))
     return loader is not None and loader.is_downloaded(source)
 
 
 def load_backbone(spec: str = DEFAULT_BACKBONE, device: str | None = None, progress: Progress = silent) -> Backbone:
-    """Load a backbone, downloading it the first time. Later calls return the same instance."""
+    """Load a backbone, downloading it the first time. It is in float32. Later calls return the same instance."""
     key = (canonical_spec(spec), resolve_device(device))
     with _loading:
         if key not in _loaded:
@@ -107,9 +137,10 @@ def load_backbone(spec: str = DEFAULT_BACKBONE, device: str | None = None, progr
                     f"The backbone '{spec}' could not be loaded ({reason}). Check its name. A model must be "
                     "downloaded once, which needs a connection to huggingface.co."
                 ) from error
+            _loaded.setdefault((pinned(key[0], _loaded[key].revision), key[1]), _loaded[key])
         return _loaded[key]
 
 
 def _load(spec: str, device: str, progress: Progress) -> Backbone:
-    loader, source = _require_loader(PRESETS[spec].source if spec in PRESETS else spec)
+    loader, source = _require_loader(_source_of(spec))
     return loader.load(spec, source, device, progress)

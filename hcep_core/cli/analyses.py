@@ -7,7 +7,18 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import hcep_core
-from hcep_core.cli.terminal import Device, Json, Name, Seed, print_json, print_line, print_notes, print_table, reporting
+from hcep_core.cli.terminal import (
+    Device,
+    Json,
+    Name,
+    Precision,
+    Seed,
+    print_json,
+    print_line,
+    print_notes,
+    print_table,
+    reporting,
+)
 from hcep_core.errors import HcepError
 from hcep_core.heat import FAINT
 from hcep_core.pursuit.solvers.registry import DEFAULT_METHOD, SOLVERS
@@ -23,13 +34,22 @@ def explain(
     beam: Annotated[int | None, Option(min=1, help="The beam of hierarchical-omp.")] = None,
     where: Annotated[bool, Option("--where", help="Add where in the image each step's evidence lies.")] = False,
     out: Annotated[Path | None, Option(metavar="DIR", help="Save each step's map over its image.")] = None,
+    precision: Precision = None,
     device: Device = None,
     as_json: Json = False,
 ) -> None:
     """Explain images as paths down the workspace's tree."""
     with reporting() as progress:
         records: Sequence[Mapping[str, Any]] = hcep_core.explain_files(
-            workspace, inputs, method=method, beam=beam, device=device, progress=progress, where=where, out=out
+            workspace,
+            inputs,
+            method=method,
+            beam=beam,
+            device=device,
+            progress=progress,
+            where=where,
+            out=out,
+            precision=precision,
         )
     explained = [record for record in records if "error" not in record]
     failures = [{"file": r["file"], "reason": r["error"].rstrip(".")} for r in records if "error" in r]

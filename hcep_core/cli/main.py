@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from hcep_core.cli import analyses, concepts, labels, takeaway, workspaces
+from hcep_core.cli import analyses, concepts, labels, machine, takeaway, workspaces
 from hcep_core.cli.terminal import print_line
 from hcep_core.errors import HcepError, describe_error
 from hcep_core.version import __version__
@@ -43,6 +43,7 @@ _COMMANDS = (
     analyses.reproduce,
     workspaces.export,
     workspaces.import_,
+    machine.doctor,
 )
 for command in _COMMANDS:
     cli.command(command.__name__.rstrip("_"))(command)

@@ -19,6 +19,7 @@ from hcep_core.progress import Progress
 Name = Annotated[str, typer.Argument(metavar="WS", help="A workspace, as `hcep list` names it.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON alone on standard output.")]
 Device = Annotated[str | None, typer.Option(help="auto, cpu, mps, cuda or cuda:N.")]
+Precision = Annotated[str | None, typer.Option(help="auto, float32, bfloat16 or int8.")]
 Seed = Annotated[int, typer.Option(min=0, help="Seeds every random choice.")]
 GRANULARITY = "From -6, coarsest, to 3, finest."
 Granularity = Annotated[int | None, typer.Option(help=f"{GRANULARITY} By default that of the model.")]

@@ -1,6 +1,7 @@
 """Commands that serve, make and move workspaces."""
 
 import os
+import runpy
 import socket
 import sys
 from pathlib import Path
@@ -11,7 +12,17 @@ from typer import Argument, Option
 import hcep_core
 from hcep_core.cli import reading as flags
 from hcep_core.cli.options import Replace
-from hcep_core.cli.terminal import Device, Json, Name, print_json, print_line, print_notes, print_table, reporting
+from hcep_core.cli.terminal import (
+    Device,
+    Json,
+    Name,
+    Precision,
+    print_json,
+    print_line,
+    print_notes,
+    print_table,
+    reporting,
+)
 from hcep_core.devices import resolve_device
 from hcep_core.errors import HcepError
 from hcep_core.locations import APP_ROOT
@@ -32,10 +43,10 @@ def app(
             f"Cannot listen on {host}:{port or 8501} ({error.strerror}). Try another --port or --host."
         ) from error
     # Streamlit reads the .streamlit folder beside the script that it runs.
-    command = [sys.executable, "-P", "-m", "streamlit", "run", str(APP_ROOT / "app.py"), f"--server.address={host}"]
+    sys.argv = ["streamlit", "run", str(APP_ROOT / "app.py"), f"--server.address={host}"]
     if port:
-        command.append(f"--server.port={port}")
-    os.execv(sys.executable, command)
+        sys.argv.append(f"--server.port={port}")
+    runpy.run_module("streamlit", run_name="__main__")
 
 
 def list_(as_json: Json = False) -> None:
@@ -68,6 +79,7 @@ def build(
     prediction: flags.PredictionColumn = None,
     concepts: flags.ConceptColumns = None,
     encoding: flags.Encoding = None,
+    precision: Precision = None,
     device: Device = None,
     as_json: Json = False,
 ) -> None:
@@ -110,6 +122,7 @@ def build(
             seed=seed,
             replace=replace,
             device=device,
+            precision=precision,
             reading=reading,
             progress=progress,
         )

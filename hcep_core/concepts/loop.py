@@ -1,7 +1,8 @@
 """The one training loop."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
@@ -31,6 +32,9 @@ class Schedule:
         epochs = max(self.epochs, math.ceil(self.least_steps / per_epoch))
         return min(epochs, math.ceil(self.most_steps / per_epoch)) if self.most_steps else epochs
 
+    def rate_in(self, epoch: int, epochs: int) -> float:
+        return self.learning_rate * min(1, 2 * (1 - epoch / epochs)) if self.anneal else self.learning_rate
+
 
 @dataclass(frozen=True)
 class Run:
@@ -45,8 +49,21 @@ class Run:
     """Leave the autoencoders as they start, as a control."""
 
     def generator(self) -> torch.Generator:
-        """On the CPU, so that a seed draws the same numbers on every device."""
-        return torch.Generator().manual_seed(self.seed)
+        """On the device. A seed repeats a run there, though each kind of device draws other numbers."""
+        return torch.Generator(self.device).manual_seed(self.seed)
+
+
+@contextmanager
+def repeatably(device: str) -> Iterator[None]:
+    """A GPU adds scattered values in any order, unless it is told not to."""
+    if device == "cpu" or torch.are_deterministic_algorithms_enabled():
+        yield
+        return
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(False)
 
 
 def optimise(
@@ -65,7 +82,6 @@ def optimise(
     when its own loss stalls.
     """
     optimiser = AdamW(module.parameters(), schedule.betas, schedule.weight_decay)
-    learning_rate = schedule.learning_rate
     per_epoch = math.ceil(count / schedule.batch_size)
     epochs = schedule.epochs_for(count)
     generator = run.generator()
@@ -74,18 +90,17 @@ def optimise(
     kept = None
     for epoch in range(epochs):
         run.progress(stage, epoch, epochs)
-        if schedule.anneal:
-            learning_rate = schedule.learning_rate * min(1, 2 * (1 - epoch / epochs))
         total = torch.zeros((), device=run.device)
-        for rows in torch.randperm(count, generator=generator).to(run.device).tensor_split(per_epoch):
-            module.zero_grad(set_to_none=False)
-            with torch.enable_grad():
-                value = loss(rows)
-            value.backward()
-            optimiser.step(learning_rate)
-            total += value.detach()
-            if after_step:
-                after_step()
+        with repeatably(run.device):
+            for rows in torch.randperm(count, generator=generator, device=run.device).tensor_split(per_epoch):
+                module.zero_grad(set_to_none=False)
+                with torch.enable_grad():
+                    value = loss(rows)
+                value.backward()
+                optimiser.step(schedule.rate_in(epoch, epochs))
+                total += value.detach()
+                if after_step:
+                    after_step()
         with torch.no_grad():
             score = validate() if validate else total.item()
         stalled = 0 if score < best * 0.999 else stalled + 1

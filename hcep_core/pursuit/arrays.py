@@ -8,6 +8,8 @@ import numpy as np
 from hcep_core.errors import HcepError
 from hcep_core.magnitudes import LARGEST, SMALLEST, within_range
 
+_FEWEST_CELLS = 1 << 12
+
 Array = Any
 """A NumPy array or a PyTorch tensor, used through the array API standard."""
 
@@ -35,6 +37,11 @@ class Backend:
 
     def get(self, array: Array) -> np.ndarray:
         return array if self.xp is np else array.cpu().numpy()
+
+    def halve_batches(self) -> bool:
+        """For good. False if they are as small as they get."""
+        self._cells //= 2
+        return self._cells >= _FEWEST_CELLS
 
     def batch_size(self, cells_per_row: int, at_least: int = 128) -> int:
         return max(at_least, self._cells // cells_per_row)

@@ -5,6 +5,7 @@ from typing import cast
 
 import numpy as np
 
+from hcep_core.devices import is_out_of_memory
 from hcep_core.pursuit.arrays import batches, check_shape, unit_rows
 from hcep_core.pursuit.dictionary import Codes
 from hcep_core.pursuit.solvers.base import Limits, Problem, Solver
@@ -47,8 +48,14 @@ class Pursuit(Problem):
         tolerance: float = 0.0,
     ) -> Codes:
         """Codes of embeddings (n, d), a batch at a time. ``max_steps`` limits the two kinds of OMP."""
-        solver = self.solver(method)
-        limits = Limits(beam, max_steps, tolerance)
+        while True:
+            try:
+                return self._solve(embeddings, self.solver(method), Limits(beam, max_steps, tolerance))
+            except RuntimeError as error:
+                if not (is_out_of_memory(error) and self.backend.halve_batches()):
+                    raise
+
+    def _solve(self, embeddings: np.ndarray, solver: Solver, limits: Limits) -> Codes:
         embeddings = check_shape(embeddings, self.width)
         if not len(embeddings):
             return Codes.along(self.tree, np.zeros(0, np.int64))

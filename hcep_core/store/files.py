@@ -2,7 +2,9 @@
 
 import json
 import os
+import time
 import uuid
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +20,19 @@ def write_json(path: Path, value: Any) -> None:
             json.dump(value, file, separators=(",", ":"))
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        _replace(partial, path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _replace(source: Path, target: Path) -> None:
+    """Windows refuses for the moment in which another process is reading the target."""
+    for wait in (0.01, 0.03, 0.1, 0.3):
+        with suppress(PermissionError):
+            source.replace(target)
+            return
+        time.sleep(wait)
+    source.replace(target)
 
 
 def write_arrays(path: Path, arrays: dict[str, np.ndarray]) -> None:

@@ -102,6 +102,11 @@ class ImageSet:
         if len(self.embeddings) != len(self) or not ((self.labels >= -1) & (self.labels < len(self.tree.leaves))).all():
             raise ValueError("its labels do not fit its embeddings")
 
+    def unmap(self) -> None:
+        """Let go of the files, as Windows cannot move one that is mapped. Nothing can be read from them afterwards."""
+        self.embeddings = np.zeros((0, 1))
+        vars(self).pop("concepts", None)
+
     def __len__(self) -> int:
         return len(self.labels)
 

@@ -40,6 +40,9 @@ class Facts(TypedDict):
     seed: int
     source: str
     description: str
+    precision: NotRequired[str | None]
+    revision: NotRequired[str | None]
+    """The backbone's commit on the hub."""
     readings: NotRequired[Mapping[str, Mapping[str, object]]]
     """By source, the tables, columns and encoding that the user chose."""
 

@@ -19,10 +19,11 @@ from hcep_core.store.manifest import (
     locate,
     own_folder,
     parse_manifest,
+    read_manifest,
     suggest_name,
     workspace_names,
 )
-from hcep_core.store.workspace import Workspace, read_workspace, salvage_workspace
+from hcep_core.store.workspace import Workspace, let_go, read_workspace, salvage_workspace
 
 _LARGEST_MANIFEST = 1 << 20
 
@@ -37,11 +38,24 @@ def rename_workspace(name: str, new_name: str) -> None:
     """A bundled workspace stays, and gains a copy under the new name."""
     with exclusive(name), scratch_folder() as folder, writing():
         target = _check_unused(new_name)
-        workspace = read_workspace(name)
-        if workspace.bundled:
-            copy_parts(workspace.folder, workspace.manifest, folder)
-            write_json(folder / MANIFEST, workspace.manifest)
-        (folder if workspace.bundled else workspace.folder).rename(target)
+        source = locate(name)
+        manifest = read_manifest(source)
+        if source == own_folder(name):
+            _move(name, target)
+        else:
+            copy_parts(source, manifest, folder)
+            write_json(folder / MANIFEST, manifest)
+            folder.rename(target)
+
+
+def _move(name: str, target: Path) -> None:
+    let_go()
+    try:
+        own_folder(name).rename(target)
+    except PermissionError as error:
+        raise HcepError(
+            f"'{name}' is in use, or is read-only. Close its other tabs and programs, and try again."
+        ) from error
 
 
 def delete_workspace(name: str) -> None:
@@ -49,7 +63,7 @@ def delete_workspace(name: str) -> None:
     if locate(name) != own_folder(name):
         raise HcepError(f"'{name}' is bundled with the product and cannot be deleted.")
     with exclusive(name), scratch_folder() as folder, writing():
-        own_folder(name).rename(folder / "deleted")
+        _move(name, folder / "deleted")
 
 
 def export_workspace(workspace: str, file: str | Path, *, replace: bool = False) -> list[str]:

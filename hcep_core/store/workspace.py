@@ -1,5 +1,6 @@
 """An open workspace: one unchanging view of what is on the disk, each part read when first needed."""
 
+import gc
 import json
 import shlex
 from collections.abc import Callable, Iterator
@@ -10,7 +11,7 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from hcep_core.backbones.registry import DEFAULT_BACKBONE, PRESETS
+from hcep_core.backbones.registry import DEFAULT_BACKBONE, PRESETS, pinned
 from hcep_core.datasets.dataset import TEST, VAL
 from hcep_core.devices import resolve_device
 from hcep_core.errors import HcepError
@@ -211,6 +212,11 @@ class Workspace:
     def has_text(self) -> bool:
         return PRESETS[self.backbone].has_text if self.backbone in PRESETS else bool(self.manifest.get("has_text"))
 
+    @property
+    def precision(self) -> str | None:
+        """That of its embeddings, or None if they came ready. Format 1 had one only."""
+        return self.manifest.get("precision", "float32")
+
     def require_images(self) -> ImageSet:
         if not self.manifest["n_images"]:
             raise HcepError(f"'{self.name}' has class names but no images. Add some, or build one from images.")
@@ -238,7 +244,7 @@ class Workspace:
                 f"The backbone '{self.backbone}' was named by a file, and is not loaded until you confirm it. "
                 "Build again with --backbone, or import again with --trust-backbone."
             )
-        return self.backbone
+        return pinned(self.backbone, self.manifest.get("revision"))
 
     def require_text(self, purpose: str) -> str:
         """The backbone, if it has a text encoder. ``purpose`` follows "cannot": ``look for a phrase``."""
@@ -262,6 +268,12 @@ def salvage_workspace(name: str) -> Workspace | None:
     folder = locate(name) if name in workspace_names() else None
     manifest = salvage_manifest(folder) if folder else None
     return Workspace(folder, manifest, "cpu") if folder and manifest else None
+
+
+def let_go() -> None:
+    """Close the workspaces that nobody is using, as Windows cannot move a folder while a file in it is mapped."""
+    _shared.cache_clear()
+    gc.collect()
 
 
 @lru_cache(6)

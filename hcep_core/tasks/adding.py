@@ -24,7 +24,7 @@ from hcep_core.store.parts.labels import save_log
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.building import BuildReport
 from hcep_core.tasks.class_lookup import ClassLookup
-from hcep_core.tasks.ingestion import EmbeddedDataset, embed
+from hcep_core.tasks.ingestion import EmbeddedDataset, embed_for
 from hcep_core.tasks.inputs import check_same_backbone
 from hcep_core.tasks.reading import choices_for
 from hcep_core.tasks.refitting import refitted
@@ -75,7 +75,7 @@ def add_as_job(name: str, source: str, progress: Progress) -> BuildReport:
 
 def _embedded(dataset: Dataset, workspace: Workspace, path: Path, progress: Progress) -> EmbeddedDataset:
     if dataset.embeddings is None:
-        return embed(dataset, workspace.require_backbone(), workspace.device, None, progress)
+        return embed_for(workspace, dataset, progress)
     check_same_backbone(workspace, dataset.backbone, path.name)
     check_shape(dataset.embeddings, workspace.width)
     return EmbeddedDataset(dataset)

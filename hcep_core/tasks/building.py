@@ -7,7 +7,8 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from hcep_core.backbones.registry import DEFAULT_BACKBONE, PRESETS, canonical_spec, is_loaded, load_backbone
+from hcep_core.backbones.precision import asked_precision
+from hcep_core.backbones.registry import DEFAULT_BACKBONE, PRESETS, canonical_spec, is_loaded, load_backbone, pinned
 from hcep_core.datasets.dataset import TEST, Dataset, positions
 from hcep_core.datasets.named.catalogue import CATALOGUE
 from hcep_core.datasets.reading import Choices
@@ -15,6 +16,7 @@ from hcep_core.datasets.splits import complete_splits
 from hcep_core.decoding import Decoder
 from hcep_core.devices import resolve_device
 from hcep_core.errors import HcepError, name_some
+from hcep_core.gpu_advice import unusable_gpu
 from hcep_core.hierarchy.edits import keep_classes
 from hcep_core.hierarchy.grafting import graft
 from hcep_core.hierarchy.senses import check_class_count
@@ -34,10 +36,10 @@ from hcep_core.store.manifest import (
     check_name,
 )
 from hcep_core.store.parts.hierarchy import Arrangement
-from hcep_core.store.workspace import salvage_workspace
+from hcep_core.store.workspace import Workspace, salvage_workspace
 from hcep_core.tasks import hierarchies
 from hcep_core.tasks.class_names import fit_class_names
-from hcep_core.tasks.ingestion import embed
+from hcep_core.tasks.ingestion import Machinery, embed
 from hcep_core.tasks.reading import choices_for, is_named, load_source, note_one_class, origin_of, tree_from_file
 from hcep_core.tasks.rebuilding import Inheritance
 from hcep_core.tasks.refitting import refitted
@@ -52,6 +54,7 @@ class Settings:
     seed: int = 0
     device: str | None = None
     ray: str | None = None
+    precision: str | None = None
     source: str = ""
     description: str = ""
     dtype: str = "<f4"
@@ -83,13 +86,14 @@ def build_workspace(
     replace: bool = False,
     device: str | None = None,
     ray: str | None = None,
+    precision: str | None = None,
     reading: Mapping[str, Any] | None = None,
     progress: Progress = silent,
 ) -> BuildReport:
     """Build a workspace, as ``hcep build`` does, and return its report. ``copy`` is the command's ``--from``.
 
     ``reading`` chooses tables, columns and the encoding, such as ``{"label": "breed"}``.
-    Built again, a workspace keeps its seed, backbone, reading and tree unless others are given.
+    Built again, a workspace keeps its seed, backbone, precision, reading and tree unless others are given.
     """
     source = str(source)
     backbone = backbone and canonical_spec(backbone)
@@ -106,6 +110,7 @@ def build_workspace(
             seed=seed,
             device=device,
             ray=ray,
+            precision=precision,
             source=origin,
             description=CATALOGUE[source].summary if named else f"Built from {Path(origin).name}",
             replace=replace,
@@ -134,6 +139,8 @@ def store_dataset(dataset: Dataset, name: str, settings: Settings, progress: Pro
     """Embed, split, fit and save. Nothing of an existing workspace changes until all has succeeded."""
     resolve_device(settings.device)  # a wrong device is refused before the slow steps
     earlier = Inheritance(name, settings.source)
+    asked_precision(settings.precision)
+    is_chosen = bool(settings.backbone)
     settings = _as_before(settings, earlier, dataset)
     backbone = choose_backbone(dataset, settings.backbone)
     if settings.hierarchy in ("induce", "wordnet"):
@@ -144,12 +151,17 @@ def store_dataset(dataset: Dataset, name: str, settings: Settings, progress: Pro
     earlier.check_added_can_stay(dataset, backbone, settings.replace)
     from_images = dataset.embeddings is None
 
-    embedded = embed(dataset, backbone, settings.device, settings.ray, progress)
+    before = earlier.embedded_by(backbone)
+    revision = _revision(backbone, None if is_chosen else before, from_images, settings, progress)
+    model = backbone and pinned(backbone, revision)
+    how = Machinery(settings.device, settings.ray, settings.precision, before.precision if before else None)
+    embedded = embed(dataset, model, how, progress)
     splits = earlier.splits_for(embedded, settings.dtype, settings.seed)
     dataset = complete_splits(note_one_class(embedded.dataset), settings.seed, splits)
     dataset = dataset.warn(*embedded.leaks(dataset))
     whole, blocks = earlier.with_added(dataset, embedded, settings.dtype, progress)
-    facts = _facts_of(whole, backbone, from_images, settings, progress)
+    facts = _facts_of(whole, backbone, revision, from_images, settings, progress)
+    facts["precision"] = embedded.precision
     facts["readings"] = {**earlier.readings_of_added, settings.source: settings.choices}
 
     # The images are written first and read back mapped, so that a large dataset never has to fit in memory.
@@ -162,12 +174,19 @@ def store_dataset(dataset: Dataset, name: str, settings: Settings, progress: Pro
         start = earlier.arrangement_for(dataset.tree) or Arrangement(dataset.tree)
         chosen, fit = _arrange_and_fit(images, dataset.tree, start, given, facts, settings, progress)
         write_fit(draft.add("pursuit"), fit)
-        draft.create(facts, lambda: earlier.hand_over(draft, images, dataset.tree, chosen, backbone))
+
+        def finish() -> None:
+            earlier.hand_over(draft, images, dataset.tree, chosen, backbone)
+            images.unmap()
+
+        draft.create(facts, finish)
 
     built = refitted(name, settings.device, progress)
     warnings = [*dataset.warnings, *(chosen.warnings if chosen else ()), *_identical_classes(fit)]
     if len(dataset.tree.leaves) < 2 and settings.hierarchy not in (None, "folders"):
         warnings.append("One class cannot be arranged, so the hierarchy was not used.")
+    if embedded.n_embedded and not (settings.device or settings.ray) and (advice := unusable_gpu()):
+        warnings.append(f"The images were embedded on the CPU. {advice.problem} See `hcep doctor`.")
     return BuildReport(
         name=name,
         n_images=facts["n_images"],
@@ -183,6 +202,7 @@ def _as_before(settings: Settings, earlier: Inheritance, dataset: Dataset) -> Se
     """What was not asked for stays as it was."""
     usual = None if earlier.arrangement_for(dataset.tree) else settings.usual_hierarchy
     backbone = settings.backbone or earlier.backbone_for(dataset)
+    backbone = backbone and canonical_spec(backbone)
     return replace(settings, backbone=backbone, hierarchy=settings.hierarchy or usual)
 
 
@@ -201,12 +221,12 @@ def _arrange_and_fit(
         chosen = Arrangement(keep_classes(given, set(source.classes)))
     elif settings.hierarchy and len(source.leaves) > 1:
         chosen = Arrangement(source)
-    backbone = facts["backbone"]
+    backbone = facts["backbone"] and pinned(facts["backbone"], facts.get("revision"))
     fit = _fit(images, graft((chosen or start).tree, source.classes, source), backbone, settings, progress)
     if chosen and settings.hierarchy in hierarchies.SOURCES[1:]:
         text_backbone = backbone if facts["has_text"] else None
         chosen = hierarchies.arrange(
-            str(settings.hierarchy), source, Pursuit(source, fit).means, text_backbone, progress
+            str(settings.hierarchy), source, Pursuit(source, fit).means, text_backbone, settings.device, progress
         )
         if not images.from_names:  # text prototypes do not depend on the tree
             fit = _fit(images, chosen.tree, backbone, settings, progress)
@@ -224,11 +244,30 @@ def _fit(images: ImageSet, tree: Hierarchy, backbone: str | None, settings: Sett
     )
 
 
+def _revision(
+    backbone: str | None, before: Workspace | None, from_images: bool, settings: Settings, progress: Progress
+) -> str | None:
+    """The one recorded ``before``, or else the one that the backbone's name loads now."""
+    if before and before.manifest.get("revision"):
+        return before.manifest["revision"]
+    if backbone is None or not from_images:
+        return None
+    if backbone in PRESETS and PRESETS[backbone].revision:
+        return PRESETS[backbone].revision
+    return load_backbone(backbone, settings.device, progress).revision
+
+
 def _facts_of(
-    dataset: Dataset, backbone: str | None, from_images: bool, settings: Settings, progress: Progress
+    dataset: Dataset,
+    backbone: str | None,
+    revision: str | None,
+    from_images: bool,
+    settings: Settings,
+    progress: Progress,
 ) -> Facts:
     facts = Facts(
         backbone=backbone,
+        revision=revision,
         backbone_trusted=from_images or bool(settings.backbone),
         has_text=backbone in PRESETS and PRESETS[backbone].has_text,
         preprocessing=None,
@@ -240,7 +279,7 @@ def _facts_of(
     )
     # A preset is loaded only if it had work to do, and its name alone fixes its preprocessing.
     if backbone and from_images and (backbone not in PRESETS or is_loaded(backbone)):
-        model = load_backbone(backbone, settings.device, progress)
+        model = load_backbone(pinned(backbone, revision), settings.device, progress)
         facts["has_text"] = model.has_text
         facts["preprocessing"] = model.preprocessing
     return facts

@@ -9,13 +9,14 @@ from PIL import Image
 
 from hcep_core.backbones.base import Backbone
 from hcep_core.backbones.batches import FailedImage, embed_batches
+from hcep_core.backbones.choosing import load_encoder
 from hcep_core.backbones.images import ImageError, read_image_file
 from hcep_core.backbones.opened import encode_as_found
-from hcep_core.backbones.registry import DEFAULT_BACKBONE, load_backbone
+from hcep_core.backbones.registry import DEFAULT_BACKBONE
 from hcep_core.errors import HcepError
 from hcep_core.progress import Progress, silent
 from hcep_core.store.workspace import Workspace
-from hcep_core.tasks.inputs import embed_one
+from hcep_core.tasks.inputs import embed_one, encoder_of
 
 Source = Callable[[], bytes]
 _ONE_BY_ONE = 8
@@ -30,14 +31,16 @@ def _embed_many(backbone: Backbone, sources: Sequence[Source], progress: Progres
     return [found[number] for number in range(len(sources))]
 
 
-def embed_files(workspace: Workspace, sources: Sequence[Source], progress: Progress) -> list[np.ndarray | str]:
+def embed_files(
+    workspace: Workspace, sources: Sequence[Source], precision: str | None, progress: Progress
+) -> list[np.ndarray | str]:
     """Each image's embedding, or why it has none. Few go one by one, as examples and bad files need no model."""
     if len(sources) > _ONE_BY_ONE:
-        return _embed_many(load_backbone(workspace.require_backbone(), workspace.device, progress), sources, progress)
+        return _embed_many(encoder_of(workspace, precision, progress), sources, progress)
     found: list[np.ndarray | str] = []
     for read in sources:
         try:
-            found.append(embed_one(workspace, read(), progress))
+            found.append(embed_one(workspace, read(), progress, precision=precision))
         except ImageError as error:
             found.append(str(error))
     return found
@@ -56,6 +59,7 @@ def embed_images(
     *,
     backbone: str = DEFAULT_BACKBONE,
     device: str | None = None,
+    precision: str | None = None,
     progress: Progress = silent,
 ) -> np.ndarray:
     """Embeddings (n, d) of image files or PIL images, in order, as a workspace stores them: not normalised."""
@@ -63,7 +67,7 @@ def embed_images(
     if not given:
         raise HcepError("There are no images to embed. Give at least one.")
     sources = [_source_of(image) for image in given]
-    found = _embed_many(load_backbone(backbone, device, progress), sources, progress)
+    found = _embed_many(load_encoder(backbone, device, precision, progress), sources, progress)
     for number, (image, value) in enumerate(zip(given, found, strict=True)):
         if isinstance(value, str):
             name = f"Image {number}" if isinstance(image, Image.Image) else f"'{image}'"

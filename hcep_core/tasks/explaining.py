@@ -9,6 +9,7 @@ from typing import Any, TypedDict, cast
 import numpy as np
 
 from hcep_core.backbones.images import ImageError, decode_image, read_image_file
+from hcep_core.backbones.precision import asked_precision
 from hcep_core.datasets.listings import has_image_suffix, legible, list_folder
 from hcep_core.errors import HcepError
 from hcep_core.overlays import OverlayFolder
@@ -99,6 +100,7 @@ def explain_files(
     progress: Progress = silent,
     where: bool = False,
     out: str | Path | None = None,
+    precision: str | None = None,
 ) -> list[ExplanationRecord | Failure]:
     """Explain images, folders of them and embeddings files, as ``hcep explain`` does. A bad file gets an ``error``.
 
@@ -107,12 +109,13 @@ def explain_files(
     opened = read_workspace(workspace, device)
     opened.require_classes("no path to explain")
     check_method(method)
+    asked_precision(precision)
     paths = [inputs] if isinstance(inputs, str | Path) else inputs
     images = [image for path in paths for image in _inputs_at(opened, Path(path).expanduser())]
     if where or out is not None:
         folder = None if out is None else OverlayFolder(Path(out).expanduser())
-        return list(_explain_with_maps(opened, images, method, beam, folder, progress))
-    return _explain_together(opened, images, method, beam, progress)
+        return list(_explain_with_maps(opened, images, method, beam, precision, folder, progress))
+    return _explain_together(opened, images, method, beam, precision, progress)
 
 
 def _explain_with_maps(
@@ -120,6 +123,7 @@ def _explain_with_maps(
     images: list[_Input],
     method: str,
     beam: int | None,
+    precision: str | None,
     folder: OverlayFolder | None,
     progress: Progress,
 ) -> Iterator[ExplanationRecord | Failure]:
@@ -128,12 +132,12 @@ def _explain_with_maps(
         progress("Mapping the evidence", done, len(images))
         try:
             data = image.read() if image.read else b""
-            patches = patches_of_file(workspace, data, progress) if image.read else None
+            patches = patches_of_file(workspace, data, progress, precision=precision) if image.read else None
         except ImageError as error:
             yield Failure(file=image.file, error=str(error))
             continue
         if patches is None:
-            yield from map(_without_maps, _explain_together(workspace, [image], method, beam, silent))
+            yield from map(_without_maps, _explain_together(workspace, [image], method, beam, precision, silent))
             continue
         (explanation,) = explain_embeddings(workspace, patches.embedding[None], method, beam)
         steps = explanation.steps
@@ -157,10 +161,10 @@ def _as_rows(heat: np.ndarray) -> list[list[float]]:
 
 
 def _explain_together(
-    opened: Workspace, images: list[_Input], method: str, beam: int | None, progress: Progress
+    opened: Workspace, images: list[_Input], method: str, beam: int | None, precision: str | None, progress: Progress
 ) -> list[ExplanationRecord | Failure]:
     unread = [image for image in images if image.read]
-    embedded = embed_files(opened, [image.read for image in images if image.read], progress)
+    embedded = embed_files(opened, [image.read for image in images if image.read], precision, progress)
     for image, found in zip(unread, embedded, strict=True):
         image.found = found
 

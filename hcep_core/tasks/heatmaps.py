@@ -10,7 +10,7 @@ from PIL import Image
 from hcep_core.backbones.cache import content_key
 from hcep_core.backbones.images import decode_image
 from hcep_core.backbones.patches import Patches, Window
-from hcep_core.backbones.registry import DEFAULT_BACKBONE, load_backbone
+from hcep_core.backbones.registry import DEFAULT_BACKBONE
 from hcep_core.heat import PatchField
 from hcep_core.patch_codes import PatchCodes
 from hcep_core.progress import Progress, silent
@@ -20,6 +20,7 @@ from hcep_core.store.parts.patches import patches_to_show
 from hcep_core.store.patches import bundled_patches, key_of
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.backgrounds import background_for, has_background
+from hcep_core.tasks.inputs import encoder_of
 
 NO_PICTURE = "There is no map, as only the embedding is here and not the image."
 NO_PATCHES = "There is no map, as this backbone gives no patch vectors."
@@ -58,10 +59,14 @@ def _decoded(workspace: Workspace, embedding: np.ndarray) -> Patches | None:
 
 
 def compute_patches(
-    workspace: Workspace, image: Image.Image, embedding: np.ndarray | None = None, progress: Progress = silent
+    workspace: Workspace,
+    image: Image.Image,
+    embedding: np.ndarray | None = None,
+    progress: Progress = silent,
+    precision: str | None = None,
 ) -> Patches | None:
     """They are remembered under the image's stored ``embedding``, if it has one. None if the backbone has none."""
-    patches = load_backbone(workspace.require_backbone(), workspace.device, progress).embed_patches(image)
+    patches = encoder_of(workspace, precision, progress).embed_patches(image)
     if patches:
         with _lock:
             _recent[workspace.backbone, key_of(patches.embedding if embedding is None else embedding)] = patches
@@ -69,13 +74,17 @@ def compute_patches(
 
 
 def patches_of_file(
-    workspace: Workspace, data: bytes, progress: Progress = silent, decoded: Image.Image | None = None
+    workspace: Workspace,
+    data: bytes,
+    progress: Progress = silent,
+    decoded: Image.Image | None = None,
+    precision: str | None = None,
 ) -> Patches | None:
     """With the embedding, from one forward pass. The example photos need no model, nor does refusing a bad file."""
     example = example_embeddings().get(content_key(data))
     if example is not None and (patches := known_patches(workspace, example)):
         return patches
-    return compute_patches(workspace, decoded or decode_image(data), progress=progress)
+    return compute_patches(workspace, decoded or decode_image(data), progress=progress, precision=precision)
 
 
 class Heatmaps:

@@ -16,7 +16,7 @@ from hcep_core.pursuit.arrays import check_shape
 from hcep_core.store.access import confinement
 from hcep_core.store.parts.evaluation import scored_images
 from hcep_core.store.workspace import Workspace
-from hcep_core.tasks.ingestion import EmbeddedDataset, embed
+from hcep_core.tasks.ingestion import EmbeddedDataset, embed_for
 from hcep_core.tasks.inputs import check_same_backbone
 
 
@@ -75,7 +75,7 @@ def embed_test_source(workspace: Workspace, source: str | Path, progress: Progre
         raise HcepError(f"'{source}' has no labels to score against. Label the images with the workspace's classes.")
     dataset = _relabel(dataset, workspace)
     if dataset.embeddings is None:
-        return _noting_seen(embed(dataset, workspace.require_backbone(), workspace.device, None, progress), workspace)
+        return _noting_seen(embed_for(workspace, dataset, progress), workspace)
     check_same_backbone(workspace, dataset.backbone, str(source))
     check_shape(dataset.embeddings, workspace.width)
     return _noting_seen(EmbeddedDataset(dataset), workspace)

@@ -35,7 +35,12 @@ def _class_names(tree: Hierarchy) -> dict[str, str]:
 
 
 def arrange(
-    source: str, classes: Hierarchy, means: np.ndarray, text_backbone: str | None, progress: Progress = silent
+    source: str,
+    classes: Hierarchy,
+    means: np.ndarray,
+    text_backbone: str | None,
+    device: str | None,
+    progress: Progress = silent,
 ) -> Arrangement:
     """A tree over the leaves of ``classes``, whose prototypes are ``means``, from one of ``SOURCES``."""
     progress("Arranging the classes", 0, 0)
@@ -45,17 +50,17 @@ def arrange(
     if source == "llm":
         return Arrangement(ask_for_hierarchy(classes))
     if source == "wordnet":
-        return _arrange_by_wordnet(names, means, text_backbone, progress)
+        return _arrange_by_wordnet(names, means, text_backbone, device, progress)
     return Arrangement(classes)
 
 
 def _arrange_by_wordnet(
-    names: dict[str, str], means: np.ndarray, text_backbone: str | None, progress: Progress
+    names: dict[str, str], means: np.ndarray, text_backbone: str | None, device: str | None, progress: Progress
 ) -> Arrangement:
     asked = [label if is_known(label) else name for label, name in names.items()]
     warnings = []
     try:
-        encoder = partial(embed_texts, text_backbone, progress=progress) if text_backbone else None
+        encoder = partial(embed_texts, text_backbone, device=device, progress=progress) if text_backbone else None
         wnids, borrowed = choose_senses(asked, means, encoder)
     except HcepError as error:
         wnids, borrowed = choose_senses(asked, means)
@@ -96,7 +101,7 @@ def rearrange(name: str, source: str, progress: Progress = silent) -> Outcome:
         workspace.require_classes("nothing to arrange")
         classes = workspace.images.tree if source == "folders" else workspace.tree
         text = workspace.require_backbone() if workspace.has_text and source == "wordnet" else None
-        found = arrange(source, classes, workspace.pursuit.means, text, progress)
+        found = arrange(source, classes, workspace.pursuit.means, text, workspace.device, progress)
         set_tree(workspace, found.tree, found.senses)
     summary = "Undo, under 'Edit this node' on the Hierarchy page, brings the old tree back."
     return {"warnings": found.warnings, "summary": summary}

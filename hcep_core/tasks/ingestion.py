@@ -7,14 +7,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hcep_core.backbones.cache import EmbeddingCache
+from hcep_core.backbones.choosing import choose_precision
 from hcep_core.backbones.embedding import fill_cache
 from hcep_core.backbones.images import ImageError, decode_image, thumbnail
+from hcep_core.backbones.loader import split_revision
+from hcep_core.backbones.precision import AUTO, FLOAT32, asked_precision
+from hcep_core.backbones.registry import PRESETS, load_backbone
 from hcep_core.datasets.dataset import TEST, Dataset
 from hcep_core.errors import name_some
 from hcep_core.magnitudes import within_range
 from hcep_core.progress import Progress, silent
 from hcep_core.store.images import Block, blocks_of
 from hcep_core.store.recognising import digests_of
+from hcep_core.store.workspace import Workspace
+from hcep_core.tasks.own_answers import with_answers
 
 _MOST_COMPARED = 200_000
 
@@ -27,12 +33,13 @@ class EmbeddedDataset:
     backbone: str | None = None
     keys: list[str] | None = None
     n_embedded: int = 0
+    precision: str | None = None
 
     def blocks(self, progress: Progress) -> Iterator[Block]:
         if self.keys is None or self.backbone is None:
             yield from self._ready_blocks(progress)
             return
-        with EmbeddingCache(self.backbone) as cache:
+        with EmbeddingCache(self.backbone, self.precision or FLOAT32) as cache:
             for start in range(0, len(self.keys), 1024):
                 progress("Saving", start, len(self.keys))
                 vectors, thumbnails = zip(*map(cache.get, self.keys[start : start + 1024]), strict=True)
@@ -79,14 +86,47 @@ class EmbeddedDataset:
         return [f"{message}{name_some(twice, 3)}."] if twice else []
 
 
-def embed(
-    dataset: Dataset, backbone: str | None, device: str | None, ray: str | None, progress: Progress
-) -> EmbeddedDataset:
+@dataclass(frozen=True)
+class Machinery:
+    """Where and how images are embedded."""
+
+    device: str | None = None
+    ray: str | None = None
+    precision: str | None = None
+    earlier_precision: str | None = None
+    """That of the images which these will be compared with."""
+
+
+def embed(dataset: Dataset, backbone: str | None, how: Machinery, progress: Progress) -> EmbeddedDataset:
     if dataset.embeddings is not None or dataset.read is None or backbone is None:
         return EmbeddedDataset(dataset)
     read = dataset.read
     numbers = dataset.numbers.tolist()
+    precision = _precision(backbone, how, progress)
+    is_preset = split_revision(backbone)[0] in PRESETS
+    classes = () if is_preset else load_backbone(backbone, how.device, progress).classes
     cached = fill_cache(
-        backbone, lambda n: read(numbers[n]), len(dataset), device=device, ray_address=ray, progress=progress
+        backbone,
+        lambda n: read(numbers[n]),
+        len(dataset),
+        device=how.device,
+        precision=precision,
+        classifies=bool(classes),
+        ray_address=how.ray,
+        progress=progress,
     )
-    return EmbeddedDataset(dataset.skip(cached.failures), backbone, list(cached.keys.values()), cached.n_embedded)
+    dataset = with_answers(dataset.skip(cached.failures), [classes[n] for n in cached.answers.values()], classes)
+    return EmbeddedDataset(dataset, backbone, list(cached.keys.values()), cached.n_embedded, precision)
+
+
+def _precision(backbone: str, how: Machinery, progress: Progress) -> str:
+    if not how.ray:
+        return choose_precision(backbone, how.device, how.precision, progress, how.earlier_precision)
+    asked = asked_precision(how.precision)
+    return FLOAT32 if asked == AUTO else asked  # this machine's speeds say nothing of the workers'
+
+
+def embed_for(workspace: Workspace, dataset: Dataset, progress: Progress) -> EmbeddedDataset:
+    """As the workspace's own images were, so that a copy of one gets the same embedding."""
+    how = Machinery(workspace.device, earlier_precision=workspace.precision)
+    return embed(dataset, workspace.require_backbone(), how, progress)

@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from hcep_core.backbones.base import Backbone
 from hcep_core.backbones.cache import content_key
+from hcep_core.backbones.choosing import load_encoder
 from hcep_core.backbones.images import ImageError, decode_image, read_image_file
-from hcep_core.backbones.registry import DEFAULT_BACKBONE, PRESETS, load_backbone
+from hcep_core.backbones.registry import DEFAULT_BACKBONE, PRESETS
 from hcep_core.datasets.readers.embeddings_file import EmbeddingsFile, open_embeddings
 from hcep_core.errors import HcepError
 from hcep_core.progress import Progress, silent
@@ -17,15 +19,23 @@ from hcep_core.store.examples import example_embeddings
 from hcep_core.store.workspace import Workspace
 
 
+def encoder_of(workspace: Workspace, precision: str | None, progress: Progress) -> Backbone:
+    return load_encoder(workspace.require_backbone(), workspace.device, precision, progress)
+
+
 def embed_one(
-    workspace: Workspace, data: bytes, progress: Progress = silent, decoded: Image.Image | None = None
+    workspace: Workspace,
+    data: bytes,
+    progress: Progress = silent,
+    decoded: Image.Image | None = None,
+    precision: str | None = None,
 ) -> np.ndarray:
     """The embedding (d,) of an image's bytes, ``decoded`` already or not. A bad one is refused before a model loads."""
     key = content_key(data)
     if workspace.backbone == DEFAULT_BACKBONE and key in example_embeddings():
         return example_embeddings()[key]
     image = decoded or decode_image(data)
-    return load_backbone(workspace.require_backbone(), workspace.device, progress).embed_images([image])[0]
+    return encoder_of(workspace, precision, progress).embed_images([image])[0]
 
 
 def check_same_backbone(workspace: Workspace, backbone: str | None, source: str) -> None:

@@ -7,7 +7,6 @@ import numpy as np
 
 from hcep_core.backbones.images import decode_image
 from hcep_core.backbones.patches import Patches
-from hcep_core.backbones.registry import load_backbone
 from hcep_core.datasets.dataset import TEST
 from hcep_core.errors import HcepError
 from hcep_core.patch_codes import Codebook, PatchCodes, encode_weights
@@ -16,6 +15,7 @@ from hcep_core.store.locks import exclusive
 from hcep_core.store.parts.patches import save_patches
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.concept_data import sample_rows
+from hcep_core.tasks.inputs import encoder_of
 from hcep_core.tasks.outcome import Outcome
 
 MOST_IMAGES = 5000
@@ -35,7 +35,7 @@ def rows_to_patch(workspace: Workspace) -> np.ndarray:
 def _patches_of(workspace: Workspace, rows: np.ndarray, progress: Progress) -> Iterator[Patches]:
     if not has_pictures(workspace):
         raise HcepError(f"'{workspace.name}' holds embeddings but no pictures to look inside. Build it from images.")
-    backbone = load_backbone(workspace.require_backbone(), workspace.device, progress)
+    backbone = encoder_of(workspace, None, progress)
     for done, row in enumerate(rows):
         progress("Looking inside the images", done, len(rows))
         patches = backbone.embed_patches(decode_image(workspace.images.thumbnail(row) or b""))

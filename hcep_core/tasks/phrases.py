@@ -29,11 +29,12 @@ def step_words(workspace: Workspace, node: int, count: int = 5) -> list[str]:
 
 def prepare_phrases(name: str, text: str = "", progress: Progress = silent) -> Outcome:
     """Embed what this workspace's backbone has not yet, then add the lines of ``text`` for all workspaces."""
-    backbone = read_workspace(name).require_backbone()
+    workspace = read_workspace(name)
+    backbone = workspace.require_backbone()
     own = parse_phrases("\n".join([*user_phrases(), text]))
     unbundled = own if backbone == DEFAULT_BACKBONE else [*bundled_phrases(), *own]
     if unbundled:
-        embed_texts(backbone, unbundled, progress=progress)
+        embed_texts(backbone, unbundled, workspace.device, progress)
     if text.strip():
         save_user_phrases(own)
     return {}

@@ -46,6 +46,10 @@ class Inheritance:
             return earlier.backbone
         return None
 
+    def embedded_by(self, backbone: str | None) -> Workspace | None:
+        """The workspace before, if it has this backbone, whose revision and precision then stay."""
+        return self._earlier if self._earlier and self._earlier.backbone == backbone else None
+
     @cached_property
     def _images(self) -> ImageSet | None:
         with suppress(HcepError):

@@ -9,10 +9,12 @@ from urllib.parse import urlencode
 import streamlit as st
 
 from hcep_core.devices import resolve_device
+from hcep_core.gpu_advice import unusable_gpu
 from hcep_core.jobs.control import all_jobs
 from hcep_core.store import access
 from hcep_core.store.manifest import is_copy_of_demo, workspace_names
 from hcep_core.store.workspace import Workspace, read_workspace
+from hcep_core.tasks.checkup import precision_in_use
 from hcep_core.tasks.refitting import refitted
 from hcep_ui.components.actions import explain_failure, show_failure
 from hcep_ui.components.job_status import show_job
@@ -85,7 +87,16 @@ def _draw_sidebar(name: str, names: list[str]) -> None:
             for title, page in PAGES.items():
                 st.page_link(_script(title), label=title, icon=f":material/{page.icon}:", query_params=carried)
         st.selectbox("Workspace", names, key="workspace", on_change=_switch_workspace)
-        st.caption(f"Device: {resolve_device()}")
+        _draw_device()
+
+
+def _draw_device() -> None:
+    device = resolve_device()
+    precision = precision_in_use(device)
+    st.caption(f"Device: {device}" + (f", in {precision}" if precision else ""))
+    if advice := unusable_gpu():
+        st.warning(markdown(advice.problem))
+        st.code(advice.command, language=None, wrap_lines=True)
 
 
 def _follow_click_to_another_page() -> None:

@@ -14,8 +14,8 @@ FLAGS = {
     "app": "--port --host --device",
     "list": "--json",
     "build": "source --name --backbone --hierarchy --from --per-class --replace --ray --seed --dry-run "
-    f"{_READING} --device --json",
-    "explain": "workspace inputs --method --beam --where --out --device --json",
+    f"{_READING} --precision --device --json",
+    "explain": "workspace inputs --method --beam --where --out --precision --device --json",
     "evaluate": "workspace --test --shots --method --curves --details --seed --device --json",
     "geometry": "workspace --json",
     "discover": "workspace --recipe --under --granularity --no-discovery --no-bank --absent --regions "
@@ -38,6 +38,7 @@ FLAGS = {
     "reproduce": "experiment --workspace --out --seeds --autoencoder-epochs --device --json",
     "export": "workspace file --replace --json",
     "import": "file --name --trust-backbone --json",
+    "doctor": "--again --device --json",
 }
 EXPERIMENTS = "synthetic sparsity few-shot beam-width geometry table-1 table-2 table-5 figure-2 figure-3"
 METHODS = "exact hierarchical-omp omp hierarchical-nn nearest cbm linear-probe"
@@ -50,6 +51,7 @@ _GEOMETRY = {
 }
 # For each command line: the keys of each object in its JSON, by the path to that object. Lists are passed through.
 KEYS = {
+    "doctor": {"": "device precision speeds problem command versions home"},
     "list": {"": "name backbone n_images n_classes description bundled"},
     "build data.npz --name other": {"": "name n_images n_classes n_nodes n_embedded skipped warnings"},
     "build data.npz --dry-run": {

@@ -50,13 +50,15 @@ SIGNATURES = {
     "sort_images": "workspace names *device=None *progress=silent",
     "undo_labels": "workspace step=None *redo=False *device=None *progress=silent",
     "build_workspace": "source name *backbone=None *hierarchy=None *copy=None *per_class=None *seed=None "
-    "*replace=False *device=None *ray=None *reading=None *progress=silent",
+    "*replace=False *device=None *ray=None *precision=None *reading=None *progress=silent",
+    "check_machine": "*device=None *again=False",
     "discover_concepts": "workspace *bank=True *recipe='default' *seed=0 *absent=False *max_concepts=None *sizes=() "
     "*under=() *granularity=0 *discovery=True *regions=None *device=None *progress=silent",
-    "embed_images": "images *backbone='siglip-base' *device=None *progress=silent",
+    "embed_images": "images *backbone='siglip-base' *device=None *precision=None *progress=silent",
     "evaluate_workspace": "workspace *test=None *shots=None *methods=() *curves=False *seed=0 *device=None "
     "*progress=silent",
-    "explain_files": "workspace inputs *method='exact' *beam=None *device=None *progress=silent *where=False *out=None",
+    "explain_files": "workspace inputs *method='exact' *beam=None *device=None *progress=silent *where=False *out=None "
+    "*precision=None",
     "export_workspace": "workspace file *replace=False",
     "import_workspace": "file name=None *trust_backbone=False",
     "intervene": "workspace image settings=() *row=0 *device=None *progress=silent",

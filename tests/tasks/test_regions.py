@@ -85,7 +85,7 @@ def test_scenes_are_split_by_regions_which_finds_what_whole_images_hide(hcep, ki
     assert "what lies where each label is" in hcep("discover", "scenes")["notes"][0]
     assert worst_f1("scenes", kinds) > 0.9
 
-    monkeypatch.setattr(patches, "load_backbone", None)
+    monkeypatch.setattr(patches, "encoder_of", None)
     hcep("export", "scenes", tmp_path / "scenes.hcep")
     hcep("import", tmp_path / "scenes.hcep", "--name", "copy")
     assert hcep("labels", "copy") == hcep("labels", "scenes")
@@ -135,7 +135,7 @@ def test_an_exemplar_is_zoomed_in_on_its_hottest_area_alone():
 
 
 def test_kitchens_is_split_into_things_without_the_model_or_the_dishes(home, monkeypatch):
-    monkeypatch.setattr(patches, "load_backbone", None)
+    monkeypatch.setattr(patches, "encoder_of", None)
     workspace = read_workspace("kitchens")
     rows = sample_rows(workspace)
     full = concept_data(workspace, rows, workspace.tree)

@@ -46,7 +46,7 @@ def test_the_map_finds_a_cat_in_a_wide_photo_that_is_stored_on_its_side(hcep, si
 
 
 def test_an_example_needs_no_model_and_keeps_its_answer(hcep, monkeypatch, tmp_path):
-    monkeypatch.setattr(heatmaps, "load_backbone", None)
+    monkeypatch.setattr(heatmaps, "encoder_of", None)
     (tmp_path / "bad.jpg").write_text("text")
     mapped, bad = hcep("explain", "imagenet", EXAMPLES / "coffee.jpg", tmp_path / "bad.jpg", "--where")
     assert "error" in bad

@@ -17,7 +17,8 @@ class BatchTopK(nn.Module):
         super().__init__()
         start = normalize(torch.randn(size, width, generator=torch.Generator().manual_seed(seed)))
         self.k = min(k, size)
-        self._silence = torch.zeros(size)
+        self._silence: Tensor
+        self.register_buffer("_silence", torch.zeros(size), persistent=False)
         self.encoder = nn.Parameter(start / k)
         self.decoder = nn.Parameter(start.clone())
         self.bias = nn.Parameter(torch.zeros(width))
@@ -49,9 +50,9 @@ class BatchTopK(nn.Module):
         active = self.encode(x)[0]
         x = self._prepare(x)
         residual = x - self._decode(x, active)
-        self._silence.add_(1)[active.latents.cpu()] = 0
+        self._silence.add_(1).index_fill_(0, active.latents, 0)
         loss = residual.square().mean()
-        dead = (self._silence >= DEAD_AFTER).nonzero()[:, 0].to(x.device)
+        dead = (self._silence >= DEAD_AFTER).nonzero()[:, 0]
         if len(dead):
             encoder = self.encoder[dead]
             decoder = self.decoder[dead]

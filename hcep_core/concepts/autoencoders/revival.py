@@ -12,14 +12,14 @@ class Revival:
         self._encoders = encoders
         self._decoders = decoders
         self._generator = generator
-        self._silences = [torch.zeros(len(encoder), dtype=torch.int16) for encoder in encoders]
+        self._silences = [torch.zeros(len(encoder), dtype=torch.int16, device=encoder.device) for encoder in encoders]
         self._worst = encoders[0].new_zeros(0, encoders[0].shape[1])
 
     def observe(self, centred: Tensor, levels: list[Active], errors: Tensor) -> None:
         """Note which latents fired on a batch (n, d), and the quarter of it that the top level explained worst."""
         for silence, active in zip(self._silences, levels, strict=True):
             silence.add_(1).clamp_(max=DEAD_AFTER)
-            silence[active.latents.cpu()] = 0
+            silence.index_fill_(0, active.latents, 0)
         self._worst = centred[errors.topk(max(1, len(centred) // 4)).indices].detach()
 
     def dead(self, level: int) -> Tensor:
@@ -35,7 +35,8 @@ class Revival:
         """Point dead top latents at badly explained examples, and redraw the dead of the other levels."""
         for level, (encoder, decoder) in enumerate(zip(self._encoders, self._decoders, strict=True)):
             latents = self.dead(level)
-            latents = latents[torch.randperm(len(latents), generator=self._generator)[: len(self._worst)]]
+            order = torch.randperm(len(latents), generator=self._generator).to(latents.device)
+            latents = latents[order[: len(self._worst)]]
             drawn = torch.randn(len(latents), encoder.shape[1], generator=self._generator).to(encoder)
             fresh = normalize(drawn if level else self._worst[: len(latents)])
             decoder[latents] = fresh

@@ -45,8 +45,8 @@ def _learn_projections(data: ConceptData, similarities: np.ndarray, run: Run) ->
     width = data.x.shape[1]
     x = torch.tensor(data.x * width**0.5, device=run.device)
     wanted = torch.tensor(similarities, device=run.device)
-    start = torch.randn(width, wanted.shape[1], generator=run.generator()) / width**0.5
-    projection = nn.ParameterList([start.to(run.device)])
+    start = torch.randn(width, wanted.shape[1], generator=run.generator(), device=run.device) / width**0.5
+    projection = nn.ParameterList([start])
     train = torch.tensor(data.train, device=run.device)
     check = torch.tensor(data.val if len(data.val) > 1 else data.train, device=run.device)
 

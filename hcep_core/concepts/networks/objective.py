@@ -34,7 +34,7 @@ class Objective:
         odds = ((training.labels == 0).sum(0) + 1) / ((training.labels == 1).sum(0) + 1)
         # Full balancing makes rare concepts fire too readily, which misleads the suggestions of what to check.
         self._concept_weights = odds.sqrt() if plan.whiten else odds
-        self._discovered = torch.tensor(network.tree.discovered, device=training.y.device)
+        self._provided = torch.tensor(np.flatnonzero(~network.tree.discovered), device=training.y.device)
         self._reach = torch.tensor(~np.isnan(network.tree.implications), device=training.y.device).float()
 
     def __call__(self, batch: Batch, generator: torch.Generator, intervention_rate: float) -> Tensor:
@@ -60,7 +60,7 @@ class Objective:
         A person's idea of a discovered concept never quite matches the labels that it was trained on.
         """
         count = len(batch.x)
-        provided = batch.labels[:, ~self._discovered].nan_to_num(-1)
+        provided = batch.labels[:, self._provided].nan_to_num(-1)
         alike = torch.cdist(provided, provided) < 0.5
         others = (alike * _draw(generator, batch.x, count, count)).argmax(1)
         is_wrong = _draw(generator, batch.x, count, 1) < self._plan.doubt
@@ -69,7 +69,7 @@ class Objective:
     def _mislead(self, batch: Batch, generator: torch.Generator) -> tuple[Tensor, Tensor]:
         """Each input blended with another, and overrides that correct half to all of its concepts."""
         count = len(batch.x)
-        others = batch.x[torch.randperm(count, generator=generator).to(batch.x.device)]
+        others = batch.x[torch.randperm(count, generator=generator, device=batch.x.device)]
         blended = torch.lerp(batch.x, others, self._plan.blend * _draw(generator, batch.x, count, 1))
         lots = _draw(generator, batch.x, *batch.labels.shape)
         shares = 0.5 + _draw(generator, batch.x, count, 1) / 2
@@ -90,4 +90,4 @@ class Objective:
 
 
 def _draw(generator: torch.Generator, like: Tensor, *shape: int) -> Tensor:
-    return torch.rand(*shape, generator=generator).to(like.device)
+    return torch.rand(*shape, generator=generator, device=like.device)

@@ -41,7 +41,7 @@ def train_network(
     def loss(rows: Tensor) -> Tensor:
         x = training.x[rows]
         if plan.noise:
-            x = x + plan.noise * torch.randn(x.shape, generator=generator).to(run.device)
+            x = x + plan.noise * torch.randn(x.shape, generator=generator, device=run.device)
         return objective(
             Batch(x, training.y[rows], training.labels[rows], training.answers[rows]), generator, plan.intervention_rate
         )

@@ -1,5 +1,6 @@
 """Flat OMP over the whole dictionary (Algorithm 5), batched."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from hcep_core.pursuit.dictionary import Codes, Dictionary
 from hcep_core.pursuit.solvers.base import Limits, Problem, Solver
 
 _LARGEST_GRAM = 6000
+_FEWEST_TO_COMPILE = 128
 
 
 class FlatSolver:
@@ -19,6 +21,7 @@ class FlatSolver:
         self.tree = dictionary.tree
         self.backend = backend or Backend()
         self._dtype = dtype
+        self._noise = 30 * float(np.finfo(dtype).eps)
         self._twins = _twins(dictionary)
         self._nodes = np.setdiff1d(np.arange(len(self.tree)), self._twins)
         norms = np.linalg.norm(dictionary.atoms, axis=1)
@@ -30,6 +33,10 @@ class FlatSolver:
         self._leaves = self.backend.put(leaves, dtype)
         self._half_norms = self.backend.put((leaves**2).sum(1) / 2, dtype)
 
+    @cached_property
+    def _to_leaves(self) -> np.ndarray:
+        return self._unit @ self._leaves.T
+
     def solve(self, x: np.ndarray, n_atoms: int) -> Codes:
         """The answer is the leaf whose prototype is nearest to the reconstruction."""
         if n_atoms < 1:
@@ -37,11 +44,17 @@ class FlatSolver:
         xp = self.backend.xp
         n_atoms = min(n_atoms, *self._unit.shape)
         correlations = self.backend.put(x, self._dtype) @ self._unit.T
-        size = self.backend.batch_size(n_atoms * len(self._nodes), at_least=32)
-        parts = [self._pursue(correlations[rows], n_atoms) for rows in batches(len(x), size)]
-        chosen, weights = (xp.concat(arrays) for arrays in zip(*parts, strict=True))
-        rebuilt = (weights[:, None, :] @ self._unit[chosen])[:, 0]
-        nearest = xp.argmax(rebuilt @ self._leaves.T - self._half_norms, axis=1)
+        if xp is np and self._gram is not None and self._dtype == np.float32 and len(x) >= _FEWEST_TO_COMPILE:
+            from hcep_core.pursuit.solvers.omp_kernel import leaf_scores, pursue
+
+            chosen, weights = pursue(correlations, self._gram, n_atoms, self._noise)
+            scores = leaf_scores(chosen, weights, self._to_leaves)
+        else:
+            size = self.backend.batch_size(n_atoms * len(self._nodes), at_least=32)
+            parts = [self._pursue(correlations[rows], n_atoms) for rows in batches(len(x), size)]
+            chosen, weights = (xp.concat(arrays) for arrays in zip(*parts, strict=True))
+            scores = (weights[:, None, :] @ self._unit[chosen])[:, 0] @ self._leaves.T
+        nearest = xp.argmax(scores - self._half_norms, axis=1)
         get = self.backend.get
         return self._codes(get(chosen), get(weights), self.tree.leaves[get(nearest)])
 
@@ -65,7 +78,7 @@ class FlatSolver:
         inverse = xp.zeros((n, n_atoms, n_atoms), **like)
         projections = xp.zeros((n, n_atoms), **like)
         chosen = xp.zeros((n, n_atoms), dtype=xp.int64, device=device)
-        noise = 30 * float(np.finfo(self._dtype).eps)
+        noise = self._noise
         floor = noise * xp.max(abs(correlations), axis=1)
         for step in range(n_atoms):
             best = xp.argmax(abs(correlations), axis=1)

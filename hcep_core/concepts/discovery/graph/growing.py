@@ -7,7 +7,12 @@ import numpy as np
 
 from hcep_core.concepts.discovery.graph.communities import centroids_of, find_communities
 from hcep_core.concepts.discovery.graph.forest import Grove
-from hcep_core.concepts.discovery.graph.latents import blank_autoencoder, latents_of, train_autoencoder
+from hcep_core.concepts.discovery.graph.latents import (
+    blank_autoencoder,
+    latents_of,
+    started_autoencoder,
+    train_autoencoders,
+)
 from hcep_core.concepts.discovery.graph.merge_tree import MergeTree, merge_tree_of
 from hcep_core.concepts.discovery.graph.space import projections_for
 from hcep_core.concepts.discovery.graph.stability import stabilities
@@ -37,15 +42,16 @@ def grow(sides: Mapping[Side, np.ndarray], run: Run, reach: float = 0) -> list[G
     run.progress("Comparing with noise", 0, 0)
     is_real = has_structure(samples, [found.modularity for found in communities], run.seed, reach)
 
-    groves = []
-    for number, (side, x) in enumerate(sides.items()):
-        run.progress("Training the HiSAEs", number, len(sides))
-        centroids = centroids_of(points[number], communities[number].labels)
-        if not is_real[number] or len(centroids) < 2:
-            continue
-        everyone = projections[number](x)
-        autoencoder = train_autoencoder(everyone, centroids, run)
-        tree = merge_tree_of(everyone, latents_of(autoencoder, everyone), len(centroids))
+    centroids = [centroids_of(own, found.labels) for own, found in zip(points, communities, strict=True)]
+    split = {number: side for number, side in enumerate(sides) if is_real[number] and len(centroids[number]) > 1}
+    everyone = [projections[number](sides[side]) for number, side in split.items()]
+    models = [started_autoencoder(own, centroids[n], run.seed) for n, own in zip(split, everyone, strict=True)]
+    train_autoencoders(models, everyone, run)
+
+    groves: list[Grove] = []
+    for (number, side), own, autoencoder in zip(split.items(), everyone, models, strict=True):
+        run.progress("Testing the concepts' stability", len(groves), len(split))
+        tree = merge_tree_of(own, latents_of(autoencoder, own), len(centroids[number]))
         stability = stabilities(points[number], tree.holds[:, latents_of(autoencoder, points[number])], run.seed, reach)
         groves.append(Grove(side, projections[number], autoencoder, tree, stability, _chosen_cut(tree, stability)))
     return groves

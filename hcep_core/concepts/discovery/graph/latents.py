@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from hcep_core.concepts.autoencoders.hisae import HiSAE
+from hcep_core.concepts.discovery.graph.together import learn_together
 from hcep_core.concepts.loop import Run, Schedule
 from hcep_core.concepts.projections import to_unit
 from hcep_core.progress import silent
@@ -14,6 +15,7 @@ from hcep_core.progress import silent
 HALVINGS = 2
 _SCHEDULE = Schedule(5, 256, 2e-3, 1000, anneal=True, least_steps=30, most_steps=150)
 _QUIET = 0.5
+_MOST_TOGETHER = 128
 
 
 def blank_autoencoder(width: int, n_top: int, seed: int = 0) -> HiSAE:
@@ -48,14 +50,26 @@ def strongest_paths(points: np.ndarray, encoders: Sequence[np.ndarray]) -> np.nd
     return latents
 
 
-def train_autoencoder(points: np.ndarray, centroids: np.ndarray, run: Run) -> HiSAE:
-    model = blank_autoencoder(points.shape[1], len(centroids), run.seed)
+def started_autoencoder(points: np.ndarray, centroids: np.ndarray, seed: int) -> HiSAE:
+    model = blank_autoencoder(points.shape[1], len(centroids), seed)
     for level, directions in enumerate(starting_directions(points, centroids)):
         model.decoders[level].data.copy_(torch.tensor(directions))
         model.encoders[level].data.copy_(torch.tensor(directions) * _QUIET**level)
-    inputs = torch.tensor(points, device=run.device)
-    model.to(run.device).learn(inputs, _SCHEDULE, replace(run, progress=silent), "")
-    return model.cpu().requires_grad_(False)
+    return model
+
+
+def train_autoencoders(models: Sequence[HiSAE], points: Sequence[np.ndarray], run: Run) -> None:
+    """Each on its own points. A CPU has nothing to gain from taking them together, and would pay for the padding."""
+    group_size = 1 if run.device == "cpu" else _MOST_TOGETHER
+    for start in range(0, 0 if run.untrained else len(models), group_size):
+        run.progress("Training the HiSAEs", start, len(models))
+        group = slice(start, start + group_size)
+        if run.device == "cpu":
+            models[start].learn(torch.tensor(points[start]), _SCHEDULE, replace(run, progress=silent), "")
+        else:
+            learn_together(models[group], points[group], _SCHEDULE, run)
+    for model in models:
+        model.requires_grad_(False)
 
 
 def latents_of(model: HiSAE, points: np.ndarray) -> np.ndarray:

@@ -1,0 +1,156 @@
+"""Linear layers in 8-bit integers, after SmoothQuant (Xiao et al., 2023).
+
+    x W' = (x / s) (W s)',  with s = √(max|x| / max|W|) for each input channel
+
+Dividing by s moves the few large channels of x into the weights. Then each token and each output has its own scale.
+What follows a GELU is nearly all of one sign, and loses most. So it is centred before it is rounded, and its heaviest
+channels stay in float32.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+_LEVELS = 127
+_ZERO = 128
+_USUAL_TOKENS = 784
+_KEPT_CHANNELS = 31
+_FEWEST_TOKENS = 16
+_SMALLEST_WIDTH = 64
+_TANH_GELUS = ("GELUTanh", "PytorchGELUTanh", "NewGELUActivation")
+_ONE_SIDED = 0.25
+"""The most that the lowest value may be of the highest."""
+
+
+class _Rounded(NamedTuple):
+    values: Tensor
+    """(tokens, channels), unsigned, with zero at 128."""
+    scales: Tensor
+    """(tokens, 1)."""
+    rest: Tensor | None
+    """(tokens, kept channels + 1): those channels, and the centre that was taken from the others."""
+
+
+class _Rounder:
+    """Shared by the layers that read one input, such as query, key and value, so that it is rounded once."""
+
+    def __init__(self, lows: Tensor, highs: Tensor, layers: Sequence[nn.Linear]) -> None:
+        peaks = torch.maximum(highs, -lows)
+        weight_peaks = torch.cat([layer.weight.detach() for layer in layers]).abs().amax(0).clamp_min(1e-5)
+        # A channel that calibration left quiet may yet fire, and must not be magnified.
+        self.smoothing = (peaks.clamp_min(peaks.median().clamp_min(1e-5)) / weight_peaks).sqrt()
+        self._inverse = 1 / self.smoothing
+        self.kept = None
+        if -lows.min() < _ONE_SIDED * highs.max() and -lows.median() < _ONE_SIDED * highs.median():
+            self.kept = (peaks * weight_peaks).topk(_KEPT_CHANNELS).indices
+            self.smoothing[self.kept] = 0
+            self._inverse[self.kept] = 0
+        self._n_readers = len(layers)
+        self._waiting: list[tuple[Tensor, _Rounded]] = []
+
+    def __call__(self, x: Tensor) -> _Rounded:
+        if self._waiting and self._waiting[-1][0] is x:
+            return self._waiting.pop()[1]
+        rounded = self._round(x.flatten(0, -2))
+        self._waiting = [(x, rounded)] * (self._n_readers - 1)
+        return rounded
+
+    def _round(self, tokens: Tensor) -> _Rounded:
+        smooth = tokens * self._inverse
+        high = smooth.amax(1, keepdim=True)
+        low = smooth.amin(1, keepdim=True)
+        if self.kept is None:
+            scales = torch.maximum(high, -low).clamp_min_(1e-12) / _LEVELS
+            shifts = torch.zeros_like(scales)
+            rest = None
+        else:
+            scales = (high - low).clamp_min_(1e-12) / (2 * _LEVELS - 1)
+            shifts = ((high + low) / (2 * scales)).round_()  # whole steps, so that zero stays exact
+            rest = torch.cat([tokens.index_select(1, self.kept), shifts * scales], 1)
+        # Adding 2²³ + 2²² rounds a float, and leaves the integer in its lowest byte. A plain cast is ten times slower.
+        smooth.mul_(1 / scales).add_(2**23 + 2**22 + _ZERO - shifts)
+        return _Rounded(smooth.view(torch.int32).to(torch.uint8), scales, rest)
+
+
+class Int8Linear(nn.Module):
+    """On oneDNN's kernel, which has a fast path on more processors than ``torch._int_mm`` does."""
+
+    def __init__(self, layer: nn.Linear, rounder: _Rounder) -> None:
+        super().__init__()
+        weights = layer.weight.detach() * rounder.smoothing
+        self._scales = weights.abs().amax(1).clamp_min(1e-12) / _LEVELS
+        weights.div_(self._scales[:, None]).round_()
+        if rounder.kept is not None:
+            sums = weights.sum(1) * self._scales
+            self._rest = torch.cat([layer.weight.detach()[:, rounder.kept], sums[:, None]], 1).T
+        self._packed = torch.ops.onednn.qlinear_prepack(weights.to(torch.int8), [_USUAL_TOKENS, weights.shape[1]])
+        self._zeros = torch.zeros(len(weights), dtype=torch.int64)
+        self._bias = torch.zeros(len(weights)) if layer.bias is None else layer.bias.detach()
+        self._round = rounder
+
+    def forward(self, x: Tensor) -> Tensor:
+        rounded = self._round(x)
+        result = torch.ops.onednn.qlinear_pointwise(
+            rounded.values,
+            1.0,
+            _ZERO,
+            self._packed,
+            self._scales,
+            self._zeros,
+            None,
+            1.0,
+            0,
+            torch.float32,
+            "none",
+            [],
+            "",
+        )
+        torch.addcmul(self._bias, result, rounded.scales, out=result)
+        if rounded.rest is not None:
+            result.addmm_(rounded.rest, self._rest)
+        return result.unflatten(0, x.shape[:-1])
+
+
+def quantised(model: nn.Module, calibrate: Callable[[nn.Module], object]) -> nn.Module:
+    """The model itself, with those layers replaced that ``calibrate`` runs on many tokens an image.
+
+    Those that see one token, as in a pooling head, cost little and matter much, so they stay.
+    """
+    names = {layer: name for name, layer in model.named_modules() if type(layer) is nn.Linear}
+    ranges: dict[nn.Linear, tuple[Tensor, Tensor]] = {}
+    readers: dict[nn.Linear, list[nn.Linear]] = defaultdict(list)
+    latest: list[tuple[Tensor, nn.Linear]] = []
+
+    def observe(layer: nn.Linear, inputs: tuple[Tensor, ...]) -> None:
+        x = inputs[0]
+        if x[0].numel() < _FEWEST_TOKENS * x.shape[-1] or x.shape[-1] < _SMALLEST_WIDTH:
+            return
+        if not latest or latest[0][0] is not x:
+            latest[:] = [(x, layer)]
+            ranges[layer] = (x.flatten(0, -2).amin(0), x.flatten(0, -2).amax(0))
+        readers[latest[0][1]].append(layer)
+
+    with ExitStack() as hooks:
+        for layer in names:
+            hooks.enter_context(layer.register_forward_pre_hook(observe))
+        calibrate(model)
+    if not readers:
+        raise ValueError("it has no large linear layers")
+    for first, layers in readers.items():
+        rounder = _Rounder(*ranges[first], layers)
+        for layer in layers:
+            _put(model, names[layer], Int8Linear(layer, rounder))
+    # The exact GELU has a much faster kernel, and differs by less than the rounding does.
+    for name, module in list(model.named_modules()):
+        if type(module).__name__ in _TANH_GELUS or getattr(module, "approximate", None) == "tanh":
+            _put(model, name, nn.GELU())
+    return model
+
+
+def _put(model: nn.Module, name: str, module: nn.Module) -> None:
+    parent, _, own = name.rpartition(".")
+    setattr(model.get_submodule(parent), own, module)
