@@ -6,6 +6,7 @@ import copy
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -154,7 +155,7 @@ class Backbone(ABC):
 
         parts = []
         start = 0
-        with self._lock:
+        with nullcontext() if self.device == "cpu" else self._lock:
             while start < len(pixels):
                 batch = pixels[start : start + self._largest_batch]
                 try:

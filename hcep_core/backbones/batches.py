@@ -1,8 +1,9 @@
-"""Embedding images a batch at a time, while threads read and decode the next."""
+"""Embedding many images: on a GPU in batches, while threads decode the next; on a CPU, an image to each core."""
 
 from __future__ import annotations
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -19,6 +20,10 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 ReadImage = Callable[[int], bytes]
+_CPU_BATCH = 8
+_GPU_BATCH = 128
+_MOST_WORKERS = 8
+"""More would queue for the interpreter, so further cores are shared out among these."""
 
 
 class EmbeddedImage(NamedTuple):
@@ -41,11 +46,14 @@ Outcome = EmbeddedImage | FailedImage
 
 
 class _Prepared(NamedTuple):
+    number: int
     pixels: torch.Tensor
     thumbnail: bytes
 
 
-def read_ahead(work: Callable[[int], T], numbers: Iterable[int], ahead: int) -> Iterator[tuple[int, T | ImageError]]:
+def read_ahead(
+    work: Callable[[int], T], numbers: Iterable[int], ahead: int, pool: ThreadPoolExecutor | None = None
+) -> Iterator[tuple[int, T | ImageError]]:
     """Do ``work`` on threads, in order, never more than ``ahead`` items in front of the consumer."""
 
     def attempt(number: int) -> tuple[int, T | ImageError]:
@@ -56,7 +64,7 @@ def read_ahead(work: Callable[[int], T], numbers: Iterable[int], ahead: int) -> 
 
     waiting: deque[Future[tuple[int, T | ImageError]]] = deque()
     spare_cores = (os.cpu_count() or 2) - 1
-    pool = ThreadPoolExecutor(min(16, max(1, spare_cores)))
+    pool = pool or ThreadPoolExecutor(min(16, max(1, spare_cores)))
     try:
         for number in numbers:
             waiting.append(pool.submit(attempt, number))
@@ -73,23 +81,44 @@ def embed_batches(backbone: Backbone, read: ReadImage, numbers: Sequence[int]) -
 
     def prepare(number: int) -> _Prepared:
         image = decode_image(read(number))
-        return _Prepared(backbone.preprocess(image), thumbnail(image))
+        return _Prepared(number, backbone.preprocess(image), thumbnail(image))
 
-    size = 4 if backbone.device == "cpu" else 128
-    stream = read_ahead(prepare, numbers, 2 * size)
-    while batch := list(islice(stream, size)):
-        results: list[Outcome] = []
-        ready = []
-        for number, item in batch:
-            if isinstance(item, ImageError):
-                results.append(FailedImage(number, None, str(item)))
-            else:
-                ready.append((number, item))
-        if ready:
-            vectors, answers = backbone.encode([item.pixels for _, item in ready])
-            for (number, item), vector, answer in zip(ready, vectors, answers.tolist(), strict=True):
-                if np.isfinite(vector).all():
-                    results.append(EmbeddedImage(number, vector, item.thumbnail, answer))
-                else:
-                    results.append(FailedImage(number, None, NOT_FINITE))
-        yield results
+    if backbone.device == "cpu":
+        pool = _pool_of_cores(len(numbers))
+        done = read_ahead(lambda number: _embedded(backbone, [prepare(number)])[0], numbers, 4 * _CPU_BATCH, pool)
+        while outcomes := list(islice(done, _CPU_BATCH)):
+            yield [FailedImage(n, None, str(item)) if isinstance(item, ImageError) else item for n, item in outcomes]
+        return
+    stream = read_ahead(prepare, numbers, 2 * _GPU_BATCH)
+    while batch := list(islice(stream, _GPU_BATCH)):
+        failed = [FailedImage(number, None, str(item)) for number, item in batch if isinstance(item, ImageError)]
+        ready = [item for _, item in batch if not isinstance(item, ImageError)]
+        yield [*failed, *(_embedded(backbone, ready) if ready else ())]
+
+
+def _embedded(backbone: Backbone, images: Sequence[_Prepared]) -> list[Outcome]:
+    vectors, answers = backbone.encode([image.pixels for image in images])
+    return [
+        EmbeddedImage(image.number, vector, image.thumbnail, answer)
+        if np.isfinite(vector).all()
+        else FailedImage(image.number, None, NOT_FINITE)
+        for image, vector, answer in zip(images, vectors, answers.tolist(), strict=True)
+    ]
+
+
+def _pool_of_cores(n_images: int) -> ThreadPoolExecutor:
+    """One image's activations stay in its core's cache, and no core waits for another after each layer."""
+    import torch
+
+    cores = torch.get_num_threads()
+    workers = max(1, min(cores, n_images, _MOST_WORKERS))
+
+    def take_share() -> None:
+        torch.get_num_threads()  # a thread's first call would undo the setting
+        torch.set_num_threads(cores // workers)
+        # That has also changed what new threads start with, which only another thread can put back.
+        restoring = threading.Thread(target=torch.set_num_threads, args=(cores,))
+        restoring.start()
+        restoring.join()
+
+    return ThreadPoolExecutor(workers, initializer=take_share)

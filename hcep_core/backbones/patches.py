@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -114,7 +115,13 @@ def each_alone(pool: Callable[[torch.Tensor], torch.Tensor], grid: torch.Tensor)
 
 @contextmanager
 def outputs_of(module: torch.nn.Module) -> Iterator[list[torch.Tensor]]:
-    """What a layer gives during a forward pass."""
+    """What a layer gives during this thread's forward pass."""
     outputs: list[torch.Tensor] = []
-    with module.register_forward_hook(lambda _module, _inputs, output: outputs.append(output)):
+    thread = threading.get_ident()
+
+    def keep(_module: object, _inputs: object, output: torch.Tensor) -> None:
+        if threading.get_ident() == thread:
+            outputs.append(output)
+
+    with module.register_forward_hook(keep):
         yield outputs

@@ -7,6 +7,7 @@ What follows a GELU is nearly all of one sign, and loses most. So it is centred 
 channels stay in float32.
 """
 
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -24,6 +25,7 @@ _SMALLEST_WIDTH = 64
 _TANH_GELUS = ("GELUTanh", "PytorchGELUTanh", "NewGELUActivation")
 _ONE_SIDED = 0.25
 """The most that the lowest value may be of the highest."""
+_latest = threading.local()
 
 
 class _Rounded(NamedTuple):
@@ -49,14 +51,14 @@ class _Rounder:
             self.kept = (peaks * weight_peaks).topk(_KEPT_CHANNELS).indices
             self.smoothing[self.kept] = 0
             self._inverse[self.kept] = 0
-        self._n_readers = len(layers)
-        self._waiting: list[tuple[Tensor, _Rounded]] = []
+        self._is_shared = len(layers) > 1
 
     def __call__(self, x: Tensor) -> _Rounded:
-        if self._waiting and self._waiting[-1][0] is x:
-            return self._waiting.pop()[1]
+        if getattr(_latest, "x", None) is x and _latest.rounder is self:
+            return _latest.rounded
         rounded = self._round(x.flatten(0, -2))
-        self._waiting = [(x, rounded)] * (self._n_readers - 1)
+        if self._is_shared:
+            vars(_latest).update(x=x, rounder=self, rounded=rounded)
         return rounded
 
     def _round(self, tokens: Tensor) -> _Rounded:
