@@ -17,7 +17,7 @@ from hcep_core.locations import home
 AUTO = "auto"
 FLOAT32 = "float32"
 PRECISIONS = (FLOAT32, "bfloat16", "int8")
-LEAST_COSINE = 0.99
+LEAST_COSINE = 0.997
 """With float32, below which a precision does not suit a model."""
 _LEAST_GAIN = 1.3
 _INT8_OVERHEAD = 0.1

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import accumulate
 from pathlib import PurePath
 from typing import Any
 
@@ -95,8 +96,17 @@ def _from_levels(levels: list[list[str]]) -> Hierarchy:
     if len(levels) == 2 and any(parent != child and parent in children for parent, child in zip(*levels, strict=True)):
         return _from_links(zip(*levels, strict=True))
     spellings: dict[str, str] = {}
-    groups = [[spellings.setdefault(loose(name), name) for name in level] for level in levels[:-1]]
+    upper = [_unmerged(level) for level in levels[:-1]]
+    groups = [[spellings.setdefault(loose(name), name) for name in level] for level in upper]
     return from_name_paths(tuple(filter(None, row)) for row in zip(*groups, levels[-1], strict=True))
+
+
+def _unmerged(cells: list[str]) -> list[str]:
+    """Merged cells name a group on its first row alone. Read as they stand, no group would have two members."""
+    names = list(filter(None, cells))
+    if len(set(names)) < len(names):
+        return cells
+    return list(accumulate(cells, lambda above, cell: cell or above))
 
 
 def _column(body: Rows, place: int) -> list[str]:

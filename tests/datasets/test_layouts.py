@@ -234,6 +234,11 @@ def test_unlabelled_test_images_are_left_out_and_listed(read_files, folder):
     assert folder in " ".join(dataset.warnings)
 
 
+def test_masks_beside_a_split_are_no_images(read_files):
+    dataset = read_files(images("train_images/{n}.png") | images("train_masks/{n}.png"))
+    assert len(dataset) == len(dataset.skipped) == 24
+
+
 def test_tiny_imagenet(read_files):
     files = images("train/{wnid}/images/{n}.png", TRAINING) | images("{split}/images/{n}.png", OTHERS)
     files["val/val_annotations.txt"] = table("", "{n}.png\t{wnid}\t0\t0\t31\t31", PARTS["val"])

@@ -73,6 +73,7 @@ def test_a_line_that_gives_no_class_is_named(text, warning):
         ("label,parent\nfruit,\nvehicle,", "{label},{group}"),
         ("level 1,level 2,label", "{group},{label} kind,{label}"),
         ("class,superclass", "{label},{shouted}"),
+        ("superclass,class\nfruit,apple\n,pear\nvehicle,bus\n,tank", ""),
         ("species,family", "{label},{group}"),
         ("", "{label},{group}"),
         ("id,name,parent_id\n1,fruit,\n2,vehicle,", "1{n},{label},{parent}.0"),

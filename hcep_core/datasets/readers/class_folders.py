@@ -14,7 +14,7 @@ from hcep_core.datasets.reading import Reading
 from hcep_core.datasets.split_names import split_of
 from hcep_core.errors import HcepError, name_some
 from hcep_core.headings import column_key
-from hcep_core.tables import path_parts
+from hcep_core.tables import loose, path_parts
 
 _IMAGES = ("images", "image", "imgs", "img", "jpegimages")
 _CONTAINERS = (*_IMAGES, "photos", "pictures", "jpg", "jpeg", "png")
@@ -107,7 +107,7 @@ def lay_out(images: Sequence[str]) -> Layout:
     """Nesting is the hierarchy. Wrapper folders go; split folders may lie above the classes or inside them."""
     parts = {folder: path_parts(folder) for folder in {name.rpartition("/")[0] for name in images}}
     folder_of = {name: parts[name.rpartition("/")[0]] for name in images}
-    folders = set(parts.values())
+    folders = {folder for folder in parts.values() if not any(map(_holds_masks_of_split, folder))}
     in_splits = places_in_splits(folders)
     places = _classes_of(folders, in_splits)
     split_by_folder = {folder: place.split for folder, place in in_splits.items()}
@@ -122,6 +122,12 @@ def lay_out(images: Sequence[str]) -> Layout:
         {name: split_by_folder.get(folder, UNSPLIT) for name, folder in folder_of.items() if folder not in places},
         warnings,
     )
+
+
+def _holds_masks_of_split(name: str) -> bool:
+    """Such as ``train_masks``."""
+    words = loose(name).split()
+    return len(words) > 1 and words[-1] in ("mask", "masks") and split_of(" ".join(words[:-1])) is not None
 
 
 def _classes_of(folders: set[Folder], in_splits: dict[Folder, Place]) -> dict[Folder, Place]:
