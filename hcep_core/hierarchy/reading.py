@@ -5,7 +5,6 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import accumulate
 from pathlib import PurePath
 from typing import Any
 
@@ -96,7 +95,7 @@ def _from_levels(levels: list[list[str]]) -> Hierarchy:
     if len(levels) == 2 and any(parent != child and parent in children for parent, child in zip(*levels, strict=True)):
         return _from_links(zip(*levels, strict=True))
     spellings: dict[str, str] = {}
-    upper = [_unmerged(level) for level in levels[:-1]]
+    upper = [_unmerged(levels[0]), *levels[1:-1]]  # lower down, a blank is a shallow branch
     groups = [[spellings.setdefault(loose(name), name) for name in level] for level in upper]
     return from_name_paths(tuple(filter(None, row)) for row in zip(*groups, levels[-1], strict=True))
 
@@ -106,7 +105,12 @@ def _unmerged(cells: list[str]) -> list[str]:
     names = list(filter(None, cells))
     if len(set(names)) < len(names):
         return cells
-    return list(accumulate(cells, lambda above, cell: cell or above))
+    filled = []
+    above = ""
+    for cell in cells:
+        above = cell or above
+        filled.append(above)
+    return filled
 
 
 def _column(body: Rows, place: int) -> list[str]:
