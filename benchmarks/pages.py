@@ -45,9 +45,8 @@ def latency(tab: Any, url: str) -> None:
     report("First page, on a fresh server", f"{until(tab, 'button.card', partial(tab.goto, url)):.1f} s", "≤ 3 s")
     report("Then the Explain page", f"{until(tab, '.step', tab.get_by_role('link', name='Explain').click):.1f} s")
     photos = sorted(data_file("imagenet-sample").rglob("*.*"))[10:16]
-    times = [
-        until(tab, f'.st-key-photo >> text="{photo.name}"', partial(browser.upload, tab, photo)) for photo in photos
-    ]
+    choose = tab.locator("input[type=file]").first.set_input_files
+    times = [until(tab, f'.st-key-photo >> text="{photo.name}"', partial(choose, photo)) for photo in photos]
     report("Upload to path, once the model is loaded", f"{np.median(times[1:]):.2f} s", "≤ 1 s")
     times = [click_time(tab, tab.locator(".step:visible > button").nth(n % 2), ".step:visible") for n in range(7)]
     report("A click on a step", f"{np.median(times):.2f} s", "≤ 0.3 s")

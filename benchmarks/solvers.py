@@ -41,7 +41,7 @@ def main() -> None:
     import spams
 
     theirs = best_time(lambda: spams.omp(np.asfortranarray(x[:2000].T), np.asfortranarray(unit.T), L=14)) / 2000
-    report("the same against SPAMS", f"{theirs / ours:.2f}× ({1000 * ours:.2f} ms an image)")
+    report("the same against SPAMS", f"{theirs / ours:.2f}× ({1000 * ours:.2f} ms an image)", "> 1×")
 
     million = np.tile(real, (2000, 1))
     tenth = best_time(lambda: pursuit.solve(million[:100_000]), 2)

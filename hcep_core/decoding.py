@@ -59,6 +59,8 @@ class Decoder:
         try:
             return data.decode(encoding)
         except UnicodeError as error:
+            if guess["encoding"] is None and not self.encoding:
+                raise HcepError(f"{what} is not a text file. Save it as UTF-8 text.") from error
             raise HcepError(
                 f"The encoding of {what} is not {encoding}. Save as UTF-8, or give the right --encoding."
             ) from error

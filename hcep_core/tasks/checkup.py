@@ -5,8 +5,8 @@ from importlib.metadata import version
 from typing import TypedDict
 
 from hcep_core.backbones import precision as precisions
-from hcep_core.backbones.precision import AUTO
-from hcep_core.backbones.registry import DEFAULT_BACKBONE
+from hcep_core.backbones.precision import AUTO, FLOAT32
+from hcep_core.backbones.registry import DEFAULT_BACKBONE, Preset
 from hcep_core.devices import resolve_device
 from hcep_core.gpu_advice import unusable_gpu
 from hcep_core.locations import home
@@ -34,6 +34,13 @@ def precision_in_use(device: str, backbone: str = DEFAULT_BACKBONE) -> str | Non
         return precisions.on_gpu(device)
     known = precisions.remembered()
     return known and known["models"].get(backbone, precisions.worthwhile(known["speeds"])[0])
+
+
+def seconds_an_image(preset: Preset) -> float:
+    """Roughly, on two cores. Until this processor has been timed, it is that of float32."""
+    known = precisions.remembered()
+    speed = known["speeds"][precision_in_use("cpu") or FLOAT32] if known else 1
+    return preset.cpu_seconds / (speed or 1)
 
 
 def check_machine(*, device: str | None = None, again: bool = False) -> Checkup:

@@ -70,7 +70,12 @@ def test_classes_come_and_go_and_undo_restores_everything(hcep, planted, table):
     before = read_workspace(planted)
     store_evaluation(planted)
     rows = [{"row": row, "label": "A2/new" if row < 30 else "(drop)"} for row in range(40)]
-    assert hcep("relabel", planted, table(rows)) == {"changed": 40, "confirmed": 0, "new_classes": ["A/A2/new"]}
+    assert hcep("relabel", planted, table(rows)) == {
+        "changed": 40,
+        "confirmed": 0,
+        "new_classes": ["A/A2/new"],
+        "warnings": [],
+    }
     after = read_workspace(planted)
     assert set(after.tree.classes) ^ set(before.tree.classes) == {"A/A1/A1x", "A/A2/new"}
     assert after.status("evaluation") == "stale"

@@ -66,6 +66,7 @@ def test_labels_give_every_image_its_hidden_kind_and_agree_with_the_list(hcep, c
         "path",
         "labelled_by",
         "dropped",
+        "facts",
     ]
     assert [record["label"] for record in records] == [record["predicted"] for record in records] == COARSE
     assert {record["split"] for record in records} == {"train", "val", "test"}

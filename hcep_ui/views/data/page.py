@@ -8,6 +8,7 @@ import streamlit as st
 from hcep_core.backbones.registry import PRESETS
 from hcep_core.datasets.named.catalogue import CATALOGUE
 from hcep_core.store.access import check_readable
+from hcep_core.tasks.checkup import seconds_an_image
 from hcep_ui.components.actions import attempt
 from hcep_ui.components.markup import markdown
 from hcep_ui.components.shelf import from_shelf, put_on_shelf
@@ -97,7 +98,7 @@ def _public() -> None:
     if entry.downloads:
         st.info(
             f"The download is about {entry.megabytes:,} MB. Embedding then takes about "
-            f"{PRESETS['siglip-base'].cpu_seconds} s an image on two cores."
+            f"{seconds_an_image(PRESETS['siglip-base']):.1f} s an image on two cores."
         )
     copy = text_box("Your own copy on the server: its archive or folder", "copy") if entry.read else ""
     per_class = st.number_input(

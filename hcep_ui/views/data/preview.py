@@ -15,6 +15,7 @@ from hcep_core.devices import resolve_device
 from hcep_core.errors import HcepError
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.store.access import confinement
+from hcep_core.tasks.checkup import seconds_an_image
 from hcep_core.tasks.hierarchies import from_file
 from hcep_core.tasks.reading import load_source
 from hcep_ui.components.job_status import duration
@@ -84,7 +85,9 @@ def _wait(dataset: Dataset, tree: Hierarchy, backbone: str | None) -> str:
         return "They are embedded already."
     preset = PRESETS.get(backbone or "", PRESETS["siglip-base"])
     n_inputs = len(dataset) or len(tree.leaves)
-    estimate = f"Embedding takes about {duration(preset.cpu_seconds * n_inputs + _LOADING_SECONDS)} on two CPU cores"
+    estimate = (
+        f"Embedding takes about {duration(seconds_an_image(preset) * n_inputs + _LOADING_SECONDS)} on two CPU cores"
+    )
     return f"{estimate}." if resolve_device() == "cpu" else f"{estimate}, and less on this GPU."
 
 
