@@ -52,14 +52,13 @@ def speeds(precisions: list[str]) -> None:
 
 
 def accuracy(precision: str) -> None:
-    """Against the ready embeddings, which are in float32. It embeds all 5,125 photos."""
+    """On every second photo. The ready embeddings are of the photos before they were shrunk, so they cannot serve."""
     stored = np.load(data_file("grocery.npz"))
-    folder = data_file("grocery.npz").parent
-    vectors = {FLOAT32: unit_rows(stored["embeddings"])}
-    vectors[precision] = embedded([folder / file for file in stored["files"]], precision)
-    report_cosines(f"{precision}, all of Grocery", vectors[precision], vectors[FLOAT32])
-    labels = stored["labels"]
-    is_test = stored["split"] == "test"
+    files = [data_file(file) for file in stored["files"][::2]]
+    vectors = {each: embedded(files, each) for each in (FLOAT32, precision)}
+    report_cosines(f"{precision}, half of Grocery", vectors[precision], vectors[FLOAT32])
+    labels = stored["labels"][::2]
+    is_test = stored["split"][::2] == "test"
     for built, x in vectors.items():
         model = HierarchicalPursuit().fit(x[~is_test], labels[~is_test])
         for asked, queries in vectors.items():

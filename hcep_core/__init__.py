@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from hcep_core.tasks.adopting import adopt_concepts as adopt_concepts
     from hcep_core.tasks.building import build_workspace as build_workspace
     from hcep_core.tasks.checkup import check_machine as check_machine
+    from hcep_core.tasks.comparing.comparison import compare_runs as compare_runs
     from hcep_core.tasks.concept_editing import rename_concepts as rename_concepts
     from hcep_core.tasks.concept_runs import restore_concepts as restore_concepts
     from hcep_core.tasks.corrections import save_corrections as save_corrections
@@ -65,6 +66,7 @@ _HOMES = {
     "build_workspace": "tasks.building",
     "explain_files": "tasks.explaining",
     "evaluate_workspace": "tasks.evaluating",
+    "compare_runs": "tasks.comparing.comparison",
     "measure_geometry": "tasks.measuring",
     "discover_concepts": "tasks.discovering",
     "list_concepts": "tasks.labelling",

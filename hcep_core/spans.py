@@ -9,7 +9,7 @@ MAX_WIDTH = 8192
 
 
 def basis_of(rows: np.ndarray) -> np.ndarray:
-    """(d, n): orthonormal axes whose span holds the rows (n, d), for n <= d."""
+    """(d, min(n, d)): orthonormal axes whose span holds the rows (n, d)."""
     return np.linalg.qr(rows.T.astype(np.float64)).Q
 
 

@@ -33,7 +33,7 @@ def photos() -> Iterator[tuple[np.ndarray, bytes | None]]:
     for name in ("fashion", "kitchens", "supermarket"):
         workspace = read_workspace(name)
         model = load_model(workspace)
-        to_correct = model.rows[model.data.test][fixable_mistake(workspace)]
+        to_correct = model.rows[model.data.test][fixable_mistake(workspace) or 0]
         for row in [*sample_rows(workspace.images), to_correct]:
             yield workspace.images.embeddings[row], workspace.images.thumbnail(row)
 

@@ -24,7 +24,9 @@ from hcep_core.heat import FAINT
 from hcep_core.pursuit.solvers.registry import DEFAULT_METHOD, SOLVERS
 
 _METHODS = f"One of {', '.join(SOLVERS)}."
+_RUNS = "A workspace. RUN is a method, `built` for before any edit of the labels, `concepts`, or `concepts-N`."
 _MOST_CONFUSIONS = 20
+_MOST_CHANGES = 10
 
 
 def explain(
@@ -136,6 +138,42 @@ def _print_details(report: Mapping[str, Any]) -> None:
             print_table(scores["confusions"][:_MOST_CONFUSIONS])
     print("\nEach image")
     print_table({"file": image["file"], "label": image["label"], **image["answers"]} for image in report["images"])
+
+
+def compare(
+    first: Annotated[str, Argument(metavar="WS[:RUN]", help=_RUNS)],
+    second: Annotated[str, Argument(metavar="WS[:RUN]", help="The other. Its labels are the ones that count.")],
+    test: Annotated[Path | None, Option(metavar="SOURCE", help="Labelled images or an .npz to test on.")] = None,
+    device: Device = None,
+    as_json: Json = False,
+) -> None:
+    """Set two workspaces or runs side by side on the same images: fixed, broken, and a paired test."""
+    from hcep_core.tasks.agreement import AGREEMENT_NOTE
+    from hcep_core.tasks.comparing.comparison import verdict
+
+    with reporting() as progress:
+        report = hcep_core.compare_runs(first, second, test=test, device=device, progress=progress)
+    if as_json:
+        return print_json(report)
+    print_notes(report)
+    if report["measure"] == "agreement":
+        print(AGREEMENT_NOTE)
+    sides = {"first": report["first"], "second": report["second"]}
+    print_table(
+        {"": name, "workspace": side["workspace"], "run": side["run"], report["measure"]: side["accuracy"]}
+        for name, side in sides.items()
+    )
+    print(
+        f"On {report['n_images']:,} images, the second fixes {report['n_fixed']:,} and breaks {report['n_broken']:,}."
+    )
+    print(verdict(report))
+    for title, changes in (("Fixed", report["fixed"]), ("Broken", report["broken"])):
+        if changes:
+            print(
+                f"\n{title}"
+                + (f", the first {_MOST_CHANGES}; --json lists all" if len(changes) > _MOST_CHANGES else "")
+            )
+            print_table(changes[:_MOST_CHANGES])
 
 
 def geometry(workspace: Name, as_json: Json = False) -> None:

@@ -24,6 +24,7 @@ _COMMANDS = (
     workspaces.add,
     analyses.explain,
     analyses.evaluate,
+    analyses.compare,
     analyses.geometry,
     concepts.discover,
     concepts.concepts,

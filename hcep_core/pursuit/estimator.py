@@ -34,7 +34,7 @@ class HierarchicalPursuit(ClassifierMixin, TransformerMixin, BaseEstimator):
     Args:
         hierarchy: The tree. By default it is read from labels such as ``animal/bear``. Leaves that ``fit`` sees no
             example of are dropped. Integer labels that are not its classes are places among its sorted classes.
-        method: ``exact``, ``hierarchical-omp``, ``omp``, ``hierarchical-nn`` or ``nearest``.
+        method: ``exact``, ``hierarchical-omp``, ``omp``, ``hierarchical-nn``, ``nearest`` or ``whitened-mean``.
         ridge: `exact`'s pull of coefficients towards one. By default cross-validation chooses it.
         beam: The beam of ``hierarchical-omp``. By default 8, 16 or 32, by the number of classes.
         max_steps: The most atoms that either OMP may take. By default the tree's depth.

@@ -21,7 +21,7 @@ from hcep_core.pursuit.solvers.registry import SOLVERS, check_method, untrained_
 from hcep_core.pursuit.training_set import Training
 
 _MOST_TRAINING_ROWS = 50_000
-_LARGEST_HEAD = 2e9  # rows x nodes x classes
+_LARGEST_HEAD = 50_000_000  # weights, of which training holds four copies; ImageNet's has 1.4 million
 _MOST_CLASSES_TO_TRAIN = 1000  # on a CPU, unless the method is asked for by name
 _CURVE_ROWS = 5000
 _BEAMS = (1, 2, 4, 8, 16, 32)
@@ -104,18 +104,18 @@ class Contest:
             )
         if self._is_head_too_large() and any(SOLVERS[method].is_sparse_code for method in chosen or SOLVERS):
             notes.append(
-                f"No head was trained on the codes, as images × nodes × classes exceeds {_LARGEST_HEAD:,.0f}. "
+                f"No head was trained on the codes, as it would have over {_LARGEST_HEAD:,} weights. "
                 "The accuracy beside it is that of the method's own answers."
             )
         return notes
 
     def _is_head_too_large(self) -> bool:
-        n_rows = int((self.training.targets >= 0).sum()) if self.training else 0
-        return n_rows * len(self.tree) * len(self.tree.leaves) > _LARGEST_HEAD
+        return self.training is not None and len(self.tree) * len(self.tree.leaves) > _LARGEST_HEAD
 
     def with_shots(self, shots: int, seed: int = 0) -> "Contest":
         few = self._require("a number of images a class").few(shots, seed)
-        fit = fit_images(self.tree, few.embeddings, few.targets, seed=seed, device=self._device)
+        names = self.pursuit.fit.names_of(self.tree.classes)
+        fit = fit_images(self.tree, few.embeddings, few.targets, seed=seed, device=self._device, names=names)
         return Contest(Pursuit(self.tree, fit, self.pursuit.backend), few)
 
     def _require(self, what: str) -> Training:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hcep_core.pursuit.calibration import Temperature
+from hcep_core.pursuit.shaping import Shaping
 from hcep_core.pursuit.whitening import Whitening
 
 
@@ -22,3 +23,12 @@ class Fit:
     prior: float = 1.0
     shrinkage: float = 1.0
     whitening: Whitening | None = None
+    shaping: Shaping | None = None
+    """None for text prototypes, and in what release 1.0.0 fitted."""
+
+    def names_of(self, classes: list[str]) -> np.ndarray | None:
+        """(classes, d): the text embeddings that it has, with zeros for a class that is new to it."""
+        if self.shaping is None or self.shaping.names is None:
+            return None
+        known = dict(zip(self.classes, self.shaping.names, strict=True))
+        return np.stack([known.get(label, np.zeros(self.means.shape[1], np.float32)) for label in classes])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 SATURATED = 20.0
 """Logits are floored this far down, because denormal numbers are slow."""
 _BATCH = 4096
+_MOST_HEAD_WORK = 1e9  # rows x classes x epochs
+_FEWEST_HEAD_STEPS = 200
 
 
 @dataclass(frozen=True)
@@ -61,37 +64,41 @@ def _with_ones(x: np.ndarray | csr_array, device: str) -> Tensor | _SparseRows:
 def fit_linear(
     x: np.ndarray | csr_array,
     wanted: np.ndarray,
-    link: Callable[[Tensor], Tensor],
+    n_outputs: int,
+    error: Callable[[Tensor, Tensor], Tensor],
     decay: float,
     epochs: int,
     device: str,
 ) -> Linear:
-    """From x (n, d) to ``wanted`` (n, k), by AdamW at 0.1. Cross-entropy's gradient is ``link(logits) - wanted``."""
+    """From x (n, d), by AdamW at 0.1. ``error(logits, wanted)`` is the loss's gradient in the logits of some rows."""
     import torch
 
     from hcep_core.adamw import AdamW
 
-    weights = torch.zeros(x.shape[1] + 1, wanted.shape[1], dtype=torch.float32, device=device)
+    weights = torch.zeros(x.shape[1] + 1, n_outputs, dtype=torch.float32, device=device)
     optimiser = AdamW([weights], betas=(0.9, 0.999), weight_decay=decay)
     order = torch.randperm(len(wanted), generator=torch.Generator().manual_seed(0)).numpy()
     parts = []
     for batch in batches(len(order), _BATCH):
         rows = order[batch]
-        parts.append((_with_ones(x[rows], device), torch.tensor(wanted[rows], dtype=torch.float32, device=device)))
+        parts.append((_with_ones(x[rows], device), torch.tensor(wanted[rows], device=device)))
     for _ in range(epochs):
         for part, target in parts:
-            weights.grad = (part.T @ link(part @ weights).sub_(target)).div_(len(target))
+            weights.grad = (part.T @ error(part @ weights, target)).div_(len(target))
             optimiser.step(0.1)
     found = weights.cpu().numpy()
     return Linear(found[:-1], found[-1])
 
 
 def fit_head(codes: csr_array, y: np.ndarray, n_classes: int, epochs: int, device: str = "cpu") -> Linear:
-    """The paper's classifier on codes (n, nodes)."""
-    one_hot = y[:, None] == np.arange(n_classes)
-    return fit_linear(codes, one_hot, _softmax, decay=1e-4, epochs=epochs, device=device)
+    """The paper's classifier on codes (n, nodes). A large set has many steps an epoch, so it gets fewer epochs."""
+    affordable = int(_MOST_HEAD_WORK / (len(y) * n_classes))
+    needed = math.ceil(_FEWEST_HEAD_STEPS / math.ceil(len(y) / _BATCH))
+    epochs = min(epochs, max(affordable, needed))
+    return fit_linear(codes, y.astype(np.int64), n_classes, _softmax_error, decay=1e-4, epochs=epochs, device=device)
 
 
-def _softmax(logits: Tensor) -> Tensor:
+def _softmax_error(logits: Tensor, classes: Tensor) -> Tensor:
     weights = logits.sub_(logits.amax(1, keepdim=True)).clamp_min_(-SATURATED).exp_()
-    return weights.div_(weights.sum(1, keepdim=True))
+    chances = weights.div_(weights.sum(1, keepdim=True))
+    return chances.scatter_add_(1, classes[:, None], chances.new_full((len(classes), 1), -1))

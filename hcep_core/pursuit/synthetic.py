@@ -31,6 +31,7 @@ class Construction:
     decay: float = 0.4
     noise: float = 1e-5
     orientation: Literal["svd", "random"] = "svd"
+    """With ``svd``, a level's simplices all start from the same coordinate axes, as those of an SVD tend to."""
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -77,22 +78,36 @@ def construct(settings: Construction) -> IdealTree:
     lines = root[None, None]  # (nodes of a level, their ancestors and themselves, d)
     vectors = []
     for level in range(settings.depth):
-        free = np.linalg.svd(lines)[2][:, level + 1 :]  # orthogonal to all ancestors
         if settings.orientation == "random":
-            rotations = np.linalg.qr(rng.normal(size=(len(lines), free.shape[1], branching - 1))).Q
-            free = rotations.transpose(0, 2, 1) @ free
+            wanted = rng.normal(size=(len(lines), branching - 1, settings.dimension))
+        else:
+            axes = np.eye(settings.dimension)[level + 1 : level + branching]
+            wanted = np.broadcast_to(axes, (len(lines), *axes.shape))
+        free = _at_right_angles(wanted, lines)
         angle = np.radians(settings.angle * settings.decay**level)
         lengths = np.linalg.norm(lines[:, -1], axis=1) * np.tan(angle)
-        atoms = lengths[:, None, None] * (simplex @ free[:, : branching - 1])
+        atoms = lengths[:, None, None] * (simplex @ free)
         children = (lines[:, -1:] + atoms).reshape(-1, settings.dimension)
         lines = np.concatenate([lines.repeat(branching, axis=0), children[:, None]], axis=1)
         vectors.append(children)
     return IdealTree(_full_tree(branching, settings.depth), root, np.concatenate(vectors))
 
 
+def _at_right_angles(wanted: np.ndarray, lines: np.ndarray) -> np.ndarray:
+    """For each node, ``wanted`` (nodes, k, d) made orthonormal, and orthogonal to its ``lines`` (nodes, j, d).
+
+    This is Gram-Schmidt, which has one answer. An SVD gives any basis of the null space, by the machine's rounding.
+    """
+    basis, triangle = np.linalg.qr(np.concatenate([lines, wanted], axis=1).mT)
+    signs = np.sign(np.diagonal(triangle, axis1=1, axis2=2))
+    return (basis.mT * signs[..., None])[:, lines.shape[1] :]
+
+
 def _simplex(corners: int) -> np.ndarray:
     """(corners, corners - 1): unit vectors with equal angles between them."""
-    simplex = np.linalg.svd(np.eye(corners) - 1 / corners).U[:, : corners - 1]
+    from scipy.linalg import helmert
+
+    simplex = helmert(corners).T
     return simplex / np.linalg.norm(simplex, axis=1, keepdims=True)  # equation 7 leaves this out
 
 

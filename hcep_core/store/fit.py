@@ -8,13 +8,14 @@ import numpy as np
 
 from hcep_core.pursuit.calibration import Temperature
 from hcep_core.pursuit.fit import Fit
+from hcep_core.pursuit.shaping import Shaping
 from hcep_core.pursuit.whitening import Whitening
 from hcep_core.spans import Stretch
 from hcep_core.store.files import read_arrays, write_arrays, write_json
 
 
 def fit_arrays(fit: Fit) -> dict[str, np.ndarray]:
-    arrays = {"means": fit.means, **_whitening_arrays(fit.whitening)}
+    arrays = {"means": fit.means, **_whitening_arrays(fit.whitening), **_shaping_arrays(fit.shaping)}
     return {name: array.astype(np.float32) for name, array in arrays.items()}
 
 
@@ -38,14 +39,31 @@ def _whitening_from(arrays: dict[str, np.ndarray]) -> Whitening | None:
     return Whitening(arrays["centre"], arrays["matrix"]) if "matrix" in arrays else None
 
 
+def _shaping_arrays(shaping: Shaping | None) -> dict[str, np.ndarray]:
+    if shaping is None:
+        return {}
+    arrays = {
+        "counts": shaping.counts,
+        "name_weight": np.array([shaping.name_weight]),
+        "even": np.array([shaping.even]),
+    }
+    return arrays if shaping.names is None else arrays | {"names": shaping.names}
+
+
+def _shaping_from(arrays: dict[str, np.ndarray]) -> Shaping | None:
+    if "counts" not in arrays:
+        return None
+    return Shaping(arrays["counts"], arrays.get("names"), arrays["name_weight"].item(), bool(arrays["even"].item()))
+
+
 def fit_settings(fit: Fit) -> dict[str, object]:
-    settings = {key: value for key, value in vars(fit).items() if key not in ("means", "whitening")}
+    settings = {key: value for key, value in vars(fit).items() if key not in ("means", "whitening", "shaping")}
     return settings | {"temperature": vars(fit.temperature)}
 
 
 def fit_from(arrays: dict[str, np.ndarray], settings: Any) -> Fit:
-    temperature = Temperature(**settings["temperature"])
-    return Fit(means=arrays["means"], whitening=_whitening_from(arrays), **settings | {"temperature": temperature})
+    settings = settings | {"temperature": Temperature(**settings["temperature"])}
+    return Fit(means=arrays["means"], whitening=_whitening_from(arrays), shaping=_shaping_from(arrays), **settings)
 
 
 def write_fit(folder: Path, fit: Fit) -> None:

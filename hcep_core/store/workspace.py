@@ -172,8 +172,12 @@ class Workspace:
         return self._fit_part == "refit" and self.status("refit") != "ready"
 
     def fit_anew(self, progress: Progress = silent) -> Fit:
-        embeddings = self.images.embeddings
-        return fit_classes(self.tree, embeddings, self._targets, self.manifest.get("seed", 0), self.device, progress)
+        """No model is loaded, so only the classes that it was built with have names to go by."""
+        with self.reading("pursuit") as folder:
+            built = read_fit(folder)
+        names = built.names_of(self.tree.classes)
+        seed = self.manifest.get("seed", 0)
+        return fit_classes(self.tree, self.images.embeddings, self._targets, seed, self.device, progress, names)
 
     @cached_property
     def pursuit(self) -> Pursuit:

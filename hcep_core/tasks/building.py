@@ -38,7 +38,7 @@ from hcep_core.store.manifest import (
 from hcep_core.store.parts.hierarchy import Arrangement
 from hcep_core.store.workspace import Workspace, salvage_workspace
 from hcep_core.tasks import hierarchies
-from hcep_core.tasks.class_names import fit_class_names
+from hcep_core.tasks.class_names import embed_class_names, fit_class_names
 from hcep_core.tasks.ingestion import Machinery, embed
 from hcep_core.tasks.reading import choices_for, is_named, load_source, note_one_class, origin_of, tree_from_file
 from hcep_core.tasks.rebuilding import Inheritance
@@ -222,26 +222,29 @@ def _arrange_and_fit(
     elif settings.hierarchy and len(source.leaves) > 1:
         chosen = Arrangement(source)
     backbone = facts["backbone"] and pinned(facts["backbone"], facts.get("revision"))
-    fit = _fit(images, graft((chosen or start).tree, source.classes, source), backbone, settings, progress)
+    fit = _fit(images, graft((chosen or start).tree, source.classes, source), facts, settings, progress)
     if chosen and settings.hierarchy in hierarchies.SOURCES[1:]:
         text_backbone = backbone if facts["has_text"] else None
         chosen = hierarchies.arrange(
             str(settings.hierarchy), source, Pursuit(source, fit).means, text_backbone, settings.device, progress
         )
         if not images.from_names:  # text prototypes do not depend on the tree
-            fit = _fit(images, chosen.tree, backbone, settings, progress)
+            fit = _fit(images, chosen.tree, facts, settings, progress)
     return chosen, fit
 
 
-def _fit(images: ImageSet, tree: Hierarchy, backbone: str | None, settings: Settings, progress: Progress) -> Fit:
+def _fit(images: ImageSet, tree: Hierarchy, facts: Facts, settings: Settings, progress: Progress) -> Fit:
     device = resolve_device(settings.device)
+    backbone = facts["backbone"] and pinned(facts["backbone"], facts.get("revision"))
     if images.from_names:
         return fit_class_names(images.tree, backbone or DEFAULT_BACKBONE, device, progress)
     built = built_labelling(images)
     targets = np.append(positions(tree, built.tree.classes), -1)[built.labels]
-    return fit_classes(
-        tree, images.embeddings, np.where(built.split == TEST, -1, targets), settings.seed, device, progress
-    )
+    targets = np.where(built.split == TEST, -1, targets)
+    names = None
+    if backbone and facts["has_text"]:
+        names = embed_class_names(tree, backbone, images.embeddings.shape[1], device, progress)
+    return fit_classes(tree, images.embeddings, targets, settings.seed, device, progress, names)
 
 
 def _revision(

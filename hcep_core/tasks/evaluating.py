@@ -59,6 +59,7 @@ def _score(contest: Contest, test: HeldOut, methods: Sequence[str], head: bool, 
     settings = SolverSettings(
         ridge=fit.ridge, temperature=fit.temperature.base, shrinkage=fit.shrinkage, beam=contest.pursuit.default_beam
     )
+    settings["name_weight"] = fit.shaping.name_weight if fit.shaping else 0.0
     report = EvaluationReport(n_test=len(test.x), methods=scores, settings=settings)
     return Evaluation(report, test.rows, test.truth, answers)
 

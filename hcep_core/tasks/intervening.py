@@ -84,8 +84,8 @@ def outlook_record(workspace: Workspace, outlook: Outlook) -> InterventionRecord
     return {"before": describe(outlook.before), "after": describe(outlook.after), "settings": standing}
 
 
-def fixable_mistake(workspace: Workspace) -> int:
-    """The position of a test image that the model gets wrong and its first suggestion puts right, or else any."""
+def fixable_mistake(workspace: Workspace) -> int | None:
+    """The position of a test image that the model gets wrong and its first suggestion puts right, if there is one."""
     model = current_model(workspace)
     y = model.test_classes
     wrong = np.flatnonzero(model.testers["deep-hicem"].unaided.labels != y)
@@ -95,7 +95,7 @@ def fixable_mistake(workspace: Workspace) -> int:
         value = model.test_truth[position, concept]
         if not np.isnan(value) and outlook.flips[concept, int(value), y[position]] > 0.6:
             return position
-    return int(wrong[0]) if len(wrong) else 0
+    return None
 
 
 def _pairs(settings: Settings) -> list[tuple[str, Setting]]:

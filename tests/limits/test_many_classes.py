@@ -37,7 +37,20 @@ def test_the_head_is_announced_and_never_sees_dense_codes(planted, monkeypatch):
     assert report["notes"] == []
 
 
-def test_what_evaluate_leaves_out_is_named(hcep, tmp_path):
+def test_a_large_head_learns_in_fewer_epochs(monkeypatch):
+    steps = []
+    error = linear._softmax_error
+    monkeypatch.setattr(linear, "_softmax_error", lambda *given: steps.append(1) or error(*given))
+    monkeypatch.setattr(linear, "_BATCH", 100)
+    monkeypatch.setattr(linear, "_MOST_HEAD_WORK", 1)
+    y = np.arange(1000) % 50
+    codes = Codes(np.column_stack([50 + y % 5, y]), np.ones((1000, 2)), y).sparse(55)
+    assert (linear.fit_head(codes, y, 50, 500)(codes).argmax(1) == y).all()
+    assert len(steps) == 200
+
+
+def test_what_evaluate_leaves_out_is_named(hcep, tmp_path, monkeypatch):
+    monkeypatch.setattr(evaluation, "_LARGEST_HEAD", 1_000_000)
     build_flat(hcep, tmp_path, 1300, 2)
     report = hcep("evaluate", "flat")
     assert report["methods"].keys().isdisjoint({"cbm", "linear-probe"})

@@ -45,7 +45,7 @@ def test_a_fit_in_the_span_is_the_full_fit(monkeypatch, tmp_path, per_class, wei
     fit = fitting.fit_images(TREE, x, targets, weights=weights)
     assert isinstance(fit.whitening.matrix, Stretch)
     write_fit(tmp_path, fit)
-    monkeypatch.setattr(fitting, "_in_their_span", lambda images: images)
+    monkeypatch.setattr(fitting, "_in_their_span", lambda images, names: images)
     full = fitting.fit_images(TREE, x, targets, weights=weights)
 
     others, _ = sample(9, 100, noise=3)

@@ -25,6 +25,20 @@ def test_the_construction_is_orthogonal_regular_and_at_its_angles(orientation):
         assert np.allclose(steps @ steps.T / (steps[0] @ steps[0]), np.eye(4) * 4 / 3 - 1 / 3)
 
 
+@pytest.mark.parametrize("orientation", ["svd", "random"])
+def test_the_construction_does_not_hang_on_rounding(monkeypatch, orientation):
+    settings = Construction(depth=5, orientation=orientation)
+    expected = construct(settings).vectors
+    rng = np.random.default_rng(0)
+
+    def on_another_machine(decompose):
+        return lambda matrix, **how: decompose(matrix + rng.normal(0, 1e-14, matrix.shape), **how)
+
+    for name in ("qr", "svd"):
+        monkeypatch.setattr(np.linalg, name, on_another_machine(getattr(np.linalg, name)))
+    assert np.allclose(construct(settings).vectors, expected, atol=1e-6)
+
+
 def test_the_papers_tree_has_3280_nodes_with_its_root():
     assert len(construct(Construction())[0]) + 1 == 3280
 

@@ -16,6 +16,7 @@ FLAGS = {
     "build": "source --name --backbone --hierarchy --from --per-class --replace --ray --seed --dry-run "
     f"{_READING} --precision --device --json",
     "explain": "workspace inputs --method --beam --where --out --precision --device --json",
+    "compare": "first second --test --device --json",
     "evaluate": "workspace --test --shots --method --curves --details --seed --device --json",
     "geometry": "workspace --json",
     "discover": "workspace --recipe --under --granularity --no-discovery --no-bank --absent --regions "

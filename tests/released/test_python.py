@@ -55,6 +55,7 @@ SIGNATURES = {
     "discover_concepts": "workspace *bank=True *recipe='default' *seed=0 *absent=False *max_concepts=None *sizes=() "
     "*under=() *granularity=0 *discovery=True *regions=None *device=None *progress=silent",
     "embed_images": "images *backbone='siglip-base' *device=None *precision=None *progress=silent",
+    "compare_runs": "first second *test=None *device=None *progress=silent",
     "evaluate_workspace": "workspace *test=None *shots=None *methods=() *curves=False *seed=0 *device=None "
     "*progress=silent",
     "explain_files": "workspace inputs *method='exact' *beam=None *device=None *progress=silent *where=False *out=None "

@@ -27,7 +27,25 @@ def shape_of(seed: int) -> ShapeClass:
 
 
 def draw_shape(seed: int) -> Image.Image:
-    """A shape of radius 100 under 500 to 1,000 black polygons of radius 5 to 10."""
+    """A centred, upright shape of radius 100, under 500 to 1,000 black polygons of one radius and one kind."""
+    rng = np.random.default_rng(seed)
+    shape, fill, ground = shape_of(seed)
+    image = Image.new("RGB", (_SIZE, _SIZE), ground)
+    pen = ImageDraw.Draw(image)
+    centre = (_SIZE / 2, _SIZE / 2)
+    if shape == "circle":
+        pen.circle(centre, _RADIUS, fill=fill)
+    else:
+        pen.regular_polygon((*centre, _RADIUS), _SIDES[shape], fill=fill)
+    radius = int(rng.integers(5, 11))
+    sides = int(rng.integers(3, 7))
+    for x, y, turn in rng.random((rng.integers(500, 1001), 3)).tolist():
+        pen.regular_polygon((x * _SIZE, y * _SIZE, radius), sides, rotation=360 * turn, fill="black")
+    return image
+
+
+def draw_turned_shape(seed: int) -> Image.Image:
+    """As release 1.0.0 drew them, for its workspaces: off centre, turned, and under mixed clutter."""
     rng = np.random.default_rng(seed)
     shape, fill, ground = shape_of(seed)
     image = Image.new("RGB", (_SIZE, _SIZE), ground)

@@ -13,10 +13,12 @@ from hcep_core.datasets.named import drawings, kitchen_scenes
 
 RENDERERS: dict[str, Callable[[int], Image.Image]] = {
     "kitchens": kitchen_scenes.draw_scene,
-    "shapes": drawings.draw_shape,
+    "centred-shapes": drawings.draw_shape,
+    "shapes": drawings.draw_turned_shape,
 }
 Sizes = tuple[int, int, int]
 """How many training, validation and test images to draw."""
+_PAPER_SIZES = (10_000, 1000, 2000)
 
 
 def _with_ancestors(concepts: set[str]) -> set[str]:
@@ -46,10 +48,10 @@ def kitchens(sizes: Sizes = (2400, 300, 900)) -> Dataset:
     return _assemble([dish.path for dish in dishes], finest, sizes, "kitchens")
 
 
-def shapes(sizes: Sizes = (4000, 300, 700)) -> Dataset:
+def shapes(sizes: Sizes = _PAPER_SIZES) -> Dataset:
     kinds = [drawings.shape_of(seed) for seed in range(sum(sizes))]
     labels = [f"{shape}/{fill} {shape}/{fill} {shape} on {ground}" for shape, fill, ground in kinds]
-    return _assemble(labels, [_shape_concepts(kind) for kind in kinds], sizes, "shapes")
+    return _assemble(labels, [_shape_concepts(kind) for kind in kinds], sizes, "centred-shapes")
 
 
 def _shape_concepts(kind: drawings.ShapeClass) -> set[str]:
@@ -70,7 +72,7 @@ def _sum_label(total: int) -> str:
     return f"High sums/{total}"
 
 
-def mnist_add(images: np.ndarray, digits: np.ndarray, sizes: Sizes = (4000, 300, 700)) -> Dataset:
+def mnist_add(images: np.ndarray, digits: np.ndarray, sizes: Sizes = _PAPER_SIZES) -> Dataset:
     """Pairs of the digits 0 to 6 from ``images`` (n, 28, 28). No digit's picture is in two splits.
 
     A bank concept for a value of 0 to 3 is present only where its parent is absent: a negative sub-concept.

@@ -26,7 +26,8 @@ class Problem:
         self.backend = backend or Backend()
         self.training = training
         position = {label: number for number, label in enumerate(fit.classes)}
-        self.means = fit.means[[position[label] for label in tree.classes]].astype(np.float64)
+        self._order = [position[label] for label in tree.classes]
+        self.means = fit.means[self._order].astype(np.float64)
         self.width = self.means.shape[1]
 
     @property
@@ -44,7 +45,11 @@ class Problem:
     @cached_property
     def whitened(self) -> Dictionary:
         whitening = self.fit.whitening
-        return Dictionary.from_leaves(self.tree, whitening(self.means)) if whitening else self.dictionary
+        if whitening is None:
+            return self.dictionary
+        if self.fit.shaping is None:
+            return Dictionary.from_leaves(self.tree, whitening(self.means))
+        return self.fit.shaping.in_order(self._order).dictionary(self.tree, self.means, whitening)
 
     def require_training(self, what: str = "a trained method") -> Training:
         if self.training is None:

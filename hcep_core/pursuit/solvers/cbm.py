@@ -20,7 +20,7 @@ class Bottleneck(Solver):
         on_path = Codes.along(tree, tree.leaves[training.targets]).dense(len(tree))
         device = problem.backend.device
         self._tree = tree
-        self._units = fit_linear(training.embeddings, on_path, _sigmoid, decay=0.0, epochs=_EPOCHS, device=device)
+        self._units = fit_linear(training.embeddings, on_path, len(tree), _sigmoid_error, 0.0, _EPOCHS, device)
 
     def solve(self, x: np.ndarray, limits: Limits) -> Codes:
         """The nodes that are on, strongest first, or the ``max_steps`` strongest. The answer is the likeliest leaf."""
@@ -37,5 +37,5 @@ class Bottleneck(Solver):
         return Codes(np.where(on, nodes, -1), np.where(on, probabilities, 0), answers)
 
 
-def _sigmoid(logits: Array) -> Array:
-    return logits.clamp_min_(-SATURATED).sigmoid_()
+def _sigmoid_error(logits: Array, on_path: Array) -> Array:
+    return logits.clamp_min_(-SATURATED).sigmoid_().sub_(on_path)

@@ -11,6 +11,7 @@ from hcep_core.pursuit.solvers.hierarchical_omp import HierarchicalOMP
 from hcep_core.pursuit.solvers.linear_probe import LinearProbe
 from hcep_core.pursuit.solvers.nearest import Nearest
 from hcep_core.pursuit.solvers.omp import OMP
+from hcep_core.pursuit.solvers.whitened_mean import WhitenedMean
 
 SOLVERS: dict[str, type[Solver]] = {
     "exact": Exact,
@@ -18,6 +19,7 @@ SOLVERS: dict[str, type[Solver]] = {
     "omp": OMP,
     "hierarchical-nn": HierarchicalNN,
     "nearest": Nearest,
+    "whitened-mean": WhitenedMean,
     "cbm": Bottleneck,
     "linear-probe": LinearProbe,
 }

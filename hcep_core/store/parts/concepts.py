@@ -118,10 +118,10 @@ def _write_networks(folder: Path, networks: Mapping[str, ConceptNetwork]) -> Non
     write_json(folder / "model.json", {"networks": shapes})
 
 
-def read_networks(workspace: Workspace) -> dict[str, ConceptNetwork]:
-    stored = workspace.read_json("concepts", "model.json")
+def read_networks(workspace: Workspace, part: str = "concepts") -> dict[str, ConceptNetwork]:
+    stored = workspace.read_json(part, "model.json")
     networks = {}
-    with workspace.reading("concepts") as folder:
+    with workspace.reading(part) as folder:
         for name in ("deep-hicem", "cem", "hicem"):
             shape = stored["networks"][name]
             tree = ConceptTree(Concept(**concept) for concept in shape.pop("concepts"))

@@ -21,6 +21,8 @@ class SolverSettings(TypedDict):
     temperature: float
     shrinkage: float
     beam: int
+    name_weight: NotRequired[float]
+    """How much the classes' names count in their prototypes. Release 1.0.0 did not use them."""
 
 
 class EvaluationReport(TypedDict):

@@ -65,7 +65,8 @@ def _facts(shown: Shown, concept: int) -> list[str]:
     if match := tree.concepts[concept].match:
         facts.append(f"It coincides with the known concept '{match}'.")
     if shown.report and id in shown.report["concept_aucs"]:
-        facts.append(f"The Deep-HiCEM's test AUC for it is {shown.report['concept_aucs'][id]:.3f}.")
+        basis = ", against that finer label" if match else ""
+        facts.append(f"The Deep-HiCEM's test AUC for it is {shown.report['concept_aucs'][id]:.3f}{basis}.")
     if id in shown.edits.hidden:
         facts.append("It is hidden.")
     if target := shown.merged_into(concept):

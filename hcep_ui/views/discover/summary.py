@@ -2,8 +2,8 @@
 
 from markupsafe import Markup
 
-from hcep_core.concepts.discovery.recipes.registry import RECIPES
 from hcep_core.concepts.reports import Controls
+from hcep_ui.components.finer_labels import had_finer_labels
 from hcep_ui.components.markup import counted, join, tag
 from hcep_ui.views.discover.shown import Shown
 
@@ -36,22 +36,16 @@ def _headline(shown: Shown) -> Markup:
     given = counted(len(origin["provided"]), "label") if origin["labels_used"] else "No labels"
     if not n_found:
         return join(tag("b", f"{given} in, no finer concepts out."))
-    if _reads_finer_labels(shown):
+    if had_finer_labels(origin):
         return join(tag("b", counted(n_found, "concept")), f" under {given}, with the help of finer labels.")
     return join(tag("b", f"{given} in, {counted(n_found, 'concept')} out."))
-
-
-def _reads_finer_labels(shown: Shown) -> bool:
-    origin = shown.model.findings.origin
-    recipe = RECIPES.get(origin["recipe"])
-    return bool(recipe and recipe.reads_finer_labels and len(origin["labels_used"]) > len(origin["provided"]))
 
 
 def _method(shown: Shown) -> str:
     origin = shown.model.findings.origin
     if not shown.tree.discovered.any():
         return "The model predicts through your own labels."
-    if not _reads_finer_labels(shown):
+    if not had_finer_labels(origin):
         return "They were found in the images, with no finer label. Click one to look inside."
     bank = ", and picked and named them by the true concepts" if origin["used_bank"] else ""
     return f"The {origin['recipe']} recipe read your classes{bank}, so this is not discovery from coarse labels alone."

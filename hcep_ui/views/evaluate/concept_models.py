@@ -7,6 +7,7 @@ import streamlit as st
 from hcep_core.store.parts.reports import read_report
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.agreement import concept_measure
+from hcep_ui.components.finer_labels import finer_labels_note
 from hcep_ui.components.job_status import job_button
 from hcep_ui.components.markup import tag
 from hcep_ui.components.widgets import chart, data_table, lead
@@ -32,6 +33,7 @@ def draw_concept_models(workspace: Workspace) -> None:
         lead("The best model here is ", tag("b", best), f", with an {measure} of {accuracies[best]:.1%}.")
         chart(accuracy_bars(accuracies, measure), "concept-models")
         data_table("concept-models", [_row(scores, measure) for scores in models])
+        st.caption(_basis(workspace, models))
     if len(accuracies) < len(models):
         st.caption("LF-CBM has no score, as the text encoder sees none of the concepts clearly enough.")
     if workspace.status("baselines") != "ready":
@@ -42,6 +44,18 @@ def draw_concept_models(workspace: Workspace) -> None:
         job_button("Train the baselines", workspace.name, "baselines")
     if not workspace.has_text:
         st.caption("LF-CBM, PCBM and PCBM-h are off, as this workspace's backbone has no text encoder.")
+
+
+def _basis(workspace: Workspace, models: list[_Scores]) -> str:
+    sentences = []
+    if any(scores["discovered_auc"] is not None for scores in models):
+        sentences.append("Discovered AUC is scored against finer labels than the provided ones, where some match.")
+    if workspace.status("baselines") == "ready":
+        sentences.append(
+            "Where there are such labels, Concept Splitting keeps the concepts that match them, and LF-CBM and PCBM "
+            "are given their names. The black box is a CEM without its concept loss."
+        )
+    return " ".join([*sentences, finer_labels_note(workspace)])
 
 
 def _stored_scores(workspace: Workspace) -> list[_Scores]:

@@ -38,6 +38,8 @@ def draw_methods(workspace: Workspace, evaluation: Evaluation) -> None:
         f"{DEFAULT_METHOD} uses λ = {report['settings']['ridge']:g}, "
         f"and its expected calibration error here is {default['calibration_error']:.3f}."
     )
+    if report["settings"].get("name_weight"):
+        st.caption(f"{DEFAULT_METHOD} also goes by the classes' names, through the text encoder. Its rivals do not.")
     if "curves" not in report:
         offer_full_evaluation(workspace, evaluation)
         return

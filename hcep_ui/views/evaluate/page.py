@@ -10,6 +10,7 @@ from hcep_core.tasks.agreement import AGREEMENT_NOTE, pursuit_measure
 from hcep_core.tasks.evaluating import current_evaluation
 from hcep_ui.components.markup import tag
 from hcep_ui.components.widgets import lead, panel, views
+from hcep_ui.views.evaluate.comparison import draw_comparison
 from hcep_ui.views.evaluate.concept_models import draw_concept_models
 from hcep_ui.views.evaluate.curves import draw_curves
 from hcep_ui.views.evaluate.methods import draw_methods
@@ -33,6 +34,7 @@ def draw(workspace: Workspace) -> None:
             "Methods": partial(draw_methods, workspace, evaluation),
             "Curves": partial(draw_curves, workspace, evaluation),
             "Mistakes": partial(draw_mistakes, workspace, evaluation),
+            "Compare": partial(draw_comparison, workspace),
             "Concept models": partial(draw_concept_models, workspace),
         }
     )

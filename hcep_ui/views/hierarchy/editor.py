@@ -20,6 +20,7 @@ from hcep_ui.components.actions import action_button, announce, attempt_at, show
 from hcep_ui.components.job_status import job_button
 from hcep_ui.components.markup import markdown
 from hcep_ui.components.widgets import data_table, download, navigate
+from hcep_ui.views.hierarchy.worth import draw_worth
 
 SOURCES = {
     "folders": "The source's own",
@@ -70,6 +71,7 @@ def _edit(workspace: Workspace, node: int) -> None:
         on_click=attempt_at,
         args=("tree form", hierarchies.undo, workspace),
     )
+    draw_worth(workspace, "worth of edits")
 
 
 def _save(workspace: Workspace, tree: Hierarchy, senses: dict[str, str] | None = None) -> None:
@@ -151,6 +153,7 @@ def _replace(workspace: Workspace) -> None:
             download(
                 label, f"hierarchy{suffix}", partial(write_hierarchy, workspace.tree, suffix, workspace.images.tree)
             )
+    draw_worth(workspace, "worth of trees")
 
 
 def _senses(workspace: Workspace, node: int) -> None:

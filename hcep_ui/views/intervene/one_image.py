@@ -12,6 +12,7 @@ from hcep_core.tasks.concept_model import exemplars_of, load_model, named_tree
 from hcep_core.tasks.concept_places import concept_places
 from hcep_core.tasks.intervening import outlook_for, outlook_record
 from hcep_ui.components import markup
+from hcep_ui.components.finer_labels import finer_labels_note
 from hcep_ui.components.maps import fetch_patches, patches_for, photo_with_maps, where_seen
 from hcep_ui.components.markup import bar, join, percent, points, tag
 from hcep_ui.components.uploads import Photo
@@ -30,10 +31,11 @@ def draw(workspace: Workspace) -> None:
     model = load_model(workspace)
     classes = class_titles(workspace)
     top = st.container()
+    notice = st.container()
     left, right = st.columns([1, 1.6], gap="medium")
     result = left.container()
     with left:
-        photo, position = choose_photo(workspace)
+        photo, position = choose_photo(workspace, notice)
     label = None if position is None else int(model.test_classes[position])
     truth = None if position is None else model.test_truth[position]
 
@@ -46,6 +48,8 @@ def draw(workspace: Workspace) -> None:
 
     with top:
         lead(_sentence(outlook, classes, label))
+    if finer := finer_labels_note(workspace):
+        notice.caption(finer)
     with result:
         patches = patches_for(workspace, photo)
         panel("prediction", _photo(workspace, photo, patches), _probabilities(outlook, classes, label))

@@ -2,6 +2,7 @@
 
 import numpy as np
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from hcep_core.store.images import ImageSet
 from hcep_core.store.workspace import Workspace
@@ -15,16 +16,27 @@ from hcep_ui.components.widgets import choice, image_tile, navigate, number_in_u
 _PAGE = 8
 
 
-def choose_photo(workspace: Workspace) -> tuple[Photo, int | None]:
-    """The image, and its position among the test images unless it was uploaded."""
+def choose_photo(workspace: Workspace, notice: DeltaGenerator) -> tuple[Photo, int | None]:
+    """The image, and its position among the test images unless it was uploaded. ``notice`` says why it is shown."""
     model = load_model(workspace)
     images = workspace.images
     test_rows = model.rows[model.data.test]
     offered = test_rows[_choose_filter(workspace)]
     asked = np.flatnonzero(test_rows == number_in_url("row", len(images)))
-    position = int(asked[0]) if len(asked) else workspace.remember("fixable", lambda: fixable_mistake(workspace))
+    fixable = None if len(asked) else workspace.remember("fixable", lambda: fixable_mistake(workspace))
+    if len(asked):
+        position = int(asked[0])
+    elif fixable is not None:
+        position = fixable
+    else:
+        position = int(_mistakes(workspace).argmax())
     row = int(test_rows[position])
     is_stored = len(asked) or "photos" not in st.query_params
+    if fixable is not None and is_stored:
+        notice.caption(
+            "This image was picked with the test labels, as a mistake that the first suggestion puts right. "
+            "Not every correction works so well: Test set and Curves show how often they do."
+        )
     _draw_tiles(images, offered.tolist(), row if is_stored else -1)
 
     uploads = photo_uploader(workspace, "Or upload one", ("row", "set"))
@@ -38,10 +50,15 @@ def choose_photo(workspace: Workspace) -> tuple[Photo, int | None]:
     return Photo(images.file(row), images.thumbnail(row), images.embeddings[row]), position
 
 
+def _mistakes(workspace: Workspace) -> np.ndarray:
+    model = load_model(workspace)
+    return model.testers["deep-hicem"].unaided.labels != model.test_classes
+
+
 def _choose_filter(workspace: Workspace) -> np.ndarray:
     """(test images,): which of them to offer."""
     model = load_model(workspace)
-    wrong = model.testers["deep-hicem"].unaided.labels != model.test_classes
+    wrong = _mistakes(workspace)
     filters = {"mistakes": f"Mistakes ({wrong.sum()})", "all": "All test images"}
     filters |= {str(number): title for number, title in enumerate(class_titles(workspace))}
     chosen = choice(

@@ -3,6 +3,7 @@
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.agreement import concept_measure
 from hcep_core.tasks.concept_model import load_model
+from hcep_ui.components.finer_labels import finer_labels_note
 
 
 def stand_in(workspace: Workspace) -> str:
@@ -21,6 +22,4 @@ def stand_in(workspace: Workspace) -> str:
         )
     matched = f"{n_matched} of the {len(discovered)} discovered concepts take those of a finer label that they match"
     rest = "; the others can only be forced." if n_matched < len(discovered) else "."
-    if model.findings.origin["used_bank"]:
-        rest += " Those finer labels also helped to make the model, so this is the best case."
-    return f"{who} {matched}{rest}"
+    return f"{who} {matched}{rest} {finer_labels_note(workspace)}".strip()
