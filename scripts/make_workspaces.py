@@ -24,12 +24,13 @@ from hcep_core.hierarchy.wordnet import wordnet_tree
 from hcep_core.progress import Progress
 from hcep_core.store.drafts import copy_parts, draft_of
 from hcep_core.store.files import write_json
+from hcep_core.store.fit import write_fit
 from hcep_core.store.images import write_images
 from hcep_core.store.manifest import BUNDLED, MANIFEST, own_folder
 from hcep_core.store.transfer import delete_workspace
 from hcep_core.store.workspace import read_workspace
 from hcep_core.tasks.baselines import store_baselines
-from hcep_core.tasks.building import Settings, store_dataset
+from hcep_core.tasks.building import Settings, fit_stored, store_dataset
 from hcep_core.tasks.evaluating import store_evaluation
 from hcep_core.tasks.maps import store_map
 from hcep_core.tasks.patches import store_patches
@@ -118,21 +119,43 @@ def build(name: str, progress: Progress) -> None:
     store_map(name, progress)
     if name in RECIPES:
         store_evaluation(name, progress=progress)
-    if name in ("fashion", "kitchens"):
-        store_baselines(name, progress)
     if name == "kitchens":
         store_patches(name, progress)
 
 
-def make(name: str, concepts_only: bool) -> None:
+def refit(name: str, progress: Progress) -> None:
+    """The classifier and its evaluation, from the stored embeddings."""
+    workspace = read_workspace(name)
+    if not workspace.manifest["n_images"]:
+        return
+    load_backbone()  # so that the classes' names are used
+    fit = fit_stored(workspace.images, workspace.tree, workspace.manifest, Settings(), progress)
+    with draft_of(name) as draft:
+        write_fit(draft.add("pursuit"), fit)
+        draft.commit(workspace.manifest)
+    store_evaluation(name, progress=progress)
+
+
+def discover(name: str, progress: Progress) -> None:
+    if name in RECIPES:
+        discover_concepts(name, recipe=RECIPES[name], progress=progress)
+
+
+def baselines(name: str, progress: Progress) -> None:
+    if name in ("fashion", "kitchens"):
+        store_baselines(name, progress)
+
+
+STAGES = {"classifier": refit, "baselines": baselines, "concepts": discover}
+
+
+def make(name: str, only: str | None) -> None:
     """Built among the user's workspaces like any other, then moved."""
     if own_folder(name).exists():
         raise SystemExit(f"You have your own '{name}'. Point HCEP_HOME elsewhere.")
     with reporting() as progress:
-        if not concepts_only:
-            build(name, progress)
-        if name in RECIPES:
-            discover_concepts(name, recipe=RECIPES[name], progress=progress)
+        for stage in [STAGES[only]] if only else [build, baselines, discover]:
+            stage(name, progress)
     built = read_workspace(name)
     if built.bundled:
         return
@@ -146,7 +169,7 @@ def make(name: str, concepts_only: bool) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(DESCRIPTIONS))
-    parser.add_argument("--concepts-only", action="store_true", help="Keep the images, and only discover again.")
+    parser.add_argument("--only", choices=STAGES, help="Keep the images, and make one part again.")
     options = parser.parse_args()
     for workspace in options.names:
-        make(workspace, options.concepts_only)
+        make(workspace, options.only)

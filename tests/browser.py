@@ -16,7 +16,7 @@ VIEWS = {
     "Explain": [""],
     "Hierarchy": [""],
     "Geometry": ["orthogonality", "cones", "simplex-and-recovery", "worst-placed", "map", "playground"],
-    "Evaluate": ["methods", "curves", "mistakes", "concept-models"],
+    "Evaluate": ["methods", "curves", "mistakes", "compare", "concept-models"],
     "Discover": [""],
     "Intervene": ["one-image", "test-set", "curves"],
     "Review": ["wrong-labels", "duplicates", "outliers", "weak-groups", "unconfirmed", "find", "history"],

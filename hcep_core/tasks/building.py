@@ -222,18 +222,18 @@ def _arrange_and_fit(
     elif settings.hierarchy and len(source.leaves) > 1:
         chosen = Arrangement(source)
     backbone = facts["backbone"] and pinned(facts["backbone"], facts.get("revision"))
-    fit = _fit(images, graft((chosen or start).tree, source.classes, source), facts, settings, progress)
+    fit = fit_stored(images, graft((chosen or start).tree, source.classes, source), facts, settings, progress)
     if chosen and settings.hierarchy in hierarchies.SOURCES[1:]:
         text_backbone = backbone if facts["has_text"] else None
         chosen = hierarchies.arrange(
             str(settings.hierarchy), source, Pursuit(source, fit).means, text_backbone, settings.device, progress
         )
         if not images.from_names:  # text prototypes do not depend on the tree
-            fit = _fit(images, chosen.tree, facts, settings, progress)
+            fit = fit_stored(images, chosen.tree, facts, settings, progress)
     return chosen, fit
 
 
-def _fit(images: ImageSet, tree: Hierarchy, facts: Facts, settings: Settings, progress: Progress) -> Fit:
+def fit_stored(images: ImageSet, tree: Hierarchy, facts: Facts, settings: Settings, progress: Progress) -> Fit:
     device = resolve_device(settings.device)
     backbone = facts["backbone"] and pinned(facts["backbone"], facts.get("revision"))
     if images.from_names:

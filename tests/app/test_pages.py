@@ -73,8 +73,31 @@ def test_browse_rename_and_undo(page, tmp_path):
     page.get_by_role("textbox", name="Name", exact=True).fill("Renamed")
     press(page, "Rename")
     expect(page.locator("p.lead")).to_contain_text("Renamed holds 2 classes")
+    expect(page.get_by_role("row", name="Before the last edit")).to_contain_text("%")
     press(page, "Undo")
     expect(page.locator("p.lead")).to_contain_text("A1 holds")
+
+
+def test_two_workspaces_are_compared_and_a_fixed_image_opens(page, tmp_path):
+    x, labels = planted_embeddings(noise=0.9)
+    files = [f"{number}.jpg" for number in range(len(x))]
+    for name, width in (("narrow", 3), ("wide", None)):
+        np.savez(tmp_path / f"{name}.npz", embeddings=x[:, :width], labels=labels, files=files)
+        hcep_core.build_workspace(tmp_path / f"{name}.npz", name)
+    visit(page, "/Evaluate?ws=wide&view=compare&with=narrow")
+    expect(page.locator("p.lead")).to_contain_text(f"fixes {hcep_core.compare_runs('narrow', 'wide')['n_fixed']} and")
+    page.locator(".gallery button").first.click()
+    expect(page.locator(".step").first).to_be_visible()
+    visit(page, "/Evaluate?ws=wide&view=compare&with=fashion")
+    expect(page.get_by_text("no test image in common")).to_be_visible()
+
+
+def test_intervene_says_that_it_picked_its_first_image(page):
+    visit(page, "/Intervene?ws=kitchens")
+    expect(page.get_by_text("picked with the test labels")).to_be_visible()
+    expect(page.get_by_text("Finer labels than the provided ones helped")).to_be_visible()
+    page.locator(".gallery button").last.click()
+    expect(page.get_by_text("picked with the test labels")).to_have_count(0)
 
 
 def test_charts_and_cells_are_clickable(page):

@@ -89,6 +89,7 @@ def test_evaluate_and_geometry(hcep, planted):
         "omp",
         "hierarchical-nn",
         "nearest",
+        "whitened-mean",
         "cbm",
         "linear-probe",
     ]

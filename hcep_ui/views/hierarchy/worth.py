@@ -14,8 +14,9 @@ from hcep_ui.components.widgets import panel
 
 def draw_worth(workspace: Workspace, key: str) -> None:
     st.caption(
-        "Another tree changes few answers: every class is scored, whatever its group, and only a class with few images "
-        "borrows from its neighbours. A better tree keeps mistakes close, and lets an unsure answer still rule out more."
+        "Another tree changes few answers: every class is scored, whatever its group, and only a class with few "
+        "images borrows from its neighbours. A better tree keeps mistakes close, and lets an unsure answer still "
+        "rule out more."
     )
     _, test_rows = scored_images(workspace)
     if not len(test_rows):
