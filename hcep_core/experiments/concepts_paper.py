@@ -14,8 +14,6 @@ _RECIPES = {
     "guided": "Deep-HiCEM, guided recipe",
     "default": "Deep-HiCEM, default recipe",
 }
-# A step that was finished under the name `default` by release 1.0.0 ran what is now `guided`.
-_STEP_NAMES = {"default": "unguided"}
 _CAPPED = ("baselines", "paper")
 
 
@@ -48,7 +46,7 @@ def _train(workspace: Workspace, what: str, seed: int, steps: Steps) -> Rows:
 def trained(workspace: Workspace, what: str, seed: int, steps: Steps) -> Rows:
     """The results of the ``baselines``, or of the Deep-HiCEM of a recipe."""
     cap = f"-{steps.autoencoder_epochs}-epochs" if steps.autoencoder_epochs and what in _CAPPED else ""
-    name = f"{_STEP_NAMES.get(what, what)}-{seed}{cap}"
+    name = f"{what}-{seed}{cap}"
     return steps.once(workspace, name, partial(_train, workspace, what, seed, steps))
 
 
@@ -60,6 +58,10 @@ def _results(workspace: Workspace, steps: Steps) -> dict[str, Rows]:
             for row in trained(workspace, what, seed, steps):
                 models.setdefault(row["model"], []).append(row)
     return models
+
+
+def _deviation(values: list[float] | np.ndarray) -> float | None:
+    return float(np.std(values)) if len(values) > 1 else None
 
 
 def table(measure: str, steps: Steps) -> Rows:
@@ -75,7 +77,7 @@ def table(measure: str, steps: Steps) -> Rows:
             values = [row[measure] for row in results.get(model, []) if row[measure] is not None]
             ours = {
                 "ours": float(np.mean(values)) if values else None,
-                "deviation": float(np.std(values)) if len(values) > 1 else None,
+                "deviation": _deviation(values),
             }
             why_none = "found no concept" if model in results else "not run: needs a text encoder"
             note = "" if values else why_none
@@ -90,15 +92,21 @@ def table(measure: str, steps: Steps) -> Rows:
 
 
 def curves(scope: str, steps: Steps) -> Rows:
-    """Mean accuracy over seeds. A seed that found fewer concepts stays at its last point."""
+    """Accuracy's mean and deviation over seeds. A seed that found fewer concepts stays at its last point."""
     rows = []
     for workspace in steps.workspaces:
         for model, runs in _results(workspace, steps).items():
             lines = [np.array(run["curves"][scope]).T for run in runs if len(run.get("curves", {}).get(scope, [])) > 1]
             counts = sorted({int(count) for line in lines for count in line[0]})
-            means = np.mean([np.interp(counts, *line) for line in lines], axis=0).tolist() if lines else []
+            accuracies = np.array([np.interp(counts, *line) for line in lines]).T
             rows += [
-                {"dataset": workspace.name, "method": model, "corrected": count, "accuracy": accuracy}
-                for count, accuracy in zip(counts, means, strict=True)
+                {
+                    "dataset": workspace.name,
+                    "method": model,
+                    "corrected": count,
+                    "accuracy": float(values.mean()),
+                    "deviation": _deviation(values),
+                }
+                for count, values in zip(counts, accuracies, strict=True)
             ]
     return rows

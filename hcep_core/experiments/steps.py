@@ -10,6 +10,7 @@ from typing import Any
 from hcep_core.progress import Progress
 from hcep_core.store.files import write_json
 from hcep_core.store.workspace import Workspace
+from hcep_core.version import __version__
 
 Rows = list[dict[str, Any]]
 """A table. Each experiment has columns of its own, of which the first is ``dataset``."""
@@ -25,10 +26,10 @@ class Steps:
     autoencoder_epochs: int | None = None
 
     def once(self, workspace: Workspace | None, step: str, compute: Callable[[], Any]) -> Any:
-        """The result of a step, computed only if this data and tree have not had it."""
+        """The result of a step, computed only if this release has not had it on this data and tree."""
         name = workspace.name if workspace else "synthetic"
         stamp = workspace.stamp("dataset", "labels", "hierarchy") if workspace else None
-        digest = hashlib.sha256(json.dumps(stamp).encode()).hexdigest()
+        digest = hashlib.sha256(json.dumps([__version__, stamp]).encode()).hexdigest()
         path = self.folder / "steps" / f"{name}-{step}-{digest[:8]}.json"
         if not path.exists():
             self.progress(f"{name}: {step}", 0, 0)

@@ -24,6 +24,7 @@ _MOST_TRAINING_ROWS = 50_000
 _LARGEST_HEAD = 50_000_000  # weights, of which training holds four copies; ImageNet's has 1.4 million
 _MOST_CLASSES_TO_TRAIN = 1000  # on a CPU, unless the method is asked for by name
 _CURVE_ROWS = 5000
+_WARM_UP_ROWS = 128  # enough for flat OMP to compile its kernel
 _BEAMS = (1, 2, 4, 8, 16, 32)
 _HEAD_EPOCHS = 500
 _QUICK_HEAD_EPOCHS = 100
@@ -165,7 +166,7 @@ class Contest:
         """One method's figures on embeddings (n, d) with their true leaves. ``seconds`` leaves training out."""
         if SOLVERS[check_method(method)].needs_training:
             progress(f"Training {method}", 0, 0)
-        self.codes(x[:1], method)
+        self.codes(x[:_WARM_UP_ROWS], method)
         started = time.perf_counter()
         codes = self.codes(x, method)
         seconds = time.perf_counter() - started

@@ -1,6 +1,8 @@
 import csv
 import json
 
+import pytest
+
 from hcep_core.experiments import concepts_paper, published
 from tests.samples import save_planted
 
@@ -49,3 +51,12 @@ def test_the_second_papers_five_experiments_share_their_models(hcep, tmp_path, m
         starts = {r["method"]: r["accuracy"] for r in hcep("reproduce", name, *options)["rows"] if not r["corrected"]}
         assert starts[published.DEEP_HICEM] == rows["cub", published.DEEP_HICEM]["ours"]
         assert CHART in (tmp_path / f"{name}.html").read_text(encoding="utf-8")
+
+
+def test_curves_give_the_deviation_over_seeds(hcep, planted, tmp_path, monkeypatch):
+    def train(workspace, what, seed, steps):
+        return [{"model": what, "curves": {"discovered": [[0, 0.5], [2, 0.6 + seed / 5]]}}]
+
+    monkeypatch.setattr(concepts_paper, "_train", train)
+    start, end = hcep("reproduce", "figure-2", "--workspace", planted, "--out", tmp_path, "--seeds", 2)["rows"][:2]
+    assert [start["deviation"], end["accuracy"], end["deviation"]] == pytest.approx([0, 0.7, 0.1])
