@@ -6,8 +6,10 @@ from sklearn.metrics import f1_score, roc_auc_score
 from hcep_core.concepts.autoencoders.batch_top_k import BatchTopK, fit_batch_top_k
 from hcep_core.concepts.autoencoders.hisae import HiSAE
 from hcep_core.concepts.autoencoders.revival import Revival
+from hcep_core.concepts.discovery.candidates import firing_of
 from hcep_core.concepts.discovery.matching import compare
 from hcep_core.concepts.discovery.overlap import f1_scores
+from hcep_core.concepts.discovery.recipes import paper
 from hcep_core.concepts.loop import Run, Schedule
 from tests import oracles
 
@@ -65,3 +67,13 @@ def test_matching_scores_agree_with_scikit_learn_and_skip_unknowns():
     assert (auc.item(), f1.item()) == pytest.approx(
         [f(truth[0, :40], labels[0, :40]) for f in (roc_auc_score, f1_score)]
     )
+
+
+def test_the_published_hisae_has_a_latent_for_a_kind_in_embeddings_far_from_zero(monkeypatch):
+    monkeypatch.setattr(paper, "HISAE_SIZES", (4096, 4))
+    generator = torch.Generator().manual_seed(0)
+    kinds = torch.arange(600) % 2
+    x = 5 + 1.2 * torch.randn(2, 16, generator=generator)[kinds] + torch.randn(600, 16, generator=generator)
+    model = paper.train_as_published(x, Schedule(3, 300, 1e-3, 3), Run(), "")
+    labels = firing_of(model.encode(x)[0], len(x)).strengths > 0
+    assert compare(labels, kinds[None].numpy()).auc.max() > 0.8

@@ -139,9 +139,7 @@ class HiSAE(nn.Module):
             revival.observe(x - self.bias, levels, errors[0])
         return errors[-1].mean() + top_weight * errors[:-1].mean(1).sum()
 
-    def learn(
-        self, x: Tensor, schedule: Schedule, run: Run, stage: str, top_weight: float = 1.0, revive: bool = False
-    ) -> None:
+    def learn(self, x: Tensor, schedule: Schedule, run: Run, stage: str, revive: bool = False) -> None:
         """Train from the present weights. Dead latents are revived only in the first half, so that they can settle."""
         if run.untrained:
             return
@@ -150,7 +148,7 @@ class HiSAE(nn.Module):
         steps = itertools.count(1)
 
         def loss(rows: Tensor) -> Tensor:
-            return self.training_loss(x[rows], top_weight, revival)
+            return self.training_loss(x[rows], 1.0, revival)
 
         def tidy() -> None:
             step = next(steps)

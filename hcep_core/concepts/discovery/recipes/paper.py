@@ -12,12 +12,12 @@ from hcep_core.concepts.discovery.matching import LEAST_AUC, compare
 from hcep_core.concepts.discovery.recipes.base import Request
 from hcep_core.concepts.discovery.recipes.pooling import Pool, PoolingRecipe, Seen
 from hcep_core.concepts.discovery.sides import Side
-from hcep_core.concepts.loop import Run, Schedule
+from hcep_core.concepts.loop import Run, Schedule, optimise
 from hcep_core.concepts.networks.plans import AS_PUBLISHED
 
 HISAE_SIZES = (4096, 512)
 HISAE_KS = (32, 16)
-HISAE_SCHEDULE = Schedule(100, 1000, 3e-4, 5, betas=(0.9, 0.99))
+HISAE_SCHEDULE = Schedule(100, 1000, 1e-3, 75)
 
 
 def within_cap(schedule: Schedule, run: Run) -> Schedule:
@@ -25,10 +25,15 @@ def within_cap(schedule: Schedule, run: Run) -> Schedule:
 
 
 def train_as_published(x: Tensor, schedule: Schedule, run: Run, stage: str) -> HiSAE:
-    """From random weights, on the whole reconstruction's error alone, and with no revival."""
+    """From random weights, on the whole reconstruction's error alone, with no bias and no revival.
+
+    Centring would undo it. Uncentred, a few hundred latents point near the mean and each fires on much of the data.
+    Centred, thousands share the work, and none fires often enough to match a concept.
+    """
     model = HiSAE(x.shape[1], HISAE_SIZES, HISAE_KS, run.seed).to(x.device)
-    model.bias.data.copy_(x.mean(0))
-    model.learn(x, schedule, run, stage, top_weight=0.0)
+    model.bias.requires_grad_(False)
+    if not run.untrained:
+        optimise(model, lambda rows: model.training_loss(x[rows]), len(x), schedule, run, stage)
     return model
 
 
