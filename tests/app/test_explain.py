@@ -40,6 +40,13 @@ def test_a_long_path_is_folded_and_drops_the_constant_column(page):
     expect(page.locator(".st-key-path")).to_contain_text("coefficient")
 
 
+def test_text_prototypes_are_not_passed_off_as_the_papers(page):
+    for workspace, notices in {"imagenet": 1, "fashion": 0}.items():
+        visit(page, f"/Explain?ws={workspace}")
+        expect(page.get_by_text("Its search, best first")).to_be_visible()
+        expect(page.get_by_text("made for prototypes from images")).to_have_count(notices)
+
+
 def test_why_not_a_typed_class(page):
     visit(page, "/Explain?ws=fashion")
     box = page.get_by_role("combobox", name="Why not another class?")

@@ -21,6 +21,8 @@ def draw_comparison(workspace: Workspace, photo: Photo) -> None:
     """The paper's Figure 1."""
     tree = workspace.tree
     st.subheader("The same photo by the paper's methods", anchor=False, divider="gray")
+    if workspace.pursuit.fit.whitening is None:
+        st.caption("The paper's methods are made for prototypes from images, and do badly on these, from class names.")
     beam = slider("Beam of Hierarchical OMP", _BEAMS, "beam", workspace.pursuit.default_beam, width=260)
     first, second, third = st.columns([1, 1.6, 1.2], gap="medium")
 

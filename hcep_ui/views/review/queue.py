@@ -117,7 +117,7 @@ def _item(workspace: Workspace, queue: Queue, place: int) -> Markup:
     if place + 1 < len(queue.rows):
         steps.append(_key_button("Skip", "arrowright", {"item": queue.rows[place + 1]}))
     photo = tag("button", picture(images.thumbnail(row), 230, images.file(row)), send={"page": "Explain", "row": row})
-    left = tag(".subject", photo, tag("p.quiet", images.file(row)))
+    left = tag(".subject", photo, tag("p.quiet", tag("bdi", images.file(row))))
     right = tag(
         ".grow", tag(".wrap", tag("span.grow"), steps), tag("p", queue.reason(row)), tag(".compared", queue.beside(row))
     )
