@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
+# Many container images set this. Each process that a test starts would then compile PyTorch's sources anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: run test lint test-lowest
 
 run: .venv/.installed
