@@ -101,12 +101,15 @@ class Backbone(ABC):
     def _converted(self, precision: str) -> Backbone:
         import torch
 
-        from hcep_core.backbones.quantising import quantised
+        from hcep_core.backbones.quantising import quantised, use_exact_gelu
 
         twin = copy.copy(self)
         twin.precision = precision
         shared = {id(weights): torch.nn.Parameter(weights.data, False) for weights in self._model.parameters()}
         twin._model = copy.deepcopy(self._model, shared)
+        if self.device == "cpu":
+            for module in twin._image_modules():
+                use_exact_gelu(module)
         if precision == "bfloat16":
             for module in twin._image_modules():
                 module.to(torch.bfloat16)

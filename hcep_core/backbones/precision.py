@@ -115,7 +115,7 @@ def time_layers() -> dict[str, float]:
         seconds = _best_time(lambda: plain(x), 60)
 
         def speed(module: torch.nn.Module, inputs: torch.Tensor, overhead: float) -> float:
-            # Where there is no kernel it is thousands of times slower, and without VNNI its sums overflow.
+            # Where there is no kernel it is thousands of times slower, and a kernel's sums may overflow.
             few = inputs[:1, :4]
             if _best_time(lambda: module(few), seconds) > 3 * seconds:
                 return 0.0

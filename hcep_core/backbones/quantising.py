@@ -11,6 +11,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from functools import cache
 from typing import NamedTuple
 
 import torch
@@ -18,6 +19,8 @@ from torch import Tensor, nn
 
 _LEVELS = 127
 _ZERO = 128
+_LARGEST_PAIR = 127
+"""Rounding adds at most 1, and 128 times the largest input fits in 16 bits."""
 _USUAL_TOKENS = 784
 _KEPT_CHANNELS = 31
 _FEWEST_TOKENS = 16
@@ -78,39 +81,54 @@ class _Rounder:
         return _Rounded(smooth.view(torch.int32).to(torch.uint8), scales, rest)
 
 
-class Int8Linear(nn.Module):
+class _Product:
     """On oneDNN's kernel, which has a fast path on more processors than ``torch._int_mm`` does."""
 
+    def __init__(self, steps: Tensor, scales: Tensor) -> None:
+        self._packed = torch.ops.onednn.qlinear_prepack(steps.to(torch.int8), [_USUAL_TOKENS, steps.shape[1]])
+        self._scales = scales
+        self._zeros = torch.zeros(len(steps), dtype=torch.int64)
+
+    def __call__(self, values: Tensor) -> Tensor:
+        return torch.ops.onednn.qlinear_pointwise(
+            values, 1.0, _ZERO, self._packed, self._scales, self._zeros, None, 1.0, 0, torch.float32, "none", [], ""
+        )
+
+
+@cache
+def _pairs_overflow() -> bool:
+    """A processor without VNNI adds each two neighbouring products in 16 bits."""
+    side = _SMALLEST_WIDTH
+    product = _Product(torch.full((side, side), _LEVELS), torch.ones(side))
+    sums = product(torch.full((side, side), _ZERO + _LEVELS, dtype=torch.uint8))
+    return bool((sums != side * _LEVELS**2).any())
+
+
+def _weight_scales(weights: Tensor) -> Tensor:
+    """For each output, the finest step at which nothing overflows."""
+    scales = weights.abs().amax(1).clamp_min(1e-12) / _LEVELS
+    if not _pairs_overflow():
+        return scales
+    pairs = weights[:, :-1:2] + weights[:, 1::2]
+    return torch.maximum(scales, pairs.abs().amax(1) / _LARGEST_PAIR)
+
+
+class Int8Linear(nn.Module):
     def __init__(self, layer: nn.Linear, rounder: _Rounder) -> None:
         super().__init__()
         weights = layer.weight.detach() * rounder.smoothing
-        self._scales = weights.abs().amax(1).clamp_min(1e-12) / _LEVELS
-        weights.div_(self._scales[:, None]).round_()
+        scales = _weight_scales(weights)
+        weights.div_(scales[:, None]).round_()
         if rounder.kept is not None:
-            sums = weights.sum(1) * self._scales
+            sums = weights.sum(1) * scales
             self._rest = torch.cat([layer.weight.detach()[:, rounder.kept], sums[:, None]], 1).T
-        self._packed = torch.ops.onednn.qlinear_prepack(weights.to(torch.int8), [_USUAL_TOKENS, weights.shape[1]])
-        self._zeros = torch.zeros(len(weights), dtype=torch.int64)
+        self._product = _Product(weights, scales)
         self._bias = torch.zeros(len(weights)) if layer.bias is None else layer.bias.detach()
         self._round = rounder
 
     def forward(self, x: Tensor) -> Tensor:
         rounded = self._round(x)
-        result = torch.ops.onednn.qlinear_pointwise(
-            rounded.values,
-            1.0,
-            _ZERO,
-            self._packed,
-            self._scales,
-            self._zeros,
-            None,
-            1.0,
-            0,
-            torch.float32,
-            "none",
-            [],
-            "",
-        )
+        result = self._product(rounded.values)
         torch.addcmul(self._bias, result, rounded.scales, out=result)
         if rounded.rest is not None:
             result.addmm_(rounded.rest, self._rest)
@@ -146,11 +164,14 @@ def quantised(model: nn.Module, calibrate: Callable[[nn.Module], object]) -> nn.
         rounder = _Rounder(*ranges[first], layers)
         for layer in layers:
             _put(model, names[layer], Int8Linear(layer, rounder))
-    # The exact GELU has a much faster kernel, and differs by less than the rounding does.
+    return model
+
+
+def use_exact_gelu(model: nn.Module) -> None:
+    """Its CPU kernel is five times faster than that of the tanh form, and differs by less than bfloat16 rounds."""
     for name, module in list(model.named_modules()):
         if type(module).__name__ in _TANH_GELUS or getattr(module, "approximate", None) == "tanh":
             _put(model, name, nn.GELU())
-    return model
 
 
 def _put(model: nn.Module, name: str, module: nn.Module) -> None:

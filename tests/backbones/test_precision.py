@@ -1,3 +1,8 @@
+import os
+import platform
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -35,6 +40,23 @@ def test_siglip_keeps_its_embeddings_and_patches(siglip, name):
     assert 0.995 < (unit_rows(ours.embedding[None]) @ unit_rows(exact.embedding[None]).T).item() < 1 - 1e-6
     assert (ours.vectors * exact.vectors).sum(-1).mean() > 0.98
     assert np.array_equal(siglip.embed_patches(image).embedding, exact.embedding)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="The limit names an x86 instruction set.")
+def test_int8_does_not_overflow_on_a_processor_without_vnni():
+    script = """
+import torch
+from hcep_core.backbones.quantising import quantised
+
+torch.manual_seed(0)
+x = torch.randn(1, 32, 256)
+model = torch.nn.Sequential(torch.nn.Linear(256, 256)).requires_grad_(False)
+exact = model(x)
+print(torch.cosine_similarity(quantised(model, lambda model: model(x))(x), exact, dim=-1).min().item())
+"""
+    limited = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}  # read once, as oneDNN starts
+    cosine = subprocess.run([sys.executable, "-c", script], env=limited, capture_output=True, check=True).stdout
+    assert float(cosine) > 0.9995
 
 
 def test_the_choice_is_made_once_and_passes_over_what_does_not_suit(timed, tiny_backbone, monkeypatch):
