@@ -87,6 +87,15 @@ def visit(page, address):
     settle(page)
 
 
+def wait_until_unfolded(page):
+    """A click in an expander that is still opening scrolls its inside, which then slides back out of the window."""
+    page.wait_for_function(
+        """() => [...document.querySelectorAll("details[open]")].every(
+            (box) => box.getAnimations().length === 0 && box.scrollHeight <= box.clientHeight + 1
+        )"""
+    )
+
+
 def errors(page):
     return page.locator('[data-testid="stException"], [data-testid="stAlertContentError"]').all_inner_texts()
 

@@ -12,7 +12,7 @@ from hcep_core.jobs.control import job_of
 from hcep_core.store.examples import EXAMPLES, example_names
 from hcep_core.store.transfer import delete_workspace
 from hcep_core.store.workspace import read_workspace
-from tests.browser import enter, errors, press, settle, upload, visit
+from tests.browser import enter, errors, press, settle, upload, visit, wait_until_unfolded
 from tests.samples import planted_embeddings, save_planted
 
 X, LABELS = planted_embeddings()
@@ -138,6 +138,7 @@ def test_a_move_says_what_it_brings_about(page):
     visit(page, "/Hierarchy?ws=fashion&node=Footwear/Closed shoes/Sneaker")
     page.get_by_text("Edit this node").click()
     expect(page.get_by_text("Moving it dissolves 'Closed shoes'")).to_be_visible()
+    wait_until_unfolded(page)
     page.get_by_role("textbox", name="Name", exact=True).fill("ankle boot")
     press(page, "Rename")
     expect(page.get_by_test_id("stExpander").get_by_text("Two siblings would be named")).to_be_in_viewport()
