@@ -11,6 +11,8 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.reruns import follow, wait_until_answered
+
 expect.set_options(timeout=60_000)
 VIEWS = {
     "Explain": [""],
@@ -78,11 +80,13 @@ def serving(home, command=(sys.executable, "-c", "from hcep_core.cli.main import
 def settle(page):
     """Wait until the page's script has run."""
     expect(page.locator("h3").first).to_be_visible()
-    page.wait_for_timeout(150)
+    page.evaluate("new Promise((done) => setTimeout(done, 150))")  # a widget takes a moment to ask for the run
+    wait_until_answered(page)
     expect(page.get_by_test_id("stApp")).to_have_attribute("data-test-script-state", "notRunning")
 
 
 def visit(page, address):
+    follow(page)
     page.goto(address)
     settle(page)
 

@@ -254,4 +254,5 @@ def test_export_import_rename_and_delete(page):
     expect(page.get_by_role("button", name="Delete")).to_be_disabled()
     page.get_by_text("I want to delete").click()
     press(page, "Delete")
+    expect(page.get_by_text("'mine' has been deleted.")).to_be_visible()
     assert "mine" not in [row["name"] for row in hcep_core.list_workspaces()]
