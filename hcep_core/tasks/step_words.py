@@ -1,4 +1,4 @@
-"""Words for a step of one photo's path: true of the step's images, and of this photo."""
+"""Words for a step that are true of its images, and those of them that are true of one photo too."""
 
 import numpy as np
 
@@ -17,8 +17,8 @@ _PHOTOS_BEST = 15
 _RULES = Rules(reach=1.0, top=10)
 
 
-def words_for_photo(workspace: Workspace, node: int, embedding: np.ndarray) -> list[str]:
-    """The phrases that pass the check of a name at this step, and are among the photo's own best."""
+def checked_words(workspace: Workspace, node: int) -> list[str]:
+    """The phrases that pass the check of a name at this step."""
     bank = bank_for(workspace)
     if bank is None:
         return []
@@ -26,8 +26,16 @@ def words_for_photo(workspace: Workspace, node: int, embedding: np.ndarray) -> l
     key = (node, len(bank.phrases))
     if key not in checked:
         checked[key] = _checked(bank, *_examples(workspace, node))
+    return checked[key]
+
+
+def words_for_photo(workspace: Workspace, node: int, embedding: np.ndarray) -> list[str]:
+    """The step's checked phrases that are among the photo's own best."""
+    bank = bank_for(workspace)
+    if bank is None:
+        return []
     best = bank.nearest(embedding, _PHOTOS_BEST)
-    return [phrase for phrase in checked[key] if phrase in best]
+    return [phrase for phrase in checked_words(workspace, node) if phrase in best]
 
 
 def _examples(workspace: Workspace, node: int) -> tuple[np.ndarray, np.ndarray]:

@@ -10,12 +10,14 @@ from hcep_core.store.labelling import By
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.browsing import node_exemplars
 from hcep_core.tasks.phrases import step_words
+from hcep_core.tasks.step_words import checked_words
 from hcep_ui.components.job_status import job_button
 from hcep_ui.components.markup import counted, join, tag, words
 from hcep_ui.components.widgets import gallery, lead, navigate, panel
 from hcep_ui.figures.icicle import icicle
 from hcep_ui.views.hierarchy import editor
 
+_MOST_PHRASES = 8
 _MOST_CHILDREN = 80
 
 
@@ -79,8 +81,9 @@ def _describe(workspace: Workspace, node: int) -> None:
         panel("node", _contents(workspace, node))
         return
     tree = workspace.tree
-    phrases = step_words(workspace, node, 8)
-    panel("node", _meaning(workspace, node, phrases), _contents(workspace, node))
+    checked = checked_words(workspace, node)[:_MOST_PHRASES]
+    phrases = checked or step_words(workspace, node, _MOST_PHRASES)
+    panel("node", _meaning(workspace, node, phrases, are_checked=bool(checked)), _contents(workspace, node))
     if workspace.has_text and not phrases:
         job_button("Embed the phrase bank, to get words", workspace.name, "phrases", primary=False)
     if phrases and language_model.is_configured() and st.button("Summarise in one line"):
@@ -93,12 +96,15 @@ def _parent_name(tree: Hierarchy, node: int) -> str:
     return tree.names[parent] if parent >= 0 else "everything"
 
 
-def _meaning(workspace: Workspace, node: int, phrases: list[str]) -> Markup:
+def _meaning(workspace: Workspace, node: int, phrases: list[str], *, are_checked: bool) -> Markup:
     tree = workspace.tree
     parts = [tag("p", tree.nodes[node].definition)]
     if via := tree.nodes[node].via:
         parts.append(tag("p.quiet", "Reached by way of ", " › ".join(via)))
-    parts += [tag("h4", f"What the step from {_parent_name(tree, node)} means"), words(phrases)]
+    parts.append(tag("h4", f"What the step from {_parent_name(tree, node)} means"))
+    if phrases and not are_checked:
+        parts.append(tag("p.quiet", "No phrase could be confirmed here. These are the nearest, and may be wrong."))
+    parts.append(words(phrases))
     if not workspace.has_text:
         parts.append(tag("p.quiet", "Words are off, as this workspace's backbone has no text encoder."))
     return join(parts)
