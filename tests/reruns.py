@@ -39,8 +39,8 @@ class _Reruns:
 def follow(page):
     """It hears only the connections that the tab opens from now on."""
     if page not in _OF_TAB:
-        reruns = _OF_TAB[page] = _Reruns()
-        page.on("websocket", lambda socket: reruns.listen(socket))
+        _OF_TAB[page] = _Reruns()
+        page.on("websocket", _OF_TAB[page].listen)
     return _OF_TAB[page]
 
 

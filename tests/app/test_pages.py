@@ -22,7 +22,7 @@ def open_view(page, name, workspace, view):
         visit(page, f"/{name}?ws={workspace}&view={view}")
         return
     tab.click()
-    expect(page).to_have_url(re.compile(f"view={view}"))  # the script sets it, so its run has begun
+    expect(page).to_have_url(re.compile(f"view={view}"))
     settle(page)
 
 
