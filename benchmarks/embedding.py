@@ -8,11 +8,12 @@ import numpy as np
 
 from benchmarks.measure import best_time, data_file, empty_home, report
 from hcep_core import HierarchicalPursuit
-from hcep_core.backbones.cache import EmbeddingCache
+from hcep_core.backbones.cache import EmbeddingCache, EncoderSettings
 from hcep_core.backbones.choosing import choose_precision
 from hcep_core.backbones.embedding import fill_cache
 from hcep_core.backbones.precision import FLOAT32, timed_once, worthwhile
 from hcep_core.backbones.registry import DEFAULT_BACKBONE, load_backbone
+from hcep_core.backbones.survey import survey_images
 from hcep_core.pursuit.arrays import unit_rows
 
 _ROUNDS = 4
@@ -21,7 +22,8 @@ _PER_ROUND = 40
 
 def embedded(files: list[Path], precision: str) -> np.ndarray:
     """As a build does it: read, hashed, decoded, embedded, and cached with a thumbnail."""
-    found = fill_cache(DEFAULT_BACKBONE, lambda n: files[n].read_bytes(), len(files), device="cpu", precision=precision)
+    images = survey_images(lambda n: files[n].read_bytes(), len(files))
+    found = fill_cache(EncoderSettings(DEFAULT_BACKBONE, precision), images, device="cpu")
     with EmbeddingCache(DEFAULT_BACKBONE, precision) as cache:
         return unit_rows(np.stack([cache.get(key).vector for key in found.keys.values()]))
 

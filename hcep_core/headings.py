@@ -18,6 +18,12 @@ OTHER_LABEL = (
 PREDICTION = ("prediction", "predictions", "pred")
 SPLIT = ("split", "set", "subset", "partition", "splits")
 GROUP = ("group", "groups", "groupid")
+_GROUP_WORDS = "patient|lesion|video|clip|burst|participant"
+_GROUP_WORDS_WITH_ID = (
+    "subject|person|individual|pat|case|study|series|exam|scan|slide|specimen|session|seq|sequence|vid"
+)
+_ID_WORDS = "ids?|uid|instanceuid|no|nr|num|number|code|key"
+_GROUP = re.compile(rf"({_GROUP_WORDS})(s|name|file|path|{_ID_WORDS})?|({_GROUP_WORDS_WITH_ID})({_ID_WORDS})|subject")
 RANKS = (
     "supercategory", "mastercategory", "maincategory", "superclass", "superlabel", "coarselabel", "coarselabels",
     "coarseclass", "coarse", "group", "parentcategory", "parentclass", "category", "parent", "kingdom", "phylum",
@@ -48,3 +54,8 @@ def numbered_levels(header: Iterable[str]) -> list[str]:
     """The headings such as "Level 2", from the top down."""
     depths = {heading: int(match[1]) for heading in header if (match := _NUMBERED.fullmatch(column_key(heading)))}
     return sorted(depths, key=lambda heading: depths[heading])
+
+
+def names_a_group(heading: str) -> bool:
+    """Such as ``Patient ID`` or ``video``: what several images can be of."""
+    return _GROUP.fullmatch(re.sub(r"\W", "", column_key(heading))) is not None

@@ -1,12 +1,14 @@
 """Writing a file where the user asks for one: whole, or not at all."""
 
+import hashlib
 import os
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from hcep_core.errors import HcepError
+from hcep_core.locations import home
 
 
 @contextmanager
@@ -41,6 +43,20 @@ def write_file(path: Path, content: bytes) -> None:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(target)
+    with suppress(OSError):  # without its receipt, the file is only safer
+        receipt = _receipt(target)
+        receipt.parent.mkdir(parents=True, exist_ok=True)
+        receipt.write_text(hashlib.sha256(content).hexdigest())
+
+
+def _receipt(target: Path) -> Path:
+    return home() / "cache" / "written" / hashlib.sha256(os.fsencode(os.path.realpath(target))).hexdigest()
+
+
+def is_as_written(path: Path) -> bool:
+    """Whether ``write_file`` wrote this file, and nobody has edited it since."""
+    receipt = _receipt(path)
+    return receipt.is_file() and receipt.read_text() == hashlib.sha256(path.read_bytes()).hexdigest()
 
 
 def check_not_another(path: Path, is_ours: Callable[[Path], bool], what: str) -> None:

@@ -1,4 +1,4 @@
-"""Heatmaps as pictures. The colours stand for the same heat in every image."""
+"""Heatmaps as pictures."""
 
 import io
 import re
@@ -8,31 +8,48 @@ from itertools import chain, count
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageColor, ImageDraw
+from PIL import Image, ImageChops, ImageColor, ImageDraw, ImageFilter
 
 from hcep_core.errors import HcepError
-from hcep_core.heat import Box
+from hcep_core.heat import FAINT, Box
 
 _LARGEST_SIDE = 1024
 _LONGEST_NAME = 30
-_FOR = ImageColor.getrgb("#00A2FF")
-_AGAINST = ImageColor.getrgb("#E69F00")
-_MOST_OPAQUE = 0.72
+_FOR = ImageColor.getrgb("#F0E442")
+_AGAINST = ImageColor.getrgb("#FF5FD2")
+_DARKEST = 0.62
+_LAYER_SIDE = 400
+_LINE = 5
 _MARKED_SIDE = 160
 _MARGIN = 1.3
 _PADDING = 0.03
 _FEWEST_PIXELS = 80
 
 
-def heat_layer(heat: np.ndarray) -> Image.Image:
-    """A pixel for each cell: blue where it is positive, orange where negative, and clear where there is nothing."""
-    colours = np.where(heat[..., None] < 0, _AGAINST, _FOR)
-    opacity = 255 * _MOST_OPAQUE * np.abs(heat).clip(max=1)
-    return Image.fromarray(np.dstack([colours, opacity]).astype(np.uint8))
+def heat_layer(heat: np.ndarray, size: tuple[int, int]) -> Image.Image:
+    """To lay over a picture of this shape. It darkens what is cold, and outlines what is above half of the peak.
+
+    A tint would vanish on a picture of its own colour. Light against dark, and a line with a black edge, do not.
+    Positive heat is outlined in yellow and negative in pink. A map with nothing in it is clear.
+    """
+    width, height = (max(1, round(side * _LAYER_SIDE / max(size))) for side in size)
+    layer = Image.new("RGBA", (width, height))
+    peak = float(np.abs(heat).max())
+    if peak < FAINT:
+        return layer
+    fine = np.asarray(Image.fromarray(heat.astype(np.float32)).resize(layer.size, Image.Resampling.BICUBIC))
+    level = min(peak, 1) / 2
+    layer.putalpha(Image.fromarray((255 * _DARKEST * (1 - np.abs(fine) / (2 * level)).clip(0, 1)).astype(np.uint8)))
+    for inside, colour in ((fine >= level, _FOR), (fine <= -level, _AGAINST)):
+        area = Image.fromarray(inside).convert("L")
+        for thickness, ink in ((_LINE + 2, (0, 0, 0)), (_LINE - 2, colour)):
+            grown = area.filter(ImageFilter.MaxFilter(thickness))
+            layer.paste((*ink, 255), ImageChops.subtract(grown, area.filter(ImageFilter.MinFilter(thickness))))
+    return layer
 
 
 def overlay(image: Image.Image, heat: np.ndarray) -> Image.Image:
-    layer = heat_layer(heat).resize(image.size, Image.Resampling.BICUBIC)
+    layer = heat_layer(heat, image.size).resize(image.size, Image.Resampling.BICUBIC)
     return Image.alpha_composite(image.convert("RGBA"), layer).convert("RGB")
 
 
@@ -51,7 +68,8 @@ def marked(thumbnail: bytes, box: Box) -> bytes:
     right, bottom = np.minimum(origin + side, size)
     square = image.resize((_MARKED_SIDE, _MARKED_SIDE), Image.Resampling.BICUBIC, (left, top, right, bottom))
     outline = ((corners - origin) * _MARKED_SIDE / side).clip(0, _MARKED_SIDE - 1)
-    ImageDraw.Draw(square).rounded_rectangle(outline.round().ravel().tolist(), radius=6, outline=_FOR, width=3)
+    for width, ink in ((5, "black"), (3, _FOR)):
+        ImageDraw.Draw(square).rounded_rectangle(outline.round().ravel().tolist(), radius=6, outline=ink, width=width)
     buffer = io.BytesIO()
     square.save(buffer, "WEBP", quality=80, method=0)
     return buffer.getvalue()

@@ -8,7 +8,7 @@ from typing import Any
 
 from hcep_core.errors import HcepError
 from hcep_core.outputs import check_writable, write_file
-from hcep_core.tables import columns_of, read_parquet, read_sheets, to_csv
+from hcep_core.tables import columns_of, to_csv
 
 Records = Sequence[Mapping[str, object]]
 
@@ -116,15 +116,6 @@ def check_table_path(path: Path) -> None:
     """Refuse, before any slow work, a path that ``write_table`` would refuse."""
     _encoder(path.suffix, path.name)
     check_writable(path)
-
-
-def starts_with_columns(path: Path, columns: Sequence[str]) -> bool:
-    try:
-        data = path.read_bytes()
-        rows = read_parquet(data, path.name) if data.startswith(b"PAR1") else read_sheets(data, path.name)[0]
-        return rows[0][: len(columns)] == list(columns)
-    except (HcepError, IndexError):
-        return False
 
 
 def write_table(path: Path, records: Records) -> None:

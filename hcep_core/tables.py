@@ -28,6 +28,11 @@ def clean(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).translate(_INVISIBLE).split())
 
 
+def printable(text: str) -> str:
+    """A key under which a name equals what a table makes of it: without gaps, control characters or their stand-in."""
+    return re.sub(r"[\x00-\x20\ud800-\udfff\ufffd-\uffff]", "", clean(text))
+
+
 def path_parts(path: str) -> tuple[str, ...]:
     """The clean names in ``a/b/c``, without blank ones."""
     names = (clean(part) for part in path.split("/"))

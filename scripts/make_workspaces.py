@@ -146,7 +146,12 @@ def baselines(name: str, progress: Progress) -> None:
         store_baselines(name, progress)
 
 
-STAGES = {"classifier": refit, "baselines": baselines, "concepts": discover}
+def evaluate(name: str, progress: Progress) -> None:
+    if name in RECIPES:
+        store_evaluation(name, progress=progress)
+
+
+STAGES = {"classifier": refit, "evaluation": evaluate, "baselines": baselines, "concepts": discover}
 
 
 def make(name: str, only: str | None) -> None:

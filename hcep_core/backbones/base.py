@@ -8,9 +8,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import cached_property, lru_cache, partial
+from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from hcep_core.backbones.images import ImageError, decode_image
 from hcep_core.backbones.patches import Features, Patches, Window, window_of
@@ -21,7 +23,6 @@ from hcep_core.locations import ASSETS
 
 if TYPE_CHECKING:
     import torch
-    from PIL import Image
 
 _TEXT_BATCH = 32
 _CLIP_TYPICAL_COSINE = 0.28
@@ -65,7 +66,29 @@ class Backbone(ABC):
 
     @abstractmethod
     def preprocess(self, image: Image.Image) -> torch.Tensor:
-        """An RGB image as the (3, height, width) tensor that the model takes."""
+        """An RGB image as the (3, height, width) tensor that the model takes, prepared as in its training."""
+
+    def _preprocess_uncropped(self, image: Image.Image) -> torch.Tensor:
+        """Needed only where ``preprocess`` crops. The image has the size of the model's input already."""
+        return self.preprocess(image)
+
+    @cached_property
+    def _input_size(self) -> tuple[int, int]:
+        _, height, width = self.preprocess(Image.new("RGB", (224, 224))).shape
+        return width, height
+
+    @cached_property
+    def stretches(self) -> bool:
+        """Whether its own preprocessing takes the whole of any picture to one size."""
+        _, height, width = self.preprocess(Image.new("RGB", (448, 224))).shape
+        is_whole = np.allclose(window_of(self.preprocess, (2, 1)), Window(), atol=0.015)
+        return is_whole and (width, height) == self._input_size
+
+    def pixels_of(self, image: Image.Image, crop: bool = False) -> torch.Tensor:
+        """The model's input: the whole picture, stretched to its size, unless it may ``crop``."""
+        if crop or self.stretches:
+            return self.preprocess(image)
+        return self._preprocess_uncropped(image.resize(self._input_size, Image.Resampling.BICUBIC))
 
     @abstractmethod
     def image_features(self, pixels: torch.Tensor) -> torch.Tensor:
@@ -120,7 +143,7 @@ class Backbone(ABC):
         return twin
 
     def _example(self, name: str) -> torch.Tensor:
-        return self.preprocess(decode_image((ASSETS / "examples" / name).read_bytes()))
+        return self.pixels_of(decode_image((ASSETS / "examples" / name).read_bytes()))
 
     def cosine_to_float32(self) -> float:
         """On a photo that took no part in the calibration."""
@@ -135,9 +158,9 @@ class Backbone(ABC):
         bias = getattr(model, "logit_bias", None)
         self.typical_cosine = _CLIP_TYPICAL_COSINE if bias is None else -bias.item() / self.logit_scale
 
-    def embed_images(self, images: Sequence[Image.Image]) -> np.ndarray:
+    def embed_images(self, images: Sequence[Image.Image], crop: bool = False) -> np.ndarray:
         """Embeddings (n, d) of RGB images, not normalised."""
-        vectors = self.encode([self.preprocess(image) for image in images]).vectors
+        vectors = self.encode([self.pixels_of(image, crop) for image in images]).vectors
         if not np.isfinite(vectors).all():
             raise ImageError(NOT_FINITE)
         return vectors
@@ -153,16 +176,16 @@ class Backbone(ABC):
         return encoded
 
     def _in_batches(self, pixels: Sequence[torch.Tensor]) -> Encoded:
-        """On running out of memory the batch is halved, for good."""
+        """A batch ends where the shape changes. On running out of memory it is halved, for good."""
         import torch
 
         parts = []
         start = 0
         with nullcontext() if self.device == "cpu" else self._lock:
             while start < len(pixels):
-                batch = pixels[start : start + self._largest_batch]
+                batch = list(next(groupby(pixels[start : start + self._largest_batch], lambda each: each.shape))[1])
                 try:
-                    parts.append(self._forward(torch.stack(list(batch))))
+                    parts.append(self._forward(torch.stack(batch)))
                     start += len(batch)
                 except RuntimeError as error:
                     if not is_out_of_memory(error):
@@ -192,16 +215,17 @@ class Backbone(ABC):
         """A set of photos has few sizes."""
         return lru_cache(256)(partial(window_of, self.preprocess))
 
-    def embed_patches(self, image: Image.Image) -> Patches | None:
+    def embed_patches(self, image: Image.Image, crop: bool = False) -> Patches | None:
         """Of an upright RGB image."""
         import torch
 
-        pixels = self._as_input(self.preprocess(image)[None])
+        pixels = self._as_input(self.pixels_of(image, crop)[None])
         with self._lock, torch.inference_mode():
             features = self.patch_features(pixels)
         if features and not features.embeddings.isfinite().all():
             raise ImageError(NOT_FINITE)
-        return Patches.of(features, self._window_for(image.size)) if features else None
+        window = self._window_for(image.size) if crop else Window()
+        return Patches.of(features, window) if features else None
 
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
         """Unit-length embeddings (n, d) of phrases."""

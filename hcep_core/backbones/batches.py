@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 import numpy as np
 
 from hcep_core.backbones.base import NOT_FINITE, Backbone
-from hcep_core.backbones.images import ImageError, decode_image, thumbnail
+from hcep_core.backbones.images import STANDARD, ImageError, Preprocessing, decode_image, thumbnail
 
 if TYPE_CHECKING:
     import torch
@@ -76,12 +76,14 @@ def read_ahead(
         pool.shutdown(cancel_futures=True)
 
 
-def embed_batches(backbone: Backbone, read: ReadImage, numbers: Sequence[int]) -> Iterator[list[Outcome]]:
+def embed_batches(
+    backbone: Backbone, read: ReadImage, numbers: Sequence[int], preprocessing: Preprocessing = STANDARD
+) -> Iterator[list[Outcome]]:
     """Batches come in order. Within one, the images may not."""
 
     def prepare(number: int) -> _Prepared:
-        image = decode_image(read(number))
-        return _Prepared(number, backbone.preprocess(image), thumbnail(image))
+        image = decode_image(read(number), preprocessing)
+        return _Prepared(number, backbone.pixels_of(image, preprocessing.crop), thumbnail(image))
 
     if backbone.device == "cpu":
         pool = _pool_of_cores(len(numbers))

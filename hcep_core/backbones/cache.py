@@ -3,28 +3,48 @@
 import errno
 import hashlib
 import sqlite3
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from hcep_core.backbones.images import needs_conversion
+from hcep_core.backbones.images import STANDARD, Header, Preprocessing
 from hcep_core.backbones.loader import split_revision
 from hcep_core.backbones.precision import FLOAT32
 from hcep_core.backbones.registry import PRESETS, local_folder
 from hcep_core.errors import HcepError
 from hcep_core.locations import home
 
+_KEY_LENGTH = 32
+_TABLES = """
+CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, embedding BLOB, thumbnail BLOB);
+CREATE TABLE IF NOT EXISTS uses (workspace TEXT, content TEXT, PRIMARY KEY (workspace, content)) WITHOUT ROWID;
+"""
+
 
 def content_key(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:32]
+    return hashlib.sha256(data).hexdigest()[:_KEY_LENGTH]
 
 
-def image_key(data: bytes) -> str:
-    """Release 1.0.0 converted some images wrongly, so those have keys that it never used."""
-    return content_key(data) + ("-converted" if needs_conversion(data) else "")
+class EncoderSettings(NamedTuple):
+    """All that an embedding depends on, beside the image."""
+
+    spec: str
+    precision: str = FLOAT32
+    preprocessing: Preprocessing = STANDARD
+
+
+def image_key(content: str, header: Header, preprocessing: Preprocessing, overrides_crop: bool) -> str:
+    """The content's key, and a mark for each choice that changes what the model sees of this image."""
+    marks = ["converted"] if header.is_converted else []
+    if overrides_crop:
+        marks.append("whole")
+    if not preprocessing.legacy_decoding:
+        marks += ["pages"] if header.n_frames > 1 else []
+        marks += [repr(preprocessing.windows.get(header.sample_type))] if header.sample_type else []
+    return "-".join([content, *marks])
 
 
 def _path(spec: str, precision: str) -> Path:
@@ -54,13 +74,11 @@ class CacheEntry(NamedTuple):
 class EmbeddingCache:
     """An SQLite file for a backbone and precision. A ``put`` is a transaction, so a kill loses only one batch."""
 
-    def __init__(self, spec: str, precision: str = FLOAT32) -> None:
-        self.path = _path(spec, precision)
+    def __init__(self, spec: str | Path, precision: str = FLOAT32) -> None:
+        self.path = spec if isinstance(spec, Path) else _path(spec, precision)
         with self._explained():
             self._db = sqlite3.connect(self.path, timeout=60)
-            self._db.execute(
-                "CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, embedding BLOB, thumbnail BLOB)"
-            )
+            self._db.executescript(_TABLES)
 
     def __enter__(self) -> Self:
         return self
@@ -87,6 +105,38 @@ class EmbeddingCache:
         with self._explained(), self._db:
             self._db.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?, ?)", rows)
 
+    def note_use(self, workspace: str, contents: Iterable[str]) -> None:
+        """Record whose images these are, so that they go when the last workspace that has read them is deleted."""
+        with self._explained(), self._db:
+            self._db.executemany("INSERT OR IGNORE INTO uses VALUES (?, ?)", ((workspace, each) for each in contents))
+
+    def rename_user(self, workspace: str, new_name: str) -> None:
+        with self._explained(), self._db:
+            self._db.execute("UPDATE OR REPLACE uses SET workspace = ? WHERE workspace = ?", (new_name, workspace))
+
+    def uses(self) -> list[tuple[str, str]]:
+        """Pairs of a workspace and a content key."""
+        with self._explained():
+            return self._db.execute("SELECT workspace, content FROM uses").fetchall()
+
+    def image_vectors(self) -> Iterator[tuple[str, np.ndarray]]:
+        """Each with its content key."""
+        with self._explained():
+            for key, vector in self._db.execute("SELECT key, embedding FROM entries WHERE length(thumbnail)"):
+                yield key[:_KEY_LENGTH], np.frombuffer(vector, "<f4")
+
+    def erase(self, workspace: str, contents: Iterable[str]) -> None:
+        """Remove a workspace's uses, and overwrite every entry of these images."""
+        with self._explained():
+            self._db.execute("PRAGMA secure_delete = ON")
+            with self._db:
+                self._db.execute("DELETE FROM uses WHERE workspace = ?", (workspace,))
+                ranges = ((content, f"{content}~") for content in contents)
+                n_erased = self._db.executemany("DELETE FROM entries WHERE key >= ? AND key < ?", ranges).rowcount
+        if n_erased > 0:
+            with suppress(sqlite3.Error):  # it only hands the space back, and needs room for a copy
+                self._db.execute("VACUUM")
+
     @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
@@ -98,3 +148,9 @@ class EmbeddingCache:
                 f"The embedding cache failed ({error}). Check the disk's free space, or delete {self.path}: "
                 "no workspace depends on it."
             ) from error
+
+
+def all_caches() -> Iterator[EmbeddingCache]:
+    for path in sorted((home() / "cache").glob("*.sqlite")):
+        with EmbeddingCache(path) as cache:
+            yield cache

@@ -10,6 +10,7 @@ from typing import Any, TypedDict
 import numpy as np
 
 from hcep_core.backbones.batches import EmbeddedImage, FailedImage, Outcome, ReadImage, embed_batches
+from hcep_core.backbones.cache import EncoderSettings
 from hcep_core.backbones.images import ImageError
 from hcep_core.backbones.registry import load_backbone
 from hcep_core.errors import HcepError
@@ -26,12 +27,13 @@ class _Item(TypedDict):
 class _Embedder:
     """One of Ray's actors. It holds no results, so Ray can restart it and run its block again."""
 
-    def __init__(self, spec: str, device: str, precision: str) -> None:
-        self._backbone = load_backbone(spec, device).at(precision)
+    def __init__(self, settings: EncoderSettings, device: str) -> None:
+        self._backbone = load_backbone(settings.spec, device).at(settings.precision)
+        self._preprocessing = settings.preprocessing
 
     def __call__(self, block: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         images = block["image"]
-        batches = embed_batches(self._backbone, lambda row: bytes(images[row]), range(len(images)))
+        batches = embed_batches(self._backbone, lambda row: bytes(images[row]), range(len(images)), self._preprocessing)
         results = list(chain.from_iterable(batches))
         return _pack(block["number"][[result.number for result in results]], results)
 
@@ -63,7 +65,7 @@ def _unpack(block: dict[str, np.ndarray]) -> Iterator[Outcome]:
 
 
 def embed_on_ray(
-    address: str, spec: str, precision: str, read: ReadImage, numbers: Sequence[int], device: str | None
+    address: str, settings: EncoderSettings, read: ReadImage, numbers: Sequence[int], device: str | None
 ) -> Iterator[list[Outcome]]:
     """This process reads the images and sends their bytes, 2 GB a round, so workers need no shared disk."""
     with _connected(address) as ray:
@@ -78,11 +80,11 @@ def embed_on_ray(
             pending.append(_Item(number=number, image=image))
             size += len(image)
             if size > _ROUND_BYTES:
-                yield from _run_round(ray, pending, spec, precision, device)
+                yield from _run_round(ray, pending, settings, device)
                 pending = []
                 size = 0
         if pending:
-            yield from _run_round(ray, pending, spec, precision, device)
+            yield from _run_round(ray, pending, settings, device)
 
 
 @contextmanager
@@ -107,7 +109,7 @@ def _connected(address: str) -> Iterator[Any]:
             ray.shutdown()
 
 
-def _run_round(ray: Any, items: list[_Item], spec: str, precision: str, device: str | None) -> Iterator[list[Outcome]]:
+def _run_round(ray: Any, items: list[_Item], settings: EncoderSettings, device: str | None) -> Iterator[list[Outcome]]:
     resources = ray.cluster_resources()
     gpus = 0 if device == "cpu" else int(resources.get("GPU", 0))
     if gpus:
@@ -121,7 +123,7 @@ def _run_round(ray: Any, items: list[_Item], spec: str, precision: str, device: 
     blocks = ray.data.from_items(items, override_num_blocks=math.ceil(len(items) / _BLOCK))
     embedded = blocks.map_batches(
         _Embedder,
-        fn_constructor_args=(spec, "cuda" if gpus else "cpu", precision),
+        fn_constructor_args=(settings, "cuda" if gpus else "cpu"),
         batch_size=_BLOCK,
         compute=ray.data.ActorPoolStrategy(min_size=1, max_size=most_actors),
         **needs,

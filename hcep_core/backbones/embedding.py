@@ -5,12 +5,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from hcep_core.backbones.batches import FailedImage, Outcome, ReadImage, embed_batches, read_ahead
-from hcep_core.backbones.cache import CacheEntry, EmbeddingCache, content_key, image_key
+from hcep_core.backbones.batches import FailedImage, Outcome, embed_batches
+from hcep_core.backbones.cache import CacheEntry, EmbeddingCache, EncoderSettings, content_key, image_key
 from hcep_core.backbones.cluster import embed_on_ray
-from hcep_core.backbones.images import ImageError
-from hcep_core.backbones.precision import FLOAT32
-from hcep_core.backbones.registry import load_backbone
+from hcep_core.backbones.registry import is_known_to_stretch, load_backbone
+from hcep_core.backbones.survey import ImageSurvey
 from hcep_core.progress import Progress, silent
 
 _TEXT_BATCH = 32
@@ -29,45 +28,39 @@ class CachedImages:
 
 
 def fill_cache(
-    spec: str,
-    read: ReadImage,
-    count: int,
+    settings: EncoderSettings,
+    images: ImageSurvey,
     *,
+    workspace: str | None = None,
     device: str | None = None,
-    precision: str = FLOAT32,
     classifies: bool = False,
     ray_address: str | None = None,
     progress: Progress = silent,
 ) -> CachedImages:
-    """Make sure that images ``0..count-1`` are in the cache. The model loads only if some are not."""
+    """Make sure that the images are in the cache, for a ``workspace``. The model loads only if some are not."""
+    spec, precision, preprocessing = settings
+    overrides_crop = not preprocessing.crop and not is_known_to_stretch(spec)
+    keys = {
+        n: image_key(images.contents[n], header, preprocessing, overrides_crop) for n, header in images.headers.items()
+    }
+    found = CachedImages(keys, images.failures)
     with EmbeddingCache(spec, precision) as cache:
-        found, missing = _look_up(cache, read, count, classifies, progress)
+        if workspace:
+            cache.note_use(workspace, images.contents.values())
+        firsts = {key: number for number, key in reversed(keys.items())}
+        missing = sorted(
+            n for key, n in firsts.items() if key not in cache or (classifies and key + _ANSWER not in cache)
+        )
         if missing:
             if ray_address:
-                batches = embed_on_ray(ray_address, spec, precision, read, missing, device)
+                batches = embed_on_ray(ray_address, settings, images.read, missing, device)
             else:
-                batches = embed_batches(load_backbone(spec, device, progress).at(precision), read, missing)
+                backbone = load_backbone(spec, device, progress).at(precision)
+                batches = embed_batches(backbone, images.read, missing, preprocessing)
             found = _store(cache, found, batches, len(missing), classifies, progress)
         if classifies:
             found.answers = {number: int(cache.get(key + _ANSWER).vector[0]) for number, key in found.keys.items()}
     return found
-
-
-def _look_up(
-    cache: EmbeddingCache, read: ReadImage, count: int, classifies: bool, progress: Progress
-) -> tuple[CachedImages, list[int]]:
-    """Every readable image's key, and the numbers to embed: one for each key that the cache lacks."""
-    found = CachedImages()
-    missing: dict[str, int] = {}
-    for number, key in read_ahead(lambda n: image_key(read(n)), range(count), 32):
-        progress("Looking for images embedded earlier", number, count)
-        if isinstance(key, ImageError):
-            found.failures[number] = str(key)
-            continue
-        found.keys[number] = key
-        if key not in cache or (classifies and key + _ANSWER not in cache):
-            missing.setdefault(key, number)
-    return found, list(missing.values())
 
 
 def _store(

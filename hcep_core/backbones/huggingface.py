@@ -33,10 +33,12 @@ class TransformersBackbone(Backbone):
         transformers.logging.disable_progress_bar()
         safe = {"local_files_only": True, "trust_remote_code": False}
         config = transformers.AutoConfig.from_pretrained(folder, **safe)
+        if hasattr(config, "mask_ratio"):
+            config.mask_ratio = 0.0  # a masked autoencoder hides patches at random, even after training
         is_classifier = any("ForImageClassification" in name for name in config.architectures or ())
         kind = transformers.AutoModelForImageClassification if is_classifier else transformers.AutoModel
         model, report = kind.from_pretrained(
-            folder, dtype=torch.float32, use_safetensors=True, output_loading_info=True, **safe
+            folder, config=config, dtype=torch.float32, use_safetensors=True, output_loading_info=True, **safe
         )
         # transformers fills absent weights with random ones. Only a pooler can be done without.
         missing = [key for key in report["missing_keys"] if not key.startswith("pooler.")]
@@ -56,11 +58,17 @@ class TransformersBackbone(Backbone):
             self._read_scale(model)
 
     def preprocess(self, image: Image.Image) -> torch.Tensor:
+        return self._process(image)
+
+    def _preprocess_uncropped(self, image: Image.Image) -> torch.Tensor:
+        return self._process(image, do_resize=False, do_center_crop=False)
+
+    def _process(self, image: Image.Image, **options: bool) -> torch.Tensor:
         import torch
 
         # In NumPy: PyTorch work on a decoding thread would start a second thread pool, which slows the model's own.
-        pixels = self._processor(images=image, return_tensors="np", input_data_format="channels_last").pixel_values
-        return torch.from_numpy(pixels[0])
+        batch = self._processor(images=image, return_tensors="np", input_data_format="channels_last", **options)
+        return torch.from_numpy(batch.pixel_values[0])
 
     def _image_modules(self) -> list[torch.nn.Module]:
         return [module for name, module in self._model.named_children() if not name.startswith("text")]
@@ -81,8 +89,15 @@ class TransformersBackbone(Backbone):
         return self._embeddings(outputs[0]), logits
 
     def _encode(self, pixels: torch.Tensor) -> Any:
+        import torch
+
         encode = getattr(self._trunk, "get_image_features", self._trunk)
-        return encode(pixel_values=pixels)
+        config = self._model.config
+        if config.model_type != "vit_mae":
+            return encode(pixel_values=pixels)
+        # It sorts its patches by this noise, whether it masks any or not.
+        n_patches = pixels[0, 0].numel() // config.patch_size**2
+        return encode(pixel_values=pixels, noise=torch.arange(n_patches, device=pixels.device).expand(len(pixels), -1))
 
     def _embeddings(self, output: Any) -> torch.Tensor:
         if self._is_pooled(output):

@@ -26,6 +26,8 @@ class Preset:
     """Rough seconds an image on two cores in float32, for estimates."""
     revision: str | None = None
     """Fixed, so that bundled and cached embeddings stay true of it."""
+    stretches: bool = False
+    """As ``Backbone.stretches``, known without loading it."""
 
 
 DEFAULT_BACKBONE = "siglip-base"
@@ -36,6 +38,7 @@ PRESETS = {
         True,
         0.3,
         "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
+        stretches=True,
     ),
     "siglip2-base": Preset(
         "hf:google/siglip2-base-patch16-224",
@@ -43,6 +46,7 @@ PRESETS = {
         True,
         0.3,
         "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
+        stretches=True,
     ),
     "clip-vit-l14": Preset("open_clip:ViT-L-14-quickgelu/openai", "the papers' backbone, 1.7 GB", True, 1.3),
     "clip-vit-b32": Preset("open_clip:ViT-B-32-quickgelu/openai", "images and text, 0.6 GB", True, 0.1),
@@ -111,6 +115,11 @@ def local_folder(spec: str) -> Path | None:
 
 def is_loaded(spec: str) -> bool:
     return any(name == spec for name, _ in _loaded)
+
+
+def is_known_to_stretch(spec: str) -> bool:
+    name = split_revision(spec)[0]
+    return name in PRESETS and PRESETS[name].stretches
 
 
 def is_at_hand(spec: str) -> bool:

@@ -27,11 +27,15 @@ class TimmBackbone(Backbone):
         self._model = model.eval().to(device)
         self.preprocessing = timm.data.resolve_model_data_config(model)
         self._transform = timm.data.create_transform(**self.preprocessing)
+        self._uncropped = timm.data.create_transform(**self.preprocessing | {"crop_pct": 1.0, "crop_mode": "squash"})
         self.has_text = False
         self.classes = _class_names(model)
 
     def preprocess(self, image: Image.Image) -> torch.Tensor:
         return self._transform(image)
+
+    def _preprocess_uncropped(self, image: Image.Image) -> torch.Tensor:
+        return self._uncropped(image)
 
     def _pool(self, features: torch.Tensor) -> torch.Tensor:
         return self._model.forward_head(features, pre_logits=True)

@@ -21,6 +21,7 @@ from hcep_core.cli.terminal import (
 )
 from hcep_core.errors import HcepError
 from hcep_core.heat import FAINT
+from hcep_core.leaks import WITHOUT_LEAKS
 from hcep_core.pursuit.solvers.registry import DEFAULT_METHOD, SOLVERS
 
 _METHODS = f"One of {', '.join(SOLVERS)}."
@@ -116,17 +117,23 @@ def evaluate(
         from hcep_core.tasks.agreement import AGREEMENT_NOTE
 
         print(AGREEMENT_NOTE)
-    keys = ("accuracy", "head_accuracy", "precision", "recall", "seconds")
-    columns = {key.replace("accuracy", report["measure"]): key for key in keys}
-    rows = (
-        {"method": name} | {c: scores[key] for c, key in columns.items()} for name, scores in report["methods"].items()
-    )
-    print_table(rows)
+    keys = ("accuracy", "head_accuracy", "precision", "recall")
+    _print_scores(report, {key: key for key in (*keys, "seconds")})
+    if report["n_leaked"]:
+        print(f"Without the {report['n_leaked']:,} leaked images")
+        _print_scores(report, {key: key + WITHOUT_LEAKS for key in keys})
     print("Seconds are for answering the test images. They leave out all training, of a method or of its head.")
     for points in report.get("curves", {}).values():
         print_table(points)
     if details:
         _print_details(report)
+
+
+def _print_scores(report: Mapping[str, Any], columns: Mapping[str, str]) -> None:
+    print_table(
+        {"method": name} | {title.replace("accuracy", report["measure"]): scores[key] for title, key in columns.items()}
+        for name, scores in report["methods"].items()
+    )
 
 
 def _print_details(report: Mapping[str, Any]) -> None:

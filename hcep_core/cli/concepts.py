@@ -83,15 +83,24 @@ def _print_tree(records: Sequence[Mapping[str, Any]]) -> None:
     print_table(rows)
 
 
+def _figures(scores: Mapping[str, Any]) -> dict[str, Any]:
+    figures = {key.replace("_", " "): value for key, value in scores.items() if key in _FIGURES}
+    corrected = scores.get("intervened_accuracy", {})
+    return figures | {f"accuracy with {scope} corrected": value for scope, value in corrected.items()}
+
+
 def _print_report(report: Report) -> None:
     print_line(f"\nLabels used: {name_some(report['labels_used']) or 'none'}\n")
-    figures = {key.replace("_", " "): value for key, value in report.items() if key in _FIGURES}
-    figures |= {f"accuracy with {scope} corrected": value for scope, value in report["intervened_accuracy"].items()}
+    figures = _figures(report)
     if len(report["provided"]) == 1 and report["task_accuracy"] == 1:  # one class leaves nothing to get wrong
         figures = {key: value for key, value in figures.items() if "accuracy" not in key}
-    measure = report.get("measure", "accuracy")
-    shown = {key.replace("accuracy", measure): value for key, value in figures.items() if value is not None}
-    print_table({"measure": key, "value": value} for key, value in shown.items())
+    without = _figures(report.get("without_leaks") or {})
+    print_table(
+        {"measure": key.replace("accuracy", report.get("measure", "accuracy")), "value": value}
+        | ({"without leaks": without.get(key)} if without else {})
+        for key, value in figures.items()
+        if value is not None
+    )
     if report["controls"]:
         _print_controls(report["controls"])
 
@@ -218,6 +227,8 @@ def _intervene_on_test_set(workspace: str, pairs: list[tuple[str, str]], device:
     report = hcep_core.intervene_on_test_set(workspace, pairs, device=device)
     if as_json:
         return print_json(report)
-    print(f"before: {report['measure']} {report['before']['accuracy']:.3f}")
-    print(f"after: {report['measure']} {report['after']['accuracy']:.3f}")
+    for when, scores in (("before", report["before"]), ("after", report["after"])):
+        without = scores.get("accuracy_without_leaks")
+        ending = "" if without is None else f", and {without:.3f} without the leaked images"
+        print(f"{when}: {report['measure']} {scores['accuracy']:.3f}{ending}")
     print(f"{len(report['fixed'])} images fixed, {len(report['broken'])} broken")

@@ -20,6 +20,7 @@ from hcep_core.cli.terminal import (
 )
 from hcep_core.decoding import Decoder
 from hcep_core.errors import name_some
+from hcep_core.leaks import leak_note
 from hcep_core.tasks.reviewing.records import ReviewReport
 
 
@@ -41,6 +42,8 @@ def review(
     if as_json:
         return print_json(report)
     print_notes(report)
+    if report["answers"] == "prediction" and report["accuracy"] is not None:
+        print(f"Your model's accuracy is {report['accuracy']:.3f}, on {report['n_answered']:,} labelled images.\n")
     print(f"Labels that may be wrong: {len(report['suspects']):,}. The score is the chance of that.")
     print_table(report["suspects"][:top])
     _print_duplicates(report, top)
@@ -57,7 +60,7 @@ def _print_duplicates(report: ReviewReport, top: int) -> None:
     for rows in report["duplicates"][:top]:
         print(f"rows {', '.join(map(str, rows))}")
     if leakage := report["leakage"]:
-        print(f"{leakage['n_leaked']:,} of the {leakage['n_test']:,} test images have a copy outside the test set.")
+        print(leak_note(leakage["n_leaked"], leakage["n_test"]))
         if leakage["accuracy_without"] is not None:
             print(
                 f"Without them the {leakage['measure']} is {leakage['accuracy_without']:.3f};"
@@ -75,7 +78,8 @@ def _print_weak_groups(report: ReviewReport, top: int) -> None:
             "images": len(group["rows"]),
             "match the label": group["accuracy"],
             "95% interval": "{:.2f} to {:.2f}".format(*group["interval"]),
-            "rest of the class": group["others_accuracy"],
+            "against": "other classes" if group["is_whole_class"] else "rest of the class",
+            "theirs": group["others_accuracy"],
         }
         for group in report["weak_groups"][:top]
     )
@@ -86,6 +90,7 @@ def relabel(
     table: Annotated[Path, Argument(help="A table of file (or row) and label. The label (drop) leaves an image out.")],
     new_classes: Annotated[bool, Option("--new-classes", help="Allow labels that could be misspellings.")] = False,
     confirm: Annotated[bool, Option("--confirm", help="Rows that repeat the machine's label confirm it.")] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Edits overrule decisions made since the export.")] = False,
     encoding: Encoding = None,
     device: Device = None,
     as_json: Json = False,
@@ -97,6 +102,7 @@ def relabel(
             table,
             new_classes=new_classes,
             confirm=confirm,
+            overwrite=overwrite,
             encoding=encoding,
             device=device,
             progress=progress,

@@ -20,10 +20,8 @@ from hcep_core.cli.terminal import (
     reporting,
 )
 from hcep_core.errors import HcepError
-from hcep_core.outputs import check_not_another
-from hcep_core.records import check_table_path, starts_with_columns, write_table
-
-_COLUMNS = ("row", "file", "split", "label", "predicted")
+from hcep_core.outputs import check_not_another, is_as_written
+from hcep_core.records import check_table_path, write_table
 
 
 def labels(
@@ -43,7 +41,7 @@ def labels(
     if out:
         check_table_path(out)
     if out and not replace:
-        check_not_another(out, partial(_is_earlier_output, workspace), "a table that this command wrote")
+        check_not_another(out, partial(_is_earlier_output, workspace), "a table as this command left it")
     with reporting() as progress:
         records = hcep_core.label_images(workspace, granularity=granularity, device=device, progress=progress)
         filed = folders and hcep_core.export_class_folders(
@@ -73,7 +71,7 @@ def _is_earlier_output(workspace: str, path: Path) -> bool:
 
     manifest = read_workspace(workspace).manifest
     sources = [manifest.get("source"), *manifest.get("added_from", [])]
-    return str(path.resolve()) not in sources and starts_with_columns(path, _COLUMNS)
+    return str(path.resolve()) not in sources and is_as_written(path)
 
 
 def models(

@@ -26,11 +26,15 @@ from hcep_core.cli.terminal import (
 from hcep_core.devices import resolve_device
 from hcep_core.errors import HcepError
 from hcep_core.locations import APP_ROOT
+from hcep_core.store.access import is_loopback
 
 
 def app(
     port: Annotated[int | None, Option(min=1, max=65535, help="By default the first free one from 8501.")] = None,
     host: Annotated[str, Option(help="Any other address lets the network in, with no login.")] = "127.0.0.1",
+    allow_host: Annotated[
+        list[str] | None, Option(metavar="NAME", help="A proxy's public name. May be repeated.")
+    ] = None,
     device: Device = None,
 ) -> None:
     """Serve the app."""
@@ -44,6 +48,9 @@ def app(
         ) from error
     # Streamlit reads the .streamlit folder beside the script that it runs.
     sys.argv = ["streamlit", "run", str(APP_ROOT / "app.py"), f"--server.address={host}"]
+    names = allow_host or ([] if is_loopback(host) else ["*"])
+    if names or host != "127.0.0.1":
+        sys.argv += [f"--server.allowedHosts={name}" for name in ("localhost", "127.0.0.1", "::1", host, *names)]
     if port:
         sys.argv.append(f"--server.port={port}")
     runpy.run_module("streamlit", run_name="__main__")

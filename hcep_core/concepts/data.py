@@ -1,6 +1,6 @@
 """What concept models learn from."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -49,6 +49,12 @@ class ConceptData:
     test: np.ndarray
     labels: dict[str, np.ndarray]
     given: tuple[str, ...] = ()
+    find_leaked: Callable[[], np.ndarray] | None = None
+    """Gives booleans over ``test``. It may be slow, and most uses of the data score nothing."""
+
+    @cached_property
+    def leaked(self) -> np.ndarray:
+        return self.find_leaked() if self.find_leaked else np.zeros(len(self.test), bool)
 
     @cached_property
     def provided(self) -> ConceptTree:

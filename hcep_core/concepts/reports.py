@@ -1,6 +1,6 @@
 """What a discovery reports. Reading one loads no model."""
 
-from typing import NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 
 class NetworkScores(TypedDict):
@@ -13,6 +13,8 @@ class NetworkScores(TypedDict):
     """By scope."""
     concept_aucs: dict[str, float]
     """By id."""
+    without_leaks: NotRequired[dict[str, Any] | None]
+    """The same scores, where some test images are leaked. None if all are."""
 
 
 class Scores(NetworkScores):

@@ -58,6 +58,12 @@ class Dataset:
     """The source's other columns."""
     group: str | None = None
     """The fact whose values a made split never divides."""
+    guesses_groups: bool = True
+    """Whether clips and bursts are looked for too."""
+    made_splits: tuple[int, ...] = ()
+    """Those that the source did not give."""
+    contents: np.ndarray | None = None
+    """(n,): a hash of each image's file, or 0 where that is not known."""
     reading: Reading = field(default_factory=Reading)
 
     def __len__(self) -> int:
@@ -93,6 +99,7 @@ class Dataset:
             predictions=None if self.predictions is None else [self.predictions[n] for n in rows],
             facts={name: [values[n] for n in rows] for name, values in self.facts.items()},
             rows=self.numbers[kept],
+            contents=None if self.contents is None else self.contents[kept],
             concepts=None if self.concepts is None else self.concepts[kept],
         )
 

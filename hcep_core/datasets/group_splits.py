@@ -2,22 +2,18 @@
 
 import numpy as np
 
-from hcep_core.datasets.dataset import TEST, TRAIN, Dataset
-
-
-def group_numbers(dataset: Dataset) -> np.ndarray | None:
-    """(n,), from 0. An image with a blank cell is a group of its own."""
-    if dataset.group is None or dataset.group not in dataset.facts:
-        return None
-    numbers: dict[str | int, int] = {}
-    cells = dataset.facts[dataset.group]
-    return np.array([numbers.setdefault(cell or row, len(numbers)) for row, cell in enumerate(cells)], np.int64)
+from hcep_core.datasets.dataset import TEST, TRAIN, VAL
 
 
 def divided(groups: np.ndarray, split: np.ndarray) -> np.ndarray:
     """The groups that lie in several splits."""
     found, counts = np.unique(np.unique(np.stack([groups, split]), axis=1)[0], return_counts=True)
     return found[counts > 1]
+
+
+def is_leaked(groups: np.ndarray, split: np.ndarray) -> np.ndarray:
+    """(n,) booleans: the test images whose group has a training or validation image too."""
+    return (split == TEST) & np.isin(groups, groups[np.isin(split, (TRAIN, VAL))])
 
 
 def following(groups: np.ndarray, split: np.ndarray, is_known: np.ndarray) -> np.ndarray:

@@ -34,6 +34,7 @@ def join(first: Dataset, second: Dataset, labels: Sequence[str], known: Hierarch
         predictions=[*_predictions(first), *_predictions(second)] if has_predictions else None,
         batches=np.concatenate([np.zeros(len(part)) if part.batches is None else part.batches for part in parts]),
         concepts=None if first.concepts is None else np.concatenate([first.concepts, _concepts(second, first)]),
+        contents=np.concatenate([np.zeros(len(p), np.uint64) if p.contents is None else p.contents for p in parts]),
         from_names=first.from_names or not len(first),
         facts=joined_facts(first, second),
         read=None,

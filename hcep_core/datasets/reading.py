@@ -78,6 +78,8 @@ class Reading:
     group: str | None = None
     prediction: str | None = None
     concepts: Sequence[str] = ()
+    dropped: str | None = None
+    """The column that marks the images to leave out."""
     facts: Sequence[str] = ()
     labels_from: str | None = None
     """What gave the labels or their names, if not the column alone."""
@@ -110,6 +112,7 @@ def describe(reading: Reading) -> list[tuple[str, str]]:
         "Groups": listed([reading.group]),
         "Predictions": listed([reading.prediction]),
         "Concepts": listed(reading.concepts),
+        "Left out by": listed([reading.dropped]),
         "Kept as facts": listed(reading.facts),
         "Not used": listed([*reading.unused_tables, *reading.unused]),
     }

@@ -5,34 +5,39 @@ from dataclasses import replace
 import numpy as np
 
 from hcep_core.datasets.dataset import TEST, TRAIN, UNSPLIT, VAL, Dataset
-from hcep_core.datasets.group_splits import divided, following, group_numbers, hold_out_groups
-from hcep_core.datasets.joining import joined_facts
+from hcep_core.datasets.group_splits import following, hold_out_groups, is_leaked
+from hcep_core.datasets.groups import Groups, named_groups
 from hcep_core.errors import name_some
 from hcep_core.sampling import shuffled_ranks
 
-_TEST_SHARE = 0.2
-_VAL_SHARE = 0.1
+_SHARES = {TEST: 0.2, VAL: 0.1}
 
 
-def complete_splits(dataset: Dataset, seed: int = 0, earlier: np.ndarray | None = None) -> Dataset:
+def complete_splits(
+    dataset: Dataset, seed: int = 0, earlier: np.ndarray | None = None, groups: Groups | None = None
+) -> Dataset:
     """Stratified and seeded. Every class keeps a training image; a `val` with no `test` beside it is the test set.
 
     Where a split is made, images stay in the one that they were in ``earlier`` (n,), and only new ones are drawn.
+    It divides none of the ``groups``, by default those that the dataset names.
     """
     if not len(dataset):
         return dataset
+    groups = groups or named_groups(dataset)
     names = np.array(dataset.tree.titles)[dataset.tree.leaves]
     has_label = dataset.labels >= 0
     labels = dataset.labels[has_label]
+    numbers = groups.numbers[has_label]
     split, warnings = _mend(dataset.split[has_label], labels, names)
+    for made in dataset.made_splits:  # before the images were seen, and their groups known
+        split[(split == made) & np.isin(numbers, numbers[split != made])] = TRAIN
+    to_make = [made for made in (TEST, VAL) if made not in split]
     before = np.full(len(labels), UNSPLIT) if earlier is None else earlier[has_label]
-    groups = group_numbers(dataset)
-    if groups is not None:
-        warnings += _make_splits_by_group(split, labels, groups[has_label], before, seed, str(dataset.group))
-    else:
-        for made, share, fewest in ((TEST, _TEST_SHARE, 1), (VAL, _VAL_SHARE, 0)):
-            if made not in split:
-                _make_split(split, made, labels, before, share, seed, fewest)
+    for made in to_make:
+        if groups.kinds:
+            _make_split_by_group(split, made, labels, numbers, before, seed)
+        else:
+            _make_split(split, made, labels, before, seed)
     warnings += _unscored_classes(split, labels, names)
     if not has_label.all():
         blank = name_some((dataset.files[row] for row in np.flatnonzero(~has_label).tolist()), 4)
@@ -43,60 +48,57 @@ def complete_splits(dataset: Dataset, seed: int = 0, earlier: np.ndarray | None 
     if earlier is not None:
         everyone = np.where((dataset.split == UNSPLIT) & (earlier != UNSPLIT), earlier, everyone)
     everyone[has_label] = split
-    if groups is not None:
-        everyone = following(groups, everyone, has_label | (dataset.split != UNSPLIT))
-    return replace(dataset, split=everyone).warn(*warnings)
+    everyone = following(groups.numbers, everyone, has_label | (dataset.split != UNSPLIT))
+    made_splits = tuple({*dataset.made_splits, *to_make})
+    result = replace(dataset, split=everyone, made_splits=made_splits)
+    return result.warn(*warnings, *_about_groups(result, groups))
 
 
-def split_added(added: Dataset, is_new: np.ndarray, seed: int, earlier: Dataset) -> np.ndarray:
-    """For images that join the ``earlier`` ones. They train, to keep scores comparable, or go where their group is.
+def _about_groups(dataset: Dataset, groups: Groups) -> list[str]:
+    """What the test split keeps together, or else what it divides."""
+    kinds = "; ".join(groups.kinds)
+    leaked = np.flatnonzero(is_leaked(groups.numbers, dataset.split)).tolist()
+    if leaked:
+        remedy = "choose another --seed" if TEST in dataset.made_splits else "choose none as the --split-column"
+        return [
+            f"{len(leaked):,} test images, such as {name_some((dataset.files[row] for row in leaked[:2]), 2)}, have a "
+            f"close relative among the training images ({kinds}). The splits stay as they are, and scores are also "
+            f"given without those images. To split anew, {remedy}."
+        ]
+    if not groups.kinds or TEST not in dataset.made_splits:
+        return []
+    sizes = np.bincount(groups.numbers)
+    return [
+        f"The splits keep together {kinds}. Such groups: {np.sum(sizes > 1):,}, of {sizes[sizes > 1].sum():,} images."
+    ]
 
-    A new class needs a test too.
+
+def split_added(whole: Dataset, n_earlier: int, is_new: np.ndarray, seed: int, groups: np.ndarray) -> np.ndarray:
+    """The splits of a dataset whose last images were added. They train, to keep scores comparable, or join their group.
+
+    Those whose class ``is_new`` need a test too.
     """
-    groups = group_numbers(replace(earlier, facts=joined_facts(earlier, added)))
-    split = added.split.copy()
-    if groups is not None:
-        everyone = np.concatenate([earlier.split, split])
-        split = following(groups, everyone, everyone != UNSPLIT)[len(earlier) :]
+    split = following(groups, whole.split, whole.split != UNSPLIT)
     is_open = split == UNSPLIT
-    fresh = np.flatnonzero(is_new & is_open)
+    fresh = n_earlier + np.flatnonzero(is_new & is_open[n_earlier:])
     split[is_open] = TRAIN
-    if not len(fresh):
-        return split
-    labels = added.labels[fresh] + 1
-    if groups is None:
-        split[fresh[_hold_out(split[fresh], labels, _TEST_SHARE, seed, np.ones(len(fresh)))]] = TEST
-        return split
-    own = groups[len(earlier) :]
-    held = hold_out_groups(split[fresh], labels, own[fresh], is_open[fresh], TEST, _TEST_SHARE, seed)
-    split[is_open & np.isin(own, own[fresh[held]])] = TEST
+    if len(fresh):
+        held = hold_out_groups(
+            split[fresh], whole.labels[fresh], groups[fresh], is_open[fresh], TEST, _SHARES[TEST], seed
+        )
+        split[is_open & np.isin(groups, groups[fresh[held]])] = TEST
     return split
 
 
-def _make_splits_by_group(
-    split: np.ndarray, labels: np.ndarray, groups: np.ndarray, before: np.ndarray, seed: int, column: str
-) -> list[str]:
-    """Fills in ``split``, and returns warnings."""
-    warnings = []
-    if count := len(divided(groups, split)):
-        warnings.append(
-            f"The source's own splits divide {count:,} of the groups in '{column}'. "
-            "To split by group instead, choose none as the --split-column."
-        )
-    is_old = before != UNSPLIT
-    if TEST not in split and len(divided(groups[is_old], before[is_old])):
-        warnings.append(f"The earlier splits divided the groups in '{column}', so they were made anew.")
-        is_old[:] = False
-    before = following(groups, np.where(is_old, before, UNSPLIT), is_old)
-    for made, share in ((TEST, _TEST_SHARE), (VAL, _VAL_SHARE)):
-        if made in split:
-            continue
-        stay = (split == TRAIN) & (before == made)
-        untrained = ~np.isin(labels, labels[(split == TRAIN) & ~stay])
-        split[stay & ~np.isin(groups, groups[untrained])] = made
-        is_free = (before == UNSPLIT) | (made == TEST and made not in split)
-        split[hold_out_groups(split, labels, groups, is_free, made, share, seed)] = made
-    return warnings
+def _make_split_by_group(
+    split: np.ndarray, made: int, labels: np.ndarray, groups: np.ndarray, before: np.ndarray, seed: int
+) -> None:
+    before = following(groups, before, before != UNSPLIT)
+    stay = (split == TRAIN) & (before == made)
+    untrained = ~np.isin(labels, labels[(split == TRAIN) & ~stay])
+    split[stay & ~np.isin(groups, groups[untrained])] = made
+    is_free = (before == UNSPLIT) | (made == TEST and made not in split)
+    split[hold_out_groups(split, labels, groups, is_free, made, _SHARES[made], seed)] = made
 
 
 def _mend(given: np.ndarray, labels: np.ndarray, names: np.ndarray) -> tuple[np.ndarray, list[str]]:
@@ -120,15 +122,13 @@ def _mend(given: np.ndarray, labels: np.ndarray, names: np.ndarray) -> tuple[np.
     return split, warnings
 
 
-def _make_split(
-    split: np.ndarray, made: int, labels: np.ndarray, before: np.ndarray, share: float, seed: int, fewest: int
-) -> None:
+def _make_split(split: np.ndarray, made: int, labels: np.ndarray, before: np.ndarray, seed: int) -> None:
     """Move training images into it. A class that had some there needs no least number of the new ones."""
     stay = (split == TRAIN) & (before == made)
     stay &= np.isin(labels, labels[(split == TRAIN) & ~stay])  # else its class would have nothing to train on
     is_drawn = (before == UNSPLIT) | (made == TEST and not stay.any())
-    least = np.where(np.isin(labels, labels[stay]), 0, fewest)
-    split[_hold_out(np.where(is_drawn, split, UNSPLIT), labels, share, seed, least)] = made
+    least = np.where(np.isin(labels, labels[stay]) | (made == VAL), 0, 1)
+    split[_hold_out(np.where(is_drawn, split, UNSPLIT), labels, _SHARES[made], seed, least)] = made
     split[stay] = made
 
 

@@ -12,6 +12,7 @@ import psutil
 from hcep_core.errors import HcepError
 from hcep_core.jobs.processes import Program, keep_spare, start, works_on
 from hcep_core.locations import home
+from hcep_core.store.access import confinement
 from hcep_core.store.files import write_json
 from hcep_core.store.locks import exclusive, writing
 from hcep_core.store.manifest import check_name
@@ -34,6 +35,8 @@ class Job:
     error: str = ""
     result: Mapping[str, Any] = field(default_factory=dict)
     """Whatever the task returned, as JSON."""
+    confined: bool = False
+    """It reads only what a visitor from the network may."""
 
     def save(self) -> None:
         write_json(_path(self.workspace), asdict(self))
@@ -90,7 +93,8 @@ def launch(module: str, workspace: str, kind: str, arguments: Mapping[str, Any])
         if (job := job_of(workspace)) and job.state == "running":
             raise HcepError(f"Another job is working on '{workspace}'. Wait for it to finish, or cancel it.")
         process = start(_program(module, workspace))
-        Job(workspace, kind, arguments, pid=process.pid, started=psutil.Process(process.pid).create_time()).save()
+        started = psutil.Process(process.pid).create_time()
+        Job(workspace, kind, arguments, pid=process.pid, started=started, confined=bool(confinement())).save()
 
 
 def cancel_job(name: str) -> None:

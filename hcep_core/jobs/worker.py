@@ -1,5 +1,6 @@
 """What the process of a job does around its task."""
 
+import os
 import time
 import traceback
 from collections.abc import Callable, Mapping
@@ -9,6 +10,7 @@ from typing import Any
 from hcep_core.errors import describe_error
 from hcep_core.jobs.control import Job, job_of
 from hcep_core.progress import Progress
+from hcep_core.store.access import CONFINED
 from hcep_core.store.locks import writing
 
 _SECONDS_BETWEEN_SAVES = 0.3
@@ -44,6 +46,8 @@ def work(name: str, perform: Callable[[Job, Progress], Mapping[str, Any]]) -> No
         job = job_of(name)
     if job is None:
         return
+    if job.confined:
+        os.environ[CONFINED] = "1"
     try:
         replace(job, state="done", result=perform(job, Reporter(job))).save()
     except Exception as error:

@@ -2,21 +2,22 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import NotRequired, TypedDict
 
 import numpy as np
 
 from hcep_core.errors import HcepError
+from hcep_core.leaks import mean_scores
 from hcep_core.progress import Progress, silent
 from hcep_core.pursuit import metrics
 from hcep_core.pursuit.arrays import unit_rows
 from hcep_core.pursuit.dictionary import Codes
 from hcep_core.pursuit.fitting import fit_images
-from hcep_core.pursuit.linear import fit_head
+from hcep_core.pursuit.linear import Linear, fit_head
 from hcep_core.pursuit.model import Pursuit
-from hcep_core.pursuit.solvers.base import Limits
+from hcep_core.pursuit.solvers.base import Limits, Solver, TrainedSolver
 from hcep_core.pursuit.solvers.registry import SOLVERS, check_method, untrained_methods
 from hcep_core.pursuit.training_set import Training
 
@@ -38,7 +39,16 @@ class Intervals(TypedDict):
     recall: tuple[float, float]
 
 
-class MethodScores(TypedDict):
+class WithoutLeaks(TypedDict, total=False):
+    """Only where some test images are leaked. None if all are."""
+
+    accuracy_without_leaks: float | None
+    head_accuracy_without_leaks: float | None
+    precision_without_leaks: float | None
+    recall_without_leaks: float | None
+
+
+class MethodScores(WithoutLeaks):
     """One method's figures on a test set. Precision and recall are those of its atoms against the true path."""
 
     accuracy: float
@@ -62,7 +72,7 @@ class Setting(TypedDict):
     shots: NotRequired[int]
 
 
-class CurvePoint(Setting):
+class CurvePoint(Setting, WithoutLeaks):
     accuracy: float | None
     precision: float
     recall: float
@@ -77,7 +87,11 @@ class Curves(TypedDict):
 class Contest:
     """All methods on one training set. The trained ones need ``training``, and are fitted when first used."""
 
-    def __init__(self, pursuit: Pursuit, training: Training | None) -> None:
+    def __init__(
+        self, pursuit: Pursuit, training: Training | None, weights: Mapping[str, Linear] | None = None
+    ) -> None:
+        self.weights = dict(weights or {})
+        """By method, those that have been trained, now or for a stored evaluation."""
         self.pursuit = pursuit
         self.tree = pursuit.tree
         self.training = training
@@ -137,12 +151,21 @@ class Contest:
     def _trained(self) -> Pursuit:
         return Pursuit(self.tree, self.pursuit.fit, self.pursuit.backend, self._sample)
 
+    def _trained_solver(self, method: str) -> Solver:
+        kind = SOLVERS[method]
+        if issubclass(kind, TrainedSolver) and method in self.weights:
+            return kind(self.pursuit, self.weights[method])
+        solver = self._trained.solver(method)
+        if isinstance(solver, TrainedSolver):
+            self.weights[method] = solver.weights
+        return solver
+
     def codes(self, x: np.ndarray, method: str, sparsity: int | None = None, beam: int | None = None) -> Codes:
         if SOLVERS[check_method(method)].needs_training:
-            return self._trained.solver(method).solve(unit_rows(x), Limits(beam, sparsity))
+            return self._trained_solver(method).solve(unit_rows(x), Limits(beam, sparsity))
         return self.pursuit.solve(x, method, beam, sparsity).first(sparsity)
 
-    def _head_accuracy(
+    def _head_is_right(
         self,
         codes: Codes,
         truth: np.ndarray,
@@ -150,7 +173,7 @@ class Contest:
         sparsity: int | None,
         epochs: int,
         progress: Progress = silent,
-    ) -> float | None:
+    ) -> np.ndarray | None:
         if self.training is None or not SOLVERS[method].is_sparse_code or self._is_head_too_large():
             return None
         progress(f"Training a head on the codes of {method}", 0, 0)
@@ -158,10 +181,16 @@ class Contest:
         head = fit_head(known, self._sample.targets, len(self.tree.leaves), epochs, self._device)
         logits = head(codes.sparse(len(self.tree)))
         answers = self.tree.leaves[logits.argmax(1)]
-        return float((answers == truth).mean())
+        return answers == truth
 
     def score(
-        self, x: np.ndarray, truth: np.ndarray, method: str, head: bool = True, progress: Progress = silent
+        self,
+        x: np.ndarray,
+        truth: np.ndarray,
+        method: str,
+        head: bool = True,
+        progress: Progress = silent,
+        leaked: np.ndarray | None = None,
     ) -> tuple[MethodScores, Codes]:
         """One method's figures on embeddings (n, d) with their true leaves. ``seconds`` leaves training out."""
         if SOLVERS[check_method(method)].needs_training:
@@ -172,34 +201,26 @@ class Contest:
         seconds = time.perf_counter() - started
         scores = metrics.score_codes(self.tree, codes, truth)
         heights = metrics.mistake_heights(self.tree, codes.answers, truth)
-        result = MethodScores(
-            accuracy=float(scores["accuracy"].mean()),
-            precision=float(scores["precision"].mean()),
-            recall=float(scores["recall"].mean()),
-            seconds=seconds,
-            head_accuracy=self._head_accuracy(codes, truth, method, None, _HEAD_EPOCHS, progress) if head else None,
-            mistake_height=float(heights[heights > 0].mean()) if heights.any() else 0.0,
-            by_level=metrics.level_accuracies(self.tree, codes.answers, truth),
-            intervals=Intervals(
-                accuracy=metrics.bootstrap_interval(scores["accuracy"]),
-                precision=metrics.bootstrap_interval(scores["precision"]),
-                recall=metrics.bootstrap_interval(scores["recall"]),
-            ),
+        by_head = self._head_is_right(codes, truth, method, None, _HEAD_EPOCHS, progress) if head else None
+        result: MethodScores = mean_scores(leaked, **scores, head_accuracy=by_head)
+        result["seconds"] = seconds
+        result["mistake_height"] = float(heights[heights > 0].mean()) if heights.any() else 0.0
+        result["by_level"] = metrics.level_accuracies(self.tree, codes.answers, truth)
+        result["intervals"] = Intervals(
+            accuracy=metrics.bootstrap_interval(scores["accuracy"]),
+            precision=metrics.bootstrap_interval(scores["precision"]),
+            recall=metrics.bootstrap_interval(scores["recall"]),
         )
         if codes.confidence is not None:
             result["calibration_error"] = metrics.calibration_error(codes.confidence, scores["accuracy"])
         return result, codes
 
-    def _point(self, codes: Codes, truth: np.ndarray, setting: Setting) -> CurvePoint:
-        scores = metrics.score_codes(self.tree, codes, truth)
-        return {
-            **setting,
-            "accuracy": float(scores["accuracy"].mean()),
-            "precision": float(scores["precision"].mean()),
-            "recall": float(scores["recall"].mean()),
-        }
+    def _point(self, codes: Codes, truth: np.ndarray, setting: Setting, leaked: np.ndarray | None) -> CurvePoint:
+        return setting | mean_scores(leaked, **metrics.score_codes(self.tree, codes, truth))
 
-    def sparsity_curve(self, x: np.ndarray, truth: np.ndarray, epochs: int = _HEAD_EPOCHS) -> list[CurvePoint]:
+    def sparsity_curve(
+        self, x: np.ndarray, truth: np.ndarray, epochs: int = _HEAD_EPOCHS, leaked: np.ndarray | None = None
+    ) -> list[CurvePoint]:
         """Figures 7 and 8. A path cut short names no class, so accuracy here is that of the paper's head."""
         methods = [method for method in self.default_methods if SOLVERS[method].is_sparse_code]
         sparsities = np.unique(np.linspace(1, self.tree.depth, 6).round().astype(int)).tolist()
@@ -207,46 +228,51 @@ class Contest:
         for method in methods:
             for sparsity in sparsities:
                 codes = self.codes(x, method, sparsity)
-                point = self._point(codes, truth, Setting(method=method, sparsity=sparsity))
-                point["accuracy"] = self._head_accuracy(codes, truth, method, sparsity, epochs)
-                points.append(point)
+                point = self._point(codes, truth, Setting(method=method, sparsity=sparsity), leaked)
+                by_head = self._head_is_right(codes, truth, method, sparsity, epochs)
+                points.append(point | mean_scores(leaked, accuracy=by_head))
         return points
 
-    def beam_curve(self, x: np.ndarray, truth: np.ndarray) -> list[CurvePoint]:
+    def beam_curve(self, x: np.ndarray, truth: np.ndarray, leaked: np.ndarray | None = None) -> list[CurvePoint]:
         """Figure 10."""
         method = "hierarchical-omp"
         points = []
         for beam in _BEAMS:
             codes = self.codes(x, method, beam=beam)
-            points.append(self._point(codes, truth, Setting(method=method, beam=beam)))
+            points.append(self._point(codes, truth, Setting(method=method, beam=beam), leaked))
         return points
 
-    def shots_curve(self, x: np.ndarray, truth: np.ndarray, shots: Sequence[int]) -> list[CurvePoint]:
+    def shots_curve(
+        self, x: np.ndarray, truth: np.ndarray, shots: Sequence[int], leaked: np.ndarray | None = None
+    ) -> list[CurvePoint]:
         """Table 1."""
         points = []
         for count in shots:
-            points += self.with_shots(count)._every_method(x, truth, count)
+            points += self.with_shots(count)._every_method(x, truth, count, leaked)
         return points
 
-    def _every_method(self, x: np.ndarray, truth: np.ndarray, shots: int) -> list[CurvePoint]:
+    def _every_method(
+        self, x: np.ndarray, truth: np.ndarray, shots: int, leaked: np.ndarray | None
+    ) -> list[CurvePoint]:
         return [
-            self._point(self.codes(x, method), truth, Setting(method=method, shots=shots))
+            self._point(self.codes(x, method), truth, Setting(method=method, shots=shots), leaked)
             for method in self.default_methods
         ]
 
-    def curves(self, x: np.ndarray, truth: np.ndarray, progress: Progress = silent) -> Curves:
+    def curves(self, x: np.ndarray, truth: np.ndarray, leaked: np.ndarray, progress: Progress = silent) -> Curves:
         """All three curves, on at most 5,000 evenly spaced test rows, with briefly trained heads."""
         every = math.ceil(len(x) / _CURVE_ROWS)
         x = x[::every]
         truth = truth[::every]
+        leaked = leaked[::every]
         progress("Drawing curves", 0, 3)
-        beam = self.beam_curve(x, truth)
+        beam = self.beam_curve(x, truth, leaked)
         progress("Drawing curves", 1, 3)
-        sparsity = self.sparsity_curve(x, truth, _QUICK_HEAD_EPOCHS)
+        sparsity = self.sparsity_curve(x, truth, _QUICK_HEAD_EPOCHS, leaked)
         progress("Drawing curves", 2, 3)
         shots = []
         if self.training:
             largest = int(np.bincount(self.training.targets[self.training.targets >= 0]).max())
-            shots = self.shots_curve(x, truth, [count for count in (1, 5) if count < largest])
-            shots += self._every_method(x, truth, largest)
+            shots = self.shots_curve(x, truth, [count for count in (1, 5) if count < largest], leaked)
+            shots += self._every_method(x, truth, largest, leaked)
         return Curves(beam=beam, shots=shots, sparsity=sparsity)

@@ -11,7 +11,8 @@ from hcep_core.pursuit.model import Pursuit
 
 @dataclass(frozen=True)
 class Worth:
-    accuracy: float
+    right: np.ndarray
+    """(n,) booleans."""
     mistake_reach: float | None
     """Classes in the smallest group that holds both a wrong answer and the truth. None if there is no mistake."""
     sure_reach: float | None
@@ -30,7 +31,7 @@ def worth_of(pursuit: Pursuit, x: np.ndarray, classes: list[str]) -> Worth:
     is_sure = np.take_along_axis(tree.sum_up(chances.T).T, paths, axis=1) >= SURE
     shared_sizes = sizes[np.where(is_shared, paths, -1)].min(1)
     sure_sizes = sizes[np.where(is_sure, paths, -1)].min(1)
-    return Worth(float((answers == truth).mean()), _typical(shared_sizes), _typical(sure_sizes))
+    return Worth(answers == truth, _typical(shared_sizes), _typical(sure_sizes))
 
 
 def shuffled(tree: Hierarchy, seed: int = 0) -> Hierarchy:

@@ -4,6 +4,7 @@ Shrinking a photo moves its embedding further than a second shot of the same she
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -36,11 +37,24 @@ def miniature(image: Image.Image) -> np.ndarray:
     return np.asarray(image.convert("RGB").resize((SIDE, SIDE), Image.Resampling.BILINEAR))
 
 
+class CopyPairs(NamedTuple):
+    """Each is (k, 2)."""
+
+    same: np.ndarray
+    """In their pixels, or in their whole embeddings."""
+    near: np.ndarray
+
+
+def copy_pairs(neighbours: Neighbours, miniatures: Miniatures | None) -> CopyPairs:
+    same = _pairs_within(neighbours, _IDENTICAL)
+    if miniatures and len(miniatures.rows):
+        same = np.concatenate([same, miniatures.rows[_same_pictures(miniatures.pixels)]])
+    return CopyPairs(same, _near_in_embedding(neighbours))
+
+
 def first_copies(neighbours: Neighbours, miniatures: Miniatures | None) -> np.ndarray:
     """(n,): the first image of each one's set of copies, which for most is itself."""
-    pairs = _near_in_embedding(neighbours)
-    if miniatures and len(miniatures.rows):
-        pairs = np.concatenate([pairs, miniatures.rows[_same_pictures(miniatures.pixels)]])
+    pairs = np.concatenate(copy_pairs(neighbours, miniatures))
     count = len(neighbours.rows)
     sets = connected_components(coo_array((np.ones(len(pairs)), tuple(pairs.T)), (count, count)), directed=False)[1]
     return np.unique(sets, return_index=True)[1][sets]
@@ -85,3 +99,8 @@ def _match(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
     colour_error = np.sqrt(((first - second) ** 2).mean((1, 2, 3)))
     return (colour_error <= _MOST_COLOUR_ERROR) & ((detail(first) * detail(second)).sum(1) >= _ALIKE_IN_DETAIL)
+
+
+def is_same_picture(first: np.ndarray, second: np.ndarray) -> bool:
+    """For two miniatures."""
+    return np.array_equal(first, second) or bool(_match(*np.array([[first], [second]], np.float32))[0])

@@ -1,5 +1,6 @@
-"""Groups of one class's images on which answers are wrong far more often than on the rest of it."""
+"""Parts of a class, and whole classes, on which answers are wrong far more often than on the rest."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -51,14 +52,37 @@ def _log_likelihood(errors: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     return xlogy(errors, rate) + xlogy(sizes - errors, 1 - rate)
 
 
+def find_weak_classes(y: np.ndarray, wrong: np.ndarray, left: np.ndarray, n_tried: int) -> list[WeakGroup]:
+    """The same for whole classes (n,) against all others. ``left`` (n,) marks the images in no weak part of a class."""
+    groups: list[WeakGroup] = []
+    left = left.copy()
+
+    def weakest() -> WeakGroup | None:
+        errors = np.bincount(y[left], wrong[left]).astype(np.int64)
+        return _standing_out(
+            np.bincount(y[left]), errors, wrong[left], _FALSE_ALARMS / n_tried, lambda k: left & (y == k)
+        )
+
+    while group := weakest():
+        groups.append(group)
+        left &= ~group.members
+    return groups
+
+
 def _weakest(candidates: np.ndarray, wrong: np.ndarray, left: np.ndarray, level: float) -> WeakGroup | None:
     sizes = (candidates & left).sum(1)
     errors = (candidates & (left & wrong)).sum(1)
-    total = left.sum()
-    all_errors = (left & wrong).sum()
+    return _standing_out(sizes, errors, wrong[left], level, lambda number: candidates[number] & left)
+
+
+def _standing_out(
+    sizes: np.ndarray, errors: np.ndarray, wrong: np.ndarray, level: float, members: Callable[[int], np.ndarray]
+) -> WeakGroup | None:
+    """The candidate that stands out most, by its size and its errors among images whose own are ``wrong``."""
+    total = np.array(len(wrong))
+    all_errors = wrong.sum()
     other_sizes = total - sizes
     other_errors = all_errors - errors
-
     stands_out = (errors >= FEWEST_ERRORS) & (other_sizes >= _FEWEST_OUTSIDE)
     stands_out &= errors * other_sizes >= _LEAST_RATIO * other_errors * sizes
     stands_out[stands_out] = hypergeom.sf(errors[stands_out] - 1, total, all_errors, sizes[stands_out]) <= level
@@ -69,7 +93,7 @@ def _weakest(candidates: np.ndarray, wrong: np.ndarray, left: np.ndarray, level:
     best = int(np.where(stands_out, evidence, -np.inf).argmax())
     return WeakGroup(
         candidate=best,
-        members=candidates[best] & left,
+        members=members(best),
         n_wrong=int(errors[best]),
         n_others=int(other_sizes[best]),
         n_others_wrong=int(other_errors[best]),

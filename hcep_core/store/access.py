@@ -6,10 +6,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from hcep_core.errors import HcepError
-from hcep_core.locations import home
+from hcep_core.store.uploads import uploads_folder
 
 CONFINED = "HCEP_CONFINED"
-"""Set for the jobs of a server that listens beyond loopback."""
+"""Set in a job that a visitor from elsewhere has started."""
+_checks: set[Callable[[], bool]] = set()
 
 
 def is_loopback(address: str | None) -> bool:
@@ -25,21 +26,22 @@ def roots() -> list[Path]:
     ]
 
 
-def uploads_folder() -> Path:
-    return home() / "uploads"
-
-
 def is_within_roots(path: Path) -> bool:
     return any(path.expanduser().resolve().is_relative_to(root) for root in [*roots(), uploads_folder().resolve()])
 
 
+def confine_when(is_remote: Callable[[], bool]) -> None:
+    """For a server, which has visitors of both kinds at once. It is asked at every use."""
+    _checks.add(is_remote)
+
+
 def confinement() -> Callable[[Path], bool] | None:
-    """The test that files must pass in this process, if there is one."""
-    return is_within_roots if os.environ.get(CONFINED) else None
+    """The test that files must pass for whoever is asking, if there is one."""
+    return is_within_roots if os.environ.get(CONFINED) or any(is_remote() for is_remote in _checks) else None
 
 
 def check_readable(path: str) -> str:
     if confinement() and not is_within_roots(Path(path)):
         where = f"only under {', '.join(map(str, roots()))}" if roots() else "nowhere until HCEP_DATA_ROOTS is set"
-        raise HcepError(f"This server is open to the network, so it reads its own folders {where}. Upload the data.")
+        raise HcepError(f"For visitors from the network, this server reads its own folders {where}. Upload the data.")
     return path

@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Literal
+from typing import cast
 
 from filelock import FileLock, Timeout
 
@@ -27,6 +27,10 @@ from hcep_core.store.manifest import (
     salvage_manifest,
 )
 from hcep_core.version import __version__
+
+
+class ChangedMeanwhileError(HcepError):
+    """What a write was made from is no longer current."""
 
 
 @contextmanager
@@ -75,9 +79,8 @@ class Draft:
         self._restamped: set[str] = set()
         self.moves: dict[str, str | None] = {}
         """Parts that there are, with the name that each is to have. None drops it."""
-        self.counts: dict[Literal["n_images", "n_classes"], int] = {}
-        self.added_from: list[str] | None = None
-        self.readings: Mapping[str, Mapping[str, object]] | None = None
+        self.facts: dict[str, object] = {}
+        """Keys of the manifest, with their new values."""
 
     def add(self, part: str, made_from: Mapping[str, str] | None = None) -> Path:
         """The folder to write a part into. It is stale whenever what it was ``made_from`` has changed."""
@@ -126,7 +129,9 @@ class Draft:
             source = locate(self.name)
             current = read_manifest(source)
             if any(current["parts"].get(part) != seen["parts"].get(part) for part in ("dataset", *unchanged)):
-                raise HcepError(f"'{self.name}' was changed elsewhere meanwhile, so this was not saved. Try again.")
+                raise ChangedMeanwhileError(
+                    f"'{self.name}' was changed elsewhere meanwhile, so this was not saved. Try again."
+                )
             if source != own_folder(self.name):  # the first edit of a bundled workspace
                 copy_parts(source, current, self._folder)
             self._publish(current)
@@ -136,13 +141,8 @@ class Draft:
         for key, part in earlier["parts"].items():
             if name := self.moves.get(key, key):
                 kept[name] = {**part, "made_from": {}} if key in self._restamped else part
-        manifest: Manifest = {**earlier, "format": FORMAT, "version": __version__, "parts": kept | self._parts}
-        for key, count in self.counts.items():
-            manifest[key] = count
-        if self.added_from is not None:
-            manifest["added_from"] = self.added_from
-        if self.readings is not None:
-            manifest["readings"] = self.readings
+        changes = {**self.facts, "format": FORMAT, "version": __version__, "parts": kept | self._parts}
+        manifest = cast(Manifest, {**earlier, **changes})
         target = own_folder(self.name)
         if not target.exists():
             for file in (MANIFEST, MANIFEST_COPY):

@@ -31,6 +31,7 @@ class ImageFacts(TypedDict):
     """Release 1.0.0 stored only labelled sets, and recorded nothing."""
     from_names: NotRequired[bool]
     group: NotRequired[str | None]
+    guesses_groups: NotRequired[bool]
     warnings: list[str]
 
 
@@ -64,11 +65,27 @@ def write_images(folder: Path, dataset: Dataset, blocks: Iterable[Block], dtype:
         columns["prediction"] = pyarrow.array(dataset.predictions, pyarrow.string())
     if dataset.batches is not None:
         columns["batch"] = dataset.batches.astype(np.int32)
+    if dataset.contents is not None:
+        columns["content"] = dataset.contents
     columns |= {_FACT + name: pyarrow.array(cells, pyarrow.string()) for name, cells in dataset.facts.items()}
     pyarrow.parquet.write_table(pyarrow.table(columns), folder / "images.parquet")
     if dataset.concepts is not None:
         np.save(folder / "concepts.npy", dataset.concepts.astype(np.float16))
-    names = ("concept_names", "renderer", "warnings", "skipped", "is_labelled", "from_names", "group")
+    _write_facts(folder, dataset)
+
+
+def write_splits(folder: Path, dataset: Dataset, groups: np.ndarray) -> None:
+    """Settle the splits and warnings of images that have just been written, once their ``groups`` (n,) are known."""
+    import pyarrow.parquet
+
+    table = pyarrow.parquet.ParquetFile(pyarrow.BufferReader((folder / "images.parquet").read_bytes())).read()
+    table = table.set_column(table.column_names.index("split"), "split", [dataset.split])
+    pyarrow.parquet.write_table(table.append_column("group", [groups]), folder / "images.parquet")
+    _write_facts(folder, dataset)
+
+
+def _write_facts(folder: Path, dataset: Dataset) -> None:
+    names = ("concept_names", "renderer", "warnings", "skipped", "is_labelled", "from_names", "group", "guesses_groups")
     facts = {name: getattr(dataset, name) for name in names}
     write_json(folder / "dataset.json", facts | {"tree": dataset.tree.to_records()})
 
@@ -87,7 +104,7 @@ class ImageSet:
     def __init__(self, folder: Path) -> None:
         import pyarrow.parquet
 
-        self._folder = folder
+        self.folder = folder
         self.facts: ImageFacts = json.loads((folder / "dataset.json").read_bytes())
         self.tree = Hierarchy.from_records(self.facts["tree"])
         self._table = pyarrow.parquet.ParquetFile(folder / "images.parquet").read()
@@ -119,6 +136,16 @@ class ImageSet:
         if "digest" in self._table.column_names or not len(self):
             return self._column("digest", np.zeros(0, np.uint64))
         return np.concatenate([digests_of(block) for block, _ in blocks_of(self.embeddings, np.arange(len(self)))])
+
+    @cached_property
+    def contents(self) -> np.ndarray:
+        """(n,): a hash of each image's file, or 0 where none was stored."""
+        return self._column("content", np.zeros(len(self), np.uint64))
+
+    @property
+    def groups(self) -> np.ndarray | None:
+        """(n,): equal for copies, the frames of a clip and the like. None if they were not stored."""
+        return self._table["group"].to_numpy() if "group" in self._table.column_names else None
 
     def mentions(self) -> list[Mention]:
         return mentions(self._table["file"].to_pylist(), self.digests)
@@ -153,7 +180,7 @@ class ImageSet:
 
     @cached_property
     def concepts(self) -> np.ndarray | None:
-        return np.load(self._folder / "concepts.npy", mmap_mode="r") if self.facts["concept_names"] else None
+        return np.load(self.folder / "concepts.npy", mmap_mode="r") if self.facts["concept_names"] else None
 
     @property
     def dtype(self) -> str:
@@ -179,6 +206,8 @@ class ImageSet:
             from_names=self.from_names,
             facts=self.other_columns(rows),
             group=self.facts.get("group"),
+            guesses_groups=self.facts.get("guesses_groups", True),
+            contents=self.contents[rows],
         )
 
     def other_columns(self, rows: np.ndarray) -> dict[str, list[str]]:
@@ -211,7 +240,7 @@ class ImageSet:
 
     def _stored_thumbnail(self, row: int) -> bytes | None:
         start = int(self._ends[row - 1]) if row else 0
-        with (self._folder / "thumbnails.bin").open("rb") as file:
+        with (self.folder / "thumbnails.bin").open("rb") as file:
             file.seek(start)
             return file.read(min(max(int(self._ends[row]) - start, 0), 1 << 20)) or None
 

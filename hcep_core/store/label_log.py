@@ -1,7 +1,7 @@
 """The `labels` part: all that has been said of the images since the source labelled them, step by step."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, replace
 from enum import StrEnum
 from pathlib import Path
@@ -116,10 +116,30 @@ class LabelLog:
         last = matching[np.unique(rows[matching], return_index=True)[1]]
         return Latest(rows[last], self._column("step")[last], kinds[last], self._column("value")[last])
 
+    def revisions(self, n_images: int) -> np.ndarray:
+        """(n,): a number for each image that changes with any decision on it, and with undoing one."""
+        rows = self._column("row")
+        counts = self._in_force() & (rows >= 0) & (self._column("action") != Action.PREDICT)
+        return np.bincount(rows[counts], self._column("step")[counts] + 1, n_images)
+
+    def said_of(self, rows: Collection[int]) -> dict[int, list[Change]]:
+        """All that was ever said of some images, in order, whether it is in force or not."""
+        said: dict[int, list[Change]] = {row: [] for row in rows}
+        for row, action, value in zip(*(self._column(name).tolist() for name in Change._fields), strict=True):
+            if row in said:
+                said[row].append(Change(row, Action(action), value))
+        return said
+
     @property
     def n_waiting(self) -> int:
         """The edited images that are not in the workspace now."""
         return len(set(self._column("file")[self._in_force() & (self._column("row") < 0)]))
+
+    def set_aside(self, files: Collection[str]) -> Self:
+        """With the edits of these names kept for the pictures that they were made on, known by content alone."""
+        names = [f"{file} (replaced)" if file in files else file for file in self._column("file")]
+        column = pyarrow.array(names, pyarrow.string())
+        return replace(self, changes=self.changes.set_column(_SCHEMA.get_field_index("file"), "file", column))
 
     def moved_to(self, images: ImageSet, by_name: bool) -> Self:
         """With each change at the row where its image is in another dataset, whose name and digest it takes."""

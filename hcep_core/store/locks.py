@@ -21,6 +21,11 @@ def writing() -> FileLock:
     return _lock(".store")
 
 
+def editing(name: str) -> FileLock:
+    """Held from reading a workspace's log of labels to writing it back."""
+    return _lock(f".labels-{own_folder(name).name}")
+
+
 @contextmanager
 def exclusive(name: str) -> Iterator[None]:
     """Held for the whole of a long job. The system releases it if the process dies."""

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import NotRequired, TypedDict
@@ -28,6 +29,14 @@ class Part(TypedDict):
     """What stands for it in ``made_from``, if not its folder. A dataset keeps its own for as long as its rows do."""
 
 
+class ImageSettings(TypedDict):
+    """The fields of ``Preprocessing``."""
+
+    windows: Mapping[str, Sequence[float]]
+    crop: bool
+    legacy_decoding: bool
+
+
 class Facts(TypedDict):
     """What a build says of a workspace."""
 
@@ -41,6 +50,7 @@ class Facts(TypedDict):
     source: str
     description: str
     precision: NotRequired[str | None]
+    image_settings: NotRequired[ImageSettings]
     revision: NotRequired[str | None]
     """The backbone's commit on the hub."""
     readings: NotRequired[Mapping[str, Mapping[str, object]]]
@@ -54,6 +64,8 @@ class Manifest(Facts):
     parts: dict[str, Part]
     added_from: NotRequired[list[str]]
     """The source of each batch of images that was added."""
+    also_read: NotRequired[list[str]]
+    """The sources of other test images, and of earlier builds."""
 
 
 class Summary(TypedDict):
@@ -154,6 +166,16 @@ def salvage_manifest(folder: Path) -> Manifest | None:
         except (HcepError, OSError):
             continue
     return None
+
+
+def own_manifests() -> dict[str, Manifest]:
+    """Those of the user's workspaces that can be read."""
+    found = {}
+    for name in _names_in(home() / "workspaces"):
+        with suppress(HcepError):
+            if manifest := salvage_manifest(own_folder(name)):
+                found[name] = manifest
+    return found
 
 
 def _summarise(name: str) -> Summary:

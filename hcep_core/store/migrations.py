@@ -1,10 +1,12 @@
-"""The files of a concept model, read in the present format whichever wrote them. Nothing on the disk changes."""
+"""What earlier releases stored, read as the present one would have stored it. Nothing on the disk changes."""
 
 import json
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 from hcep_core.concepts.reports import Origin, Report
+from hcep_core.store.manifest import ImageSettings, Manifest
 
 
 def _read(path: Path) -> Any:
@@ -52,3 +54,12 @@ def upgraded_findings(folder: Path, files: dict[str, int]) -> Any:
         "suggestions": _read(folder / "report.json")["suggested_names"],
         "applied": {},
     }
+
+
+def upgraded_image_settings(manifest: Manifest, files: Callable[[], Iterable[str]]) -> ImageSettings:
+    """Without any, its model cropped. Its decoding matters only if it has embedded files that can be deep or paged."""
+    if "image_settings" in manifest:
+        return manifest["image_settings"]
+    embedded_here = manifest.get("precision", "float32") is not None
+    legacy = embedded_here and any(file.lower().endswith((".tif", ".tiff", ".png", ".gif")) for file in files())
+    return ImageSettings(windows={}, crop=True, legacy_decoding=legacy)

@@ -25,6 +25,11 @@ def digests_of(embeddings: np.ndarray) -> np.ndarray:
     return np.frombuffer(b"".join(hashlib.blake2b(row.tobytes(), digest_size=8).digest() for row in rows), "<u8")
 
 
+def content_number(key: str) -> int:
+    """What is stored of a file's content key."""
+    return int(key[:16], 16)
+
+
 def mentions(files: Iterable[str], digests: np.ndarray) -> list[Mention]:
     return [Mention(file, digest, row) for row, (file, digest) in enumerate(zip(files, digests.tolist(), strict=True))]
 

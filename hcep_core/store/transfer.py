@@ -7,10 +7,13 @@ import zipfile
 from pathlib import Path
 from typing import cast
 
+from hcep_core.backbones.cache import all_caches
 from hcep_core.datasets.archives import open_zip
 from hcep_core.errors import HcepError
+from hcep_core.locations import home
 from hcep_core.outputs import check_not_another
 from hcep_core.store.drafts import copy_parts, scratch_folder
+from hcep_core.store.erasing import cached_only_for
 from hcep_core.store.files import write_json
 from hcep_core.store.locks import exclusive, writing
 from hcep_core.store.manifest import (
@@ -18,11 +21,13 @@ from hcep_core.store.manifest import (
     Manifest,
     locate,
     own_folder,
+    own_manifests,
     parse_manifest,
     read_manifest,
     suggest_name,
     workspace_names,
 )
+from hcep_core.store.uploads import remove_unused_uploads, uploads_of
 from hcep_core.store.workspace import Workspace, let_go, read_workspace, salvage_workspace
 
 _LARGEST_MANIFEST = 1 << 20
@@ -42,6 +47,8 @@ def rename_workspace(name: str, new_name: str) -> None:
         manifest = read_manifest(source)
         if source == own_folder(name):
             _move(name, target)
+            for cache in all_caches():
+                cache.rename_user(name, new_name)
         else:
             copy_parts(source, manifest, folder)
             write_json(folder / MANIFEST, manifest)
@@ -59,11 +66,18 @@ def _move(name: str, target: Path) -> None:
 
 
 def delete_workspace(name: str) -> None:
-    """Deleting one's own copy of a bundled workspace brings the original back."""
+    """With its cached images and its uploads, unless another workspace has them. A demo's copy leaves the original."""
     if locate(name) != own_folder(name):
         raise HcepError(f"'{name}' is bundled with the product and cannot be deleted.")
-    with exclusive(name), scratch_folder() as folder, writing():
-        _move(name, folder / "deleted")
+    with exclusive(name), scratch_folder() as folder:
+        manifest = own_manifests().get(name)
+        contents = cached_only_for(name)
+        with writing():
+            _move(name, folder / "deleted")
+        for cache in all_caches():
+            cache.erase(name, contents)
+        remove_unused_uploads(uploads_of(manifest) if manifest else ())
+        (home() / "jobs" / f"{name}.log").unlink(missing_ok=True)
 
 
 def export_workspace(workspace: str, file: str | Path, *, replace: bool = False) -> list[str]:
@@ -111,7 +125,7 @@ def _exported_name(file: Path) -> object:
 
 def _without_paths(manifest: Manifest) -> Manifest:
     """Paths on one machine mean nothing on another, and a file must not choose what this one reads."""
-    return {**manifest, "source": "", "added_from": []}
+    return {**manifest, "source": "", "added_from": [], "also_read": [], "readings": {}}
 
 
 def import_workspace(file: str | Path, name: str | None = None, *, trust_backbone: bool = False) -> str:

@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
+from hcep_core.backbones.images import Preprocessing
 from hcep_core.backbones.registry import DEFAULT_BACKBONE, PRESETS, pinned
 from hcep_core.datasets.dataset import TEST, VAL
 from hcep_core.devices import resolve_device
@@ -22,15 +23,19 @@ from hcep_core.pursuit.arrays import Backend
 from hcep_core.pursuit.evaluation import Contest
 from hcep_core.pursuit.fit import Fit
 from hcep_core.pursuit.fitting import fit_classes
+from hcep_core.pursuit.linear import Linear
 from hcep_core.pursuit.model import Pursuit
 from hcep_core.pursuit.training_set import Training
+from hcep_core.store.files import read_arrays
 from hcep_core.store.fit import read_fit
 from hcep_core.store.images import ImageSet
 from hcep_core.store.label_log import LabelLog
 from hcep_core.store.labelling import Labelling, built_labelling, play
 from hcep_core.store.manifest import BUNDLED, Manifest, locate, read_manifest, salvage_manifest, workspace_names
+from hcep_core.store.migrations import upgraded_image_settings
 
 T = TypeVar("T")
+WEIGHTS = "weights.safetensors"
 Status = Literal["ready", "missing", "stale", "damaged"]
 # Format 1 could not edit labels, so its parts do not say that they were made from the source's.
 _MADE_FROM_LABELS = ("evaluation", "map", "concepts", "baselines")
@@ -210,7 +215,17 @@ class Workspace:
     def contest(self) -> Contest:
         if self.labelling.by_names:
             return Contest(self.pursuit, None)
-        return Contest(self.pursuit, Training(self.images.embeddings, self._targets, self.images.split == VAL))
+        training = Training(self.images.embeddings, self._targets, self.images.split == VAL)
+        return Contest(self.pursuit, training, self._evaluated_weights())
+
+    def _evaluated_weights(self) -> dict[str, Linear]:
+        """Those of the methods that a current evaluation trained, so that they go on giving its answers."""
+        for part in ("evaluation", "evaluation-other"):
+            if self.status(part) == "ready" and WEIGHTS in self.manifest["parts"][part]["files"]:
+                with self.reading(part) as folder:
+                    arrays = read_arrays(folder / WEIGHTS)
+                return {method: Linear(array[:-1], array[-1]) for method, array in arrays.items()}
+        return {}
 
     @property
     def has_text(self) -> bool:
@@ -220,6 +235,13 @@ class Workspace:
     def precision(self) -> str | None:
         """That of its embeddings, or None if they came ready. Format 1 had one only."""
         return self.manifest.get("precision", "float32")
+
+    @cached_property
+    def preprocessing(self) -> Preprocessing:
+        """What its images were embedded with, and later ones must be."""
+        stored = upgraded_image_settings(self.manifest, lambda: self.images.files(np.arange(len(self.images))))
+        windows = {sample_type: (low, high) for sample_type, (low, high) in stored["windows"].items()}
+        return Preprocessing(windows, stored["crop"], stored["legacy_decoding"])
 
     def require_images(self) -> ImageSet:
         if not self.manifest["n_images"]:

@@ -1,7 +1,7 @@
 """Bringing more images to a workspace."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -18,14 +18,14 @@ from hcep_core.progress import Progress, silent
 from hcep_core.pursuit.arrays import check_shape
 from hcep_core.store.access import confinement
 from hcep_core.store.drafts import draft_of
-from hcep_core.store.images import ImageSet, write_images
-from hcep_core.store.locks import exclusive
-from hcep_core.store.parts.labels import save_log
+from hcep_core.store.images import ImageSet, write_images, write_splits
+from hcep_core.store.locks import editing, exclusive
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.building import BuildReport
 from hcep_core.tasks.class_lookup import ClassLookup
 from hcep_core.tasks.ingestion import EmbeddedDataset, embed_for
 from hcep_core.tasks.inputs import check_same_backbone
+from hcep_core.tasks.leakage import find_groups
 from hcep_core.tasks.reading import choices_for
 from hcep_core.tasks.refitting import refitted
 
@@ -78,7 +78,7 @@ def _embedded(dataset: Dataset, workspace: Workspace, path: Path, progress: Prog
         return embed_for(workspace, dataset, progress)
     check_same_backbone(workspace, dataset.backbone, path.name)
     check_shape(dataset.embeddings, workspace.width)
-    return EmbeddedDataset(dataset)
+    return EmbeddedDataset(dataset, preprocessing=workspace.preprocessing)
 
 
 def _labels_of(dataset: Dataset, workspace: Workspace) -> list[str]:
@@ -114,24 +114,24 @@ def _append(
     is_new = np.array([label not in old for label in labels])
     batch = int(images.batches.max(initial=0)) + 1
     everyone = np.arange(len(images))
-    earlier = images.as_dataset(everyone)
-    split = split_added(added, is_new, workspace.manifest.get("seed", 0), earlier)
-    added = replace(added, split=split, batches=np.full(len(added), batch))
-
-    whole = join(earlier, added, labels, added.tree)
+    whole = join(images.as_dataset(everyone), replace(added, batches=np.full(len(added), batch)), labels, added.tree)
     sources = workspace.manifest.get("added_from", [])
     with draft_of(workspace.name) as draft:
         folder = draft.add("dataset")
         write_images(folder, whole, chain(images.blocks(everyone), embedded.blocks(progress)), images.dtype)
+        groups = find_groups([ImageSet(folder)], progress).numbers
+        split = split_added(whole, len(images), is_new, workspace.manifest.get("seed", 0), groups)
+        write_splits(folder, replace(whole, split=split), groups)
         draft.keep_identity("dataset", workspace.stamp("dataset")["dataset"])
-        draft.counts["n_images"] = len(whole)
-        draft.added_from = [*sources, *[""] * (batch - 1 - len(sources)), str(path.resolve())]
-        draft.readings = {str(path.resolve()): choices, **workspace.manifest.get("readings", {})}
-        draft.commit(workspace.manifest)
-    grown = read_workspace(workspace.name, workspace.device)
-    if grown.log.n_waiting:
-        save_log(grown, grown.log.moved_to(grown.source_images, by_name=False))
-
+        draft.facts["n_images"] = len(whole)
+        draft.facts["added_from"] = [*sources, *[""] * (batch - 1 - len(sources)), str(path.resolve())]
+        draft.facts["readings"] = {str(path.resolve()): choices, **workspace.manifest.get("readings", {})}
+        draft.facts["image_settings"] = asdict(embedded.preprocessing)
+        with editing(workspace.name):
+            latest = read_workspace(workspace.name, workspace.device)
+            if latest.log.n_waiting:
+                latest.log.moved_to(ImageSet(folder), by_name=False).write(draft.add("labels"))
+            draft.commit(workspace.manifest)
     warnings = []
     if new := sorted(set(labels) - {"", *workspace.tree.classes, *workspace.labelling.beneath}):
         warnings.append(f"New classes: {name_some(new)}.")

@@ -13,8 +13,10 @@ from hcep_core.hierarchy.grafting import class_above
 from hcep_core.progress import Progress, silent
 from hcep_core.store.label_log import Action, Change
 from hcep_core.store.labelling import By
+from hcep_core.store.parts.concepts import save_edits
 from hcep_core.store.workspace import Workspace, read_workspace
-from hcep_core.tasks.concept_model import load_model
+from hcep_core.tasks.concept_model import load_edits, load_model
+from hcep_core.tasks.cuts import at_granularity
 from hcep_core.tasks.label_edits import record
 from hcep_core.tasks.labelling import labelled_blocks
 from hcep_core.tasks.refitting import refitted
@@ -39,6 +41,16 @@ class _Part(NamedTuple):
     concept: int
 
 
+class _Found(NamedTuple):
+    """The arrays are (n,)."""
+
+    tree: ConceptTree
+    finest: np.ndarray
+    """Each image's deepest and then rarest concept among the chosen ones, or -1."""
+    is_covered: np.ndarray
+    """Whether all that was discovered under the image's label is chosen."""
+
+
 def adopt_concepts(
     workspace: str,
     concepts: Sequence[str] = (),
@@ -52,12 +64,12 @@ def adopt_concepts(
     A provided concept stands for all that was discovered under it. The new labels are marked as the machine's.
     """
     opened = read_workspace(workspace, device)
-    load_model(opened)  # without one, this says what to do
-    tree, finest = _finest_concepts(
-        opened, [concepts] if isinstance(concepts, str) else concepts, granularity, progress
-    )
-    changes = _finer_labels(opened, tree, finest)
-    n_concepts = len({change.value for change in changes})
+    edits = at_granularity(load_model(opened), load_edits(opened), granularity)
+    found = _finest_concepts(opened, [concepts] if isinstance(concepts, str) else concepts, granularity, progress)
+    changes = _finer_labels(opened, found)
+    n_concepts = len({change.value for change in changes} - set(_classes_split(opened)))
+    if edits != load_edits(opened):  # so that the page and the table go on showing the cut that the classes are from
+        save_edits(opened, edits)
     record(opened, f"Added {n_concepts:,} discovered {'class' if n_concepts == 1 else 'classes'} to the tree", changes)
     grown = refitted(workspace, device, progress)
     return Adopted(n_classes=len(grown.tree.leaves), n_nodes=len(grown.tree), changed=len(changes))
@@ -79,15 +91,17 @@ def _chosen(tree: ConceptTree, texts: Sequence[str]) -> list[int]:
     return sorted(chosen)
 
 
-def _finest_concepts(
-    workspace: Workspace, texts: Sequence[str], granularity: int | None, progress: Progress
-) -> tuple[ConceptTree, np.ndarray]:
-    """The concepts, and for each image the deepest and then the rarest of the chosen ones that it has, or -1."""
+def _finest_concepts(workspace: Workspace, texts: Sequence[str], granularity: int | None, progress: Progress) -> _Found:
     blocks = []
+    covered = []
     for block in labelled_blocks(workspace, granularity, progress):
         tree = block.found.tree
         chosen = np.array(_chosen(tree, texts))
         blocks.append(block.found.labels[:, chosen] == 1)
+        wholes = (
+            [number for number in map(tree.find, texts) if not tree.discovered[number]] if texts else tree.children(-1)
+        )
+        covered.append((block.found.labels[:, wholes] == 1).any(1))
     present = np.concatenate(blocks)
 
     tops = np.array([tree.path(concept)[0] for concept in chosen])
@@ -98,7 +112,8 @@ def _finest_concepts(
             f"Add the concepts of one label, such as '{tree.names[tops[0]]}'."
         )
     order = np.lexsort((present.sum(0), -tree.depths[chosen]))
-    return tree, np.where(present.any(1), chosen[order][present[:, order].argmax(1)], -1)
+    finest = np.where(present.any(1), chosen[order][present[:, order].argmax(1)], -1)
+    return _Found(tree, finest, np.concatenate(covered))
 
 
 def _classes_split(workspace: Workspace) -> list[str | None]:
@@ -111,8 +126,9 @@ def _classes_split(workspace: Workspace) -> list[str | None]:
     return [above[label] for label in now.texts]
 
 
-def _finer_labels(workspace: Workspace, tree: ConceptTree, finest: np.ndarray) -> list[Change]:
-    """A concept never overrules a label: it only divides the images of a class."""
+def _finer_labels(workspace: Workspace, found: _Found) -> list[Change]:
+    """A concept never overrules a label: it only divides the images of a class. A whole cut replaces an earlier one."""
+    tree, finest, is_covered = found
     now = workspace.labelling
     classes = _classes_split(workspace)
     parts = {
@@ -132,13 +148,15 @@ def _finer_labels(workspace: Workspace, tree: ConceptTree, finest: np.ndarray) -
         names = [tree.names[number] for number in tree.path(part.concept) if tree.discovered[number]]
         labels[part] = "/".join(filter(None, [part.label, *names]))
     changes = []
-    for row, part in parts.items():
-        if part not in labels:
+    for row, whole in enumerate(classes):
+        label = labels.get(parts[row], whole) if row in parts else whole
+        if label is None or label == now.texts[row]:
             continue
-        refines = not now.beneath[row] or labels[part].startswith(f"{now.beneath[row]}/")
-        has_it = f"{now.texts[row]}/".startswith(f"{labels[part]}/")
-        if refines and not has_it:
-            changes.append(Change(row, Action.GUESS, labels[part]))
+        is_replaced = is_covered[row] and now.by[row] == By.MACHINE
+        refines = not now.beneath[row] or label.startswith(f"{now.beneath[row]}/")
+        has_it = label == whole or now.texts[row].startswith(f"{label}/")
+        if is_replaced or (refines and not has_it):
+            changes.append(Change(row, Action.GUESS, label))
     return changes
 
 

@@ -1,5 +1,6 @@
 """The tasks that pages run as jobs, and the program that runs one."""
 
+import os
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from hcep_core.jobs.control import Job, launch, prepare
 from hcep_core.jobs.processes import await_go
 from hcep_core.jobs.worker import work
 from hcep_core.progress import Progress
+from hcep_core.store.access import check_readable
 
 _PROGRAM = "hcep_core.tasks.background"
 _DISCOVERY_IMPORTS = ("hcep_core.tasks.discovering", "sklearn.decomposition", "sklearn.neighbors", "sknetwork")
@@ -43,6 +45,9 @@ TASKS = {
 
 def start_job(workspace: str, kind: str, **arguments: Any) -> None:
     """``kind`` is a key of ``TASKS``. Starting a build again resumes it, from the embedding cache."""
+    for path in map(arguments.get, ("source", "copy", "test", "hierarchy")):
+        if path and os.path.exists(os.path.expanduser(path)):  # a job may be resumed by another than who started it
+            check_readable(path)
     launch(_PROGRAM, workspace, kind, arguments)
 
 

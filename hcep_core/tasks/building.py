@@ -1,15 +1,17 @@
 """From a source to a workspace."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, TypedDict, cast
 
 import numpy as np
 
 from hcep_core.backbones.precision import asked_precision
 from hcep_core.backbones.registry import DEFAULT_BACKBONE, PRESETS, canonical_spec, is_loaded, load_backbone, pinned
-from hcep_core.datasets.dataset import TEST, Dataset, positions
+from hcep_core.datasets.dataset import TEST, UNSPLIT, Dataset, positions
+from hcep_core.datasets.group_splits import divided
+from hcep_core.datasets.groups import named_groups
 from hcep_core.datasets.named.catalogue import CATALOGUE
 from hcep_core.datasets.reading import Choices
 from hcep_core.datasets.splits import complete_splits
@@ -28,18 +30,20 @@ from hcep_core.pursuit.model import Pursuit
 from hcep_core.store.access import confinement
 from hcep_core.store.drafts import draft_of
 from hcep_core.store.fit import write_fit
-from hcep_core.store.images import ImageSet, write_images
+from hcep_core.store.images import ImageSet, write_images, write_splits
 from hcep_core.store.labelling import built_labelling
 from hcep_core.store.locks import exclusive
 from hcep_core.store.manifest import (
     Facts,
+    ImageSettings,
     check_name,
 )
 from hcep_core.store.parts.hierarchy import Arrangement
 from hcep_core.store.workspace import Workspace, salvage_workspace
 from hcep_core.tasks import hierarchies
 from hcep_core.tasks.class_names import embed_class_names, fit_class_names
-from hcep_core.tasks.ingestion import Machinery, embed
+from hcep_core.tasks.ingestion import EmbeddedDataset, Machinery, embed
+from hcep_core.tasks.leakage import find_groups
 from hcep_core.tasks.reading import choices_for, is_named, load_source, note_one_class, origin_of, tree_from_file
 from hcep_core.tasks.rebuilding import Inheritance
 from hcep_core.tasks.refitting import refitted
@@ -148,26 +152,34 @@ def store_dataset(dataset: Dataset, name: str, settings: Settings, progress: Pro
     decoder = Decoder(settings.choices.get("encoding"))
     given = tree_from_file(settings.hierarchy, dataset.tree, decoder)
     dataset = dataset.warn(*decoder.warnings)
-    earlier.check_added_can_stay(dataset, backbone, settings.replace)
+    earlier.check_added_can_stay(dataset, backbone, settings.replace, progress)
     from_images = dataset.embeddings is None
 
     before = earlier.embedded_by(backbone)
     revision = _revision(backbone, None if is_chosen else before, from_images, settings, progress)
     model = backbone and pinned(backbone, revision)
-    how = Machinery(settings.device, settings.ray, settings.precision, before.precision if before else None)
+    how = Machinery(
+        name,
+        settings.device,
+        settings.ray,
+        settings.precision,
+        before.precision if before else None,
+        earlier.preprocessing,
+        may_move_windows=True,
+    )
     embedded = embed(dataset, model, how, progress)
-    splits = earlier.splits_for(embedded, settings.dtype, settings.seed)
-    dataset = complete_splits(note_one_class(embedded.dataset), settings.seed, splits)
-    dataset = dataset.warn(*embedded.leaks(dataset))
-    whole, blocks = earlier.with_added(dataset, embedded, settings.dtype, progress)
+    embedded = replace(embedded, dataset=note_one_class(embedded.dataset))
+    whole, blocks = earlier.with_added(embedded, how, settings.dtype, progress)
     facts = _facts_of(whole, backbone, revision, from_images, settings, progress)
     facts["precision"] = embedded.precision
+    facts["image_settings"] = cast(ImageSettings, asdict(embedded.preprocessing))
     facts["readings"] = {**earlier.readings_of_added, settings.source: settings.choices}
 
     # The images are written first and read back mapped, so that a large dataset never has to fit in memory.
     with draft_of(name) as draft:
         folder = draft.add("dataset")
         write_images(folder, whole, blocks, settings.dtype)
+        dataset = _split(folder, whole, embedded, earlier, settings, progress)
         images = ImageSet(folder)
         if identity := earlier.identity_of(images):
             draft.keep_identity("dataset", identity)
@@ -196,6 +208,32 @@ def store_dataset(dataset: Dataset, name: str, settings: Settings, progress: Pro
         skipped=dataset.skipped,
         warnings=list(dict.fromkeys([*warnings, *earlier.consequences(built)])),
     )
+
+
+def _split(
+    folder: Path,
+    whole: Dataset,
+    embedded: EmbeddedDataset,
+    earlier: Inheritance,
+    settings: Settings,
+    progress: Progress,
+) -> Dataset:
+    """The source's images, with the splits that they lack made and stored. Added images, which follow, keep theirs."""
+    dataset = embedded.dataset
+    groups = find_groups([ImageSet(folder)], progress)
+    own = replace(groups, numbers=groups.numbers[: len(dataset)])
+    before = earlier.splits_for(embedded, settings.dtype, settings.seed)
+    if before is not None and dataset.group and settings.choices.get("group") and TEST not in dataset.split:
+        is_old = before != UNSPLIT
+        if len(divided(named_groups(replace(dataset, guesses_groups=False)).numbers[is_old], before[is_old])):
+            dataset = dataset.warn(
+                f"The earlier splits divided the groups in '{dataset.group}', so they were made anew."
+            )
+            before = None
+    dataset = complete_splits(dataset, settings.seed, before, own)
+    split = np.concatenate([dataset.split, whole.split[len(dataset) :]]).astype(np.int8)
+    write_splits(folder, replace(whole, split=split, warnings=dataset.warnings), groups.numbers)
+    return dataset
 
 
 def _as_before(settings: Settings, earlier: Inheritance, dataset: Dataset) -> Settings:

@@ -28,7 +28,7 @@ class ClassLookup:
         spellings = list(zip(self._nodes, paths, strict=False))
         spellings += [(label, label) for label in {*self._nodes, *self._classes}]
         for label, spelling in spellings:
-            parts = _key(spelling)
+            parts = label_key(spelling)
             self._whole.setdefault(parts, set()).add(label)
             for start in range(len(parts)):
                 self._endings.setdefault(parts[start:], set()).add(label)
@@ -36,7 +36,7 @@ class ClassLookup:
     def _matches(self, text: str) -> set[str]:
         if text in self._classes:
             return {text}
-        found = self._whole.get(_key(text)) or self._endings.get(_key(text), set())
+        found = self._whole.get(label_key(text)) or self._endings.get(label_key(text), set())
         return found & self._classes or found
 
     def existing(self, text: str) -> str | None:
@@ -93,11 +93,12 @@ class ClassLookup:
 
     def resembled(self, label: str) -> str | None:
         """A class of which a new label may be a misspelling."""
-        names = {_key(known)[-1]: known for known in sorted(self._classes)}
-        close = get_close_matches(_key(label)[-1], names, 1, _NEARLY)
+        names = {label_key(known)[-1]: known for known in sorted(self._classes)}
+        close = get_close_matches(label_key(label)[-1], names, 1, _NEARLY)
         return names[close[0]] if close else None
 
 
-def _key(text: str) -> tuple[str, ...]:
+def label_key(text: str) -> tuple[str, ...]:
     """``5.0`` is how pandas and NumPy write the label 5 in a column that has blanks."""
-    return tuple(loose(re.sub(r"^(\d+)\.0$", r"\1", part)) for part in path_parts(text))
+    legible = re.sub(r"[\x00-\x1f\ufffd]", " ", text)  # a sheet cannot hold control characters
+    return tuple(loose(re.sub(r"^(\d+)\.0$", r"\1", part)) for part in path_parts(legible))

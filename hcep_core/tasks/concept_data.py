@@ -1,6 +1,7 @@
 """A workspace's images and labels as concept models take them."""
 
 from collections.abc import Collection, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from hcep_core.hierarchy.grafting import class_above
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.pursuit.arrays import unit_rows
 from hcep_core.store.workspace import Workspace
+from hcep_core.tasks.leakage import leaked_among
 
 MOST_ROWS = {TRAIN: 30_000, VAL: 3_000, TEST: 10_000}
 _MOST_CONCEPTS = 3000
@@ -96,6 +98,7 @@ def concept_data(
         test=test,
         labels=labels,
         given=tuple(name for name in labels if name in provided),
+        find_leaked=partial(leaked_among, workspace, rows[test]),
     )
 
 

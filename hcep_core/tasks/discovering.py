@@ -18,6 +18,7 @@ from hcep_core.concepts.discovery.sides import Splitting
 from hcep_core.concepts.loop import Run
 from hcep_core.concepts.reports import Controls, Origin, Report
 from hcep_core.errors import HcepError
+from hcep_core.leaks import leak_note
 from hcep_core.progress import Progress, silent
 from hcep_core.store.locks import exclusive
 from hcep_core.store.parts.concepts import save_model, save_preview
@@ -211,5 +212,7 @@ def score_and_save(
         "controls": controls,
         "measure": concept_measure(workspace),
     }
+    if data.leaked.any():
+        report["notes"] = [*report["notes"], leak_note(int(data.leaked.sum()), len(data.test))]
     save_model(workspace, replace(findings, found=trained.found), trained.networks, report, unchanged, edits)
     return report

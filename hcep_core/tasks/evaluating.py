@@ -4,11 +4,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
+import numpy as np
+
 from hcep_core.hierarchy.tree import Hierarchy
+from hcep_core.leaks import leak_note
 from hcep_core.progress import Progress, silent
 from hcep_core.pursuit.breakdown import break_down
 from hcep_core.pursuit.evaluation import Contest
-from hcep_core.pursuit.solvers.registry import check_method, untrained_methods
+from hcep_core.pursuit.solvers.registry import SOLVERS, check_method, untrained_methods
 from hcep_core.store.locks import exclusive
 from hcep_core.store.parts.evaluation import (
     Evaluation,
@@ -23,6 +26,7 @@ from hcep_core.store.parts.evaluation import (
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.agreement import pursuit_measure
 from hcep_core.tasks.held_out import HeldOut, embed_test_source, other_test, own_test
+from hcep_core.tasks.leakage import leaked_among
 from hcep_core.tasks.outcome import Outcome
 
 _QUICK_ROWS = 3000
@@ -43,6 +47,7 @@ class DetailedReport(EvaluationReport):
     images: list[ImageAnswers]
     measure: str
     """``agreement`` if some of the test labels are the machine's, and otherwise ``accuracy``."""
+    n_leaked: NotRequired[int]
     skipped: NotRequired[Sequence[Mapping[str, Any]]]
     warnings: NotRequired[list[str]]
     notes: NotRequired[list[str]]
@@ -53,7 +58,7 @@ def _score(contest: Contest, test: HeldOut, methods: Sequence[str], head: bool, 
     answers = {}
     for done, method in enumerate(methods):
         progress("Scoring methods", done, len(methods))
-        scores[method], codes = contest.score(test.x, test.truth, method, head, progress)
+        scores[method], codes = contest.score(test.x, test.truth, method, head, progress, test.leaked)
         answers[method] = codes.answers
     fit = contest.pursuit.fit
     settings = SolverSettings(
@@ -104,12 +109,15 @@ def evaluate_workspace(
 
     evaluation = _score(contest, held_out, chosen or contest.default_methods, True, progress)
     report = _in_detail(evaluation, opened.tree, files, "accuracy" if embedded else pursuit_measure(opened))
+    report["n_leaked"] = int(held_out.leaked.sum())
     report["notes"] = contest.omissions(chosen)
+    if report["n_leaked"]:
+        report["notes"].append(leak_note(report["n_leaked"], report["n_test"]))
     if embedded:
         report["skipped"] = embedded.dataset.skipped
         report["warnings"] = list(embedded.dataset.warnings)
     if curves:
-        report["curves"] = contest.curves(held_out.x, held_out.truth, progress)
+        report["curves"] = contest.curves(held_out.x, held_out.truth, held_out.leaked, progress)
     return report
 
 
@@ -121,7 +129,7 @@ def store_evaluation(name: str, test: str | None = None, progress: Progress = si
         held_out = own_test(workspace)
         contest = workspace.contest
         evaluation = _score(contest, held_out, contest.default_methods, True, progress)
-        evaluation.report["curves"] = contest.curves(held_out.x, held_out.truth, progress)
+        evaluation.report["curves"] = contest.curves(held_out.x, held_out.truth, held_out.leaked, progress)
         save_evaluation(workspace, evaluation)
     return {"warnings": warnings}
 
@@ -129,8 +137,20 @@ def store_evaluation(name: str, test: str | None = None, progress: Progress = si
 def _add_test_images(name: str, source: str, progress: Progress) -> tuple[str, ...]:
     workspace = read_workspace(name)
     embedded = embed_test_source(workspace, source, progress)
-    save_test_images(workspace, embedded.dataset, embedded.blocks(progress), Path(source).name)
+    save_test_images(workspace, embedded.dataset, embedded.blocks(progress), Path(source).expanduser())
     return embedded.dataset.warnings
+
+
+def answers_of(workspace: Workspace, evaluation: Evaluation, method: str) -> np.ndarray:
+    """As Explain gives them. An evaluation that stored no weights cannot vouch for a trained method's."""
+    if not SOLVERS[method].needs_training:
+        return evaluation.answers[method]
+    return workspace.contest.codes(scored_images(workspace)[0].embeddings[evaluation.rows], method).answers
+
+
+def leaked_in(workspace: Workspace, evaluation: Evaluation) -> np.ndarray:
+    """(rows,) booleans."""
+    return leaked_among(workspace, evaluation.rows, scored_images(workspace)[0])
 
 
 def current_evaluation(workspace: Workspace) -> Evaluation:

@@ -143,7 +143,7 @@ def _explain_with_maps(
         steps = explanation.steps
         maps = Heatmaps(workspace, patches).of_nodes([workspace.tree.index[step.id] for step in steps])
         if folder:
-            folder.save(image.file, decode_image(data), [step.name for step in steps], maps)
+            folder.save(image.file, decode_image(data, workspace.preprocessing), [step.name for step in steps], maps)
         record = to_record(image.file, explanation)
         record["path"] = [asdict(step) | {"heatmap": _as_rows(heat)} for step, heat in zip(steps, maps, strict=True)]
         yield record

@@ -66,7 +66,7 @@ def compute_patches(
     precision: str | None = None,
 ) -> Patches | None:
     """They are remembered under the image's stored ``embedding``, if it has one. None if the backbone has none."""
-    patches = encoder_of(workspace, precision, progress).embed_patches(image)
+    patches = encoder_of(workspace, precision, progress).embed_patches(image, workspace.preprocessing.crop)
     if patches:
         with _lock:
             _recent[workspace.backbone, key_of(patches.embedding if embedding is None else embedding)] = patches
@@ -84,7 +84,8 @@ def patches_of_file(
     example = example_embeddings().get(content_key(data))
     if example is not None and (patches := known_patches(workspace, example)):
         return patches
-    return compute_patches(workspace, decoded or decode_image(data), progress=progress, precision=precision)
+    image = decoded or decode_image(data, workspace.preprocessing)
+    return compute_patches(workspace, image, progress=progress, precision=precision)
 
 
 class Heatmaps:

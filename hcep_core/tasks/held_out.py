@@ -18,6 +18,7 @@ from hcep_core.store.parts.evaluation import scored_images
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.ingestion import EmbeddedDataset, embed_for
 from hcep_core.tasks.inputs import check_same_backbone
+from hcep_core.tasks.leakage import leaked_among, leaked_in_source
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class HeldOut:
     rows: np.ndarray
     x: np.ndarray
     truth: np.ndarray
+    leaked: np.ndarray
+    """(n,) booleans."""
 
 
 def own_test(workspace: Workspace, limit: int | None = None) -> HeldOut:
@@ -37,13 +40,15 @@ def own_test(workspace: Workspace, limit: int | None = None) -> HeldOut:
         raise HcepError(f"'{workspace.name}' has no test images. Give a labelled folder or .npz with --test.")
     if limit:
         rows = rows[:: math.ceil(len(rows) / limit)]
-    return HeldOut(rows, images.embeddings[rows], workspace.tree.leaves[images.targets(workspace.tree)[rows]])
+    truth = workspace.tree.leaves[images.targets(workspace.tree)[rows]]
+    return HeldOut(rows, images.embeddings[rows], truth, leaked_among(workspace, rows, images))
 
 
 def other_test(workspace: Workspace, embedded: EmbeddedDataset) -> HeldOut:
     dataset = embedded.dataset
     x = np.concatenate(list(embedded.vectors()))
-    return HeldOut(dataset.numbers, x, workspace.tree.leaves_of(dataset.tree.classes)[dataset.labels])
+    truth = workspace.tree.leaves_of(dataset.tree.classes)[dataset.labels]
+    return HeldOut(dataset.numbers, x, truth, leaked_in_source(workspace, embedded))
 
 
 def _relabel(dataset: Dataset, workspace: Workspace) -> Dataset:

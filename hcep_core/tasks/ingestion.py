@@ -1,28 +1,27 @@
 """Getting a dataset's embeddings and thumbnails, from a backbone or from an embeddings file."""
 
-import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from hcep_core.backbones.cache import EmbeddingCache
+from hcep_core.backbones.cache import EmbeddingCache, EncoderSettings
 from hcep_core.backbones.choosing import choose_precision
 from hcep_core.backbones.embedding import fill_cache
-from hcep_core.backbones.images import ImageError, decode_image, thumbnail
+from hcep_core.backbones.images import STANDARD, ImageError, Preprocessing, decode_image, thumbnail
 from hcep_core.backbones.loader import split_revision
 from hcep_core.backbones.precision import AUTO, FLOAT32, asked_precision
 from hcep_core.backbones.registry import PRESETS, load_backbone
-from hcep_core.datasets.dataset import TEST, Dataset
+from hcep_core.backbones.survey import ImageSurvey, survey_images
+from hcep_core.datasets.dataset import Dataset
 from hcep_core.errors import name_some
 from hcep_core.magnitudes import within_range
 from hcep_core.progress import Progress, silent
 from hcep_core.store.images import Block, blocks_of
-from hcep_core.store.recognising import digests_of
+from hcep_core.store.recognising import content_number, digests_of
 from hcep_core.store.workspace import Workspace
-from hcep_core.tasks.own_answers import with_answers
-
-_MOST_COMPARED = 200_000
+from hcep_core.tasks.own_answers import answer_meanings
 
 
 @dataclass(frozen=True)
@@ -34,6 +33,7 @@ class EmbeddedDataset:
     keys: list[str] | None = None
     n_embedded: int = 0
     precision: str | None = None
+    preprocessing: Preprocessing = STANDARD
 
     def blocks(self, progress: Progress) -> Iterator[Block]:
         if self.keys is None or self.backbone is None:
@@ -64,7 +64,7 @@ class EmbeddedDataset:
 
         def picture(number: int) -> bytes:
             try:
-                return thumbnail(decode_image(dataset.read(number))) if dataset.read else b""
+                return thumbnail(decode_image(dataset.read(number), self.preprocessing)) if dataset.read else b""
             except ImageError:
                 return b""
 
@@ -75,48 +75,76 @@ class EmbeddedDataset:
                 done += len(numbers)
                 yield within_range(vectors), [picture(number) for number in numbers] if illustrated else []
 
-    def leaks(self, dataset: Dataset) -> list[str]:
-        """A warning if test images are among the training ones. ``dataset`` is this one with its final splits."""
-        keys: list[str] | list[tuple[int, float]] = self.keys or []
-        if dataset.embeddings is not None and len(dataset) <= _MOST_COMPARED:
-            keys = [(zlib.crc32(row.tobytes()), row[0]) for row in map(dataset.embeddings.__getitem__, dataset.numbers)]
-        known = {key for key, split in zip(keys, dataset.split, strict=False) if split != TEST}
-        twice = [dataset.files[n] for n, key in enumerate(keys) if dataset.split[n] == TEST and key in known]
-        message = f"{len(twice)} test images are duplicates of training images, which flatters the scores: "
-        return [f"{message}{name_some(twice, 3)}."] if twice else []
-
 
 @dataclass(frozen=True)
 class Machinery:
-    """Where and how images are embedded."""
+    """Where and how a workspace's images are embedded."""
 
+    workspace: str
     device: str | None = None
     ray: str | None = None
     precision: str | None = None
     earlier_precision: str | None = None
     """That of the images which these will be compared with."""
+    preprocessing: Preprocessing = STANDARD
+    may_move_windows: bool = False
+    """Only where all the workspace's images are embedded anew."""
 
 
 def embed(dataset: Dataset, backbone: str | None, how: Machinery, progress: Progress) -> EmbeddedDataset:
     if dataset.embeddings is not None or dataset.read is None or backbone is None:
-        return EmbeddedDataset(dataset)
+        return EmbeddedDataset(dataset, preprocessing=how.preprocessing)
     read = dataset.read
     numbers = dataset.numbers.tolist()
-    precision = _precision(backbone, how, progress)
-    is_preset = split_revision(backbone)[0] in PRESETS
-    classes = () if is_preset else load_backbone(backbone, how.device, progress).classes
-    cached = fill_cache(
-        backbone,
-        lambda n: read(numbers[n]),
-        len(dataset),
-        device=how.device,
-        precision=precision,
-        classifies=bool(classes),
-        ray_address=how.ray,
-        progress=progress,
+    images = survey_images(lambda n: read(numbers[n]), len(dataset), progress)
+    preprocessing = _with_windows(how, images)
+    settings = EncoderSettings(backbone, _precision(backbone, how, progress), preprocessing)
+    fill = partial(
+        fill_cache, images=images, workspace=how.workspace, device=how.device, ray_address=how.ray, progress=progress
     )
-    dataset = with_answers(dataset.skip(cached.failures), [classes[n] for n in cached.answers.values()], classes)
-    return EmbeddedDataset(dataset, backbone, list(cached.keys.values()), cached.n_embedded, precision)
+
+    n_answered = 0
+    model = None if split_revision(backbone)[0] in PRESETS else load_backbone(backbone, how.device, progress)
+    if model and model.classes and dataset.predictions is None:
+        dataset, meanings = answer_meanings(dataset, model.classes)
+        if meanings:  # its own answers come from its own preprocessing, crop and all
+            own = replace(preprocessing, crop=preprocessing.crop or not model.stretches)
+            answered = fill(settings._replace(preprocessing=own), classifies=True)
+            answers = [meanings[answered.answers[n]] if n in answered.answers else "" for n in range(len(dataset))]
+            dataset = replace(dataset, predictions=answers)
+            n_answered = answered.n_embedded
+    cached = fill(settings)
+
+    contents = [content_number(images.contents.get(n, "0")) for n in range(len(dataset))]
+    dataset = replace(dataset, contents=np.array(contents, np.uint64))
+    if not preprocessing.legacy_decoding:
+        paged = [dataset.files[n] for n, header in images.headers.items() if header.n_frames > 1]
+        dataset = dataset.warn(*pages_note(paged), *_window_notes(preprocessing, images))
+    n_embedded = max(cached.n_embedded, n_answered)
+    keys = list(cached.keys.values())
+    return EmbeddedDataset(dataset.skip(cached.failures), backbone, keys, n_embedded, settings.precision, preprocessing)
+
+
+def _with_windows(how: Machinery, images: ImageSurvey) -> Preprocessing:
+    earlier = how.preprocessing
+    if earlier.legacy_decoding:
+        return earlier
+    windows = images.windows(earlier.windows)
+    return replace(earlier, windows=windows if how.may_move_windows else windows | dict(earlier.windows))
+
+
+def _window_notes(preprocessing: Preprocessing, images: ImageSurvey) -> list[str]:
+    present = {header.sample_type for header in images.headers.values()}
+    return [
+        f"Deep images ({sample_type} values) share one intensity window: {low:g} is black, and {high:g} is white."
+        for sample_type, (low, high) in preprocessing.windows.items()
+        if sample_type in present
+    ]
+
+
+def pages_note(files: Sequence[str]) -> list[str]:
+    note = "Files with several pages or frames are each combined into one picture, with the pages side by side"
+    return [f"{note}: {name_some(files, 3)}."] if files else []
 
 
 def _precision(backbone: str, how: Machinery, progress: Progress) -> str:
@@ -128,5 +156,7 @@ def _precision(backbone: str, how: Machinery, progress: Progress) -> str:
 
 def embed_for(workspace: Workspace, dataset: Dataset, progress: Progress) -> EmbeddedDataset:
     """As the workspace's own images were, so that a copy of one gets the same embedding."""
-    how = Machinery(workspace.device, earlier_precision=workspace.precision)
+    how = Machinery(
+        workspace.name, workspace.device, earlier_precision=workspace.precision, preprocessing=workspace.preprocessing
+    )
     return embed(dataset, workspace.require_backbone(), how, progress)

@@ -34,8 +34,8 @@ def embed_one(
     key = content_key(data)
     if workspace.backbone == DEFAULT_BACKBONE and key in example_embeddings():
         return example_embeddings()[key]
-    image = decoded or decode_image(data)
-    return encoder_of(workspace, precision, progress).embed_images([image])[0]
+    image = decoded or decode_image(data, workspace.preprocessing)
+    return encoder_of(workspace, precision, progress).embed_images([image], workspace.preprocessing.crop)[0]
 
 
 def check_same_backbone(workspace: Workspace, backbone: str | None, source: str) -> None:

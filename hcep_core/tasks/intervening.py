@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from hcep_core.concepts.interventions.intervener import Prediction
 from hcep_core.concepts.interventions.outlook import Outlook, look_ahead
 from hcep_core.concepts.tree import ConceptTree
 from hcep_core.errors import HcepError
+from hcep_core.leaks import mean_scores
 from hcep_core.progress import Progress, silent
 from hcep_core.pursuit.arrays import check_shape, unit_rows
 from hcep_core.store.workspace import Workspace, read_workspace
@@ -38,6 +39,7 @@ class InterventionRecord(TypedDict):
 
 class Accuracy(TypedDict):
     accuracy: float
+    accuracy_without_leaks: NotRequired[float | None]
 
 
 class AccuracyChange(TypedDict):
@@ -146,8 +148,8 @@ def apply_to_test_set(workspace: Workspace, actions: Sequence[tuple[int, str]]) 
     rows = model.rows[model.data.test]
     return {
         "n_test": len(y),
-        "before": {"accuracy": float(before.mean())},
-        "after": {"accuracy": float(after.mean())},
+        "before": mean_scores(model.data.leaked, accuracy=before),
+        "after": mean_scores(model.data.leaked, accuracy=after),
         "fixed": rows[after & ~before].tolist(),
         "broken": rows[before & ~after].tolist(),
     }

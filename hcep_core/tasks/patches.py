@@ -38,7 +38,9 @@ def _patches_of(workspace: Workspace, rows: np.ndarray, progress: Progress) -> I
     backbone = encoder_of(workspace, None, progress)
     for done, row in enumerate(rows):
         progress("Looking inside the images", done, len(rows))
-        patches = backbone.embed_patches(decode_image(workspace.images.thumbnail(row) or b""))
+        patches = backbone.embed_patches(
+            decode_image(workspace.images.thumbnail(row) or b""), workspace.preprocessing.crop
+        )
         if patches is None:
             raise HcepError(f"The backbone '{workspace.backbone}' gives no patch vectors.")
         yield patches

@@ -1,4 +1,4 @@
-"""Putting steps in words, and adding phrases to do it with."""
+"""The phrases with which steps are put in words, and adding to them."""
 
 from hcep_core.backbones.embedding import embed_texts
 from hcep_core.backbones.registry import DEFAULT_BACKBONE
@@ -13,18 +13,6 @@ def bank_for(workspace: Workspace) -> PhraseBank | None:
     """The phrase bank in this workspace's space, if there is one."""
     bank = phrase_bank(workspace.backbone) if workspace.backbone and workspace.has_text else None
     return bank if bank and bank.vectors.shape[1] == workspace.width else None
-
-
-def step_words(workspace: Workspace, node: int, count: int = 5) -> list[str]:
-    """The phrases nearest to child - parent; for a top node, to its difference from the top nodes' mean."""
-    bank = bank_for(workspace)
-    if bank is None:
-        return []
-    atoms = workspace.pursuit.dictionary.atoms
-    direction = atoms[node]
-    if workspace.tree.parents[node] < 0:
-        direction = direction - atoms[workspace.tree.levels[0]].mean(0)
-    return bank.nearest(direction, count)
 
 
 def prepare_phrases(name: str, text: str = "", progress: Progress = silent) -> Outcome:

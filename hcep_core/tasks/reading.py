@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TypedDict
 
 import numpy as np
 
+from hcep_core.backbones.images import ImageError, read_header
 from hcep_core.datasets.dataset import SPLITS, Dataset, SkippedFile
 from hcep_core.datasets.named.catalogue import CATALOGUE, read_named
 from hcep_core.datasets.readers.sources import read_source
@@ -21,6 +23,9 @@ from hcep_core.store.access import confinement
 from hcep_core.store.manifest import check_name
 from hcep_core.store.workspace import salvage_workspace
 from hcep_core.tasks import hierarchies
+from hcep_core.tasks.ingestion import pages_note
+
+_MOST_OPENED = 30
 
 
 class Preview(TypedDict):
@@ -78,6 +83,21 @@ def load_source(
     return take_per_class(complete_splits(dataset, seed), per_class, seed) if per_class else dataset
 
 
+def as_previewed(dataset: Dataset, seed: int = 0) -> Dataset:
+    """With its splits as far as names decide them, and a note if the headers of some files show several pages."""
+    paged = []
+    rows = [row for row, file in enumerate(dataset.files) if file.lower().endswith((".tif", ".tiff", ".gif"))]
+    for row in rows[:: len(rows) // _MOST_OPENED + 1]:
+        with suppress(ImageError):
+            if (
+                dataset.read
+                and dataset.embeddings is None
+                and read_header(dataset.read(dataset.numbers[row])).n_frames > 1
+            ):
+                paged.append(dataset.files[row])
+    return complete_splits(dataset, seed).warn(*pages_note(paged))
+
+
 def note_one_class(dataset: Dataset) -> Dataset:
     """Images of one class can still be split into concepts, so they get a note. One name alone is refused."""
     if len(dataset.tree.leaves) > 1:
@@ -107,11 +127,11 @@ def preview_source(
     reading: Mapping[str, Any] | None = None,
     progress: Progress = silent,
 ) -> Preview:
-    """How ``build_workspace`` would read a source, as ``hcep build --dry-run`` says it. No image is opened."""
+    """How ``build_workspace`` would read a source, as ``hcep build --dry-run`` says it. Nothing is embedded."""
     source = str(source)
     choices = choices_for(name, origin_of(source, copy), reading)
     dataset = load_source(source, str(copy) if copy else None, per_class, seed, confinement(), progress, choices)
-    dataset = complete_splits(dataset, seed)
+    dataset = as_previewed(dataset, seed)
     decoder = Decoder(choices.get("encoding"))
     tree = tree_from_file(str(hierarchy or ""), dataset.tree, decoder) or dataset.tree
     return Preview(

@@ -2,17 +2,22 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 
 import numpy as np
 
+from hcep_core.backbones.images import STANDARD, ImageError, Preprocessing
+from hcep_core.backbones.loader import split_revision
+from hcep_core.backbones.registry import is_known_to_stretch
 from hcep_core.datasets.dataset import UNSPLIT, Dataset
 from hcep_core.datasets.joining import join, label_texts
 from hcep_core.errors import HcepError, name_some
 from hcep_core.hierarchy.grafting import class_above
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.progress import Progress
+from hcep_core.review.duplicates import is_same_picture
 from hcep_core.store.drafts import Draft, unreadable_folder
 from hcep_core.store.images import Block, ImageSet, read_splits
 from hcep_core.store.manifest import own_folder
@@ -20,7 +25,9 @@ from hcep_core.store.parts.hierarchy import Arrangement, Earlier, history_of, se
 from hcep_core.store.parts.runs import keep_digests
 from hcep_core.store.recognising import mentions, recognise
 from hcep_core.store.workspace import Workspace, salvage_workspace
-from hcep_core.tasks.ingestion import EmbeddedDataset
+from hcep_core.tasks.ingestion import EmbeddedDataset, Machinery, embed
+from hcep_core.tasks.miniatures import miniature_of
+from hcep_core.tasks.originals import Originals
 
 
 class Inheritance:
@@ -31,6 +38,7 @@ class Inheritance:
         self._earlier = salvage_workspace(name)
         self._is_same_source = bool(self._earlier and source and self._earlier.manifest.get("source") == source)
         self._keeps_added = False
+        self._embedded_otherwise = False
         self.warnings: list[str] = []
         if self._earlier is None and own_folder(name).exists():
             self.warnings.append(f"The old '{name}' had no readable manifest. Its files are in {unreadable_folder()}.")
@@ -69,17 +77,45 @@ class Inheritance:
         manifest = self._earlier.manifest
         return {source: own for source, own in manifest.get("readings", {}).items() if source != manifest["source"]}
 
-    def check_added_can_stay(self, dataset: Dataset, backbone: str | None, replace: bool) -> None:
+    @property
+    def preprocessing(self) -> Preprocessing:
+        """The intensity windows stay, so that only new images are embedded."""
+        stored = self._earlier.manifest.get("image_settings") if self._earlier and self._is_same_source else None
+        return Preprocessing(self._earlier.preprocessing.windows) if self._earlier and stored else STANDARD
+
+    def _is_same_set(self, dataset: Dataset) -> bool:
+        """Whether a source has most of the earlier one's files, as a new upload or a moved folder does."""
+        if self._is_same_source or self._images is None:
+            return self._is_same_source
+        names = {tuple(file.split("/")[-2:]) for file in dataset.files}
+        before = self._images.files(np.flatnonzero(self._images.batches == 0))
+        return 2 * sum(tuple(file.split("/")[-2:]) in names for file in before) > len(before)
+
+    def _reread_added(self, progress: Progress) -> Dataset | None:
+        """The added images with their files, if those are all there."""
+        if self._earlier is None or self._images is None or not self._images.has_thumbnails:
+            return None
+        originals = Originals(self._earlier, progress)
+        rows = np.flatnonzero(self._images.batches > 0)
+        try:
+            for row in rows.tolist():
+                originals.fetch(row)
+        except ImageError:
+            return None
+        return replace(self._images.as_dataset(rows), rows=rows, read=lambda row: originals.fetch(row).data)
+
+    def check_added_can_stay(self, dataset: Dataset, backbone: str | None, replaces: bool, progress: Progress) -> None:
         if not self._earlier or not self._had_added:
             return
         width = None if dataset.embeddings is None else dataset.embeddings.shape[1]
         fits = self._images is not None and width in (None, self._images.embeddings.shape[1])
         fits = fits and backbone == self._earlier.backbone
-        self._keeps_added = fits and self._is_same_source
-        if self._images is not None and not fits and not replace:
+        fits = fits or (dataset.embeddings is None and self._reread_added(progress) is not None)
+        self._keeps_added = fits and self._is_same_set(dataset)
+        if self._images is not None and not fits and not replaces:
             raise HcepError(
-                f"Images were added to '{self._name}' with another backbone, and would be lost. "
-                "Build under another name, or --replace it and add them again."
+                f"Images were added to '{self._name}' with another backbone, and their files are not there to embed "
+                "again, so they would be lost. Build under another name, or --replace it and add them again."
             )
         if not self._keeps_added:
             sources = [source for source in self._earlier.manifest.get("added_from", []) if source]
@@ -98,18 +134,39 @@ class Inheritance:
         return splits
 
     def with_added(
-        self, dataset: Dataset, embedded: EmbeddedDataset, dtype: str, progress: Progress
+        self, embedded: EmbeddedDataset, how: Machinery, dtype: str, progress: Progress
     ) -> tuple[Dataset, Iterator[Block]]:
         """The source's images, followed by the added ones that it has not gained meanwhile."""
         images = self._images
+        self._embedded_otherwise = images is not None and self._is_embedded_otherwise(embedded)
         if images is None or not self._keeps_added:
-            return dataset, embedded.blocks(progress)
-        gained = np.setdiff1d(embedded.digests(dtype), images.digests[images.batches == 0])
-        rows = np.flatnonzero((images.batches > 0) & ~np.isin(images.digests, gained))
+            return embedded.dataset, embedded.blocks(progress)
+        own = images.batches == 0
+        contents = np.zeros(0, np.uint64) if embedded.dataset.contents is None else embedded.dataset.contents
+        is_gained = np.isin(images.digests, np.setdiff1d(embedded.digests(dtype), images.digests[own]))
+        is_gained |= np.isin(images.contents, np.setdiff1d(contents, images.contents[own]))
+        rows = np.flatnonzero(~own & ~is_gained)
         added = images.as_dataset(rows)
-        return join(dataset, added, label_texts(added), added.tree), chain(
-            embedded.blocks(progress), images.blocks(rows)
-        )
+        blocks = images.blocks(rows)
+        if len(rows) and self._embedded_otherwise:
+            if reread := self._reread_added(progress):
+                how = replace(
+                    how, preprocessing=embedded.preprocessing, precision=embedded.precision, may_move_windows=False
+                )
+                again = embed(replace(added, rows=rows, read=reread.read), embedded.backbone, how, progress)
+                added = replace(again.dataset, batches=images.batches[again.dataset.numbers])
+                blocks = again.blocks(progress)
+            else:
+                self.warnings.append("The files of the added images are gone, so those keep their earlier embeddings.")
+        return join(embedded.dataset, added, label_texts(added), added.tree), chain(embedded.blocks(progress), blocks)
+
+    def _is_embedded_otherwise(self, embedded: EmbeddedDataset) -> bool:
+        if self._earlier is None or embedded.backbone is None:
+            return False
+        before = self._earlier.preprocessing
+        was_cropped = before.crop and not is_known_to_stretch(embedded.backbone)
+        is_other_backbone = split_revision(embedded.backbone)[0] != self._earlier.backbone
+        return is_other_backbone or was_cropped or before.windows != embedded.preprocessing.windows
 
     def identity_of(self, images: ImageSet) -> str | None:
         """What the dataset goes by. If its content is as before, so is this, and nothing goes stale."""
@@ -141,12 +198,16 @@ class Inheritance:
         elif latest and not kept and _own_arrangement(latest):
             self.warnings.append("The old tree had none of these classes, and is gone.")
         write_arrangement(draft, chosen or kept or Arrangement(source), history)
-        draft.added_from = latest.manifest.get("added_from", []) if latest and self._keeps_added else []
+        draft.facts["added_from"] = latest.manifest.get("added_from", []) if latest and self._keeps_added else []
+        if latest:
+            manifest = latest.manifest
+            read = [*manifest.get("also_read", []), manifest.get("source", ""), *manifest.get("added_from", [])]
+            draft.facts["also_read"] = list(dict.fromkeys(filter(None, read)))
         if latest:
             self._hand_over_log(draft, latest, images)
             if self._images is not None and self._images.fingerprint != images.fingerprint:
                 keep_digests(latest, draft, self._images.digests)
-            if latest.backbone == backbone:
+            if latest.backbone == backbone and not self._embedded_otherwise:
                 draft.restamp("test", "test-aside")
 
     def _hand_over_log(self, draft: Draft, latest: Workspace, images: ImageSet) -> None:
@@ -158,10 +219,29 @@ class Inheritance:
             draft.drop("labels")
             self.warnings.append("The log of label edits was damaged, so the labels are the source's again.")
             return
-        log = log.moved_to(images, self._is_same_source)
+        log = log.set_aside(self._replaced_files(images)).moved_to(images, self._is_same_source)
         log.write(draft.add("labels"))
         if log.n_waiting:
             self.warnings.append(f"Edited images that are not in the source now: {log.n_waiting:,}. Their edits wait.")
+
+    def _replaced_files(self, images: ImageSet) -> set[str]:
+        """Those that show another picture now. One that was only saved again or resized does not."""
+        before = self._images
+        if before is None:
+            return set()
+        rows_before = {image.file: image.row for image in before.mentions()}
+        replaced = set()
+        for file, digest, row in images.mentions():
+            old = rows_before.get(file)
+            if old is None or before.digests[old] == digest or before.contents[old] == images.contents[row]:
+                continue
+            if not before.contents[old] and self._embedded_otherwise:  # its thumbnail may differ for that reason
+                continue
+            first = miniature_of(before.thumbnail(old))
+            second = miniature_of(images.thumbnail(row))
+            if first is not None and second is not None and not is_same_picture(first, second):
+                replaced.add(file)
+        return replaced
 
     def consequences(self, built: Workspace) -> list[str]:
         """What the user would otherwise find out later."""

@@ -1,14 +1,16 @@
 """Applying a table of labels, or of a model's answers."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import TypedDict
 
 import numpy as np
 
-from hcep_core.datasets.readers.edit_table import DROP, Entry, bad_row, read_entries
+from hcep_core.datasets.readers.edit_table import Entry, bad_row, read_entries
+from hcep_core.datasets.readers.tabular.label_cells import DROP
 from hcep_core.decoding import Decoder
 from hcep_core.errors import HcepError
 from hcep_core.headings import LABEL, PREDICTION
@@ -16,10 +18,12 @@ from hcep_core.progress import Progress, silent
 from hcep_core.store.label_log import Action, Change
 from hcep_core.store.labelling import By
 from hcep_core.store.workspace import Workspace, read_workspace
-from hcep_core.tasks.class_lookup import ClassLookup
+from hcep_core.tasks.class_lookup import ClassLookup, label_key
+from hcep_core.tasks.exported_rows import ExportedRows
 from hcep_core.tasks.label_edits import record
 from hcep_core.tasks.refitting import refitted
 
+_MOST_NAMED = 50
 _NO_VALUE = ("", "nan", "#n/a", "n/a", "null", "<na>")
 
 
@@ -36,6 +40,7 @@ def relabel_images(
     *,
     new_classes: bool = False,
     confirm: bool = False,
+    overwrite: bool = False,
     encoding: str | None = None,
     device: str | None = None,
     progress: Progress = silent,
@@ -43,11 +48,12 @@ def relabel_images(
     """Apply a table of ``file`` (or ``row``) and ``label``, as ``hcep relabel`` does: all of it, or none.
 
     ``new_classes`` allows labels that could be slips of the pen. With ``confirm``, a row that repeats the machine's
-    label makes it a person's.
+    label makes it a person's. In an exported table only the edited cells count, and one whose image has been decided on
+    since is named in the warnings, and applied only with ``overwrite``.
     """
     path = Path(table).expanduser()
     result = apply_table(
-        read_workspace(workspace, device), read_table_file(path), path.name, new_classes, confirm, encoding
+        read_workspace(workspace, device), read_table_file(path), path.name, new_classes, confirm, encoding, overwrite
     )
     refitted(workspace, device, progress)
     return result
@@ -65,54 +71,107 @@ def _entries(workspace: Workspace, data: bytes, source: str, columns: tuple[str,
 
 
 def apply_table(
-    workspace: Workspace, data: bytes, source: str, new_classes: bool, confirm: bool, encoding: str | None = None
+    workspace: Workspace,
+    data: bytes,
+    source: str,
+    new_classes: bool,
+    confirm: bool,
+    encoding: str | None = None,
+    overwrite: bool = False,
 ) -> Relabelled:
     decoder = Decoder(encoding)
     now = workspace.labelling
     lookup = ClassLookup(workspace)
-    entries = _resolved(_entries(workspace, data, source, LABEL, decoder), workspace, lookup, source)
-    new = Counter(entry.value for entry in entries if entry.value != DROP and not lookup.is_class(entry.value))
+    edits = _edits_in(_entries(workspace, data, source, LABEL, decoder), workspace, lookup, source)
+    entries = [*edits.free, *edits.colliding] if overwrite else edits.free
+    new = Counter(
+        entry.value for entry in entries if entry.value not in (DROP, "") and not lookup.is_class(entry.value)
+    )
     if not new_classes and now.is_labelled:
         _check_no_slips(entries, new, lookup, source)
-
-    changes = []
-    n_confirmed = 0
-    for _, row, label in entries:
-        if label == DROP:
-            changes += [] if now.dropped[row] else [Change(row, Action.DROP)]
-        elif label != now.texts[row]:
-            changes.append(Change(row, Action.LABEL, label))
-        elif confirm and now.by[row] == By.MACHINE:
-            changes.append(Change(row, Action.LABEL, label))
-            n_confirmed += 1
-    record(workspace, f"Applied '{source}'", changes)
-    return Relabelled(
-        changed=len(changes) - n_confirmed, confirmed=n_confirmed, new_classes=sorted(new), warnings=decoder.warnings
-    )
+    changes = [Change(e.row, Action.DROP) if e.value == DROP else Change(e.row, Action.LABEL, e.value) for e in entries]
+    guesses = [entry for entry in edits.agreeing if confirm and now.by[entry.row] == By.MACHINE]
+    record(workspace, f"Applied '{source}'", changes + [Change(e.row, Action.LABEL, e.value) for e in guesses])
+    warnings = [*decoder.warnings, *([] if overwrite else _collisions(workspace, edits.colliding))]
+    if edits.n_overtaken:
+        warnings.append(
+            f"Unedited rows whose images have changed since the export, and stay so: {edits.n_overtaken:,}."
+        )
+    return Relabelled(changed=len(changes), confirmed=len(guesses), new_classes=sorted(new), warnings=warnings)
 
 
-def _resolved(entries: Sequence[Entry], workspace: Workspace, lookup: ClassLookup, source: str) -> list[Entry]:
-    """One for each image, with the workspace's own label. A blank for an image without one says nothing."""
+@dataclass
+class _Edits:
+    """A table's rows, one for each image, with the workspace's own label as the value."""
+
+    free: list[Entry] = field(default_factory=list)
+    colliding: list[Entry] = field(default_factory=list)
+    agreeing: list[Entry] = field(default_factory=list)
+    """Those that say what holds already."""
+    n_overtaken: int = 0
+
+
+def _edits_in(entries: Sequence[Entry], workspace: Workspace, lookup: ClassLookup, source: str) -> _Edits:
+    exported = ExportedRows(workspace, entries)
     label_for = cache(lookup.label_for)
     first_spelling: dict[str, str] = {}
     by_row: dict[int, Entry] = {}
-    for line, row, text in entries:
-        if text.casefold() in _NO_VALUE and not lookup.is_class(text):
-            if workspace.labelling.texts[row]:
-                raise bad_row(source, line, f"it has no label. Give one, or {DROP} to leave the image out.")
-            continue
+    edits = _Edits()
+    for entry in entries:
+        before = exported.exported_as(entry)
         try:
-            label = DROP if text.casefold() == DROP else label_for(text)
+            label = _label_in(entry, before, exported, lookup, label_for)
         except HcepError as error:
-            raise bad_row(source, line, str(error)) from error
-        if not lookup.is_class(label):
+            raise bad_row(source, entry.line, str(error)) from error
+        if not lookup.is_class(label) and label != before:
             label = first_spelling.setdefault(label.casefold(), label)
-        earlier = by_row.setdefault(row, Entry(line, row, label))
+        earlier = by_row.setdefault(entry.row, entry._replace(value=label))
         if earlier.value != label:
-            raise bad_row(
-                source, line, f"it says '{text}', but row {earlier.line} says '{earlier.value}' of that image."
-            )
-    return list(by_row.values())
+            said = f"it says '{entry.value}', but row {earlier.line} says '{earlier.value}' of that image."
+            raise bad_row(source, entry.line, said)
+        if earlier.line != entry.line:
+            continue
+        if label == exported.present(entry.row):
+            edits.agreeing.append(earlier)
+        elif label == before:
+            edits.n_overtaken += 1
+        else:
+            (edits.colliding if exported.was_decided_since(entry, before) else edits.free).append(earlier)
+    return edits
+
+
+def _label_in(
+    entry: Entry, before: str | None, exported: ExportedRows, lookup: ClassLookup, label_for: Callable[[str], str]
+) -> str:
+    """What a row asks for. ``before`` is what it was exported as."""
+    is_blank = entry.value.casefold() in _NO_VALUE and not lookup.is_class(entry.value)
+    if entry.value.casefold() == DROP or (entry.dropped and (is_blank or before != DROP)):
+        return DROP
+    if not is_blank:
+        is_as_exported = before and label_key(entry.value) == label_key(before) and not lookup.is_class(entry.value)
+        return before if before and is_as_exported else label_for(entry.value)
+    present = exported.present(entry.row)
+    if before == DROP and entry.dropped is False:
+        return next(label for label in reversed(exported.labels_held(entry.row)) if label != DROP)
+    if before in ("", DROP):
+        return before
+    if present not in ("", DROP):
+        raise HcepError(f"it has no label. Give one, or {DROP} to leave the image out.")
+    return present
+
+
+def _collisions(workspace: Workspace, entries: Sequence[Entry]) -> list[str]:
+    now = workspace.labelling
+    warnings = []
+    for entry in entries[:_MOST_NAMED]:
+        present = "dropped" if now.dropped[entry.row] else f"labelled '{now.texts[entry.row]}'"
+        warnings.append(
+            f"Row {entry.line} was not applied: it says '{entry.value}', but since the export "
+            f"'{workspace.images.file(entry.row)}' has been {present}."
+        )
+    if entries:
+        warnings.append(f"Edits that collide with a later decision: {len(entries):,}. To apply them too, --overwrite.")
+    return warnings
 
 
 def _check_no_slips(entries: Sequence[Entry], new: Counter[str], lookup: ClassLookup, source: str) -> None:
@@ -147,5 +206,6 @@ def predictions_of(workspace: Workspace) -> np.ndarray:
     answers = workspace.source_images.predictions.copy()
     later = workspace.log.latest(Action.PREDICT)
     answers[later.rows] = later.values
-    answers[[answer.casefold() in _NO_VALUE for answer in answers]] = ""
+    blanks = {answer for answer in set(answers) if answer.casefold() in _NO_VALUE} - set(workspace.tree.names)
+    answers[[answer in blanks for answer in answers]] = ""
     return answers

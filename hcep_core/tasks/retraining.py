@@ -65,6 +65,8 @@ def retrain(name: str, progress: Progress = silent) -> Outcome:
     after = retrain_concepts(name, progress=progress)
     was = f"{before['n_discovered']} and its test {before.get('measure', 'accuracy')} {before['task_accuracy']:.1%}"
     now = f"{after['n_discovered']}, and its test {after['measure']} is {after['task_accuracy']:.1%}"
+    if without := after.get("without_leaks"):
+        now += f" ({without['task_accuracy']:.1%} without leaks)"
     back = "Earlier models, on Discover, has the old one."
     return {"summary": f"The model's discovered concepts number {now}. Before, they numbered {was}. {back}"}
 

@@ -13,19 +13,22 @@ from hcep_core.tasks.phrases import bank_for
 _FEWEST = 4
 _MOST_READ = 128
 _PHOTOS_BEST = 15
+_CLASSES_BEST = 30
+_LEAST_SHARE_OF_CLASSES = 0.9
 # Unlike a name, a phrase competes with its own paraphrases, and several may be true at once.
 _RULES = Rules(reach=1.0, top=10)
 
 
 def checked_words(workspace: Workspace, node: int) -> list[str]:
-    """The phrases that pass the check of a name at this step."""
+    """The phrases that pass the check of a name at this step, and hold across its classes."""
     bank = bank_for(workspace)
     if bank is None:
         return []
     checked: dict[tuple[int, int], list[str]] = workspace.remember("checked phrases", dict)
     key = (node, len(bank.phrases))
     if key not in checked:
-        checked[key] = _checked(bank, *_examples(workspace, node))
+        inside, outside = _examples(workspace, node)
+        checked[key] = _true_throughout(workspace, node, bank, _checked(bank, inside, outside), outside)
     return checked[key]
 
 
@@ -38,21 +41,65 @@ def words_for_photo(workspace: Workspace, node: int, embedding: np.ndarray) -> l
     return [phrase for phrase in checked_words(workspace, node) if phrase in best]
 
 
-def _examples(workspace: Workspace, node: int) -> tuple[np.ndarray, np.ndarray]:
-    """Unit vectors under a node, and under its siblings: training images, or without any the classes' prototypes."""
+def _true_throughout(
+    workspace: Workspace, node: int, bank: PhraseBank, phrases: list[str], outside: np.ndarray
+) -> list[str]:
+    """Those among the best phrases of nearly every class under a node, and of most classes under each child.
+
+    Otherwise the largest branch would speak for all, and a mammal would be a puppy.
+    """
+    tree = workspace.tree
+    if not phrases or not tree.n_children[node]:
+        return phrases
+    is_under = tree.subtree(node)[tree.leaves]
+    scores = (workspace.pursuit.means[is_under] - _RULES.contrast * outside.mean(0)) @ bank.vectors.T
+    own = scores[:, [bank.phrases.index(phrase) for phrase in phrases]]
+    holds = own >= np.sort(scores)[:, -min(_CLASSES_BEST, len(bank.phrases)), None]
+    by_child = np.array([holds[tree.subtree(child)[tree.leaves][is_under]].mean(0) for child in tree.children(node)])
+    passes = (holds.mean(0) >= _LEAST_SHARE_OF_CLASSES) & (by_child >= 0.5).all(0)
+    return [phrase for phrase, passed in zip(phrases, passes, strict=True) if passed]
+
+
+def telling_images(workspace: Workspace, node: int, count: int) -> tuple[list[int], list[int]]:
+    """Rows under a node and under its siblings, from either end of the direction between them, a class at a time."""
+    sides = [_training_rows(workspace, nodes) for nodes in _node_and_siblings(workspace, node)]
+    if not all(map(len, sides)):
+        return [], []
+    inside, outside = (unit_rows(workspace.images.embeddings[rows]) for rows in sides)
+    direction = inside.mean(0) - outside.mean(0)
+
+    def furthest(rows: np.ndarray, places: np.ndarray) -> list[int]:
+        rows = rows[np.argsort(-places)]
+        leaves = workspace.leaves[rows]
+        turns = np.tril(leaves[:, None] == leaves).sum(1)
+        return rows[np.argsort(turns, kind="stable")[:count]].tolist()
+
+    return furthest(sides[0], inside @ direction), furthest(sides[1], outside @ -direction)
+
+
+def _node_and_siblings(workspace: Workspace, node: int) -> tuple[np.ndarray, np.ndarray]:
+    """(nodes,) booleans for all under each."""
     tree = workspace.tree
     inside = tree.subtree(node)
     parent = tree.parents[node]
-    outside = ~inside & tree.subtree(parent) if parent >= 0 else ~inside
+    return inside, ~inside & tree.subtree(parent) if parent >= 0 else ~inside
+
+
+def _examples(workspace: Workspace, node: int) -> tuple[np.ndarray, np.ndarray]:
+    """Unit vectors under a node, and under its siblings: training images, or without any the classes' prototypes."""
+    tree = workspace.tree
+    inside, outside = _node_and_siblings(workspace, node)
     if workspace.labelling.by_names:
         return workspace.pursuit.means[inside[tree.leaves]], workspace.pursuit.means[outside[tree.leaves]]
-    return _training_images(workspace, inside), _training_images(workspace, outside)
+    embeddings = workspace.images.embeddings
+    return unit_rows(embeddings[_training_rows(workspace, inside)]), unit_rows(
+        embeddings[_training_rows(workspace, outside)]
+    )
 
 
-def _training_images(workspace: Workspace, nodes: np.ndarray) -> np.ndarray:
-    images = workspace.images
-    rows = np.flatnonzero(workspace.images_in(nodes) & (images.split != TEST))
-    return unit_rows(images.embeddings[rows[:: len(rows) // _MOST_READ + 1]])
+def _training_rows(workspace: Workspace, nodes: np.ndarray) -> np.ndarray:
+    rows = np.flatnonzero(workspace.images_in(nodes) & (workspace.images.split != TEST))
+    return rows[:: len(rows) // _MOST_READ + 1]
 
 
 def _checked(bank: PhraseBank, inside: np.ndarray, outside: np.ndarray) -> list[str]:

@@ -1,5 +1,7 @@
 """A workspace's tree beside the one before it and a shuffled one, on its test images."""
 
+import numpy as np
+
 from hcep_core.hierarchy.grafting import graft
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.pursuit.model import Pursuit
@@ -12,8 +14,8 @@ _MOST_ROWS = 3000
 _MOST_CELLS = 4_000_000
 
 
-def tree_worths(workspace: Workspace) -> dict[str, Worth]:
-    """By a title for each tree."""
+def tree_worths(workspace: Workspace) -> tuple[dict[str, Worth], np.ndarray]:
+    """By a title for each tree; and which of the images that they were measured on are leaked."""
     tree = workspace.tree
     test = own_test(workspace, min(_MOST_ROWS, _MOST_CELLS // len(tree) + 1))
     label_of = dict(zip(tree.leaves.tolist(), tree.classes, strict=True))
@@ -26,4 +28,4 @@ def tree_worths(workspace: Workspace) -> dict[str, Worth]:
     pursuit = workspace.pursuit
     return {
         title: worth_of(Pursuit(each, pursuit.fit, pursuit.backend), test.x, classes) for title, each in trees.items()
-    }
+    }, test.leaked

@@ -1,6 +1,5 @@
 """What surrounds every page: the sidebar, the chosen workspace, running jobs, and errors as messages."""
 
-import os
 import uuid
 from collections.abc import Callable
 from typing import NamedTuple
@@ -10,7 +9,7 @@ import streamlit as st
 
 from hcep_core.devices import resolve_device
 from hcep_core.gpu_advice import unusable_gpu
-from hcep_core.jobs.control import all_jobs
+from hcep_core.jobs.control import all_jobs, job_of
 from hcep_core.store import access
 from hcep_core.store.manifest import is_copy_of_demo, workspace_names
 from hcep_core.store.workspace import Workspace, read_workspace
@@ -20,6 +19,8 @@ from hcep_ui.components.actions import explain_failure, show_failure
 from hcep_ui.components.job_status import show_job
 from hcep_ui.components.markup import counted, markdown
 from hcep_ui.components.mounting import mount
+from hcep_ui.components.uploads import last_photos
+from hcep_ui.components.visitors import is_remote
 from hcep_ui.components.widgets import inline_progress
 
 
@@ -73,6 +74,14 @@ def _workspace_in_url(page: str, names: list[str]) -> str:
     return suggested
 
 
+def _follow_build(names: list[str]) -> None:
+    """Once the workspace that this tab set building is there, it is the chosen one."""
+    name = st.query_params.get("building")
+    if name in names and ((job := job_of(name)) is None or job.state == "done"):
+        st.session_state["suggested"] = None
+        st.query_params.from_dict({"ws": name})
+
+
 def _switch_workspace() -> None:
     st.session_state["suggested"] = None
     st.query_params.from_dict({"ws": st.session_state["workspace"]})
@@ -82,10 +91,13 @@ def _draw_sidebar(name: str, names: list[str]) -> None:
     st.session_state["workspace"] = name
     # A workspace that the user did not choose stays behind, so that the next page can suggest its own.
     carried = {} if name == st.session_state.get("suggested") else {"ws": name}
+    if building := st.query_params.get("building"):
+        carried["building"] = building
     with st.sidebar:
         with st.container(gap="xxsmall"):
             for title, page in PAGES.items():
-                st.page_link(_script(title), label=title, icon=f":material/{page.icon}:", query_params=carried)
+                items = carried | (last_photos() if title == "Explain" else {})
+                st.page_link(_script(title), label=title, icon=f":material/{page.icon}:", query_params=items)
         st.selectbox("Workspace", names, key="workspace", on_change=_switch_workspace)
         _draw_device()
 
@@ -112,7 +124,7 @@ def _follow_click_to_another_page() -> None:
 
 def _draw_notices(page: str, name: str) -> None:
     for job in all_jobs():
-        if job.workspace == name or page == "Data":
+        if job.workspace in (name, st.query_params.get("building")) or page == "Data":
             show_job(job)
     show_failure("failure")
     if announcement := st.session_state.pop("announcement", None):
@@ -122,14 +134,14 @@ def _draw_notices(page: str, name: str) -> None:
 def show_page(page: str, title: str, draw: Callable[[str], None]) -> None:
     """``draw`` is given the chosen workspace's name."""
     st.set_page_config(f"{page} · HCEP Explorer", _ICON, "wide", initial_sidebar_state=210)
-    if not access.is_loopback(st.get_option("server.address")) and st.runtime.exists():
-        os.environ[access.CONFINED] = "1"
+    access.confine_when(is_remote)
     _follow_click_to_another_page()
     st.html(_STYLE)
     st.subheader(title, anchor=False)
     try:
         with st.container(key="notices"):  # always there, lest a notice shift the widgets and reset them
             names = workspace_names()
+            _follow_build(names)
             name = _workspace_in_url(page, names)
             _draw_sidebar(name, names)
             _draw_notices(page, name)

@@ -26,10 +26,16 @@ def is_busy(name: str) -> bool:
     return job is not None and job.state == "running"
 
 
+def _start(name: str, kind: str, **arguments: Any) -> None:
+    start_job(name, kind, **arguments)
+    if kind == "build":
+        navigate({"building": name})
+
+
 def job_button(label: str, name: str, kind: str, primary: bool = True, **arguments: Any) -> None:
     busy = is_busy(name)
     style = "primary" if primary else "secondary"
-    action_button(label, partial(start_job, name, kind, **arguments), type=style, disabled=busy)
+    action_button(label, partial(_start, name, kind, **arguments), type=style, disabled=busy)
     if busy:
         st.caption("A job is running. Its progress is at the top of the page.")
 
@@ -74,7 +80,7 @@ def _offer_next_steps(job: Job) -> None:
     name = job.workspace
 
     def resume() -> None:
-        attempt(start_job, name, job.kind, **job.arguments)
+        attempt(_start, name, job.kind, **job.arguments)
 
     with st.container(horizontal=True):
         if job.state != "done":

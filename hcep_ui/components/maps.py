@@ -33,7 +33,7 @@ class Layer(NamedTuple):
 
 
 def where_seen(name: str, heat: np.ndarray) -> Layer:
-    return Layer(heat, f"Blue: where it sees {name}.", f"No one place shows {name} clearly.")
+    return Layer(heat, f"In the yellow outline: where it sees {name}.", f"No one place shows {name} clearly.")
 
 
 def patches_for(workspace: Workspace, photo: Photo) -> Patches | None:
@@ -78,7 +78,7 @@ def photo_with_maps(photo: Photo, layers: Mapping[str, Layer], first: str | None
     images = [tag("img", src=markup.source(photo.picture, 400), alt=photo.name)]
     captions = [tag("p", hint, data_layer="")]
     for name, layer in layers.items():
-        images.append(tag("img", src=_source(layer.heat), alt="", data_layer=name))
+        images.append(tag("img", src=_source(layer.heat, (width, height)), alt="", data_layer=name))
         is_empty = np.abs(layer.heat).max() < FAINT
         captions.append(tag("p", layer.if_empty if is_empty else layer.caption, data_layer=name))
     size = f"aspect-ratio:{width}/{height};max-width:{_HEIGHT * width / height:.0f}px"
@@ -86,7 +86,7 @@ def photo_with_maps(photo: Photo, layers: Mapping[str, Layer], first: str | None
     return tag(".maps", tag(".stack", images, style=size), legend, data_first=first or "")
 
 
-def _source(heat: np.ndarray) -> str:
+def _source(heat: np.ndarray, size: tuple[int, int]) -> str:
     buffer = io.BytesIO()
-    heat_layer(heat).save(buffer, "PNG")
+    heat_layer(heat, size).save(buffer, "PNG", compress_level=1)
     return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()

@@ -14,7 +14,8 @@ export default function ({ data: { html }, parentElement, setTriggerValue }) {
   }
   root.onclick = (event) => {
     const target = event.target.closest("[data-send]");
-    if (target) setTriggerValue("click", report(root, target));
+    // The second half of a double click would land on whatever has taken the button's place.
+    if (target && event.detail < 2) setTriggerValue("click", report(root, target));
     if (event.target.closest("[data-tick-all]")) tickAll(root);
   };
 

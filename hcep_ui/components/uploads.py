@@ -1,10 +1,6 @@
 """Files that users upload: photos to embed, and datasets to keep for a job."""
 
-import hashlib
 import io
-import re
-import shutil
-import time
 import warnings
 import zipfile
 from collections.abc import Sequence
@@ -19,7 +15,7 @@ from streamlit.runtime.uploaded_file_manager import UploadedFile
 from hcep_core.backbones.images import ImageError, decode_image, thumbnail
 from hcep_core.errors import HcepError
 from hcep_core.progress import Progress
-from hcep_core.store.access import uploads_folder
+from hcep_core.store.uploads import keep_upload
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.heatmaps import patches_of_file
 from hcep_core.tasks.inputs import embed_one
@@ -29,7 +25,6 @@ from hcep_ui.components.widgets import inline_progress, navigate
 
 DATASET_TYPES = ("zip", "tar", "gz", "tgz", "parquet", "npz", "npy")
 """The kinds of file that hold a whole dataset. A table alone names images that are not uploaded with it."""
-_KEPT_SECONDS = 7 * 24 * 3600
 
 
 @dataclass(frozen=True)
@@ -49,7 +44,7 @@ class _Uploaded:
 def photo_uploader(workspace: Workspace, label: str, resets: Sequence[str] = (), several: bool = False) -> list[Photo]:
     """The photos that the URL holds. An upload changes them, and removes the items of the URL that it ``resets``."""
     state = st.session_state
-    key = f"photos for {label}"
+    key = f"photos for {label} {state.get('photos removed', 0)}"
     given: Any = st.file_uploader(  # type: ignore[call-overload]
         label,
         accept_multiple_files=several,
@@ -66,7 +61,21 @@ def photo_uploader(workspace: Workspace, label: str, resets: Sequence[str] = (),
         navigate(dict.fromkeys(resets))
         del state["uploaded"]
     state[f"earlier {key}"] = {file.file_id for file in files}
+    if several:
+        state["last photos"] = st.query_params.get("photos")
     return list(_shelved(workspace).values())
+
+
+def remove_photos() -> None:
+    """A new key is the one way to empty an uploader."""
+    st.session_state["photos removed"] = st.session_state.get("photos removed", 0) + 1
+    navigate({"photos": None})
+
+
+def last_photos() -> dict[str, str]:
+    """The item of the URL that brings back what was last uploaded to Explain."""
+    token = st.session_state.get("last photos")
+    return {"photos": token} if token else {}
 
 
 def _shelved(workspace: Workspace) -> dict[str, Photo]:
@@ -95,36 +104,24 @@ def _take_uploads(workspace: Workspace, files: Sequence[UploadedFile], earlier: 
 
 def _embed(workspace: Workspace, file: UploadedFile, progress: Progress) -> Photo:
     data = file.getvalue()
-    image = decode_image(data)
+    image = decode_image(data, workspace.preprocessing)
     patches = patches_of_file(workspace, data, progress, image)
     embedding = patches.embedding if patches else embed_one(workspace, data, progress, image)
     return Photo(file.name, thumbnail(image, 480), embedding)
 
 
-def keep_upload(name: str, data: bytes, identity: str | None = None) -> Path:
-    """Put a file where a job can read it, in a folder of its own. Uploads unused for a week are removed."""
-    digest = hashlib.sha256(identity.encode() if identity else data).hexdigest()
-    folder = uploads_folder() / digest[:16]
-    safe_name = re.sub(r"[^\w .-]", "_", name).lstrip(".")[-80:]
-    path = folder / (safe_name or "upload")
-    if not path.exists():
-        _remove_old_uploads()
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / ".partial").write_bytes(data)
-        (folder / ".partial").replace(path)
-    return path
+def keep_file(file: UploadedFile) -> Path:
+    """Where a job can read it. A page may ask at every click, and hashing gigabytes takes seconds."""
+    key = f"kept {file.file_id}"
+    if key not in st.session_state or not st.session_state[key].exists():
+        st.session_state[key] = keep_upload(file.name, file.getvalue())
+    return st.session_state[key]
 
 
-def keep_uploads(files: Sequence[UploadedFile]) -> Path:
+def keep_photos(files: Sequence[UploadedFile]) -> Path:
     """Several photos, as one zip."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive, warnings.catch_warnings(action="ignore"):  # of repeated names
         for file in files:
             archive.writestr(PurePosixPath(file.name).name, file.getvalue())
-    return keep_upload("photos.zip", buffer.getvalue(), "".join(file.file_id for file in files))
-
-
-def _remove_old_uploads() -> None:
-    for folder in uploads_folder().glob("*"):
-        if time.time() - folder.stat().st_mtime > _KEPT_SECONDS:
-            shutil.rmtree(folder, ignore_errors=True)
+    return keep_upload("photos.zip", buffer.getvalue())

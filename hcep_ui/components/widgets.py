@@ -18,6 +18,7 @@ from hcep_ui.components.markup import Send, join, markdown, picture, table, tag,
 from hcep_ui.components.mounting import mount
 
 N = TypeVar("N", int, float)
+T = TypeVar("T")
 
 
 def navigate(changes: Send) -> None:
@@ -51,6 +52,15 @@ def number_in_url(key: str, below: int) -> int | None:
     text = st.query_params.get(key, "")
     is_number = text.isdecimal() and len(text) < 12
     return int(text) if is_number and int(text) < below else None
+
+
+def first_few(items: Sequence[T], key: str, step: int) -> tuple[Sequence[T], Markup | None]:
+    """As many as the URL asks for, and a button for more if there are some."""
+    count = number_in_url(f"n-{key}", 10**9) or step
+    if count >= len(items):
+        return items, None
+    more = tag("button.link", "More", send={f"n-{key}": count + 3 * step})
+    return items[:count], tag("p", tag("span.quiet", f"{count:,} of {len(items):,} are shown. "), more)
 
 
 def choice(

@@ -89,7 +89,7 @@ def test_without_the_model_the_demos_show_maps_and_a_download_waits_for_a_click(
             visit(page, f"/Explain?ws={name}&row=1")
             expect(legend(page)).to_be_visible()
         visit(page, "/Discover?ws=supermarket")
-        expect(page.get_by_text("A blue outline")).to_be_visible()
+        expect(page.get_by_text("A yellow outline")).to_be_visible()
         visit(page, "/Explain?ws=own")
         page.get_by_role("button", name="Download the model").click()
         expect(page.get_by_text("the download failed")).to_be_visible()

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cosine_similarity
 
-from hcep_core.concepts.baselines.text_features import ConceptTexts, accuracy_of, sparse_logits
+from hcep_core.concepts.baselines.text_features import ConceptTexts, is_right, sparse_logits
 from hcep_core.concepts.data import ConceptData
 from hcep_core.concepts.interventions.scoring import concept_aucs, mean_or_none
 from hcep_core.concepts.loop import Run, Schedule, optimise
@@ -20,7 +20,7 @@ _INTERPRETABLE = 0.45
 class LabelFreeScores(NamedTuple):
     """None where it keeps no concept."""
 
-    task_accuracy: float | None = None
+    right: np.ndarray | None = None
     discovered_auc: float | None = None
 
 
@@ -36,8 +36,8 @@ def label_free(data: ConceptData, texts: ConceptTexts, run: Run) -> LabelFreeSco
     activations = activations[:, kept]
     names = np.array(list(data.labels))[visible][kept].tolist()
     aucs = concept_aucs(activations[data.test], data.columns(names)[data.test])
-    accuracy = accuracy_of(sparse_logits(activations, data, 2e-4, run.seed), data)
-    return LabelFreeScores(accuracy, mean_or_none(aucs[np.isin(names, data.bank)]))
+    right = is_right(sparse_logits(activations, data, 2e-4, run.seed), data)
+    return LabelFreeScores(right, mean_or_none(aucs[np.isin(names, data.bank)]))
 
 
 def _learn_projections(data: ConceptData, similarities: np.ndarray, run: Run) -> tuple[np.ndarray, np.ndarray]:

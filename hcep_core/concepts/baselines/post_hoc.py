@@ -7,14 +7,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from hcep_core.concepts.baselines.text_features import ConceptTexts, accuracy_of, sparse_logits
+from hcep_core.concepts.baselines.text_features import ConceptTexts, is_right, sparse_logits
 from hcep_core.concepts.data import ConceptData
 from hcep_core.concepts.loop import Run, Schedule, optimise
 
 
 class PostHocAccuracy(NamedTuple):
-    plain: float
-    hybrid: float
+    """Whether each test image is answered rightly."""
+
+    plain: np.ndarray
+    hybrid: np.ndarray
 
 
 def post_hoc(data: ConceptData, texts: ConceptTexts, run: Run) -> PostHocAccuracy:
@@ -32,4 +34,4 @@ def post_hoc(data: ConceptData, texts: ConceptTexts, run: Run) -> PostHocAccurac
 
     optimise(residual, loss, len(x), Schedule(20, 256, 1e-2, 20), run, "PCBM-h")
     weights, bias = (part.detach().cpu().numpy() for part in residual)
-    return PostHocAccuracy(accuracy_of(logits, data), accuracy_of(logits + inputs @ weights + bias, data))
+    return PostHocAccuracy(is_right(logits, data), is_right(logits + inputs @ weights + bias, data))

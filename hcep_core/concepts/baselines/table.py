@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict, cast
+
+import numpy as np
 
 from hcep_core.concepts.baselines.concept_splitting import ConceptSplitting
 from hcep_core.concepts.baselines.label_free import label_free
@@ -13,6 +15,7 @@ from hcep_core.concepts.discovery.matching import attach_truth
 from hcep_core.concepts.discovery.pipeline import request_for, train_hicem
 from hcep_core.concepts.discovery.sides import Splitting
 from hcep_core.concepts.interventions.curves import NamedCurves, curves_by_scope
+from hcep_core.concepts.interventions.intervener import Intervener
 from hcep_core.concepts.interventions.scoring import score_network
 from hcep_core.concepts.labelled import Labelled
 from hcep_core.concepts.loop import Run
@@ -20,6 +23,7 @@ from hcep_core.concepts.networks.base import ConceptNetwork
 from hcep_core.concepts.networks.cbm import CBM
 from hcep_core.concepts.networks.deep import DeepNetwork
 from hcep_core.concepts.networks.training import train_network
+from hcep_core.leaks import mean_without
 
 
 class BaselineRow(TypedDict):
@@ -27,16 +31,21 @@ class BaselineRow(TypedDict):
     task_accuracy: float | None
     provided_auc: float | None
     discovered_auc: float | None
+    without_leaks: NotRequired[dict[str, Any] | None]
     curves: NotRequired[NamedCurves]
 
 
-def _row(model: str, task: float | None, provided: float | None = None, discovered: float | None = None) -> BaselineRow:
-    return BaselineRow(model=model, task_accuracy=task, provided_auc=provided, discovered_auc=discovered)
+def _answered(model: str, right: np.ndarray | None, data: ConceptData, discovered: float | None = None) -> BaselineRow:
+    task = None if right is None else float(right.mean())
+    row = BaselineRow(model=model, task_accuracy=task, provided_auc=None, discovered_auc=discovered)
+    if right is not None and data.leaked.any():
+        row["without_leaks"] = {"task_accuracy": mean_without(right, data.leaked)}
+    return row
 
 
 def _scored(model: str, network: ConceptNetwork, data: ConceptData) -> BaselineRow:
     scores = score_network(network, data)
-    return _row(model, scores["task_accuracy"], scores["provided_auc"], scores["discovered_auc"])
+    return cast(BaselineRow, {"model": model} | {k: v for k, v in scores.items() if k in BaselineRow.__annotations__})
 
 
 def run_baselines(data: ConceptData, texts: ConceptTexts | None, run: Run) -> Iterator[BaselineRow]:
@@ -46,13 +55,13 @@ def run_baselines(data: ConceptData, texts: ConceptTexts | None, run: Run) -> It
     plain = replace(recipe.plan, intervention_rate=0.0)
 
     box = train_network(DeepNetwork, provided, data, replace(plain, concept_weight=0.0), run, "Black box")
-    yield _row("Black box", score_network(box, data)["task_accuracy"])
+    yield _answered("Black box", Intervener(box, data.x[data.test]).unaided.labels == data.y[data.test], data)
     if texts:
         free = label_free(data, texts, run)
-        yield _row("LF-CBM", free.task_accuracy, discovered=free.discovered_auc)
+        yield _answered("LF-CBM", free.right, data, free.discovered_auc)
         accuracy = post_hoc(data, texts, run)
-        yield _row("PCBM", accuracy.plain)
-        yield _row("PCBM-h", accuracy.hybrid)
+        yield _answered("PCBM", accuracy.plain, data)
+        yield _answered("PCBM-h", accuracy.hybrid, data)
     yield _scored("CBM", train_network(CBM, provided, data, plain, run, "CBM"), data)
 
     request = request_for(data, recipe, Splitting(absent=data.needs_absent), run)

@@ -32,5 +32,6 @@ def sparse_logits(features: np.ndarray, data: ConceptData, penalty: float, seed:
     return logits
 
 
-def accuracy_of(logits: np.ndarray, data: ConceptData) -> float:
-    return float((logits[data.test].argmax(1) == data.y[data.test]).mean())
+def is_right(logits: np.ndarray, data: ConceptData) -> np.ndarray:
+    """Booleans over the test images."""
+    return logits[data.test].argmax(1) == data.y[data.test]

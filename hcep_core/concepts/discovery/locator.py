@@ -1,5 +1,7 @@
 """Where in an image each provided concept lies, learnt from which images have it."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -55,7 +57,7 @@ def train_locator(words: np.ndarray, codes: np.ndarray, labels: np.ndarray, run:
     optimiser = AdamW(locator.parameters(), (0.9, 0.999), weight_decay=0)
     inputs = torch.tensor(codes)
     targets = torch.tensor(labels)
-    generator = run.generator()
+    generator = replace(run, device="cpu").generator()  # where it trains, whatever the run's device
     for step in range(_STEPS):
         run.progress("Finding where each label lies", step, _STEPS)
         rows = torch.randint(len(inputs), (_BATCH,), generator=generator)

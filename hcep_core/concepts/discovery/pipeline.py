@@ -63,9 +63,13 @@ def discover(data: ConceptData, recipe: Recipe, how: Splitting, run: Run) -> Tra
 
 def score(trained: Trained, data: ConceptData) -> Scores:
     tree = trained.found.tree
+    deep = score_network(trained.networks["deep-hicem"], data)
+    cem = score_network(trained.networks["cem"], data)
+    if (without := deep.get("without_leaks")) and (cem_without := cem.get("without_leaks")):
+        without["cem_accuracy"] = cem_without["task_accuracy"]
     return {
-        **score_network(trained.networks["deep-hicem"], data),
-        "cem_accuracy": score_network(trained.networks["cem"], data)["task_accuracy"],
+        **deep,
+        "cem_accuracy": cem["task_accuracy"],
         "n_discovered": int(tree.discovered.sum()),
         "n_matched": sum(concept.match is not None for concept in tree.concepts),
         "bank_size": len(data.bank),

@@ -25,10 +25,19 @@ def mean_or_none(values: np.ndarray) -> float | None:
 
 
 def score_network(network: ConceptNetwork, data: ConceptData) -> NetworkScores:
+    scores = _score_rows(network, data, data.test)
+    if data.leaked.any():
+        scores["without_leaks"] = (
+            None if data.leaked.all() else dict(_score_rows(network, data, data.test[~data.leaked]))
+        )
+    return scores
+
+
+def _score_rows(network: ConceptNetwork, data: ConceptData, rows: np.ndarray) -> NetworkScores:
     tree = network.tree
-    y = data.y[data.test]
-    truth = data.truth(tree)[data.test]
-    intervener = Intervener(network, data.x[data.test])
+    y = data.y[rows]
+    truth = data.truth(tree)[rows]
+    intervener = Intervener(network, data.x[rows])
     aucs = concept_aucs(intervener.unaided.concepts, truth)
 
     def corrected(scope: str) -> float | None:

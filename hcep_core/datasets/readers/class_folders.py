@@ -16,6 +16,8 @@ from hcep_core.errors import HcepError, name_some
 from hcep_core.headings import column_key
 from hcep_core.tables import loose, path_parts
 
+LEVEL_MARK = " › "
+"""Between the levels of a path that is written as one folder's name."""
 _IMAGES = ("images", "image", "imgs", "img", "jpegimages")
 _CONTAINERS = (*_IMAGES, "photos", "pictures", "jpg", "jpeg", "png")
 NOT_PHOTOS = ("masks", "mask", "labels", "annotations", "segmentations")
@@ -105,7 +107,9 @@ def _is_image(listing: Listing, name: str) -> bool:
 
 def lay_out(images: Sequence[str]) -> Layout:
     """Nesting is the hierarchy. Wrapper folders go; split folders may lie above the classes or inside them."""
-    parts = {folder: path_parts(folder) for folder in {name.rpartition("/")[0] for name in images}}
+    parts = {
+        folder: path_parts(folder.replace(LEVEL_MARK, "/")) for folder in {name.rpartition("/")[0] for name in images}
+    }
     folder_of = {name: parts[name.rpartition("/")[0]] for name in images}
     folders = {folder for folder in parts.values() if not any(map(_holds_masks_of_split, folder))}
     in_splits = places_in_splits(folders)

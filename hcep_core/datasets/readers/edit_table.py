@@ -6,14 +6,21 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from hcep_core.datasets.listings import legible
+from hcep_core.datasets.readers.tabular.label_cells import is_marked_dropped
 from hcep_core.datasets.readers.tabular.table import HEADER_ROWS, rows_below
 from hcep_core.decoding import Decoder
 from hcep_core.errors import HcepError, name_some
 from hcep_core.headings import FILE, ID, LABEL, find_column
-from hcep_core.tables import Rows, clean, read_parquet, read_sheets
+from hcep_core.tables import Rows, printable, read_parquet, read_sheets
 
-DROP = "(drop)"
 _FILE = (*FILE, *ID[:2])
+
+
+class Exported(NamedTuple):
+    """The cells beside the label that say what it was when the table was exported."""
+
+    path: str
+    labelled_by: str
 
 
 class Entry(NamedTuple):
@@ -22,6 +29,8 @@ class Entry(NamedTuple):
     row: int
     """The image's."""
     value: str
+    dropped: bool | None = None
+    exported: Exported | None = None
 
 
 def read_entries(
@@ -30,18 +39,24 @@ def read_entries(
     """``files`` are the workspace's. A row that names no image, or more than one, refuses the table."""
     sheets = [read_parquet(data, source)] if data.startswith(b"PAR1") else read_sheets(data, source, decoder)
     sheet, start = _find_header(sheets, source, value_columns)
-    file, row, value = (find_column(sheet[start], words) for words in (_FILE, ("row",), value_columns))
+    header = sheet[start]
+    file, row, value = (find_column(header, words) for words in (_FILE, ("row",), value_columns))
     assert value is not None
-    dropped = find_column(sheet[start], ("dropped",)) if value_columns == LABEL else None
+    dropped, path, by = (find_column(header, (word,)) for word in ("dropped", "path", "labelledby"))
+    if value_columns != LABEL:
+        dropped = None
+    if path == file and by is not None and row is not None:  # an export that has lost its files
+        file = None
     finder = _Finder(files)
     entries = []
     for line, cells in rows_below(sheet, start, source):
         try:
             found = finder.find("" if file is None else cells[file], "" if row is None else cells[row])
+            is_dropped = None if dropped is None else is_marked_dropped(cells[dropped])
         except HcepError as error:
             raise bad_row(source, line, str(error)) from error
-        is_dropped = dropped is not None and cells[dropped].casefold() == "true" and not cells[value]
-        entries.append(Entry(line, found, DROP if is_dropped else cells[value]))
+        exported = None if path is None or path == file else Exported(cells[path], "" if by is None else cells[by])
+        entries.append(Entry(line, found, cells[value], is_dropped, exported))
     if not entries:
         raise HcepError(f"'{source}' has no rows under its header. Add one for each image.")
     return entries
@@ -62,7 +77,7 @@ def _find_header(sheets: list[Rows], source: str, value_columns: tuple[str, ...]
 
 
 def _parts(file: str) -> tuple[str, ...]:
-    return tuple(part for part in clean(legible(file)).casefold().split("/") if part not in ("", "."))
+    return tuple(part for part in printable(legible(file)).casefold().split("/") if part not in ("", "."))
 
 
 class _Finder:

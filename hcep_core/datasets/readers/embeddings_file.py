@@ -101,7 +101,8 @@ def _column(path: Path, key: str, array: StoredArray, n_images: int) -> list[str
         values = values.argmax(1)
     if values.shape not in ((n_images,), (n_images, 1)):
         raise HcepError(f"'{path.name}' has {n_images} embeddings but '{key}' has the shape {array.shape}.")
-    return _texts(values)
+    texts = _texts(values)
+    return ["" if text == "nan" else text for text in texts] if values.dtype.kind == "f" else texts
 
 
 def _open(path: Path, arrays: Arrays, file_key: str | None) -> EmbeddingsFile:
@@ -212,7 +213,7 @@ def _read(path: Path, request: Request) -> Dataset:
     columns: Columns = _columns_in(path, others, n_images, choices.get("label"))
     rest = {key: array for key, array in others.items() if key not in columns}
     columns = with_flags_joined(columns, chosen_columns(choices))
-    frame = Frame(f"'{path.name}'", found.files, columns, lambda row: f"Row {row} of '{path.name}'", fold_case=False)
+    frame = Frame(f"'{path.name}'", found.files, columns, lambda row: f"Row {row} of '{path.name}'", are_arrays=True)
     reading = Reading(columns=list(columns), file=found.used[1] or None)
     try:
         reading = _roles(frame, reading.file, choices)

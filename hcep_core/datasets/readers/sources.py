@@ -28,6 +28,7 @@ def read_source(path: Path, allowed: Allowed = None, choices: Choices | None = N
     if (request.choices.get("split") or "").casefold() == NONE and not dataset.reading.split:
         dataset = replace(dataset, split=np.full_like(dataset.split, UNSPLIT))
         dataset = replace(dataset, reading=replace(dataset.reading, splits_from=None))
+    dataset = replace(dataset, guesses_groups=(request.choices.get("group") or "").casefold() != NONE)
     if not dataset.reading.columns and (columns := chosen_columns(request.choices)):
         dataset = dataset.warn(f"The column {name_some(columns)} was chosen, but '{path.name}' has no columns.")
     if not dataset.reading.tables and set(request.choices.get("tables") or ()) - {NONE, ""}:

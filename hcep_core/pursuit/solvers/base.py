@@ -12,6 +12,7 @@ from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.pursuit.arrays import Backend
 from hcep_core.pursuit.dictionary import Codes, Dictionary
 from hcep_core.pursuit.fit import Fit
+from hcep_core.pursuit.linear import Linear
 from hcep_core.pursuit.training_set import Training
 
 
@@ -85,3 +86,16 @@ class Solver(ABC):
     @abstractmethod
     def solve(self, x: np.ndarray, limits: Limits) -> Codes:
         """The codes of unit embeddings (n, d)."""
+
+
+class TrainedSolver(Solver):
+    """One that learns a linear map. Rounding makes that differ a little between machines, so it can be handed one."""
+
+    needs_training = True
+
+    def __init__(self, problem: Problem, weights: Linear | None = None) -> None:
+        self.tree = problem.tree
+        self.weights = weights or self.train(problem.require_training(), problem.backend.device)
+
+    @abstractmethod
+    def train(self, training: Training, device: str) -> Linear: ...

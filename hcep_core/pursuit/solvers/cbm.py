@@ -4,33 +4,30 @@ import numpy as np
 
 from hcep_core.pursuit.arrays import Array
 from hcep_core.pursuit.dictionary import Codes
-from hcep_core.pursuit.linear import SATURATED, fit_linear
-from hcep_core.pursuit.solvers.base import Limits, Problem, Solver
+from hcep_core.pursuit.linear import SATURATED, Linear, fit_linear
+from hcep_core.pursuit.solvers.base import Limits, TrainedSolver
+from hcep_core.pursuit.training_set import Training
 
 _EPOCHS = 500
 
 
-class Bottleneck(Solver):
-    needs_training = True
+class Bottleneck(TrainedSolver):
     gives_path = False
 
-    def __init__(self, problem: Problem) -> None:
-        training = problem.require_training()
-        tree = problem.tree
+    def train(self, training: Training, device: str) -> Linear:
+        tree = self.tree
         on_path = Codes.along(tree, tree.leaves[training.targets]).dense(len(tree))
-        device = problem.backend.device
-        self._tree = tree
-        self._units = fit_linear(training.embeddings, on_path, len(tree), _sigmoid_error, 0.0, _EPOCHS, device)
+        return fit_linear(training.embeddings, on_path, len(tree), _sigmoid_error, 0.0, _EPOCHS, device)
 
     def solve(self, x: np.ndarray, limits: Limits) -> Codes:
         """The nodes that are on, strongest first, or the ``max_steps`` strongest. The answer is the likeliest leaf."""
-        logits = self._units(x)
+        logits = self.weights(x)
         most_on = int((logits > 0).sum(1).max())
         count = limits.max_steps or max(most_on, 1)
         nodes = np.argsort(-logits, axis=1, kind="stable")[:, :count]
         strengths = np.take_along_axis(logits, nodes, axis=1)
         probabilities = (1 + np.tanh(strengths / 2)) / 2  # the sigmoid, in a form that cannot overflow
-        answers = self._tree.leaves[logits[:, self._tree.leaves].argmax(1)]
+        answers = self.tree.leaves[logits[:, self.tree.leaves].argmax(1)]
         if limits.max_steps:
             return Codes(nodes, probabilities, answers)
         on = strengths > 0

@@ -11,7 +11,8 @@ import numpy as np
 
 from hcep_core.pursuit.dictionary import Codes
 from hcep_core.pursuit.linear import Linear
-from hcep_core.pursuit.solvers.base import Limits, Problem, Solver
+from hcep_core.pursuit.solvers.base import Limits, TrainedSolver
+from hcep_core.pursuit.training_set import Training
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -20,19 +21,14 @@ _PENALTIES = (3.0, 1.0, 0.3, 0.1, 0.03, 0.01, 0.001)
 _DEFAULT_PENALTY = 0.1
 
 
-class LinearProbe(Solver):
-    needs_training = True
+class LinearProbe(TrainedSolver):
     is_sparse_code = False
 
-    def __init__(self, problem: Problem) -> None:
-        training = problem.require_training()
-        self._tree = problem.tree
-        n_classes = len(problem.tree.leaves)
-        device = problem.backend.device
-        self._probe = fit_probe(training.embeddings, training.targets, training.validation, n_classes, device)
+    def train(self, training: Training, device: str) -> Linear:
+        return fit_probe(training.embeddings, training.targets, training.validation, len(self.tree.leaves), device)
 
     def solve(self, x: np.ndarray, limits: Limits) -> Codes:
-        return Codes.along(self._tree, self._tree.leaves[self._probe(x).argmax(1)])
+        return Codes.along(self.tree, self.tree.leaves[self.weights(x).argmax(1)])
 
 
 class _Probe(NamedTuple):

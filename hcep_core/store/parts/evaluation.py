@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NotRequired, TypedDict
 
 import numpy as np
@@ -11,7 +12,7 @@ from hcep_core.pursuit.evaluation import Curves, MethodScores
 from hcep_core.store.drafts import draft_of
 from hcep_core.store.files import read_arrays, write_arrays, write_json
 from hcep_core.store.images import Block, ImageSet, write_images
-from hcep_core.store.workspace import Workspace
+from hcep_core.store.workspace import WEIGHTS, Workspace
 
 _ASIDE = "test-aside"
 
@@ -58,6 +59,9 @@ def save_evaluation(workspace: Workspace, evaluation: Evaluation) -> None:
         write_json(folder / "report.json", evaluation.report)
         arrays = {"rows": evaluation.rows, "truth": evaluation.truth, **evaluation.answers}
         write_arrays(folder / "answers.safetensors", arrays)
+        write_arrays(
+            folder / WEIGHTS, {m: np.vstack([w.weights, w.bias]) for m, w in workspace.contest.weights.items()}
+        )
         draft.commit(workspace.manifest)
 
 
@@ -68,11 +72,12 @@ def read_evaluation(workspace: Workspace, part: str) -> Evaluation:
         return Evaluation(report, arrays.pop("rows"), arrays.pop("truth"), arrays)
 
 
-def save_test_images(workspace: Workspace, dataset: Dataset, blocks: Iterable[Block], name: str) -> None:
+def save_test_images(workspace: Workspace, dataset: Dataset, blocks: Iterable[Block], source: Path) -> None:
     with draft_of(workspace.name) as draft:
         folder = draft.add("test", workspace.stamp("dataset"))
         write_images(folder, dataset, blocks)
-        write_json(folder / "name.json", name)
+        write_json(folder / "name.json", source.name)
+        draft.facts["also_read"] = [*workspace.manifest.get("also_read", []), str(source.resolve())]
         draft.drop(_ASIDE)
         draft.commit(workspace.manifest)
 

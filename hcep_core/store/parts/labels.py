@@ -15,11 +15,11 @@ def save_log(workspace: Workspace, log: LabelLog) -> None:
         raise HcepError("That would drop every image. Keep at least one, or delete the workspace.")
     with draft_of(workspace.name) as draft:
         log.write(draft.add("labels"))
-        draft.counts["n_classes"] = len(labelling.tree.leaves)
+        draft.facts["n_classes"] = len(labelling.tree.leaves)
         draft.commit(workspace.manifest, unchanged=("labels",))
 
 
 def save_refit(workspace: Workspace, fit: Fit) -> None:
     with draft_of(workspace.name) as draft:
         write_fit(draft.add("refit", workspace.stamp("dataset", "labels")), fit)
-        draft.commit(workspace.manifest)
+        draft.commit(workspace.manifest, unchanged=("labels",))

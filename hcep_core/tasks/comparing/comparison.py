@@ -1,11 +1,12 @@
 """Two runs on the same images: what the second fixes, what it breaks, and whether that is more than chance."""
 
 from pathlib import Path
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 import numpy as np
 
 from hcep_core.errors import HcepError
+from hcep_core.leaks import leak_note, mean_scores
 from hcep_core.progress import Progress, silent
 from hcep_core.pursuit.pairing import SIGNIFICANT, PairedTest, paired_test
 from hcep_core.pursuit.solvers.registry import DEFAULT_METHOD
@@ -19,6 +20,7 @@ class Entrant(TypedDict):
     workspace: str
     run: str
     accuracy: float
+    accuracy_without_leaks: NotRequired[float | None]
 
 
 class Change(TypedDict):
@@ -56,7 +58,7 @@ def compare_on_own_images(first: Run, second: Run, progress: Progress = silent) 
     return _compare(first, second, own_pairs(first, second), pursuit_measure(second.workspace), progress)
 
 
-def verdict(comparison: Comparison) -> str:
+def verdict(comparison: PairedTest) -> str:
     if not comparison["n_fixed"] + comparison["n_broken"]:
         return "They are right on exactly the same images."
     p_value = comparison["p_value"]
@@ -101,16 +103,29 @@ def _compare(first: Run, second: Run, pairs: Pairs, measure: str, progress: Prog
 
     n_disputed = int((_translated(pairs.first.labels[kept], of_first) != truth[kept]).sum())
     is_coarser = len(first_knows) < len(first.tree.classes) or len(second_knows) < len(second.tree.classes)
+    leaked = (pairs.first.leaked | pairs.second.leaked)[kept]
+    notes = [*pairs.warnings, *_notes(len(truth) - len(kept), n_disputed, is_coarser)]
     return Comparison(
-        first=Entrant(workspace=first.workspace.name, run=first.name, accuracy=float(first_right.mean())),
-        second=Entrant(workspace=second.workspace.name, run=second.name, accuracy=float(second_right.mean())),
+        first={"workspace": first.workspace.name, "run": first.name} | mean_scores(leaked, accuracy=first_right),
+        second={"workspace": second.workspace.name, "run": second.name} | mean_scores(leaked, accuracy=second_right),
         n_images=len(kept),
         measure=measure,
         **paired_test(first_right, second_right),
         fixed=[change(at) for at in np.flatnonzero(second_right & ~first_right).tolist()],
         broken=[change(at) for at in np.flatnonzero(first_right & ~second_right).tolist()],
-        notes=[*pairs.warnings, *_notes(len(truth) - len(kept), n_disputed, is_coarser)],
+        notes=[*notes, *_without_leaks(first_right, second_right, leaked, measure)],
     )
+
+
+def _without_leaks(first_right: np.ndarray, second_right: np.ndarray, leaked: np.ndarray, measure: str) -> list[str]:
+    if not leaked.any():
+        return []
+    note = leak_note(int(leaked.sum()), len(leaked))
+    if leaked.all():
+        return [note]
+    first, second = first_right[~leaked], second_right[~leaked]
+    change = f"Without leaks the {measure} goes from {first.mean():.1%} to {second.mean():.1%}."
+    return [f"{note} {change} {verdict(paired_test(first, second))}"]
 
 
 def _answers(run: Run, x: np.ndarray) -> list[str]:

@@ -12,7 +12,8 @@ from hcep_core.store.images import ImageSet
 from hcep_core.store.parts.evaluation import scored_images
 from hcep_core.store.recognising import Mention, recognise
 from hcep_core.tasks.comparing.runs import Run
-from hcep_core.tasks.held_out import embed_test_source
+from hcep_core.tasks.held_out import embed_test_source, other_test
+from hcep_core.tasks.leakage import leaked_among
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Side:
     x: np.ndarray
     labels: np.ndarray
     """(n,) texts."""
+    leaked: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ def own_pairs(first: Run, second: Run) -> Pairs:
         places = recognise(_mentions(first_images, first_rows), _mentions(second_images, second_rows), by_name=True)
         matched = sorted((row, image.row) for image, row in places.items())
         second_rows, first_rows = np.array(matched, np.int64).reshape(-1, 2).T
-    sides = _side(first_images, first_rows), _side(second_images, second_rows)
+    sides = _side(first, first_images, first_rows), _side(second, second_images, second_rows)
     return Pairs(*sides, second_rows, second_images.files(second_rows))
 
 
@@ -57,8 +59,9 @@ def _mentions(images: ImageSet, rows: np.ndarray) -> list[Mention]:
     return list(map(Mention, images.files(rows), images.digests[rows].tolist(), rows.tolist()))
 
 
-def _side(images: ImageSet, rows: np.ndarray) -> Side:
-    return Side(images.embeddings[rows], np.array(images.tree.classes, object)[images.labels[rows]])
+def _side(run: Run, images: ImageSet, rows: np.ndarray) -> Side:
+    labels = np.array(images.tree.classes, object)[images.labels[rows]]
+    return Side(images.embeddings[rows], labels, leaked_among(run.workspace, rows, images))
 
 
 def other_pairs(first: Run, second: Run, source: str | Path, progress: Progress) -> Pairs:
@@ -66,9 +69,10 @@ def other_pairs(first: Run, second: Run, source: str | Path, progress: Progress)
     both = [embed_test_source(run.workspace, source, progress) for run in (first, second)]
     rows, *positions = np.intersect1d(both[0].dataset.numbers, both[1].dataset.numbers, return_indices=True)
     sides = []
-    for embedded, chosen in zip(both, positions, strict=True):
+    for run, embedded, chosen in zip((first, second), both, positions, strict=True):
         labels = np.array(embedded.dataset.tree.classes, object)[embedded.dataset.labels[chosen]]
-        sides.append(Side(np.concatenate(list(embedded.vectors()))[chosen], labels))
+        test = other_test(run.workspace, embedded)
+        sides.append(Side(test.x[chosen], labels, test.leaked[chosen]))
     files = [both[1].dataset.files[position] for position in positions[1]]
     warnings = [warning for embedded in both for warning in embedded.dataset.warnings]
     return Pairs(sides[0], sides[1], rows, files, list(dict.fromkeys(warnings)))

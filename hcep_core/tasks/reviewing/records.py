@@ -33,7 +33,7 @@ class Leakage(TypedDict):
 
     n_test: int
     n_leaked: int
-    """Those that have a copy outside the test set."""
+    """Those with a copy, or another image of their burst, clip or group, outside the test set."""
     accuracy: float
     accuracy_without: float | None
     measure: str
@@ -47,8 +47,9 @@ class WeakGroupRecord(TypedDict):
     """The rows among them whose answer is wrong."""
     accuracy: float
     interval: tuple[float, float]
+    is_whole_class: bool
     n_others: int
-    """The rest of its class."""
+    """The rest of its class, or for a whole class, the other classes' images."""
     others_accuracy: float
 
 
@@ -62,6 +63,9 @@ class ReviewReport(TypedDict):
     weak_groups: list[WeakGroupRecord]
     answers: Answers
     """Whose answers the weak groups are about."""
+    accuracy: float | None
+    """Of those answers, on the ``n_answered`` images that have a label too."""
+    n_answered: int
     leakage: Leakage | None
     unsure: list[Unsure]
     notes: list[str]

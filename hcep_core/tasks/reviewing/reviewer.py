@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from hcep_core.datasets.dataset import TEST
+from hcep_core.leaks import mean_without
 from hcep_core.progress import Progress, silent
 from hcep_core.pursuit.arrays import unit_rows
 from hcep_core.review.duplicates import first_copies
@@ -17,8 +18,9 @@ from hcep_core.store.label_log import Action
 from hcep_core.store.labelling import By
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.agreement import measure_on
+from hcep_core.tasks.leakage import leaked_among
+from hcep_core.tasks.miniatures import miniatures_of
 from hcep_core.tasks.relabelling import apply_predictions, predictions_of, read_table_file
-from hcep_core.tasks.reviewing.miniatures import miniatures_of
 from hcep_core.tasks.reviewing.records import Answers, Leakage, Outlier, ReviewReport, Suspect, Unsure, WeakGroupRecord
 from hcep_core.tasks.reviewing.weak_groups import Errors, errors_of_predictions, weak_groups_of
 
@@ -49,7 +51,7 @@ class Reviewer:
 
     @cached_property
     def _copies(self) -> np.ndarray:
-        return first_copies(self._neighbours, miniatures_of(self.workspace, self._rows, self.progress))
+        return first_copies(self._neighbours, miniatures_of(self._images, self._rows, self.progress))
 
     @cached_property
     def copy_sets(self) -> list[list[int]]:
@@ -71,10 +73,10 @@ class Reviewer:
 
     @cached_property
     def leakage(self) -> Leakage | None:
-        """None if no test image has a copy elsewhere."""
+        """None if no test image is leaked."""
         workspace = self.workspace
         test = np.flatnonzero(self._images.split == TEST)
-        leaked = np.isin(test, [row for rows in self.copy_sets if self.crosses(rows) for row in rows])
+        leaked = leaked_among(workspace, test)
         if not leaked.any() or len(workspace.tree.leaves) < 2:
             return None
         right = self._solve(test)[0] == workspace.leaves[test]
@@ -82,7 +84,7 @@ class Reviewer:
             n_test=len(test),
             n_leaked=int(leaked.sum()),
             accuracy=float(right.mean()),
-            accuracy_without=None if leaked.all() else float(right[~leaked].mean()),
+            accuracy_without=mean_without(right, leaked),
             measure=measure_on(workspace, test),
         )
 
@@ -164,7 +166,7 @@ class Reviewer:
     @cached_property
     def errors(self) -> Errors:
         """Without labels that are probably wrong. Those lie apart from their class, and so pass for a group."""
-        errors = self._all_errors()
+        errors = self.all_errors
         suspects = Pending(self, self.workspace).suspects()
         doubted = [each["row"] for each in suspects if each["score"] >= PROBABLY_WRONG]
         kept = ~np.isin(errors.rows, doubted) | (self._now.by[errors.rows] == By.MACHINE)
@@ -173,7 +175,8 @@ class Reviewer:
         note = f"Labels that are probably wrong are left out of the weak groups: {np.sum(~kept):,}."
         return Errors(errors.rows[kept], errors.labels[kept], errors.wrong[kept], [*errors.notes, note])
 
-    def _all_errors(self) -> Errors:
+    @cached_property
+    def all_errors(self) -> Errors:
         if self.answers == "prediction":
             return errors_of_predictions(self.workspace)
         if self._verdicts is None:
@@ -227,12 +230,15 @@ class Pending:
 
 def report_of(reviewer: Reviewer) -> ReviewReport:
     pending = Pending(reviewer, reviewer.workspace)
+    wrong = reviewer.all_errors.wrong
     return ReviewReport(
         suspects=pending.suspects(),
         duplicates=pending.duplicates(),
         outliers=pending.outliers(),
         weak_groups=reviewer.weak_groups,
         answers=reviewer.answers,
+        accuracy=float(1 - wrong.mean()) if len(wrong) else None,
+        n_answered=len(wrong),
         leakage=reviewer.leakage,
         unsure=pending.unsure(),
         notes=reviewer.errors.notes,

@@ -1,5 +1,6 @@
 """Where answers fail: the candidates for weak groups, and their names."""
 
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from hcep_core.errors import HcepError, name_some
 from hcep_core.hierarchy.grafting import class_above
 from hcep_core.naming.groups import Group, name_groups
 from hcep_core.progress import Progress
-from hcep_core.review.weak_groups import FEWEST_ERRORS, WeakGroup, find_weak_groups
+from hcep_core.review.weak_groups import FEWEST_ERRORS, WeakGroup, find_weak_classes, find_weak_groups
 from hcep_core.store.parts.reports import can_open_concepts
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.class_lookup import ClassLookup
@@ -91,10 +92,26 @@ def _classes_to_search(errors: Errors) -> list[np.ndarray]:
 
 
 def weak_groups_of(workspace: Workspace, errors: Errors, x: np.ndarray, progress: Progress) -> list[WeakGroupRecord]:
-    """``x`` has the unit embeddings of ``errors.rows``. The candidates are made without a look at the errors."""
-    classes = _classes_to_search(errors) if len(errors.rows) else []
-    if not classes:
+    """``x`` has the unit embeddings of ``errors.rows``. A whole class is weak only beyond its weak parts."""
+    if not len(errors.rows):
         return []
+    labels, y = np.unique(errors.labels.astype(str), return_inverse=True)
+    found, n_tried = _weak_parts(workspace, errors, x, len(labels), progress)
+    in_parts = np.isin(errors.rows, [row for _, record in found for row in record["rows"]])
+    for group in find_weak_classes(y, errors.wrong, ~in_parts, n_tried):
+        label = str(labels[group.candidate])
+        whole = replace(group, members=y == group.candidate, n_wrong=int(errors.wrong[y == group.candidate].sum()))
+        found.append((group.evidence, _record(_title(workspace, label), label, whole, errors.rows, errors.wrong, True)))
+    return [record for _, record in sorted(found, key=lambda pair: -pair[0])]
+
+
+def _weak_parts(
+    workspace: Workspace, errors: Errors, x: np.ndarray, n_classes: int, progress: Progress
+) -> tuple[list[tuple[float, WeakGroupRecord]], int]:
+    """Each with its evidence; and the number of candidates, classes included. They are made blind to the errors."""
+    classes = _classes_to_search(errors)
+    if not classes:
+        return [], n_classes
     from hcep_core.concepts.discovery.graph.sketch import sketch_groups  # only now, as it loads PyTorch
 
     concepts = _discovered(workspace, errors.rows, progress)
@@ -103,7 +120,7 @@ def weak_groups_of(workspace: Workspace, errors: Errors, x: np.ndarray, progress
     for own, sketched in zip(classes, sketch_groups(x, classes, workspace.manifest.get("seed", 0)), strict=True):
         discovered = concepts.members[:, own]
         candidates.append(np.concatenate([discovered[discovered.sum(1) >= FEWEST_ERRORS], sketched]))
-    n_tried = sum(map(len, candidates))
+    n_tried = n_classes + sum(map(len, candidates))
 
     found = []
     for own, offered in zip(classes, candidates, strict=True):
@@ -112,10 +129,12 @@ def weak_groups_of(workspace: Workspace, errors: Errors, x: np.ndarray, progress
         own_concepts = _Concepts(concepts.names, concepts.members[:, own])
         for group, name in zip(groups, _names(workspace, label, groups, x, own, own_concepts), strict=True):
             found.append((group.evidence, _record(name, label, group, errors.rows[own], errors.wrong[own])))
-    return [record for _, record in sorted(found, key=lambda pair: -pair[0])]
+    return found, n_tried
 
 
-def _record(name: str, label: str, group: WeakGroup, rows: np.ndarray, wrong: np.ndarray) -> WeakGroupRecord:
+def _record(
+    name: str, label: str, group: WeakGroup, rows: np.ndarray, wrong: np.ndarray, is_whole_class: bool = False
+) -> WeakGroupRecord:
     return WeakGroupRecord(
         name=name,
         label=label,
@@ -123,9 +142,16 @@ def _record(name: str, label: str, group: WeakGroup, rows: np.ndarray, wrong: np
         wrong=rows[group.members & wrong].tolist(),
         accuracy=float(1 - wrong[group.members].mean()),
         interval=group.interval,
+        is_whole_class=is_whole_class,
         n_others=group.n_others,
         others_accuracy=1 - group.n_others_wrong / group.n_others,
     )
+
+
+def _title(workspace: Workspace, label: str) -> str:
+    tree = workspace.tree
+    titles = dict(zip((node.label or node.id for node in tree.nodes), tree.names, strict=True))
+    return titles.get(label, label.rpartition("/")[2])
 
 
 def _names(
@@ -134,9 +160,7 @@ def _names(
     """That of the discovered concept that a group amounts to; else a word that is true of it; else a number."""
     if not groups:
         return []
-    tree = workspace.tree
-    titles = dict(zip((node.label or node.id for node in tree.nodes), tree.names, strict=True))
-    title = titles.get(label, label.rpartition("/")[2])
+    title = _title(workspace, label)
     names = [f"{title}, group {number}" for number in range(1, len(groups) + 1)]
 
     if vocabulary := vocabulary_for(workspace):

@@ -4,26 +4,31 @@ import re
 import shutil
 import uuid
 import zipfile
-from collections.abc import Callable
-from functools import partial
+from collections import Counter
+from collections.abc import Iterator
 from itertools import count
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple, TypedDict
+from typing import TypedDict
 
 import numpy as np
 
-from hcep_core.backbones.images import ImageError
-from hcep_core.datasets.archives import TAR_SUFFIXES
-from hcep_core.datasets.dataset import SPLITS, Dataset
-from hcep_core.datasets.readers.sources import read_source_or_image
-from hcep_core.datasets.reading import Choices
+from hcep_core.backbones.images import ImageError, decode_image, encode_png
+from hcep_core.datasets.dataset import SPLITS
+from hcep_core.datasets.readers.class_folders import LEVEL_MARK
 from hcep_core.errors import HcepError, name_some
+from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.progress import Progress, silent
-from hcep_core.store.access import check_readable, confinement
 from hcep_core.store.workspace import Workspace, read_workspace
-from hcep_core.tasks.reading import choices_for, load_source
+from hcep_core.tasks.originals import ChangedImageError, Original, Originals
 
 _LONGEST_NAME = 200
+_LONGEST_PATH_IN_NAME = 120
+_SPLIT_WORD = re.compile(
+    r"(?<![^-._ 0-9])(train|training|validation|valid|dev|val|test|testing|eval|evaluation)(?![^-._ 0-9])"
+)
+"""Hugging Face takes a folder with such a word, in lower case, for a split."""
+_USUAL_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
+"""torchvision passes over any other."""
 
 
 class FolderReport(TypedDict):
@@ -32,16 +37,10 @@ class FolderReport(TypedDict):
     warnings: list[str]
 
 
-class _Original(NamedTuple):
-    read: Callable[[], bytes]
-    path: Path | None
-    """None inside an archive."""
-
-
 def _safe(name: str) -> str:
-    """A name that every system takes, and that our own readers do not pass over."""
+    """A name that every system takes, and that no reader passes over."""
     safe = re.sub(r'[<>:"/\\|?*\x00-\x1f]|^[. ]|[. ]$', "_", name) or "_"
-    return safe.encode()[-_LONGEST_NAME:].decode(errors="ignore")
+    return re.sub("^__+", "_", safe.encode()[-_LONGEST_NAME:].decode(errors="ignore"))
 
 
 def _unused(place: PurePosixPath, taken: set[str]) -> PurePosixPath:
@@ -51,90 +50,82 @@ def _unused(place: PurePosixPath, taken: set[str]) -> PurePosixPath:
     return free
 
 
-def _places(workspace: Workspace) -> dict[int, PurePosixPath]:
-    """Where each labelled image goes, by its row."""
-    images = workspace.require_images()
-    if not images.is_labelled:
-        raise HcepError(f"'{workspace.name}' has no labels, so there are no class folders to make.")
-    taken: set[str] = set()
-    folders: list[PurePosixPath] = []
-    for name, parent in zip(workspace.tree.names, workspace.tree.parents, strict=True):
-        folders.append(_unused((folders[parent] if parent >= 0 else PurePosixPath()) / _safe(name), taken))
-    rows = np.flatnonzero(workspace.leaves >= 0)
-    places = {}
-    for row, file in zip(rows.tolist(), images.files(rows), strict=True):
-        folder = SPLITS[images.split[row]] / folders[workspace.leaves[row]]
-        places[row] = _unused(folder / _safe(PurePosixPath(file).name), taken)
-    return places
-
-
-def _read(source: str, choices: Choices, progress: Progress) -> Dataset:
-    path = Path(source).expanduser()
-    if path.exists():
-        return read_source_or_image(path, confinement(), choices)
-    return load_source(source, None, None, 0, confinement(), progress)
-
-
-def _originals_in(source: str, choices: Choices, progress: Progress) -> dict[str, _Original]:
-    """By file name. Empty if the source is gone."""
-    try:
-        dataset = _read(check_readable(source), choices, progress) if source else None
-    except HcepError:
-        return {}
-    if dataset is None or dataset.read is None:
-        return {}
-    path = Path(source).expanduser().resolve()
-    base = path if path.is_dir() else path.parent
-    is_on_disk = path.exists() and not path.name.lower().endswith((".zip", *TAR_SUFFIXES))
-    return {
-        file: _Original(partial(dataset.read, number), base / file if is_on_disk else None)
-        for file, number in zip(dataset.files, dataset.numbers.tolist(), strict=True)
-    }
+def _folder_name(tree: Hierarchy, leaf: int) -> str:
+    """Its whole path in one name, as readers of class folders look one level deep. A long one loses its top."""
+    names = [tree.names[node] for node in tree.path(leaf)]
+    while len(names) > 1 and len(LEVEL_MARK.join(names).encode()) > _LONGEST_PATH_IN_NAME:
+        names.pop(0)
+    return _SPLIT_WORD.sub(lambda word: word[0].capitalize(), _safe(LEVEL_MARK.join(names)))
 
 
 class _Layout:
-    """The workspace keeps only thumbnails, so the images come from where they were read."""
+    """Every split has a folder for every class, so that all number the classes alike."""
 
     def __init__(self, workspace: Workspace, moved_to: str | None, progress: Progress) -> None:
+        self._images = workspace.require_images()
+        if not self._images.is_labelled:
+            raise HcepError(f"'{workspace.name}' has no labels, so there are no class folders to make.")
         self._workspace = workspace
         self._progress = progress
-        self._places = _places(workspace)
-        sources = [workspace.manifest.get("source", ""), *workspace.manifest.get("added_from", [])]
-        choices = {source: choices_for(workspace.name, source, None) for source in sources}
-        self._by_batch = {batch: _originals_in(each, choices[each], progress) for batch, each in enumerate(sources)}
-        self._moved = _originals_in(moved_to or "", choices[sources[0]], progress)
+        self._originals = Originals(workspace, progress, moved_to)
+        self._taken: set[str] = set()
+        tree = workspace.tree
+        self._folders = {
+            leaf: _unused(PurePosixPath(_folder_name(tree, leaf)), self._taken) for leaf in tree.leaves.tolist()
+        }
+        self._filled: Counter[PurePosixPath] = Counter()
         self._missing: list[str] = []
+        self._changed: list[str] = []
 
-    def write(self, put: Callable[[PurePosixPath, _Original], None]) -> None:
-        images = self._workspace.images
-        for done, (row, place) in enumerate(self._places.items()):
-            self._progress("Filing the images", done, len(self._places))
+    def files(self) -> Iterator[tuple[PurePosixPath, Original]]:
+        images = self._images
+        rows = np.flatnonzero(self._workspace.leaves >= 0).tolist()
+        for done, row in enumerate(rows):
+            self._progress("Filing the images", done, len(rows))
             file = images.file(row)
-            original = self._moved.get(file) or self._by_batch.get(images.batches[row], {}).get(file)
             try:
-                if original is None:
-                    raise ImageError("there is no such file")
-                put(place, original)
-            except ImageError:
-                self._missing.append(file)
-        if len(self._missing) == len(self._places):
+                name, original = self._readable(PurePosixPath(file).name, self._originals.fetch(row))
+            except ImageError as error:
+                (self._changed if isinstance(error, ChangedImageError) else self._missing).append(file)
+                continue
+            folder = SPLITS[images.split[row]] / self._folders[self._workspace.leaves[row]]
+            self._filled[folder] += 1
+            yield _unused(folder / _safe(name), self._taken), original
+        if not self._filled:
             raise HcepError(
                 f"'{self._workspace.name}' keeps only thumbnails, and its images are not where they were read from. "
                 "Give their present place with `hcep labels --folders DIR --from SOURCE`."
             )
 
-    @property
-    def n_written(self) -> int:
-        return len(self._places) - len(self._missing)
+    def _readable(self, name: str, original: Original) -> tuple[str, Original]:
+        if name.lower().endswith(_USUAL_SUFFIXES):
+            return name, original
+        if original.data.startswith(b"\xff\xd8"):
+            return f"{name}.jpg", original
+        return f"{name}.png", Original(encode_png(decode_image(original.data, self._workspace.preprocessing)), None)
 
     @property
-    def warnings(self) -> list[str]:
+    def empty_folders(self) -> list[PurePosixPath]:
+        splits = sorted({folder.parent for folder in self._filled})
+        return [split / name for split in splits for name in self._folders.values() if split / name not in self._filled]
+
+    def report(self, n_linked: int) -> FolderReport:
         warnings = []
         if self._missing:
             warnings.append(f"{len(self._missing):,} images were not found: {name_some(self._missing, 3)}.")
-        if n_left := len(self._workspace.images) - len(self._places):
+        if self._changed:
+            warnings.append(
+                f"{len(self._changed):,} files have changed since they were labelled, and were left out: "
+                f"{name_some(self._changed, 3)}. Build the workspace again to take them in."
+            )
+        if n_left := int(np.count_nonzero(self._workspace.leaves < 0)):
             warnings.append(f"{n_left:,} images are dropped or have no label, and were left out.")
-        return warnings
+        if empty := self.empty_folders:
+            warnings.append(
+                f"The folder {name_some(empty, 3)} is empty, and keeps the classes' indices the same in every split. "
+                "Give torchvision's ImageFolder allow_empty=True."
+            )
+        return FolderReport(n_images=self._filled.total(), n_linked=n_linked, warnings=warnings)
 
 
 def export_class_folders(
@@ -154,32 +145,34 @@ def export_class_folders(
         raise HcepError(f"'{folder}' is there already, and nothing in it is ever overwritten. Give a new folder.")
     layout = _Layout(read_workspace(workspace), str(source) if source else None, progress)
     partial_folder = target.with_name(f".{uuid.uuid4().hex}")
-    links = []
-
-    def put(place: PurePosixPath, original: _Original) -> None:
-        path = partial_folder / place
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if copy or original.path is None or not original.path.is_file():
-            path.write_bytes(original.read())
-            return
-        try:
-            path.symlink_to(original.path)
-        except OSError as error:
-            raise HcepError(f"Links cannot be made in '{folder}' ({error.strerror}). Use --copy.") from error
-        links.append(place)
-
+    n_linked = 0
     try:
-        layout.write(put)
+        for place, original in layout.files():
+            path = partial_folder / place
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if copy or original.path is None:
+                path.write_bytes(original.data)
+                continue
+            try:
+                path.symlink_to(original.path)
+            except OSError as error:
+                raise HcepError(f"Links cannot be made in '{folder}' ({error.strerror}). Use --copy.") from error
+            n_linked += 1
+        for place in layout.empty_folders:
+            (partial_folder / place).mkdir()
         if target.exists():
             target.rmdir()
         partial_folder.rename(target)
     finally:
         shutil.rmtree(partial_folder, ignore_errors=True)
-    return FolderReport(n_images=layout.n_written, n_linked=len(links), warnings=layout.warnings)
+    return layout.report(n_linked)
 
 
 def zip_class_folders(workspace: Workspace, file: Path, progress: Progress = silent) -> FolderReport:
     layout = _Layout(workspace, None, progress)
     with zipfile.ZipFile(file, "w") as archive:
-        layout.write(lambda place, original: archive.writestr(str(place), original.read()))
-    return FolderReport(n_images=layout.n_written, n_linked=0, warnings=layout.warnings)
+        for place, original in layout.files():
+            archive.writestr(str(place), original.data)
+        for place in layout.empty_folders:
+            archive.mkdir(str(place))
+    return layout.report(0)

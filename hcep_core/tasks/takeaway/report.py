@@ -7,7 +7,8 @@ import numpy as np
 from jinja2 import Environment, StrictUndefined
 
 from hcep_core.concepts.data import node_paths
-from hcep_core.outputs import check_not_another, check_writable, write_file
+from hcep_core.leaks import score_without_note
+from hcep_core.outputs import check_not_another, check_writable, is_as_written, write_file
 from hcep_core.progress import Progress, silent
 from hcep_core.store.labelling import By
 from hcep_core.store.parts.evaluation import scored_images
@@ -31,7 +32,7 @@ def export_report(
     opened = read_workspace(workspace, device)
     check_writable(Path(file))
     if not replace:
-        check_not_another(Path(file), lambda path: b"Made by HCEP Explorer" in path.read_bytes(), "a report")
+        check_not_another(Path(file), is_as_written, "a report as this command left it")
     write_file(Path(file), report_html(opened, progress).encode(errors="replace"))
 
 
@@ -47,7 +48,10 @@ def report_html(workspace: Workspace, progress: Progress = silent) -> str:
         data = images.thumbnail(row)
         return "data:image/webp;base64," + base64.b64encode(data).decode() if data else ""
 
-    truth, right = _test_results(workspace)
+    truth, right, leaked = _test_results(workspace)
+    measure = pursuit_measure(workspace)
+    own = reviewer.all_errors if review["answers"] == "prediction" and review["n_answered"] else None
+    by_class = (workspace.leaves[own.rows], ~own.wrong) if own else (truth, right)
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     environment.filters |= {"percent": "{:.0%}".format, "number": "{:,}".format}
     return environment.from_string(_TEMPLATE.read_text(encoding="utf-8")).render(
@@ -59,11 +63,13 @@ def report_html(workspace: Workspace, progress: Progress = silent) -> str:
         titles={node.label or node.id: path for node, path in zip(workspace.tree.nodes, paths, strict=True)},
         n_by={by.name.lower(): int(np.count_nonzero((now.by == by) & ~now.dropped)) for by in By},
         n_dropped=int(now.dropped.sum()),
-        measure=pursuit_measure(workspace),
+        measure=measure,
+        is_own_model=own is not None,
+        leaks=score_without_note(right, leaked, f"classifier's {measure}"),
         agreement_note=AGREEMENT_NOTE,
         score=float(right.mean()) if len(right) else None,
         n_test=len(right),
-        classes=_classes(workspace, paths, truth, right) if images.is_labelled else [],
+        classes=_classes(workspace, paths, *by_class) if images.is_labelled else [],
         concepts=_concepts(workspace),
         review=review,
         crosses=reviewer.crosses,
@@ -71,12 +77,12 @@ def report_html(workspace: Workspace, progress: Progress = silent) -> str:
     )
 
 
-def _test_results(workspace: Workspace) -> tuple[np.ndarray, np.ndarray]:
-    """Each test image's leaf, and whether the default method finds it."""
+def _test_results(workspace: Workspace) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each test image's leaf, whether the default method finds it, and whether it is leaked."""
     if len(workspace.tree.leaves) < 2 or not len(scored_images(workspace)[1]):
-        return np.zeros(0, np.int64), np.zeros(0, bool)
+        return np.zeros(0, np.int64), np.zeros(0, bool), np.zeros(0, bool)
     test = own_test(workspace)
-    return test.truth, workspace.pursuit.solve(test.x).answers == test.truth
+    return test.truth, workspace.pursuit.solve(test.x).answers == test.truth, test.leaked
 
 
 def _classes(workspace: Workspace, paths: list[str], truth: np.ndarray, right: np.ndarray) -> list[dict[str, object]]:

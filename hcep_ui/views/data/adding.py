@@ -10,7 +10,7 @@ from hcep_core.tasks.background import start_job
 from hcep_ui.components.actions import attempt
 from hcep_ui.components.job_status import is_busy
 from hcep_ui.components.markup import tag
-from hcep_ui.components.uploads import DATASET_TYPES, keep_upload, keep_uploads
+from hcep_ui.components.uploads import DATASET_TYPES, keep_file, keep_photos
 from hcep_ui.components.widgets import lead
 
 
@@ -34,7 +34,7 @@ def _add(name: str) -> None:
     if typed:
         source = check_readable(str(Path(typed).expanduser().absolute()))
     elif archives:
-        source = str(keep_upload(files[0].name, files[0].getvalue(), files[0].file_id))
+        source = str(keep_file(files[0]))
     else:
-        source = str(keep_uploads(files))
+        source = str(keep_photos(files))
     start_job(name, "add", source=source)

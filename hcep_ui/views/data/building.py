@@ -8,9 +8,11 @@ from hcep_core.backbones.registry import PRESETS, canonical_spec
 from hcep_core.datasets.reading import Choices
 from hcep_core.store.access import confinement
 from hcep_core.store.manifest import suggest_name, workspace_names
+from hcep_core.store.workspace import salvage_workspace
+from hcep_core.tasks.reading import origin_of
 from hcep_ui.components.job_status import job_button
 from hcep_ui.components.markup import markdown
-from hcep_ui.components.uploads import keep_upload
+from hcep_ui.components.uploads import keep_file
 from hcep_ui.views.hierarchy.editor import offered_sources
 
 
@@ -37,7 +39,7 @@ def choose_settings(embeds: bool, hierarchy: str = "folders") -> BuildSettings:
         sources = offered_sources()
         source = st.selectbox("Hierarchy", list(sources), list(sources).index(hierarchy), sources.__getitem__)
         if file := st.file_uploader("Or a hierarchy file: an outline, a parent-child table or JSON"):
-            source = str(keep_upload(file.name, file.getvalue()))
+            source = str(keep_file(file))
     return BuildSettings(
         backbone=canonical_spec(backbone) if backbone else None,
         hierarchy=None if source == "folders" else source,
@@ -56,12 +58,17 @@ def offer_build(
     suggested = suggest_name(stem)
     name = st.text_input("Name of the workspace", suggested, key=f"name for {source}", persist_state="session").strip()
     replace = False
-    if name in workspace_names():
-        label = markdown(
-            f"Replace the data of '{name}', which exists. Your edits stay, as far as they fit the new data."
-        )
-        replace = st.checkbox(label, key=f"replace {name}")
-        if not replace:
+    if earlier := salvage_workspace(name) if name in workspace_names() else None:
+        replace = earlier.manifest.get("source") != origin_of(source, copy)
+        if replace:
+            label = f"Replace the data of '{name}', which is from another source. Your edits stay, as far as they fit."
+            if earlier.manifest.get("added_from"):
+                label += (
+                    " The images that you added are deleted, unless this is mostly the same set and they still fit."
+                )
+        else:
+            label = f"Build '{name}' again. Your edits stay, and so do the images that you added."
+        if not st.checkbox(markdown(label), key=f"replace {name}"):
             st.button(
                 "Build the workspace", type="primary", disabled=True, help="Choose another name, or tick the box."
             )

@@ -11,7 +11,7 @@ from hcep_core.store.drafts import scratch_folder
 from hcep_core.store.manifest import BUNDLED, is_copy_of_demo, locate, workspace_names
 from hcep_ui.components.actions import announce, attempt
 from hcep_ui.components.markup import tag
-from hcep_ui.components.uploads import keep_upload
+from hcep_ui.components.uploads import keep_file
 from hcep_ui.components.widgets import download, lead, navigate
 
 
@@ -37,10 +37,12 @@ def _delete(name: str) -> None:
 
 def _import() -> None:
     if file := st.session_state["import"]:
-        path = keep_upload(file.name, file.getvalue(), file.file_id)
-        name = transfer.import_workspace(path, trust_backbone=st.session_state.get("trust", False))
+        path = keep_file(file)
+        try:
+            name = transfer.import_workspace(path, trust_backbone=st.session_state.get("trust", False))
+        finally:
+            path.unlink()
         navigate({"ws": name})
-        path.unlink()
         announce(f"It has been imported as '{name}'. A name that is taken, by a demo too, gains a number.")
 
 

@@ -8,11 +8,12 @@ import streamlit as st
 from hcep_core.backbones.registry import PRESETS
 from hcep_core.datasets.named.catalogue import CATALOGUE
 from hcep_core.store.access import check_readable
+from hcep_core.store.uploads import keep_upload
 from hcep_core.tasks.checkup import seconds_an_image
 from hcep_ui.components.actions import attempt
 from hcep_ui.components.markup import markdown
 from hcep_ui.components.shelf import from_shelf, put_on_shelf
-from hcep_ui.components.uploads import DATASET_TYPES, keep_upload
+from hcep_ui.components.uploads import DATASET_TYPES, keep_file
 from hcep_ui.components.widgets import choice, lead, navigate, text_box, views
 from hcep_ui.views.data import adding, manage, take_away
 from hcep_ui.views.data.building import choose_settings, offer_build
@@ -48,12 +49,12 @@ def _upload() -> None:
 
     def keep() -> None:
         file = st.session_state["dataset"]
-        path = keep_upload(file.name, file.getvalue(), file.file_id) if file else None
+        path = keep_file(file) if file else None
         navigate({"file": path and put_on_shelf(path, 0)})
 
     st.file_uploader(label, DATASET_TYPES, key="dataset", on_change=attempt, args=(keep,))
     path = from_shelf("file")
-    if isinstance(path, Path):
+    if isinstance(path, Path) and path.exists():
         if not st.session_state["dataset"]:
             st.caption(markdown(f"This is '{path.name}', which you uploaded earlier."))
         draw_preview(str(path))

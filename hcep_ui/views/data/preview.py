@@ -9,7 +9,6 @@ from markupsafe import Markup
 from hcep_core.backbones.registry import PRESETS
 from hcep_core.datasets.dataset import SPLITS, Dataset
 from hcep_core.datasets.reading import Choices, Reading, ReadingError
-from hcep_core.datasets.splits import complete_splits
 from hcep_core.decoding import Decoder
 from hcep_core.devices import resolve_device
 from hcep_core.errors import HcepError
@@ -17,7 +16,7 @@ from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.store.access import confinement
 from hcep_core.tasks.checkup import seconds_an_image
 from hcep_core.tasks.hierarchies import from_file
-from hcep_core.tasks.reading import load_source
+from hcep_core.tasks.reading import as_previewed, load_source
 from hcep_ui.components.job_status import duration
 from hcep_ui.components.markup import counted, join, markdown, table, tag
 from hcep_ui.components.widgets import lead, panel
@@ -66,7 +65,7 @@ def _read(source: str, choices: Choices) -> Dataset | HcepError:
     if kept_version != version:
         try:
             with st.spinner("Reading the source"):
-                dataset = complete_splits(load_source(source, None, None, 0, confinement(), choices=choices))
+                dataset = as_previewed(load_source(source, None, None, 0, confinement(), choices=choices))
         except HcepError as error:
             return error
         st.session_state["preview"] = (version, dataset)

@@ -4,6 +4,7 @@ from functools import partial
 
 import streamlit as st
 
+from hcep_core.backbones.registry import is_known_to_stretch
 from hcep_core.records import MAX_SHEET_ROWS, table_bytes
 from hcep_core.store.drafts import scratch_folder
 from hcep_core.store.workspace import Workspace, read_workspace
@@ -74,5 +75,8 @@ def _offer_models(workspace: Workspace) -> None:
         else:
             st.caption(_WHY_NO_MODEL[status], width="content")
     backbone = f", backbone={workspace.backbone!r}" if workspace.backbone else ""
+    was_cropped = workspace.preprocessing.crop and not is_known_to_stretch(workspace.backbone or "")
+    if backbone and (was_cropped or workspace.preprocessing.windows):
+        backbone = f", workspace={workspace.name!r}"
     embed = f'x = hcep_core.embed_images(["photo.jpg"]{backbone})' if backbone else "x = ...  # your embeddings"
     st.code(f'import hcep_core\n{embed}\nhcep_core.load_classifier("{models.CLASSIFIER}").predict(x)')

@@ -13,7 +13,7 @@ from hcep_ui.components.maps import compute_and_redraw
 from hcep_ui.views.discover.details import N_TYPICAL
 from hcep_ui.views.discover.shown import Shown
 
-_LEGEND = "A blue outline is where the concept is seen, enlarged if it is small. No outline means no one place."
+_LEGEND = "A yellow outline is where the concept is seen, enlarged if it is small. No outline means no one place."
 
 
 def offer_regions(shown: Shown, concept: int | None) -> None:

@@ -14,7 +14,7 @@ from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.comparing.comparison import Change, Comparison, compare_on_own_images, verdict
 from hcep_core.tasks.comparing.runs import BUILT, open_run, runs_in
 from hcep_ui.components.markup import counted, join, markdown, tag
-from hcep_ui.components.widgets import choice, download, image_tile, lead, panel
+from hcep_ui.components.widgets import choice, download, first_few, image_tile, lead, panel
 
 _MOST_TILES = 20
 _PLAIN_RIVAL = "whitened-mean"
@@ -82,12 +82,12 @@ def _summary(comparison: Comparison) -> list[object]:
 def _gallery(workspace: Workspace, title: str, changes: list[Change]) -> Markup:
     images, _ = scored_images(workspace)
     tiles = []
-    for change in changes[:_MOST_TILES]:
+    first, more = first_few(changes, title.split()[0].lower(), _MOST_TILES)
+    for change in first:
         wrong = change["second"] if change["first"] == change["label"] else change["first"]
         caption = (_last_step(change["label"]), tag(".bad", f"not {_last_step(wrong)}"))
         tiles.append(image_tile(images, change["row"], 92, *caption, send={"page": "Explain", "test": change["row"]}))
-    count = f"the first {_MOST_TILES} of {len(changes):,}" if len(changes) > _MOST_TILES else len(changes)
-    return join(tag("h4", title, tag("span.quiet", f" · {count}")), tag(".gallery", tiles))
+    return join(tag("h4", title, tag("span.quiet", f" · {len(changes):,}")), tag(".gallery", tiles), more)
 
 
 def _last_step(label: str) -> str:

@@ -1,12 +1,16 @@
 """The Evaluate page: the second paper's models side by side."""
 
-from typing import TypedDict
+from typing import Any, NotRequired, TypedDict
 
+import numpy as np
 import streamlit as st
 
+from hcep_core.datasets.dataset import TEST
+from hcep_core.leaks import leak_note
 from hcep_core.store.parts.reports import read_report
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.agreement import concept_measure
+from hcep_core.tasks.leakage import leaked_among
 from hcep_ui.components.finer_labels import finer_labels_note
 from hcep_ui.components.job_status import job_button
 from hcep_ui.components.markup import tag
@@ -19,6 +23,7 @@ class _Scores(TypedDict):
     task_accuracy: float | None
     provided_auc: float | None
     discovered_auc: float | None
+    without_leaks: NotRequired[dict[str, Any] | None]
 
 
 def draw_concept_models(workspace: Workspace) -> None:
@@ -32,7 +37,12 @@ def draw_concept_models(workspace: Workspace) -> None:
         measure = concept_measure(workspace)
         lead("The best model here is ", tag("b", best), f", with an {measure} of {accuracies[best]:.1%}.")
         chart(accuracy_bars(accuracies, measure), "concept-models")
-        data_table("concept-models", [_row(scores, measure) for scores in models])
+        leaked = leaked_among(workspace, np.flatnonzero(workspace.images.split == TEST))
+        data_table("concept-models", [_row(scores, measure, bool(leaked.any())) for scores in models])
+        if leaked.any():
+            is_older = any("without_leaks" not in scores for scores in models if scores["model"] in accuracies)
+            remedy = " Train a model again to have its score without them." if is_older else ""
+            st.caption(leak_note(int(leaked.sum()), len(leaked)) + remedy)
         st.caption(_basis(workspace, models))
     if len(accuracies) < len(models):
         st.caption("LF-CBM has no score, as the text encoder sees none of the concepts clearly enough.")
@@ -68,10 +78,12 @@ def _stored_scores(workspace: Workspace) -> list[_Scores]:
     return models
 
 
-def _row(scores: _Scores, measure: str) -> dict[str, object]:
+def _row(scores: _Scores, measure: str, has_leaks: bool) -> dict[str, object]:
+    without = {"without leaks": (scores.get("without_leaks") or {}).get("task_accuracy")} if has_leaks else {}
     return {
         "model": scores["model"],
         f"task {measure}": scores["task_accuracy"],
+        **without,
         "provided AUC": scores["provided_auc"],
         "discovered AUC": scores["discovered_auc"],
     }

@@ -4,6 +4,7 @@ from typing import Literal
 
 import streamlit as st
 
+from hcep_core.leaks import WITHOUT_LEAKS
 from hcep_core.store.parts.evaluation import Evaluation
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.agreement import pursuit_measure
@@ -32,6 +33,10 @@ def draw_curves(workspace: Workspace, evaluation: Evaluation) -> None:
     )
     titles = _MEASURES | {"accuracy": pursuit_measure(workspace).capitalize()}
     measure = choice("Measure", titles, "measure")
+    if narrowest.get("accuracy_without_leaks") is not None:
+        ending = choice("Test images", {"": "All test images", WITHOUT_LEAKS: "Without leaks"}, "images")
+        titles[measure + ending] = titles[measure]
+        measure += ending
     kinds = [kind for kind in _TITLES if curves[kind]]
     for column, kind in zip(st.columns(len(kinds)), kinds, strict=True):
         with column:

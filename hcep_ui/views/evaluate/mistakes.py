@@ -9,13 +9,15 @@ from markupsafe import Markup
 from hcep_core.figures.curves import line_figure
 from hcep_core.figures.layout import PERCENT_AXIS
 from hcep_core.hierarchy.tree import Hierarchy
+from hcep_core.leaks import score_without_note
 from hcep_core.pursuit.metrics import mistake_heights
 from hcep_core.pursuit.solvers.registry import SOLVERS
 from hcep_core.store.parts.evaluation import Evaluation, scored_images
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.agreement import pursuit_measure
+from hcep_core.tasks.evaluating import answers_of, leaked_in
 from hcep_ui.components.markup import counted, tag
-from hcep_ui.components.widgets import chart, choice, download, image_tile, lead, panel
+from hcep_ui.components.widgets import chart, choice, download, first_few, image_tile, lead, panel
 from hcep_ui.figures.confusion import cell_key, confusion_matrix
 
 _MOST_TILES = 16
@@ -32,7 +34,8 @@ def draw_mistakes(workspace: Workspace, evaluation: Evaluation) -> None:
             choice("Level", levels, "level", menu=True, default=str(min(2, tree.depth)), resets=("cell",), width=220)
         )
 
-    answers = evaluation.answers[method]
+    with st.spinner("Preparing the method"):
+        answers = answers_of(workspace, evaluation, method)
     said = tree.at_level(answers, level)
     meant = tree.at_level(evaluation.truth, level)
     heights = mistake_heights(tree, answers, evaluation.truth)
@@ -44,6 +47,8 @@ def draw_mistakes(workspace: Workspace, evaluation: Evaluation) -> None:
             f"{method} makes {counted(n_mistakes, 'mistake')}, {n_near:,} of them between siblings. "
             f"At level {level} its {measure} is {(said == meant).mean():.1%}."
         )
+        if note := score_without_note(said == meant, leaked_in(workspace, evaluation), measure):
+            st.caption(note)
 
     cell = st.query_params.get("cell", "")
     left, right = st.columns([1.4, 1], gap="medium")
@@ -54,14 +59,16 @@ def draw_mistakes(workspace: Workspace, evaluation: Evaluation) -> None:
 
     shown = _in_cell(meant, said, cell)
     if shown:
-        title = f"{tree.names[meant[shown[0]]]} taken for {tree.names[said[shown[0]]]}"
+        true, answer = meant[shown[0]], said[shown[0]]
+        title = tree.names[true] + (", answered rightly" if true == answer else f" taken for {tree.names[answer]}")
     else:
         title = "The worst mistakes"
         shown = np.argsort(-heights, kind="stable")[:n_mistakes].tolist()
     heading = tag("h4", title, tag("span.quiet", " · click one to explain it")) if shown else None
-    tiles = [_tile(workspace, evaluation, method, position) for position in shown[:_MOST_TILES]]
+    first, more = first_few(shown, "mistakes", _MOST_TILES)
+    tiles = [_tile(workspace, evaluation, method, position, answers[position]) for position in first]
     with right:
-        panel("mistakes", heading, tag(".gallery", tiles))
+        panel("mistakes", heading, tag(".gallery", tiles), more)
 
 
 def _in_cell(meant: np.ndarray, said: np.ndarray, cell: str) -> list[int]:
@@ -72,12 +79,11 @@ def _in_cell(meant: np.ndarray, said: np.ndarray, cell: str) -> list[int]:
     return [position for position, (true, answer) in enumerate(pairs) if cell_key(true, answer) == cell]
 
 
-def _tile(workspace: Workspace, evaluation: Evaluation, method: str, position: int) -> Markup:
+def _tile(workspace: Workspace, evaluation: Evaluation, method: str, position: int, answer: int) -> Markup:
     names = workspace.tree.names
     images, _ = scored_images(workspace)
     row = int(evaluation.rows[position])
     true = evaluation.truth[position]
-    answer = evaluation.answers[method][position]
     mistake = tag(".bad", f"→ {names[answer]}") if answer != true else None
     return image_tile(images, row, 92, names[true], mistake, send={"page": "Explain", "test": row, "method": method})
 

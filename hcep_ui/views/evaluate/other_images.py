@@ -9,7 +9,7 @@ from hcep_core.store.workspace import Workspace
 from hcep_ui.components.actions import attempt
 from hcep_ui.components.job_status import is_busy, job_button
 from hcep_ui.components.markup import markdown
-from hcep_ui.components.uploads import DATASET_TYPES, keep_upload
+from hcep_ui.components.uploads import DATASET_TYPES, keep_file
 
 
 def say_which_images(workspace: Workspace) -> None:
@@ -39,5 +39,5 @@ def offer_other_images(workspace: Workspace) -> None:
     if file or path:
         if earlier := other_test_name(workspace):
             st.caption(markdown(f"They take the place of '{earlier}'. The workspace's own test images stay."))
-        source = str(keep_upload(file.name, file.getvalue(), file.file_id)) if file else check_readable(path)
+        source = str(keep_file(file)) if file else check_readable(path)
         job_button("Evaluate on these", workspace.name, "evaluate", test=source)

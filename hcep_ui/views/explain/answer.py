@@ -8,7 +8,7 @@ import streamlit as st
 from markupsafe import Markup
 
 from hcep_core.pursuit.arrays import unit_rows
-from hcep_core.pursuit.decisions import forks_along, steps_worth_showing
+from hcep_core.pursuit.decisions import Fork, forks_along, parting, steps_worth_showing
 from hcep_core.pursuit.explanation import Explanation
 from hcep_core.pursuit.solvers.registry import DEFAULT_METHOD, SOLVERS
 from hcep_core.store.workspace import Workspace
@@ -66,16 +66,28 @@ def _verdict(answer: Answer) -> Markup:
         return join(warning, "The nearest path, to ", label, ", means little.")
     opening = "This is " if explanation.sure_steps == len(answer.path) else "The best guess is "
     said = join(opening, label, f" ({percent(explanation.confidence)})")
+    if fork := _parting_from_default(answer):
+        rival = join(tag("b", names[fork.rival]), f" ({percent(fork.rival_chance)})")
+        return join(said, f"; at {names[fork.node]} the default method prefers ", rival, ".")
     forks = forks_along(answer.workspace.tree, answer.path, answer.chances)
     if not forks or not forks[0].is_real:
         return join(said, "; no step had a real rival.")
     closest = forks[0]
     rival = join(tag("b", names[closest.rival]), f" ({percent(closest.rival_chance)})")
-    if closest.rival_chance > closest.chance and answer.method != DEFAULT_METHOD:
-        return join(said, f"; at {names[closest.node]} the default method prefers ", rival, ".")
     if closest.node == answer.path[-1]:
         return join(said, "; its closest rival is ", rival, ".")
     return join(said, f"; the closest step was {names[closest.node]} ({percent(closest.chance)}) against ", rival, ".")
+
+
+def _parting_from_default(answer: Answer) -> Fork | None:
+    """The first step that the default method takes otherwise, if there is one."""
+    if answer.method == DEFAULT_METHOD:
+        return None
+    workspace = answer.workspace
+    (default,) = workspace.pursuit.solve(answer.photo.embedding[None]).answers.tolist()
+    if answer.path[-1] in workspace.tree.path(default):
+        return None
+    return parting(workspace.tree, answer.path[-1], default, answer.chances)
 
 
 def _steps(answer: Answer) -> Markup:

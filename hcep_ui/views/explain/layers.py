@@ -25,7 +25,7 @@ def photo_of(answer: Answer, heatmaps: Heatmaps | None) -> Markup:
     for rival in rivals:
         layers[f"rival-{rival}"] = Layer(
             heatmaps.between(leaf, rival),
-            f"Blue: more like {tree.names[leaf]}. Orange: more like {tree.names[rival]}.",
+            f"Yellow: more like {tree.names[leaf]}. Pink: more like {tree.names[rival]}.",
             f"No one place tells {tree.names[leaf]} from {tree.names[rival]}.",
         )
     return photo_with_maps(answer.photo, layers, first)

@@ -17,7 +17,7 @@ from hcep_ui.components.widgets import choice, download, panel
 from hcep_ui.views.explain.answer import Answer, describe_answer
 from hcep_ui.views.explain.layers import photo_of
 from hcep_ui.views.explain.photos import choose_photo, upload_photos
-from hcep_ui.views.explain.rivals import draw_comparison
+from hcep_ui.views.explain.rivals import chosen_beam, draw_comparison
 from hcep_ui.views.explain.why_not import draw_why_not
 
 
@@ -28,9 +28,10 @@ def draw(workspace: Workspace) -> None:
         uploads = upload_photos(workspace)
         photo = choose_photo(workspace, uploads)
         method = _choose_method(workspace)
+    beam = chosen_beam(workspace)
     with top:
         with st.spinner("Preparing the method"):
-            (explanation,) = explain_embeddings(workspace, photo.embedding[None], method)
+            (explanation,) = explain_embeddings(workspace, photo.embedding[None], method, beam)
         answer = Answer(workspace, photo, explanation, method)
         patches = patches_for(workspace, photo)
         heatmaps = Heatmaps(workspace, patches) if patches else None
@@ -39,7 +40,7 @@ def draw(workspace: Workspace) -> None:
         panel("path", describe_answer(answer))
         draw_why_not(answer)
         is_upload = any(upload is photo for upload in uploads)
-        records = partial(_records, workspace, uploads if is_upload else [photo, *uploads], method)
+        records = partial(_records, workspace, uploads if is_upload else [photo, *uploads], method, beam)
         with st.container(horizontal=True):
             download("JSON", "explanations.json", records)
             download("CSV", "explanations.csv", lambda: _step_rows(records()))
@@ -58,15 +59,14 @@ def _choose_method(workspace: Workspace) -> str:
     return method
 
 
-def _records(workspace: Workspace, photos: list[Photo], method: str) -> list[ExplanationRecord]:
-    explanations = explain_embeddings(workspace, np.stack([photo.embedding for photo in photos]), method)
+def _records(workspace: Workspace, photos: list[Photo], method: str, beam: int) -> list[ExplanationRecord]:
+    explanations = explain_embeddings(workspace, np.stack([photo.embedding for photo in photos]), method, beam)
     return [to_record(photo.name, explanation) for photo, explanation in zip(photos, explanations, strict=True)]
 
 
 def _step_rows(records: list[ExplanationRecord]) -> list[dict[str, object]]:
-    rows = []
+    rows: list[dict[str, object]] = []
     for record in records:
-        answer = {"file": record["file"], "label": record["label"], "confidence": record["confidence"]}
-        for number, step in enumerate(record["path"], 1):
-            rows.append({**answer, "step": number, **step})
+        answer = {key: value for key, value in record.items() if key not in ("path", "alternatives")}
+        rows += [{**answer, "step": number, **step} for number, step in enumerate(record["path"], 1)] or [answer]
     return rows

@@ -14,9 +14,9 @@ from hcep_core.store.parts.evaluation import scored_images
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.browsing import sample_rows
 from hcep_core.tasks.inputs import embed_one
-from hcep_ui.components.markup import picture, tag, tile
-from hcep_ui.components.uploads import Photo, photo_uploader
-from hcep_ui.components.widgets import inline_progress, number_in_url, panel
+from hcep_ui.components.markup import Send, picture, tag, tile
+from hcep_ui.components.uploads import Photo, photo_uploader, remove_photos
+from hcep_ui.components.widgets import inline_progress, navigate, number_in_url, panel
 
 _NO_CHOICE = dict.fromkeys(("example", "row", "test", "upload", "node", "rival"))
 _TILE = 76
@@ -43,9 +43,15 @@ def choose_photo(workspace: Workspace, uploads: list[Photo]) -> Photo:
     default = uploaded[-1] if uploaded else samples[0]
     chosen = _option_in_url(workspace, uploaded) or default
     tiles = (_tile(option, chosen) for option in uploaded + samples)
-    forget = tag("button.link", "Remove my photos", send=_NO_CHOICE | {"photos": None}) if uploads else None
-    panel("examples", tag("p.quiet", "Or click an example. ", forget), tag(".gallery", tiles))
+    forget = tag("button.link", "Remove my photos", send={"remove": 1}) if uploads else None
+    panel("examples", tag("p.quiet", "Or click an example. ", forget), tag(".gallery", tiles), on_click=_clicked)
     return chosen.load()
+
+
+def _clicked(sent: Send) -> None:
+    if "remove" in sent:
+        remove_photos()
+    navigate(_NO_CHOICE if "remove" in sent else sent)
 
 
 def _tile(option: _Option, chosen: _Option) -> Markup:

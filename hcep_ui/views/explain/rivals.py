@@ -17,6 +17,11 @@ _BEAMS = (1, 2, 4, 8, 16, 32, 64)
 _MOST_NAMED = 2
 
 
+def chosen_beam(workspace: Workspace) -> int:
+    """Where the slider stands, which is drawn below the explanation that it bears on."""
+    return {str(beam): beam for beam in _BEAMS}.get(st.query_params.get("beam", ""), workspace.pursuit.default_beam)
+
+
 def draw_comparison(workspace: Workspace, photo: Photo) -> None:
     """The paper's Figure 1."""
     tree = workspace.tree

@@ -9,8 +9,8 @@ from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.store.labelling import By
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.browsing import node_exemplars
-from hcep_core.tasks.phrases import step_words
-from hcep_core.tasks.step_words import checked_words
+from hcep_core.tasks.phrases import bank_for
+from hcep_core.tasks.step_words import checked_words, telling_images
 from hcep_ui.components.job_status import job_button
 from hcep_ui.components.markup import counted, join, tag, words
 from hcep_ui.components.widgets import gallery, lead, navigate, panel
@@ -18,6 +18,7 @@ from hcep_ui.figures.icicle import icicle
 from hcep_ui.views.hierarchy import editor
 
 _MOST_PHRASES = 8
+_N_TELLING = 4
 _MOST_CHILDREN = 80
 
 
@@ -81,10 +82,9 @@ def _describe(workspace: Workspace, node: int) -> None:
         panel("node", _contents(workspace, node))
         return
     tree = workspace.tree
-    checked = checked_words(workspace, node)[:_MOST_PHRASES]
-    phrases = checked or step_words(workspace, node, _MOST_PHRASES)
-    panel("node", _meaning(workspace, node, phrases, are_checked=bool(checked)), _contents(workspace, node))
-    if workspace.has_text and not phrases:
+    phrases = checked_words(workspace, node)[:_MOST_PHRASES]
+    panel("node", _meaning(workspace, node, phrases), _contents(workspace, node))
+    if workspace.has_text and bank_for(workspace) is None:
         job_button("Embed the phrase bank, to get words", workspace.name, "phrases", primary=False)
     if phrases and language_model.is_configured() and st.button("Summarise in one line"):
         summary = language_model.summarise_step(_parent_name(tree, node), tree.names[node], phrases)
@@ -96,15 +96,19 @@ def _parent_name(tree: Hierarchy, node: int) -> str:
     return tree.names[parent] if parent >= 0 else "everything"
 
 
-def _meaning(workspace: Workspace, node: int, phrases: list[str], *, are_checked: bool) -> Markup:
+def _meaning(workspace: Workspace, node: int, phrases: list[str]) -> Markup:
     tree = workspace.tree
     parts = [tag("p", tree.nodes[node].definition)]
     if via := tree.nodes[node].via:
         parts.append(tag("p.quiet", "Reached by way of ", " › ".join(via)))
-    parts.append(tag("h4", f"What the step from {_parent_name(tree, node)} means"))
-    if phrases and not are_checked:
-        parts.append(tag("p.quiet", "No phrase could be confirmed here. These are the nearest, and may be wrong."))
-    parts.append(words(phrases))
+    own, others = ([], []) if phrases else telling_images(workspace, node, _N_TELLING)
+    if phrases:
+        parts += [tag("h4", f"What the step from {_parent_name(tree, node)} means"), words(phrases)]
+    elif own:
+        parts += [tag("h4", "What tells it from its siblings"), gallery(workspace.images, own, 72)]
+        parts += [tag("p.quiet", "Its siblings"), gallery(workspace.images, others, 72)]
+    elif workspace.has_text:
+        parts.append(tag("p.quiet", "No phrase was confirmed for this step, and there are no images to show it by."))
     if not workspace.has_text:
         parts.append(tag("p.quiet", "Words are off, as this workspace's backbone has no text encoder."))
     return join(parts)

@@ -21,14 +21,17 @@ def draw_worth(workspace: Workspace, key: str) -> None:
     _, test_rows = scored_images(workspace)
     if not len(test_rows):
         return
+    worths, leaked = workspace.remember("tree worths", partial(tree_worths, workspace))
+    shows_without = leaked.any() and not leaked.all()
     rows = [
         {
             "on test images": title,
-            pursuit_measure(workspace): f"{worth.accuracy:.1%}",
+            pursuit_measure(workspace): f"{worth.right.mean():.1%}",
+            **({"without leaks": f"{worth.right[~leaked].mean():.1%}"} if shows_without else {}),
             "a mistake stays within": _classes(worth.mistake_reach),
             "an unsure answer narrows it to": _classes(worth.sure_reach),
         }
-        for title, worth in workspace.remember("tree worths", partial(tree_worths, workspace)).items()
+        for title, worth in worths.items()
     ]
     panel(key, table(rows))
 

@@ -38,10 +38,10 @@ class Clicks:
         return {"view": "one-image", "row": row, "set": ".".join(entries) or None, "model": self._model}
 
     def handle(self, sent: Send) -> None:
-        if "add" in sent:
-            self._store([*self.entries, str(sent["add"])])
-        else:
+        if "add" not in sent:
             navigate(sent)
+        elif self.entries[-1:] != [sent["add"]]:
+            self._store([*self.entries, str(sent["add"])])
 
     def buttons(self) -> None:
         untouched = not self.entries

@@ -6,6 +6,7 @@ from functools import partial
 import streamlit as st
 
 from hcep_core.concepts.interventions.curves import ORDERS, SCOPES, intervention_curve
+from hcep_core.concepts.interventions.intervener import Intervener
 from hcep_core.figures.curves import intervention_figure
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.agreement import concept_measure
@@ -34,6 +35,9 @@ def draw(workspace: Workspace) -> None:
         with st.spinner("Correcting every test image"):
             by_model = {label: _curve(workspace, name, scope, order, error_rate) for name, label in _MODELS.items()}
             by_order = {other: _curve(workspace, "deep-hicem", scope, other, error_rate) for other in ORDERS}
+            leaked = load_model(workspace).data.leaked
+            if leaked.any() and not leaked.all():
+                by_model["Deep-HiCEM, without leaks"] = _curve(workspace, "deep-hicem", scope, order, error_rate, True)
         if len(by_order[order]) == 1:
             lead(
                 "None of these concepts has true labels, so none can be corrected. They can still be forced on or off."
@@ -49,14 +53,17 @@ def draw(workspace: Workspace) -> None:
     st.caption(f"The left chart compares the models; the right, the orders for Deep-HiCEM. {stand_in(workspace)}")
 
 
-def _curve(workspace: Workspace, name: str, scope: str, order: str, error_rate: float) -> Curve:
+def _curve(
+    workspace: Workspace, name: str, scope: str, order: str, error_rate: float, without_leaks: bool = False
+) -> Curve:
     def measure() -> Curve:
         model = load_model(workspace)
-        tester = model.testers[name]
-        truth = model.data.truth(tester.tree)[model.data.test]
-        return intervention_curve(tester, truth, model.test_classes, scope, order, error_rate)
+        data = model.data
+        rows = data.test[~data.leaked] if without_leaks else data.test
+        tester = Intervener(model.networks[name], data.x[rows]) if without_leaks else model.testers[name]
+        return intervention_curve(tester, data.truth(tester.tree)[rows], data.y[rows], scope, order, error_rate)
 
-    return workspace.remember(("curve", name, scope, order, error_rate), measure)
+    return workspace.remember(("curve", name, scope, order, error_rate, without_leaks), measure)
 
 
 def _summarise(by_order: Mapping[str, Curve], order: str) -> None:

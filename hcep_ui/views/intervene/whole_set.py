@@ -1,7 +1,6 @@
 """The Intervene page: the whole test set."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cache, partial
 
 import numpy as np
@@ -10,12 +9,13 @@ from markupsafe import Markup
 
 from hcep_core.concepts.interventions.curves import correctable, single_gains
 from hcep_core.concepts.tree import ConceptTree
+from hcep_core.leaks import leak_note
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.agreement import concept_measure
 from hcep_core.tasks.concept_model import load_model, named_tree
-from hcep_core.tasks.intervening import apply_to_test_set
+from hcep_core.tasks.intervening import ChangedRows, apply_to_test_set
 from hcep_ui.components.markup import join, points, tag
-from hcep_ui.components.widgets import download, image_tile, lead, panel
+from hcep_ui.components.widgets import download, first_few, image_tile, lead, panel
 from hcep_ui.views.intervene.clicks import Clicks
 from hcep_ui.views.intervene.controls import Cells, concept_rows, search_box, switch
 from hcep_ui.views.intervene.stand_in import stand_in
@@ -23,17 +23,6 @@ from hcep_ui.views.intervene.stand_in import stand_in
 _LABELS = {"m": "model", "c": "correct", "y": "on", "n": "off"}
 _MOST_GAINS = 300
 _MOST_PICTURES = 12
-
-
-@dataclass(frozen=True)
-class _Effect:
-    """Accuracy without and with some actions, and the rows of the images that they fix and break."""
-
-    n_test: int
-    before: float
-    after: float
-    fixed: list[int]
-    broken: list[int]
 
 
 def draw(workspace: Workspace) -> None:
@@ -45,8 +34,8 @@ def draw(workspace: Workspace) -> None:
     actions = {concept: action for concept, action in clicks.actions.items() if action != "correct" or concept in known}
     overruled = _overruled(tree, actions)
     actions = {concept: action for concept, action in actions.items() if concept not in overruled}
-    effect = _apply(workspace, actions)
-    _summarise(effect, len(actions), concept_measure(workspace))
+    effect = apply_to_test_set(workspace, list(actions.items()))
+    _summarise(effect, len(actions), concept_measure(workspace), int(model.data.leaked.sum()))
     st.caption(stand_in(workspace))
 
     left, right = st.columns([1.5, 1], gap="medium")
@@ -94,23 +83,19 @@ def _gains(workspace: Workspace) -> dict[int, float]:
     return workspace.remember("gains", lambda: single_gains(tester, model.test_truth, model.test_classes))
 
 
-def _apply(workspace: Workspace, actions: dict[int, str]) -> _Effect:
-    result = apply_to_test_set(workspace, list(actions.items()))
-    return _Effect(
-        n_test=result["n_test"],
-        before=result["before"]["accuracy"],
-        after=result["after"]["accuracy"],
-        fixed=result["fixed"],
-        broken=result["broken"],
-    )
-
-
-def _summarise(effect: _Effect, n_set: int, measure: str) -> None:
+def _summarise(effect: ChangedRows, n_set: int, measure: str, n_leaked: int) -> None:
+    before, after = effect["before"], effect["after"]
     if n_set:
-        ending = f" with {n_set} of the concepts set, against {effect.before:.1%} unaided."
+        ending = f" with {n_set} of the concepts set, against {before['accuracy']:.1%} unaided."
     else:
         ending = " unaided. Correct a concept to move it."
-    lead(f"On {effect.n_test:,} test images, {measure} is ", tag("b", f"{effect.after:.1%}"), ending)
+    lead(f"On {effect['n_test']:,} test images, {measure} is ", tag("b", f"{after['accuracy']:.1%}"), ending)
+    if n_leaked:
+        note = leak_note(n_leaked, effect["n_test"])
+        if (without := after.get("accuracy_without_leaks")) is not None:
+            unaided = f", against {before['accuracy_without_leaks']:.1%} unaided" if n_set else ""
+            note += f" Without leaks the {measure} is {without:.1%}{unaided}."
+        st.caption(note)
 
 
 def _correct_button(label: str, concepts: Iterable[int], known: set[int], style: str = "chip") -> Markup | None:
@@ -151,32 +136,31 @@ def _gain_note(gain: float, id: str) -> str:
     return note
 
 
-def _draw_effect(workspace: Workspace, effect: _Effect, actions: dict[int, str], clicks: Clicks) -> None:
-    accuracy = join(tag("p.quiet", f"Test {concept_measure(workspace)}"), tag("span.big", f"{effect.after:.1%}"))
+def _draw_effect(workspace: Workspace, effect: ChangedRows, actions: dict[int, str], clicks: Clicks) -> None:
+    accuracy = join(
+        tag("p.quiet", f"Test {concept_measure(workspace)}"), tag("span.big", f"{effect['after']['accuracy']:.1%}")
+    )
     if not actions:
         hint = tag("p.quiet", "The images that a setting fixes or breaks will appear here.")
         panel("accuracy", tag(".card", accuracy), hint)
         return
-    gain = effect.after - effect.before
+    gain = effect["after"]["accuracy"] - effect["before"]["accuracy"]
     change = tag("span.lead.bad" if gain < 0 else "span.lead.good", f" {points(gain)} points")
     galleries = []
-    for outcome, rows in (("fixed", effect.fixed), ("broken", effect.broken)):
-        galleries.append(tag("h4", f"{len(rows)} {outcome}"))
-        links = {row: clicks.link(row, _settings_in(workspace, actions, row)) for row in rows[:_MOST_PICTURES]}
-        galleries.append(
-            tag(".gallery", (image_tile(workspace.images, row, 70, send=link) for row, link in links.items()))
-        )
+    for outcome, rows in (("fixed", effect["fixed"]), ("broken", effect["broken"])):
+        shown, more = first_few(rows, outcome, _MOST_PICTURES)
+        links = {row: clicks.link(row, _settings_in(workspace, actions, row)) for row in shown}
+        tiles = (image_tile(workspace.images, row, 70, send=link) for row, link in links.items())
+        galleries.append(join(tag("h4", f"{len(rows)} {outcome}"), tag(".gallery", tiles), more))
     panel("accuracy", tag(".card", accuracy, change), galleries)
 
 
-def _record(workspace: Workspace, actions: dict[int, str], effect: _Effect) -> dict[str, object]:
+def _record(workspace: Workspace, actions: dict[int, str], effect: ChangedRows) -> dict[str, object]:
     titles = named_tree(workspace).titles
     return {
         "workspace": workspace.name,
         "settings": {titles[concept]: action for concept, action in actions.items()},
-        "n_test": effect.n_test,
-        "before": {"accuracy": effect.before},
-        "after": {"accuracy": effect.after},
-        "fixed": [workspace.images.file(row) for row in effect.fixed],
-        "broken": [workspace.images.file(row) for row in effect.broken],
+        **effect,
+        "fixed": [workspace.images.file(row) for row in effect["fixed"]],
+        "broken": [workspace.images.file(row) for row in effect["broken"]],
     }

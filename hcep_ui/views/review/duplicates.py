@@ -3,6 +3,7 @@
 from markupsafe import Markup
 
 from hcep_core.datasets.dataset import SPLITS, TEST
+from hcep_core.leaks import leak_note
 from hcep_core.store.label_log import Action, Change
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.reviewing.reviewer import Pending, Reviewer
@@ -23,10 +24,11 @@ def draw(workspace: Workspace) -> None:
 
     def clicked(sent: Send) -> None:
         if sent.get("do") == "thin":
-            labelling.drop(sitting, [row for rows in agreeing for row in rows if row != _best(workspace, rows)])
+            kept = [_best(workspace, rows) for rows in agreeing]
+            labelling.drop(sitting, sorted({row for rows in agreeing for row in rows} - set(kept)), kept)
         elif rows := next((rows for rows in sets if sent.get("set") in rows), None):
             if sent["do"] == "only":
-                labelling.drop(sitting, [row for row in rows if row != sent["set"]])
+                labelling.drop(sitting, [row for row in rows if row != sent["set"]], [sent["set"]])
             else:
                 sitting.decide(f"Kept all of {len(rows)} copies", [Change(row, Action.DISTINCT) for row in rows])
         elif "set" not in sent:
@@ -43,7 +45,7 @@ def draw(workspace: Workspace) -> None:
         )
     cards = [_card(workspace, reviewer, rows, is_first=not number) for number, rows in enumerate(sets[:_MOST_SETS])]
     more = tag("p.quiet", f"The first {_MOST_SETS} are shown.") if len(sets) > _MOST_SETS else None
-    leakage = _leakage(reviewer) if any(map(reviewer.crosses, sets)) else None
+    leakage = _leakage(reviewer) if reviewer.workspace.stamp("labels") == workspace.stamp("labels") else None
     panel("duplicates", leakage, thin, sitting.status(), tag(".sets", cards), more, on_click=clicked)
     if sets:
         download("CSV", "duplicates.csv", lambda: _table(workspace, sets))
@@ -69,7 +71,7 @@ def _leakage(reviewer: Reviewer) -> Markup | None:
     leakage = reviewer.leakage
     if leakage is None:
         return None
-    leaked = f"Test images with a copy outside the test set: {leakage['n_leaked']:,} of {leakage['n_test']:,}."
+    leaked = leak_note(leakage["n_leaked"], leakage["n_test"])
     if leakage["accuracy_without"] is None:
         return tag("p", leaked)
     without = tag("b", f"{leakage['accuracy_without']:.1%}")

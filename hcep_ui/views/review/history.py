@@ -2,13 +2,13 @@
 
 import streamlit as st
 
-from hcep_core.datasets.readers.edit_table import DROP
+from hcep_core.datasets.readers.tabular.label_cells import DROP
 from hcep_core.errors import HcepError, name_some
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.label_edits import StepRecord, set_undone, steps_of
 from hcep_core.tasks.relabelling import apply_table
 from hcep_ui.components.actions import announce, attempt
-from hcep_ui.components.markup import Send, counted, table, tag
+from hcep_ui.components.markup import Send, counted, markdown, table, tag
 from hcep_ui.components.widgets import download, lead, navigate, number_in_url, panel
 
 _PAGE = 100
@@ -17,7 +17,7 @@ _PAGE = 100
 def draw(workspace: Workspace) -> None:
     def clicked(sent: Send) -> None:
         if "step" in sent:
-            set_undone(read_workspace(workspace.name), int(sent["step"]), bool(sent["undone"]))
+            set_undone(workspace.name, int(sent["step"]), bool(sent["undone"]))
         else:
             navigate(sent)
 
@@ -29,6 +29,8 @@ def draw(workspace: Workspace) -> None:
     )
     if count := workspace.log.n_waiting:
         st.info(f"Edited images that are not in the source now: {count:,}. Their edits return if they do.")
+    if warnings := st.session_state.pop("table warnings", None):
+        st.warning("\n\n".join(map(markdown, warnings)))
     left, right = st.columns([1.6, 1], gap="large")
     with left:
         start = number_in_url("from", len(steps)) or 0
@@ -42,6 +44,7 @@ def draw(workspace: Workspace) -> None:
         st.file_uploader(f"A table of file (or row) and label. The label {DROP} leaves an image out.", key="table")
         st.checkbox("Allow new classes, even if they could be misspellings", key="new classes")
         st.checkbox("Rows that repeat the machine's label confirm it", key="confirm")
+        st.checkbox("Overwrite: my edits overrule decisions made since the export", key="overwrite")
         st.form_submit_button("Apply the table", on_click=attempt, args=(_apply, workspace.name))
 
 
@@ -60,8 +63,15 @@ def _apply(name: str) -> None:
     if not state["table"]:
         raise HcepError("There is no table yet. Upload one first.")
     file = state["table"]
-    result = apply_table(read_workspace(name), file.getvalue(), file.name, state["new classes"], state["confirm"])
+    result = apply_table(
+        read_workspace(name),
+        file.getvalue(),
+        file.name,
+        state["new classes"],
+        state["confirm"],
+        overwrite=state["overwrite"],
+    )
     confirmed = f" Confirmed: {result['confirmed']:,}." if result["confirmed"] else ""
     new = f" New classes: {name_some(result['new_classes'])}." if result["new_classes"] else ""
     announce(f"Labels changed: {result['changed']:,}.{confirmed}{new}")
-    announce(" ".join(result["warnings"]))
+    state["table warnings"] = result["warnings"]

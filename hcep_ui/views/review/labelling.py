@@ -80,8 +80,9 @@ def give_label(sitting: Sitting, rows: Sequence[int], typed: str, action: Action
     sitting.decide(title, [Change(row, action, label) for row in rows])
 
 
-def drop(sitting: Sitting, rows: Sequence[int]) -> None:
-    sitting.decide(f"Dropped {images_named(sitting.workspace, rows)}", [Change(row, Action.DROP) for row in rows])
+def drop(sitting: Sitting, rows: Sequence[int], kept: Sequence[int] = ()) -> None:
+    """``kept`` are the copies in whose favour they go."""
+    sitting.decide(f"Dropped {images_named(sitting.workspace, rows)}", [Change(row, Action.DROP) for row in rows], kept)
 
 
 def label_caption(workspace: Workspace, row: int) -> Markup:

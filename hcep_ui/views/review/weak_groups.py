@@ -30,12 +30,12 @@ def draw(workspace: Workspace) -> None:
         lead(
             f"{'Your model' if is_users else 'The classifier'} does worst on ",
             tag("b", worst["name"]),
-            f", a part of {name_of(workspace, worst['label'])}.",
+            ", as a whole." if worst["is_whole_class"] else f", a part of {name_of(workspace, worst['label'])}.",
         )
     else:
         lead(
             tag("b", "No group stands out."),
-            " The errors are not bunched within any class." if len(errors.rows) else "",
+            " The errors are not bunched in any class, or part of one." if len(errors.rows) else "",
         )
     if len(errors.rows):
         st.caption(
@@ -61,11 +61,12 @@ def _card(workspace: Workspace, group: WeakGroupRecord, is_users: bool) -> Marku
     measure = "accuracy" if is_users else measure_on(workspace, np.array(group["rows"]))
     wrong = set(group["wrong"])
     right = [row for row in group["rows"] if row not in wrong]
+    rest = "other classes" if group["is_whole_class"] else name_of(workspace, group["label"])
     figures = join(
         f"{len(wrong):,} of {counted(len(group['rows']), 'image')} wrong: {measure} ",
         tag("b", f"{group['accuracy']:.0%}"),
         f" (95% interval {low:.0%} to {high:.0%}), against {group['others_accuracy']:.0%} on the other ",
-        f"{group['n_others']:,} of {name_of(workspace, group['label'])}.",
+        f"{group['n_others']:,} of {rest}.",
     )
     galleries = [
         tag("div", tag("p.quiet", title), gallery(workspace.images, rows[:: len(rows) // most + 1], 84))

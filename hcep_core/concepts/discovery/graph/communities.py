@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hcep_core.concepts.discovery.graph.small_sets import FEWEST_IN_SMALL_KIND, MOST_IN_SMALL_SET, ward_cuts
 from hcep_core.concepts.discovery.graph.space import adjacency, nearest_neighbours
 from hcep_core.concepts.projections import group_means, to_unit
 
@@ -20,10 +21,16 @@ class Communities(NamedTuple):
     modularity: float
 
 
+def fewest_members(count: int) -> int:
+    """In a kind, among so many images."""
+    return FEWEST_IN_SMALL_KIND if count <= MOST_IN_SMALL_SET else FEWEST_MEMBERS
+
+
 def find_communities(points: np.ndarray, seed: int, reach: float = 0) -> Communities:
     """Louvain on the graph of nearest neighbours, with each link weighted by the share of neighbours in common.
 
     With a ``reach`` each point is linked to that share of the others, within limits, which gives larger communities.
+    A small set takes a cut of Ward's tree.
     """
     from sknetwork.clustering import Louvain, get_modularity
 
@@ -37,7 +44,10 @@ def find_communities(points: np.ndarray, seed: int, reach: float = 0) -> Communi
     louvain = Louvain(
         resolution=_RESOLUTION, shuffle_nodes=True, return_probs=False, return_aggregate=False, random_state=seed
     )
-    labels = louvain.fit_predict(shared)
+    if 2 * FEWEST_IN_SMALL_KIND <= len(points) <= MOST_IN_SMALL_SET:
+        labels = ward_cuts(points).finest_good_one
+    else:
+        labels = louvain.fit_predict(shared)
     return Communities(labels, float(get_modularity(shared, labels)))
 
 
@@ -46,6 +56,6 @@ def centroids_of(points: np.ndarray, labels: np.ndarray) -> np.ndarray:
     for _ in range(_ROUNDS):
         labels = np.unique(labels, return_inverse=True)[1]
         sizes = np.bincount(labels)
-        centroids = to_unit(group_means(points, labels))[sizes >= min(FEWEST_MEMBERS, sizes.max())]
+        centroids = to_unit(group_means(points, labels))[sizes >= min(fewest_members(len(points)), sizes.max())]
         labels = (points @ centroids.T).argmax(1)
     return centroids.astype(np.float32)

@@ -20,7 +20,7 @@ from hcep_core.concepts.discovery.graph.structure import has_structure
 from hcep_core.concepts.discovery.sides import Side
 from hcep_core.concepts.loop import Run
 
-FEWEST_TO_SPLIT = 20
+FEWEST_TO_SPLIT = 12
 _MOST_IN_GRAPH = 4000
 _STABLE = 0.7
 

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hcep_core.concepts.discovery.graph.communities import FEWEST_MEMBERS, find_communities
+from hcep_core.concepts.discovery.graph.communities import fewest_members, find_communities
+from hcep_core.concepts.discovery.graph.small_sets import MOST_IN_SMALL_SET, ward_cuts
 from hcep_core.concepts.discovery.graph.space import projections_for
 from hcep_core.concepts.projections import to_unit
 
 _DRAWS = 2
 _AXES = 3
+_MONTE_CARLO_DRAWS = 40
 
 
 def has_structure(
@@ -17,10 +19,14 @@ def has_structure(
 ) -> list[bool]:
     """For the embeddings (n, d) of each parent: whether it falls into many groups, or into a few.
 
-    Modularity sees the many. It misses two or three, as a Gaussian stretched along their axes is as modular.
+    Modularity sees the many. It misses two or three, as a Gaussian stretched along their axes is as modular, and
+    it misses kinds that are smaller than a neighbourhood.
     """
     leads = np.array(modularities) - _modularities_by_chance(parents, seed, reach)
-    return [lead > _least_lead(len(x)) or _has_a_gap(x) for x, lead in zip(parents, leads, strict=True)]
+    return [
+        _has_a_gap(x) or (_has_small_kinds(x, seed) if len(x) <= MOST_IN_SMALL_SET else lead > _least_lead(len(x)))
+        for x, lead in zip(parents, leads, strict=True)
+    ]
 
 
 def _least_lead(count: int) -> float:
@@ -57,6 +63,14 @@ def _has_a_gap(x: np.ndarray) -> bool:
     count = len(x)
     axes, lengths, _ = randomized_svd(x - x.mean(0), _AXES, random_state=0)
     places = np.sort(axes[:, lengths > 1e-4], axis=0)
-    below = np.arange(FEWEST_MEMBERS, count - FEWEST_MEMBERS + 1)
+    below = np.arange(fewest_members(count), count - fewest_members(count) + 1)
     explained = np.cumsum(places, axis=0)[below - 1] ** 2 * (count / (below * (count - below)))[:, None]
-    return bool((explained > np.clip(0.67 + 1.2 / count**0.5, 0.76, 0.95)).any())
+    return bool((explained > np.clip(0.67 + 1.2 / count**0.5, 0.76, 0.925)).any())
+
+
+def _has_small_kinds(x: np.ndarray, seed: int) -> bool:
+    """Whether some cut of Ward's tree has a silhouette far beyond that of the same cut of Gaussians like the parent."""
+    rng = np.random.default_rng(seed)
+    by_chance = np.array([ward_cuts(gaussian_like(x, rng)).silhouettes for _ in range(_MONTE_CARLO_DRAWS)])
+    least_z = 2.8 + np.arange(by_chance.shape[1]) / 8  # more for each further cut that is tried
+    return bool((ward_cuts(x).silhouettes > by_chance.mean(0) + least_z * by_chance.std(0)).any())

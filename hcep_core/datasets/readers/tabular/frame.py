@@ -8,7 +8,14 @@ import numpy as np
 from hcep_core.datasets.dataset import UNSPLIT, Dataset, check_concepts
 from hcep_core.datasets.labels import labelled
 from hcep_core.datasets.readers.tabular.concept_columns import read_concepts
-from hcep_core.datasets.readers.tabular.label_cells import Classes, classes_of, is_formula_error, tidy_labels
+from hcep_core.datasets.readers.tabular.label_cells import (
+    DROP,
+    Classes,
+    classes_of,
+    is_formula_error,
+    is_marked_dropped,
+    tidy_labels,
+)
 from hcep_core.datasets.readers.tabular.roles import are_numerals, could_be_labels, listed, one_to_one
 from hcep_core.datasets.readers.tabular.split_column import read_splits
 from hcep_core.datasets.readers.tabular.table import Columns
@@ -35,7 +42,8 @@ class Frame:
     """From the folders. They come before a column's."""
     class_names: Mapping[str, str] = field(default_factory=dict)
     """For labels that are numbers."""
-    fold_case: bool = True
+    are_arrays: bool = False
+    """A program wrote the cells, so their letter case counts, and a word is a word however blank it sounds."""
 
 
 def check_no_misnamed_labels(frame: Frame, reading: Reading) -> None:
@@ -84,16 +92,32 @@ def to_dataset(frame: Frame, reading: Reading) -> Dataset:
 
 
 def broken_rows(frame: Frame, reading: Reading) -> dict[int, str]:
-    """A failed formula is neither a label nor a blank."""
+    """Those to leave out, and why. A failed formula is neither a label nor a blank."""
     cells = frame.columns[reading.label] if reading.label and not frame.labels else []
     errors = set(filter(is_formula_error, set(cells)))
-    return {row: f"its label is the spreadsheet error {cell}" for row, cell in enumerate(cells) if cell in errors}
+    reasons = {row: f"its label is the spreadsheet error {cell}" for row, cell in enumerate(cells) if cell in errors}
+    dropped = [row for row, cell in enumerate(cells) if cell == DROP]
+    if reading.dropped:
+        dropped += [row for row, cell in enumerate(frame.columns[reading.dropped]) if is_marked_dropped(cell)]
+    return reasons | dict.fromkeys(dropped, "the table marks it as dropped")
+
+
+def _tidy_column(frame: Frame, cells: Sequence[str]) -> tuple[list[str], list[str]]:
+    """A word such as NA is a class in an array, where it names the image's folder, and where someone gave it."""
+    if frame.are_arrays:
+        classes = set(cells) if len(set(cells)) > 1 else set()
+    else:
+        givers = frame.columns.get("labelled_by", [""] * len(cells))
+        rows = zip(cells, frame.files, givers, strict=True)
+        classes = {cell for cell, file, by in rows if by or f"/{cell}/" in f"/{file}"}
+    return tidy_labels(["" if cell == DROP else cell for cell in cells], not frame.are_arrays, classes)
 
 
 def _classes(frame: Frame, reading: Reading) -> Classes:
-    levels = [tidy_labels(frame.columns[name], frame.fold_case)[0] for name in reading.levels]
-    cells = frame.columns[reading.label] if reading.label else [""] * len(frame.files)
-    labels, warnings = tidy_labels(cells, frame.fold_case)
+    tidied = [_tidy_column(frame, frame.columns[name]) for name in reading.levels]
+    levels = [cells for cells, _ in tidied]
+    labels, warnings = _tidy_column(frame, frame.columns[reading.label] if reading.label else [""] * len(frame.files))
+    warnings += [warning for _, own in tidied for warning in own]
     labels = [frame.class_names.get(label, label) for label in labels]
     if frame.labels:
         labels = [own or label for own, label in zip(frame.labels, labels, strict=True)]

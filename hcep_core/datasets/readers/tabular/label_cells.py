@@ -5,10 +5,13 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from hcep_core.errors import name_some
+from hcep_core.errors import HcepError, name_some
 from hcep_core.hierarchy.written_paths import split_written
 from hcep_core.tables import clean
 
+DROP = "(drop)"
+_YES = ("true", "yes", "y", "1", "1.0", "x", "✓", "wahr", "vrai", "verdadero", "vero", "verdadeiro", "waar")
+_NO = ("false", "no", "n", "0", "0.0", "", "nan", "falsch", "faux", "falso", "onwaar")
 _MISSING = ("nan", "n/a", "na", "<na>", "null", "?", "-", "--", "–", "—")
 _FORMULA_ERROR = re.compile(r"#(N/A|N/D|NV|[A-ZÀ-Ü/0¡¿]+[!?])|Err:\d+")
 _FEWEST_COMBINED = 0.1
@@ -29,14 +32,29 @@ def is_formula_error(cell: str) -> bool:
     return _FORMULA_ERROR.fullmatch(cell) is not None
 
 
-def tidy_labels(cells: Sequence[str], fold_case: bool) -> tuple[list[str], list[str]]:
-    """Words for a missing value become blank, and spellings of one label become one. Also returns warnings."""
+def is_marked_dropped(cell: str) -> bool:
+    """Spreadsheets write true and false in their own language."""
+    if cell.casefold() not in (*_YES, *_NO):
+        raise HcepError(f"'dropped' is '{cell}'. Use True or False.")
+    return cell.casefold() in _YES
+
+
+def tidy_labels(cells: Sequence[str], fold_case: bool, classes: Collection[str] = ()) -> tuple[list[str], list[str]]:
+    """Words for a missing value become blank, but for known ``classes``, and spellings of one label become one.
+
+    Also returns warnings.
+    """
     written = list(dict.fromkeys(cells))
-    missing = _missing(written)
+    doubtful = [cell for cell in written if cell.strip().casefold() in (*_MISSING, "none")]
+    missing = [cell for cell in _missing(written) if cell not in classes]
     tidy = {cell: "" if cell in missing else _bare(clean(cell)) for cell in written}
     warnings = []
-    if said := [cell for cell in missing if cell != "nan" and not is_formula_error(cell)]:
+    if said := [cell for cell in doubtful if cell in missing]:
         warnings.append(f"The label {name_some(said)} is taken to mean that there is none.")
+    if said := [cell for cell in doubtful if cell not in missing]:
+        warnings.append(
+            f"The label {name_some(said)} is taken as a class. If it means that there is none, leave it blank."
+        )
     if fold_case:
         first: dict[str, str] = {}
         folded = {cell: first.setdefault(label.casefold(), label) for cell, label in tidy.items()}

@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import chain
 
 from hcep_core import headings
+from hcep_core.datasets.groups import guess_group_column
 from hcep_core.datasets.readers.tabular.concept_columns import looks_like_concept, truth, truths
 from hcep_core.datasets.readers.tabular.split_column import could_be_splits, holds_split_words, is_flag
 from hcep_core.datasets.readers.tabular.table import Columns
@@ -52,9 +53,18 @@ def assign_roles(columns: Columns, file: str | None, choices: Choices, source: s
     reading = _as_chosen(columns, file, choices, source)
 
     def free() -> Columns:
-        taken = {file, reading.label, reading.split, reading.group, reading.prediction, *reading.levels}
+        taken = {
+            file,
+            reading.label,
+            reading.split,
+            reading.group,
+            reading.prediction,
+            reading.dropped,
+            *reading.levels,
+        }
         return {name: cells for name, cells in columns.items() if name not in taken and name not in reading.concepts}
 
+    reading = replace(reading, dropped=next(iter(named(free(), ["dropped"])), None))
     if choices.get("prediction") is None:
         reading = replace(reading, prediction=next(iter(named(free(), headings.PREDICTION)), None))
     if choices.get("split") is None:
@@ -66,7 +76,9 @@ def assign_roles(columns: Columns, file: str | None, choices: Choices, source: s
     if choices.get("concepts") is None:
         reading = replace(reading, concepts=[] if is_list else yes_no_columns(free(), looks_like_concept))
     if choices.get("group") is None:
-        reading = replace(reading, group=next(iter(named(free(), headings.GROUP)), None))
+        labels = columns[reading.label] if reading.label else [""] * max(map(len, columns.values()), default=0)
+        group = next(iter(named(free(), headings.GROUP)), None) or guess_group_column(free(), labels)
+        reading = replace(reading, group=group)
     return replace(reading, facts=list(free()))
 
 
