@@ -56,7 +56,7 @@ def complete_splits(
 
 def _about_groups(dataset: Dataset, groups: Groups) -> list[str]:
     """What the test split keeps together, or else what it divides."""
-    kinds = "; ".join(groups.kinds)
+    kinds = ", ".join(groups.kinds)
     leaked = np.flatnonzero(is_leaked(groups.numbers, dataset.split)).tolist()
     if leaked:
         remedy = "choose another --seed" if TEST in dataset.made_splits else "choose none as the --split-column"
@@ -68,9 +68,8 @@ def _about_groups(dataset: Dataset, groups: Groups) -> list[str]:
     if not groups.kinds or TEST not in dataset.made_splits:
         return []
     sizes = np.bincount(groups.numbers)
-    return [
-        f"The splits keep together {kinds}. Such groups: {np.sum(sizes > 1):,}, of {sizes[sizes > 1].sum():,} images."
-    ]
+    count = f"{np.sum(sizes > 1):,} {'group' if np.sum(sizes > 1) == 1 else 'groups'}"
+    return [f"The splits keep related images together ({kinds}): {sizes[sizes > 1].sum():,} images, in {count}."]
 
 
 def split_added(whole: Dataset, n_earlier: int, is_new: np.ndarray, seed: int, groups: np.ndarray) -> np.ndarray:

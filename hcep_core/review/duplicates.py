@@ -22,6 +22,7 @@ _CANDIDATES = 5
 _ALIKE_IN_OUTLINE = 0.01
 _ALIKE_IN_DETAIL = 0.88
 _MOST_COLOUR_ERROR = 10
+_MOST_PIXEL_ERROR = 12
 _PAIRS_AT_ONCE = 4096
 
 
@@ -41,15 +42,21 @@ class CopyPairs(NamedTuple):
     """Each is (k, 2)."""
 
     same: np.ndarray
-    """In their pixels, or in their whole embeddings."""
+    """In every pixel of their miniatures, or in their whole embeddings."""
     near: np.ndarray
 
 
 def copy_pairs(neighbours: Neighbours, miniatures: Miniatures | None) -> CopyPairs:
     same = _pairs_within(neighbours, _IDENTICAL)
-    if miniatures and len(miniatures.rows):
-        same = np.concatenate([same, miniatures.rows[_same_pictures(miniatures.pixels)]])
-    return CopyPairs(same, _near_in_embedding(neighbours))
+    near = _near_in_embedding(neighbours)
+    if miniatures is None or not len(miniatures.rows):
+        return CopyPairs(same, near)
+    alike = _same_pictures(miniatures.pixels)
+    first, second = miniatures.pixels[alike.T]
+    is_exact = (np.maximum(first, second) - np.minimum(first, second)).max((1, 2, 3)) <= _MOST_PIXEL_ERROR
+    return CopyPairs(
+        np.concatenate([same, miniatures.rows[alike[is_exact]]]), np.concatenate([near, miniatures.rows[alike]])
+    )
 
 
 def first_copies(neighbours: Neighbours, miniatures: Miniatures | None) -> np.ndarray:

@@ -1,15 +1,17 @@
-"""Bursts and clips among numbered files, by their embeddings."""
+"""Bursts and clips among numbered files."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from hcep_core.review.duplicates import Miniatures
 from hcep_core.review.neighbours import Neighbours
 
-_FURTHEST_IN_BURST = 0.06
-_SHARE_OF_TENTH = 0.35
-_SHARE_OF_RANDOM = 0.1
+_SHARE_OF_TENTH = 0.6
+_SHARE_OF_RANDOM = 0.15
+_MOST_SHIFT = 4
+_LEAST_CORRELATION = 0.7
 _LAG = 3
 _LEAST_ORDER = 0.75
 _LEAST_Z = 4.0
@@ -35,11 +37,13 @@ def _is_beyond_chance(in_order: np.ndarray) -> bool:
     return len(in_order) > 0 and in_order.mean() >= max(_LEAST_ORDER, 0.5 + _LEAST_Z * 0.5 / len(in_order) ** 0.5)
 
 
-def sequence_links(x: np.ndarray, neighbours: Neighbours, series: Sequence[np.ndarray]) -> Links:
+def sequence_links(
+    x: np.ndarray, neighbours: Neighbours, miniatures: Miniatures | None, series: Sequence[np.ndarray]
+) -> Links:
     """For unit embeddings (n, d), and the rows of each series of files in order.
 
-    A burst's next shot is far closer than images usually are. In a clip the next frame is closer than the third
-    next, which holds half of the time for photos that are merely of one kind.
+    A burst's next shot is far closer than images usually are, and its pixels line up. In a clip the next frame is
+    closer than the third next, which holds half of the time for photos that are merely of one kind.
     """
     rng = np.random.default_rng(0)
     at_random = np.median(_distances(x, *rng.integers(len(x), size=(2, 1000))))
@@ -55,11 +59,27 @@ def sequence_links(x: np.ndarray, neighbours: Neighbours, series: Sequence[np.nd
     for rows, step, in_order in zip(series, steps, orders, strict=True):
         pairs = np.column_stack([rows[:-1], rows[1:]])
         reach = np.maximum(_SHARE_OF_TENTH * tenth[pairs].max(1), _SHARE_OF_RANDOM * at_random)
-        bursts.append(pairs[step <= np.minimum(reach, _FURTHEST_IN_BURST)])
+        bursts.append(pairs[step <= reach])
         if _is_beyond_chance(in_order) or (are_mostly_clips and 2 * in_order.sum() >= max(len(in_order), 1)):
             is_cut = step > _CUT * np.median(step)
             if not is_cut.any():
                 is_cut = np.diff(np.arange(len(rows)) * _RUNS // len(rows)) > 0
             shots.append(pairs[~is_cut])
             clips.append(pairs)
-    return Links(np.concatenate(bursts), np.concatenate(shots), np.concatenate(clips))
+    return Links(_lining_up(np.concatenate(bursts), miniatures), np.concatenate(shots), np.concatenate(clips))
+
+
+def _lining_up(pairs: np.ndarray, miniatures: Miniatures | None) -> np.ndarray:
+    """The pairs whose detail correlates under some small shift. Without pictures, a burst is like any small kind."""
+    from scipy.ndimage import uniform_filter
+
+    if miniatures is None:
+        return pairs[:0]
+    pairs = pairs[np.isin(pairs, miniatures.rows).all(1)]
+    grey = miniatures.pixels[np.searchsorted(miniatures.rows, pairs.T)].mean(-1, dtype=np.float32)
+    first, second = grey - uniform_filter(grey, 9, axes=(2, 3))
+    inner = first[:, _MOST_SHIFT:-_MOST_SHIFT, _MOST_SHIFT:-_MOST_SHIFT]
+    shifted = np.lib.stride_tricks.sliding_window_view(second, inner.shape[1:], axis=(1, 2))
+    products = np.einsum("nij,nabij->nab", inner, shifted)
+    energies = np.einsum("nij,nij->n", inner, inner)[:, None, None] * np.einsum("nabij,nabij->nab", shifted, shifted)
+    return pairs[(products > _LEAST_CORRELATION * np.sqrt(energies)).any((1, 2))]

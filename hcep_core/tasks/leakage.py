@@ -43,7 +43,7 @@ def find_groups(sets: Sequence[ImageSet], progress: Progress = silent) -> Groups
     groups = groups.joined(copies.same, "copies").joined(copies.near, "near-copies", dataset.labels)
     if not dataset.guesses_groups:
         return groups
-    links = sequence_links(x, neighbours, numbered_series(dataset.files))
+    links = sequence_links(x, neighbours, miniatures, numbered_series(dataset.files))
     groups = groups.joined(links.bursts, "bursts", dataset.labels)
     for pairs in (links.shots, links.clips):
         groups = groups.joined(pairs, "consecutive frames", dataset.labels)

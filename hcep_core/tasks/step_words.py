@@ -13,7 +13,7 @@ from hcep_core.tasks.phrases import bank_for
 _FEWEST = 4
 _MOST_READ = 128
 _PHOTOS_BEST = 15
-_CLASSES_BEST = 30
+_CLASSES_BEST = 4
 _LEAST_SHARE_OF_CLASSES = 0.9
 # Unlike a name, a phrase competes with its own paraphrases, and several may be true at once.
 _RULES = Rules(reach=1.0, top=10)
@@ -44,20 +44,20 @@ def words_for_photo(workspace: Workspace, node: int, embedding: np.ndarray) -> l
 def _true_throughout(
     workspace: Workspace, node: int, bank: PhraseBank, phrases: list[str], outside: np.ndarray
 ) -> list[str]:
-    """Those among the best phrases of nearly every class under a node, and of most classes under each child.
+    """Those that nine in ten of a node's classes have among their own best, and fit a third as well as the best fit.
 
     Otherwise the largest branch would speak for all, and a mammal would be a puppy.
     """
     tree = workspace.tree
     if not phrases or not tree.n_children[node]:
         return phrases
-    is_under = tree.subtree(node)[tree.leaves]
-    scores = (workspace.pursuit.means[is_under] - _RULES.contrast * outside.mean(0)) @ bank.vectors.T
-    own = scores[:, [bank.phrases.index(phrase) for phrase in phrases]]
-    holds = own >= np.sort(scores)[:, -min(_CLASSES_BEST, len(bank.phrases)), None]
-    by_child = np.array([holds[tree.subtree(child)[tree.leaves][is_under]].mean(0) for child in tree.children(node)])
-    passes = (holds.mean(0) >= _LEAST_SHARE_OF_CLASSES) & (by_child >= 0.5).all(0)
-    return [phrase for phrase, passed in zip(phrases, passes, strict=True) if passed]
+    classes = workspace.pursuit.means[tree.subtree(node)[tree.leaves]]
+    columns = [bank.phrases.index(phrase) for phrase in phrases]
+    scores = (classes - _RULES.contrast * outside.mean(0)) @ bank.vectors.T
+    is_among_best = scores[:, columns] >= np.sort(scores)[:, -_CLASSES_BEST, None]
+    fits = (classes - outside.mean(0)) @ bank.vectors[columns].T
+    shares = (is_among_best & (fits >= fits.max(0) / 3)).mean(0)
+    return [phrase for phrase, share in zip(phrases, shares, strict=True) if share >= _LEAST_SHARE_OF_CLASSES]
 
 
 def telling_images(workspace: Workspace, node: int, count: int) -> tuple[list[int], list[int]]:

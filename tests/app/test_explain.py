@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 
 import hcep_core
 from hcep_core.store.examples import EXAMPLES
+from hcep_core.store.workspace import read_workspace
 from tests.browser import errors, serving, upload, visit
 from tests.samples import photos, save_planted, write_folder
 
@@ -93,3 +94,26 @@ def test_without_the_model_the_demos_show_maps_and_a_download_waits_for_a_click(
         visit(page, "/Explain?ws=own")
         page.get_by_role("button", name="Download the model").click()
         expect(page.get_by_text("the download failed")).to_be_visible()
+
+
+def test_two_methods_part_where_their_paths_first_differ_and_the_beam_reaches_the_top(page):
+    workspace = read_workspace("imagenet")
+    tree = workspace.tree
+    answers = set()
+    for beam in (1, 32):
+        default, searched = (
+            hcep_core.explain_files("imagenet", [EXAMPLES / "cat.jpg"], method=method, beam=beam)[0]
+            for method in ("exact", "hierarchical-omp")
+        )
+        paths = (tree.path(tree.index[record["leaf"]]) for record in (searched, default))
+        own, preferred = next(pair for pair in zip(*paths, strict=False) if pair[0] != pair[1])
+        visit(page, f"/Explain?ws=imagenet&example=cat.jpg&method=hierarchical-omp&beam={beam}")
+        expect(page.locator("p.lead")).to_contain_text(searched["label"])
+        expect(page.locator("p.lead")).to_contain_text(
+            f"at {tree.names[own]} the default method prefers {tree.names[preferred]}"
+        )
+        answers.add(searched["label"])
+    assert len(answers) == 2
+    with page.expect_download() as download:
+        page.get_by_role("button", name="CSV").first.click()
+    assert "unfamiliar" in download.value.path().read_text().splitlines()[0]

@@ -12,6 +12,7 @@ from hcep_core.jobs.control import job_of
 from hcep_core.store.examples import EXAMPLES, example_names
 from hcep_core.store.transfer import delete_workspace
 from hcep_core.store.workspace import read_workspace
+from hcep_ui.figures.confusion import cell_key
 from tests.browser import enter, errors, press, settle, upload, visit, wait_until_unfolded
 from tests.samples import planted_embeddings, save_planted
 
@@ -228,3 +229,37 @@ def test_no_word_is_broken_at_1024_pixels(page, address):
     expect(page.locator(".item, .decision").first).to_be_visible()
     assert page.locator(".panel").evaluate_all(_BROKEN) == []
     assert not errors(page)
+
+
+def test_the_sidebar_follows_a_build(page, tmp_path):
+    visit(page, "/Data")
+    upload(page, save_planted(tmp_path / "followed.npz"))
+    press(page, "Build the workspace")
+    expect(page.get_by_role("button", name="Explain with it")).to_be_visible(timeout=120_000)
+    page.get_by_role("link", name="Discover").click()
+    expect(page).to_have_url(re.compile(r"Discover\?ws=followed$"))
+
+
+def test_uploads_last_through_the_sidebar_and_leave_with_their_chips(page):
+    visit(page, "/Explain")
+    upload(page, EXAMPLES / "cat.jpg")
+    expect(page.get_by_role("button", name="Remove my photos")).to_be_visible()
+    for name in ("Hierarchy", "Explain"):
+        page.get_by_role("link", name=name).click()
+        expect(page).to_have_title(f"{name} · HCEP Explorer")
+        settle(page)
+    expect(page.get_by_role("button", name="Remove my photos")).to_be_visible()
+    upload(page, EXAMPLES / "rocket.jpg")
+    expect(page.get_by_test_id("stFileUploader")).to_contain_text("rocket.jpg")
+    press(page, "Remove my photos")
+    expect(page.get_by_test_id("stFileUploader")).not_to_contain_text("rocket.jpg")
+
+
+def test_a_confusion_cell_shows_more_and_a_diagonal_one_is_no_mistake(page):
+    workspace = read_workspace("fashion")
+    bag = workspace.tree.names.index("Bag")
+    visit(page, f"/Evaluate?ws=fashion&view=mistakes&level={workspace.tree.depth}&cell={cell_key(bag, bag)}")
+    expect(page.get_by_text("Bag, answered rightly")).to_be_visible()
+    expect(page.locator("button.tile")).to_have_count(16)
+    page.get_by_role("button", name="More", exact=True).click()
+    expect(page.locator("button.tile").nth(50)).to_be_visible()

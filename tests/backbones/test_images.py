@@ -8,9 +8,10 @@ import pytest
 import tifffile
 from PIL import Image, ImageCms, ImageColor
 
-from hcep_core.backbones.cache import content_key, image_key
-from hcep_core.backbones.images import ImageError, decode_image
-from tests.samples import ROOT, encoded, image_bytes
+from hcep_core import embed_images
+from hcep_core.backbones.images import ImageError, decode_image, read_header
+from hcep_core.store.workspace import read_workspace
+from tests.samples import ROOT, encoded, image_bytes, write_folder
 
 
 def colour(data):
@@ -125,8 +126,84 @@ def test_a_colour_profile_is_applied_once_and_changes_the_cache_key():
     data = encoded(red, "PNG", icc_profile=swapped)
     assert colour(data) == pytest.approx([0, 0, 255], abs=3)
     assert colour(encoded(decode_image(data), "PNG")) == colour(data)
-    assert image_key(data) != content_key(data)
+    assert read_header(data).is_converted
     for profile in (srgb, b"damaged"):
         plain = encoded(red, "PNG", icc_profile=profile)
         assert colour(plain) == [255, 0, 0]
-        assert image_key(plain) == content_key(plain)
+        assert not read_header(plain).is_converted
+
+
+ROWS, COLUMNS = np.mgrid[:64, :64]
+SPOT = np.exp(-((ROWS - 30) ** 2 + (COLUMNS - 32) ** 2) / 200)
+
+
+def with_corner(values, value, side):
+    values = values.copy()
+    values[:side, :side] = value
+    return values
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        pytest.param(tiff(with_corner(100 + 900 * SPOT, 65535, 1).astype("u2")), id="hot pixel"),
+        pytest.param(tiff(with_corner(100 + 900 * SPOT, 40000, 1).astype("u2")), id="warm pixel"),
+        pytest.param(tiff(with_corner(100 + 900 * SPOT, -9999, 10).astype("f4")), id="no data"),
+        pytest.param(tiff(with_corner(SPOT, -3.4e38, 10).astype("f4")), id="least float"),
+        pytest.param(tiff(with_corner(100 + 900 * SPOT, -2000, 10).astype("i2")), id="padding"),
+        pytest.param(tiff((30000 + 200 * SPOT).astype("u2")), id="narrow band"),
+        pytest.param(tiff(with_corner(30000 + 200 * SPOT, 0, 10).astype("u2")), id="narrow band with a border"),
+        pytest.param(tiff((4095 * (1 - SPOT)).astype("u2"), photometric="miniswhite"), id="min is white"),
+        pytest.param(imagecodecs.png_encode(np.dstack([4095 * SPOT, 65535 + 0 * SPOT]).astype("u2")), id="grey, alpha"),
+    ],
+)
+def test_a_deep_image_shows_what_is_in_it(data):
+    assert np.abs(np.asarray(decode_image(data))[10:, :, 0] - 255 * SPOT[10:]).max() <= 3
+
+
+def peaks_of(name):
+    images = read_workspace(name).images
+    return {images.file(row): np.asarray(decode_image(images.thumbnail(row))).max() for row in range(len(images))}
+
+
+def test_a_set_has_one_window_which_later_images_get_too(hcep, tmp_path, tiny_backbone):
+    def spot(peak):
+        return tiff((peak * SPOT).astype("u2"))
+
+    peaks = {f"{'dim' if peak < 2000 else 'bright'}/{peak}.tif": peak for peak in (1000, 1020, 1030, 3000, 3900, 4000)}
+    source = write_folder(tmp_path / "d", {file: spot(peak) for file, peak in peaks.items()})
+    assert "0 is black, and 4000 is white" in " ".join(
+        hcep("build", source, "--name", "w", "--backbone", tiny_backbone)["warnings"]
+    )
+    later = write_folder(tmp_path, {"later.tif": spot(2000)}) / "later.tif"
+    hcep("add", "w", later)
+    expected = {file: 255 * peak / 4000 for file, peak in (peaks | {"later.tif": 2000}).items()}
+    assert peaks_of("w") == pytest.approx(expected, abs=5)
+    assert hcep("find", "w", later)[0]["score"] == pytest.approx(1, abs=1e-6)
+    assert np.allclose(embed_images(later, workspace="w")[0], read_workspace("w").images.embeddings[-1], atol=1e-5)
+
+    write_folder(source, {"bright/4100.tif": spot(4100)})
+    assert hcep("build", source, "--name", "w")["n_embedded"] == 1
+    write_folder(source, {"bright/8000.tif": spot(8000)})
+    hcep("build", source, "--name", "w")
+    assert peaks_of("w")["later.tif"] == pytest.approx(64, abs=5)
+
+
+@pytest.mark.parametrize(("format", "dtype", "count"), [("TIFF", "u1", 5), ("TIFF", "u2", 40), ("GIF", "u1", 2)])
+def test_every_page_counts_and_the_reading_says_so(hcep, tmp_path, format, dtype, count):
+    def stack(filled):
+        pages = [Image.fromarray((200 * SPOT * (n == filled) + n).astype(dtype)) for n in range(count)]
+        return encoded(pages[0], format, save_all=True, append_images=pages[1:])
+
+    assert len({decode_image(stack(filled)).tobytes() for filled in (None, 1, count - 1, 0)}) >= 3
+    assert np.ptp(np.asarray(decode_image(stack(count - 1)))) > 50
+    source = write_folder(tmp_path / "d", {f"{name}/1.{format}": stack(1) for name in "ab"})
+    assert "pages side by side" in " ".join(hcep("build", source, "--dry-run")["warnings"])
+
+
+def test_a_pyramids_smaller_levels_are_no_pages():
+    buffer = io.BytesIO()
+    with tifffile.TiffWriter(buffer) as writer:
+        writer.write((255 * SPOT).astype("u1"))
+        writer.write((255 * SPOT[::2, ::2]).astype("u1"), subfiletype=1)
+    assert decode_image(buffer.getvalue()).size == (64, 64)

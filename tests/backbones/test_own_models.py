@@ -9,6 +9,7 @@ import huggingface_hub
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from safetensors.torch import save_file
 
 from hcep_core import HcepError, build_workspace, embed_images
@@ -135,3 +136,48 @@ def test_siglips_text_is_lower_cased_whatever_its_tokenizer_does(siglip, monkeyp
     )
     siglip.embed_texts(["A Polar Bear"])
     assert seen == ["a polar bear"]
+
+
+def save_with_processor(folder, kind, **processor):
+    import transformers
+
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "image_size": 32, "patch_size": 8}
+    transformers.AutoModel.from_config(transformers.AutoConfig.for_model(kind, **sizes)).save_pretrained(folder)
+    transformers.BitImageProcessor(**processor).save_pretrained(folder)
+
+
+CROPPING = {"size": {"shortest_edge": 40}, "crop_size": {"height": 32, "width": 32}}
+
+
+def strip(marked, size=(320, 32)):
+    image = Image.new("RGB", size, "grey")
+    image.paste("red" if marked else "grey", (0, 0, size[0] // 12, size[1] // 12 if size[1] > size[0] else size[1]))
+    return image
+
+
+@pytest.mark.parametrize("kind", ["timm", "transformers", "open_clip"])
+def test_the_model_sees_the_ends_of_a_picture(tmp_path, tiny_backbone, kind):
+    spec = tiny_backbone if kind == "open_clip" else f"hf:{tmp_path / 'm'}"
+    save_timm(tmp_path / "m", 0) if kind == "timm" else save_with_processor(tmp_path / "m", "dinov2", **CROPPING)
+    for size in ((320, 32), (32, 320), (120, 120)):
+        plain, marked = embed_images([strip(False, size), strip(True, size)], backbone=spec)
+        assert not np.allclose(plain, marked, rtol=1e-4, atol=0)
+    assert np.array_equal(*load_backbone(spec).embed_images([strip(False), strip(True)], crop=True))
+
+
+def test_a_masked_autoencoder_gives_one_embedding_and_its_patches_in_order(tmp_path):
+    save_with_processor(tmp_path, "vit_mae", **CROPPING)
+    first, second = (load_backbone(f"hf:{tmp_path}").embed_patches(strip(True)) for _ in range(2))
+    assert first.vectors.shape[:2] == (4, 4)
+    assert np.array_equal(first.vectors, second.vectors)
+    assert np.array_equal(first.embedding, second.embedding)
+
+
+@pytest.mark.parametrize("crop", [False, True])
+def test_a_processor_that_keeps_the_aspect_ratio_takes_a_batch(tmp_path, crop):
+    save_with_processor(tmp_path, "dinov2", size={"shortest_edge": 32}, do_center_crop=False)
+    backbone = load_backbone(f"hf:{tmp_path}")
+    images = [strip(True, size) for size in ((64, 32), (64, 32), (32, 96))]
+    alone = np.concatenate([backbone.embed_images([image], crop) for image in images])
+    assert np.allclose(backbone.embed_images(images, crop), alone, atol=1e-5)

@@ -151,3 +151,15 @@ def test_a_correction_needs_an_image_of_the_workspace(coarse):
         hcep_core.save_corrections(coarse, -X[0], {"A": True})
     with pytest.raises(hcep_core.HcepError, match="on or off"):
         hcep_core.save_corrections(coarse, X[0], {"A": 0.5})
+
+
+@pytest.mark.parametrize("cuts", [[-2], [0, -2], [-2, 1]])
+def test_the_adopted_cut_stays_and_replaces_an_earlier_one(hcep, coarse, cuts):
+    for cut in cuts:
+        path = next(each["path"] for each in hcep("concepts", coarse, "--granularity", cut) if each["discovered"])
+        hcep("concepts", coarse, "--granularity", cut, "--rename", f"{path}=mine {cut}")
+        assert hcep("adopt", coarse, "--granularity", cut)["changed"]
+    assert hcep("concepts", coarse) == hcep("concepts", coarse, "--granularity", cut)
+    records = hcep("labels", coarse)
+    assert all(record["label"] == record["concepts"][-1] for record in records)
+    assert any(f"mine {cut}" in record["label"] for record in records)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import hcep_core
+from hcep_core.store.images import ImageSet
 from tests.samples import image_bytes, photos, planted_embeddings, write_folder, write_zip
 
 X, _ = planted_embeddings(noise=0.15)
@@ -45,7 +46,7 @@ def test_class_folders_build_into_the_same_labels(hcep, colours, table, tmp_path
     written = files_in(tmp_path / "out")
     assert len(written) == 20
     assert {path.is_symlink() for path in written.values()} == {not flags}
-    assert image_bytes(seed=50) in [path.read_bytes() for name, path in written.items() if "/warm/red/" in name]
+    assert image_bytes(seed=50) in [path.read_bytes() for name, path in written.items() if "/warm › red/" in name]
     hcep("build", tmp_path / "out", "--name", "again", "--backbone", tiny_backbone)
     again = sorted((record["label"], record["split"] == "test") for record in hcep("labels", "again"))
     assert again == sorted((record["label"], record["split"] == "test") for record in records if record["label"])
@@ -77,3 +78,44 @@ def test_the_report_is_self_contained_and_text_stays_text(hcep, colours, table, 
     assert "20 images in 5 classes" in html
     assert {link[:16] for link in re.findall(r'(?:src|href)="([^"]*)', html)} == {"data:image/webp;"}
     assert str(tmp_path) not in html
+
+
+def test_every_split_has_the_same_classes_for_torchvision(hcep, tmp_path, tiny_backbone):
+    from torchvision.datasets import ImageFolder
+
+    sizes = {"fruit/apple": 1, "fruit/pear": 6, "toy/train": 6}
+    files = {
+        f"{name}/{n}.gif": image_bytes(seed=n + len(name), format="GIF") for name in sizes for n in range(sizes[name])
+    }
+    hcep("build", write_folder(tmp_path / "d", files), "--name", "w", "--backbone", tiny_backbone)
+    assert "allow_empty=True" in hcep_core.export_class_folders("w", tmp_path / "out")["warnings"][0]
+    splits = [ImageFolder(split, allow_empty=True) for split in (tmp_path / "out").iterdir()]
+    assert [split.classes for split in splits] == [["fruit › apple", "fruit › pear", "toy › Train"]] * 3
+    assert np.bincount([target for split in splits for target in split.targets]).tolist() == [1, 6, 6]
+
+
+@pytest.mark.parametrize("has_hashes", [True, False])
+def test_a_replaced_file_is_not_filed_under_the_old_label(hcep, colours, table, tmp_path, monkeypatch, has_hashes):
+    if not has_hashes:  # as earlier releases stored it
+        monkeypatch.setattr(ImageSet, "contents", np.zeros(20, np.uint64))
+    hcep("relabel", colours, table("file,label\nblue/0.png,red\n"))
+    write_folder(tmp_path / "colours", {"cool/blue/0.png": image_bytes((9, 9, 9), 99)})
+    report = hcep_core.export_class_folders(colours, tmp_path / "out")
+    assert report["n_images"] == len(files_in(tmp_path / "out")) == 19
+    assert "have changed since they were labelled" in report["warnings"][0]
+    for _ in range(2):
+        hcep("build", tmp_path / "colours", "--name", colours)
+        assert hcep("labels", colours)[0]["label"] == "cool/blue"
+
+
+def test_a_model_that_fails_on_a_whole_class_is_told_so_and_leads_its_report(hcep, tmp_path):
+    x, labels = planted_embeddings(noise=0.15)
+    np.savez(
+        tmp_path / "a.npz", embeddings=x, labels=labels, prediction=np.where(labels == labels[0], labels[-1], labels)
+    )
+    hcep("build", tmp_path / "a.npz", "--name", "w")
+    (group,) = hcep("review", "w")["weak_groups"]
+    assert (group["name"], group["rows"], group["accuracy"], group["others_accuracy"]) == ("A1x", list(range(40)), 0, 1)
+    hcep("report", "w", "--out", tmp_path / "report.html")
+    lead = re.search(r'class="lead">(.*?)</p>', (tmp_path / "report.html").read_text(), re.DOTALL)[1]
+    assert "your model's accuracy is <b>87.5%" in lead

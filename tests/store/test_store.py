@@ -19,7 +19,7 @@ from hcep_core.tasks import hierarchies
 from hcep_core.tasks.background import start_job
 from hcep_core.tasks.concept_model import load_edits, named_tree
 from hcep_core.tasks.evaluating import store_evaluation
-from hcep_core.tasks.phrases import prepare_phrases, step_words
+from hcep_core.tasks.phrases import prepare_phrases
 from hcep_core.tasks.retraining import retrain
 from tests.samples import photos, planted_embeddings, save_planted, write_folder
 
@@ -118,13 +118,11 @@ def test_a_job_runs_apart_and_can_be_cancelled_and_resumed(home, tmp_path):
     assert jobs.job_of("w").result["n_images"] == 320
 
 
-def test_steps_have_words_and_users_can_add_more(home, siglip):
+def test_users_can_add_phrases(home, siglip):
     workspace = read_workspace("imagenet")
-    assert any(
-        "white" in phrase or "ice" in phrase for phrase in step_words(workspace, workspace.tree.index["n02134084"])
-    )
     prepare_phrases("imagenet", "a polar bear on pack ice")
-    assert phrase_bank("siglip-base").phrases[-1] in step_words(workspace, workspace.tree.index["n02134084"])
+    bank = phrase_bank("siglip-base")
+    assert bank.phrases[-1] in bank.nearest(workspace.pursuit.dictionary.atoms[workspace.tree.index["n02134084"]])
 
 
 def test_odd_embeddings(home, tmp_path, planted):

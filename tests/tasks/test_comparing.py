@@ -4,7 +4,10 @@ import pytest
 from hcep_core import compare_runs, discover_concepts, evaluate_workspace
 from hcep_core.cli.main import run
 from hcep_core.pursuit.pairing import paired_test
+from hcep_core.pursuit.solvers.registry import SOLVERS
 from hcep_core.store.workspace import read_workspace
+from hcep_core.tasks.evaluating import current_evaluation, store_evaluation
+from hcep_core.tasks.explaining import explain_embeddings
 from tests.samples import planted_embeddings
 
 X, LABELS = planted_embeddings(noise=0.9)
@@ -85,3 +88,14 @@ def test_concept_models_score_as_their_reports_say(trained, brief_networks):
     found = compare_runs(f"{trained}:concepts-1", f"{trained}:concepts")
     assert found["first"]["accuracy"] == pytest.approx(earlier["task_accuracy"])
     assert found["second"]["accuracy"] == pytest.approx(latest["task_accuracy"])
+
+
+@pytest.mark.parametrize("method", ["linear-probe", "cbm"])
+def test_a_trained_method_gives_its_stored_answers_without_training_again(planted, monkeypatch, method):
+    store_evaluation(planted)
+    monkeypatch.setattr(SOLVERS[method], "train", None)
+    for name in (planted, "fashion"):
+        workspace = read_workspace(name)
+        evaluation = current_evaluation(workspace)
+        explained = explain_embeddings(workspace, workspace.images.embeddings[evaluation.rows], method)
+        assert [workspace.tree.index[each.leaf] for each in explained] == evaluation.answers[method].tolist()

@@ -10,6 +10,7 @@ from PIL import Image
 import hcep_core
 from hcep_core.backbones.openclip import OpenClipBackbone
 from hcep_core.backbones.patches import Patches, Window
+from hcep_core.concepts.discovery import locator
 from hcep_core.concepts.discovery.controls import recovery_of
 from hcep_core.concepts.discovery.overlap import f1_scores
 from hcep_core.concepts.discovery.pipeline import request_for
@@ -149,3 +150,12 @@ def test_kitchens_is_split_into_things_without_the_model_or_the_dishes(home, mon
     assert "always goes with 'Cheese'" in split.notes[0]
     names = name_concepts(split.found, data, vocabulary_for(workspace), (), split.forest).chosen
     assert {"apple", "banana"} <= set(names.values())
+
+
+def test_the_locator_draws_on_the_cpu_whatever_the_device(monkeypatch):
+    monkeypatch.setattr(locator, "_STEPS", 3)
+    rng = np.random.default_rng(0)
+    given = rng.normal(size=(1, 4, 3)).astype("f4"), rng.integers(4, size=(8, 3, 3, 1)), np.eye(8, 2, dtype="f4")
+    on_gpu, on_cpu = (locator.train_locator(*given, Run(device=device)).weights for device in ("cuda", "cpu"))
+    assert on_gpu.any()
+    assert on_gpu.equal(on_cpu)

@@ -10,6 +10,7 @@ from hcep_core.backbones.base import Backbone
 from hcep_core.backbones.images import decode_image
 from hcep_core.backbones.openclip import OpenClipBackbone
 from hcep_core.heat import FAINT
+from hcep_core.overlays import overlay
 from hcep_core.pursuit.decisions import forks_along, parting, steps_worth_showing
 from hcep_core.store.examples import EXAMPLES, example_embeddings
 from hcep_core.store.workspace import read_workspace
@@ -18,7 +19,7 @@ from hcep_core.tasks.browsing import nearest_images, sample_rows
 from hcep_core.tasks.concept_model import load_model
 from hcep_core.tasks.concept_places import concept_places
 from hcep_core.tasks.heatmaps import Heatmaps, known_patches
-from hcep_core.tasks.step_words import words_for_photo
+from hcep_core.tasks.step_words import checked_words, telling_images, words_for_photo
 from tests.samples import photos, write_folder
 
 CAT = next(iter(example_embeddings().values()))
@@ -154,3 +155,26 @@ def test_a_small_things_map_is_hot_in_scenes_that_have_it_and_empty_in_the_rest(
     peaks = np.array([concept_places(workspace).in_image(model.exemplars, own)[egg].max() for own in patches])
     has_one = model.test_truth[:72, egg] == 1
     assert np.median(peaks[has_one]) > FAINT > np.quantile(peaks[~has_one], 0.75)
+
+
+def test_a_phrase_must_hold_across_a_nodes_classes():
+    workspace = read_workspace("imagenet")
+    words = {name: checked_words(workspace, node) for node, name in enumerate(workspace.tree.names)}
+    assert words["mammal"] == words["carnivore"] == words["English setter"] == []
+    assert words["musical instrument"] == ["a musical instrument"]
+
+
+def test_without_a_phrase_pictures_tell_a_step_from_its_siblings():
+    workspace = read_workspace("fashion")
+    tree = workspace.tree
+    node = tree.names.index("Sandal")
+    own, others = telling_images(workspace, node, 4)
+    assert workspace.leaves[own].tolist() == [node] * 4
+    assert set(workspace.leaves[others]) == set(tree.leaves[tree.subtree(tree.parents[node])[tree.leaves]]) - {node}
+
+
+@pytest.mark.parametrize("colour", ["#00A2FF", "white", "#F0E442", "black"])
+def test_a_map_shows_on_any_colour(colour):
+    heat = np.pad(np.ones((4, 4)), 4)
+    lightness = np.asarray(overlay(Image.new("RGB", (240, 240), colour), heat).convert("L")).astype(int)
+    assert np.ptp(lightness[120]) > 150

@@ -116,13 +116,13 @@ class Sitting:
         if in_force:
             number, step = in_force[-1]
             undo = tag("button.link", "Undo ", tag("kbd", "U"), send={"undo": number}, data_key="u")
-            last.append(join("Your last edit: ", step.title, ". ", undo, " "))
+            last.append(join("Last edit: ", step.title, ". ", undo, " "))
         if undone := [(number, step) for number, step in own if not in_force or number > in_force[-1][0]]:
             number, step = undone[0]
             last.append(join(tag("button.link", "Redo", send={"redo": number}, title=step.title), " "))
         older = None
         if is_ranked and self.reviewer.workspace.stamp("labels") != self.workspace.stamp("labels"):
             older = join(
-                "This list dates from before the edits. ", tag("button.link", "Check again", send={"again": 1})
+                "This list dates from before your edits. ", tag("button.link", "Check again", send={"again": 1})
             )
         return tag("p.quiet.status", last, older)

@@ -1,0 +1,58 @@
+"""Uploads and cached images last as long as a workspace needs them, and no longer."""
+
+import os
+
+import pytest
+
+import hcep_core
+from hcep_core.backbones.cache import all_caches
+from hcep_core.store.transfer import delete_workspace, rename_workspace
+from hcep_core.store.uploads import keep_upload
+from hcep_core.store.workspace import read_workspace
+from tests.samples import image_bytes, photos, write_zip
+
+
+@pytest.fixture
+def upload(home, tmp_path):
+    return lambda files, name="a.zip": keep_upload(name, write_zip(tmp_path / name, files).read_bytes())
+
+
+def test_added_images_last_through_a_new_upload_of_the_same_set(upload, tiny_backbone):
+    hcep_core.build_workspace(upload(photos()), "w", backbone=tiny_backbone)
+    hcep_core.add_images("w", upload({"new.png": image_bytes(seed=77)}, "more.zip"))
+    for count in (5, 6):
+        report = hcep_core.build_workspace(upload(photos(count)), "w", backbone=tiny_backbone, replace=True)
+        assert report["n_images"] == 4 * count + 1
+        assert read_workspace("w").images.find("new.png") == 4 * count
+
+
+def test_an_old_upload_goes_only_if_no_workspace_names_it(upload, tiny_backbone, tmp_path):
+    used, unused = upload(photos()), upload(photos(2))
+    hcep_core.build_workspace(used, "w", backbone=tiny_backbone)
+    for path in (used, unused):
+        os.utime(path.parent, (0, 0))
+    upload(photos(3))
+    assert not unused.exists()
+    assert hcep_core.export_class_folders("w", tmp_path / "out")["n_images"] == 20
+
+
+@pytest.mark.parametrize("is_recorded", [True, False])
+def test_deleting_leaves_only_what_another_workspace_has(upload, home, tiny_backbone, is_recorded):
+    mine, shared = upload(photos(5)), upload(photos(2))
+    hcep_core.build_workspace(mine, "first", backbone=tiny_backbone)
+    hcep_core.build_workspace(shared, "other", backbone=tiny_backbone)
+    if is_recorded:
+        hcep_core.build_workspace(mine, "first", precision="bfloat16")
+    else:  # as earlier releases left the cache
+        for cache in all_caches():
+            cache.erase("first", ())
+            cache.erase("other", ())
+    rename_workspace("first", "w")
+    images = read_workspace("w").images
+    thumbnail = images.thumbnail(images.find("cool/blue/4.png"))
+
+    delete_workspace("w")
+    assert not any(thumbnail[:200] in path.read_bytes() for path in home.rglob("*") if path.is_file())
+    assert (mine.exists(), shared.exists()) == (False, True)
+    assert len({content for cache in all_caches() for content, _ in cache.image_vectors()}) == 8
+    assert hcep_core.build_workspace(shared, "other")["n_embedded"] == 0
