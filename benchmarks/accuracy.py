@@ -76,7 +76,8 @@ def take_apart(name: str, shots: int | None) -> None:
     runs = [_variants(workspace, draw, seed) for seed, draw in enumerate(draws)]
     for variant in runs[0]:
         worths = [worth_of(run[variant], test.x, classes) for run in runs]
-        accuracy, mistakes, sure = np.mean([list(vars(worth).values()) for worth in worths], axis=0)
+        figures = [(worth.right.mean(), worth.mistake_reach, worth.sure_reach) for worth in worths]
+        accuracy, mistakes, sure = np.array(figures, float).mean(0)
         report(f"{name}, {shots or 'all'} a class: {variant}", f"{accuracy:.3f}; {mistakes:.1f}; {sure:.1f}")
 
 

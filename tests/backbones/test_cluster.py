@@ -6,10 +6,11 @@ import numpy as np
 import psutil
 import pytest
 
-from hcep_core.backbones.cache import EmbeddingCache
+from hcep_core.backbones.cache import EmbeddingCache, EncoderSettings
 from hcep_core.backbones.embedding import fill_cache
 from hcep_core.backbones.images import decode_image
 from hcep_core.backbones.registry import load_backbone
+from hcep_core.backbones.survey import survey_images
 from tests.samples import image_bytes, photos, write_folder
 
 
@@ -43,9 +44,9 @@ def test_ray_gives_the_same_embeddings_though_a_worker_is_killed(address, tiny_b
             killed.extend(p for p in psutil.Process().children(recursive=True) if "_Embedder" in " ".join(p.cmdline()))
             killed[0].kill()
 
-    found = fill_cache(
-        tiny_backbone, images.__getitem__, len(images), device="cpu", ray_address=address, progress=kill_a_worker
-    )
+    survey = survey_images(images.__getitem__, len(images))
+    settings = EncoderSettings(tiny_backbone)
+    found = fill_cache(settings, survey, device="cpu", ray_address=address, progress=kill_a_worker)
     assert killed
     assert list(found.failures) == [0]
     with EmbeddingCache(tiny_backbone) as cache:

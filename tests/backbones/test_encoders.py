@@ -3,9 +3,11 @@ import pytest
 import torch
 
 from hcep_core import HcepError
+from hcep_core.backbones.cache import EncoderSettings
 from hcep_core.backbones.embedding import fill_cache
 from hcep_core.backbones.images import decode_image
 from hcep_core.backbones.registry import load_backbone
+from hcep_core.backbones.survey import survey_images
 from hcep_core.devices import resolve_device
 from hcep_core.pursuit.arrays import unit_rows
 from hcep_core.store.examples import EXAMPLES
@@ -42,8 +44,8 @@ def test_only_new_images_are_embedded(tiny_backbone, home):
     def read(number):
         return b"bad" if number == 2 else image_bytes(seed=number)
 
-    first = fill_cache(tiny_backbone, read, 12)
-    second = fill_cache(tiny_backbone, read, 22)
+    first = fill_cache(EncoderSettings(tiny_backbone), survey_images(read, 12))
+    second = fill_cache(EncoderSettings(tiny_backbone), survey_images(read, 22))
     assert (first.n_embedded, second.n_embedded) == (11, 10)
     assert list(second.failures) == [2]
 

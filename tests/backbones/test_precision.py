@@ -9,11 +9,12 @@ import torch
 
 from hcep_core import HcepError
 from hcep_core.backbones import precision
-from hcep_core.backbones.cache import CacheEntry, EmbeddingCache, image_key
+from hcep_core.backbones.cache import EmbeddingCache, EncoderSettings
 from hcep_core.backbones.choosing import choose_precision
 from hcep_core.backbones.embedding import fill_cache
 from hcep_core.backbones.images import decode_image
 from hcep_core.backbones.registry import load_backbone
+from hcep_core.backbones.survey import survey_images
 from hcep_core.pursuit.arrays import unit_rows
 from hcep_core.store.examples import EXAMPLES
 from hcep_core.store.workspace import read_workspace
@@ -87,15 +88,14 @@ def test_a_workspace_records_its_precision_and_keeps_it(timed, hcep, tmp_path, t
 def test_no_row_that_is_not_finite_is_stored(home, tiny_backbone, monkeypatch):
     exact = load_backbone(tiny_backbone, "cpu")
     data = image_bytes()
-    with EmbeddingCache(tiny_backbone, "bfloat16") as cache:
-        cache.put({image_key(data): CacheEntry(np.full(16, np.nan))})
+    survey = survey_images(lambda number: data, 1)
 
     def overflow(pixels):
         return torch.full((len(pixels), 16), torch.inf)
 
     monkeypatch.setattr(exact.at("bfloat16"), "image_features", overflow)
-    found = fill_cache(tiny_backbone, lambda n: data, 1, precision="bfloat16")
+    found = fill_cache(EncoderSettings(tiny_backbone, "bfloat16"), survey)
     with EmbeddingCache(tiny_backbone, "bfloat16") as cache:
         assert np.allclose(cache.get(found.keys[0]).vector, exact.embed_images([decode_image(data)]), atol=1e-5)
     monkeypatch.setattr(exact, "image_features", overflow)
-    assert "NaN or infinity" in fill_cache(tiny_backbone, lambda n: data, 1).failures[0]
+    assert "NaN or infinity" in fill_cache(EncoderSettings(tiny_backbone), survey).failures[0]

@@ -88,6 +88,6 @@ def test_a_good_tree_keeps_mistakes_close_and_sure_steps_deep():
     classes = [CLASSES[target] for target in targets]
     good = worth_of(Pursuit(TREE, fit), x, classes)
     random = worth_of(Pursuit(shuffled(TREE), fit), x, classes)
-    assert good.accuracy == pytest.approx(random.accuracy, abs=0.03)
+    assert good.right.mean() == pytest.approx(random.right.mean(), abs=0.03)
     assert 5 <= good.mistake_reach < 10 < 25 < random.mistake_reach <= 40
     assert 5 <= good.sure_reach < 10 < 25 < random.sure_reach <= 40

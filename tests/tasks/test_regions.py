@@ -35,7 +35,7 @@ PALETTE = np.array([*KINDS.values(), *OTHERS.values(), *CLUTTER])
 COUNT = 240
 
 
-def own_colours(backbone, image):
+def own_colours(backbone, image, crop):
     colours = np.asarray(image.resize((6, 6), Image.Resampling.BOX), float)
     nearest = np.square(colours[..., None, :] - PALETTE).sum(-1).argmin(-1)
     noise = np.random.default_rng(int(colours.sum())).normal(0, 0.08, (6, 6, 16))
@@ -105,7 +105,7 @@ def test_damaged_patches_are_made_again_and_images_beyond_them_are_estimated(hce
 
 
 def test_without_patches_it_says_so_or_refuses(hcep, kinds, planted, monkeypatch):
-    monkeypatch.setattr(OpenClipBackbone, "embed_patches", lambda backbone, image: None)
+    monkeypatch.setattr(OpenClipBackbone, "embed_patches", lambda backbone, image, crop: None)
     assert "gives no patch vectors" in hcep("discover", "scenes")["notes"][0]
     assert "gives no patch vectors" in hcep("discover", "scenes", "--regions", status=2)
     assert "no pictures" in hcep("discover", planted, "--regions", status=2)
