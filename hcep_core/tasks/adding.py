@@ -110,7 +110,7 @@ def _append(
     images = workspace.source_images
     added = embedded.dataset
     labels = _labels_of(added, workspace)
-    old = {"", *workspace.labelling.texts, *workspace.labelling.beneath} if len(images) else set()
+    old = {"", *workspace.labelling.texts, *workspace.labelling.beneath} if len(images) else {""}
     is_new = np.array([label not in old for label in labels])
     batch = int(images.batches.max(initial=0)) + 1
     everyone = np.arange(len(images))

@@ -233,7 +233,7 @@ class Inheritance:
         replaced = set()
         for file, digest, row in images.mentions():
             old = rows_before.get(file)
-            if old is None or before.digests[old] == digest or before.contents[old] == images.contents[row]:
+            if old is None or before.digests[old] == digest or 0 < before.contents[old] == images.contents[row]:
                 continue
             if not before.contents[old] and self._embedded_otherwise:  # its thumbnail may differ for that reason
                 continue

@@ -4,7 +4,7 @@ import hcep_core
 from hcep_core.store.examples import EXAMPLES, example_names
 from hcep_core.store.workspace import read_workspace
 from hcep_core.tasks.evaluating import store_evaluation
-from tests.samples import COLOURS, image_bytes, planted_embeddings, save_planted, write_folder
+from tests.samples import COLOURS, image_bytes, photos, planted_embeddings, save_planted, write_folder
 
 X, LABELS = planted_embeddings()
 MORE = X[::40] + 0.1
@@ -38,7 +38,8 @@ def test_labelled_images_join_their_classes_or_make_new_ones(hcep, planted, tmp_
     records = hcep("labels", planted)
     assert [record["label"] for record in records[320:323]] == ["A/A1/A1x", None, "B/new"]
     assert records[-1]["predicted"] == "B/new"
-    assert [record["row"] for record in records[:322] if record["split"] == "test"] == tests
+    assert [record["row"] for record in records[:320] if record["split"] == "test"] == tests
+    assert records[320]["split"] == records[0]["split"] == "test"  # a near-copy joins its original
     assert sum(record["split"] == "test" for record in records[322:]) == 2
 
 
@@ -111,9 +112,8 @@ def test_one_photo_is_added_and_its_waiting_edit_returns(hcep, colours, table, t
     (tmp_path / "one.png").write_bytes(image_bytes(seed=50))
     hcep("add", colours, tmp_path / "one.png")
     hcep("relabel", colours, table("file,label\none.png,red\n"))
-    moved = (tmp_path / "colours").rename(tmp_path / "moved")
-    assert (
-        "are gone" in hcep("build", moved, "--name", colours, "--replace", "--backbone", tiny_backbone)["warnings"][0]
-    )
+    others = write_folder(tmp_path / "others", {f"{file}.png": data for file, data in photos().items()})
+    report = hcep("build", others, "--name", colours, "--replace", "--backbone", tiny_backbone)
+    assert any("are gone" in warning for warning in report["warnings"])
     hcep("add", colours, tmp_path / "one.png")
     assert hcep("labels", colours)[20]["label"] == "warm/red"

@@ -62,12 +62,12 @@ def test_a_later_table_names_the_concept_and_holds_after_adoption(hcep, coarse, 
     assert hcep("review", coarse)["weak_groups"] == groups
 
 
-def test_errors_that_differ_only_by_class_make_no_group(hcep, tmp_path):
+def test_errors_that_differ_only_by_class_name_the_class_and_no_part_of_it(hcep, tmp_path):
     given = answers(np.where(TOPS == "A", 0.4, 0.05)).astype("U9")
     given[0] = "zebra"
     hcep("build", save_planted(tmp_path / "a.npz", embeddings=X, labels=TOPS, prediction=given), "--name", "w")
     report = hcep("review", "w")
-    assert report["weak_groups"] == []
+    assert [group["rows"] for group in report["weak_groups"]] == [np.flatnonzero(TOPS == "A").tolist()]
     assert "'zebra' names no one class" in report["notes"][0]
 
 

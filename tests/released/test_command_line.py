@@ -11,7 +11,7 @@ _READING = (
     "--concept-column --encoding"
 )
 FLAGS = {
-    "app": "--port --host --device",
+    "app": "--port --host --allow-host --device",
     "list": "--json",
     "build": "source --name --backbone --hierarchy --from --per-class --replace --ray --seed --dry-run "
     f"{_READING} --precision --device --json",
@@ -28,7 +28,7 @@ FLAGS = {
     "restore": "workspace run --json",
     "add": f"workspace source {_READING} --device --json",
     "review": "workspace --predictions --top --encoding --device --json",
-    "relabel": "workspace table --new-classes --confirm --encoding --device --json",
+    "relabel": "workspace table --new-classes --confirm --overwrite --encoding --device --json",
     "adopt": "workspace concepts --granularity --device --json",
     "sort": "workspace names --encoding --device --json",
     "find": "workspace query --top --device --json",

@@ -42,7 +42,8 @@ SIGNATURES = {
     "find_images": "workspace query *top=20 *device=None *progress=silent",
     "label_history": "workspace",
     "load_classifier": "file *device=None",
-    "relabel_images": "workspace table *new_classes=False *confirm=False *encoding=None *device=None *progress=silent",
+    "relabel_images": "workspace table *new_classes=False *confirm=False *overwrite=False *encoding=None "
+    "*device=None *progress=silent",
     "restore_concepts": "workspace run=1",
     "retrain_concepts": "workspace *device=None *progress=silent",
     "review_workspace": "workspace *predictions=None *encoding=None *device=None *progress=silent",
@@ -54,7 +55,7 @@ SIGNATURES = {
     "check_machine": "*device=None *again=False",
     "discover_concepts": "workspace *bank=True *recipe='default' *seed=0 *absent=False *max_concepts=None *sizes=() "
     "*under=() *granularity=0 *discovery=True *regions=None *device=None *progress=silent",
-    "embed_images": "images *backbone='siglip-base' *device=None *precision=None *progress=silent",
+    "embed_images": "images *backbone='siglip-base' *workspace=None *device=None *precision=None *progress=silent",
     "compare_runs": "first second *test=None *device=None *progress=silent",
     "evaluate_workspace": "workspace *test=None *shots=None *methods=() *curves=False *seed=0 *device=None "
     "*progress=silent",
