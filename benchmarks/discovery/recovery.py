@@ -16,7 +16,7 @@ from hcep_core.concepts.data import ConceptData
 from hcep_core.concepts.discovery.controls import kmeans_under
 from hcep_core.concepts.discovery.graph.forest import Forest
 from hcep_core.concepts.discovery.graph.growing import with_random_weights
-from hcep_core.concepts.discovery.graph.structure import gaussian_like
+from hcep_core.concepts.discovery.graph.small_sets import gaussian_like
 from hcep_core.concepts.discovery.matching import RECOVERED_F1, match_by_f1
 from hcep_core.concepts.discovery.pipeline import request_for
 from hcep_core.concepts.discovery.recipes.registry import RECIPES

@@ -78,14 +78,14 @@ def test_browse_rename_and_undo(page, tmp_path):
     expect(page.locator("p.lead")).to_contain_text("A1 holds")
 
 
-def test_a_step_shows_its_checked_phrases_or_else_warns_of_the_nearest(page):
+def test_a_step_shows_its_checked_phrases_or_else_its_pictures(page):
     node = page.locator(".st-key-node")
     visit(page, "/Hierarchy?ws=fashion&node=Footwear")
     expect(node).to_contain_text("a low cut shoe")
     expect(node).not_to_contain_text(re.compile("a shoe shop|may be wrong"))
     visit(page, "/Hierarchy?ws=fashion&node=Footwear/Closed shoes/Sneaker")
-    expect(node).to_contain_text("These are the nearest, and may be wrong.")
-    expect(node.locator(".word")).to_have_count(8)
+    expect(node).to_contain_text("What tells it from its siblings")
+    expect(node.locator(".word")).to_have_count(0)
 
 
 def test_two_workspaces_are_compared_and_a_fixed_image_opens(page, tmp_path):

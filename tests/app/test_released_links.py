@@ -24,7 +24,7 @@ LINKS = {
     "/Evaluate?ws=old&view=methods": "p.lead >> text=best rival",
     "/Evaluate?ws=old&view=curves&measure=recall": '.st-key-beam .ytitle >> text="recall"',
     "/Evaluate?ws=old&view=mistakes&method=omp&level=1": "p.lead >> text=/^omp makes.*At level 1/",
-    "/Evaluate?ws=old&view=mistakes&level=1&cell=1-1": "h4 >> text=B taken for B",
+    "/Evaluate?ws=old&view=mistakes&level=1&cell=1-1": "h4 >> text=B,",
     "/Evaluate?ws=old&view=concept-models": "text=Black box",
     "/Discover?ws=old&concept=B/B2": ".st-key-concept p.lead >> text=B › B2",
     "/Intervene?ws=old&view=one-image&set=1y": '[aria-label="B: present"][aria-pressed="true"]',

@@ -9,7 +9,7 @@ from hcep_core.concepts.discovery import pipeline
 from hcep_core.concepts.discovery.controls import run_controls
 from hcep_core.concepts.discovery.graph.forest import GRANULARITIES
 from hcep_core.concepts.discovery.graph.latents import latents_of
-from hcep_core.concepts.discovery.graph.structure import gaussian_like
+from hcep_core.concepts.discovery.graph.small_sets import gaussian_like
 from hcep_core.concepts.discovery.overlap import f1_scores
 from hcep_core.concepts.discovery.recipes.registry import RECIPES
 from hcep_core.concepts.discovery.sides import Splitting
@@ -142,7 +142,7 @@ def test_identical_images_and_tiny_parents_are_left_whole():
     x = np.concatenate([np.ones((60, 8)), np.random.default_rng(0).normal(size=(8, 8))]).astype(np.float32)
     result = DEFAULT.split(request(as_data(x, ["A"] * 60 + ["B"] * 8)))
     assert not result.found.tree.discovered.any()
-    assert result.notes[0] == "Too few images to split 'A': it has 1, and needs 20. Copies count once."
+    assert result.notes[0] == "Too few images to split 'A': it has 1, and needs 12. Copies count once."
     assert "it has 6" in result.notes[1]
 
 

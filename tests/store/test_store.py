@@ -126,8 +126,8 @@ def test_users_can_add_phrases(home, siglip):
 
 
 def test_odd_embeddings(home, tmp_path, planted):
-    x, _ = planted_embeddings(noise=0)
-    x[40:80] = x[0]
+    x, _ = planted_embeddings(noise=0.05)
+    x[40:80] = x[:40]
     assert (
         "identical"
         in hcep_core.build_workspace(save_planted(tmp_path / "a.npz", embeddings=x), "twins")["warnings"][-1]

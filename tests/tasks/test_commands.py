@@ -70,7 +70,7 @@ def test_adding_images_embeds_only_those_and_warns_of_duplicates(hcep, tiny_back
     )
     report = hcep(*build)
     assert report["n_embedded"] == 1
-    assert any("duplicates" in warning and "old.png" in warning for warning in report["warnings"])
+    assert any("close relative" in warning and "old.png" in warning for warning in report["warnings"])
 
 
 def test_class_names_alone(hcep, tiny_backbone, tmp_path):

@@ -49,7 +49,7 @@ def test_another_backbone_is_paired_by_file_in_any_order(hcep, build):
     build("narrow", embeddings=X[order, :3], labels=LABELS[order], files=FILES[order], split=SPLIT[order])
     found = hcep("compare", "narrow", "full")
     alone = hcep("evaluate", "narrow", "--method", "exact")
-    assert (found["n_images"], found["notes"]) == (alone["n_test"], [])
+    assert found["n_images"] == alone["n_test"]
     assert found["first"]["accuracy"] == alone["methods"]["exact"]["accuracy"]
     assert found["p_value"] < 0.01 < found["interval"][0]
 

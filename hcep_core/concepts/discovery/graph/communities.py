@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hcep_core.concepts.discovery.graph.small_sets import FEWEST_IN_SMALL_KIND, MOST_IN_SMALL_SET, ward_cuts
+from hcep_core.concepts.discovery.graph.small_sets import FEWEST_IN_SMALL_KIND, MOST_IN_SMALL_SET, small_kinds
 from hcep_core.concepts.discovery.graph.space import adjacency, nearest_neighbours
 from hcep_core.concepts.projections import group_means, to_unit
 
@@ -45,7 +45,7 @@ def find_communities(points: np.ndarray, seed: int, reach: float = 0) -> Communi
         resolution=_RESOLUTION, shuffle_nodes=True, return_probs=False, return_aggregate=False, random_state=seed
     )
     if 2 * FEWEST_IN_SMALL_KIND <= len(points) <= MOST_IN_SMALL_SET:
-        labels = ward_cuts(points).finest_good_one
+        labels = small_kinds(points, seed)
     else:
         labels = louvain.fit_predict(shared)
     return Communities(labels, float(get_modularity(shared, labels)))

@@ -4,10 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hcep_core.concepts.projections import to_unit
+
 MOST_IN_SMALL_SET = 100
 FEWEST_IN_SMALL_KIND = 4
 _MOST_KINDS = 15
 _TOLERANCE = 0.15
+_MONTE_CARLO_DRAWS = 40
+_FEWEST_TO_DIVIDE_AGAIN = 36
 
 
 class WardCuts(NamedTuple):
@@ -36,6 +40,31 @@ def ward_cuts(points: np.ndarray) -> WardCuts:
     counts = range(2, min(len(points) // FEWEST_IN_SMALL_KIND, _MOST_KINDS) + 1)
     labels = np.array([fcluster(merges, count, "maxclust") - 1 for count in counts])
     return WardCuts(labels, np.array([_silhouette(distances, own) for own in labels]))
+
+
+def gaussian_like(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Random combinations of the centred rows have those rows' covariance."""
+    mean = x.mean(0)
+    weights = rng.standard_normal((len(x), len(x)), np.float32) / len(x) ** 0.5
+    return to_unit(mean + weights @ (x - mean))
+
+
+def has_small_kinds(x: np.ndarray, seed: int) -> bool:
+    """Whether some cut of Ward's tree has a silhouette far beyond that of the same cut of Gaussians like ``x``."""
+    rng = np.random.default_rng(seed)
+    by_chance = np.array([ward_cuts(gaussian_like(x, rng)).silhouettes for _ in range(_MONTE_CARLO_DRAWS)])
+    least_z = 2.8 + np.arange(by_chance.shape[1]) / 8  # more for each further cut that is tried
+    return bool((ward_cuts(x).silhouettes > by_chance.mean(0) + least_z * by_chance.std(0)).any())
+
+
+def small_kinds(points: np.ndarray, seed: int) -> np.ndarray:
+    """(n,) labels. The silhouette favours broad groups, so one that holds kinds of its own is divided again."""
+    labels = ward_cuts(points).finest_good_one
+    for cluster in range(labels.max() + 1):
+        rows = np.flatnonzero(labels == cluster)
+        if _FEWEST_TO_DIVIDE_AGAIN <= len(rows) < len(points) and has_small_kinds(points[rows], seed):
+            labels[rows] = labels.max() + 1 + small_kinds(points[rows], seed)
+    return np.unique(labels, return_inverse=True)[1]
 
 
 def _silhouette(distances: np.ndarray, labels: np.ndarray) -> float:

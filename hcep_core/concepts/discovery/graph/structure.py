@@ -5,13 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from hcep_core.concepts.discovery.graph.communities import fewest_members, find_communities
-from hcep_core.concepts.discovery.graph.small_sets import MOST_IN_SMALL_SET, ward_cuts
+from hcep_core.concepts.discovery.graph.small_sets import MOST_IN_SMALL_SET, gaussian_like, has_small_kinds
 from hcep_core.concepts.discovery.graph.space import projections_for
-from hcep_core.concepts.projections import to_unit
 
 _DRAWS = 2
 _AXES = 3
-_MONTE_CARLO_DRAWS = 40
 
 
 def has_structure(
@@ -24,7 +22,7 @@ def has_structure(
     """
     leads = np.array(modularities) - _modularities_by_chance(parents, seed, reach)
     return [
-        _has_a_gap(x) or (_has_small_kinds(x, seed) if len(x) <= MOST_IN_SMALL_SET else lead > _least_lead(len(x)))
+        _has_a_gap(x) or (has_small_kinds(x, seed) if len(x) <= MOST_IN_SMALL_SET else lead > _least_lead(len(x)))
         for x, lead in zip(parents, leads, strict=True)
     ]
 
@@ -45,13 +43,6 @@ def _modularities_by_chance(parents: Sequence[np.ndarray], seed: int, reach: flo
     return np.mean(draws, axis=0)
 
 
-def gaussian_like(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Random combinations of the centred rows have those rows' covariance."""
-    mean = x.mean(0)
-    weights = rng.standard_normal((len(x), len(x)), np.float32) / len(x) ** 0.5
-    return to_unit(mean + weights @ (x - mean))
-
-
 def _has_a_gap(x: np.ndarray) -> bool:
     """Whether one cut explains most of the variance along a leading axis.
 
@@ -66,11 +57,3 @@ def _has_a_gap(x: np.ndarray) -> bool:
     below = np.arange(fewest_members(count), count - fewest_members(count) + 1)
     explained = np.cumsum(places, axis=0)[below - 1] ** 2 * (count / (below * (count - below)))[:, None]
     return bool((explained > np.clip(0.67 + 1.2 / count**0.5, 0.76, 0.925)).any())
-
-
-def _has_small_kinds(x: np.ndarray, seed: int) -> bool:
-    """Whether some cut of Ward's tree has a silhouette far beyond that of the same cut of Gaussians like the parent."""
-    rng = np.random.default_rng(seed)
-    by_chance = np.array([ward_cuts(gaussian_like(x, rng)).silhouettes for _ in range(_MONTE_CARLO_DRAWS)])
-    least_z = 2.8 + np.arange(by_chance.shape[1]) / 8  # more for each further cut that is tried
-    return bool((ward_cuts(x).silhouettes > by_chance.mean(0) + least_z * by_chance.std(0)).any())
