@@ -213,7 +213,8 @@ def test_users_text_stays_text_and_edits_retrain(page, tmp_path):
         [f"{top}/{leaf} {n}" for n, top in enumerate(HOSTILE[:2]) for leaf in HOSTILE], per_class=20
     )
     write_folder(tmp_path, {f"{HOSTILE[4]}.png": image_bytes(COLOURS["warm/red"])})
-    np.savez(tmp_path / "a.npz", embeddings=x, labels=labels, files=[f"{HOSTILE[4]}.png"] * len(x))
+    split = np.resize(["train", "train", "train", "val", "test"], len(x))
+    np.savez(tmp_path / "a.npz", embeddings=x, labels=labels, files=[f"{HOSTILE[4]}.png"] * len(x), split=split)
     hcep_core.build_workspace(tmp_path / "a.npz", "hostile")
     hcep_core.discover_concepts("hostile", recipe="guided", sizes=[5])
 

@@ -76,7 +76,7 @@ def test_a_fixed_image_opens_fixed_and_paging_and_sliders_follow_the_url(page):
     visit(page, "/Intervene?ws=kitchens&view=test-set")
     press(page, "everything")
     page.locator(".st-key-accuracy button.tile").first.click()
-    expect(page.locator("p.lead")).to_contain_text(re.compile("It said .* which is right"))
+    expect(page.locator("p.lead").first).to_contain_text(re.compile("It said .* which is right"))
     press(page, "More →")
     expect(page).to_have_url(re.compile("from=8"))
     page.get_by_role("combobox", name="Choose a test image").click()

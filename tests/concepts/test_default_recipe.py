@@ -148,8 +148,11 @@ def test_identical_images_and_tiny_parents_are_left_whole():
 
 @pytest.mark.parametrize("n_kinds", [2, 4, 10])
 def test_kinds_of_eight_images_are_found_and_noise_like_them_is_left_whole(n_kinds):
-    x, labels = planted_embeddings([f"A/{kind}" for kind in range(n_kinds)], per_class=8, noise=0.45, width=128)
+    x, labels = planted_embeddings(
+        [f"{top}/{top}{kind}" for top in "AB" for kind in range(n_kinds)], per_class=8, noise=0.45, width=128
+    )
     data = as_data(x, labels)
-    assert run_controls(DEFAULT, request(data), DEFAULT.split(request(data)))["ours"]["recovered"] == n_kinds
-    blob = as_data(gaussian_like(data.x, np.random.default_rng(0)), ["A"] * len(x))
+    assert run_controls(DEFAULT, request(data), DEFAULT.split(request(data)))["ours"]["recovered"] == 2 * n_kinds
+    blobs = [gaussian_like(half, np.random.default_rng(0)) for half in np.split(data.x, 2)]
+    blob = as_data(np.concatenate(blobs), labels)
     assert not DEFAULT.split(request(blob)).found.tree.discovered.any()

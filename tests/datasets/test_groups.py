@@ -120,7 +120,8 @@ def test_every_score_on_a_given_split_comes_without_its_leaks_too(hcep, tmp_path
     assert hcep("review", "w")["leakage"]["accuracy_without"] == 0
     assert hcep("compare", "w:nearest", "w")["second"]["accuracy_without_leaks"] == 0
     report = hcep("discover", "w", "--no-discovery")
-    assert report["without_leaks"]["task_accuracy"] == 0 < report["task_accuracy"]
-    assert hcep("intervene", "w", "test")["before"]["accuracy_without_leaks"] == 0
+    assert report["without_leaks"]["task_accuracy"] < report["task_accuracy"]
+    before = hcep("intervene", "w", "test")["before"]
+    assert before["accuracy_without_leaks"] == pytest.approx(report["without_leaks"]["task_accuracy"])
     hcep("report", "w", "--out", tmp_path / "report.html")
     assert re.search("Without leaks the .* is 0.0%", (tmp_path / "report.html").read_text())

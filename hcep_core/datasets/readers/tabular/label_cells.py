@@ -32,6 +32,10 @@ def is_formula_error(cell: str) -> bool:
     return _FORMULA_ERROR.fullmatch(cell) is not None
 
 
+def says_yes_or_no(cells: Sequence[str]) -> bool:
+    return {cell.casefold() for cell in cells} <= {*_YES, *_NO}
+
+
 def is_marked_dropped(cell: str) -> bool:
     """Spreadsheets write true and false in their own language."""
     if cell.casefold() not in (*_YES, *_NO):

@@ -8,6 +8,7 @@ from itertools import chain
 from hcep_core import headings
 from hcep_core.datasets.groups import guess_group_column
 from hcep_core.datasets.readers.tabular.concept_columns import looks_like_concept, truth, truths
+from hcep_core.datasets.readers.tabular.label_cells import says_yes_or_no
 from hcep_core.datasets.readers.tabular.split_column import could_be_splits, holds_split_words, is_flag
 from hcep_core.datasets.readers.tabular.table import Columns
 from hcep_core.datasets.reading import NONE, Choices, Reading, ReadingError
@@ -64,7 +65,9 @@ def assign_roles(columns: Columns, file: str | None, choices: Choices, source: s
         }
         return {name: cells for name, cells in columns.items() if name not in taken and name not in reading.concepts}
 
-    reading = replace(reading, dropped=next(iter(named(free(), ["dropped"])), None))
+    for name in named(free(), ["dropped"]):
+        if "labelled_by" in columns or says_yes_or_no(columns[name]):  # in an export, another word is a mistake
+            reading = replace(reading, dropped=name)
     if choices.get("prediction") is None:
         reading = replace(reading, prediction=next(iter(named(free(), headings.PREDICTION)), None))
     if choices.get("split") is None:
