@@ -68,7 +68,7 @@ def patients_in_splits(hcep):
 
 def test_a_made_split_never_divides_a_group(hcep, tmp_path):
     source = save_patients(tmp_path / "a.npz", slice(None, None, 2))
-    hcep("build", source, "--name", "w")
+    hcep("build", source, "--name", "w", "--group-column", "none")
     assert len(patients_in_splits(hcep)) > 80
     assert "made anew" in " ".join(hcep("build", source, "--name", "w", "--group-column", "patient")["warnings"])
     first = patients_in_splits(hcep)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hcep_core.concepts.discovery.graph.small_sets import FEWEST_IN_SMALL_KIND, MOST_IN_SMALL_SET, small_kinds
+from hcep_core.concepts.discovery.graph.small_sets import FEWEST_IN_SMALL_KIND, MOST_IN_SMALL_SET, ward_cuts
 from hcep_core.concepts.discovery.graph.space import adjacency, nearest_neighbours
 from hcep_core.concepts.projections import group_means, to_unit
 
@@ -30,7 +30,7 @@ def find_communities(points: np.ndarray, seed: int, reach: float = 0) -> Communi
     """Louvain on the graph of nearest neighbours, with each link weighted by the share of neighbours in common.
 
     With a ``reach`` each point is linked to that share of the others, within limits, which gives larger communities.
-    A small set takes a cut of Ward's tree.
+    Kinds that are smaller than a neighbourhood merge in the graph, so a small set of those takes a cut of Ward's tree.
     """
     from sknetwork.clustering import Louvain, get_modularity
 
@@ -44,10 +44,11 @@ def find_communities(points: np.ndarray, seed: int, reach: float = 0) -> Communi
     louvain = Louvain(
         resolution=_RESOLUTION, shuffle_nodes=True, return_probs=False, return_aggregate=False, random_state=seed
     )
+    labels = louvain.fit_predict(shared)
     if 2 * FEWEST_IN_SMALL_KIND <= len(points) <= MOST_IN_SMALL_SET:
-        labels = small_kinds(points, seed)
-    else:
-        labels = louvain.fit_predict(shared)
+        clusters = ward_cuts(points).finest_good_one
+        if np.median(np.bincount(clusters)) <= count:
+            labels = clusters
     return Communities(labels, float(get_modularity(shared, labels)))
 
 

@@ -1,4 +1,4 @@
-"""Clustering a few dozen images. A kind can be smaller than a neighbourhood, so Ward's method replaces the graph."""
+"""Clustering a few dozen images. A kind can be smaller than a neighbourhood, where Ward's method sees it."""
 
 from typing import NamedTuple
 
@@ -11,7 +11,6 @@ FEWEST_IN_SMALL_KIND = 4
 _MOST_KINDS = 15
 _TOLERANCE = 0.15
 _MONTE_CARLO_DRAWS = 40
-_FEWEST_TO_DIVIDE_AGAIN = 24
 
 
 class WardCuts(NamedTuple):
@@ -55,16 +54,6 @@ def has_small_kinds(x: np.ndarray, seed: int) -> bool:
     by_chance = np.array([ward_cuts(gaussian_like(x, rng)).silhouettes for _ in range(_MONTE_CARLO_DRAWS)])
     least_z = 2.8 + np.arange(by_chance.shape[1]) / 8  # more for each further cut that is tried
     return bool((ward_cuts(x).silhouettes > by_chance.mean(0) + least_z * by_chance.std(0)).any())
-
-
-def small_kinds(points: np.ndarray, seed: int) -> np.ndarray:
-    """(n,) labels. The silhouette favours broad groups, so one that holds kinds of its own is divided again."""
-    labels = ward_cuts(points).finest_good_one
-    for cluster in range(labels.max() + 1):
-        rows = np.flatnonzero(labels == cluster)
-        if _FEWEST_TO_DIVIDE_AGAIN <= len(rows) < len(points) and has_small_kinds(points[rows], seed):
-            labels[rows] = labels.max() + 1 + small_kinds(points[rows], seed)
-    return np.unique(labels, return_inverse=True)[1]
 
 
 def _silhouette(distances: np.ndarray, labels: np.ndarray) -> float:

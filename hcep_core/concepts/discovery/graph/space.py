@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from hcep_core.concepts.discovery.graph.small_sets import MOST_IN_SMALL_SET
 from hcep_core.concepts.projections import is_wide, to_unit, whitening_in_span, whitening_of
 from hcep_core.spans import Matrix, basis_of
 
@@ -37,14 +36,12 @@ def projections_for(parents: Sequence[np.ndarray]) -> list[Projection]:
     """For the unit embeddings (n, d) of each parent: whiten by what near neighbours differ in, then take a PCA.
 
     Neighbours mostly show the same thing, so their differences stand in for the spread within the unknown classes.
-    In a small set they do not, so it is not whitened.
     """
     from sklearn.decomposition import PCA
 
-    shared = _neighbour_whitening(parents)
+    whitening = _neighbour_whitening(parents)
     projections = []
     for x in parents:
-        whitening = shared if len(x) > MOST_IN_SMALL_SET else basis_of(x)
         with np.errstate(invalid="ignore", divide="ignore"):  # identical images have no variance to share out
             analysis = PCA(min(_DIMENSIONS, *x.shape), svd_solver="randomized", random_state=0).fit(x @ whitening)
         projections.append(Projection(x.mean(0), (whitening @ analysis.components_.T).astype(np.float32)))
