@@ -13,15 +13,13 @@ from benchmarks.measure import best_time, data_file, empty_home, report
 from hcep_core import build_workspace, compare_runs, evaluate_workspace
 from hcep_core.backbones.registry import load_backbone
 from hcep_core.datasets.dataset import Dataset
-from hcep_core.pursuit.fit import Fit
+from hcep_core.pursuit.fit import Fit, Training
 from hcep_core.pursuit.fitting import fit_images
 from hcep_core.pursuit.model import Pursuit
-from hcep_core.pursuit.training_set import Training
-from hcep_core.pursuit.worth import shuffled, worth_of
 from hcep_core.store.workspace import Workspace, read_workspace
-from hcep_core.tasks.building import Settings, store_dataset
-from hcep_core.tasks.evaluating import store_evaluation
-from hcep_core.tasks.held_out import own_test
+from hcep_core.tasks.build.build import Settings, store_dataset
+from hcep_core.tasks.evaluate.evaluate import own_test, store_evaluation
+from hcep_core.tasks.evaluate.trees import score_tree, shuffled
 
 RIVALS = ("exact", "whitened-mean", "linear-probe", "hierarchical-omp")
 _DRAWS = 5
@@ -68,15 +66,15 @@ def _variants(workspace: Workspace, training: Training, seed: int) -> dict[str, 
 def take_apart(name: str, shots: int | None) -> None:
     """Accuracy, the reach of a mistake and that of the sure steps, with one part of `exact` taken away at a time."""
     workspace = read_workspace(name)
-    training = workspace.contest.training
+    training = workspace.method_comparison.training
     assert training is not None
     test = own_test(workspace)
     classes = [workspace.tree.classes[position] for position in np.searchsorted(workspace.tree.leaves, test.truth)]
     draws = [training.few(shots, seed) for seed in range(_DRAWS)] if shots else [training]
     runs = [_variants(workspace, draw, seed) for seed, draw in enumerate(draws)]
     for variant in runs[0]:
-        worths = [worth_of(run[variant], test.x, classes) for run in runs]
-        figures = [(worth.right.mean(), worth.mistake_reach, worth.sure_reach) for worth in worths]
+        tree_scores = [score_tree(run[variant], test.x, classes) for run in runs]
+        figures = [(worth.right.mean(), worth.mistake_reach, worth.sure_reach) for worth in tree_scores]
         accuracy, mistakes, sure = np.array(figures, float).mean(0)
         report(f"{name}, {shots or 'all'} a class: {variant}", f"{accuracy:.3f}; {mistakes:.1f}; {sure:.1f}")
 

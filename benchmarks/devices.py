@@ -12,26 +12,26 @@ import torch
 
 from benchmarks.measure import report
 from hcep_core.backbones.batches import embed_batches
-from hcep_core.backbones.choosing import load_encoder
 from hcep_core.backbones.images import encode_png
-from hcep_core.backbones.registry import DEFAULT_BACKBONE
-from hcep_core.concepts.autoencoders.batch_top_k import fit_batch_top_k
-from hcep_core.concepts.baselines import concept_splitting
-from hcep_core.concepts.discovery import pipeline
+from hcep_core.backbones.registry import DEFAULT_BACKBONE, load_encoder
+from hcep_core.concepts.discovery.pipeline import discover, score
 from hcep_core.concepts.discovery.recipes.paper import HISAE_SCHEDULE, train_as_published
 from hcep_core.concepts.discovery.recipes.registry import recipe_named
-from hcep_core.concepts.discovery.sides import Splitting
-from hcep_core.concepts.loop import Run
-from hcep_core.datasets.named.kitchen_scenes import draw_scene
-from hcep_core.devices import resolve_device
-from hcep_core.pursuit.arrays import Backend, unit_rows
-from hcep_core.pursuit.evaluation import Contest
+from hcep_core.concepts.discovery.subsets import Splitting
+from hcep_core.datasets.kitchens import draw_scene
+from hcep_core.linalg.vectors import unit_rows
+from hcep_core.papers.baselines import concept_splitting
+from hcep_core.papers.baselines.concept_splitting import fit_batch_top_k
+from hcep_core.pursuit.evaluation import MethodComparison
 from hcep_core.pursuit.fitting import fit_images
 from hcep_core.pursuit.model import Pursuit
 from hcep_core.pursuit.solvers.registry import SOLVERS
+from hcep_core.runtime.arrays import Backend
+from hcep_core.runtime.devices import resolve_device
+from hcep_core.runtime.training import Run
 from hcep_core.store.workspace import read_workspace
-from hcep_core.tasks.concept_data import concept_data, sample_rows
-from hcep_core.tasks.concept_model import load_model
+from hcep_core.tasks.discover.data import concept_data, sample_rows
+from hcep_core.tasks.discover.model import load_model
 
 
 @dataclass(frozen=True)
@@ -57,8 +57,10 @@ def embed(spec: str, device: str) -> np.ndarray:
 def solve(method: str, device: str) -> np.ndarray:
     """The answers for every image of `fashion`, with the method's preparation or training."""
     workspace = read_workspace("fashion", device)
-    contest = Contest(Pursuit(workspace.tree, workspace.pursuit.fit, Backend(device)), workspace.contest.training)
-    return contest.codes(workspace.images.embeddings, method).answers
+    method_comparison = MethodComparison(
+        Pursuit(workspace.tree, workspace.pursuit.fit, Backend(device)), workspace.method_comparison.training
+    )
+    return method_comparison.codes(workspace.images.embeddings, method).answers
 
 
 def fit(device: str) -> np.ndarray:
@@ -79,11 +81,11 @@ def autoencode(hierarchical: bool, device: str) -> float:
     return fit_batch_top_k(x, *sizes, replace(concept_splitting.SCHEDULE, epochs=10), run, "").loss(x).item()
 
 
-def discover(recipe: str, device: str) -> float:
+def discovery(recipe: str, device: str) -> float:
     workspace = read_workspace("fashion")
     data = concept_data(workspace, sample_rows(workspace), workspace.tree)
-    found = pipeline.discover(data, recipe_named(recipe), Splitting(sizes=(3, 8)), Run(0, device))
-    return pipeline.score(found, data)["task_accuracy"]
+    found = discover(data, recipe_named(recipe), Splitting(sizes=(3, 8)), Run(0, device))
+    return score(found, data)["task_accuracy"]
 
 
 def intervene(device: str) -> np.ndarray:
@@ -110,8 +112,8 @@ def stages(backbone: str) -> dict[str, Stage]:
         **{method: Stage(partial(solve, method), same, 0.97) for method in SOLVERS},
         "HiSAE": Stage(partial(autoencode, True), ratio, 0.99),
         "BatchTopK": Stage(partial(autoencode, False), ratio, 0.99),
-        "discovery": Stage(partial(discover, "default"), near, 0.97),
-        "guided discovery": Stage(partial(discover, "guided"), near, 0.97),
+        "discovery": Stage(partial(discovery, "default"), near, 0.97),
+        "guided discovery": Stage(partial(discovery, "guided"), near, 0.97),
         "intervention": Stage(intervene, same, 0.99),
     }
 

@@ -8,13 +8,12 @@ import numpy as np
 
 from benchmarks.measure import best_time, data_file, empty_home, report
 from hcep_core import HierarchicalPursuit
+from hcep_core.backbones.batches import survey_images
 from hcep_core.backbones.cache import EmbeddingCache, EncoderSettings
-from hcep_core.backbones.choosing import choose_precision
 from hcep_core.backbones.embedding import fill_cache
 from hcep_core.backbones.precision import FLOAT32, timed_once, worthwhile
-from hcep_core.backbones.registry import DEFAULT_BACKBONE, load_backbone
-from hcep_core.backbones.survey import survey_images
-from hcep_core.pursuit.arrays import unit_rows
+from hcep_core.backbones.registry import DEFAULT_BACKBONE, choose_precision, load_backbone
+from hcep_core.linalg.vectors import unit_rows
 
 _ROUNDS = 4
 _PER_ROUND = 40

@@ -7,22 +7,22 @@ import numpy as np
 
 from benchmarks.measure import report
 from hcep_core.concepts.data import ConceptData
-from hcep_core.concepts.discovery import pipeline
 from hcep_core.concepts.discovery.matching import compare
+from hcep_core.concepts.discovery.pipeline import request_for
 from hcep_core.concepts.discovery.recipes.registry import recipe_named
-from hcep_core.concepts.discovery.sides import Splitting
-from hcep_core.concepts.interventions.scoring import score_network
-from hcep_core.concepts.loop import Run
+from hcep_core.concepts.discovery.subsets import Splitting
+from hcep_core.concepts.interventions.curves import score_network
 from hcep_core.concepts.networks.deep import DeepNetwork
 from hcep_core.concepts.networks.training import train_network
+from hcep_core.runtime.training import Run
 from hcep_core.store.workspace import read_workspace
-from hcep_core.tasks.concept_data import concept_data, sample_rows
+from hcep_core.tasks.discover.data import concept_data, sample_rows
 
 
 def controls(data: ConceptData, seed: int) -> None:
     recipe = recipe_named("paper")
     run = Run(seed, untrained=True)
-    found = recipe.split(pipeline.request_for(data, recipe, Splitting(absent=data.needs_absent), run)).found
+    found = recipe.split(request_for(data, recipe, Splitting(absent=data.needs_absent), run)).found
     truth = data.truth(found.tree)
     ours, true = (labels[data.train][:, found.tree.discovered].T == 1 for labels in (found.labels, truth))
     f1 = compare(ours, true).f1.diagonal().mean()

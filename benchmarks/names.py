@@ -11,11 +11,11 @@ from sklearn.preprocessing import normalize
 
 from benchmarks.measure import best_time, data_file, empty_home, report
 from hcep_core.backbones.registry import DEFAULT_BACKBONE
+from hcep_core.files.tables import loose
 from hcep_core.hierarchy.wordnet import all_hypernyms, exact_senses
 from hcep_core.naming.groups import Group, name_groups
 from hcep_core.naming.vocabulary import Vocabulary
-from hcep_core.store.vocabulary import Additions, read_vocabulary
-from hcep_core.tables import loose
+from hcep_core.store.words import Additions, read_vocabulary
 
 CLASSES_A_LABEL = 5
 

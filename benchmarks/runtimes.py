@@ -15,7 +15,7 @@ from hcep_core.backbones.base import Backbone
 from hcep_core.backbones.images import decode_image
 from hcep_core.backbones.precision import FLOAT32, timed_once, worthwhile
 from hcep_core.backbones.registry import load_backbone
-from hcep_core.pursuit.arrays import unit_rows
+from hcep_core.linalg.vectors import unit_rows
 
 Encode = Callable[[torch.Tensor], np.ndarray]
 _IMAGES = 40

@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.linear_model import orthogonal_mp_gram
 
 from benchmarks.measure import best_time, data_file, report, watching_memory
-from hcep_core.pursuit.arrays import unit_rows
+from hcep_core.linalg.vectors import unit_rows
 from hcep_core.store.workspace import read_workspace
 from tests import oracles
 

@@ -8,8 +8,8 @@ from hcep_core import build_workspace, discover_concepts
 from hcep_core.concepts.autoencoders.hisae import HiSAE
 from hcep_core.concepts.discovery.recipes.paper import HISAE_KS, HISAE_SIZES
 from hcep_core.store.workspace import read_workspace
-from hcep_core.tasks.concept_model import load_model
-from hcep_core.tasks.intervening import apply_to_test_set
+from hcep_core.tasks.discover.model import load_model
+from hcep_core.tasks.intervene import apply_to_test_set
 
 
 def dense_step(model: HiSAE, x: torch.Tensor, active: list[int]) -> None:

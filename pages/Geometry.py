@@ -1,5 +1,4 @@
-from hcep_ui.components.frame import show_workspace_page
-from hcep_ui.components.one_class import needs_classes
+from hcep_ui.components.frame import needs_classes, show_workspace_page
 from hcep_ui.views.geometry.page import draw
 
 show_workspace_page(

@@ -6,7 +6,7 @@ from skimage import data
 
 from hcep_core.backbones.images import decode_image
 from hcep_core.backbones.registry import DEFAULT_BACKBONE, load_backbone
-from hcep_core.store.examples import EXAMPLES
+from hcep_core.store.bundled import EXAMPLES
 
 PHOTOS = {
     "cat": data.chelsea,

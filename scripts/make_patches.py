@@ -12,17 +12,23 @@ from PIL import ImageOps
 from benchmarks.measure import data_file
 from hcep_core.backbones.images import decode_image
 from hcep_core.backbones.registry import DEFAULT_BACKBONE, load_backbone
-from hcep_core.patch_codes import PatchCodes
-from hcep_core.progress import silent
-from hcep_core.store.examples import EXAMPLES, example_embeddings, example_names
-from hcep_core.store.parts.patches import bundled_codes_path, write_codes
-from hcep_core.store.patches import key_of, write_bundled_background, write_bundled_patches
+from hcep_core.patches.codes import PatchCodes
+from hcep_core.runtime.progress import silent
+from hcep_core.store.bundled import (
+    EXAMPLES,
+    example_embeddings,
+    example_names,
+    key_of,
+    write_bundled_background,
+    write_bundled_patches,
+)
+from hcep_core.store.parts.maps import bundled_codes_path, write_codes
 from hcep_core.store.workspace import Workspace, read_workspace
-from hcep_core.tasks.backgrounds import compute_background
-from hcep_core.tasks.browsing import sample_rows
-from hcep_core.tasks.concept_model import load_model
-from hcep_core.tasks.intervening import fixable_mistake
-from hcep_core.tasks.patches import compress, compute_codes, rows_to_patch
+from hcep_core.tasks.discover.model import load_model
+from hcep_core.tasks.discover.patches import compress, compute_codes, rows_to_patch
+from hcep_core.tasks.explain.heatmaps import compute_background
+from hcep_core.tasks.hierarchy.describe import sample_rows
+from hcep_core.tasks.intervene import fixable_mistake
 
 STAGES = 3
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from hcep_core.backbones.embedding import embed_texts
 from hcep_core.backbones.registry import DEFAULT_BACKBONE
-from hcep_core.store.phrases import PHRASE_EMBEDDINGS, PHRASES, parse_phrases
+from hcep_core.store.words import PHRASE_EMBEDDINGS, PHRASES, parse_phrases
 
 if __name__ == "__main__":
     phrases = parse_phrases(PHRASES.read_text(encoding="utf-8"))

@@ -7,8 +7,8 @@ from pathlib import Path
 from PIL import Image, ImageDraw, ImageFont
 from playwright.sync_api import Page, expect
 
-from hcep_core.figures.palette import BLUE
-from hcep_core.locations import APP_ROOT, ASSETS
+from hcep_core.figures.style import BLUE
+from hcep_core.runtime.paths import APP_ROOT, ASSETS
 from tests import browser
 
 COVERS = {"explain": "/Explain", "discover": "/Discover", "intervene": "/Intervene"}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from hcep_core.locations import ASSETS
+from hcep_core.runtime.paths import ASSETS
 
 EMOJI = {
     "bread": "🍞", "cheese": "🧀", "egg": "🥚", "honey": "🍯", "milk": "🥛", "rice": "🍚",

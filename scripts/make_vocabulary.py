@@ -11,10 +11,10 @@ from wordfreq import zipf_frequency
 
 from hcep_core.backbones.embedding import embed_texts
 from hcep_core.backbones.registry import DEFAULT_BACKBONE
-from hcep_core.locations import ASSETS
 from hcep_core.naming.vocabulary import caption
-from hcep_core.store.vocabulary import write_bundled
-from hcep_core.tasks.words import look_up
+from hcep_core.runtime.paths import ASSETS
+from hcep_core.store.words import write_bundled
+from hcep_core.tasks.embed.words import look_up
 
 ANIMAL = 5
 ARTIFACT = 6

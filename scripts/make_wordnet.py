@@ -5,7 +5,7 @@ import zipfile
 from itertools import takewhile
 from pathlib import Path
 
-from hcep_core.locations import ASSETS
+from hcep_core.runtime.paths import ASSETS
 
 
 def main() -> None:

@@ -17,11 +17,13 @@ from hcep_core import discover_concepts
 from hcep_core.backbones.registry import DEFAULT_BACKBONE, load_backbone
 from hcep_core.cli.terminal import reporting
 from hcep_core.datasets.dataset import TEST, TRAIN, UNSPLIT, Dataset, positions
-from hcep_core.datasets.named import generated, packed
+from hcep_core.datasets.drawn import kitchens
 from hcep_core.datasets.splits import complete_splits
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.hierarchy.wordnet import wordnet_tree
-from hcep_core.progress import Progress
+from hcep_core.papers.baselines.table import store_baselines
+from hcep_core.papers.datasets import packed
+from hcep_core.runtime.progress import Progress
 from hcep_core.store.drafts import copy_parts, draft_of
 from hcep_core.store.files import write_json
 from hcep_core.store.fit import write_fit
@@ -29,11 +31,10 @@ from hcep_core.store.images import write_images
 from hcep_core.store.manifest import BUNDLED, MANIFEST, own_folder
 from hcep_core.store.transfer import delete_workspace
 from hcep_core.store.workspace import read_workspace
-from hcep_core.tasks.baselines import store_baselines
-from hcep_core.tasks.building import Settings, fit_stored, store_dataset
-from hcep_core.tasks.evaluating import store_evaluation
-from hcep_core.tasks.maps import store_map
-from hcep_core.tasks.patches import store_patches
+from hcep_core.tasks.build.build import Settings, fit_stored, store_dataset
+from hcep_core.tasks.discover.patches import store_patches
+from hcep_core.tasks.evaluate.evaluate import store_evaluation
+from hcep_core.tasks.geometry import store_map
 
 # Fashion-MNIST's ten classes, in its own order, in a model-written tree.
 FASHION = (
@@ -113,7 +114,7 @@ def build(name: str, progress: Progress) -> None:
     if name == "supermarket":
         store_supermarket(settings, progress)
     else:
-        dataset = {"imagenet": imagenet, "fashion": fashion, "kitchens": generated.kitchens}[name]()
+        dataset = {"imagenet": imagenet, "fashion": fashion, "kitchens": kitchens}[name]()
         load_backbone()  # so that the manifest records its preprocessing even if every image is cached
         store_dataset(dataset, name, settings, progress)
     store_map(name, progress)

@@ -8,12 +8,12 @@ import pytest
 from hcep_core import build_workspace, discover_concepts
 from hcep_core.backbones.registry import load_backbone
 from hcep_core.cli.main import run
-from hcep_core.concepts.baselines import concept_splitting
 from hcep_core.concepts.discovery.recipes import paper
-from hcep_core.concepts.loop import Schedule
 from hcep_core.concepts.networks import training
-from hcep_core.concepts.networks.plans import Plan
-from hcep_core.errors import HcepError
+from hcep_core.concepts.networks.training import Plan
+from hcep_core.papers.baselines import concept_splitting
+from hcep_core.runtime.errors import HcepError
+from hcep_core.runtime.training import Schedule
 from tests import samples
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)

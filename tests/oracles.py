@@ -93,7 +93,7 @@ def _top_pair(network, x, concept):
 def recursive_deep_hicem(network, x, overrides):
     """Sections 4.2 and 4.3, a concept at a time. ``overrides`` maps concepts to values."""
     tree = network.tree
-    chances = {}
+    probabilities = {}
 
     def module(concept, positive, embedding):
         children = [child for child in tree.children(concept) if tree.positive[child] == positive]
@@ -114,11 +114,13 @@ def recursive_deep_hicem(network, x, overrides):
 
     def mix(concept, positive, negative):
         chance = torch.sigmoid(torch.cat([positive, negative], 1) @ network.scorer.view(-1, 1) + network.scorer_bias)
-        chances[concept] = chance = torch.full_like(chance, overrides[concept]) if concept in overrides else chance
+        probabilities[concept] = chance = (
+            torch.full_like(chance, overrides[concept]) if concept in overrides else chance
+        )
         return chance * module(concept, True, positive) + (1 - chance) * module(concept, False, negative)
 
     top = torch.cat([mix(concept, *_top_pair(network, x, concept)) for concept in tree.children(-1)], 1)
-    return top @ network.head + network.head_bias, torch.cat([chances[n] for n in range(len(tree))], 1)
+    return top @ network.head + network.head_bias, torch.cat([probabilities[n] for n in range(len(tree))], 1)
 
 
 def looped_hicem(network, x):
@@ -133,8 +135,10 @@ def looped_hicem(network, x):
         if not rows:
             return score(embedding), embedding
         children = [leaky_relu(embedding @ network.generators[r] + network.generator_bias[r]) for r in rows]
-        chances = torch.cat([score(child) for child in children], 1)
-        return ((200 * chances).softmax(1) * chances).sum(1, keepdim=True), sum(score(c) * c for c in children)
+        probabilities = torch.cat([score(child) for child in children], 1)
+        return ((200 * probabilities).softmax(1) * probabilities).sum(1, keepdim=True), sum(
+            score(c) * c for c in children
+        )
 
     for concept in tree.children(-1):
         (a, positive), (b, negative) = (side(concept, not n, e) for n, e in enumerate(_top_pair(network, x, concept)))

@@ -4,9 +4,9 @@ import torch
 
 from benchmarks.devices import stages
 from hcep_core.backbones.registry import load_backbone
-from hcep_core.datasets.named.kitchen_scenes import draw_scene
-from hcep_core.devices import resolve_device
-from hcep_core.pursuit.arrays import unit_rows
+from hcep_core.datasets.kitchens import draw_scene
+from hcep_core.linalg.vectors import unit_rows
+from hcep_core.runtime.devices import resolve_device
 
 DEVICE = resolve_device("auto")
 BACKBONE = "dinov2-small"

@@ -10,12 +10,15 @@ import pytest
 import torch
 from torch.overrides import TorchFunctionMode
 
-from hcep_core import add_images, build_workspace, gpu_advice, label_images
+from hcep_core import add_images, build_workspace, label_images
 from hcep_core.concepts.autoencoders.hisae import HiSAE
-from hcep_core.concepts.discovery.graph import latents, together
-from hcep_core.concepts.loop import Run, repeatably
-from hcep_core.pursuit.arrays import Backend, unit_rows
+from hcep_core.concepts.discovery.clustering import latents
+from hcep_core.concepts.discovery.clustering import latents as together
+from hcep_core.linalg.vectors import unit_rows
 from hcep_core.pursuit.model import Pursuit
+from hcep_core.runtime import devices as gpu_advice
+from hcep_core.runtime.arrays import Backend
+from hcep_core.runtime.training import Run, repeatably
 from hcep_core.store.transfer import delete_workspace, rename_workspace
 from hcep_core.store.workspace import read_workspace
 from tests.samples import planted_embeddings, save_planted
@@ -38,7 +41,7 @@ def test_doctor_says_why_a_gpu_is_not_used(hcep, monkeypatch, report, built_for,
     monkeypatch.setattr(gpu_advice, "_driver_report", lambda: report)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.setattr(torch.version, "cuda", built_for)
-    monkeypatch.setattr("hcep_core.tasks.checkup.unusable_gpu", gpu_advice.unusable_gpu.__wrapped__)
+    monkeypatch.setattr("hcep_core.tasks.doctor.unusable_gpu", gpu_advice.unusable_gpu.__wrapped__)
     found = hcep("doctor")
     assert (found["device"], found["precision"]) == ("cpu", "float32")
     assert problem in found["problem"]

@@ -41,10 +41,10 @@ def test_changing_the_model_leaves_the_workspaces_own(kitchens):
 
 
 def test_red_and_green_apples_exclude_each_other(kitchens):
-    chances = kitchens.score_concepts(kitchens.embeddings[kitchens.split == "test"])
+    probabilities = kitchens.score_concepts(kitchens.embeddings[kitchens.split == "test"])
     kinds = [number for number, path in enumerate(kitchens.concepts) if path.startswith("Fruit/Apple/")]
     assert len(kinds) >= 2
-    assert chances[:, kinds].sum(1).max() <= 1.001
+    assert probabilities[:, kinds].sum(1).max() <= 1.001
 
 
 @pytest.mark.parametrize(

@@ -11,10 +11,10 @@ import numpy as np
 
 from benchmarks.measure import data_file, report
 from hcep_core import build_workspace
-from hcep_core.devices import resolve_device
-from hcep_core.experiments.concepts_paper import trained
-from hcep_core.experiments.steps import Steps
-from hcep_core.progress import silent
+from hcep_core.papers.concepts_paper import trained
+from hcep_core.papers.report import Steps
+from hcep_core.runtime.devices import resolve_device
+from hcep_core.runtime.progress import silent
 from hcep_core.store.manifest import workspace_names
 from hcep_core.store.workspace import read_workspace
 

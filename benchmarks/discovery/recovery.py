@@ -12,22 +12,21 @@ from benchmarks.measure import data_file, empty_home, report
 from benchmarks.names import is_false, judge
 from hcep_core import build_workspace, open_workspace
 from hcep_core.backbones.registry import DEFAULT_BACKBONE
-from hcep_core.concepts.data import ConceptData
+from hcep_core.concepts.data import ConceptData, Labelled
+from hcep_core.concepts.discovery.clustering.fit import with_random_weights
+from hcep_core.concepts.discovery.clustering.result import Clusterings
+from hcep_core.concepts.discovery.clustering.small_sets import gaussian_like
 from hcep_core.concepts.discovery.controls import kmeans_under
-from hcep_core.concepts.discovery.graph.forest import Forest
-from hcep_core.concepts.discovery.graph.growing import with_random_weights
-from hcep_core.concepts.discovery.graph.small_sets import gaussian_like
 from hcep_core.concepts.discovery.matching import RECOVERED_F1, match_by_f1
 from hcep_core.concepts.discovery.pipeline import request_for
 from hcep_core.concepts.discovery.recipes.registry import RECIPES
-from hcep_core.concepts.discovery.sides import Splitting
-from hcep_core.concepts.labelled import Labelled
-from hcep_core.concepts.loop import Run
-from hcep_core.pursuit.arrays import unit_rows
+from hcep_core.concepts.discovery.subsets import Splitting
+from hcep_core.linalg.vectors import unit_rows
+from hcep_core.runtime.training import Run
 from hcep_core.store.workspace import Workspace, read_workspace
-from hcep_core.tasks.concept_data import concept_data, sample_rows
-from hcep_core.tasks.concept_names import name_concepts
-from hcep_core.tasks.words import vocabulary_for
+from hcep_core.tasks.discover.data import concept_data, sample_rows
+from hcep_core.tasks.discover.names import name_concepts
+from hcep_core.tasks.embed.words import vocabulary_for
 
 
 @dataclass(frozen=True)
@@ -92,15 +91,15 @@ def build(case: Case, home: Path, seed: int) -> Workspace:
     return read_workspace("case")
 
 
-def forest_of(data: ConceptData, run: Run) -> Forest:
+def forest_of(data: ConceptData, run: Run) -> Clusterings:
     recipe = RECIPES["default"]
-    forest = recipe.split(request_for(data, recipe, Splitting(), run)).forest
-    assert forest is not None
-    return forest
+    clusterings = recipe.split(request_for(data, recipe, Splitting(), run)).clusterings
+    assert clusterings is not None
+    return clusterings
 
 
-def everyone(forest: Forest, data: ConceptData) -> Labelled:
-    return forest.assign(data.x, data.truth(data.provided)).labelled(forest.concepts())
+def everyone(clusterings: Clusterings, data: ConceptData) -> Labelled:
+    return clusterings.assign(data.x, data.truth(data.provided)).labelled(clusterings.concepts())
 
 
 def discovered(found: Labelled) -> np.ndarray:
@@ -111,9 +110,12 @@ def matches(members: np.ndarray, hidden: np.ndarray) -> dict[int, int]:
     return match_by_f1(members, np.unique(hidden)[:, None] == hidden, RECOVERED_F1)
 
 
-def with_random_hisaes(forest: Forest, data: ConceptData, seed: int) -> Forest:
-    groves = [with_random_weights(grove, data.x[data.labels[grove.side.parent] == 1], seed) for grove in forest.groves]
-    return replace(forest, groves=groves)
+def with_random_hisaes(clusterings: Clusterings, data: ConceptData, seed: int) -> Clusterings:
+    per_subset = [
+        with_random_weights(clustering, data.x[data.labels[clustering.subset.parent] == 1], seed)
+        for clustering in clusterings.per_subset
+    ]
+    return replace(clusterings, per_subset=per_subset)
 
 
 def score_names(workspace: Workspace, data: ConceptData, found: Labelled, hidden: np.ndarray) -> dict[str, str]:
@@ -138,12 +140,12 @@ def score_names(workspace: Workspace, data: ConceptData, found: Labelled, hidden
 def measure(case: Case, home: Path, seed: int) -> dict[str, str]:
     workspace = build(case, home, seed)
     data = concept_data(workspace, sample_rows(workspace), workspace.tree)
-    forest = forest_of(data, Run(seed))
-    found = everyone(forest, data)
+    clusterings = forest_of(data, Run(seed))
+    found = everyone(clusterings, data)
     methods = {
         "ours": discovered(found),
-        "k-means": kmeans_under(Splitting().sides(data.provided), data, seed),
-        "a HiSAE with random weights": discovered(everyone(with_random_hisaes(forest, data, seed), data)),
+        "k-means": kmeans_under(Splitting().subsets(data.provided), data, seed),
+        "a HiSAE with random weights": discovered(everyone(with_random_hisaes(clusterings, data, seed), data)),
         "a HiSAE started from the graph, untrained": discovered(
             everyone(forest_of(data, Run(seed, untrained=True)), data)
         ),

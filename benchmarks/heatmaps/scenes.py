@@ -6,27 +6,27 @@ import numpy as np
 
 from benchmarks.measure import empty_home, report
 from hcep_core.concepts.data import ConceptData
+from hcep_core.concepts.discovery.clustering.result import Clusterings
 from hcep_core.concepts.discovery.controls import kmeans_under
-from hcep_core.concepts.discovery.graph.forest import Forest
 from hcep_core.concepts.discovery.matching import RECOVERED_F1, match_by_f1
 from hcep_core.concepts.discovery.pipeline import request_for
 from hcep_core.concepts.discovery.recipes.base import Request
 from hcep_core.concepts.discovery.recipes.registry import RECIPES
 from hcep_core.concepts.discovery.regions import Regions
-from hcep_core.concepts.discovery.sides import Splitting
-from hcep_core.concepts.loop import Run
+from hcep_core.concepts.discovery.subsets import Splitting
+from hcep_core.runtime.training import Run
 from hcep_core.store.workspace import Workspace, read_workspace
-from hcep_core.tasks.concept_data import concept_data, sample_rows
-from hcep_core.tasks.regions import regions_for
+from hcep_core.tasks.discover.data import concept_data, sample_rows
+from hcep_core.tasks.discover.discover import regions_for
 
 RECIPE = RECIPES["default"]
 SEEDS = 3
 
 
-def members_of(forest: Forest | None, data: ConceptData, positions: np.ndarray | None) -> np.ndarray:
+def members_of(clusterings: Clusterings | None, data: ConceptData, positions: np.ndarray | None) -> np.ndarray:
     """(concepts, n). Without ``positions`` each image is taken as a new one, of which only the embedding is known."""
-    assert forest is not None
-    found = forest.assign(data.x, data.truth(data.provided), positions).labelled(forest.concepts())
+    assert clusterings is not None
+    found = clusterings.assign(data.x, data.truth(data.provided), positions).labelled(clusterings.concepts())
     return found.labels[:, found.tree.discovered].T == 1
 
 
@@ -41,13 +41,13 @@ def methods(workspace: Workspace, data: ConceptData, seed: int) -> dict[str, np.
     shuffled = replace(whole, data=replace(data, labels={name: own[order] for name, own in data.labels.items()}))
     lost = replace(whole, regions=regions_of(workspace, shuffled))
     everyone = np.arange(len(data.y))
-    forest = RECIPE.split(request).forest
+    clusterings = RECIPE.split(request).clusterings
     return {
-        "regions": members_of(forest, data, everyone),
-        "those concepts, from the whole embedding alone": members_of(forest, data, None),
-        "k-means on the regions": kmeans_under(Splitting().sides(data.provided), data, seed, request.regions),
-        "regions found from shuffled labels": members_of(RECIPE.split(lost).forest, data, everyone),
-        "whole images": members_of(RECIPE.split(whole).forest, data, everyone),
+        "regions": members_of(clusterings, data, everyone),
+        "those concepts, from the whole embedding alone": members_of(clusterings, data, None),
+        "k-means on the regions": kmeans_under(Splitting().subsets(data.provided), data, seed, request.regions),
+        "regions found from shuffled labels": members_of(RECIPE.split(lost).clusterings, data, everyone),
+        "whole images": members_of(RECIPE.split(whole).clusterings, data, everyone),
     }
 
 

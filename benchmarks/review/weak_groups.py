@@ -7,7 +7,7 @@ import numpy as np
 from benchmarks.measure import report
 from benchmarks.review.sources import Source
 from hcep_core import review_workspace
-from hcep_core.records import write_table
+from hcep_core.files.writing import write_table
 
 TRIALS_A_SEED = 7
 

@@ -38,11 +38,11 @@ def by_cleanlab(source: Source, noisy: np.ndarray) -> float:
     folds = StratifiedKFold(5, shuffle=True, random_state=0)
     precisions = []
     for strength in (3, 30, 300):
-        chances = cross_val_predict(
+        probabilities = cross_val_predict(
             LogisticRegression(C=strength, max_iter=300), x, y, cv=folds, method="predict_proba"
         )
         for method in ("self_confidence", "normalized_margin"):
-            quality = get_label_quality_scores(y, chances, method=method)
+            quality = get_label_quality_scores(y, probabilities, method=method)
             precisions.append(average_precision_score(noisy != source.labels, -quality))
     return max(precisions)
 

@@ -1,14 +1,17 @@
-"""What every backbone offers."""
+"""What every backbone offers, and how one is loaded."""
 
 from __future__ import annotations
 
 import copy
+import re
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 from itertools import groupby
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -17,13 +20,16 @@ from PIL import Image
 from hcep_core.backbones.images import ImageError, decode_image
 from hcep_core.backbones.patches import Features, Patches, Window, window_of
 from hcep_core.backbones.precision import FLOAT32
-from hcep_core.devices import is_out_of_memory
-from hcep_core.errors import HcepError
-from hcep_core.locations import ASSETS
+from hcep_core.runtime.devices import is_out_of_memory
+from hcep_core.runtime.errors import HcepError
+from hcep_core.runtime.paths import ASSETS
+from hcep_core.runtime.progress import Progress
 
 if TYPE_CHECKING:
     import torch
 
+
+# MERGED What every backbone offers.
 _TEXT_BATCH = 32
 _CLIP_TYPICAL_COSINE = 0.28
 _TO_CALIBRATE = ("astronaut.jpg", "coffee.jpg")
@@ -241,3 +247,40 @@ class Backbone(ABC):
                 features = self._text_features(batch).float()
                 parts.append(torch.nn.functional.normalize(features).cpu().numpy())
         return np.concatenate(parts)
+
+
+# MERGED What a way of loading backbones must say about itself.
+def split_revision(name: str) -> tuple[str, str | None]:
+    """A model on the hub may be followed by ``@`` and a commit."""
+    match = re.fullmatch(r"(.+)@([0-9a-f]{40})", name)
+    return (match[1], match[2]) if match else (name, None)
+
+
+@dataclass(frozen=True)
+class Loader:
+    """Loads the backbones named ``prefix:source``.
+
+    Every command imports every loader's file, so such a file imports torch and the like only inside its functions.
+    """
+
+    prefix: str
+    forms: tuple[str, ...]
+    """How a source is written, for messages."""
+    load: Callable[[str, str, str, Progress], Backbone]
+    """Called with (spec, source, device, progress)."""
+    accepts: Callable[[str], bool] = bool
+    """Whether a source is well formed. By default, any that is not empty."""
+    folder_mark: str | None = None
+    """What precedes a folder's path in a source, if a source can be a folder."""
+    prefix_optional: bool = False
+    """Whether a preset's source stands for that preset without the prefix too."""
+    is_downloaded: Callable[[str], bool] = lambda _source: False
+    """Whether a source is known to be on this machine."""
+    corrected: Callable[[str], str] = str
+    """The source that is meant by one that people commonly write."""
+
+    def folder_in(self, source: str) -> Path | None:
+        """The path that a source gives, which need not exist."""
+        if self.folder_mark is None or not source.startswith(self.folder_mark):
+            return None
+        return Path(source.removeprefix(self.folder_mark))

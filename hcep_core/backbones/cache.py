@@ -10,12 +10,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from hcep_core.backbones.base import split_revision
 from hcep_core.backbones.images import STANDARD, Header, Preprocessing
-from hcep_core.backbones.loader import split_revision
 from hcep_core.backbones.precision import FLOAT32
 from hcep_core.backbones.registry import PRESETS, local_folder
-from hcep_core.errors import HcepError
-from hcep_core.locations import home
+from hcep_core.runtime.errors import HcepError
+from hcep_core.runtime.paths import home
 
 _KEY_LENGTH = 32
 _TABLES = """

@@ -13,7 +13,7 @@ from hcep_core.backbones.batches import EmbeddedImage, FailedImage, Outcome, Rea
 from hcep_core.backbones.cache import EncoderSettings
 from hcep_core.backbones.images import ImageError
 from hcep_core.backbones.registry import load_backbone
-from hcep_core.errors import HcepError
+from hcep_core.runtime.errors import HcepError
 
 _BLOCK = 32
 _ROUND_BYTES = 2 * 1024**3

@@ -5,12 +5,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from hcep_core.backbones.batches import FailedImage, Outcome, embed_batches
+from hcep_core.backbones.batches import FailedImage, ImageSurvey, Outcome, embed_batches
 from hcep_core.backbones.cache import CacheEntry, EmbeddingCache, EncoderSettings, content_key, image_key
 from hcep_core.backbones.cluster import embed_on_ray
 from hcep_core.backbones.registry import is_known_to_stretch, load_backbone
-from hcep_core.backbones.survey import ImageSurvey
-from hcep_core.progress import Progress, silent
+from hcep_core.runtime.progress import Progress, silent
 
 _TEXT_BATCH = 32
 _ANSWER = "-answer"

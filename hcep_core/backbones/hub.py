@@ -10,8 +10,8 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hcep_core.errors import HcepError
-from hcep_core.progress import Progress
+from hcep_core.runtime.errors import HcepError
+from hcep_core.runtime.progress import Progress
 
 _SMALL_FILES = ["*.json", "*.model", "*.txt"]
 

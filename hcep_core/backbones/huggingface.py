@@ -6,13 +6,12 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hcep_core.backbones.base import Backbone
+from hcep_core.backbones.base import Backbone, Loader, split_revision
 from hcep_core.backbones.hub import Repository, check_has_weights, download_model, downloaded
-from hcep_core.backbones.loader import Loader, split_revision
 from hcep_core.backbones.patches import Features, as_grid, each_alone, outputs_of
 from hcep_core.backbones.timm_models import TimmBackbone
-from hcep_core.errors import HcepError
-from hcep_core.progress import Progress
+from hcep_core.runtime.errors import HcepError
+from hcep_core.runtime.progress import Progress
 
 if TYPE_CHECKING:
     import torch

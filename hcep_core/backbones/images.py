@@ -14,18 +14,20 @@ from typing import NamedTuple
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from hcep_core.backbones.colours import profile_transform, to_rgb
-from hcep_core.backbones.frames import MAX_FRAMES, WORKING_SIZE, DeepPixels, Frame, open_frames, open_with_pillow
-from hcep_core.backbones.intensity import (
+from hcep_core.backbones.colour import (
     IntensityWindow,
     ValueRange,
     choose_window,
+    profile_transform,
     range_of,
     to_eight_bits,
+    to_rgb,
     usual_window,
 )
-from hcep_core.errors import HcepError
+from hcep_core.backbones.frames import MAX_FRAMES, WORKING_SIZE, DeepPixels, Frame, open_frames, open_with_pillow
+from hcep_core.runtime.errors import HcepError
 
+# MERGED The one image decoder: bytes of any supported format to upright 8-bit RGB.
 MAX_PIXELS = 250_000_000
 MAX_BYTES = 1024**3
 THUMBNAIL_SIZE = 160
@@ -202,4 +204,21 @@ def encode_png(image: Image.Image) -> bytes:
     """Lossless bytes for an image that was drawn or unpacked rather than read from a file."""
     buffer = io.BytesIO()
     image.save(buffer, "PNG", compress_level=1)
+    return buffer.getvalue()
+
+
+# MERGED Images that a caller has opened already.
+def encode_as_found(image: Image.Image) -> bytes:
+    """Lossless bytes that keep the image's depth and transparency, so that it is decoded as its file would be."""
+    buffer = io.BytesIO()
+    try:
+        upright = ImageOps.exif_transpose(image)
+        if upright.mode in ("I", "F", "CMYK"):  # which PNG cannot hold
+            upright.save(buffer, "TIFF", icc_profile=image.info.get("icc_profile"))
+        elif upright.mode in ("YCbCr", "HSV", "LAB", "RGBX"):
+            upright.convert("RGB").save(buffer, "PNG", compress_level=1)
+        else:
+            upright.save(buffer, "PNG", compress_level=1)
+    except (OSError, ValueError) as error:
+        raise ImageError(f"its pixels cannot be read ({error})") from error
     return buffer.getvalue()

@@ -6,11 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hcep_core.backbones.base import Backbone
+from hcep_core.backbones.base import Backbone, Loader, split_revision
 from hcep_core.backbones.hub import NoSafetensorsError, Repository, download_model, weights_folder
-from hcep_core.backbones.loader import Loader, split_revision
 from hcep_core.backbones.patches import Features, as_grid, each_alone, outputs_of
-from hcep_core.progress import Progress
+from hcep_core.runtime.progress import Progress
 
 if TYPE_CHECKING:
     import torch

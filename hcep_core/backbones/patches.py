@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from PIL import Image
 
+from hcep_core.linalg.vectors import to_unit
+
 if TYPE_CHECKING:
     import torch
 
@@ -65,7 +67,7 @@ class Patches:
             weights = (
                 features.attention[0].float().cpu().numpy().reshape(weights.shape) * weights.size
             ) ** _ATTENTION_POWER
-        vectors = grid / np.maximum(np.linalg.norm(grid, axis=-1, keepdims=True), 1e-12)
+        vectors = to_unit(grid)
         return cls(features.embeddings[0].float().cpu().numpy(), vectors, weights, window)
 
 

@@ -11,8 +11,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TypedDict
 
-from hcep_core.errors import HcepError
-from hcep_core.locations import home
+from hcep_core.runtime.errors import HcepError
+from hcep_core.runtime.paths import home
 
 AUTO = "auto"
 FLOAT32 = "float32"

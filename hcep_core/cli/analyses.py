@@ -19,10 +19,10 @@ from hcep_core.cli.terminal import (
     print_table,
     reporting,
 )
-from hcep_core.errors import HcepError
-from hcep_core.heat import FAINT
-from hcep_core.leaks import WITHOUT_LEAKS
+from hcep_core.linalg.scores import WITHOUT_LEAKS
+from hcep_core.patches.heatmaps import FAINT
 from hcep_core.pursuit.solvers.registry import DEFAULT_METHOD, SOLVERS
+from hcep_core.runtime.errors import HcepError
 
 _METHODS = f"One of {', '.join(SOLVERS)}."
 _RUNS = "A workspace. RUN is a method, `built` for before any edit of the labels, `concepts`, or `concepts-N`."
@@ -156,7 +156,7 @@ def compare(
 ) -> None:
     """Set two workspaces or runs side by side on the same images: fixed, broken, and a paired test."""
     from hcep_core.tasks.agreement import AGREEMENT_NOTE
-    from hcep_core.tasks.comparing.comparison import verdict
+    from hcep_core.tasks.evaluate.compare import verdict
 
     with reporting() as progress:
         report = hcep_core.compare_runs(first, second, test=test, device=device, progress=progress)
@@ -207,7 +207,7 @@ def reproduce(
     as_json: Json = False,
 ) -> None:
     """Rerun an experiment of either paper. Running it again resumes."""
-    from hcep_core.experiments.runner import EXPERIMENTS, run_experiment
+    from hcep_core.papers.runner import EXPERIMENTS, run_experiment
 
     if experiment == "list":
         rows = [{"experiment": name, "what": entry.title} for name, entry in EXPERIMENTS.items()]

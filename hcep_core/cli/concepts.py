@@ -23,9 +23,9 @@ from hcep_core.cli.terminal import (
     reporting,
 )
 from hcep_core.concepts.reports import Controls, Report
-from hcep_core.decoding import Decoder
-from hcep_core.errors import HcepError, name_some
-from hcep_core.progress import Progress
+from hcep_core.files.text import Decoder
+from hcep_core.runtime.errors import HcepError, name_some
+from hcep_core.runtime.progress import Progress
 
 _FIGURES = ("task_accuracy", "cem_accuracy", "provided_auc", "discovered_auc", "n_discovered", "n_matched", "bank_size")
 
@@ -144,8 +144,8 @@ def concepts(
 
 
 def _suggest(workspace: str, words: Path | None, granularity: int | None, progress: Progress) -> None:
-    from hcep_core.tasks.concept_editing import suggest_names
-    from hcep_core.tasks.words import read_words
+    from hcep_core.tasks.discover.edit import suggest_names
+    from hcep_core.tasks.embed.words import read_words
 
     decoder = Decoder()
     own_words = read_words(words.expanduser().read_bytes(), decoder) if words else []
@@ -155,7 +155,7 @@ def _suggest(workspace: str, words: Path | None, granularity: int | None, progre
 
 def _ask(workspace: str, text: str, granularity: int | None) -> None:
     from hcep_core.store.workspace import read_workspace
-    from hcep_core.tasks.concept_editing import Editor, sending_notice
+    from hcep_core.tasks.discover.edit import Editor, sending_notice
 
     editor = Editor(read_workspace(workspace), granularity)
     concept = editor.find(text)

@@ -6,9 +6,12 @@ from typing import Annotated
 
 import typer
 
-from hcep_core.cli import analyses, concepts, labels, machine, takeaway, workspaces
+from hcep_core.cli import analyses, concepts
+from hcep_core.cli import export as takeaway
+from hcep_core.cli import review as labels
 from hcep_core.cli.terminal import print_line
-from hcep_core.errors import HcepError, describe_error
+from hcep_core.cli.workspaces import add, app, build, doctor, export, import_, list_
+from hcep_core.runtime.errors import HcepError, describe_error
 from hcep_core.version import __version__
 
 cli = typer.Typer(
@@ -18,10 +21,10 @@ cli = typer.Typer(
     rich_markup_mode=None,
 )
 _COMMANDS = (
-    workspaces.app,
-    workspaces.list_,
-    workspaces.build,
-    workspaces.add,
+    app,
+    list_,
+    build,
+    add,
     analyses.explain,
     analyses.evaluate,
     analyses.compare,
@@ -42,9 +45,9 @@ _COMMANDS = (
     takeaway.models,
     takeaway.report,
     analyses.reproduce,
-    workspaces.export,
-    workspaces.import_,
-    machine.doctor,
+    export,
+    import_,
+    doctor,
 )
 for command in _COMMANDS:
     cli.command(command.__name__.rstrip("_"))(command)

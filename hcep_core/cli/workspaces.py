@@ -1,4 +1,4 @@
-"""Commands that serve, make and move workspaces."""
+"""Commands that serve, make and move workspaces, and check the machine."""
 
 import os
 import runpy
@@ -10,25 +10,36 @@ from typing import Annotated
 from typer import Argument, Option
 
 import hcep_core
-from hcep_core.cli import reading as flags
-from hcep_core.cli.options import Replace
 from hcep_core.cli.terminal import (
+    ConceptColumns,
     Device,
+    Encoding,
+    FileColumn,
+    GroupColumn,
     Json,
+    LabelColumn,
+    LevelColumns,
     Name,
     Precision,
+    PredictionColumn,
+    Replace,
+    SplitColumn,
+    Tables,
+    given,
     print_json,
     print_line,
     print_notes,
+    print_preview,
     print_table,
     reporting,
 )
-from hcep_core.devices import resolve_device
-from hcep_core.errors import HcepError
-from hcep_core.locations import APP_ROOT
+from hcep_core.runtime.devices import resolve_device
+from hcep_core.runtime.errors import HcepError
+from hcep_core.runtime.paths import APP_ROOT
 from hcep_core.store.access import is_loopback
 
 
+# MERGED Commands that serve, make and move workspaces.
 def app(
     port: Annotated[int | None, Option(min=1, max=65535, help="By default the first free one from 8501.")] = None,
     host: Annotated[str, Option(help="Any other address lets the network in, with no login.")] = "127.0.0.1",
@@ -77,21 +88,21 @@ def build(
     ray: Annotated[str | None, Option(metavar="ADDRESS", help="Embed on this Ray cluster.")] = None,
     seed: Annotated[int | None, Option(min=0, help="Seeds the splits. By default as before, or 0.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Say how the source is read, and build nothing.")] = False,
-    tables: flags.Tables = None,
-    file: flags.FileColumn = None,
-    label: flags.LabelColumn = None,
-    levels: flags.LevelColumns = None,
-    split: flags.SplitColumn = None,
-    group: flags.GroupColumn = None,
-    prediction: flags.PredictionColumn = None,
-    concepts: flags.ConceptColumns = None,
-    encoding: flags.Encoding = None,
+    tables: Tables = None,
+    file: FileColumn = None,
+    label: LabelColumn = None,
+    levels: LevelColumns = None,
+    split: SplitColumn = None,
+    group: GroupColumn = None,
+    prediction: PredictionColumn = None,
+    concepts: ConceptColumns = None,
+    encoding: Encoding = None,
     precision: Precision = None,
     device: Device = None,
     as_json: Json = False,
 ) -> None:
     """Build a workspace. Running it again resumes, or adds new images."""
-    reading = flags.given(
+    reading = given(
         tables=tables,
         file=file,
         label=label,
@@ -114,7 +125,7 @@ def build(
                 reading=reading,
                 progress=progress,
             )
-        return print_json(preview) if as_json else flags.print_preview(preview)
+        return print_json(preview) if as_json else print_preview(preview)
     if name is None:
         raise HcepError("Missing option '--name'. Give the workspace a name, or ask for a --dry-run.")
     with reporting() as progress:
@@ -145,20 +156,20 @@ def build(
 def add(
     workspace: Name,
     source: Annotated[Path, Argument(help="A folder, zip, table or .npz, with labels or without.")],
-    tables: flags.Tables = None,
-    file: flags.FileColumn = None,
-    label: flags.LabelColumn = None,
-    levels: flags.LevelColumns = None,
-    split: flags.SplitColumn = None,
-    group: flags.GroupColumn = None,
-    prediction: flags.PredictionColumn = None,
-    concepts: flags.ConceptColumns = None,
-    encoding: flags.Encoding = None,
+    tables: Tables = None,
+    file: FileColumn = None,
+    label: LabelColumn = None,
+    levels: LevelColumns = None,
+    split: SplitColumn = None,
+    group: GroupColumn = None,
+    prediction: PredictionColumn = None,
+    concepts: ConceptColumns = None,
+    encoding: Encoding = None,
     device: Device = None,
     as_json: Json = False,
 ) -> None:
     """Add images to a workspace. Only they are embedded."""
-    reading = flags.given(
+    reading = given(
         tables=tables,
         file=file,
         label=label,
@@ -196,3 +207,24 @@ def import_(
     if as_json:
         return print_json({"name": name})
     print(f"Imported '{name}'.")
+
+
+# MERGED The command that checks the machine.
+def doctor(
+    again: Annotated[bool, Option("--again", help="Time the precisions anew.")] = False,
+    device: Device = None,
+    as_json: Json = False,
+) -> None:
+    """Say which device and precision are in use, and why a GPU is not."""
+    found = hcep_core.check_machine(device=device, again=again)
+    if as_json:
+        return print_json(found)
+    print_line(f"Device: {found['device']}")
+    print_line(f"Precision: {found['precision']}")
+    if speeds := found["speeds"]:
+        timed = (f"{name} {speed:.1f}×" if speed else f"{name} unusable" for name, speed in speeds.items())
+        print_line(f"Speed of one layer: {', '.join(timed)}")
+    print_line(f"Versions: {', '.join(f'{name} {number}' for name, number in found['versions'].items())}")
+    print_line(f"Workspaces and caches: {found['home']}")
+    if found["problem"]:
+        print_line(f"\n{found['problem']}\n\n    {found['command']}")

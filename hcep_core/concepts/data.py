@@ -1,8 +1,9 @@
-"""What concept models learn from."""
+"""What concept models learn from: embeddings, classes, and a tree of concepts with labels."""
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from hcep_core.concepts.tree import Concept, ConceptTree
 from hcep_core.hierarchy.tree import Hierarchy
 
 
+# MERGED What concept models learn from.
 def nearest_above(name: str, names: Collection[str]) -> str | None:
     """The longest of ``names`` that a path such as ``Fruit/Apple/Red`` lies under."""
     while "/" in name:
@@ -25,7 +27,7 @@ def with_ancestors(names: Collection[str]) -> set[str]:
 
 
 @dataclass(frozen=True)
-class Taught:
+class TrainingLabels:
     """The classes and splits of a model's images when it was trained. Each array is (n,)."""
 
     classes: list[str]
@@ -137,3 +139,40 @@ def labels_from_hierarchy(tree: Hierarchy, y: np.ndarray, only: Collection[str] 
     leaves = tree.leaves[y]
     nodes = {name: node for node, name in enumerate(node_paths(tree)) if only is None or name in only}
     return {name: tree.subtree(node)[leaves].astype(np.float32) for name, node in nodes.items()}
+
+
+# MERGED A tree of concepts with labels to train on.
+_LABELS_IN_A_SCENE = 1.5
+
+_RARELY = 0.02
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """``labels`` is (n, concepts), with NaN where unknown, as on test rows."""
+
+    tree: ConceptTree
+    labels: np.ndarray
+
+    @classmethod
+    def of(cls, columns: Mapping[Concept, np.ndarray]) -> Self:
+        tree = ConceptTree(columns)
+        return cls(tree, tree.enforce(np.column_stack([columns[concept] for concept in tree.concepts])))
+
+    def renamed(self, names: Mapping[str, str]) -> Self:
+        return replace(self, tree=self.tree.renamed(names))
+
+    def with_exclusions(self) -> Self:
+        """Mark each family of which two members are present together in at most 2% of the images that have any."""
+        families = self.tree.families
+        exclusive = np.zeros(len(self.tree), bool)
+        for family in np.flatnonzero(np.bincount(families) > 1):
+            present = (self.labels[:, families == family] == 1).sum(1)
+            exclusive[families == family] = (present > 1).sum() <= _RARELY * (present > 0).sum()
+        marked = (replace(c, exclusive=flag) for c, flag in zip(self.tree.concepts, exclusive.tolist(), strict=True))
+        return replace(self, tree=ConceptTree(marked))
+
+
+def are_scenes(top_labels: np.ndarray) -> bool:
+    """Whether images tend to have several of the top concepts (n, tops), so that no one of them fills the picture."""
+    return bool((top_labels == 1).sum() >= _LABELS_IN_A_SCENE * len(top_labels))

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hcep_core.concepts.labelled import Labelled, are_scenes
-from hcep_core.concepts.projections import whitening_of_rows
+from hcep_core.concepts.data import Labelled, are_scenes
 from hcep_core.concepts.tree import ConceptTree
-from hcep_core.planes import principal_plane
+from hcep_core.linalg.projections import pca_2d
+from hcep_core.linalg.whitening import whitening_of_rows
 
 _MOST_POINTS = 1200
 _TYPICAL_SHARE = 0.6
@@ -95,6 +95,6 @@ class Exemplars:
         """Its own images among its parent's others, on their first two principal components."""
         members = np.flatnonzero(self.members[concept] | self._rest[concept])
         members = members[:: len(members) // _MOST_POINTS + 1]
-        points = principal_plane(self._x[members])
+        points = pca_2d(self._x[members])
         own = self.members[concept, members]
         return Places(points[~own], points[own])

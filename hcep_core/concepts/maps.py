@@ -6,9 +6,9 @@ A direction among whole embeddings misses small things, which the backbone's poo
 import numpy as np
 
 from hcep_core.concepts.exemplars import Exemplars, added_by_each
-from hcep_core.concepts.projections import whitening_of
-from hcep_core.heat import heat_of, median_and_spread
-from hcep_core.patch_codes import PatchCodes
+from hcep_core.linalg.whitening import whitening_of
+from hcep_core.patches.codes import PatchCodes
+from hcep_core.patches.heatmaps import heat_of, median_and_spread
 
 _SAMPLE = 3000
 _FEWEST_OTHERS = 50

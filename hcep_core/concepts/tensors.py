@@ -11,7 +11,7 @@ from safetensors import safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
 
-from hcep_core.errors import HcepError
+from hcep_core.runtime.errors import HcepError
 from hcep_core.version import __version__
 
 Module = TypeVar("Module", bound=nn.Module)

@@ -8,8 +8,8 @@ from typing import Self
 
 import numpy as np
 
-from hcep_core.errors import HcepError, name_some
-from hcep_core.tables import loose
+from hcep_core.files.tables import loose
+from hcep_core.runtime.errors import HcepError, name_some
 
 
 @dataclass(frozen=True)
@@ -167,12 +167,12 @@ class ConceptTree:
         """(concepts, ·): each concept's row, with those of its ancestors added."""
         return np.array([values[self.path(concept)].sum(0) for concept in range(len(self))])
 
-    def likeliest(self, chances: np.ndarray) -> np.ndarray:
+    def likeliest(self, probabilities: np.ndarray) -> np.ndarray:
         """Booleans for probabilities (n, concepts). Of exclusive siblings, the likeliest if it beats "none of them"."""
-        present = chances > 0.5
+        present = probabilities > 0.5
         for family in np.unique(self.families[self.exclusive]):
             members = self.families == family
-            own = chances[:, members]
+            own = probabilities[:, members]
             is_best = np.arange(own.shape[1]) == own.argmax(1)[:, None]
             present[:, members] = is_best & (own > 1 - own.sum(1, keepdims=True))
         return present

@@ -15,9 +15,9 @@ from typing import IO, TypeVar
 from hcep_core.backbones.images import ImageError, check_size
 from hcep_core.datasets.dataset import SkippedFile
 from hcep_core.datasets.listings import Listing, is_litter, legible, unused_name
-from hcep_core.decoding import Decoder
-from hcep_core.errors import HcepError
-from hcep_core.locations import home
+from hcep_core.files.text import Decoder
+from hcep_core.runtime.errors import HcepError
+from hcep_core.runtime.paths import home
 
 MAX_BYTES = 200 * 1024**3
 MAX_FILES = 2_000_000

@@ -9,7 +9,7 @@ import numpy as np
 
 from hcep_core.datasets.dataset import Dataset
 from hcep_core.datasets.split_names import split_of
-from hcep_core.headings import names_a_group
+from hcep_core.files.headings import names_a_group
 
 _NEARLY_ALL = 0.9
 _BLANK = ("", "nan", "n/a", "na", "<na>", "none", "null", "unknown", "?", "-")

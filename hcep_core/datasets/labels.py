@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hcep_core.datasets.dataset import STAND_IN_CLASS, TRAIN, Dataset, positions
-from hcep_core.errors import HcepError
+from hcep_core.files.tables import loose, path_parts
 from hcep_core.hierarchy import wordnet
 from hcep_core.hierarchy.tree import Hierarchy
-from hcep_core.tables import loose, path_parts
+from hcep_core.runtime.errors import HcepError
 
 
 def labelled(

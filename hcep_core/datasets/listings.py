@@ -11,7 +11,7 @@ from typing import IO
 from hcep_core.backbones.images import SUFFIXES, read_image_file
 from hcep_core.datasets.dataset import SkippedFile
 from hcep_core.datasets.reading import Allowed
-from hcep_core.decoding import Decoder
+from hcep_core.files.text import Decoder
 
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _LITTER = {"__macosx", "thumbs.db", "ehthumbs.db", "desktop.ini", "$recycle.bin", "system volume information", "@eadir"}

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypedDict, cast
 
-from hcep_core.decoding import Decoder
-from hcep_core.errors import HcepError, name_some
+from hcep_core.files.text import Decoder
+from hcep_core.runtime.errors import HcepError, name_some
 
 Allowed = Callable[[Path], bool] | None
 """Says whether a path may be read. None allows all."""

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 import plotly.graph_objects as go
 from PIL import Image, ImageOps
 
-from hcep_core.errors import HcepError
-from hcep_core.figures.layout import HIDDEN_AXIS, PRINT_TEMPLATE, finish, heading
+from hcep_core.figures.style import HIDDEN_AXIS, PRINT_TEMPLATE, finish, heading
+from hcep_core.runtime.errors import HcepError
 
 _COLUMNS = 6
 _CELL_PIXELS = 112

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import plotly.graph_objects as go
 
-from hcep_core.figures.layout import PRINT_TEMPLATE, finish, heading, plain
-from hcep_core.figures.palette import BLUE, GREY
+from hcep_core.figures.style import BLUE, GREY, PRINT_TEMPLATE, finish, heading, plain
 from hcep_core.pursuit.explanation import SURE, Explanation
 
 _STEP_HEIGHT = 30

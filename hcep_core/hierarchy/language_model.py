@@ -5,12 +5,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from hcep_core.chat import Message, chat
-from hcep_core.chat import is_configured as is_configured
-from hcep_core.errors import HcepError
+from hcep_core.hierarchy.formats import read_hierarchy
 from hcep_core.hierarchy.matching import attach_classes
-from hcep_core.hierarchy.reading import read_hierarchy
 from hcep_core.hierarchy.tree import Hierarchy
+from hcep_core.runtime.errors import HcepError
+from hcep_core.runtime.llm import Message, chat
+from hcep_core.runtime.llm import is_configured as is_configured
 
 _TAXONOMY_PROMPT = """Arrange the image classes listed below into a taxonomy that a person would find natural.
 Use two to four levels, and give each group between two and ten members and a short name of its own.

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
-from hcep_core.errors import HcepError, name_some
+from hcep_core.files.tables import loose
 from hcep_core.hierarchy.tree import Hierarchy, Node
-from hcep_core.tables import loose
+from hcep_core.runtime.errors import HcepError, name_some
 
 
 def match_classes(labels: Iterable[str], tree: Hierarchy) -> dict[str, list[int]]:

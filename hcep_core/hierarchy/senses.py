@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from hcep_core.errors import HcepError
 from hcep_core.hierarchy.wordnet import lineage, sense, senses_of
+from hcep_core.linalg.vectors import to_unit
+from hcep_core.runtime.errors import HcepError
 
 _PHYSICAL_ENTITY = "n00001930"
 _PERSON = "n00007846"
@@ -30,7 +31,7 @@ def check_class_count(count: int) -> None:
 def centred_directions(means: np.ndarray) -> np.ndarray:
     """(classes, d): the unit vector from the mean of all classes to each."""
     centred = means - means.mean(0)
-    centred /= np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-12)
+    centred = to_unit(centred)
     return centred
 
 

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from hcep_core.errors import HcepError
+from hcep_core.files.tables import loose
 from hcep_core.hierarchy.tree import Hierarchy, Node
-from hcep_core.locations import ASSETS
-from hcep_core.tables import loose
+from hcep_core.runtime.errors import HcepError
+from hcep_core.runtime.paths import ASSETS
 
 PHYSICAL_ENTITY = "n00001930"
 _reading = threading.RLock()  # nltk seeks in one shared file

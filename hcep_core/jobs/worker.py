@@ -7,11 +7,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from hcep_core.errors import describe_error
 from hcep_core.jobs.control import Job, job_of
-from hcep_core.progress import Progress
+from hcep_core.runtime.errors import describe_error
+from hcep_core.runtime.progress import Progress
 from hcep_core.store.access import CONFINED
-from hcep_core.store.locks import writing
+from hcep_core.store.files import writing
 
 _SECONDS_BETWEEN_SAVES = 0.3
 

@@ -6,10 +6,31 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from hcep_core.naming.checks import agreement, chance_spread, separation
+from hcep_core.files.tables import loose
 from hcep_core.naming.vocabulary import Vocabulary
-from hcep_core.tables import loose
 
+
+# MERGED Whether a word is true of images that had no part in choosing it.
+def separation(inside: np.ndarray, outside: np.ndarray) -> np.ndarray:
+    """(words,): the AUC with which scores (n, words) of a group's images exceed those (m, words) of others."""
+    return (1 + np.sign(inside[:, None] - outside[None]).mean((0, 1))) / 2
+
+
+def chance_spread(n_inside: int, n_outside: int) -> float:
+    """The standard deviation of an AUC where the two sets are alike: sqrt((n + m + 1) / 12nm)."""
+    return float(np.sqrt((n_inside + n_outside + 1) / (12 * n_inside * n_outside)))
+
+
+def agreement(scores: np.ndarray, rival_scores: np.ndarray, conflicts: np.ndarray, top: int) -> np.ndarray:
+    """(words,): the share of images on which fewer than ``top`` conflicting rivals outscore a word.
+
+    The scores are (n, words) and (n, rivals), and ``conflicts`` is (words, rivals) booleans.
+    """
+    beaten = (rival_scores[:, None, :] > scores[:, :, None]) & conflicts
+    return (beaten.sum(2) < top).mean(0)
+
+
+# MERGED One group's best words: chosen on one half of its images, and checked on the other.
 _MOST_IMAGES = 128
 _CANDIDATES = 10
 _RIVALS = 48

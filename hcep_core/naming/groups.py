@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hcep_core.files.tables import loose
 from hcep_core.naming.candidates import Answer, Candidate, Halves, Question, Rules, answer
 from hcep_core.naming.vocabulary import Vocabulary, spellings
-from hcep_core.tables import loose
 
 _FEWEST_IMAGES = 4
 _FEWEST_IN_GROUP = 20

@@ -5,9 +5,9 @@ import io
 import re
 from collections.abc import Sequence
 
-from hcep_core.chat import ContentPart, Message, chat
-from hcep_core.errors import HcepError
-from hcep_core.tables import clean, loose
+from hcep_core.files.tables import clean, loose
+from hcep_core.runtime.errors import HcepError
+from hcep_core.runtime.llm import ContentPart, Message, chat
 
 MOST_PICTURES = 8
 _LONGEST_NAME = 60

@@ -1,16 +1,18 @@
-"""The words that may name a group of images, with their embeddings and what each is a kind of."""
+"""The words and phrases that may name a group of images or a direction, with their embeddings."""
 
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from hcep_core.tables import loose
+from hcep_core.files.tables import loose
+from hcep_core.linalg.vectors import to_unit
 
+# MERGED The words that may name a group of images, with their embeddings and what each is a kind of.
 _LIST_MARKS = re.compile(r"[,;/&]|\b(?:and|or)\b")
 _PLURAL_ENDINGS = {"s": "", "es": "", "ies": "y", "ves": "f", "ives": "ife", "men": "man", "people": "person"}
 
@@ -114,3 +116,30 @@ class Vocabulary:
             own=self.own | own,
             entries={**self.entries, **{entry.word: entry for entry in entries}},
         )
+
+
+# MERGED Phrases for a direction in embedding space.
+_LIKENESS = 0.3
+
+
+@dataclass(frozen=True)
+class PhraseBank:
+    phrases: list[str]
+    vectors: np.ndarray
+    """Centred and of unit length: what all phrases share says nothing about a difference."""
+
+    @classmethod
+    def of(cls, phrases: list[str], embeddings: np.ndarray) -> Self:
+        centred = embeddings - embeddings.mean(0)
+        return cls(phrases, to_unit(centred))
+
+    def nearest(self, direction: np.ndarray, count: int = 5, like: np.ndarray | None = None) -> list[str]:
+        """Section 5.3: the phrases that point most nearly along a difference of embeddings.
+
+        A faint difference points at arbitrary phrases, so being ``like`` an embedding can count a little too.
+        """
+        scores = self.vectors @ direction.astype(np.float32)
+        if like is not None:
+            likeness = self.vectors @ like.astype(np.float32)
+            scores += _LIKENESS * scores.std() / max(likeness.std(), 1e-9) * likeness
+        return [self.phrases[n] for n in np.argsort(-scores)[:count]]

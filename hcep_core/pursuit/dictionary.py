@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hcep_core.hierarchy.tree import Hierarchy
+from hcep_core.linalg.vectors import to_unit
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -26,7 +27,7 @@ class Dictionary:
     @property
     def directions(self) -> np.ndarray:
         """(nodes, d): the prototypes at unit length."""
-        return self.prototypes / np.maximum(np.linalg.norm(self.prototypes, axis=1, keepdims=True), 1e-300)
+        return to_unit(self.prototypes)
 
     @classmethod
     def from_leaves(cls, tree: Hierarchy, vectors: np.ndarray) -> Dictionary:

@@ -1,5 +1,8 @@
-"""The scikit-learn face of hierarchical pursuit."""
+"""Hierarchical pursuit as a scikit-learn estimator."""
 
+import hashlib
+from collections import defaultdict
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -8,20 +11,104 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted, validate_data
 
-from hcep_core.devices import resolve_device
-from hcep_core.errors import HcepError
 from hcep_core.hierarchy.edits import keep_classes
 from hcep_core.hierarchy.tree import Hierarchy
-from hcep_core.pursuit.arrays import Backend, check_shape
-from hcep_core.pursuit.class_labels import classes_named_by
+from hcep_core.linalg.vectors import check_shape, within_range
 from hcep_core.pursuit.dictionary import Codes
 from hcep_core.pursuit.explanation import Explanation, explain
 from hcep_core.pursuit.fitting import fit_images
 from hcep_core.pursuit.model import Pursuit
-from hcep_core.pursuit.old_pickles import without_old_solvers
 from hcep_core.pursuit.solvers.registry import DEFAULT_METHOD, SOLVERS, check_method, untrained_methods
-from hcep_core.pursuit.weighting import check_weights, merge_repeats
+from hcep_core.runtime.arrays import Backend
+from hcep_core.runtime.devices import resolve_device
+from hcep_core.runtime.errors import HcepError, name_some
 
+
+# MERGED Matching an estimator's labels to a tree's classes, also after scikit-learn has replaced them by 0, 1, 2...
+def classes_named_by(tree: Hierarchy, labels: np.ndarray) -> list[str]:
+    """The class of the tree that each of some distinct labels stands for.
+
+    Labels that are all classes stand for themselves. Other integers are places in the sorted classes, which is how
+    ``cross_val_predict`` and the ensembles hand labels on.
+    """
+    names: list[str] = labels.astype(str).tolist()
+    last = len(tree.classes) - 1
+    could_be_places = labels.dtype.kind in "iu" and labels.min() >= 0 and labels.max() <= last
+    if set(names) <= set(tree.classes) or not could_be_places:
+        tree.leaves_of(names)  # refuses those that it lacks
+        return names
+    classes = _sorted_classes(tree)
+    # Only the last place proves that the labels were numbered over all of the tree's classes, and not just some.
+    if labels.max() < last:
+        raise HcepError(
+            f"The hierarchy has no class {name_some(name for name in names if name not in classes)}, and as places "
+            f"among its {len(classes)} sorted classes these labels are ambiguous, since they stop at {labels.max()}. "
+            "Give a hierarchy with only the data's classes, such as Hierarchy.from_paths(y), and keep an image of "
+            f"the last, '{classes[-1]}', in every training fold."
+        )
+    return [classes[place] for place in labels]
+
+
+def _sorted_classes(tree: Hierarchy) -> list[str]:
+    """In the order of the labels that they came from, which may have been text or numbers."""
+    as_text = sorted(tree.classes)
+    try:
+        as_numbers = sorted(as_text, key=float)
+    except ValueError:
+        return as_text
+    # In a tree with no groups, one leaf is as good as another.
+    if as_numbers != as_text and tree.depth > 1:
+        raise HcepError(
+            "The labels look like places among the hierarchy's sorted classes, which is ambiguous: those classes sort "
+            "one way as numbers and another as text. Number the classes from 0, or give them names."
+        )
+    return as_numbers
+
+
+# MERGED Sample weights, such that a weight of two and a repeated row give the same fit.
+@dataclass(frozen=True)
+class WeightedRows:
+    rows: np.ndarray
+    weights: np.ndarray | None
+    """One for each of ``rows``, with a mean of one. None where all are equal."""
+
+
+def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+    """(n,): finite, not negative and not all zero. None means equal weights, and so does a single number."""
+    weights = np.asarray(1.0 if sample_weight is None else sample_weight, np.float64)
+    if weights.ndim == 0:
+        weights = np.full(n_rows, weights)
+    if weights.shape != (n_rows,):
+        raise HcepError(f"sample_weight has shape {weights.shape}. Give one weight for each of the {n_rows} rows.")
+    if not np.isfinite(weights).all() or (weights < 0).any():
+        raise HcepError("sample_weight holds a negative number, NaN or infinity. Give weights of zero or more.")
+    if not weights.any():
+        raise HcepError("Every sample weight is zero, so there is nothing to learn from. Give some rows a weight.")
+    return weights
+
+
+def merge_repeats(embeddings: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> WeightedRows:
+    """One row for each distinct embedding and target of any weight, with the total weight of its copies.
+
+    Copies must share a fold, as the one weighted row would. Folds are dealt by position, so rows of unequal weight are
+    put in an order that depends only on their content. Rows of equal weight keep the order that they came in.
+    """
+    first_rows: dict[tuple[int, bytes], int] = {}
+    totals: dict[tuple[int, bytes], float] = defaultdict(float)
+    embeddings = within_range(embeddings)
+    for row in np.flatnonzero(weights).tolist():
+        digest = hashlib.sha256(embeddings[row].astype(np.float32).tobytes()).digest()
+        content = (int(targets[row]), digest)
+        first_rows.setdefault(content, row)
+        totals[content] += weights[row]
+    if len(set(totals.values())) == 1:
+        return WeightedRows(np.array(list(first_rows.values())), None)
+    contents = sorted(totals)
+    merged = np.array([totals[content] for content in contents])
+    return WeightedRows(np.array([first_rows[content] for content in contents]), merged / merged.mean())
+
+
+# MERGED The scikit-learn face of hierarchical pursuit.
 _NO_EXPLANATION = Explanation("", "", confidence=0.0, steps=(), sure_steps=0, unfamiliar=True, alternatives=())
 
 
@@ -106,9 +193,9 @@ class HierarchicalPursuit(ClassifierMixin, TransformerMixin, BaseEstimator):
         answers = self._solve(X).answers
         stopped_early = (answers < 0) | (tree.n_children[answers] > 0)
         for row in np.flatnonzero(stopped_early):
-            chances = self._pursuit.leaf_probabilities(X[row : row + 1])[0]
+            probabilities = self._pursuit.leaf_probabilities(X[row : row + 1])[0]
             below = tree.subtree(answers[row])[tree.leaves]
-            answers[row] = tree.leaves[np.where(below, chances, -1).argmax()]
+            answers[row] = tree.leaves[np.where(below, probabilities, -1).argmax()]
         labels_by_leaf = self.classes_[np.argsort(self._columns)]
         labels = labels_by_leaf[np.searchsorted(tree.leaves, answers)]
         labels[blank] = self.classes_[0]  # the argmax of equal probabilities
@@ -147,9 +234,6 @@ class HierarchicalPursuit(ClassifierMixin, TransformerMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float32"]  # embeddings are rounded to it on the way in
         return tags
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(without_old_solvers(state))
 
     def _checked(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         """The embeddings, and which were blank. Solvers refuse those, so they are filled with ones."""

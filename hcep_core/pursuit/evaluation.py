@@ -8,18 +8,24 @@ from typing import NotRequired, TypedDict
 
 import numpy as np
 
-from hcep_core.errors import HcepError
-from hcep_core.leaks import mean_scores
-from hcep_core.progress import Progress, silent
-from hcep_core.pursuit import metrics
-from hcep_core.pursuit.arrays import unit_rows
+from hcep_core.linalg.scores import mean_scores
+from hcep_core.linalg.vectors import unit_rows
 from hcep_core.pursuit.dictionary import Codes
+from hcep_core.pursuit.fit import Training
 from hcep_core.pursuit.fitting import fit_images
 from hcep_core.pursuit.linear import Linear, fit_head
+from hcep_core.pursuit.metrics import (
+    bootstrap_interval,
+    calibration_error,
+    level_accuracies,
+    mistake_heights,
+    score_codes,
+)
 from hcep_core.pursuit.model import Pursuit
 from hcep_core.pursuit.solvers.base import Limits, Solver, TrainedSolver
 from hcep_core.pursuit.solvers.registry import SOLVERS, check_method, untrained_methods
-from hcep_core.pursuit.training_set import Training
+from hcep_core.runtime.errors import HcepError
+from hcep_core.runtime.progress import Progress, silent
 
 _MOST_TRAINING_ROWS = 50_000
 _LARGEST_HEAD = 50_000_000  # weights, of which training holds four copies; ImageNet's has 1.4 million
@@ -84,7 +90,7 @@ class Curves(TypedDict):
     sparsity: list[CurvePoint]
 
 
-class Contest:
+class MethodComparison:
     """All methods on one training set. The trained ones need ``training``, and are fitted when first used."""
 
     def __init__(
@@ -127,11 +133,11 @@ class Contest:
     def _is_head_too_large(self) -> bool:
         return self.training is not None and len(self.tree) * len(self.tree.leaves) > _LARGEST_HEAD
 
-    def with_shots(self, shots: int, seed: int = 0) -> "Contest":
+    def with_shots(self, shots: int, seed: int = 0) -> "MethodComparison":
         few = self._require("a number of images a class").few(shots, seed)
         names = self.pursuit.fit.names_of(self.tree.classes)
         fit = fit_images(self.tree, few.embeddings, few.targets, seed=seed, device=self._device, names=names)
-        return Contest(Pursuit(self.tree, fit, self.pursuit.backend), few)
+        return MethodComparison(Pursuit(self.tree, fit, self.pursuit.backend), few)
 
     def _require(self, what: str) -> Training:
         if self.training is None:
@@ -199,24 +205,24 @@ class Contest:
         started = time.perf_counter()
         codes = self.codes(x, method)
         seconds = time.perf_counter() - started
-        scores = metrics.score_codes(self.tree, codes, truth)
-        heights = metrics.mistake_heights(self.tree, codes.answers, truth)
+        scores = score_codes(self.tree, codes, truth)
+        heights = mistake_heights(self.tree, codes.answers, truth)
         by_head = self._head_is_right(codes, truth, method, None, _HEAD_EPOCHS, progress) if head else None
         result: MethodScores = mean_scores(leaked, **scores, head_accuracy=by_head)
         result["seconds"] = seconds
         result["mistake_height"] = float(heights[heights > 0].mean()) if heights.any() else 0.0
-        result["by_level"] = metrics.level_accuracies(self.tree, codes.answers, truth)
+        result["by_level"] = level_accuracies(self.tree, codes.answers, truth)
         result["intervals"] = Intervals(
-            accuracy=metrics.bootstrap_interval(scores["accuracy"]),
-            precision=metrics.bootstrap_interval(scores["precision"]),
-            recall=metrics.bootstrap_interval(scores["recall"]),
+            accuracy=bootstrap_interval(scores["accuracy"]),
+            precision=bootstrap_interval(scores["precision"]),
+            recall=bootstrap_interval(scores["recall"]),
         )
         if codes.confidence is not None:
-            result["calibration_error"] = metrics.calibration_error(codes.confidence, scores["accuracy"])
+            result["calibration_error"] = calibration_error(codes.confidence, scores["accuracy"])
         return result, codes
 
     def _point(self, codes: Codes, truth: np.ndarray, setting: Setting, leaked: np.ndarray | None) -> CurvePoint:
-        return setting | mean_scores(leaked, **metrics.score_codes(self.tree, codes, truth))
+        return setting | mean_scores(leaked, **score_codes(self.tree, codes, truth))
 
     def sparsity_curve(
         self, x: np.ndarray, truth: np.ndarray, epochs: int = _HEAD_EPOCHS, leaked: np.ndarray | None = None

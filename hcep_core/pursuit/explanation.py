@@ -1,16 +1,18 @@
-"""Codes as named steps that a person can read."""
+"""Codes as named steps that a person can read, and which of those steps decided something."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from html import escape
+from typing import NamedTuple
 
 import numpy as np
 
 from hcep_core.hierarchy.tree import Hierarchy
-from hcep_core.pursuit.arrays import batches, check_shape, unit_rows
+from hcep_core.linalg.vectors import batches, check_shape, unit_rows
 from hcep_core.pursuit.dictionary import Codes
 from hcep_core.pursuit.model import Pursuit
 
+# MERGED Codes as named steps that a person can read.
 SURE = 0.75
 
 
@@ -80,27 +82,27 @@ def explain(
         for row, number in enumerate(range(rows.start, rows.stop)):
             answer = int(codes.answers[number])
             path = tree.path(answer)
-            chances = at_nodes[row]
+            probabilities = at_nodes[row]
             used = codes.nodes[number] >= 0
             nodes = codes.nodes[number, used].tolist()
             energies = pursuit.energies(x[row], nodes, whitened)
             yield Explanation(
                 label=tree.names[answer] if path else "",
                 leaf=tree.ids[answer] if path else "",
-                confidence=float(chances[answer]) if path else 0.0,
-                steps=_steps(tree, nodes, codes.coefficients[number, used], energies, chances),
-                sure_steps=int((chances[path] >= SURE).sum()),
+                confidence=float(probabilities[answer]) if path else 0.0,
+                steps=_steps(tree, nodes, codes.coefficients[number, used], energies, probabilities),
+                sure_steps=int((probabilities[path] >= SURE).sum()),
                 unfamiliar=bool(resemblance[row] < pursuit.fit.familiar),
                 alternatives=_alternatives(tree, answer, at_leaves[row], n_alternatives),
             )
 
 
 def _steps(
-    tree: Hierarchy, nodes: list[int], coefficients: np.ndarray, energies: np.ndarray, chances: np.ndarray
+    tree: Hierarchy, nodes: list[int], coefficients: np.ndarray, energies: np.ndarray, probabilities: np.ndarray
 ) -> tuple[Step, ...]:
-    """``coefficients`` and ``energies`` go with ``nodes``; ``chances`` covers the whole tree."""
+    """``coefficients`` and ``energies`` go with ``nodes``; ``probabilities`` covers the whole tree."""
     return tuple(
-        Step(tree.ids[node], tree.names[node], float(coefficient), float(chances[node]), float(energy))
+        Step(tree.ids[node], tree.names[node], float(coefficient), float(probabilities[node]), float(energy))
         for node, coefficient, energy in zip(nodes, coefficients, energies, strict=True)
     )
 
@@ -115,3 +117,53 @@ def _alternatives(tree: Hierarchy, answer: int, at_leaves: np.ndarray, count: in
             shared_steps = len(on_path.intersection(tree.path(leaf)))
             alternatives.append(Alternative(tree.ids[leaf], tree.names[leaf], float(at_leaves[position]), shared_steps))
     return tuple(alternatives[:count])
+
+
+# MERGED Which steps of a path decided something, and where another class parts from it.
+_REAL_RIVAL = 0.02
+_FEWEST_SHOWN = 3
+_MOST_SHOWN = 4
+
+
+class Fork(NamedTuple):
+    """Two siblings, and the probability of each."""
+
+    node: int
+    rival: int
+    chance: float
+    rival_probability: float
+
+    @property
+    def rival_share(self) -> float:
+        return self.rival_probability / max(self.chance + self.rival_probability, 1e-300)
+
+    @property
+    def is_real(self) -> bool:
+        return self.rival_share >= _REAL_RIVAL
+
+
+def _fork(node: int, rival: int, probabilities: np.ndarray) -> Fork:
+    return Fork(node, rival, float(probabilities[node]), float(probabilities[rival]))
+
+
+def forks_along(tree: Hierarchy, path: Sequence[int], probabilities: np.ndarray) -> list[Fork]:
+    """Each step against its likeliest sibling, closest first. ``probabilities`` is (nodes,)."""
+    forks = []
+    for node in path:
+        if rivals := [sibling for sibling in tree.children(tree.parents[node]) if sibling != node]:
+            forks.append(_fork(node, max(rivals, key=lambda rival: probabilities[rival]), probabilities))
+    return sorted(forks, key=lambda fork: -fork.rival_share)
+
+
+def steps_worth_showing(tree: Hierarchy, path: Sequence[int], probabilities: np.ndarray) -> set[int]:
+    """The answer and the closest steps that had a real rival. The deepest of the rest make up the number."""
+    contested = [fork.node for fork in forks_along(tree, path, probabilities) if fork.is_real]
+    chosen = list(dict.fromkeys([*path[-1:], *contested]))[:_MOST_SHOWN]
+    others = [node for node in reversed(path) if node not in chosen]
+    return {*chosen, *others[: max(_FEWEST_SHOWN - len(chosen), 0)]}
+
+
+def parting(tree: Hierarchy, answer: int, other: int, probabilities: np.ndarray) -> Fork:
+    """The first step at which the paths to two different leaves differ."""
+    pairs = zip(tree.path(answer), tree.path(other), strict=False)
+    return next(_fork(node, rival, probabilities) for node, rival in pairs if node != rival)

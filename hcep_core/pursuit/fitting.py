@@ -4,17 +4,24 @@ from dataclasses import replace
 
 import numpy as np
 
-from hcep_core.errors import HcepError, name_some
 from hcep_core.hierarchy.tree import Hierarchy
-from hcep_core.progress import Progress, silent
-from hcep_core.pursuit.arrays import Backend, check_shape, unit_rows
-from hcep_core.pursuit.calibration import Temperature, deviation
-from hcep_core.pursuit.fit import Fit
-from hcep_core.pursuit.folds import FOLDS, HELD_OUT_ROWS, Images, assign_folds, batches_of, hold_out, sum_moments
-from hcep_core.pursuit.shaping import Shaping, named_share
-from hcep_core.pursuit.tuning import FIRST_RIDGE, CrossValidation
-from hcep_core.pursuit.whitening import Scatter
-from hcep_core.spans import MAX_WIDTH, basis_of
+from hcep_core.linalg.vectors import check_shape, to_unit, unit_rows
+from hcep_core.linalg.whitening import MAX_WIDTH, Scatter, basis_of
+from hcep_core.pursuit.cross_validation import (
+    FIRST_RIDGE,
+    FOLDS,
+    HELD_OUT_ROWS,
+    CrossValidation,
+    Images,
+    assign_folds,
+    batches_of,
+    hold_out,
+    sum_moments,
+)
+from hcep_core.pursuit.fit import Fit, Shaping, Temperature, deviation, named_share
+from hcep_core.runtime.arrays import Backend
+from hcep_core.runtime.errors import HcepError, name_some
+from hcep_core.runtime.progress import Progress, silent
 
 _TEXT_RIDGE = 10.0  # of the ridges that tuning tries, the least zero-shot log loss on CIFAR-100's training images
 
@@ -113,7 +120,7 @@ def _familiar_cosine(nearest: np.ndarray, weights: np.ndarray | None) -> float:
 
 
 def _directions(means: np.ndarray) -> np.ndarray:
-    return (means / np.maximum(np.linalg.norm(means, axis=1, keepdims=True), 1e-12)).astype(np.float32)
+    return (to_unit(means)).astype(np.float32)
 
 
 def _count_classes(tree: Hierarchy, targets: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ from typing import TypedDict
 
 import numpy as np
 
+from hcep_core.linalg.vectors import to_unit
 from hcep_core.pursuit.dictionary import Dictionary
 
 _MOST_GROUPS = 600
@@ -63,7 +64,7 @@ class Misplaced(TypedDict):
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
+    return to_unit(vectors)
 
 
 def _degrees(cosines: np.ndarray) -> np.ndarray:

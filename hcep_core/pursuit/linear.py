@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hcep_core.pursuit.arrays import batches
+from hcep_core.linalg.vectors import batches
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array, sparray
@@ -73,10 +73,8 @@ def fit_linear(
     """From x (n, d), by AdamW at 0.1. ``error(logits, wanted)`` is the loss's gradient in the logits of some rows."""
     import torch
 
-    from hcep_core.adamw import AdamW
-
     weights = torch.zeros(x.shape[1] + 1, n_outputs, dtype=torch.float32, device=device)
-    optimiser = AdamW([weights], betas=(0.9, 0.999), weight_decay=decay)
+    optimiser = torch.optim.AdamW([weights], lr=0.1, weight_decay=decay, fused=True)
     order = torch.randperm(len(wanted), generator=torch.Generator().manual_seed(0)).numpy()
     parts = []
     for batch in batches(len(order), _BATCH):
@@ -85,7 +83,7 @@ def fit_linear(
     for _ in range(epochs):
         for part, target in parts:
             weights.grad = (part.T @ error(part @ weights, target)).div_(len(target))
-            optimiser.step(0.1)
+            optimiser.step()
     found = weights.cpu().numpy()
     return Linear(found[:-1], found[-1])
 
@@ -100,5 +98,5 @@ def fit_head(codes: csr_array, y: np.ndarray, n_classes: int, epochs: int, devic
 
 def _softmax_error(logits: Tensor, classes: Tensor) -> Tensor:
     weights = logits.sub_(logits.amax(1, keepdim=True)).clamp_min_(-SATURATED).exp_()
-    chances = weights.div_(weights.sum(1, keepdim=True))
-    return chances.scatter_add_(1, classes[:, None], chances.new_full((len(classes), 1), -1))
+    probabilities = weights.div_(weights.sum(1, keepdim=True))
+    return probabilities.scatter_add_(1, classes[:, None], probabilities.new_full((len(classes), 1), -1))

@@ -5,13 +5,13 @@ from typing import cast
 
 import numpy as np
 
-from hcep_core.devices import is_out_of_memory
-from hcep_core.pursuit.arrays import batches, check_shape, unit_rows
+from hcep_core.linalg.vectors import batches, check_shape, unit_rows
 from hcep_core.pursuit.dictionary import Codes
 from hcep_core.pursuit.solvers.base import Limits, Problem, Solver
 from hcep_core.pursuit.solvers.exact import Exact, PathSolver
 from hcep_core.pursuit.solvers.hierarchical_omp import HierarchicalOMP, Hypothesis
 from hcep_core.pursuit.solvers.registry import DEFAULT_METHOD, SOLVERS, check_method
+from hcep_core.runtime.devices import is_out_of_memory
 
 
 class Pursuit(Problem):

@@ -7,14 +7,15 @@ from typing import Literal, NamedTuple, TypedDict
 
 import numpy as np
 
-from hcep_core.errors import HcepError
 from hcep_core.hierarchy.tree import Hierarchy, Node
-from hcep_core.pursuit.arrays import Backend, batches
+from hcep_core.linalg.vectors import batches
 from hcep_core.pursuit.dictionary import Codes, Dictionary
 from hcep_core.pursuit.metrics import score_codes
 from hcep_core.pursuit.solvers.exact import PathSolver
 from hcep_core.pursuit.solvers.hierarchical_omp import BeamSolver
 from hcep_core.pursuit.solvers.omp import FlatSolver
+from hcep_core.runtime.arrays import Backend
+from hcep_core.runtime.errors import HcepError
 
 MOST_LEAVES = 5000
 _ROOT_LENGTH = 0.8

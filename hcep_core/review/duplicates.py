@@ -11,7 +11,8 @@ from PIL import Image
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from hcep_core.review.neighbours import Neighbours, nearest
+from hcep_core.linalg.neighbours import Neighbours, nearest
+from hcep_core.linalg.vectors import to_unit
 
 SIDE = 32
 _IDENTICAL = 1e-5
@@ -83,7 +84,7 @@ def _near_in_embedding(neighbours: Neighbours) -> np.ndarray:
 def _unit(values: np.ndarray) -> np.ndarray:
     flat = values.reshape(len(values), -1)
     flat = flat - flat.mean(1, keepdims=True)
-    return flat / np.maximum(np.linalg.norm(flat, axis=1, keepdims=True), 1e-6)
+    return to_unit(flat)
 
 
 def _same_pictures(pixels: np.ndarray) -> np.ndarray:

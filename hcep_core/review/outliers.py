@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hcep_core.review.neighbours import Neighbours
+from hcep_core.linalg.neighbours import Neighbours
 
 _FEWEST_IMAGES = 20
 _DEVIATIONS = 3.5

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hcep_core.linalg.neighbours import Neighbours
 from hcep_core.review.duplicates import Miniatures
-from hcep_core.review.neighbours import Neighbours
 
 _SHARE_OF_TENTH = 0.6
 _SHARE_OF_RANDOM = 0.15

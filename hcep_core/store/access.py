@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from hcep_core.errors import HcepError
+from hcep_core.runtime.errors import HcepError
 from hcep_core.store.uploads import uploads_folder
 
 CONFINED = "HCEP_CONFINED"

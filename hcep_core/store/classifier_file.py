@@ -7,12 +7,12 @@ import numpy as np
 from safetensors import safe_open
 from safetensors.numpy import save
 
-from hcep_core.devices import resolve_device
-from hcep_core.errors import HcepError
 from hcep_core.hierarchy.tree import Hierarchy
-from hcep_core.pursuit.arrays import Backend
 from hcep_core.pursuit.estimator import HierarchicalPursuit, estimator_around
 from hcep_core.pursuit.model import Pursuit
+from hcep_core.runtime.arrays import Backend
+from hcep_core.runtime.devices import resolve_device
+from hcep_core.runtime.errors import HcepError
 from hcep_core.store.fit import fit_arrays, fit_from, fit_settings
 from hcep_core.version import __version__
 

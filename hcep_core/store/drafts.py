@@ -10,10 +10,9 @@ from typing import cast
 
 from filelock import FileLock, Timeout
 
-from hcep_core.errors import HcepError
-from hcep_core.locations import home
-from hcep_core.store.files import write_json
-from hcep_core.store.locks import writing
+from hcep_core.runtime.errors import HcepError
+from hcep_core.runtime.paths import home
+from hcep_core.store.files import write_json, writing
 from hcep_core.store.manifest import (
     FORMAT,
     MANIFEST,

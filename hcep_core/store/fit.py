@@ -6,11 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from hcep_core.pursuit.calibration import Temperature
-from hcep_core.pursuit.fit import Fit
-from hcep_core.pursuit.shaping import Shaping
-from hcep_core.pursuit.whitening import Whitening
-from hcep_core.spans import Stretch
+from hcep_core.linalg.whitening import Stretch, Whitening
+from hcep_core.pursuit.fit import Fit, Shaping, Temperature
 from hcep_core.store.files import read_arrays, write_arrays, write_json
 
 

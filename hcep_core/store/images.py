@@ -1,21 +1,94 @@
-"""A stored set of images: embeddings, labels, splits and thumbnails."""
+"""A stored set of images: embeddings, labels, splits and thumbnails, and knowing an image again in another set."""
 
 import copy
 import hashlib
 import json
 import mmap
-from collections.abc import Iterable, Iterator
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any, NotRequired, Self, TypedDict
+from typing import Any, NamedTuple, NotRequired, Self, TypedDict
 
 import numpy as np
 
 from hcep_core.datasets.dataset import Dataset, positions
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.store.files import write_json
-from hcep_core.store.recognising import Mention, digests_of, mentions
 
+# MERGED Knowing an image again in another dataset.
+_BY_POSITION = re.compile(r".*\.npz\[\d+\]", re.IGNORECASE | re.DOTALL)
+
+
+class ImageIdentity(NamedTuple):
+    """An image as it was known. Its row is -1 if it has been away."""
+
+    file: str
+    digest: int
+    row: int
+
+
+def digests_of(embeddings: np.ndarray) -> np.ndarray:
+    """(n,): a number for each image's content, whatever its name and row."""
+    rows = np.asarray(embeddings, "<f4")
+    return np.frombuffer(b"".join(hashlib.blake2b(row.tobytes(), digest_size=8).digest() for row in rows), "<u8")
+
+
+def content_number(key: str) -> int:
+    """What is stored of a file's content key."""
+    return int(key[:16], 16)
+
+
+def mentions(files: Iterable[str], digests: np.ndarray) -> list[ImageIdentity]:
+    return [
+        ImageIdentity(file, digest, row) for row, (file, digest) in enumerate(zip(files, digests.tolist(), strict=True))
+    ]
+
+
+def _both(image: ImageIdentity) -> object:
+    return image.file, image.digest
+
+
+def _content(image: ImageIdentity) -> object:
+    return image.digest
+
+
+def _name(image: ImageIdentity) -> object:
+    return _both(image) if _BY_POSITION.fullmatch(image.file) else image.file
+
+
+def recognise(known: Iterable[ImageIdentity], present: list[ImageIdentity], by_name: bool) -> dict[ImageIdentity, int]:
+    """The present row of each known image: by name and content, or else by content, as after a move.
+
+    ``by_name`` then goes by the name alone, as after embedding anew, which is safe only within one source.
+    """
+    places: dict[ImageIdentity, int] = {}
+    lost = set(known)
+    for key_of in (_both, _content, _name) if by_name else (_both, _content):
+        if lost:
+            taken = set(places.values())
+            places |= _match(lost, [image for image in present if image.row not in taken], key_of)
+            lost -= places.keys()
+    return places
+
+
+def _match(
+    lost: set[ImageIdentity], free: list[ImageIdentity], key_of: Callable[[ImageIdentity], object]
+) -> dict[ImageIdentity, int]:
+    """Copies that the key cannot tell apart keep their rows if they can, and otherwise their order."""
+    rows_of = defaultdict(list)
+    for image in free:
+        rows_of[key_of(image)].append(image.row)
+    places = {}
+    for image in sorted(lost, key=lambda image: (image.row not in rows_of[key_of(image)], image.row, image)):
+        rows = rows_of[key_of(image)]
+        if rows:
+            places[image] = rows.pop(rows.index(image.row) if image.row in rows else 0)
+    return places
+
+
+# MERGED A stored set of images: embeddings, labels, splits and thumbnails.
 _FACT = "fact:"
 Block = tuple[np.ndarray, list[bytes]]
 """The embeddings of some consecutive images, and their thumbnails if they have any."""
@@ -147,7 +220,7 @@ class ImageSet:
         """(n,): equal for copies, the frames of a clip and the like. None if they were not stored."""
         return self._table["group"].to_numpy() if "group" in self._table.column_names else None
 
-    def mentions(self) -> list[Mention]:
+    def mentions(self) -> list[ImageIdentity]:
         return mentions(self._table["file"].to_pylist(), self.digests)
 
     @property
@@ -245,7 +318,7 @@ class ImageSet:
             return file.read(min(max(int(self._ends[row]) - start, 0), 1 << 20)) or None
 
 
-def read_splits(folder: Path, images: ImageSet | None) -> dict[Mention, int]:
+def read_splits(folder: Path, images: ImageSet | None) -> dict[ImageIdentity, int]:
     """Each image's split. If the set cannot be opened, its table may still be whole."""
     import pyarrow.parquet
 
@@ -262,6 +335,6 @@ def read_splits(folder: Path, images: ImageSet | None) -> dict[Mention, int]:
 @lru_cache(2048)
 def _redraw(renderer: str, seed: int) -> bytes:
     from hcep_core.backbones.images import thumbnail
-    from hcep_core.datasets.named.generated import RENDERERS
+    from hcep_core.datasets.drawn import RENDERERS
 
     return thumbnail(RENDERERS[renderer](seed), 224)

@@ -8,8 +8,8 @@ from itertools import count
 from pathlib import Path
 from typing import NotRequired, TypedDict
 
-from hcep_core.errors import HcepError, name_some
-from hcep_core.locations import ASSETS, home
+from hcep_core.runtime.errors import HcepError, name_some
+from hcep_core.runtime.paths import ASSETS, home
 
 FORMAT = 2
 MANIFEST = "manifest.json"

@@ -4,18 +4,19 @@ import json
 import shutil
 import uuid
 import zipfile
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import cast
 
 from hcep_core.backbones.cache import all_caches
 from hcep_core.datasets.archives import open_zip
-from hcep_core.errors import HcepError
-from hcep_core.locations import home
-from hcep_core.outputs import check_not_another
+from hcep_core.files.writing import check_not_another
+from hcep_core.runtime.errors import HcepError
+from hcep_core.runtime.paths import home
 from hcep_core.store.drafts import copy_parts, scratch_folder
-from hcep_core.store.erasing import cached_only_for
-from hcep_core.store.files import write_json
-from hcep_core.store.locks import exclusive, writing
+from hcep_core.store.files import exclusive, write_json, writing
+from hcep_core.store.images import ImageSet, digests_of
 from hcep_core.store.manifest import (
     MANIFEST,
     Manifest,
@@ -30,6 +31,36 @@ from hcep_core.store.manifest import (
 from hcep_core.store.uploads import remove_unused_uploads, uploads_of
 from hcep_core.store.workspace import Workspace, let_go, read_workspace, salvage_workspace
 
+
+# MERGED Which images in the embedding cache go with a workspace that is deleted.
+def _digests_in(names: Iterable[str]) -> set[int]:
+    digests: set[int] = set()
+    for workspace in filter(None, map(salvage_workspace, names)):
+        for part in workspace.manifest["parts"].keys() & {"dataset", "test", "test-aside"}:
+            with suppress(HcepError), workspace.reading(part) as folder:
+                digests.update(ImageSet(folder).digests.tolist())
+    return digests
+
+
+def cached_only_for(name: str) -> set[str]:
+    """The content keys of its images that no other workspace has. Where no use was recorded, the embedding tells."""
+    own_digests = _digests_in([name])
+    other_digests = _digests_in(own_manifests().keys() - {name})
+    own: set[str] = set()
+    others: set[str] = set()
+    for cache in all_caches():
+        for workspace, content in cache.uses():
+            (own if workspace == name else others).add(content)
+        for content, vector in cache.image_vectors():
+            digest = int(digests_of(vector[None])[0])
+            if digest in own_digests:
+                own.add(content)
+            if digest in other_digests:
+                others.add(content)
+    return own - others
+
+
+# MERGED Renaming, deleting, exporting and importing whole workspaces.
 _LARGEST_MANIFEST = 1 << 20
 
 

@@ -9,7 +9,7 @@ import uuid
 from collections.abc import Iterable
 from pathlib import Path
 
-from hcep_core.locations import home
+from hcep_core.runtime.paths import home
 from hcep_core.store.manifest import Manifest, own_manifests
 
 _KEPT_SECONDS = 7 * 24 * 3600

@@ -14,23 +14,21 @@ import numpy as np
 from hcep_core.backbones.images import Preprocessing
 from hcep_core.backbones.registry import DEFAULT_BACKBONE, PRESETS, pinned
 from hcep_core.datasets.dataset import TEST, VAL
-from hcep_core.devices import resolve_device
-from hcep_core.errors import HcepError
-from hcep_core.hierarchy.grafting import graft
+from hcep_core.hierarchy.edits import graft
 from hcep_core.hierarchy.tree import Hierarchy
-from hcep_core.progress import Progress, silent
-from hcep_core.pursuit.arrays import Backend
-from hcep_core.pursuit.evaluation import Contest
-from hcep_core.pursuit.fit import Fit
+from hcep_core.pursuit.evaluation import MethodComparison
+from hcep_core.pursuit.fit import Fit, Training
 from hcep_core.pursuit.fitting import fit_classes
 from hcep_core.pursuit.linear import Linear
 from hcep_core.pursuit.model import Pursuit
-from hcep_core.pursuit.training_set import Training
+from hcep_core.runtime.arrays import Backend
+from hcep_core.runtime.devices import resolve_device
+from hcep_core.runtime.errors import HcepError
+from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.files import read_arrays
 from hcep_core.store.fit import read_fit
 from hcep_core.store.images import ImageSet
-from hcep_core.store.label_log import LabelLog
-from hcep_core.store.labelling import Labelling, built_labelling, play
+from hcep_core.store.labels import Labelling, LabelLog, built_labelling, play
 from hcep_core.store.manifest import BUNDLED, Manifest, locate, read_manifest, salvage_manifest, workspace_names
 from hcep_core.store.migrations import upgraded_image_settings
 
@@ -212,11 +210,11 @@ class Workspace:
         return np.where(self.images.split == TEST, -1, self.images.targets(self.tree))
 
     @cached_property
-    def contest(self) -> Contest:
+    def method_comparison(self) -> MethodComparison:
         if self.labelling.by_names:
-            return Contest(self.pursuit, None)
+            return MethodComparison(self.pursuit, None)
         training = Training(self.images.embeddings, self._targets, self.images.split == VAL)
-        return Contest(self.pursuit, training, self._evaluated_weights())
+        return MethodComparison(self.pursuit, training, self._evaluated_weights())
 
     def _evaluated_weights(self) -> dict[str, Linear]:
         """Those of the methods that a current evaluation trained, so that they go on giving its answers."""

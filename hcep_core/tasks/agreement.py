@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 
 from hcep_core.datasets.dataset import TEST
-from hcep_core.store.labelling import By
+from hcep_core.store.labels import By
 from hcep_core.store.parts.evaluation import scored_images
 from hcep_core.store.workspace import Workspace
 

@@ -1,27 +1,76 @@
 """Which images are close relatives, and so which test images have in effect been trained on."""
 
+import io
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import Lock
 
 import numpy as np
+from cachetools import LRUCache
+from PIL import Image
 
-from hcep_core.datasets.dataset import TEST, TRAIN, UNSPLIT, Dataset
-from hcep_core.datasets.group_splits import is_leaked
+from hcep_core.datasets.dataset import TEST, TRAIN, UNSPLIT, Dataset, join, label_texts
 from hcep_core.datasets.groups import Groups, guess_group_column, named_groups, numbered_series
-from hcep_core.datasets.joining import join, label_texts
-from hcep_core.progress import Progress, silent
-from hcep_core.pursuit.arrays import unit_rows
-from hcep_core.review.duplicates import Miniatures, copy_pairs
-from hcep_core.review.neighbours import nearest
+from hcep_core.datasets.splits import is_leaked
+from hcep_core.linalg.neighbours import nearest
+from hcep_core.linalg.vectors import unit_rows
+from hcep_core.review.duplicates import SIDE, Miniatures, copy_pairs, miniature
 from hcep_core.review.sequences import sequence_links
+from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.images import ImageSet, blocks_of, write_images
 from hcep_core.store.workspace import Workspace
-from hcep_core.tasks.ingestion import EmbeddedDataset
-from hcep_core.tasks.miniatures import miniatures_of
+from hcep_core.tasks.embed.datasets import EmbeddedDataset
 
+# MERGED A workspace's thumbnails, shrunk for comparing.
+_AT_ONCE = 512
+# They take most of a review's time, and no edit of labels changes them.
+_latest: LRUCache[str, Miniatures] = LRUCache(2)
+_lock = Lock()
+
+
+def miniatures_of(images: ImageSet, rows: np.ndarray, progress: Progress) -> Miniatures | None:
+    """Numbered among ``rows``. Drawn images have none: each is made anew from a seed, which is slow."""
+    if images.facts["renderer"] or not images.has_thumbnails:
+        return None
+    key = images.folder.name
+    with _lock:
+        known = _latest.get(key)
+    known = known or _shrink(images, progress)
+    with _lock:
+        _latest[key] = known
+    wanted = np.isin(known.rows, rows)
+    return Miniatures(np.searchsorted(rows, known.rows[wanted]), known.pixels[wanted])
+
+
+def miniature_of(thumbnail: bytes | None) -> np.ndarray | None:
+    try:
+        return miniature(Image.open(io.BytesIO(thumbnail or b""), formats=["WEBP"]))
+    except (OSError, ValueError, Image.DecompressionBombError):
+        return None
+
+
+def _shrink(images: ImageSet, progress: Progress) -> Miniatures:
+    pixels = np.zeros((len(images), SIDE, SIDE, 3), np.uint8)
+
+    def fill(row: int) -> bool:
+        found = miniature_of(images.thumbnail(row))
+        if found is not None:
+            pixels[row] = found
+        return found is not None
+
+    filled: list[bool] = []
+    with ThreadPoolExecutor(4) as pool:
+        for start in range(0, len(images), _AT_ONCE):
+            progress("Comparing the pictures", start, len(images))
+            filled += pool.map(fill, range(start, min(start + _AT_ONCE, len(images))))
+    return Miniatures(np.flatnonzero(filled), pixels[filled])
+
+
+# MERGED Which images are close relatives, and so which test images have in effect been trained on.
 _NEIGHBOURS = 10
 _MOST_IN_FULL = 200_000
 """Past this many images, pixels are not compared, and embeddings only along some random directions."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import streamlit as st
 
-from hcep_core.errors import HcepError, describe_error
+from hcep_core.runtime.errors import HcepError, describe_error
 from hcep_ui.components.markup import markdown
 
 

@@ -1,29 +1,52 @@
 """What surrounds every page: the sidebar, the chosen workspace, running jobs, and errors as messages."""
 
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
 
 import streamlit as st
+from streamlit.runtime.scriptrunner import get_script_run_ctx
 
-from hcep_core.devices import resolve_device
-from hcep_core.gpu_advice import unusable_gpu
 from hcep_core.jobs.control import all_jobs, job_of
+from hcep_core.runtime.devices import resolve_device, unusable_gpu
 from hcep_core.store import access
-from hcep_core.store.manifest import is_copy_of_demo, workspace_names
-from hcep_core.store.workspace import Workspace, read_workspace
-from hcep_core.tasks.checkup import precision_in_use
-from hcep_core.tasks.refitting import refitted
+from hcep_core.store.access import is_loopback
+from hcep_core.tasks.doctor import precision_in_use
+from hcep_core.tasks.labels.history import refitted
+from hcep_core.tasks.types import Workspace
+from hcep_core.tasks.workspaces import is_copy_of_demo, read_workspace, workspace_names
 from hcep_ui.components.actions import explain_failure, show_failure
 from hcep_ui.components.job_status import show_job
-from hcep_ui.components.markup import counted, markdown
-from hcep_ui.components.mounting import mount
+from hcep_ui.components.markup import counted, markdown, tag
+from hcep_ui.components.panels import mount
 from hcep_ui.components.uploads import last_photos
-from hcep_ui.components.visitors import is_remote
-from hcep_ui.components.widgets import inline_progress
+from hcep_ui.components.widgets import inline_progress, panel
+
+# MERGED Whether a visitor is at the server's own machine, or at the end of a tunnel to it.
+_PROXY_HEADERS = ("forwarded", "via", "x-forwarded-", "x-real-ip", "x-original-", "cf-", "true-client-ip", "tailscale-")
 
 
+def came_from_elsewhere(headers: Mapping[str, str]) -> bool:
+    """A proxy that rewrites the host, and adds no header, still leaves the browser's origin as it was."""
+    named = {name.lower(): value for name, value in headers.items()}
+    if any(name.startswith(_PROXY_HEADERS) for name in named):
+        return True
+    host = named.get("host", "localhost")
+    origin = urlsplit(named.get("origin", "")).netloc
+    return not is_loopback(urlsplit(f"//{host}").hostname) or ("host" in named and origin != host)
+
+
+def is_remote() -> bool:
+    """In a thread that serves no page, nobody can tell, so the answer is yes."""
+    if not st.runtime.exists():
+        return False
+    if not is_loopback(st.get_option("server.address")) or get_script_run_ctx(suppress_warning=True) is None:
+        return True
+    return came_from_elsewhere(st.context.headers)
+
+
+# MERGED What surrounds every page: the sidebar, the chosen workspace, running jobs, and errors as messages.
 class Page(NamedTuple):
     icon: str
     workspace: str
@@ -168,3 +191,21 @@ def show_workspace_page(page: str, title: str, draw: Callable[[Workspace], None]
         draw(workspace)
 
     show_page(page, title, open_and_draw)
+
+
+# MERGED What a page that compares classes shows for a workspace with only one.
+def needs_classes(lacking: str, draw: Callable[[Workspace], None]) -> Callable[[Workspace], None]:
+    """``lacking`` follows "there is": ``nothing to score``."""
+
+    def draw_or_explain(workspace: Workspace) -> None:
+        if workspace.manifest["n_classes"] > 1:
+            draw(workspace)
+            return
+        has = "only one class" if workspace.images.is_labelled else "no labels"
+        link = tag("button.link", "Discover the groups in it →", send={"page": "Discover"})
+        sort = tag("button.link", "Or sort its images by class names →", send={"page": "Review", "view": "unconfirmed"})
+        can_sort = workspace.has_text and not workspace.images.is_labelled
+        sentence = tag("p.lead", f"This workspace has {has}, so there is {lacking}.")
+        panel("one-class", sentence, tag("p", link), tag("p", sort) if can_sort else None)
+
+    return draw_or_explain

@@ -1,18 +1,35 @@
-"""Asking for a concept model, on the pages that need one."""
+"""Asking for a concept model on the pages that need one, and saying which labels it was made with."""
 
 from typing import TypedDict
 
 import streamlit as st
 
-from hcep_core.store.parts.reports import can_open_concepts
-from hcep_core.store.workspace import Workspace
-from hcep_core.tasks.concept_data import splittable
-from hcep_core.tasks.patches import has_pictures
+from hcep_core.store.parts.reports import can_open_concepts, read_report
+from hcep_core.tasks.discover.data import splittable
+from hcep_core.tasks.discover.patches import has_pictures
+from hcep_core.tasks.types import Origin, Workspace
 from hcep_ui.components.frame import PAGES
 from hcep_ui.components.job_status import job_button
 from hcep_ui.components.markup import tag
 from hcep_ui.components.widgets import lead, panel
 
+
+# MERGED Saying when a concept model was made with finer labels than the provided ones.
+def had_finer_labels(origin: Origin) -> bool:
+    from hcep_core.concepts.discovery.recipes.registry import RECIPES  # only now, as it loads PyTorch
+
+    recipe = RECIPES.get(origin["recipe"])
+    return bool(recipe and recipe.reads_finer_labels and len(origin["labels_used"]) > len(origin["provided"]))
+
+
+def finer_labels_note(workspace: Workspace) -> str:
+    """Empty if it was not."""
+    if workspace.status("concepts") == "ready" and had_finer_labels(read_report(workspace)):
+        return "Finer labels than the provided ones helped to find this model's concepts, so this is the best case."
+    return ""
+
+
+# MERGED Asking for a concept model, on the pages that need one.
 _SIZES = (2, 3, 5, 8, 12, 16, 24, 32, 48, 64, 128, 256)
 _REGIONS = {"Whichever suits": None, "Whole images": False, "The region of each label": True}
 _WHY = {
@@ -52,7 +69,7 @@ def has_model(workspace: Workspace, page: str) -> bool:
 
 
 def offer_catching_up(workspace: Workspace) -> None:
-    from hcep_core.tasks.retraining import can_retrain  # only now, as it loads PyTorch
+    from hcep_core.tasks.discover.retrain import can_retrain  # only now, as it loads PyTorch
 
     notice = "The labels or the tree have changed since the concept model was trained, so it is out of date."
     with st.container(border=True, horizontal=True, vertical_alignment="center"):

@@ -1,28 +1,53 @@
-"""Files that users upload: photos to embed, and datasets to keep for a job."""
+"""Files that users upload: photos to embed, held in memory under a token in the URL, and datasets to keep for a job."""
 
 import io
+import secrets
 import warnings
 import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from threading import Lock
 from typing import Any
 
 import numpy as np
 import streamlit as st
+from cachetools import TTLCache
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from hcep_core.backbones.images import ImageError, decode_image, thumbnail
-from hcep_core.errors import HcepError
-from hcep_core.progress import Progress
+from hcep_core.runtime.errors import HcepError
+from hcep_core.runtime.progress import Progress
 from hcep_core.store.uploads import keep_upload
-from hcep_core.store.workspace import Workspace
-from hcep_core.tasks.heatmaps import patches_of_file
-from hcep_core.tasks.inputs import embed_one
+from hcep_core.tasks.embed.images import embed_one
+from hcep_core.tasks.explain.heatmaps import patches_of_file
+from hcep_core.tasks.types import Workspace
 from hcep_ui.components.markup import markdown
-from hcep_ui.components.shelf import HOURS_KEPT, from_shelf, put_on_shelf
 from hcep_ui.components.widgets import inline_progress, navigate
 
+# MERGED What is too large for the URL waits in the server's memory, under a token that the URL holds.
+# MERGED So it lasts through Back, a reload and a change of view, and is never written to the disk.
+HOURS_KEPT = 8
+_MOST_BYTES = 200_000_000
+
+_held: TTLCache[str, tuple[Any, int]] = TTLCache(_MOST_BYTES, HOURS_KEPT * 3600, getsizeof=lambda entry: entry[1])
+_lock = Lock()
+
+
+def hold_in_memory(value: object, n_bytes: int) -> str:
+    token = secrets.token_urlsafe(12)
+    with _lock:
+        _held[token] = (value, min(n_bytes + 1000, _MOST_BYTES))
+    return token
+
+
+def held_in_memory(key: str) -> Any:
+    """What that item of the URL stands for, or None if there is none or it has been let go."""
+    with _lock:
+        return _held.get(st.query_params.get(key, ""), (None, 0))[0]
+
+
+# MERGED Files that users upload: photos to embed, and datasets to keep for a job.
 DATASET_TYPES = ("zip", "tar", "gz", "tgz", "parquet", "npz", "npy")
 """The kinds of file that hold a whole dataset. A table alone names images that are not uploaded with it."""
 
@@ -79,7 +104,7 @@ def last_photos() -> dict[str, str]:
 
 
 def _shelved(workspace: Workspace) -> dict[str, Photo]:
-    found = from_shelf("photos")
+    found = held_in_memory("photos")
     return found.photos if isinstance(found, _Uploaded) and found.backbone == workspace.backbone else {}
 
 
@@ -99,7 +124,7 @@ def _take_uploads(workspace: Workspace, files: Sequence[UploadedFile], earlier: 
                 st.error(markdown(error))
                 break
     size = sum(len(photo.picture or b"") + photo.embedding.nbytes for photo in photos.values())
-    navigate({"photos": put_on_shelf(_Uploaded(workspace.backbone, photos), size) if photos else None})
+    navigate({"photos": hold_in_memory(_Uploaded(workspace.backbone, photos), size) if photos else None})
 
 
 def _embed(workspace: Workspace, file: UploadedFile, progress: Progress) -> Photo:

@@ -9,13 +9,12 @@ import plotly.graph_objects as go
 import streamlit as st
 from markupsafe import Markup
 
-from hcep_core.progress import Progress
-from hcep_core.store.images import ImageSet
-from hcep_core.store.workspace import Workspace
-from hcep_core.tables import to_csv
+from hcep_core.files.tables import to_csv
+from hcep_core.runtime.progress import Progress
+from hcep_core.tasks.types import ImageSet, Workspace
 from hcep_ui.components.actions import attempt
 from hcep_ui.components.markup import Send, join, markdown, picture, table, tag, tile
-from hcep_ui.components.mounting import mount
+from hcep_ui.components.panels import mount
 
 N = TypeVar("N", int, float)
 T = TypeVar("T")

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 import hcep_core
-from hcep_core.store.examples import EXAMPLES
+from hcep_core.store.bundled import EXAMPLES
 from hcep_core.store.transfer import rename_workspace
 from tests.browser import VIEWS, enter, errors, press, serving, settle, upload, visit
 from tests.samples import planted_embeddings, serve

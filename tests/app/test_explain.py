@@ -5,7 +5,7 @@ import re
 from playwright.sync_api import expect
 
 import hcep_core
-from hcep_core.store.examples import EXAMPLES
+from hcep_core.store.bundled import EXAMPLES
 from hcep_core.store.workspace import read_workspace
 from tests.browser import errors, serving, upload, visit
 from tests.samples import photos, save_planted, write_folder

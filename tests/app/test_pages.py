@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 import hcep_core
-from hcep_core.store.examples import EXAMPLES
+from hcep_core.store.bundled import EXAMPLES
 from hcep_core.store.transfer import delete_workspace
 from hcep_core.store.workspace import read_workspace
 from tests.browser import VIEWS, build, choose_backbone, enter, errors, press, settle, upload, visit

@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from hcep_core.experiments.report import Report, to_html
+from hcep_core.papers.report import Report, to_html
 
 MARKUP = "</script><b>x</b>"
 ROWS = [

@@ -9,10 +9,10 @@ from playwright.sync_api import expect
 
 import hcep_core
 from hcep_core.jobs.control import job_of
-from hcep_core.store.examples import EXAMPLES, example_names
+from hcep_core.store.bundled import EXAMPLES, example_names
 from hcep_core.store.transfer import delete_workspace
 from hcep_core.store.workspace import read_workspace
-from hcep_ui.figures.confusion import cell_key
+from hcep_ui.views.evaluate.mistakes import cell_key
 from tests.browser import enter, errors, press, settle, upload, visit, wait_until_unfolded
 from tests.samples import planted_embeddings, save_planted
 

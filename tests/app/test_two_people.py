@@ -5,9 +5,9 @@ import pytest
 from playwright.sync_api import expect
 
 import hcep_core
-from hcep_core.store.label_log import Action
+from hcep_core.store.labels import Action
 from hcep_core.store.workspace import read_workspace
-from hcep_core.tasks.label_edits import record_for
+from hcep_core.tasks.labels.history import record_for
 from tests.browser import press, settle, visit
 from tests.samples import planted_embeddings, save_planted
 

@@ -6,11 +6,11 @@ import numpy as np
 import psutil
 import pytest
 
+from hcep_core.backbones.batches import survey_images
 from hcep_core.backbones.cache import EmbeddingCache, EncoderSettings
 from hcep_core.backbones.embedding import fill_cache
 from hcep_core.backbones.images import decode_image
 from hcep_core.backbones.registry import load_backbone
-from hcep_core.backbones.survey import survey_images
 from tests.samples import image_bytes, photos, write_folder
 
 

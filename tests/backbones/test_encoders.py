@@ -3,15 +3,15 @@ import pytest
 import torch
 
 from hcep_core import HcepError
+from hcep_core.backbones.batches import survey_images
 from hcep_core.backbones.cache import EncoderSettings
 from hcep_core.backbones.embedding import fill_cache
 from hcep_core.backbones.images import decode_image
 from hcep_core.backbones.registry import load_backbone
-from hcep_core.backbones.survey import survey_images
-from hcep_core.devices import resolve_device
-from hcep_core.pursuit.arrays import unit_rows
-from hcep_core.store.examples import EXAMPLES
-from hcep_core.store.phrases import PHRASE_EMBEDDINGS, PHRASES, parse_phrases
+from hcep_core.linalg.vectors import unit_rows
+from hcep_core.runtime.devices import resolve_device
+from hcep_core.store.bundled import EXAMPLES
+from hcep_core.store.words import PHRASE_EMBEDDINGS, PHRASES, parse_phrases
 from tests.samples import image_bytes
 
 

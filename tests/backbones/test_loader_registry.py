@@ -7,8 +7,7 @@ import torch
 
 from hcep_core import HcepError, build_workspace, explain_files
 from hcep_core.backbones import registry
-from hcep_core.backbones.base import Backbone
-from hcep_core.backbones.loader import Loader
+from hcep_core.backbones.base import Backbone, Loader
 from hcep_core.backbones.registry import canonical_spec, local_folder
 from tests.samples import COLOURS, ROOT, image_bytes, photos, write_folder
 

@@ -9,14 +9,13 @@ import torch
 
 from hcep_core import HcepError
 from hcep_core.backbones import precision
+from hcep_core.backbones.batches import survey_images
 from hcep_core.backbones.cache import EmbeddingCache, EncoderSettings
-from hcep_core.backbones.choosing import choose_precision
 from hcep_core.backbones.embedding import fill_cache
 from hcep_core.backbones.images import decode_image
-from hcep_core.backbones.registry import load_backbone
-from hcep_core.backbones.survey import survey_images
-from hcep_core.pursuit.arrays import unit_rows
-from hcep_core.store.examples import EXAMPLES
+from hcep_core.backbones.registry import choose_precision, load_backbone
+from hcep_core.linalg.vectors import unit_rows
+from hcep_core.store.bundled import EXAMPLES
 from hcep_core.store.workspace import read_workspace
 from tests.samples import image_bytes, photos, write_folder
 
@@ -62,7 +61,7 @@ print(torch.cosine_similarity(quantised(model, lambda model: model(x))(x), exact
 
 def test_the_choice_is_made_once_and_passes_over_what_does_not_suit(timed, tiny_backbone, monkeypatch):
     assert choose_precision(tiny_backbone, "cpu", None) == "bfloat16"  # its layers are too small for int8
-    monkeypatch.setattr("hcep_core.backbones.choosing.load_backbone", None)
+    monkeypatch.setattr("hcep_core.backbones.registry.load_backbone", None)
     assert choose_precision(tiny_backbone, "cpu", None) == "bfloat16"
     assert choose_precision(tiny_backbone, "cpu", None, earlier="float32") == "float32"
     assert len(timed) == 1

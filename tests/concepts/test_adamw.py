@@ -2,7 +2,7 @@ import copy
 
 import torch
 
-from hcep_core.adamw import AdamW
+from hcep_core.runtime.training import AdamW
 
 
 def test_it_steps_as_the_stock_optimiser_does():

@@ -6,15 +6,15 @@ import pytest
 from hcep_core import Hierarchy
 from hcep_core.concepts.data import ConceptData, labels_from_hierarchy
 from hcep_core.concepts.discovery import pipeline
+from hcep_core.concepts.discovery.clustering.latents import latents_of
+from hcep_core.concepts.discovery.clustering.result import GRANULARITIES
+from hcep_core.concepts.discovery.clustering.small_sets import gaussian_like
 from hcep_core.concepts.discovery.controls import run_controls
-from hcep_core.concepts.discovery.graph.forest import GRANULARITIES
-from hcep_core.concepts.discovery.graph.latents import latents_of
-from hcep_core.concepts.discovery.graph.small_sets import gaussian_like
-from hcep_core.concepts.discovery.overlap import f1_scores
+from hcep_core.concepts.discovery.matching import f1_scores
 from hcep_core.concepts.discovery.recipes.registry import RECIPES
-from hcep_core.concepts.discovery.sides import Splitting
-from hcep_core.concepts.loop import Run
-from hcep_core.pursuit.arrays import unit_rows
+from hcep_core.concepts.discovery.subsets import Splitting
+from hcep_core.linalg.vectors import unit_rows
+from hcep_core.runtime.training import Run
 from tests.samples import planted_embeddings
 
 DEFAULT = RECIPES["default"]
@@ -66,21 +66,21 @@ def test_test_images_do_not_shape_the_concepts_and_yet_are_labelled(data, split)
     x = data.x.copy()
     x[data.test] *= -1
     assert np.array_equal(DEFAULT.split(request(replace(data, x=x))).found.labels, split.found.labels, equal_nan=True)
-    new = split.forest.assign(data.x[data.test], data.truth(data.provided)[data.test]).labelled(split.found.tree)
+    new = split.clusterings.assign(data.x[data.test], data.truth(data.provided)[data.test]).labelled(split.found.tree)
     assert np.median(f1_scores(data.columns(data.bank)[data.test].T == 1, new.labels.T == 1).max(1)) > 0.95
 
 
 def test_the_autoencoder_is_trained_and_its_latents_are_the_labels(data, split):
-    grove = split.forest.groves[0]
-    started = DEFAULT.split(request(data, Run(untrained=True))).forest.groves[0]
-    points = grove.projection(data.x[data.labels["A"] == 1])
+    clustering = split.clusterings.per_subset[0]
+    started = DEFAULT.split(request(data, Run(untrained=True))).clusterings.per_subset[0]
+    points = clustering.projection(data.x[data.labels["A"] == 1])
     errors = [
         ((model(points).reconstruction.numpy() - points) ** 2).mean()
-        for model in (grove.autoencoder, started.autoencoder)
+        for model in (clustering.autoencoder, started.autoencoder)
     ]
     assert errors[0] < errors[1]
-    top_latents = grove.autoencoder.activations(points).argmax(1).numpy()
-    assert np.array_equal(latents_of(grove.autoencoder, points) // 4, top_latents)
+    top_latents = clustering.autoencoder.activations(points).argmax(1).numpy()
+    assert np.array_equal(latents_of(clustering.autoencoder, points) // 4, top_latents)
 
 
 @pytest.mark.parametrize("count", [40, 150, 500])
@@ -106,10 +106,10 @@ def test_a_few_large_kinds_are_found_and_not_cut_into_noise(kinds):
 
 
 def test_every_cut_parts_each_parent_and_finer_ones_have_more(data, split):
-    assignment = split.forest.assign(data.x, data.truth(data.provided))
+    assignment = split.clusterings.assign(data.x, data.truth(data.provided))
     counts = []
     for granularity in GRANULARITIES:
-        found = assignment.labelled(split.forest.concepts(granularity))
+        found = assignment.labelled(split.clusterings.concepts(granularity))
         finest = [n for n in range(len(found.tree)) if not found.tree.children(n)]
         assert (found.labels[:, finest].sum(1) == 1).all()
         counts.append(len(finest))
@@ -119,11 +119,11 @@ def test_every_cut_parts_each_parent_and_finer_ones_have_more(data, split):
 
 
 def test_real_kinds_are_more_stable_than_their_halves(split):
-    forest = split.forest
-    chosen = {*forest.concepts().ids} & forest.stability.keys()
-    finer = {*forest.concepts(3).ids} & forest.stability.keys() - {*forest.concepts(0).ids}
-    assert np.median([forest.stability[id] for id in chosen]) > 0.9
-    assert np.median([forest.stability[id] for id in finer]) < 0.8
+    clusterings = split.clusterings
+    chosen = {*clusterings.concepts().ids} & clusterings.stability.keys()
+    finer = {*clusterings.concepts(3).ids} & clusterings.stability.keys() - {*clusterings.concepts(0).ids}
+    assert np.median([clusterings.stability[id] for id in chosen]) > 0.9
+    assert np.median([clusterings.stability[id] for id in finer]) < 0.8
 
 
 @pytest.mark.parametrize(("most", "granularity"), [(1, 0), (5, 0), (9, 0), (9, 2), (1, 3), (5, -2)])

@@ -6,9 +6,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as some
 
-from hcep_core.concepts.interventions.intervener import Intervener
-from hcep_core.concepts.interventions.outlook import look_ahead
-from hcep_core.concepts.labelled import Labelled
+from hcep_core.concepts.data import Labelled
+from hcep_core.concepts.interventions.intervener import Intervener, preview_interventions
 from hcep_core.concepts.networks.deep import DeepNetwork
 from hcep_core.concepts.networks.hicem import HiCEM
 from hcep_core.concepts.tree import Concept, ConceptTree
@@ -33,10 +32,10 @@ def test_deep_hicem_and_cem_equal_the_recursive_definition(seed, flat, settings)
         ConceptTree(replace(c, parent=None) for c in tree.concepts) if flat else tree, 6, 5, seed=seed
     )
     overrides = torch.tensor([[settings.get(n, np.nan)] for n in range(12)])
-    logits, chances = network.decide(network.encode(x), overrides)
+    logits, probabilities = network.decide(network.encode(x), overrides)
     expected = oracles.recursive_deep_hicem(network, x, settings)
     assert torch.allclose(logits, expected[0], atol=1e-4)
-    assert torch.allclose(chances.T, expected[1], atol=1e-5)
+    assert torch.allclose(probabilities.T, expected[1], atol=1e-5)
 
 
 @given(seeds)
@@ -48,21 +47,21 @@ def test_hicem_equals_its_definition(seed):
 
 def test_in_a_hicem_a_present_child_silences_its_siblings():
     tree = ConceptTree([Concept("a", "a"), Concept("b", "b", "a"), Concept("c", "c", "a")])
-    outlook = look_ahead(HiCEM(tree, 6, 2), np.ones(6), [(1, 1.0)])
-    assert outlook.after.concepts[0].tolist() == [1, 1, 0]
+    preview = preview_interventions(HiCEM(tree, 6, 2), np.ones(6), [(1, 1.0)])
+    assert preview.after.concepts[0].tolist() == [1, 1, 0]
 
 
 def test_exclusive_siblings_share_one_probability_and_a_present_one_silences_the_rest():
-    def chances(exclusive, settings):
+    def probabilities(exclusive, settings):
         siblings = [Concept(name, name, "apple", exclusive=exclusive) for name in ("red", "green", "yellow")]
         network = DeepNetwork(ConceptTree([Concept("apple", "apple"), *siblings]), 6, 2)
         network.scorer_bias.data.fill_(3)
-        return look_ahead(network, np.ones(6), settings).after.concepts[0, 1:]
+        return preview_interventions(network, np.ones(6), settings).after.concepts[0, 1:]
 
-    assert chances(False, []).sum() > 2
-    assert chances(True, []).sum() <= 1
-    assert chances(True, [(1, 1.0)]).tolist() == [1, 0, 0]
-    assert chances(True, [(1, 0.0)])[1] > chances(True, [])[1]
+    assert probabilities(False, []).sum() > 2
+    assert probabilities(True, []).sum() <= 1
+    assert probabilities(True, [(1, 1.0)]).tolist() == [1, 0, 0]
+    assert probabilities(True, [(1, 0.0)])[1] > probabilities(True, [])[1]
 
 
 def test_siblings_are_exclusive_only_where_the_labels_say_so():
@@ -77,29 +76,32 @@ def test_any_interventions_obey_the_tree_and_the_last_one_wins(seed, settings):
     network = DeepNetwork(tree, 6, 5, capped=True, seed=seed)
     many = Intervener(network, x.numpy())
     everywhere = many.predict(many.set_everywhere([(concept, np.full(4, value)) for concept, value in settings]))
-    for chances in (look_ahead(network, x[0].numpy(), settings).after.concepts[0], *everywhere.concepts):
-        room = np.where(tree.positive, chances[tree.parents], 1 - chances[tree.parents])
-        assert (chances <= room + 1e-6)[tree.discovered].all()
-        assert all(chances[concept] == value for concept, value in settings[-1:])
+    for probabilities in (
+        preview_interventions(network, x[0].numpy(), settings).after.concepts[0],
+        *everywhere.concepts,
+    ):
+        room = np.where(tree.positive, probabilities[tree.parents], 1 - probabilities[tree.parents])
+        assert (probabilities <= room + 1e-6)[tree.discovered].all()
+        assert all(probabilities[concept] == value for concept, value in settings[-1:])
 
 
 @given(seeds, some.integers(0, 11), some.booleans())
 def test_no_intervention_and_the_models_own_probability_change_nothing(seed, concept, capped):
     tree, x = random_concepts(seed)
     network = DeepNetwork(tree, 6, 5, capped=capped, seed=seed)
-    untouched = look_ahead(network, x[0].numpy(), [])
-    same = look_ahead(network, x[0].numpy(), [(concept, float(untouched.before.concepts[0, concept]))])
-    for outlook in (untouched, same):
-        assert np.array_equal(outlook.before.classes, outlook.after.classes)
-        assert np.array_equal(outlook.before.concepts, outlook.after.concepts)
+    untouched = preview_interventions(network, x[0].numpy(), [])
+    same = preview_interventions(network, x[0].numpy(), [(concept, float(untouched.before.concepts[0, concept]))])
+    for preview in (untouched, same):
+        assert np.array_equal(preview.before.classes, preview.after.classes)
+        assert np.array_equal(preview.before.concepts, preview.after.concepts)
 
 
 @given(seeds, clicks, some.integers(0, 11), some.integers(0, 1))
 def test_a_previewed_flip_is_what_the_click_then_does(seed, settings, concept, value):
     tree, x = random_concepts(seed)
     network = DeepNetwork(tree, 6, 5, capped=True, seed=seed)
-    now = look_ahead(network, x[0].numpy(), settings)
-    clicked = look_ahead(network, x[0].numpy(), [*now.standing, (concept, value)])
+    now = preview_interventions(network, x[0].numpy(), settings)
+    clicked = preview_interventions(network, x[0].numpy(), [*now.standing, (concept, value)])
     assert np.allclose(now.flips[concept, value], clicked.after.classes[0], atol=1e-5)
 
 

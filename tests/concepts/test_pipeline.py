@@ -4,22 +4,20 @@ import numpy as np
 import pytest
 
 from hcep_core import Hierarchy
-from hcep_core.concepts.baselines import table as baselines
-from hcep_core.concepts.data import ConceptData, labels_from_hierarchy
+from hcep_core.concepts.data import ConceptData, Labelled, labels_from_hierarchy
 from hcep_core.concepts.discovery import pipeline
 from hcep_core.concepts.discovery.edits import Edits
 from hcep_core.concepts.discovery.recipes.base import Request
 from hcep_core.concepts.discovery.recipes.registry import RECIPES
-from hcep_core.concepts.discovery.sides import Splitting
+from hcep_core.concepts.discovery.subsets import Splitting
 from hcep_core.concepts.interventions.curves import curves_by_order, intervention_curve
 from hcep_core.concepts.interventions.intervener import Intervener
-from hcep_core.concepts.labelled import Labelled
-from hcep_core.concepts.loop import Run
 from hcep_core.concepts.networks.deep import DeepNetwork
-from hcep_core.concepts.networks.plans import HEEDFUL
-from hcep_core.concepts.networks.training import train_network
+from hcep_core.concepts.networks.training import CLEAN_LABELS, train_network
 from hcep_core.concepts.tree import Concept
-from hcep_core.pursuit.arrays import unit_rows
+from hcep_core.linalg.vectors import unit_rows
+from hcep_core.papers.baselines import table as baselines
+from hcep_core.runtime.training import Run
 from tests.samples import planted_embeddings
 
 HOW = Splitting(sizes=(3, 5))
@@ -135,5 +133,5 @@ def test_a_concept_with_poor_labels_is_safe_to_correct_once_the_bank_has_correct
         scores = pipeline.score_network(train_network(DeepNetwork, poor, data, plan, Run(), ""), data)
         return scores["intervened_accuracy"]["discovered"] - scores["task_accuracy"]
 
-    assert gain(HEEDFUL) < -0.03
+    assert gain(CLEAN_LABELS) < -0.03
     assert gain(GUIDED.plan_for(poor, use_bank=True)) > -0.01

@@ -1,6 +1,6 @@
 import pytest
 
-from hcep_core.datasets.readers.sources import read_source
+from hcep_core.datasets.readers.registry import read_source
 from tests.samples import write_folder
 
 

@@ -14,10 +14,10 @@ from scipy.io import savemat
 
 from hcep_core import HcepError
 from hcep_core.backbones.images import decode_image
+from hcep_core.datasets import drawn as generated
 from hcep_core.datasets.dataset import TEST, TRAIN
-from hcep_core.datasets.named import generated
-from hcep_core.datasets.named.catalogue import CATALOGUE, read_named
-from hcep_core.datasets.named.downloads import Download
+from hcep_core.papers.datasets.catalogue import CATALOGUE, read_named
+from hcep_core.papers.datasets.downloads import Download
 from tests.samples import image_bytes, serve, tarred, write_folder, write_zip
 
 IMAGE = image_bytes()

@@ -6,9 +6,9 @@ import pytest
 
 from hcep_core import HcepError, Hierarchy
 from hcep_core.datasets.readers.class_names import read_class_names
-from hcep_core.datasets.readers.sources import read_source
+from hcep_core.datasets.readers.registry import read_source
+from hcep_core.hierarchy.formats import read_hierarchy
 from hcep_core.hierarchy.matching import attach_classes
-from hcep_core.hierarchy.reading import read_hierarchy
 from tests.datasets.forms import ALL, GROUP, IMAGES, NAMES, WNIDS, flat, table
 from tests.samples import write_zip
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as some
 from hcep_core import HcepError
 from hcep_core.datasets import archives
 from hcep_core.datasets.dataset import SPLITS, TRAIN
-from hcep_core.datasets.readers.sources import read_source
+from hcep_core.datasets.readers.registry import read_source
 from hcep_core.datasets.splits import complete_splits
 from tests.samples import COLOURS, image_bytes, photos, planted_embeddings, save_planted, write_folder, write_zip
 

@@ -3,8 +3,8 @@ import pytest
 
 from hcep_core import HcepError
 from hcep_core.datasets.dataset import TEST, TRAIN, UNSPLIT
-from hcep_core.datasets.readers.sources import read_source
-from hcep_core.records import write_table
+from hcep_core.datasets.readers.registry import read_source
+from hcep_core.files.writing import write_table
 from tests.samples import image_bytes, write_folder, write_zip
 
 IMAGE = image_bytes()

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from hcep_core.experiments import concepts_paper, published
+from hcep_core.papers import concepts_paper, published
 from tests.samples import save_planted
 
 CHART = 'id="chart-0"'

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from hcep_core import HcepError
-from hcep_core.chat import chat, is_configured
+from hcep_core.runtime.llm import chat, is_configured
 from tests.samples import QuietHandler, serve, serve_with
 
 HELLO = [{"role": "user", "content": "Hello"}]

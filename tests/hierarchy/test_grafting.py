@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hcep_core.hierarchy import edits
-from hcep_core.hierarchy.grafting import graft
+from hcep_core.hierarchy.edits import graft
 from hcep_core.hierarchy.induction import induce_hierarchy
 from hcep_core.hierarchy.tree import Hierarchy
 

@@ -10,11 +10,10 @@ from hypothesis import strategies as some
 
 from hcep_core import HcepError, Hierarchy
 from hcep_core.hierarchy import edits, language_model, wordnet
+from hcep_core.hierarchy.formats import read_hierarchy, write_hierarchy
 from hcep_core.hierarchy.induction import induce_hierarchy
 from hcep_core.hierarchy.matching import attach_classes
-from hcep_core.hierarchy.reading import read_hierarchy
 from hcep_core.hierarchy.senses import choose_senses
-from hcep_core.hierarchy.writing import write_hierarchy
 from hcep_core.store.workspace import read_workspace
 from tests.samples import LABELS, planted_embeddings, random_tree, serve
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from hcep_core.hierarchy.reading import read_hierarchy
+from hcep_core.hierarchy.formats import read_hierarchy
 
 PARENTS = {"apple": "fruit", "pear": "fruit", "bus": "vehicle", "tank": "vehicle"}
 FORMS = {

@@ -2,11 +2,12 @@ import time
 
 import psutil
 
-from hcep_core.jobs import control, processes
-from hcep_core.tasks.background import start_job
+from hcep_core.jobs import control
+from hcep_core.jobs import control as processes
+from hcep_core.tasks.jobs import start_job
 from tests.samples import save_planted
 
-PROGRAM = "hcep_core.tasks.background"
+PROGRAM = "hcep_core.tasks.jobs"
 
 
 def waiting_for(workspace):

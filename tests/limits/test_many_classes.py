@@ -4,11 +4,12 @@ from scipy.spatial import distance
 from sklearn.metrics import silhouette_score
 
 from hcep_core import evaluate_workspace
-from hcep_core.concepts.discovery import pipeline, prospects
+from hcep_core.concepts.discovery import pipeline
+from hcep_core.concepts.discovery import pipeline as prospects
 from hcep_core.hierarchy import induction, senses
 from hcep_core.pursuit import evaluation, linear
 from hcep_core.pursuit.dictionary import Codes
-from hcep_core.tasks import building
+from hcep_core.tasks.build import build as building
 from tests.samples import planted_embeddings, save_planted
 
 

@@ -6,12 +6,13 @@ import pytest
 from hypothesis import given, strategies
 
 import hcep_core
-from hcep_core import tables
 from hcep_core.datasets import archives
-from hcep_core.errors import HcepError
-from hcep_core.hierarchy import reading, tree
+from hcep_core.files import tables
+from hcep_core.hierarchy import formats as reading
+from hcep_core.hierarchy import tree
+from hcep_core.hierarchy.formats import write_hierarchy
 from hcep_core.hierarchy.tree import Hierarchy
-from hcep_core.hierarchy.writing import write_hierarchy
+from hcep_core.runtime.errors import HcepError
 from tests.samples import planted_embeddings
 
 X, Y = planted_embeddings(per_class=10)

@@ -5,15 +5,15 @@ import numpy as np
 import pytest
 
 import hcep_core
-from hcep_core.concepts import projections
-from hcep_core.concepts.discovery.graph.space import projections_for
-from hcep_core.errors import HcepError
+from hcep_core.concepts.discovery.clustering.projection import projections_for
 from hcep_core.hierarchy.tree import Hierarchy
+from hcep_core.linalg import whitening as projections
+from hcep_core.linalg.vectors import unit_rows
+from hcep_core.linalg.whitening import Stretch, basis_of
 from hcep_core.pursuit import fitting
-from hcep_core.pursuit.arrays import unit_rows
 from hcep_core.pursuit.model import Pursuit
-from hcep_core.review import held_out
-from hcep_core.spans import Stretch, basis_of
+from hcep_core.review import suspects as held_out
+from hcep_core.runtime.errors import HcepError
 from hcep_core.store.fit import read_fit, write_fit
 from tests.samples import LABELS, planted_embeddings
 
@@ -54,8 +54,8 @@ def test_a_fit_in_the_span_is_the_full_fit(monkeypatch, tmp_path, per_class, wei
         assert (found.shrinkage, found.ridge) == (full.shrinkage, full.ridge)
         assert found.familiar == pytest.approx(full.familiar, abs=1e-5)
         assert np.allclose(found.whitening(others) @ found.whitening(others).T, expected, atol=1e-4)
-        chances = Pursuit(TREE, found).leaf_probabilities(others)
-        assert np.allclose(chances, Pursuit(TREE, full).leaf_probabilities(others), atol=1e-3)
+        probabilities = Pursuit(TREE, found).leaf_probabilities(others)
+        assert np.allclose(probabilities, Pursuit(TREE, full).leaf_probabilities(others), atol=1e-3)
 
 
 def test_review_in_the_span_is_the_full_review(monkeypatch):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import hcep_core
-from hcep_core.records import write_table
+from hcep_core.files.writing import write_table
 from tests.samples import photos, planted_embeddings, write_folder
 
 

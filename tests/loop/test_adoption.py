@@ -5,8 +5,8 @@ from sklearn.metrics import adjusted_rand_score
 import hcep_core
 from hcep_core.hierarchy import edits
 from hcep_core.store.workspace import read_workspace
-from hcep_core.tasks.concept_model import load_model
-from hcep_core.tasks.hierarchies import set_tree
+from hcep_core.tasks.discover.model import load_model
+from hcep_core.tasks.hierarchy.edit import set_tree
 from tests.samples import planted_embeddings
 
 X, HIDDEN = planted_embeddings(noise=0.15)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import hcep_core
-from hcep_core.tasks import refitting
+from hcep_core.tasks.labels import history as refitting
 from tests.samples import planted_embeddings, save_planted
 
 X, LABELS = planted_embeddings()

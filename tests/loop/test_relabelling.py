@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 
 import hcep_core
-from hcep_core.pursuit.arrays import unit_rows
-from hcep_core.store.label_log import Action
+from hcep_core.linalg.vectors import unit_rows
+from hcep_core.store.labels import Action
 from hcep_core.store.workspace import read_workspace
-from hcep_core.tasks.evaluating import store_evaluation
-from hcep_core.tasks.label_edits import record_for
-from hcep_core.tasks.reviewing.weak_groups import errors_of_predictions
+from hcep_core.tasks.evaluate.evaluate import store_evaluation
+from hcep_core.tasks.labels.history import record_for
+from hcep_core.tasks.review.weak_groups import errors_of_predictions
 from tests.samples import planted_embeddings, save_planted
 
 X, LABELS = planted_embeddings()

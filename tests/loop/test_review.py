@@ -1,8 +1,8 @@
 import numpy as np
 
-from hcep_core.store.label_log import Action
+from hcep_core.store.labels import Action
 from hcep_core.store.workspace import read_workspace
-from hcep_core.tasks.label_edits import record_for
+from hcep_core.tasks.labels.history import record_for
 from tests.samples import planted_embeddings, save_planted
 
 X, HIDDEN = planted_embeddings(noise=0.15)

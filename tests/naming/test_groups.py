@@ -3,7 +3,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import normalize
 
-from hcep_core.naming.checks import agreement, chance_spread, separation
+from hcep_core.naming.candidates import agreement, chance_spread, separation
 from hcep_core.naming.groups import Group, name_groups
 from hcep_core.naming.vocabulary import Entry, Vocabulary
 

@@ -9,10 +9,10 @@ import pytest
 from benchmarks.names import is_false, is_related, judge, names_given, two_levels
 from hcep_core import HcepError, build_workspace
 from hcep_core.naming.vocabulary import Entry, caption
-from hcep_core.store import vocabulary as stored
+from hcep_core.store import words as stored
 from hcep_core.store.workspace import read_workspace
-from hcep_core.tasks import words
-from hcep_core.tasks.words import embed_vocabulary, forget_words, hyponyms_of, look_up, read_words, vocabulary_for
+from hcep_core.tasks.embed import words
+from hcep_core.tasks.embed.words import embed_vocabulary, forget_words, hyponyms_of, look_up, read_words, vocabulary_for
 from tests import samples
 
 

@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
 from hcep_core import Hierarchy
-from hcep_core.pursuit.breakdown import break_down
+from hcep_core.pursuit.metrics import break_down
 
 TREE = Hierarchy.from_paths(["a/b", "a/c", "d/e", "d/f", "g"])
 

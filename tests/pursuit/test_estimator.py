@@ -23,8 +23,8 @@ def test_explanations_are_named_paths_with_falling_probabilities():
     model = HierarchicalPursuit(Hierarchy.from_paths(LABELS)).fit(X, Y)
     explanation = model.explain(X[:1])[0]
     assert [step.name for step in explanation.steps] == ["A", "A1", "A1x"]
-    chances = [step.probability for step in explanation.steps]
-    assert chances == sorted(chances, reverse=True)
+    probabilities = [step.probability for step in explanation.steps]
+    assert probabilities == sorted(probabilities, reverse=True)
     assert explanation.confidence == pytest.approx(model.predict_proba(X[:1]).max())
     assert (explanation.alternatives[0].label, explanation.alternatives[0].shared_steps) == ("A1y", 2)
     assert 0.5 < sum(step.energy for step in explanation.steps) <= 1

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from hcep_core.sampling import shuffled_ranks
+from hcep_core.linalg.sampling import shuffled_ranks
 
 
 @pytest.mark.parametrize("dtype", [int, str, object])

@@ -5,13 +5,13 @@ import pytest
 from sklearn.neighbors import NearestCentroid
 
 from hcep_core import Hierarchy, build_workspace, evaluate_workspace, relabel_images
-from hcep_core.pursuit.arrays import unit_rows
+from hcep_core.linalg.vectors import unit_rows
 from hcep_core.pursuit.fitting import fit_images
 from hcep_core.pursuit.model import Pursuit
-from hcep_core.pursuit.worth import shuffled, worth_of
 from hcep_core.store.fit import read_fit, write_fit
 from hcep_core.store.workspace import read_workspace
-from hcep_core.tasks import class_names
+from hcep_core.tasks.embed import words as class_names
+from hcep_core.tasks.evaluate.trees import score_tree, shuffled
 
 CLASSES = [f"g{number // 5}/c{number:02}" for number in range(40)]
 TREE = Hierarchy.from_paths(CLASSES)
@@ -86,8 +86,8 @@ def test_a_good_tree_keeps_mistakes_close_and_sure_steps_deep():
     fit = fit_images(TREE, *sample(20, 1))
     x, targets = sample(20, 2)
     classes = [CLASSES[target] for target in targets]
-    good = worth_of(Pursuit(TREE, fit), x, classes)
-    random = worth_of(Pursuit(shuffled(TREE), fit), x, classes)
+    good = score_tree(Pursuit(TREE, fit), x, classes)
+    random = score_tree(Pursuit(shuffled(TREE), fit), x, classes)
     assert good.right.mean() == pytest.approx(random.right.mean(), abs=0.03)
     assert 5 <= good.mistake_reach < 10 < 25 < random.mistake_reach <= 40
     assert 5 <= good.sure_reach < 10 < 25 < random.sure_reach <= 40

@@ -7,14 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as some
 from sklearn.linear_model import orthogonal_mp
 
-from hcep_core.pursuit.arrays import Backend
-from hcep_core.pursuit.calibration import Temperature
 from hcep_core.pursuit.dictionary import Dictionary
-from hcep_core.pursuit.fit import Fit
+from hcep_core.pursuit.fit import Fit, Temperature
 from hcep_core.pursuit.model import Pursuit
 from hcep_core.pursuit.solvers.exact import PathSolver
 from hcep_core.pursuit.solvers.hierarchical_omp import BeamSolver
 from hcep_core.pursuit.solvers.omp import FlatSolver
+from hcep_core.runtime.arrays import Backend
 from tests import oracles
 from tests.samples import random_tree
 

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from hcep_core import HcepError, HierarchicalPursuit, Hierarchy
-from hcep_core.pursuit.arrays import unit_rows
-from hcep_core.pursuit.calibration import calibrate
+from hcep_core.linalg.vectors import unit_rows
+from hcep_core.linalg.whitening import Scatter
+from hcep_core.pursuit.fit import calibrate
 from hcep_core.pursuit.fitting import fit_images
-from hcep_core.pursuit.whitening import Scatter
 from tests.samples import planted_embeddings
 
 X, Y = planted_embeddings(noise=0.6)

@@ -13,11 +13,11 @@ import hcep_core
 from hcep_core.store.parts.evaluation import scored_images
 from hcep_core.store.parts.reports import read_report
 from hcep_core.store.workspace import read_workspace
-from hcep_core.tasks import hierarchies
-from hcep_core.tasks.concept_model import load_edits, named_tree
-from hcep_core.tasks.evaluating import current_evaluation
-from hcep_core.tasks.maps import current_map
-from hcep_core.tasks.retraining import retrain
+from hcep_core.tasks.discover.model import load_edits, named_tree
+from hcep_core.tasks.discover.retrain import retrain
+from hcep_core.tasks.evaluate.evaluate import current_evaluation
+from hcep_core.tasks.geometry import current_map
+from hcep_core.tasks.hierarchy import edit as hierarchies
 from tests.samples import ROOT
 
 FIXTURES = ROOT / "tests/fixtures"

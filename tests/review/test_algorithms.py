@@ -5,13 +5,13 @@ import pytest
 from PIL import Image
 from sklearn.metrics import average_precision_score
 
-from hcep_core.pursuit.arrays import unit_rows
-from hcep_core.review import neighbours
+from hcep_core.linalg import neighbours
+from hcep_core.linalg.vectors import unit_rows
 from hcep_core.review.duplicates import Miniatures, first_copies, miniature
 from hcep_core.review.outliers import find_outliers
 from hcep_core.review.suspects import judge_labels
 from hcep_core.review.weak_groups import find_weak_groups
-from hcep_core.store.examples import EXAMPLES, example_names
+from hcep_core.store.bundled import EXAMPLES, example_names
 from tests.samples import encoded, planted_embeddings
 
 RAW, LABELS = planted_embeddings()

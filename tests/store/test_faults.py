@@ -10,9 +10,9 @@ import pytest
 import hcep_core
 from hcep_core import HcepError
 from hcep_core.store import workspace as workspace_module
-from hcep_core.store.locks import exclusive
+from hcep_core.store.files import exclusive
 from hcep_core.store.workspace import read_workspace
-from hcep_core.tasks import hierarchies
+from hcep_core.tasks.hierarchy import edit as hierarchies
 from tests.samples import photos, write_folder
 
 KILLER = """

@@ -7,14 +7,14 @@ import pytest
 
 import hcep_core
 from hcep_core.hierarchy import edits
-from hcep_core.hierarchy.writing import write_hierarchy
+from hcep_core.hierarchy.formats import write_hierarchy
 from hcep_core.store import workspace as workspace_module
 from hcep_core.store.parts.evaluation import other_test_name, scored_images, stored_part, use_other_test
 from hcep_core.store.workspace import read_workspace
-from hcep_core.tasks import hierarchies
-from hcep_core.tasks.concept_editing import Editor
-from hcep_core.tasks.concept_model import load_edits, load_model
-from hcep_core.tasks.evaluating import store_evaluation
+from hcep_core.tasks.discover.edit import Editor
+from hcep_core.tasks.discover.model import load_edits, load_model
+from hcep_core.tasks.evaluate.evaluate import store_evaluation
+from hcep_core.tasks.hierarchy import edit as hierarchies
 from tests.samples import LABELS as CLASSES
 from tests.samples import ROOT, photos, planted_embeddings, save_planted, write_folder
 

@@ -22,11 +22,11 @@ from hypothesis.stateful import (
 import hcep_core
 from hcep_core.hierarchy import edits
 from hcep_core.store import transfer
-from hcep_core.store.label_log import Action
+from hcep_core.store.labels import Action
 from hcep_core.store.parts.reports import can_open_concepts
 from hcep_core.store.workspace import read_workspace
-from hcep_core.tasks import hierarchies
-from hcep_core.tasks.label_edits import record_for
+from hcep_core.tasks.hierarchy import edit as hierarchies
+from hcep_core.tasks.labels.history import record_for
 from tests.samples import planted_embeddings
 
 X, KINDS = planted_embeddings([f"{top}/{kind}" for top in "ABC" for kind in "xy"], per_class=30, noise=0.05, width=16)

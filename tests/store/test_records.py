@@ -9,8 +9,9 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from hcep_core import HcepError, records
-from hcep_core.records import check_table_path, table_bytes, write_table
+from hcep_core import HcepError
+from hcep_core.files import writing as records
+from hcep_core.files.writing import check_table_path, table_bytes, write_table
 
 RECORDS = [
     {"row": 0, "file": 'é, "a".png', "label": "=1+1", "concepts": ["@a", "a/b"]},

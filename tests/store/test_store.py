@@ -7,20 +7,20 @@ import pytest
 import hcep_core
 from hcep_core import HcepError
 from hcep_core.concepts.discovery.edits import Edits
+from hcep_core.files.tables import to_csv
 from hcep_core.hierarchy import edits
 from hcep_core.jobs import control as jobs
 from hcep_core.store import access, transfer
 from hcep_core.store.parts.concepts import save_edits
 from hcep_core.store.parts.reports import read_report
-from hcep_core.store.phrases import phrase_bank
+from hcep_core.store.words import phrase_bank
 from hcep_core.store.workspace import read_workspace
-from hcep_core.tables import to_csv
-from hcep_core.tasks import hierarchies
-from hcep_core.tasks.background import start_job
-from hcep_core.tasks.concept_model import load_edits, named_tree
-from hcep_core.tasks.evaluating import store_evaluation
-from hcep_core.tasks.phrases import prepare_phrases
-from hcep_core.tasks.retraining import retrain
+from hcep_core.tasks.discover.model import load_edits, named_tree
+from hcep_core.tasks.discover.retrain import retrain
+from hcep_core.tasks.embed.words import prepare_phrases
+from hcep_core.tasks.evaluate.evaluate import store_evaluation
+from hcep_core.tasks.hierarchy import edit as hierarchies
+from hcep_core.tasks.jobs import start_job
 from tests.samples import photos, planted_embeddings, save_planted, write_folder
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import hcep_core
-from hcep_core.store.examples import EXAMPLES
+from hcep_core.store.bundled import EXAMPLES
 from hcep_core.store.workspace import read_workspace
 from tests.samples import COLOURS, image_bytes, photos, planted_embeddings, write_folder, write_zip
 

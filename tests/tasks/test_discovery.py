@@ -11,18 +11,19 @@ from sklearn.metrics import adjusted_rand_score
 
 import hcep_core
 from hcep_core.cli.main import run
+from hcep_core.concepts.data import Labelled
 from hcep_core.concepts.discovery.recipes.base import Recipe, Split
 from hcep_core.concepts.discovery.recipes.registry import RECIPES
-from hcep_core.concepts.discovery.sides import Side
-from hcep_core.concepts.labelled import Labelled
+from hcep_core.concepts.discovery.subsets import ParentSubset
 from hcep_core.hierarchy.edits import rename
-from hcep_core.progress import silent
+from hcep_core.runtime.progress import silent
 from hcep_core.store.parts.reports import read_report
 from hcep_core.store.workspace import read_workspace
-from hcep_core.tasks import concept_data, discovering
-from hcep_core.tasks.concept_editing import Editor
-from hcep_core.tasks.concept_model import load_preview, named_tree
-from hcep_core.tasks.hierarchies import set_tree
+from hcep_core.tasks.discover import data as concept_data
+from hcep_core.tasks.discover import discover as discovering
+from hcep_core.tasks.discover.edit import Editor
+from hcep_core.tasks.discover.model import load_preview, named_tree
+from hcep_core.tasks.hierarchy.edit import set_tree
 from tests.samples import planted_embeddings
 
 X, FINE = planted_embeddings(per_class=30)
@@ -268,7 +269,7 @@ class BySign(Recipe):
     def split(self, request):
         data = request.data
         columns = dict(zip(data.provided.concepts, data.truth(data.provided).T, strict=True))
-        columns[Side("A").concept(1, None, ())] = (data.x[:, 0] > np.median(data.x[:120, 0])).astype(np.float32)
+        columns[ParentSubset("A").concept(1, None, ())] = (data.x[:, 0] > np.median(data.x[:120, 0])).astype(np.float32)
         return Split(Labelled.of(columns))
 
 

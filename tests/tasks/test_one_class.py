@@ -3,12 +3,12 @@ import pytest
 
 from hcep_core import HcepError, build_workspace
 from hcep_core.datasets.dataset import TEST
-from hcep_core.pursuit.arrays import unit_rows
+from hcep_core.linalg.vectors import unit_rows
 from hcep_core.store.workspace import read_workspace
-from hcep_core.tasks.evaluating import current_evaluation, store_evaluation
-from hcep_core.tasks.explaining import explain_embeddings
-from hcep_core.tasks.hierarchies import rearrange
-from hcep_core.tasks.maps import current_map
+from hcep_core.tasks.evaluate.evaluate import current_evaluation, store_evaluation
+from hcep_core.tasks.explain.explain import explain_embeddings
+from hcep_core.tasks.geometry import current_map
+from hcep_core.tasks.hierarchy.edit import rearrange
 from tests.samples import image_bytes, planted_embeddings, save_planted, write_folder
 
 X, _ = planted_embeddings()

@@ -10,22 +10,22 @@ from PIL import Image
 import hcep_core
 from hcep_core.backbones.openclip import OpenClipBackbone
 from hcep_core.backbones.patches import Patches, Window
-from hcep_core.concepts.discovery import locator
+from hcep_core.concepts.discovery import regions as locator
 from hcep_core.concepts.discovery.controls import recovery_of
-from hcep_core.concepts.discovery.overlap import f1_scores
+from hcep_core.concepts.discovery.matching import f1_scores
 from hcep_core.concepts.discovery.pipeline import request_for
 from hcep_core.concepts.discovery.recipes.registry import RECIPES
-from hcep_core.concepts.discovery.sides import Splitting
-from hcep_core.concepts.loop import Run
-from hcep_core.heat import Box, hot_box
-from hcep_core.overlays import marked
-from hcep_core.patch_codes import Codebook
+from hcep_core.concepts.discovery.subsets import Splitting
+from hcep_core.figures.overlays import marked
+from hcep_core.patches.codes import Codebook
+from hcep_core.patches.heatmaps import Box, hot_box
+from hcep_core.runtime.training import Run
 from hcep_core.store.workspace import read_workspace
-from hcep_core.tasks import patches
-from hcep_core.tasks.concept_data import concept_data, sample_rows
-from hcep_core.tasks.concept_names import name_concepts
-from hcep_core.tasks.regions import regions_for
-from hcep_core.tasks.words import vocabulary_for
+from hcep_core.tasks.discover import patches
+from hcep_core.tasks.discover.data import concept_data, sample_rows
+from hcep_core.tasks.discover.discover import regions_for
+from hcep_core.tasks.discover.names import name_concepts
+from hcep_core.tasks.embed.words import vocabulary_for
 from tests.samples import encoded, write_folder
 
 KINDS = {"red": (255, 0, 0), "yellow": (255, 255, 0), "magenta": (255, 0, 255)}
@@ -148,7 +148,7 @@ def test_kitchens_is_split_into_things_without_the_model_or_the_dishes(home, mon
     assert recovery_of(split.found, data, full.columns(full.bank)[full.seen].T)["recovered"] >= 7
     assert len(split.found.tree.subtree(split.found.tree.index["Egg"])) < 10  # with its clutter it has 15 or more
     assert "always goes with 'Cheese'" in split.notes[0]
-    names = name_concepts(split.found, data, vocabulary_for(workspace), (), split.forest).chosen
+    names = name_concepts(split.found, data, vocabulary_for(workspace), (), split.clusterings).chosen
     assert {"apple", "banana"} <= set(names.values())
 
 

@@ -9,17 +9,22 @@ from hcep_core import Hierarchy
 from hcep_core.backbones.base import Backbone
 from hcep_core.backbones.images import decode_image
 from hcep_core.backbones.openclip import OpenClipBackbone
-from hcep_core.heat import FAINT
-from hcep_core.overlays import overlay
-from hcep_core.pursuit.decisions import forks_along, parting, steps_worth_showing
-from hcep_core.store.examples import EXAMPLES, example_embeddings
+from hcep_core.figures.overlays import overlay
+from hcep_core.patches.heatmaps import FAINT
+from hcep_core.pursuit.explanation import forks_along, parting, steps_worth_showing
+from hcep_core.store.bundled import EXAMPLES, example_embeddings
 from hcep_core.store.workspace import read_workspace
-from hcep_core.tasks import heatmaps
-from hcep_core.tasks.browsing import nearest_images, sample_rows
-from hcep_core.tasks.concept_model import load_model
-from hcep_core.tasks.concept_places import concept_places
-from hcep_core.tasks.heatmaps import Heatmaps, known_patches
-from hcep_core.tasks.step_words import checked_words, telling_images, words_for_photo
+from hcep_core.tasks.discover.heatmaps import concept_places
+from hcep_core.tasks.discover.model import load_model
+from hcep_core.tasks.explain import heatmaps
+from hcep_core.tasks.explain.heatmaps import Heatmaps, known_patches
+from hcep_core.tasks.hierarchy.describe import (
+    checked_words,
+    nearest_images,
+    sample_rows,
+    telling_images,
+    words_for_photo,
+)
 from tests.samples import photos, write_folder
 
 CAT = next(iter(example_embeddings().values()))
@@ -121,11 +126,13 @@ def test_the_nearest_images_are_training_images_of_the_class(planted):
 def test_steps_without_a_real_rival_are_folded():
     tree = Hierarchy.from_paths([*("a/" * depth + "b" for depth in range(6)), "a/" * 5 + "a"])
     at_leaves = {"a/b": 0.3, "a/a/a/a/a/a": 0.7}
-    chances = tree.sum_up(np.array([at_leaves.get(label, 0) for label in tree.classes]))
+    probabilities = tree.sum_up(np.array([at_leaves.get(label, 0) for label in tree.classes]))
     path = tree.path(tree.index["a/a/a/a/a/a"])
-    assert steps_worth_showing(tree, path, chances) == {path[1], *path[-2:]}
-    closest = forks_along(tree, path, chances)[0]
-    assert closest == parting(tree, path[-1], tree.index["a/b"], chances) == (path[1], tree.index["a/b"], 0.7, 0.3)
+    assert steps_worth_showing(tree, path, probabilities) == {path[1], *path[-2:]}
+    closest = forks_along(tree, path, probabilities)[0]
+    assert (
+        closest == parting(tree, path[-1], tree.index["a/b"], probabilities) == (path[1], tree.index["a/b"], 0.7, 0.3)
+    )
 
 
 def test_a_demos_codes_are_those_of_its_own_images(home):

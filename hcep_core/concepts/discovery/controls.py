@@ -4,14 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hcep_core.concepts.data import ConceptData
-from hcep_core.concepts.discovery.graph.communities import FEWEST_MEMBERS
-from hcep_core.concepts.discovery.graph.growing import FEWEST_TO_SPLIT, graph_sample
+from hcep_core.concepts.data import ConceptData, Labelled
+from hcep_core.concepts.discovery.clustering.communities import FEWEST_MEMBERS
+from hcep_core.concepts.discovery.clustering.fit import FEWEST_TO_SPLIT, graph_sample
 from hcep_core.concepts.discovery.matching import RECOVERED_F1, match_by_f1
 from hcep_core.concepts.discovery.recipes.base import Recipe, Request, Split
 from hcep_core.concepts.discovery.regions import Regions, view_of
-from hcep_core.concepts.discovery.sides import Side
-from hcep_core.concepts.labelled import Labelled
+from hcep_core.concepts.discovery.subsets import ParentSubset
 from hcep_core.concepts.reports import Controls, Recovered
 
 _KMEANS_SIZES = (2, 3, 4, 5, 6, 8, 12, 16, 24, 32, 48, 64)
@@ -24,17 +23,19 @@ def recovery(labels: np.ndarray, truth: np.ndarray) -> Recovered:
     return Recovered(recovered=len(match_by_f1(labels, truth, RECOVERED_F1)), kept=len(labels))
 
 
-def kmeans_under(sides: Sequence[Side], data: ConceptData, seed: int, regions: Regions | None = None) -> np.ndarray:
+def kmeans_under(
+    subsets: Sequence[ParentSubset], data: ConceptData, seed: int, regions: Regions | None = None
+) -> np.ndarray:
     """(clusters, n): k-means under each side, with k chosen by silhouette. It is fitted on the seen rows alone."""
     from sklearn.cluster import KMeans
     from sklearn.decomposition import PCA
     from sklearn.metrics import silhouette_score
 
     clusters = [np.zeros((0, len(data.y)), bool)]
-    for side in sides:
-        view = view_of(side, data, regions)
-        inside = side.holds(data.labels[side.parent][view.rows])
-        seen = view.x[view.seen_in(side, data)]
+    for subset in subsets:
+        view = view_of(subset, data, regions)
+        inside = subset.holds(data.labels[subset.parent][view.rows])
+        seen = view.x[view.seen_in(subset, data)]
         sample = np.unique(seen[graph_sample(len(seen), seed)], axis=0)
         if len(sample) < FEWEST_TO_SPLIT:
             continue
@@ -57,13 +58,13 @@ def recovery_of(found: Labelled, data: ConceptData, truth: np.ndarray) -> Recove
 
 def run_controls(recipe: Recipe, request: Request, split: Split) -> Controls | None:
     data = request.data
-    sides = request.how.sides(data.provided)
-    parents = {side.parent for side in sides}
+    subsets = request.how.subsets(data.provided)
+    parents = {subset.parent for subset in subsets}
     bank = [name for name in data.bank if data.owner(name) in parents]
     if not bank:
         return None
     request.run.progress("Running the controls", 0, 0)
-    clusters = kmeans_under(sides, data, request.run.seed, request.regions)
+    clusters = kmeans_under(subsets, data, request.run.seed, request.regions)
     truth = data.columns(bank)[data.seen].T
     return Controls(
         bank_size=len(bank),

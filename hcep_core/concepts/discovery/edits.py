@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from hcep_core.concepts.labelled import Labelled
+from hcep_core.concepts.data import Labelled
 from hcep_core.concepts.tree import ConceptTree
 
 

@@ -4,11 +4,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from hcep_core.concepts.data import Taught
+from hcep_core.concepts.data import Labelled, TrainingLabels
+from hcep_core.concepts.discovery.clustering.result import Clusterings
 from hcep_core.concepts.discovery.edits import Edits
-from hcep_core.concepts.discovery.graph.forest import Forest
 from hcep_core.concepts.interventions.intervener import Intervener
-from hcep_core.concepts.labelled import Labelled
 from hcep_core.concepts.networks.base import ConceptNetwork
 from hcep_core.concepts.reports import Origin
 from hcep_core.concepts.tree import ConceptTree
@@ -24,7 +23,7 @@ class Findings:
     """As it was then."""
     found: Labelled
     """What the networks train on."""
-    forest: Forest | None
+    clusterings: Clusterings | None
     stability: dict[str, float] | None
     """By id, as are the next two. Format 1 stored none."""
     names: dict[str, str]
@@ -32,7 +31,7 @@ class Findings:
     suggestions: dict[str, list[str]]
     applied: Edits
     """The edits behind ``found`` that can still be taken back, which takes a forest."""
-    taught: Taught
+    training_labels: TrainingLabels
     first_classes: list[str]
     """Those that there were at the discovery, before any of its concepts became one."""
     digests: np.ndarray | None
@@ -53,7 +52,7 @@ class Findings:
             self,
             rows=rows,
             found=Labelled(self.found.tree, labels),
-            forest=self.forest and self.forest.moved(before),
+            clusterings=self.clusterings and self.clusterings.moved(before),
             applied=self.applied.moved(before),
             folded=self.folded.moved(before),
         )
@@ -66,8 +65,8 @@ class Findings:
         A forest's HiSAEs label any image. Without them the stored labels stand, and the network fills in the rest.
         An image with a blank label has neither that concept nor any found in its presence or absence.
         """
-        if self.forest:
-            return Labelled(tree, np.nan_to_num(self.forest.assign(x, given, positions).labelled(tree).labels))
+        if self.clusterings:
+            return Labelled(tree, np.nan_to_num(self.clusterings.assign(x, given, positions).labelled(tree).labels))
         labels = np.where(positions[:, None] >= 0, self.found.labels[positions], np.nan)
         for id, column in zip(self.origin["provided"], given.T, strict=True):
             labels[np.ix_(np.isnan(column), tree.subtree(tree.index[id]))] = 0

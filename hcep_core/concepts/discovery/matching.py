@@ -1,15 +1,29 @@
-"""Matching sets of images to a bank of true concepts (section 5.2)."""
+"""Matching sets of images to each other, and to a bank of true concepts (section 5.2)."""
 
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from hcep_core.concepts.data import ConceptData, any_of, nearest_above
-from hcep_core.concepts.discovery.overlap import overlaps
-from hcep_core.concepts.labelled import Labelled
+from hcep_core.concepts.data import ConceptData, Labelled, any_of, nearest_above
 from hcep_core.concepts.tree import Concept, ConceptTree
 
+# MERGED How far sets of images coincide. Each is a row of booleans.
+_ROWS_AT_ONCE = 4096
+
+
+def overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """(len(first), len(second)): how many images each pair of label rows shares."""
+    right = second.T.astype(np.float32)
+    starts = range(0, max(len(first), 1), _ROWS_AT_ONCE)
+    return np.concatenate([first[start : start + _ROWS_AT_ONCE].astype(np.float32) @ right for start in starts])
+
+
+def f1_scores(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return 2 * overlaps(first, second) / np.maximum(first.sum(1)[:, None] + second.sum(1), 1)
+
+
+# MERGED Matching sets of images to a bank of true concepts (section 5.2).
 LEAST_AUC = 0.7
 RECOVERED_F1 = 0.6
 _MOSTLY = 0.5

@@ -1,27 +1,45 @@
-"""Discovery from end to end: splitting, then a Deep-HiCEM with a HiCEM and a CEM beside it, and their scores."""
+"""Discovery from end to end: splitting, then training and scoring a Deep-HiCEM, a HiCEM and a CEM."""
 
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
-from hcep_core.concepts.data import ConceptData
-from hcep_core.concepts.discovery.graph.growing import FEWEST_TO_SPLIT, graph_sample
-from hcep_core.concepts.discovery.graph.space import projections_for
-from hcep_core.concepts.discovery.graph.stability import stabilities
+from hcep_core.concepts.data import ConceptData, Labelled
+from hcep_core.concepts.discovery.clustering.fit import FEWEST_TO_SPLIT, graph_sample, stabilities
+from hcep_core.concepts.discovery.clustering.projection import projections_for
 from hcep_core.concepts.discovery.matching import attach_truth
 from hcep_core.concepts.discovery.recipes.base import Recipe, Request
-from hcep_core.concepts.discovery.sides import Splitting, discovered_by_side
-from hcep_core.concepts.interventions.scoring import score_network
-from hcep_core.concepts.labelled import Labelled
-from hcep_core.concepts.loop import Run
+from hcep_core.concepts.discovery.subsets import Splitting, discovered_by_subset
+from hcep_core.concepts.interventions.curves import score_network
 from hcep_core.concepts.networks.base import ConceptNetwork
 from hcep_core.concepts.networks.deep import DeepNetwork
 from hcep_core.concepts.networks.hicem import HiCEM
-from hcep_core.concepts.networks.plans import Plan
-from hcep_core.concepts.networks.training import train_network
+from hcep_core.concepts.networks.training import Plan, train_network
 from hcep_core.concepts.reports import Scores
 from hcep_core.concepts.tree import Concept, ConceptTree
+from hcep_core.runtime.errors import HcepError
+from hcep_core.runtime.training import Run
+
+# MERGED Refusing a discovery that would train for long and could find nothing.
+_MOST_CHEAP_CONCEPTS = 100
+"""Training grows with the top concepts times the classes. Up to here a model is cheap, and Intervene can use it."""
 
 
+def require_enough_images(data: ConceptData, how: Splitting) -> None:
+    subsets = how.subsets(data.provided)
+    n_top = len(data.provided.children(-1))
+    if not subsets or n_top <= _MOST_CHEAP_CONCEPTS:
+        return
+    seen = data.seen
+    largest = max(int(subset.holds(data.labels[subset.parent][seen]).sum()) for subset in subsets)
+    if largest < FEWEST_TO_SPLIT:
+        raise HcepError(
+            f"Too few images to split anything: the largest concept has {largest}, and needs {FEWEST_TO_SPLIT}. "
+            f"Training on all {n_top:,} would be slow and find nothing. Add images, or group the classes with "
+            "`hcep build --hierarchy induce`. To train all the same, give --no-discovery."
+        )
+
+
+# MERGED Discovery from end to end: splitting, then a Deep-HiCEM with a HiCEM and a CEM beside it, and their scores.
 @dataclass(frozen=True)
 class Trained:
     found: Labelled
@@ -79,8 +97,8 @@ def score(trained: Trained, data: ConceptData) -> Scores:
 def stability_of(found: Labelled, data: ConceptData, seed: int) -> dict[str, float]:
     """By id, for a recipe that grew no forest. It is measured alike: against graphs of resamples of each side."""
     stability = {}
-    for side, concepts in discovered_by_side(found.tree).items():
-        rows = data.seen[side.holds(data.labels[side.parent][data.seen])]
+    for subset, concepts in discovered_by_subset(found.tree).items():
+        rows = data.seen[subset.holds(data.labels[subset.parent][data.seen])]
         rows = rows[graph_sample(len(rows), seed)]
         if len(rows) < FEWEST_TO_SPLIT:
             continue

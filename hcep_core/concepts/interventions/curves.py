@@ -1,13 +1,15 @@
-"""Accuracy as concepts are corrected on every image (Figures 2 and 3)."""
+"""Scoring a concept network on the test images, as it is and as concepts are corrected (Figures 2 and 3)."""
 
 import numpy as np
 
 from hcep_core.concepts.data import ConceptData
 from hcep_core.concepts.interventions.intervener import Intervener
 from hcep_core.concepts.networks.base import ConceptNetwork
+from hcep_core.concepts.reports import NetworkScores
 from hcep_core.concepts.tree import ConceptTree
-from hcep_core.errors import HcepError
+from hcep_core.runtime.errors import HcepError
 
+# MERGED Accuracy as concepts are corrected on every image (Figures 2 and 3).
 SCOPES = ("provided", "discovered", "all")
 ORDERS = ("fixed", "random", "uncertain", "suggested")
 _ADAPTIVE_STEPS = 3
@@ -33,15 +35,15 @@ def corrected_accuracy(intervener: Intervener, truth: np.ndarray, y: np.ndarray,
     return float((intervener.predict(overrides).labels == y).mean())
 
 
-def _first_priority(order: str, concepts: list[int], chances: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _first_priority(order: str, concepts: list[int], probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """(n, concepts): in each image, the highest is corrected first."""
     if order == "random":
-        return rng.random(chances.shape)
+        return rng.random(probabilities.shape)
     if order == "fixed":
-        priority = np.zeros(chances.shape)
+        priority = np.zeros(probabilities.shape)
         priority[:, concepts] = -np.arange(len(concepts))
         return priority
-    return chances * (1 - chances)
+    return probabilities * (1 - probabilities)
 
 
 def intervention_curve(
@@ -98,3 +100,48 @@ def single_gains(intervener: Intervener, truth: np.ndarray, y: np.ndarray) -> di
     """The change in accuracy from correcting each concept alone."""
     start = float((intervener.unaided.labels == y).mean())
     return {c: corrected_accuracy(intervener, truth, y, [c]) - start for c in correctable(intervener.tree, truth)}
+
+
+# MERGED Scoring a concept network on the test images.
+def concept_aucs(probabilities: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """(concepts,): each one's ROC-AUC over the rows where it is known; NaN unless both values occur."""
+    from sklearn.metrics import roc_auc_score
+
+    aucs = np.full(truth.shape[1], np.nan)
+    for concept in np.flatnonzero((truth == 0).any(0) & (truth == 1).any(0)):
+        known = ~np.isnan(truth[:, concept])
+        aucs[concept] = roc_auc_score(truth[known, concept], probabilities[known, concept])
+    return aucs
+
+
+def mean_or_none(values: np.ndarray) -> float | None:
+    return None if np.isnan(values).all() else float(np.nanmean(values))
+
+
+def score_network(network: ConceptNetwork, data: ConceptData) -> NetworkScores:
+    scores = _score_rows(network, data, data.test)
+    if data.leaked.any():
+        scores["without_leaks"] = (
+            None if data.leaked.all() else dict(_score_rows(network, data, data.test[~data.leaked]))
+        )
+    return scores
+
+
+def _score_rows(network: ConceptNetwork, data: ConceptData, rows: np.ndarray) -> NetworkScores:
+    tree = network.tree
+    y = data.y[rows]
+    truth = data.truth(tree)[rows]
+    intervener = Intervener(network, data.x[rows])
+    aucs = concept_aucs(intervener.unaided.concepts, truth)
+
+    def corrected(scope: str) -> float | None:
+        concepts = correctable(tree, truth, scope)
+        return corrected_accuracy(intervener, truth, y, concepts) if concepts else None
+
+    return NetworkScores(
+        task_accuracy=float((intervener.unaided.labels == y).mean()),
+        provided_auc=mean_or_none(aucs[~tree.discovered]),
+        discovered_auc=mean_or_none(aucs[tree.discovered]),
+        intervened_accuracy={scope: corrected(scope) for scope in SCOPES},
+        concept_aucs={id: float(auc) for id, auc in zip(tree.ids, aucs, strict=True) if not np.isnan(auc)},
+    )

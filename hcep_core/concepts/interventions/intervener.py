@@ -8,6 +8,7 @@ import torch
 
 from hcep_core.concepts.networks.base import ConceptNetwork
 
+# MERGED Predicting under interventions, for one image or a whole set.
 _CELLS = 1 << 20  # concepts x rows x size in one pass: small enough to stay in a CPU's cache
 _SHORTLIST = 8
 
@@ -49,7 +50,7 @@ class Intervener:
         parts = zip(self._encodings, values.split(self._step), strict=True)
         decisions = [self.network.decide(encoding, part.T) for encoding, part in parts]
         classes = torch.cat([decision.class_logits for decision in decisions]).softmax(1)
-        concepts = torch.cat([decision.chances for decision in decisions], dim=1)
+        concepts = torch.cat([decision.probabilities for decision in decisions], dim=1)
         return Prediction(classes.cpu().numpy(), concepts.T.cpu().numpy())
 
     def set_everywhere(self, settings: Sequence[tuple[int, np.ndarray]]) -> np.ndarray:
@@ -87,3 +88,36 @@ class Intervener:
             expected = ((1 - chance) * movement(concepts, 0.0) + chance * movement(concepts, 1.0)) / 2
             scores[rows, concepts] += np.where(doubt[rows, concepts] >= 0, expected, 0)
         return scores
+
+
+# MERGED One image under some settings, and what one more would do.
+@dataclass(frozen=True)
+class InterventionPreview:
+    before: Prediction
+    after: Prediction
+    overrides: np.ndarray
+    standing: list[tuple[int, float]]
+    flips: np.ndarray
+    """(concepts, 2, classes): the class probabilities were each concept now set absent, or present."""
+
+    @property
+    def expected_changes(self) -> np.ndarray:
+        """(concepts,): the expected total variation of the class probabilities; zero for settled concepts."""
+        chance = self.after.concepts[0]
+        moves = np.abs(self.flips - self.after.classes[0]).sum(2) / 2
+        return np.where(np.isnan(self.overrides), (1 - chance) * moves[:, 0] + chance * moves[:, 1], 0)
+
+
+def preview_interventions(
+    network: ConceptNetwork, x: np.ndarray, settings: Sequence[tuple[int, float]]
+) -> InterventionPreview:
+    """For one unit embedding (d,), with settings in the order that they were made."""
+    tree = network.tree
+    alone = Intervener(network, x[None])
+    overrides, standing = tree.resolve(settings)
+    forced = tree.implications.reshape(-1, len(tree))
+    trials = np.where(np.isnan(forced), overrides, forced)
+    for row in np.flatnonzero((np.abs(forced - overrides) > 0).any(1)).tolist():  # these would undo earlier settings
+        trials[row] = tree.resolve([*standing, divmod(row, 2)])[0]
+    flips = Intervener(network, np.tile(x, (len(trials), 1))).predict(trials).classes.reshape(len(tree), 2, -1)
+    return InterventionPreview(alone.unaided, alone.predict(overrides), overrides, standing, flips)

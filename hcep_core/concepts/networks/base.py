@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn.functional import leaky_relu
 
 from hcep_core.concepts.tree import ConceptTree
-from hcep_core.spans import Matrix
+from hcep_core.linalg.whitening import Matrix
 
 NEAR_CERTAIN = 1e-6
 """The model never says exactly 0 or 1, which are kept for interventions."""
@@ -29,7 +29,7 @@ class Encoding(NamedTuple):
 class Decision(NamedTuple):
     class_logits: Tensor
     """(n, classes)."""
-    chances: Tensor
+    probabilities: Tensor
     """(concepts, n)."""
 
 
@@ -47,7 +47,7 @@ def uniform(generator: torch.Generator, fan_in: int, *shape: int) -> nn.Paramete
     return nn.Parameter((2 * torch.rand(*shape, generator=generator) - 1) / fan_in**0.5)
 
 
-def chances_of(logits: Tensor, overrides: Tensor | None) -> Tensor:
+def probabilities_of(logits: Tensor, overrides: Tensor | None) -> Tensor:
     """Probabilities, replaced wherever an override is not NaN."""
     own = logits.sigmoid().clamp(NEAR_CERTAIN, 1 - NEAR_CERTAIN)
     return own if overrides is None else torch.where(overrides.isnan(), own, overrides)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import leaky_relu
 
-from hcep_core.concepts.networks.base import ConceptNetwork, Decision, Encoding, chances_of, uniform
+from hcep_core.concepts.networks.base import ConceptNetwork, Decision, Encoding, probabilities_of, uniform
 
 _HIDDEN = 128
 
@@ -30,7 +30,7 @@ class CBM(ConceptNetwork):
         return Encoding(torch.addmm(self.entry_bias, x, self.entry).T, [])
 
     def decide(self, encoding: Encoding, overrides: Tensor | None = None) -> Decision:
-        chances = chances_of(encoding.logits, overrides)
-        hidden = leaky_relu(torch.addmm(self.first_bias, chances.T, self.first))
+        probabilities = probabilities_of(encoding.logits, overrides)
+        hidden = leaky_relu(torch.addmm(self.first_bias, probabilities.T, self.first))
         hidden = leaky_relu(torch.addmm(self.second_bias, hidden, self.second))
-        return Decision(torch.addmm(self.head_bias, hidden, self.head), chances)
+        return Decision(torch.addmm(self.head_bias, hidden, self.head), probabilities)

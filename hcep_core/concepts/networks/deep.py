@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu
 
-from hcep_core.concepts.networks.base import ConceptNetwork, Decision, Encoding, chances_of, uniform
+from hcep_core.concepts.networks.base import ConceptNetwork, Decision, Encoding, probabilities_of, uniform
 
 _LARGEST_LOGIT = 13.8  # that of 1 - NEAR_CERTAIN
 
@@ -46,15 +46,15 @@ class DeepNetwork(ConceptNetwork):
         return Encoding(torch.cat(logits) + self.scorer_bias, levels)
 
     def decide(self, encoding: Encoding, overrides: Tensor | None = None) -> Decision:
-        chances = chances_of(encoding.logits, overrides)
+        probabilities = probabilities_of(encoding.logits, overrides)
         if self.tree.exclusive.any():
-            chances = self._exclude(encoding.logits, chances, overrides)
-        by_level = [chances[level] for level in self.tree.levels]
+            probabilities = self._exclude(encoding.logits, probabilities, overrides)
+        by_level = [probabilities[level] for level in self.tree.levels]
         if self.capped:
             by_level = self._cap(by_level)
         return Decision(self._classify(self._mix(encoding.embeddings, by_level)), torch.cat(by_level))
 
-    def _exclude(self, logits: Tensor, chances: Tensor, overrides: Tensor | None) -> Tensor:
+    def _exclude(self, logits: Tensor, probabilities: Tensor, overrides: Tensor | None) -> Tensor:
         """Condition each exclusive family on at most one member being present.
 
         Those that are not overridden share what the others leave: p = (1 - taken) * odds / (1 + their summed odds).
@@ -66,14 +66,14 @@ class DeepNetwork(ConceptNetwork):
 
         free = torch.ones_like(logits, dtype=torch.bool) if overrides is None else overrides.isnan().expand_as(logits)
         odds = torch.where(free, logits.clamp(-_LARGEST_LOGIT, _LARGEST_LOGIT).exp(), 0)
-        left = (1 - family_total(torch.where(free, 0, chances))).clamp_min(0)
-        return torch.where(free & self.get_buffer("exclusive"), left * odds / (1 + family_total(odds)), chances)
+        left = (1 - family_total(torch.where(free, 0, probabilities))).clamp_min(0)
+        return torch.where(free & self.get_buffer("exclusive"), left * odds / (1 + family_total(odds)), probabilities)
 
     def _cap(self, by_level: list[Tensor]) -> list[Tensor]:
         capped = [by_level[0]]
-        for depth, chances in enumerate(by_level[1:], 1):
+        for depth, probabilities in enumerate(by_level[1:], 1):
             room = torch.cat([capped[-1], 1 - capped[-1]]).index_select(0, self.get_buffer(f"slots{depth}"))
-            capped.append(torch.minimum(chances, room))
+            capped.append(torch.minimum(probabilities, room))
         return capped
 
     def _mix(self, embeddings: list[Tensor], by_level: list[Tensor]) -> Tensor:

@@ -11,17 +11,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from hcep_core.concepts.data import ConceptData
-from hcep_core.concepts.labelled import Labelled
-from hcep_core.concepts.loop import Run
+from hcep_core.concepts.data import ConceptData, Labelled
 from hcep_core.concepts.networks.base import ConceptNetwork, Shape
 from hcep_core.concepts.networks.deep import DeepNetwork
-from hcep_core.concepts.networks.plans import HEEDFUL
-from hcep_core.concepts.networks.training import train_network
+from hcep_core.concepts.networks.training import CLEAN_LABELS, train_network
 from hcep_core.concepts.tensors import as_inputs, as_training_inputs, load_module, save_module
 from hcep_core.concepts.tree import Concept, ConceptTree
-from hcep_core.errors import HcepError
-from hcep_core.progress import Progress, silent
+from hcep_core.runtime.errors import HcepError
+from hcep_core.runtime.progress import Progress, silent
+from hcep_core.runtime.training import Run
 
 Interventions = Mapping[str, Any] | Tensor
 
@@ -106,7 +104,7 @@ class DeepHiCEM(nn.Module):
         overrides = None if interventions is None else self._overrides(interventions, x).T
         decision = self.network.decide(encoding, overrides)
         numbers = self._numbers
-        return DeepHiCEMOutput(decision.class_logits, decision.chances[numbers].T, encoding.logits[numbers].T)
+        return DeepHiCEMOutput(decision.class_logits, decision.probabilities[numbers].T, encoding.logits[numbers].T)
 
     def _overrides(self, interventions: Interventions, x: Tensor) -> Tensor:
         """(n, concepts), in the tree's order."""
@@ -142,9 +140,9 @@ class DeepHiCEM(nn.Module):
         no_rows = np.zeros(0, np.int64)
         data = ConceptData(inputs, classes, shape["n_classes"], np.arange(len(inputs)), no_rows, no_rows, {})
         found = Labelled(self.network.tree, labels[:, np.argsort(self._numbers)])
-        least_steps = HEEDFUL.schedule.least_steps * epochs // HEEDFUL.schedule.epochs
-        schedule = replace(HEEDFUL.schedule, epochs=epochs, patience=epochs, least_steps=least_steps)
-        plan = replace(HEEDFUL, schedule=schedule, size=shape["size"], capped=shape["capped"])
+        least_steps = CLEAN_LABELS.schedule.least_steps * epochs // CLEAN_LABELS.schedule.epochs
+        schedule = replace(CLEAN_LABELS.schedule, epochs=epochs, patience=epochs, least_steps=least_steps)
+        plan = replace(CLEAN_LABELS, schedule=schedule, size=shape["size"], capped=shape["capped"])
         run = Run(self.seed, str(self.network.entry.device), progress)
         trained = train_network(DeepNetwork, found, data, plan, run, "Training the Deep-HiCEM")
         self.network = trained.to(self.network.entry.dtype).requires_grad_(True)

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import leaky_relu
 
-from hcep_core.concepts.networks.base import NEAR_CERTAIN, ConceptNetwork, Decision, Encoding, chances_of, uniform
+from hcep_core.concepts.networks.base import NEAR_CERTAIN, ConceptNetwork, Decision, Encoding, probabilities_of, uniform
 
 _SHARPNESS = 200
 _LEAST_EXPONENT = -25  # smaller weights lead to subnormal gradients, which slow a CPU tenfold
@@ -39,9 +39,11 @@ class HiCEM(ConceptNetwork):
         top = self._top_embeddings(x)
         children = leaky_relu(torch.baddbmm(self.generator_bias, top[self.get_buffer("slots")], self.generators))
         child_logits = children @ self.scorer + self.scorer_bias
-        chances = child_logits.sigmoid()
-        weights = (_SHARPNESS * (chances - self._largest(chances.detach()))).clamp_min(_LEAST_EXPONENT).exp()
-        soft_maximum = self._total(weights * chances) / self._total(weights).clamp_min(1)
+        probabilities = child_logits.sigmoid()
+        weights = (
+            (_SHARPNESS * (probabilities - self._largest(probabilities.detach()))).clamp_min(_LEAST_EXPONENT).exp()
+        )
+        soft_maximum = self._total(weights * probabilities) / self._total(weights).clamp_min(1)
         own = (top @ self.scorer + self.scorer_bias).sigmoid()
         positive, negative = torch.where(self.get_buffer("childless"), own, soft_maximum).chunk(2)
         top_logits = torch.logit((positive + 1 - negative) / 2, NEAR_CERTAIN)
@@ -49,9 +51,9 @@ class HiCEM(ConceptNetwork):
 
     def decide(self, encoding: Encoding, overrides: Tensor | None = None) -> Decision:
         top, child_embeddings = encoding.embeddings
-        chances = chances_of(encoding.logits, overrides)
-        parents = chances[: self.n_top]
-        children = self._silence_siblings(chances[self.n_top :])
+        probabilities = probabilities_of(encoding.logits, overrides)
+        parents = probabilities[: self.n_top]
+        children = self._silence_siblings(probabilities[self.n_top :])
         grown = self._total(children[..., None] * child_embeddings)
         positive, negative = torch.where(self.get_buffer("childless")[..., None], top, grown).chunk(2)
         mixed = torch.lerp(negative, positive, parents[..., None])

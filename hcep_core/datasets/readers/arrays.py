@@ -16,7 +16,7 @@ import numpy as np
 from hcep_core.datasets.archives import open_zip
 from hcep_core.datasets.reading import Allowed
 from hcep_core.datasets.split_names import splits_mentioned
-from hcep_core.errors import HcepError
+from hcep_core.runtime.errors import HcepError
 
 EMBEDDINGS = ("embeddings", "embedding", "features", "feats", "x", "emb", "embs", "vectors", "imageembeddings")
 _UNCOMPRESSED = "Save it uncompressed, with np.savez, or save fewer rows."

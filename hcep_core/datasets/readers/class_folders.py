@@ -9,12 +9,11 @@ from hcep_core.backbones.images import ImageError, decode_image
 from hcep_core.datasets.dataset import TEST, TRAIN, UNSPLIT, Dataset, SkippedFile
 from hcep_core.datasets.labels import labelled
 from hcep_core.datasets.listings import Listing, has_image_suffix
-from hcep_core.datasets.readers.split_folders import Folder, Place, places_in_splits
 from hcep_core.datasets.reading import Reading
-from hcep_core.datasets.split_names import split_of
-from hcep_core.errors import HcepError, name_some
-from hcep_core.headings import column_key
-from hcep_core.tables import loose, path_parts
+from hcep_core.datasets.split_names import Folder, Place, places_in_splits, split_of
+from hcep_core.files.headings import column_key
+from hcep_core.files.tables import loose, path_parts
+from hcep_core.runtime.errors import HcepError, name_some
 
 LEVEL_MARK = " › "
 """Between the levels of a path that is written as one folder's name."""

@@ -1,31 +1,34 @@
-"""A folder of images, labelled by tables in it or by its sub-folders."""
+"""A folder or an archive of images, labelled by its sub-folders or by tables; or a table on its own."""
 
 import posixpath
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from hcep_core.datasets.archives import TAR_SUFFIXES, list_tar, list_zip
 from hcep_core.datasets.dataset import Dataset
 from hcep_core.datasets.listings import Listing, list_folder
-from hcep_core.datasets.readers.base import Reader
+from hcep_core.datasets.readers.base import Reader, has_suffix
 from hcep_core.datasets.readers.class_folders import Layout, images_in, lay_out, read_class_folders
-from hcep_core.datasets.readers.tabular.assembling import Plan, assemble
+from hcep_core.datasets.readers.tabular.assembling import Plan, assemble, plan_tables
 from hcep_core.datasets.readers.tabular.choosing import (
     Survey,
+    agreeing,
     chosen_tables,
+    name_lists,
     survey,
     table_files,
     without_answer_sheets,
 )
-from hcep_core.datasets.readers.tabular.formats import PLAIN_SUFFIXES
-from hcep_core.datasets.readers.tabular.locating import Locator
-from hcep_core.datasets.readers.tabular.name_lists import name_lists
-from hcep_core.datasets.readers.tabular.planning import plan_tables
+from hcep_core.datasets.readers.tabular.formats import OPEN_SUFFIXES, PLAIN_SUFFIXES
+from hcep_core.datasets.readers.tabular.locating import DiskLocator, Locator
 from hcep_core.datasets.readers.tabular.roles import listed
 from hcep_core.datasets.reading import NONE, Choices, Reading, ReadingError, Request, chosen_columns
-from hcep_core.errors import HcepError, name_some
+from hcep_core.runtime.errors import HcepError, name_some
 
 
+# MERGED A folder of images, labelled by tables in it or by its sub-folders.
 def read_listing(listing: Listing, request: Request) -> Dataset:
     """Tables that label the images are used. Otherwise the folders are the classes, and tables may add to them."""
     images = images_in(listing)
@@ -142,9 +145,49 @@ def _noting_the_rest(dataset: Dataset, listing: Listing, images: Sequence[str], 
     return replace(dataset, reading=reading, warnings=(*warnings, *dataset.warnings), skipped=skipped)
 
 
-def _read(path: Path, request: Request) -> Dataset:
+def _read_folder(path: Path, request: Request) -> Dataset:
     decoder = request.decoder()
     return read_listing(list_folder(path, request.allowed, decoder), request).warn(*decoder.warnings)
 
 
-READER = Reader("a folder", Path.is_dir, _read)
+FOLDER_READER = Reader("a folder", Path.is_dir, _read_folder)
+
+
+# MERGED A zip or a tar, read as the folder that it would unpack to.
+def _read_archive(path: Path, request: Request) -> Dataset:
+    decoder = request.decoder()
+    list_members = list_zip if path.suffix.lower() == ".zip" else list_tar
+    return read_listing(list_members(path, decoder), request).warn(*decoder.warnings)
+
+
+ARCHIVE_READER = Reader("a .zip or .tar.gz", has_suffix(".zip", *TAR_SUFFIXES), _read_archive)
+
+
+# MERGED A table on its own: it names images that lie near it, or holds them.
+_NAMED_IMAGES = rb"(?i)\.(jpe?g|png|webp|gif|bmp|tiff?|heic|avif)\b"
+
+
+def _accepts(path: Path) -> bool:
+    """Text and JSON hold class names, unless they name image files."""
+    if not path.name.lower().endswith(OPEN_SUFFIXES):
+        return path.name.lower().endswith(PLAIN_SUFFIXES)
+    with path.open("rb") as file:
+        return len(re.findall(_NAMED_IMAGES, file.read(1 << 20).replace(b"\x00", b""))) > 1
+
+
+def _read_table(path: Path, request: Request) -> Dataset:
+    locator = DiskLocator(path.parent, request.allowed)
+    alone = Listing([path.name], locator.read, [], lambda name: path.open("rb"))
+    found = survey([path.name], alone, locator, request)
+    tables = chosen_tables(found, request.choices.get("tables") or ()) or found.matched
+    if not tables:
+        raise next(iter(found.problems.values()))
+    labelled = [table for table in tables if table.labels]
+    leading = agreeing(labelled) if labelled else tables
+    dataset = assemble(Plan(leading), locator, request.choices)
+    unused = [name for name in found.names if name not in dataset.reading.tables]
+    dataset = replace(dataset, reading=replace(dataset.reading, unused_tables=unused))
+    return dataset.warn(f"The sheet {name_some(unused)} is not used. Choose with --table.") if unused else dataset
+
+
+TABLE_READER = Reader("a table (.csv, .tsv, .xlsx, .jsonl or .parquet)", _accepts, _read_table)

@@ -7,13 +7,12 @@ from typing import ClassVar
 
 import numpy as np
 
-from hcep_core.errors import HcepError
 from hcep_core.hierarchy.tree import Hierarchy
-from hcep_core.pursuit.arrays import Backend
 from hcep_core.pursuit.dictionary import Codes, Dictionary
-from hcep_core.pursuit.fit import Fit
+from hcep_core.pursuit.fit import Fit, Training
 from hcep_core.pursuit.linear import Linear
-from hcep_core.pursuit.training_set import Training
+from hcep_core.runtime.arrays import Backend
+from hcep_core.runtime.errors import HcepError
 
 
 class Problem:

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from hcep_core.pursuit.arrays import Array
 from hcep_core.pursuit.dictionary import Codes
+from hcep_core.pursuit.fit import Training
 from hcep_core.pursuit.linear import SATURATED, Linear, fit_linear
 from hcep_core.pursuit.solvers.base import Limits, TrainedSolver
-from hcep_core.pursuit.training_set import Training
+from hcep_core.runtime.arrays import Array
 
 _EPOCHS = 500
 

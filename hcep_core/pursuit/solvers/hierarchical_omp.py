@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hcep_core.errors import HcepError
-from hcep_core.pursuit.arrays import Array, Backend
 from hcep_core.pursuit.dictionary import Codes, Dictionary
 from hcep_core.pursuit.solvers.base import Limits, Problem, Solver
 from hcep_core.pursuit.solvers.exact import PathSolver
+from hcep_core.runtime.arrays import Array, Backend
+from hcep_core.runtime.errors import HcepError
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from hcep_core.pursuit.dictionary import Codes
+from hcep_core.pursuit.fit import Training
 from hcep_core.pursuit.linear import Linear
 from hcep_core.pursuit.solvers.base import Limits, TrainedSolver
-from hcep_core.pursuit.training_set import Training
 
 if TYPE_CHECKING:
     from torch import Tensor

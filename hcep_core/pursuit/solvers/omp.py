@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from hcep_core.errors import HcepError
-from hcep_core.pursuit.arrays import Array, Backend, batches
+from hcep_core.linalg.vectors import batches
 from hcep_core.pursuit.dictionary import Codes, Dictionary
 from hcep_core.pursuit.solvers.base import Limits, Problem, Solver
+from hcep_core.runtime.arrays import Array, Backend
+from hcep_core.runtime.errors import HcepError
 
 _LARGEST_GRAM = 6000
 _FEWEST_TO_COMPILE = 128

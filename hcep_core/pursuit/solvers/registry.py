@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 
-from hcep_core.errors import HcepError
 from hcep_core.pursuit.solvers.base import Solver
 from hcep_core.pursuit.solvers.cbm import Bottleneck
 from hcep_core.pursuit.solvers.exact import Exact
@@ -12,6 +11,7 @@ from hcep_core.pursuit.solvers.linear_probe import LinearProbe
 from hcep_core.pursuit.solvers.nearest import Nearest
 from hcep_core.pursuit.solvers.omp import OMP
 from hcep_core.pursuit.solvers.whitened_mean import WhitenedMean
+from hcep_core.runtime.errors import HcepError
 
 SOLVERS: dict[str, type[Solver]] = {
     "exact": Exact,

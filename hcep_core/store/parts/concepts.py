@@ -1,5 +1,6 @@
-"""The `concepts` part: findings, networks and their report. And `preview`: findings whose networks are to come."""
+"""The `concepts` part: findings, clusterings, networks and their report. And `preview`: findings without networks."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
@@ -7,10 +8,14 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from hcep_core.concepts.data import Taught
+from hcep_core.concepts.autoencoders.hisae import HiSAE
+from hcep_core.concepts.data import Labelled, TrainingLabels
+from hcep_core.concepts.discovery.clustering.merge_tree import MergeTree
+from hcep_core.concepts.discovery.clustering.projection import Projection
+from hcep_core.concepts.discovery.clustering.result import Clusterings, ParentClustering, RegionLatents
 from hcep_core.concepts.discovery.edits import Edits
 from hcep_core.concepts.discovery.findings import Findings
-from hcep_core.concepts.labelled import Labelled
+from hcep_core.concepts.discovery.subsets import ParentSubset
 from hcep_core.concepts.networks.base import ConceptNetwork
 from hcep_core.concepts.networks.registry import NETWORKS
 from hcep_core.concepts.reports import Report
@@ -19,12 +24,64 @@ from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.store.drafts import draft_of
 from hcep_core.store.files import read_arrays, write_arrays, write_json
 from hcep_core.store.migrations import upgraded_findings
-from hcep_core.store.parts.forest import read_forest, write_forest
-from hcep_core.store.parts.reports import concept_stamp
-from hcep_core.store.parts.runs import set_run_aside
+from hcep_core.store.parts.reports import concept_stamp, set_run_aside
 from hcep_core.store.workspace import Workspace
 
 
+# MERGED A forest on the disk: its shape as JSON, and its weights and merge trees as arrays.
+def write_clusterings(folder: Path, clusterings: Clusterings) -> None:
+    arrays: dict[str, np.ndarray] = {}
+    per_subset = []
+    for number, clustering in enumerate(clusterings.per_subset):
+        model = clustering.autoencoder
+        groups = {
+            "projection": vars(clustering.projection),
+            "autoencoder": {name: value.numpy() for name, value in model.state_dict().items()},
+            "tree": vars(clustering.tree),
+            "nodes": {"stability": clustering.stability},
+        }
+        if clustering.region_latents:
+            groups["sightings"] = vars(clustering.region_latents)
+        for group, members in groups.items():
+            arrays |= {f"{number}/{group}/{name}": array for name, array in members.items()}
+        shape = {"width": model.width, "sizes": model.sizes, "ks": model.ks}
+        per_subset.append({"side": asdict(clustering.subset), "n_pieces": clustering.n_pieces, "autoencoder": shape})
+    provided = [asdict(concept) for concept in clusterings.provided.concepts]
+    write_json(folder / "forest.json", {"provided": provided, "groves": per_subset, "grouped": clusterings.grouped})
+    write_arrays(folder / "forest.safetensors", arrays)
+
+
+def read_clusterings(folder: Path) -> Clusterings:
+    stored = json.loads((folder / "forest.json").read_bytes())
+    groups: dict[str, dict[str, np.ndarray]] = {}
+    for key, array in read_arrays(folder / "forest.safetensors").items():
+        group, _, name = key.rpartition("/")
+        groups.setdefault(group, {})[name] = array
+
+    per_subset = []
+    for number, clustering in enumerate(stored["groves"]):
+        model = HiSAE(**clustering["autoencoder"]).requires_grad_(False)
+        model.load_state_dict({name: torch.tensor(array) for name, array in groups[f"{number}/autoencoder"].items()})
+        projection = Projection(**groups[f"{number}/projection"])
+        tree = MergeTree(**groups[f"{number}/tree"])
+        stability = groups[f"{number}/nodes"]["stability"]
+        seen = groups.get(f"{number}/sightings")
+        region_latents = RegionLatents(**seen) if seen else None
+        per_subset.append(
+            ParentClustering(
+                ParentSubset(**clustering["side"]),
+                projection,
+                model,
+                tree,
+                stability,
+                clustering["n_pieces"],
+                region_latents,
+            )
+        )
+    return Clusterings(ConceptTree(Concept(**concept) for concept in stored["provided"]), per_subset, stored["grouped"])
+
+
+# MERGED The `concepts` part: findings, networks and their report. And `preview`: findings whose networks are to come.
 def save_preview(workspace: Workspace, findings: Findings) -> None:
     with draft_of(workspace.name) as draft:
         _write_findings(draft.add("preview", concept_stamp(workspace)), findings)
@@ -61,18 +118,23 @@ def _write_findings(folder: Path, findings: Findings) -> None:
         "names": findings.names,
         "suggestions": findings.suggestions,
         "applied": asdict(findings.applied),
-        "classes": findings.taught.classes,
+        "classes": findings.training_labels.classes,
         "first_classes": findings.first_classes,
         "folded": asdict(findings.folded),
     }
     write_json(folder / "findings.json", content)
     labels = np.nan_to_num(findings.found.labels, nan=-1).astype(np.int8)
-    arrays = {"rows": findings.rows, "labels": labels, "y": findings.taught.y, "split": findings.taught.split}
+    arrays = {
+        "rows": findings.rows,
+        "labels": labels,
+        "y": findings.training_labels.y,
+        "split": findings.training_labels.split,
+    }
     if findings.digests is not None:
         arrays["digests"] = findings.digests
     write_arrays(folder / "labels.safetensors", arrays)
-    if findings.forest:
-        write_forest(folder, findings.forest)
+    if findings.clusterings:
+        write_clusterings(folder, findings.clusterings)
 
 
 def read_findings(workspace: Workspace, part: str) -> Findings:
@@ -81,31 +143,31 @@ def read_findings(workspace: Workspace, part: str) -> Findings:
         stored = upgraded_findings(folder, files)
         arrays = read_arrays(folder / "labels.safetensors")
         labels = np.where(arrays["labels"] < 0, np.float32(np.nan), arrays["labels"])
-        taught = _taught(workspace, stored.get("classes"), arrays)
+        training_labels = _training_labels(workspace, stored.get("classes"), arrays)
         return Findings(
             origin=stored["origin"],
             rows=arrays["rows"],
             hierarchy=Hierarchy.from_records(stored["hierarchy"]),
             found=Labelled(ConceptTree(Concept(**concept) for concept in stored["concepts"]), labels),
-            forest=read_forest(folder) if "forest.json" in files else None,
+            clusterings=read_clusterings(folder) if "forest.json" in files else None,
             stability=stored["stability"],
             names=stored["names"],
             suggestions=stored["suggestions"],
             applied=Edits(**stored["applied"]),
-            taught=taught,
-            first_classes=stored.get("first_classes", taught.classes),
+            training_labels=training_labels,
+            first_classes=stored.get("first_classes", training_labels.classes),
             digests=arrays.get("digests"),
             folded=Edits(**stored.get("folded", {})),
         )
 
 
-def _taught(workspace: Workspace, classes: list[str] | None, arrays: dict[str, np.ndarray]) -> Taught:
+def _training_labels(workspace: Workspace, classes: list[str] | None, arrays: dict[str, np.ndarray]) -> TrainingLabels:
     """A model that recorded none dates from before labels could be edited."""
     if classes is not None:
-        return Taught(classes, arrays["y"], arrays["split"])
+        return TrainingLabels(classes, arrays["y"], arrays["split"])
     built = workspace.built_labelling
     rows = arrays["rows"].clip(max=len(built.labels) - 1)  # one from other images is read only for its edits
-    return Taught(built.tree.classes, built.labels[rows], built.split[rows])
+    return TrainingLabels(built.tree.classes, built.labels[rows], built.split[rows])
 
 
 def _write_networks(folder: Path, networks: Mapping[str, ConceptNetwork]) -> None:

@@ -60,7 +60,8 @@ def save_evaluation(workspace: Workspace, evaluation: Evaluation) -> None:
         arrays = {"rows": evaluation.rows, "truth": evaluation.truth, **evaluation.answers}
         write_arrays(folder / "answers.safetensors", arrays)
         write_arrays(
-            folder / WEIGHTS, {m: np.vstack([w.weights, w.bias]) for m, w in workspace.contest.weights.items()}
+            folder / WEIGHTS,
+            {m: np.vstack([w.weights, w.bias]) for m, w in workspace.method_comparison.weights.items()},
         )
         draft.commit(workspace.manifest)
 

@@ -1,11 +1,10 @@
 """Saving the `labels` part, and the `refit` part: the classifier, fitted to the labels as they stand."""
 
-from hcep_core.errors import HcepError
 from hcep_core.pursuit.fit import Fit
+from hcep_core.runtime.errors import HcepError
 from hcep_core.store.drafts import draft_of
 from hcep_core.store.fit import write_fit
-from hcep_core.store.label_log import LabelLog
-from hcep_core.store.labelling import play
+from hcep_core.store.labels import LabelLog, play
 from hcep_core.store.workspace import Workspace
 
 

@@ -5,10 +5,17 @@ from functools import partial
 import streamlit as st
 
 from hcep_core.jobs.control import dismiss_job
-from hcep_core.store import transfer
 from hcep_core.store.access import confinement
 from hcep_core.store.drafts import scratch_folder
-from hcep_core.store.manifest import BUNDLED, is_copy_of_demo, locate, workspace_names
+from hcep_core.store.manifest import BUNDLED, locate
+from hcep_core.tasks.workspaces import (
+    delete_workspace,
+    export_workspace,
+    import_workspace,
+    is_copy_of_demo,
+    rename_workspace,
+    workspace_names,
+)
 from hcep_ui.components.actions import announce, attempt
 from hcep_ui.components.markup import tag
 from hcep_ui.components.uploads import keep_file
@@ -17,19 +24,19 @@ from hcep_ui.components.widgets import download, lead, navigate
 
 def _export(name: str) -> bytes:
     with scratch_folder() as folder:
-        transfer.export_workspace(name, folder / "export")
+        export_workspace(name, folder / "export")
         return (folder / "export").read_bytes()
 
 
 def _rename(name: str) -> None:
     new_name = st.session_state["new name"].strip()
-    transfer.rename_workspace(name, new_name)
+    rename_workspace(name, new_name)
     dismiss_job(name)
     navigate({"ws": new_name})
 
 
 def _delete(name: str) -> None:
-    transfer.delete_workspace(name)
+    delete_workspace(name)
     dismiss_job(name)
     navigate({"ws": None})
     announce(f"'{name}' is the original demo again." if name in workspace_names() else f"'{name}' has been deleted.")
@@ -39,7 +46,7 @@ def _import() -> None:
     if file := st.session_state["import"]:
         path = keep_file(file)
         try:
-            name = transfer.import_workspace(path, trust_backbone=st.session_state.get("trust", False))
+            name = import_workspace(path, trust_backbone=st.session_state.get("trust", False))
         finally:
             path.unlink()
         navigate({"ws": name})

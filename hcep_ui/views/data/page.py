@@ -1,4 +1,4 @@
-"""The Data page: making a workspace."""
+"""The Data page: making a workspace, and adding images to one."""
 
 from functools import partial
 from pathlib import Path
@@ -6,19 +6,50 @@ from pathlib import Path
 import streamlit as st
 
 from hcep_core.backbones.registry import PRESETS
-from hcep_core.datasets.named.catalogue import CATALOGUE
+from hcep_core.runtime.errors import HcepError
 from hcep_core.store.access import check_readable
 from hcep_core.store.uploads import keep_upload
-from hcep_core.tasks.checkup import seconds_an_image
+from hcep_core.tasks.build.preview import public_datasets
+from hcep_core.tasks.doctor import seconds_an_image
+from hcep_core.tasks.jobs import start_job
 from hcep_ui.components.actions import attempt
-from hcep_ui.components.markup import markdown
-from hcep_ui.components.shelf import from_shelf, put_on_shelf
-from hcep_ui.components.uploads import DATASET_TYPES, keep_file
+from hcep_ui.components.job_status import is_busy
+from hcep_ui.components.markup import markdown, tag
+from hcep_ui.components.uploads import DATASET_TYPES, held_in_memory, hold_in_memory, keep_file, keep_photos
 from hcep_ui.components.widgets import choice, lead, navigate, text_box, views
-from hcep_ui.views.data import adding, manage, take_away
-from hcep_ui.views.data.building import choose_settings, offer_build
-from hcep_ui.views.data.preview import draw_preview
+from hcep_ui.views.data import export as take_away
+from hcep_ui.views.data import manage
+from hcep_ui.views.data.preview import choose_settings, draw_preview, offer_build
 
+
+# MERGED The Data page: more images for a workspace.
+def draw_adding(name: str) -> None:
+    lead("Add images to ", tag("b", name), ", with labels or without. Only they are embedded.")
+    with st.form("add", border=False):
+        st.file_uploader("Photos, or one zip or .npz", accept_multiple_files=True, key="files to add")
+        st.text_input("Or a folder, zip, table or .npz on the server", key="path to add")
+        st.form_submit_button("Add them", type="primary", disabled=is_busy(name), on_click=attempt, args=(_add, name))
+    st.caption("Those without a label get a predicted one, and wait under Review, least sure first.")
+
+
+def _add(name: str) -> None:
+    files = st.session_state["files to add"]
+    typed = st.session_state["path to add"].strip().strip("\"'")
+    if bool(files) == bool(typed):
+        raise HcepError("Either upload something or type a path, but not both.")
+    archives = [file for file in files if file.name.lower().rpartition(".")[2] in DATASET_TYPES]
+    if archives and len(files) > 1:
+        raise HcepError(f"'{archives[0].name}' is a whole dataset. Add it on its own.")
+    if typed:
+        source = check_readable(str(Path(typed).expanduser().absolute()))
+    elif archives:
+        source = str(keep_file(files[0]))
+    else:
+        source = str(keep_photos(files))
+    start_job(name, "add", source=source)
+
+
+# MERGED The Data page: making a workspace.
 _EXAMPLE_ZIP = """\
 pets/
   train/
@@ -36,7 +67,7 @@ def draw(name: str) -> None:
             "Server folder": _server,
             "Class names": _class_names,
             "Public dataset": _public,
-            "Add images": partial(adding.draw, name),
+            "Add images": partial(draw_adding, name),
             "Take away": partial(take_away.draw, name),
             "Manage workspaces": partial(manage.draw, name),
         }
@@ -50,10 +81,10 @@ def _upload() -> None:
     def keep() -> None:
         file = st.session_state["dataset"]
         path = keep_file(file) if file else None
-        navigate({"file": path and put_on_shelf(path, 0)})
+        navigate({"file": path and hold_in_memory(path, 0)})
 
     st.file_uploader(label, DATASET_TYPES, key="dataset", on_change=attempt, args=(keep,))
-    path = from_shelf("file")
+    path = held_in_memory("file")
     if isinstance(path, Path) and path.exists():
         if not st.session_state["dataset"]:
             st.caption(markdown(f"This is '{path.name}', which you uploaded earlier."))
@@ -94,8 +125,10 @@ def _offer_preview() -> None:
 
 def _public() -> None:
     lead("Build one of the papers' datasets.")
-    source = choice("Dataset", {name: entry.summary for name, entry in CATALOGUE.items()}, "dataset", menu=True)
-    entry = CATALOGUE[source]
+    source = choice(
+        "Dataset", {name: entry.summary for name, entry in public_datasets().CATALOGUE.items()}, "dataset", menu=True
+    )
+    entry = public_datasets().CATALOGUE[source]
     if entry.downloads:
         st.info(
             f"The download is about {entry.megabytes:,} MB. Embedding then takes about "

@@ -1,30 +1,205 @@
-"""The Data page: what was understood of a source, before anything is built."""
+"""The Data page: what was understood of a source, and the settings of its build."""
 
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import streamlit as st
 from markupsafe import Markup
 
-from hcep_core.backbones.registry import PRESETS
-from hcep_core.datasets.dataset import SPLITS, Dataset
-from hcep_core.datasets.reading import Choices, Reading, ReadingError
-from hcep_core.decoding import Decoder
-from hcep_core.devices import resolve_device
-from hcep_core.errors import HcepError
-from hcep_core.hierarchy.tree import Hierarchy
+from hcep_core.backbones.registry import PRESETS, canonical_spec
+from hcep_core.datasets.reading import NONE, ReadingError, check_choices, describe
+from hcep_core.files.text import Decoder
+from hcep_core.runtime.devices import resolve_device
+from hcep_core.runtime.errors import HcepError
 from hcep_core.store.access import confinement
-from hcep_core.tasks.checkup import seconds_an_image
-from hcep_core.tasks.hierarchies import from_file
-from hcep_core.tasks.reading import as_previewed, load_source
-from hcep_ui.components.job_status import duration
+from hcep_core.tasks.build.preview import as_previewed, load_source, origin_of
+from hcep_core.tasks.doctor import seconds_an_image
+from hcep_core.tasks.hierarchy.edit import from_file
+from hcep_core.tasks.types import SPLITS, Choices, Dataset, Hierarchy, Reading
+from hcep_core.tasks.workspaces import salvage_workspace, suggest_name, workspace_names
+from hcep_ui.components.icicle import icicle
+from hcep_ui.components.job_status import duration, job_button
 from hcep_ui.components.markup import counted, join, markdown, table, tag
-from hcep_ui.components.widgets import lead, panel
-from hcep_ui.figures.icicle import icicle
-from hcep_ui.views.data.building import choose_settings, offer_build
-from hcep_ui.views.data.reading import choices_in_url, draw_reading
+from hcep_ui.components.uploads import keep_file
+from hcep_ui.components.widgets import lead, navigate, panel
 from hcep_ui.views.hierarchy.editor import offered_sources
 
+
+# MERGED The Data page: the settings of a build, and the button that starts it.
+@dataclass(frozen=True)
+class BuildSettings:
+    """None leaves a choice to the source."""
+
+    backbone: str | None
+    hierarchy: str | None
+    """The name of a way to make the tree, or the path of an uploaded file."""
+
+
+def choose_settings(embeds: bool, hierarchy: str = "folders") -> BuildSettings:
+    """``embeds`` is false for a source that holds embeddings already."""
+    with st.expander("Backbone and hierarchy"):
+        backbone = st.selectbox(
+            "Backbone",
+            list(PRESETS),
+            index=0 if embeds else None,
+            format_func=lambda name: f"{name}: {PRESETS[name].summary}" if name in PRESETS else name,
+            placeholder="As the file says",
+            accept_new_options=confinement() is None,
+        )
+        sources = offered_sources()
+        source = st.selectbox("Hierarchy", list(sources), list(sources).index(hierarchy), sources.__getitem__)
+        if file := st.file_uploader("Or a hierarchy file: an outline, a parent-child table or JSON"):
+            source = str(keep_file(file))
+    return BuildSettings(
+        backbone=canonical_spec(backbone) if backbone else None,
+        hierarchy=None if source == "folders" else source,
+    )
+
+
+def offer_build(
+    source: str,
+    stem: str,
+    settings: BuildSettings,
+    copy: str | None = None,
+    per_class: int | None = None,
+    choices: Choices | None = None,
+) -> None:
+    """``stem`` suggests the workspace's name. The other arguments are ``build_workspace``'s."""
+    suggested = suggest_name(stem)
+    name = st.text_input("Name of the workspace", suggested, key=f"name for {source}", persist_state="session").strip()
+    replace = False
+    if earlier := salvage_workspace(name) if name in workspace_names() else None:
+        replace = earlier.manifest.get("source") != origin_of(source, copy)
+        if replace:
+            label = f"Replace the data of '{name}', which is from another source. Your edits stay, as far as they fit."
+            if earlier.manifest.get("added_from"):
+                label += (
+                    " The images that you added are deleted, unless this is mostly the same set and they still fit."
+                )
+        else:
+            label = f"Build '{name}' again. Your edits stay, and so do the images that you added."
+        if not st.checkbox(markdown(label), key=f"replace {name}"):
+            st.button(
+                "Build the workspace", type="primary", disabled=True, help="Choose another name, or tick the box."
+            )
+            return
+    job_button(
+        "Build the workspace",
+        name or suggested,
+        "build",
+        source=source,
+        replace=replace,
+        backbone=settings.backbone,
+        hierarchy=settings.hierarchy,
+        copy=copy,
+        per_class=per_class,
+        # What was previewed is what is built, whatever an earlier build chose.
+        reading={**dict.fromkeys(Choices.__annotations__), **(choices or {})},
+    )
+
+
+# MERGED The Data page: how a source was read, with a picker for each part.
+_ENCODINGS = (
+    "cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp850", "cp852", "cp866", "mac_roman", "cp932", "gb18030",
+    "big5", "cp949",
+)  # fmt: skip
+
+
+def choices_in_url(source: str) -> Choices:
+    """Those made for another source do not count."""
+    with suppress(ValueError, TypeError, LookupError):
+        made = json.loads(st.query_params.get("reading", ""))
+        return check_choices(made[Path(source).name])
+    return {}
+
+
+def draw_reading(source: str, reading: Reading, is_refused: bool) -> None:
+    choices = choices_in_url(source)
+    if not is_refused:
+        parts = [tag("span", tag("span.quiet", f"{title}: "), text, ". ") for title, text in describe(reading)]
+        panel("reading", tag("p", parts))
+    with st.expander("Read it another way", expanded=is_refused or bool(choices)):
+        pickers = _Pickers(source, choices)
+        tables = sorted({*reading.tables, *reading.unused_tables})
+        if tables:
+            pickers.several("Tables", "tables", tables, reading.tables, "None: the folders are the classes")
+        if reading.columns:
+            _pick_columns(pickers, reading)
+        pickers.encoding()
+        if choices:
+            st.button("Forget these choices", on_click=navigate, args=({"reading": None},))
+
+
+def _pick_columns(pickers: "_Pickers", reading: Reading) -> None:
+    columns = reading.columns
+    left, middle, right = st.columns(3)
+    with left:
+        if reading.tables or reading.unused_tables:
+            pickers.one("File column", "file", columns, reading.file, may_be_none=False)
+        pickers.one("Label column", "label", columns, reading.label)
+        pickers.several("Levels above the label, from the top", "levels", columns, reading.levels, "None")
+    with middle:
+        pickers.one("Split column", "split", columns, reading.split)
+        pickers.one("Group that a made split never divides", "group", columns, reading.group)
+    with right:
+        pickers.one("Your own model's predictions", "prediction", columns, reading.prediction)
+        pickers.several("Concepts", "concepts", columns, reading.concepts, "None")
+
+
+class _Pickers:
+    """Each shows what is in force, guessed or chosen, and puts a change in the URL."""
+
+    def __init__(self, source: str, choices: Choices) -> None:
+        self._source = source
+        self._choices: dict[str, Any] = dict(choices)
+
+    def _widget(self, part: str, value: Any, cleared: str | None = None) -> dict[str, Any]:
+        key = f"read {part}"
+        st.session_state[key] = value
+
+        def changed() -> None:
+            picked = st.session_state[key]
+            choices = self._choices | {part: cleared if picked is None else picked}
+            if part == "tables":  # other tables have other columns
+                choices = {name: choices.get(name) for name in ("tables", "encoding")}
+            navigate({"reading": json.dumps({Path(self._source).name: choices})})
+
+        return {"key": key, "on_change": changed}
+
+    def one(self, label: str, part: str, columns: Sequence[str], used: str | None, may_be_none: bool = True) -> None:
+        options = [*columns, NONE] if may_be_none else list(columns)
+        value = self._choices.get(part) or used
+        st.selectbox(
+            label,
+            options,
+            None,
+            placeholder="None found",
+            **self._widget(part, value if value in options else None, NONE if may_be_none else None),
+        )
+
+    def several(self, label: str, part: str, options: Sequence[str], used: Sequence[str], empty: str) -> None:
+        chosen = self._choices.get(part)
+        value = [name for name in (used if chosen is None else chosen) if name in options]
+        st.multiselect(label, options, placeholder=empty, **self._widget(part, value))
+
+    def encoding(self) -> None:
+        value = self._choices.get("encoding")
+        st.selectbox(
+            "Encoding of text that is not Unicode",
+            list(dict.fromkeys(filter(None, [*_ENCODINGS, value]))),
+            None,
+            placeholder="Guess it",
+            accept_new_options=True,
+            **self._widget("encoding", value),
+        )
+
+
+# MERGED The Data page: what was understood of a source, before anything is built.
 _MOST_CLASSES = 500
 _MOST_SKIPPED = 200
 _LOADING_SECONDS = 10

@@ -1,13 +1,81 @@
-"""The Discover page: concepts as cards of pictures, with the finest ones boxed in their groups."""
+"""The Discover page: the concepts on show, as cards of pictures."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import partial
 
+import streamlit as st
 from markupsafe import Markup
 
+from hcep_core.concepts.discovery.clustering.result import GRANULARITIES
+from hcep_core.concepts.discovery.edits import Edits
+from hcep_core.store.parts.reports import read_report
+from hcep_core.tasks.discover.cuts import Cut, at_granularity, cut_of
+from hcep_core.tasks.discover.edit import Editor
+from hcep_core.tasks.discover.heatmaps import concept_places
+from hcep_core.tasks.discover.model import ConceptModel, load_model, load_preview
+from hcep_core.tasks.types import ConceptTree, Report, Workspace
 from hcep_ui.components.markup import counted, join, percent, picture, tag
-from hcep_ui.views.discover.shown import Shown
 
+
+# MERGED What the Discover page's parts all draw from.
+@dataclass(frozen=True)
+class Shown:
+    """A preview has no editor. Neither it nor a model that is out of date has a report."""
+
+    workspace: Workspace
+    model: ConceptModel
+    edits: Edits
+    cut: Cut
+    report: Report | None
+    editor: Editor | None
+
+    @property
+    def tree(self) -> ConceptTree:
+        return self.cut.tree
+
+    @property
+    def can_slide(self) -> bool:
+        return _has_clusterings(self.model)
+
+    def link(self, concept: int) -> dict[str, str]:
+        return {"concept": self.tree.ids[concept]}
+
+    def picture(self, concept: int, row: int) -> bytes | None:
+        """With the region that shows the concept marked, where that is known."""
+        return concept_places(self.workspace).picture(self.cut.exemplars, concept, row)
+
+    def is_gone(self, concept: int) -> bool:
+        return self.edits.is_gone(self.tree.ids[concept])
+
+    def merged_into(self, concept: int) -> str | None:
+        id = self.tree.ids[concept]
+        target = self.edits.target_of(id)
+        return self.tree.names[self.tree.index[target]] if target != id and target in self.tree.index else None
+
+
+def _has_clusterings(model: ConceptModel) -> bool:
+    return bool(model.findings.clusterings and model.findings.clusterings.per_subset)
+
+
+def _granularity_in_url(model: ConceptModel) -> int | None:
+    offered = {str(granularity): granularity for granularity in GRANULARITIES} if _has_clusterings(model) else {}
+    return offered.get(st.query_params.get("grain", ""))
+
+
+def trained(workspace: Workspace) -> Shown:
+    editor = Editor(workspace, _granularity_in_url(load_model(workspace)))
+    report = None if workspace.status("concepts") == "stale" else read_report(workspace)
+    return Shown(workspace, editor.model, editor.shown, editor.cut, report, editor)
+
+
+def previewed(workspace: Workspace) -> Shown:
+    model = load_preview(workspace)
+    edits = at_granularity(model, model.findings.applied, _granularity_in_url(model))
+    return Shown(workspace, model, edits, cut_of(workspace, model, edits), None, None)
+
+
+# MERGED The Discover page: concepts as cards of pictures, with the finest ones boxed in their groups.
 MOST_CARDS = 300
 _CARDS_IN_OVERVIEW = 90
 _FEWEST_A_PARENT = 6

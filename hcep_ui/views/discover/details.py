@@ -1,22 +1,96 @@
-"""The Discover page: one concept."""
+"""The Discover page: one concept, and editing it."""
 
 import streamlit as st
 from markupsafe import Markup
 
-from hcep_core.errors import name_some
+from hcep_core.backbones.registry import is_at_hand
 from hcep_core.figures.exemplars import exemplars_figure
-from hcep_core.tables import loose
-from hcep_core.tasks.concept_data import splittable
-from hcep_core.tasks.concept_editing import taken_names
-from hcep_core.tasks.concept_model import renamed_nodes
-from hcep_ui.components.markup import Send, bars, counted, join, percent, picture, tag, tile
-from hcep_ui.components.svg_download import svg_download
+from hcep_core.figures.scatter import concept_map
+from hcep_core.files.tables import loose
+from hcep_core.runtime import llm as chat
+from hcep_core.runtime.errors import name_some
+from hcep_core.tasks.discover.data import splittable
+from hcep_core.tasks.discover.edit import Editor, sending_notice, taken_names
+from hcep_core.tasks.discover.heatmaps import concept_places
+from hcep_core.tasks.discover.model import renamed_nodes
+from hcep_core.tasks.discover.patches import has_pictures
+from hcep_core.tasks.explain.heatmaps import stored_codes
+from hcep_core.tasks.jobs import start_job
+from hcep_ui.components.actions import action_button, announce, attempt, attempt_at, show_failure
+from hcep_ui.components.job_status import is_busy
+from hcep_ui.components.maps import compute_and_redraw
+from hcep_ui.components.markup import Send, bars, counted, join, markdown, percent, picture, tag, tile
+from hcep_ui.components.panels import svg_download
 from hcep_ui.components.widgets import chart, navigate, panel
-from hcep_ui.figures.spaces import concept_map
-from hcep_ui.views.discover.cards import MOST_CARDS, cards_under
-from hcep_ui.views.discover.editor import draw_editor
-from hcep_ui.views.discover.shown import Shown
+from hcep_ui.views.discover.cards import MOST_CARDS, Shown, cards_under
 
+
+# MERGED The Discover page: renaming, splitting, hiding and merging one concept.
+def draw_editor(editor: Editor, concept: int) -> None:
+    tree = editor.tree
+    key = f"name {tree.ids[concept]} {tree.names[concept]}"
+
+    def rename() -> None:
+        editor.rename({concept: st.session_state[key]})
+
+    with st.container(horizontal=True, vertical_alignment="bottom", gap="medium"):
+        with (
+            st.form("rename-concept", border=False, width=330),
+            st.container(horizontal=True, vertical_alignment="bottom"),
+        ):
+            st.text_input("Name", tree.names[concept], key=key)
+            st.form_submit_button("Rename", on_click=attempt_at, args=("concept form", rename))
+        if tree.discovered[concept]:
+            with st.container(horizontal=True, vertical_alignment="bottom", width="content"):
+                _reshape(editor, concept)
+    show_failure("concept form")
+    if chat.is_configured() and tree.discovered[concept]:
+        with st.container(horizontal=True, vertical_alignment="center"):
+            st.caption(markdown(sending_notice()), width="content")
+            st.button("Send them, and ask for a name", on_click=attempt, args=(editor.ask_vision_model, concept))
+
+
+def _reshape(editor: Editor, concept: int) -> None:
+    tree = editor.tree
+    gone = {id for id in tree.ids if editor.edits.is_gone(id)}
+    if tree.ids[concept] in gone:
+        st.button("Restore", on_click=attempt, args=(editor.restore, concept))
+        return
+    siblings = {
+        tree.ids[n]: tree.names[n] for n in tree.siblings(concept) if tree.discovered[n] and tree.ids[n] not in gone
+    }
+    target = st.selectbox("Merge into", list(siblings), None, siblings.__getitem__, placeholder="A sibling", width=190)
+
+    def merge() -> None:
+        editor.merge(concept, tree.index[str(target)])
+        announce(f"'{tree.names[concept]}' is now part of '{siblings[str(target)]}'. Restore undoes that.")
+
+    def hide() -> None:
+        editor.hide(concept)
+        if freed := [tree.names[tree.index[id]] for id in gone if editor.edits.merged.get(id) == tree.ids[concept]]:
+            announce(
+                f"'{tree.names[concept]}' is hidden. What was merged into it stands alone again: {name_some(freed)}."
+            )
+
+    action_button("Merge", merge, disabled=not target)
+    st.button("Hide", on_click=attempt, args=(hide,))
+    if tree.ids[concept] in editor.edits.split:
+        st.button("Undo the split", on_click=attempt, args=(editor.unsplit, concept))
+    elif not tree.children(concept):
+        can_split = editor.can_split(concept)
+        why_not = (
+            "Its halves would be too small." if editor.model.findings.clusterings else "Only the default recipe can."
+        )
+        st.button(
+            "Split this",
+            disabled=not can_split,
+            help=None if can_split else why_not,
+            on_click=attempt,
+            args=(editor.split, concept),
+        )
+
+
+# MERGED The Discover page: one concept.
 N_TYPICAL = 10
 _MOST_NODES = 40
 
@@ -158,3 +232,40 @@ def _map(shown: Shown, concept: int) -> None:
             "Its place among its parent's images" if shown.tree.parents[concept] >= 0 else "Its place among all images"
         )
         chart(concept_map({"others": places.others, shown.tree.names[concept]: places.own}), "concept-map")
+
+
+# MERGED The Discover page: what the outlines on exemplars mean, and getting those that are missing.
+_LEGEND = "A yellow outline is where the concept is seen, enlarged if it is small. No outline means no one place."
+
+
+def offer_regions(shown: Shown, concept: int | None) -> None:
+    """Call it last, as an open concept's outlines are computed now if the model is at hand."""
+    workspace = shown.workspace
+    if not has_pictures(workspace):
+        return
+    can_compute = shown.editor is not None and is_at_hand(str(workspace.backbone))
+    if concept is not None and can_compute:
+        _mark_typical(shown, concept)
+    elif stored_codes(workspace):
+        st.caption(_LEGEND)
+    elif shown.editor:
+        st.button(
+            "Outline where each concept is seen",
+            help="This looks inside up to 5,000 images, once. It takes about as long as embedding them.",
+            disabled=is_busy(workspace.name),
+            on_click=attempt,
+            args=(start_job, workspace.name, "patches"),
+        )
+
+
+def _mark_typical(shown: Shown, concept: int) -> None:
+    workspace = shown.workspace
+    images = workspace.images
+    rows = [
+        row for row in shown.cut.exemplars.typical(concept, N_TYPICAL) if not concept_places(workspace).can_mark(row)
+    ]
+    if rows:
+        pictures = [(images.thumbnail(row) or b"", images.embeddings[row]) for row in rows]
+        compute_and_redraw(workspace, pictures, "There are no outlines.", "Finding where it is seen")
+    else:
+        st.caption(_LEGEND)

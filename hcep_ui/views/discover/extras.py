@@ -4,19 +4,19 @@ from functools import partial
 
 import streamlit as st
 
-from hcep_core.decoding import Decoder
-from hcep_core.pursuit.arrays import unit_rows
-from hcep_core.records import table_bytes
-from hcep_core.tasks.background import start_job
-from hcep_core.tasks.concept_editing import Editor
-from hcep_core.tasks.labelling import as_rows, label_images, label_new_images, list_concepts
-from hcep_core.tasks.words import read_words
+from hcep_core.files.text import Decoder
+from hcep_core.files.writing import table_bytes
+from hcep_core.linalg.vectors import unit_rows
+from hcep_core.tasks.discover.edit import Editor
+from hcep_core.tasks.discover.labels import as_rows, label_images, label_new_images, list_concepts
+from hcep_core.tasks.embed.words import read_words
+from hcep_core.tasks.jobs import start_job
 from hcep_ui.components.actions import action_button, announce
 from hcep_ui.components.job_status import is_busy
 from hcep_ui.components.markup import picture, tag
 from hcep_ui.components.uploads import photo_uploader
 from hcep_ui.components.widgets import download, panel
-from hcep_ui.views.discover.shown import Shown
+from hcep_ui.views.discover.cards import Shown
 
 
 def downloads(shown: Shown) -> None:

@@ -6,13 +6,20 @@ from functools import partial
 import streamlit as st
 from markupsafe import Markup
 
-from hcep_core.errors import HcepError
 from hcep_core.pursuit.solvers.registry import DEFAULT_METHOD, SOLVERS
-from hcep_core.store.manifest import list_workspaces
+from hcep_core.runtime.errors import HcepError
 from hcep_core.store.parts.evaluation import scored_images
-from hcep_core.store.workspace import Workspace, read_workspace
-from hcep_core.tasks.comparing.comparison import Change, Comparison, compare_on_own_images, verdict
-from hcep_core.tasks.comparing.runs import BUILT, open_run, runs_in
+from hcep_core.tasks.evaluate.compare import (
+    BUILT,
+    Change,
+    Comparison,
+    compare_on_own_images,
+    open_run,
+    runs_in,
+    verdict,
+)
+from hcep_core.tasks.types import Workspace
+from hcep_core.tasks.workspaces import list_workspaces, read_workspace
 from hcep_ui.components.markup import counted, join, markdown, tag
 from hcep_ui.components.widgets import choice, download, first_few, image_tile, lead, panel
 

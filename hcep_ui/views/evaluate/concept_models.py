@@ -5,17 +5,16 @@ from typing import Any, NotRequired, TypedDict
 import numpy as np
 import streamlit as st
 
-from hcep_core.datasets.dataset import TEST
-from hcep_core.leaks import leak_note
+from hcep_core.figures.charts import accuracy_bars
+from hcep_core.linalg.scores import leak_note
 from hcep_core.store.parts.reports import read_report
-from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.agreement import concept_measure
 from hcep_core.tasks.leakage import leaked_among
-from hcep_ui.components.finer_labels import finer_labels_note
+from hcep_core.tasks.types import TEST, Workspace
 from hcep_ui.components.job_status import job_button
 from hcep_ui.components.markup import tag
+from hcep_ui.components.training import finer_labels_note
 from hcep_ui.components.widgets import chart, data_table, lead
-from hcep_ui.figures.charts import accuracy_bars
 
 
 class _Scores(TypedDict):

@@ -1,20 +1,39 @@
-"""The Evaluate page: the methods side by side."""
+"""The Evaluate page: the methods side by side, and against sparsity, beam width and images a class."""
+
+from typing import Literal
 
 import numpy as np
 import streamlit as st
 
-from hcep_core.leaks import mean_without, score_without_note
-from hcep_core.pursuit.evaluation import MethodScores
+from hcep_core.figures.charts import method_curve, method_scores
+from hcep_core.linalg.scores import WITHOUT_LEAKS, mean_without, score_without_note
 from hcep_core.pursuit.solvers.registry import DEFAULT_METHOD
-from hcep_core.store.parts.evaluation import Evaluation
-from hcep_core.store.workspace import Workspace
+from hcep_core.store.parts.evaluation import other_test_images, scored_images
 from hcep_core.tasks.agreement import pursuit_measure
-from hcep_core.tasks.evaluating import leaked_in
+from hcep_core.tasks.evaluate.evaluate import leaked_in
+from hcep_core.tasks.types import Evaluation, MethodScores, Workspace
+from hcep_ui.components.job_status import job_button
 from hcep_ui.components.markup import markdown, tag
-from hcep_ui.components.widgets import chart, data_table, lead
-from hcep_ui.figures.charts import method_scores
-from hcep_ui.views.evaluate.quick_look import offer_full_evaluation
+from hcep_ui.components.widgets import chart, choice, data_table, download, lead
 
+
+# MERGED The Evaluate page: what it says while no full evaluation is stored.
+def offer_full_evaluation(workspace: Workspace, evaluation: Evaluation) -> None:
+    sentences = []
+    if workspace.status("evaluation") != "missing" and other_test_images(workspace) is None:
+        sentences.append("The stored evaluation no longer fits this workspace.")
+    _, test_rows = scored_images(workspace)
+    if len(evaluation.rows) < len(test_rows):
+        sample = f"{len(evaluation.rows):,} of the {len(test_rows):,} test images"
+        sentences.append(f"This is a quick look on a sample of {sample}.")
+    else:
+        sentences.append("This is a quick look.")
+    sentences.append("The full evaluation adds the trained rivals and the curves.")
+    st.info(" ".join(sentences))
+    job_button("Run the full evaluation", workspace.name, "evaluate")
+
+
+# MERGED The Evaluate page: the methods side by side.
 _FEWEST_TEST_IMAGES = 30
 
 
@@ -52,7 +71,7 @@ def draw_methods(workspace: Workspace, evaluation: Evaluation) -> None:
     if "curves" not in report:
         offer_full_evaluation(workspace, evaluation)
         return
-    for note in workspace.contest.omissions(()):
+    for note in workspace.method_comparison.omissions(()):
         st.caption(markdown(note))
 
 
@@ -79,3 +98,41 @@ def _row_without_leaks(evaluation: Evaluation, method: str, leaked: np.ndarray, 
         "precision": scores.get("precision_without_leaks"),
         "recall": scores.get("recall_without_leaks"),
     }
+
+
+# MERGED The Evaluate page: scores against sparsity, beam width and images a class.
+_TITLES: dict[Literal["sparsity", "beam", "shots"], str] = {
+    "sparsity": "Sparsity (Figures 7 and 8)",
+    "beam": "Beam width (Figure 10)",
+    "shots": "Images a class (Table 1)",
+}
+_MEASURES = {"precision": "Precision", "recall": "Recall", "accuracy": "Accuracy"}
+
+
+def draw_curves(workspace: Workspace, evaluation: Evaluation) -> None:
+    if "curves" not in evaluation.report:
+        offer_full_evaluation(workspace, evaluation)
+        return
+    curves = evaluation.report["curves"]
+    narrowest = curves["beam"][0]
+    widest = curves["beam"][-1]
+    lead(
+        f"Widening Hierarchical OMP's beam from {narrowest['beam']} to {widest['beam']} takes its path precision from "
+        f"{narrowest['precision']:.1%} to {widest['precision']:.1%}."
+    )
+    titles = _MEASURES | {"accuracy": pursuit_measure(workspace).capitalize()}
+    measure = choice("Measure", titles, "measure")
+    if narrowest.get("accuracy_without_leaks") is not None:
+        ending = choice("Test images", {"": "All test images", WITHOUT_LEAKS: "Without leaks"}, "images")
+        titles[measure + ending] = titles[measure]
+        measure += ending
+    kinds = [kind for kind in _TITLES if curves[kind]]
+    for column, kind in zip(st.columns(len(kinds)), kinds, strict=True):
+        with column:
+            st.markdown(f"**{_TITLES[kind]}**")
+            chart(method_curve(curves[kind], kind, measure, titles[measure].lower()), kind)
+            download("CSV", f"{kind}.csv", curves[kind].copy)
+    st.caption(
+        "Against sparsity, accuracy is that of the paper's head, where the workspace allows one. "
+        "Curves use up to 5,000 test images."
+    )

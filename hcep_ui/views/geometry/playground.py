@@ -4,11 +4,11 @@ from functools import lru_cache
 
 import streamlit as st
 
-from hcep_core.errors import HcepError
+from hcep_core.figures.charts import method_lines
 from hcep_core.pursuit.synthetic import Construction, RecoveryPoint, recover
+from hcep_core.runtime.errors import HcepError
 from hcep_ui.components.markup import markdown
 from hcep_ui.components.widgets import chart, choice, download, lead, slider
-from hcep_ui.figures.charts import method_lines
 
 _SAMPLES = 300
 _DECAYS = [hundredths / 100 for hundredths in range(10, 101)]

@@ -6,22 +6,55 @@ from functools import partial
 import numpy as np
 import streamlit as st
 
-from hcep_core.decoding import Decoder
-from hcep_core.errors import name_some
-from hcep_core.hierarchy import edits, language_model, wordnet
+from hcep_core.files.text import Decoder
+from hcep_core.hierarchy import language_model, wordnet
+from hcep_core.hierarchy.edits import group, move, rename
+from hcep_core.hierarchy.formats import read_hierarchy, write_hierarchy
 from hcep_core.hierarchy.matching import attach_classes
-from hcep_core.hierarchy.reading import read_hierarchy
-from hcep_core.hierarchy.tree import Hierarchy
-from hcep_core.hierarchy.writing import write_hierarchy
+from hcep_core.runtime.errors import name_some
+from hcep_core.store.parts.evaluation import scored_images
 from hcep_core.store.parts.hierarchy import senses_in
-from hcep_core.store.workspace import Workspace, read_workspace
-from hcep_core.tasks import hierarchies
+from hcep_core.tasks.agreement import pursuit_measure
+from hcep_core.tasks.evaluate.trees import compare_trees
+from hcep_core.tasks.hierarchy import edit as hierarchies
+from hcep_core.tasks.types import Hierarchy, Workspace
+from hcep_core.tasks.workspaces import read_workspace
 from hcep_ui.components.actions import action_button, announce, attempt_at, show_failure
 from hcep_ui.components.job_status import job_button
-from hcep_ui.components.markup import markdown
-from hcep_ui.components.widgets import data_table, download, navigate
-from hcep_ui.views.hierarchy.worth import draw_worth
+from hcep_ui.components.markup import markdown, table
+from hcep_ui.components.widgets import data_table, download, navigate, panel
 
+
+# MERGED The Hierarchy page: what a better tree does and does not improve.
+def draw_tree_scores(workspace: Workspace, key: str) -> None:
+    st.caption(
+        "Another tree changes few answers: every class is scored, whatever its group, and only a class with few "
+        "images borrows from its neighbours. A better tree keeps mistakes close, and lets an unsure answer still "
+        "rule out more."
+    )
+    _, test_rows = scored_images(workspace)
+    if not len(test_rows):
+        return
+    tree_scores, leaked = workspace.remember("tree worths", partial(compare_trees, workspace))
+    shows_without = leaked.any() and not leaked.all()
+    rows = [
+        {
+            "on test images": title,
+            pursuit_measure(workspace): f"{worth.right.mean():.1%}",
+            **({"without leaks": f"{worth.right[~leaked].mean():.1%}"} if shows_without else {}),
+            "a mistake stays within": _classes(worth.mistake_reach),
+            "an unsure answer narrows it to": _classes(worth.sure_reach),
+        }
+        for title, worth in tree_scores.items()
+    ]
+    panel(key, table(rows))
+
+
+def _classes(reach: float | None) -> str | None:
+    return None if reach is None else f"{reach:,.1f} classes"
+
+
+# MERGED The Hierarchy page: editing, replacing and exporting the tree.
 SOURCES = {
     "folders": "The source's own",
     "wordnet": "WordNet, by class name",
@@ -71,7 +104,7 @@ def _edit(workspace: Workspace, node: int) -> None:
         on_click=attempt_at,
         args=("tree form", hierarchies.undo, workspace),
     )
-    draw_worth(workspace, "worth of edits")
+    draw_tree_scores(workspace, "worth of edits")
 
 
 def _save(workspace: Workspace, tree: Hierarchy, senses: dict[str, str] | None = None) -> None:
@@ -101,7 +134,7 @@ def _rename_form(workspace: Workspace, node: int) -> None:
     key = f"name {tree.ids[node]} {tree.names[node]}"
     with st.form("rename"):
         st.text_input("Name", tree.names[node], key=key)
-        _submit(workspace, "Rename", lambda: edits.rename(tree, tree.ids[node], st.session_state[key]))
+        _submit(workspace, "Rename", lambda: rename(tree, tree.ids[node], st.session_state[key]))
 
 
 def _move_form(workspace: Workspace, node: int) -> None:
@@ -115,7 +148,7 @@ def _move_form(workspace: Workspace, node: int) -> None:
         parent = tree.parents[node]
         if parent >= 0 and tree.n_children[parent] == 2:
             st.caption(markdown(f"Moving it dissolves '{tree.names[parent]}', which would have one member left."))
-        _submit(workspace, "Move", lambda: edits.move(tree, tree.ids[node], st.session_state[key] or None))
+        _submit(workspace, "Move", lambda: move(tree, tree.ids[node], st.session_state[key] or None))
 
 
 def _group_form(workspace: Workspace, node: int) -> None:
@@ -125,7 +158,7 @@ def _group_form(workspace: Workspace, node: int) -> None:
     with st.form("group"):
         st.multiselect("Children to group", children, format_func=lambda id: tree.titles[tree.index[id]], key="members")
         st.text_input("Name of the group", key="group name")
-        _submit(workspace, "Group", lambda: edits.group(tree, state["members"], state["group name"]))
+        _submit(workspace, "Group", lambda: group(tree, state["members"], state["group name"]))
 
 
 def _replace(workspace: Workspace) -> None:
@@ -153,7 +186,7 @@ def _replace(workspace: Workspace) -> None:
             download(
                 label, f"hierarchy{suffix}", partial(write_hierarchy, workspace.tree, suffix, workspace.images.tree)
             )
-    draw_worth(workspace, "worth of trees")
+    draw_tree_scores(workspace, "worth of trees")
 
 
 def _senses(workspace: Workspace, node: int) -> None:

@@ -5,16 +5,13 @@ from markupsafe import Markup
 
 from hcep_core.concepts.data import node_paths
 from hcep_core.hierarchy import language_model
-from hcep_core.hierarchy.tree import Hierarchy
-from hcep_core.store.labelling import By
-from hcep_core.store.workspace import Workspace
-from hcep_core.tasks.browsing import node_exemplars
-from hcep_core.tasks.phrases import bank_for
-from hcep_core.tasks.step_words import checked_words, telling_images
+from hcep_core.tasks.embed.words import bank_for
+from hcep_core.tasks.hierarchy.describe import checked_words, node_exemplars, telling_images
+from hcep_core.tasks.types import By, Hierarchy, Workspace
+from hcep_ui.components.icicle import icicle
 from hcep_ui.components.job_status import job_button
 from hcep_ui.components.markup import counted, join, tag, words
 from hcep_ui.components.widgets import gallery, lead, navigate, panel
-from hcep_ui.figures.icicle import icicle
 from hcep_ui.views.hierarchy import editor
 
 _MOST_PHRASES = 8

@@ -2,37 +2,35 @@
 
 from markupsafe import Markup
 
-from hcep_core.datasets.dataset import SPLITS, TEST
-from hcep_core.leaks import leak_note
-from hcep_core.store.label_log import Action, Change
-from hcep_core.store.workspace import Workspace
-from hcep_core.tasks.reviewing.reviewer import Pending, Reviewer
+from hcep_core.linalg.scores import leak_note
+from hcep_core.tasks.review.review import Pending, Reviewer
+from hcep_core.tasks.types import SPLITS, TEST, Action, Change, Workspace
 from hcep_ui.components.markup import Send, counted, join, tag
 from hcep_ui.components.widgets import download, image_tile, lead, panel
-from hcep_ui.views.review import labelling
-from hcep_ui.views.review.sitting import Sitting
+from hcep_ui.views.review.queue import drop, label_caption
+from hcep_ui.views.review.session import ReviewSession
 
 _MOST_SETS = 12
 _MOST_COPIES = 8
 
 
 def draw(workspace: Workspace) -> None:
-    sitting = Sitting(workspace, "duplicates")
-    reviewer = sitting.reviewer
-    sets = sitting.pending(Pending.duplicates)
+    session = ReviewSession(workspace, "duplicates")
+    reviewer = session.reviewer
+    sets = session.pending(Pending.duplicates)
     agreeing = [rows for rows in sets if not reviewer.disagrees(rows)]
 
     def clicked(sent: Send) -> None:
         if sent.get("do") == "thin":
             kept = [_best(workspace, rows) for rows in agreeing]
-            labelling.drop(sitting, sorted({row for rows in agreeing for row in rows} - set(kept)), kept)
+            drop(session, sorted({row for rows in agreeing for row in rows} - set(kept)), kept)
         elif rows := next((rows for rows in sets if sent.get("set") in rows), None):
             if sent["do"] == "only":
-                labelling.drop(sitting, [row for row in rows if row != sent["set"]], [sent["set"]])
+                drop(session, [row for row in rows if row != sent["set"]], [sent["set"]])
             else:
-                sitting.decide(f"Kept all of {len(rows)} copies", [Change(row, Action.DISTINCT) for row in rows])
+                session.decide(f"Kept all of {len(rows)} copies", [Change(row, Action.DISTINCT) for row in rows])
         elif "set" not in sent:
-            sitting.handle(sent)
+            session.handle(sent)
 
     lead(_sentence(reviewer, sets))
     thin = None
@@ -46,7 +44,7 @@ def draw(workspace: Workspace) -> None:
     cards = [_card(workspace, reviewer, rows, is_first=not number) for number, rows in enumerate(sets[:_MOST_SETS])]
     more = tag("p.quiet", f"The first {_MOST_SETS} are shown.") if len(sets) > _MOST_SETS else None
     leakage = _leakage(reviewer) if reviewer.workspace.stamp("labels") == workspace.stamp("labels") else None
-    panel("duplicates", leakage, thin, sitting.status(), tag(".sets", cards), more, on_click=clicked)
+    panel("duplicates", leakage, thin, session.status(), tag(".sets", cards), more, on_click=clicked)
     if sets:
         download("CSV", "duplicates.csv", lambda: _table(workspace, sets))
 
@@ -89,7 +87,7 @@ def _card(workspace: Workspace, reviewer: Reviewer, rows: list[int], is_first: b
         only = tag(
             "button.link", "Keep only this ", key and tag("kbd", key), send={"do": "only", "set": row}, data_key=key
         )
-        tiles.append(image_tile(images, row, 116, labelling.label_caption(workspace, row), split, only))
+        tiles.append(image_tile(images, row, 116, label_caption(workspace, row), split, only))
     reasons = [f"{len(rows)} images look the same"]
     if reviewer.crosses(rows):
         reasons.append("in both training and test")

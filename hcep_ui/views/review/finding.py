@@ -3,9 +3,9 @@
 import numpy as np
 import streamlit as st
 
-from hcep_core.store.workspace import Workspace
-from hcep_core.tasks.browsing import sample_rows
-from hcep_core.tasks.finding import most_like, phrase_embedding
+from hcep_core.tasks.hierarchy.describe import sample_rows
+from hcep_core.tasks.review.search import most_like, phrase_embedding
+from hcep_core.tasks.types import Workspace
 from hcep_ui.components.markup import Send, join, tag
 from hcep_ui.components.uploads import photo_uploader
 from hcep_ui.components.widgets import (
@@ -18,14 +18,14 @@ from hcep_ui.components.widgets import (
     panel,
     text_box,
 )
-from hcep_ui.views.review import labelling
-from hcep_ui.views.review.sitting import Sitting
+from hcep_ui.views.review.queue import choices, class_field, drop, give_label, label_caption, rows_in, tick_all
+from hcep_ui.views.review.session import ReviewSession
 
 _N_SHOWN = 48
 
 
 def draw(workspace: Workspace) -> None:
-    sitting = Sitting(workspace, "find")
+    session = ReviewSession(workspace, "find")
     top = st.container()
     left, right = st.columns(2)
     with left:
@@ -53,31 +53,31 @@ def draw(workspace: Workspace) -> None:
         return
     with top:
         lead("The images most like ", tag("b", described), ", closest first. Some always come, even if none fits.")
-    _draw_matches(sitting, query, workspace.labelling.beneath == "" if among == "open" else None)
+    _draw_matches(session, query, workspace.labelling.beneath == "" if among == "open" else None)
 
 
-def _draw_matches(sitting: Sitting, query: np.ndarray, among: np.ndarray | None) -> None:
-    workspace = sitting.workspace
+def _draw_matches(session: ReviewSession, query: np.ndarray, among: np.ndarray | None) -> None:
+    workspace = session.workspace
     matches = most_like(workspace, query, _N_SHOWN, among)
 
     def clicked(sent: Send) -> None:
         if sent.get("do") == "label":
-            labelling.give_label(sitting, labelling.rows_in(sent), str(sent["label"]))
+            give_label(session, rows_in(sent), str(sent["label"]))
         elif sent.get("do") == "drop":
-            labelling.drop(sitting, labelling.rows_in(sent))
+            drop(session, rows_in(sent))
         else:
-            sitting.handle(sent)
+            session.handle(sent)
 
     def caption(row: int) -> object:
         more = tag("button.link", "More like this", send={"like": row, "q": None})
-        return join(tag("div", labelling.label_caption(workspace, row)), more)
+        return join(tag("div", label_caption(workspace, row)), more)
 
     buttons = (
-        labelling.tick_all(),
-        labelling.class_field(workspace, "Label the ticked", {"do": "label"}),
+        tick_all(),
+        class_field(workspace, "Label the ticked", {"do": "label"}),
         tag("button.plain", "Drop the ticked", send={"do": "drop"}),
     )
-    tiles = labelling.choices(workspace, ((match["row"], caption(match["row"])) for match in matches))
+    tiles = choices(workspace, ((match["row"], caption(match["row"])) for match in matches))
     shown = tiles if matches else tag("p", "Every image has a label of yours.")
-    panel("found", tag(".wrap.controls", buttons), sitting.status(is_ranked=False), shown, on_click=clicked)
+    panel("found", tag(".wrap.controls", buttons), session.status(is_ranked=False), shown, on_click=clicked)
     download("CSV", "found.csv", lambda: matches)

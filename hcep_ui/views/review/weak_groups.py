@@ -4,23 +4,24 @@ import numpy as np
 import streamlit as st
 from markupsafe import Markup
 
-from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.agreement import measure_on
-from hcep_core.tasks.relabelling import apply_predictions
-from hcep_core.tasks.reviewing.records import WeakGroupRecord
+from hcep_core.tasks.labels.relabel import apply_predictions
+from hcep_core.tasks.review.results import WeakGroupRecord
+from hcep_core.tasks.types import Workspace
+from hcep_core.tasks.workspaces import read_workspace
 from hcep_ui.components.actions import announce, attempt
 from hcep_ui.components.markup import counted, join, markdown, tag
 from hcep_ui.components.widgets import download, gallery, lead, panel
-from hcep_ui.views.review.labelling import name_of
-from hcep_ui.views.review.sitting import Sitting
+from hcep_ui.views.review.queue import name_of
+from hcep_ui.views.review.session import ReviewSession
 
 _MOST_GROUPS = 20
 
 
 def draw(workspace: Workspace) -> None:
-    sitting = Sitting(workspace, "weak groups")
-    reviewer = sitting.reviewer
-    with sitting.showing_progress():
+    session = ReviewSession(workspace, "weak groups")
+    reviewer = session.reviewer
+    with session.showing_progress():
         groups = reviewer.weak_groups
     errors = reviewer.errors
     is_users = reviewer.answers == "prediction"

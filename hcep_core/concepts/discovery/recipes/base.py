@@ -5,15 +5,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
-from hcep_core.concepts.data import ConceptData
-from hcep_core.concepts.discovery.graph.forest import Forest, Grove
+from hcep_core.concepts.data import ConceptData, Labelled
+from hcep_core.concepts.discovery.clustering.result import Clusterings, ParentClustering
 from hcep_core.concepts.discovery.regions import Regions
-from hcep_core.concepts.discovery.sides import Splitting
-from hcep_core.concepts.labelled import Labelled
-from hcep_core.concepts.loop import Run
+from hcep_core.concepts.discovery.subsets import Splitting
 from hcep_core.concepts.networks.base import ConceptNetwork
-from hcep_core.concepts.networks.plans import LIGHT, WARY, Plan
-from hcep_core.progress import silent
+from hcep_core.concepts.networks.training import LIGHT, NOISY_LABELS, Plan
+from hcep_core.runtime.progress import silent
+from hcep_core.runtime.training import Run
 
 
 @dataclass(frozen=True)
@@ -34,9 +33,9 @@ class Request:
 class Split:
     found: Labelled
     notes: list[str] = field(default_factory=list)
-    forest: Forest | None = None
+    clusterings: Clusterings | None = None
     """From a recipe that keeps its autoencoders, and so can label new images and be cut anew."""
-    grown: list[Grove] = field(default_factory=list)
+    grown: list[ParentClustering] = field(default_factory=list)
     """The forest's groves in the space that they were grown in, for the control."""
 
 
@@ -48,7 +47,7 @@ class Recipe(ABC):
     """The classes reach its concepts, and so does the bank unless that is withheld."""
     has_granularity: ClassVar[bool] = False
     splits_regions: ClassVar[bool] = False
-    plan: ClassVar[Plan] = WARY
+    plan: ClassVar[Plan] = NOISY_LABELS
     cem_plan: ClassVar[Plan] = LIGHT
 
     @abstractmethod

@@ -10,16 +10,17 @@ import numpy as np
 import torch
 
 from hcep_core.concepts.autoencoders.hisae import HiSAE
+from hcep_core.concepts.data import Labelled
 from hcep_core.concepts.discovery.candidates import LEAST_IMAGES, Candidates, firing_of
 from hcep_core.concepts.discovery.matching import match_by_f1
 from hcep_core.concepts.discovery.recipes.base import Request
 from hcep_core.concepts.discovery.recipes.pooling import IMAGES_A_LATENT, SIZES, Pool, PoolingRecipe, Seen
-from hcep_core.concepts.discovery.sides import Side
-from hcep_core.concepts.labelled import Labelled
-from hcep_core.concepts.loop import Run, Schedule
-from hcep_core.concepts.networks.plans import HEEDFUL, WARY, Plan
-from hcep_core.concepts.projections import discriminant_view, group_means, leading_axes, regress_out
-from hcep_core.progress import silent
+from hcep_core.concepts.discovery.subsets import ParentSubset
+from hcep_core.concepts.networks.training import CLEAN_LABELS, NOISY_LABELS, Plan
+from hcep_core.linalg.projections import discriminant_view, leading_axes, regress_out
+from hcep_core.linalg.vectors import group_means
+from hcep_core.runtime.progress import silent
+from hcep_core.runtime.training import Run, Schedule
 
 _SCHEDULE = Schedule(10, 256, 1e-2, 10, anneal=True, least_steps=100)
 _CONSISTENT = 0.7
@@ -32,7 +33,7 @@ class Guided(PoolingRecipe):
     summary = "Groups the classes that you gave, and picks by the bank"
     trusts_given_labels = True
 
-    def pool(self, request: Request, seen: Seen, side: Side, inside: np.ndarray, learnt: np.ndarray) -> Pool:
+    def pool(self, request: Request, seen: Seen, subset: ParentSubset, inside: np.ndarray, learnt: np.ndarray) -> Pool:
         data = request.data
         rows = seen.rows[inside]
         present = seen.present.astype(np.float32)
@@ -41,7 +42,9 @@ class Guided(PoolingRecipe):
         rest = regress_out(data.x[seen.rows], present)[inside]
         views = _views(rest, data.y[rows], regress_out(learnt, present[inside]))
         sizes = [size for size in request.how.sizes or SIZES if size * IMAGES_A_LATENT <= len(rows)]
-        return Pool(side, rows, views, _split_many_ways(views, data.y[rows], sizes, request.run, f"Splitting {side}"))
+        return Pool(
+            subset, rows, views, _split_many_ways(views, data.y[rows], sizes, request.run, f"Splitting {subset}")
+        )
 
     def match(self, candidates: Candidates, names: list[str], truth: np.ndarray) -> dict[int, np.ndarray]:
         # Of two kinds, the autoencoders may find one alone. The other is then the rest of the parent's images.
@@ -51,8 +54,8 @@ class Guided(PoolingRecipe):
     def plan_for(self, found: Labelled, use_bank: bool) -> Plan:
         """A concept that the bank picked bears its name, so a person would correct it as the bank does."""
         if use_bank:
-            return replace(HEEDFUL, bank_corrects=True)
-        return WARY if found.tree.discovered.any() else HEEDFUL
+            return replace(CLEAN_LABELS, bank_corrects=True)
+        return NOISY_LABELS if found.tree.discovered.any() else CLEAN_LABELS
 
 
 def _views(rest: np.ndarray, y: np.ndarray, learnt: np.ndarray) -> list[np.ndarray]:

@@ -11,9 +11,9 @@ from hcep_core.concepts.discovery.candidates import Candidates, firing_of
 from hcep_core.concepts.discovery.matching import LEAST_AUC, compare
 from hcep_core.concepts.discovery.recipes.base import Request
 from hcep_core.concepts.discovery.recipes.pooling import Pool, PoolingRecipe, Seen
-from hcep_core.concepts.discovery.sides import Side
-from hcep_core.concepts.loop import Run, Schedule, optimise
-from hcep_core.concepts.networks.plans import AS_PUBLISHED
+from hcep_core.concepts.discovery.subsets import ParentSubset
+from hcep_core.concepts.networks.training import AS_PUBLISHED
+from hcep_core.runtime.training import Run, Schedule, optimise
 
 HISAE_SIZES = (4096, 512)
 HISAE_KS = (32, 16)
@@ -43,21 +43,21 @@ class Paper(PoolingRecipe):
     plan = AS_PUBLISHED
     cem_plan = AS_PUBLISHED
 
-    def pool(self, request: Request, seen: Seen, side: Side, inside: np.ndarray, learnt: np.ndarray) -> Pool:
+    def pool(self, request: Request, seen: Seen, subset: ParentSubset, inside: np.ndarray, learnt: np.ndarray) -> Pool:
         """An active latent is a label."""
         run = request.run
         inputs = torch.tensor(learnt, device=run.device)
-        model = train_as_published(inputs, within_cap(HISAE_SCHEDULE, run), run, f"Splitting {side}")
+        model = train_as_published(inputs, within_cap(HISAE_SCHEDULE, run), run, f"Splitting {subset}")
         with torch.no_grad():
             top_level, fine_level = model.encode(inputs)
         top = firing_of(top_level, len(learnt))
         labels = top.strengths > 0
         parents = np.full(len(labels), -1)
-        if _wants_variants(request, side):
+        if _wants_variants(request, subset):
             fine = firing_of(fine_level, len(learnt))
             labels = np.concatenate([labels, fine.strengths > 0])
             parents = np.concatenate([parents, np.searchsorted(top.latents, fine.latents // model.sizes[1])])
-        return Pool(side, seen.rows[inside], [learnt], replace(Candidates.join([labels]), parents=parents))
+        return Pool(subset, seen.rows[inside], [learnt], replace(Candidates.join([labels]), parents=parents))
 
     def match(self, candidates: Candidates, names: list[str], truth: np.ndarray) -> dict[int, np.ndarray]:
         """Each sub-concept takes the top latent of best AUC, averaged with its best children's for its own variants."""
@@ -79,7 +79,7 @@ class Paper(PoolingRecipe):
         return {row: candidates.labels[candidate] for row, candidate in matches.items()}
 
 
-def _wants_variants(request: Request, side: Side) -> bool:
+def _wants_variants(request: Request, subset: ParentSubset) -> bool:
     """The second level is left out only where a bank has nothing to match it to."""
-    names = request.data.bank_below(side.parent, side.positive)
-    return not request.uses_bank or any("/" in name.removeprefix(f"{side.parent}/") for name in names)
+    names = request.data.bank_below(subset.parent, subset.positive)
+    return not request.uses_bank or any("/" in name.removeprefix(f"{subset.parent}/") for name in names)

@@ -7,12 +7,10 @@ from typing import ClassVar
 import numpy as np
 import torch
 
-from hcep_core.concepts.data import ConceptData, nearest_above
-from hcep_core.concepts.discovery import selection
-from hcep_core.concepts.discovery.candidates import LEAST_IMAGES, Candidates
+from hcep_core.concepts.data import ConceptData, Labelled, nearest_above
+from hcep_core.concepts.discovery.candidates import LEAST_IMAGES, Candidates, choose, nest, rank
 from hcep_core.concepts.discovery.recipes.base import Recipe, Request, Split
-from hcep_core.concepts.discovery.sides import Side
-from hcep_core.concepts.labelled import Labelled
+from hcep_core.concepts.discovery.subsets import ParentSubset
 from hcep_core.concepts.tree import Concept
 
 SIZES = (3, 5, 8, 12, 16, 24, 32, 48)
@@ -35,7 +33,7 @@ class Seen:
 class Pool:
     """One side's rows, the views (rows, ·) of them that were split, and what was found."""
 
-    side: Side
+    subset: ParentSubset
     rows: np.ndarray
     views: list[np.ndarray]
     candidates: Candidates
@@ -48,7 +46,7 @@ class PoolingRecipe(Recipe):
     """An image's side is the one that its label says, where it has one, and not the one that the CEM says."""
 
     @abstractmethod
-    def pool(self, request: Request, seen: Seen, side: Side, inside: np.ndarray, learnt: np.ndarray) -> Pool:
+    def pool(self, request: Request, seen: Seen, subset: ParentSubset, inside: np.ndarray, learnt: np.ndarray) -> Pool:
         """``inside`` marks the side's rows among the seen ones, and ``learnt`` is the CEM's embeddings of them."""
 
     @abstractmethod
@@ -61,16 +59,16 @@ class PoolingRecipe(Recipe):
         least = max(2 * LEAST_IMAGES, IMAGES_A_LATENT * min(request.how.sizes or SIZES))
         pools = []
         notes = []
-        for side in request.how.sides(data.provided):
-            if request.uses_bank and not data.bank_below(side.parent, side.positive):
+        for subset in request.how.subsets(data.provided):
+            if request.uses_bank and not data.bank_below(subset.parent, subset.positive):
                 continue
-            number = data.provided.index[side.parent]
-            inside = seen.present[:, number] == side.positive
+            number = data.provided.index[subset.parent]
+            inside = seen.present[:, number] == subset.positive
             if inside.sum() < least:
-                notes.append(side.too_few(int(inside.sum()), least))
+                notes.append(subset.too_few(int(inside.sum()), least))
                 continue
-            row = number if side.positive else number + len(data.provided)
-            pools.append(self.pool(request, seen, side, inside, seen.embeddings[row, inside]))
+            row = number if subset.positive else number + len(data.provided)
+            pools.append(self.pool(request, seen, subset, inside, seen.embeddings[row, inside]))
 
         request.run.progress("Choosing concepts", 0, 0)
         columns = dict(zip(data.provided.concepts, data.truth(data.provided).T, strict=True))
@@ -93,27 +91,27 @@ class PoolingRecipe(Recipe):
     def _matched(self, data: ConceptData, pools: list[Pool]) -> dict[Concept, np.ndarray]:
         columns = {}
         for pool in (pool for pool in pools if len(pool.candidates)):
-            side = pool.side
-            names = data.bank_below(side.parent, side.positive)
+            subset = pool.subset
+            names = data.bank_below(subset.parent, subset.positive)
             truth = np.where(np.isin(pool.rows, data.train), data.columns(names)[pool.rows].T, np.nan)
-            matches = self.match(pool.candidates, [name.removeprefix(f"{side.parent}/") for name in names], truth)
+            matches = self.match(pool.candidates, [name.removeprefix(f"{subset.parent}/") for name in names], truth)
             found = {names[row]: matches[row] for row in sorted(matches)}
             for name, labels in found.items():
                 above = nearest_above(name, found)
-                positive = side.positive or above is not None
-                concept = Concept(name, name.rpartition("/")[2], above or side.parent, positive, match=name)
+                positive = subset.positive or above is not None
+                concept = Concept(name, name.rpartition("/")[2], above or subset.parent, positive, match=name)
                 columns[concept] = _spread(data, pool, labels)
         return columns
 
 
 def _chosen(data: ConceptData, pools: list[Pool], limit: int | None) -> dict[Concept, np.ndarray]:
     limit = limit or max(int(0.6 * data.n_classes + 4 * len(data.provided)), _LEAST_LIMIT)
-    kept = selection.choose([selection.rank(pool.candidates, pool.views) for pool in pools], limit)
+    kept = choose([rank(pool.candidates, pool.views) for pool in pools], limit)
     columns = {}
     for pool, labels in zip(pools, kept, strict=True):
         ids: list[str] = []
-        for number, (above, row) in enumerate(zip(selection.nest(labels), labels, strict=True), 1):
-            concept = pool.side.concept(number, ids[above] if above >= 0 else None, data.provided.index)
+        for number, (above, row) in enumerate(zip(nest(labels), labels, strict=True), 1):
+            concept = pool.subset.concept(number, ids[above] if above >= 0 else None, data.provided.index)
             ids.append(concept.id)
             columns[concept] = _spread(data, pool, row)
     return columns

@@ -4,7 +4,7 @@ from hcep_core.concepts.discovery.recipes.base import Recipe
 from hcep_core.concepts.discovery.recipes.default import Default
 from hcep_core.concepts.discovery.recipes.guided import Guided
 from hcep_core.concepts.discovery.recipes.paper import Paper
-from hcep_core.errors import HcepError
+from hcep_core.runtime.errors import HcepError
 
 RECIPES: dict[str, Recipe] = {
     "default": Default(),

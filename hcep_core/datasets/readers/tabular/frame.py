@@ -7,7 +7,7 @@ import numpy as np
 
 from hcep_core.datasets.dataset import UNSPLIT, Dataset, check_concepts
 from hcep_core.datasets.labels import labelled
-from hcep_core.datasets.readers.tabular.concept_columns import read_concepts
+from hcep_core.datasets.readers.tabular.columns import read_concepts, read_splits
 from hcep_core.datasets.readers.tabular.label_cells import (
     DROP,
     Classes,
@@ -17,13 +17,12 @@ from hcep_core.datasets.readers.tabular.label_cells import (
     tidy_labels,
 )
 from hcep_core.datasets.readers.tabular.roles import are_numerals, could_be_labels, listed, one_to_one
-from hcep_core.datasets.readers.tabular.split_column import read_splits
 from hcep_core.datasets.readers.tabular.table import Columns
 from hcep_core.datasets.reading import Reading, ReadingError
 from hcep_core.datasets.split_names import split_of
-from hcep_core.errors import name_some
-from hcep_core.headings import LABEL, RANKS, named, numbered_levels
-from hcep_core.tables import clean
+from hcep_core.files.headings import LABEL, RANKS, named, numbered_levels
+from hcep_core.files.tables import clean
+from hcep_core.runtime.errors import name_some
 
 
 @dataclass(frozen=True)

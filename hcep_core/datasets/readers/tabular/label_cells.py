@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from hcep_core.errors import HcepError, name_some
-from hcep_core.hierarchy.written_paths import split_written
-from hcep_core.tables import clean
+from hcep_core.files.tables import clean
+from hcep_core.hierarchy.outlines import split_written
+from hcep_core.runtime.errors import HcepError, name_some
 
 DROP = "(drop)"
 _YES = ("true", "yes", "y", "1", "1.0", "x", "✓", "wahr", "vrai", "verdadero", "vero", "verdadeiro", "waar")

@@ -8,16 +8,14 @@ from functools import cached_property
 
 from hcep_core.datasets.dataset import TRAIN, SkippedFile
 from hcep_core.datasets.listings import legible
-from hcep_core.datasets.readers.tabular.concept_columns import one_hot_labels
-from hcep_core.datasets.readers.tabular.locating import Locator
-from hcep_core.datasets.readers.tabular.namesakes import Namesakes, without_strays
+from hcep_core.datasets.readers.tabular.columns import one_hot_labels, with_flags_joined
+from hcep_core.datasets.readers.tabular.locating import Locator, Namesakes, without_strays
 from hcep_core.datasets.readers.tabular.roles import assign_roles, column_called, listed, yes_no_columns
-from hcep_core.datasets.readers.tabular.split_column import with_flags_joined
 from hcep_core.datasets.readers.tabular.table import Columns, Table
 from hcep_core.datasets.reading import Choices, Reading, ReadingError, chosen_columns
 from hcep_core.datasets.split_names import splits_mentioned
-from hcep_core.errors import name_some
-from hcep_core.headings import FILE, ID, named
+from hcep_core.files.headings import FILE, ID, named
+from hcep_core.runtime.errors import name_some
 
 ONE_HOT = "one-hot columns"
 _NUMBER = re.compile(r"(-?\d+(\.\d+)?|nan)?")

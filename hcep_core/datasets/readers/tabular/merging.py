@@ -8,8 +8,8 @@ from hcep_core.datasets.dataset import TRAIN, UNSPLIT
 from hcep_core.datasets.listings import has_image_suffix, legible
 from hcep_core.datasets.readers.tabular.matching import Matched, split_words
 from hcep_core.datasets.split_names import is_train_and_val, splits_mentioned
-from hcep_core.errors import name_some
-from hcep_core.headings import column_key
+from hcep_core.files.headings import column_key
+from hcep_core.runtime.errors import name_some
 
 _MOST_SHARED = 0.1
 """Of the images that may be in the tables of two splits. More than that is no slip, but folds."""

@@ -5,15 +5,21 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import chain
 
-from hcep_core import headings
 from hcep_core.datasets.groups import guess_group_column
-from hcep_core.datasets.readers.tabular.concept_columns import looks_like_concept, truth, truths
+from hcep_core.datasets.readers.tabular.columns import (
+    could_be_splits,
+    holds_split_words,
+    is_flag,
+    looks_like_concept,
+    truth,
+    truths,
+)
 from hcep_core.datasets.readers.tabular.label_cells import says_yes_or_no
-from hcep_core.datasets.readers.tabular.split_column import could_be_splits, holds_split_words, is_flag
 from hcep_core.datasets.readers.tabular.table import Columns
 from hcep_core.datasets.reading import NONE, Choices, Reading, ReadingError
-from hcep_core.errors import name_some
-from hcep_core.headings import column_key, named
+from hcep_core.files import headings
+from hcep_core.files.headings import column_key, named
+from hcep_core.runtime.errors import name_some
 
 _ROW_NAMES = ("column1", "index", "row", "unnamed:0", *headings.ID)
 _NAMING = re.compile("name|label|class|categor|text|species|word|title")

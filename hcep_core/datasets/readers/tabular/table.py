@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from hcep_core.backbones.images import SUFFIXES
 from hcep_core.datasets.split_names import split_of
-from hcep_core.errors import HcepError, name_some
-from hcep_core.headings import FILE, ID, LABEL, find_column
-from hcep_core.tables import Rows, unguard
+from hcep_core.files.headings import FILE, ID, LABEL, find_column
+from hcep_core.files.tables import Rows, unguard
+from hcep_core.runtime.errors import HcepError, name_some
 
 HEADER_ROWS = 50
 IMAGE_NAME = re.compile(rf".*?(?:{'|'.join(map(re.escape, sorted(SUFFIXES)))})(?=$|[\s,;?])", re.IGNORECASE)

@@ -1,0 +1,101 @@
+"""Commands that write results to take away."""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import hcep_core
+from hcep_core.cli.terminal import (
+    Device,
+    Granularity,
+    Json,
+    Name,
+    Replace,
+    print_json,
+    print_line,
+    print_notes,
+    print_staleness,
+    reporting,
+)
+from hcep_core.files.writing import check_not_another, check_table_path, is_as_written, write_table
+from hcep_core.runtime.errors import HcepError
+
+
+def labels(
+    workspace: Name,
+    out: Annotated[Path | None, Option(metavar="FILE", help="A .csv, .xlsx or .parquet to write.")] = None,
+    folders: Annotated[Path | None, Option(metavar="DIR", help="A new folder, to fill with class folders.")] = None,
+    copy: Annotated[bool, Option("--copy", help="Fill them with copies, not links.")] = False,
+    source: Annotated[Path | None, Option("--from", help="Where the images are now, if they have moved.")] = None,
+    replace: Replace = False,
+    granularity: Granularity = None,
+    device: Device = None,
+    as_json: Json = False,
+) -> None:
+    """Give every image's labels and concepts."""
+    if (copy or source) and not folders:
+        raise HcepError("--copy and --from go with --folders DIR.")
+    if out:
+        check_table_path(out)
+    if out and not replace:
+        check_not_another(out, partial(_is_earlier_output, workspace), "a table as this command left it")
+    with reporting() as progress:
+        records = hcep_core.label_images(workspace, granularity=granularity, device=device, progress=progress)
+        filed = folders and hcep_core.export_class_folders(
+            workspace, folders, copy=copy, source=source, progress=progress
+        )
+    print_staleness(workspace)
+    if out:
+        from hcep_core.tasks.discover.labels import as_rows
+
+        write_table(out, as_rows(records))
+    if filed:
+        print_notes(filed)
+    if as_json:
+        return print_json(records)
+    if out:
+        print_line(f"Wrote the labels of {len(records):,} images to {out}.")
+    if filed:
+        print_line(f"Filed {filed['n_images']:,} images under {folders}, {filed['n_linked']:,} of them as links.")
+    if not out and not filed:
+        for record in records:
+            print_line(f"{record['file']}: {'; '.join(record['concepts']) or record['label'] or 'no label'}")
+
+
+def _is_earlier_output(workspace: str, path: Path) -> bool:
+    """One that the workspace was then built from is the user's own file."""
+    from hcep_core.store.workspace import read_workspace
+
+    manifest = read_workspace(workspace).manifest
+    sources = [manifest.get("source"), *manifest.get("added_from", [])]
+    return str(path.resolve()) not in sources and is_as_written(path)
+
+
+def models(
+    workspace: Name,
+    out: Annotated[Path, Option(metavar="DIR", help="The folder to write them into.")],
+    as_json: Json = False,
+) -> None:
+    """Write the classifier and the Deep-HiCEM as safetensors files."""
+    written = hcep_core.export_models(workspace, out)
+    if as_json:
+        return print_json(written)
+    print_notes(written)
+    print_line(f"Wrote {' and '.join(written['files'])}.")
+
+
+def report(
+    workspace: Name,
+    out: Annotated[Path, Option(metavar="FILE", help="The .html file to write.")],
+    replace: Replace = False,
+    device: Device = None,
+    as_json: Json = False,
+) -> None:
+    """Write one HTML page of the classes, scores and review, to send to someone."""
+    with reporting() as progress:
+        hcep_core.export_report(workspace, out, replace=replace, device=device, progress=progress)
+    if as_json:
+        return print_json({"name": workspace, "file": str(out)})
+    print_line(f"Wrote {out}. It holds thumbnails of the images.")

@@ -1,0 +1,116 @@
+"""Line charts, bars and histograms."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+import plotly.graph_objects as go
+
+from hcep_core.figures.style import BLUE, GREY, ORANGE, PALETTE, PERCENT_AXIS, PRINT_TEMPLATE, SYMBOLS, finish, plain
+from hcep_core.pursuit.evaluation import CurvePoint, MethodScores
+from hcep_core.pursuit.solvers.registry import SOLVERS
+
+# MERGED Line charts.
+CONTROL = "shuffled"
+"""The name of a line that shows chance. It is drawn in grey."""
+_MOST_UNIT_TICKS = 8
+
+
+def line_figure(
+    lines: Mapping[str, Sequence[tuple[float, float]]], across: str, up: str, order: Iterable[str] = (), **layout: Any
+) -> go.Figure:
+    """Named lines of (whole number, value) points. A name's place in ``order`` fixes its colour in every chart."""
+    traces = []
+    for number, name in enumerate(dict.fromkeys([*order, *lines])):
+        if points := lines.get(name):
+            traces.append(_line(name, points, number))
+    if all(max(trace.x) <= _MOST_UNIT_TICKS for trace in traces):
+        layout = {"xaxis_dtick": 1} | layout
+    return finish(traces, across, up, showlegend=True, **layout)
+
+
+def _line(name: str, points: Sequence[tuple[float, float]], number: int) -> go.Scatter:
+    return go.Scatter(
+        x=[x for x, _ in points],
+        y=[y for _, y in points],
+        name=plain(name),
+        mode="lines+markers",
+        line_color=GREY if name == CONTROL else PALETTE[number % len(PALETTE)],
+        marker_symbol=SYMBOLS[number % len(SYMBOLS)],
+    )
+
+
+def intervention_figure(curves: Mapping[str, Sequence[tuple[int, float]]], measure: str = "accuracy") -> go.Figure:
+    """Accuracy by the number of concepts corrected. Each named curve is a list of (number, accuracy)."""
+    return line_figure(curves, "concepts corrected", measure, height=400, yaxis=PERCENT_AXIS, template=PRINT_TEMPLATE)
+
+
+# MERGED General Plotly charts, as pure functions.
+_MEASURES: dict[Literal["accuracy", "precision", "recall"], str] = {
+    "accuracy": "accuracy",
+    "precision": "path precision",
+    "recall": "path recall",
+}
+
+
+def histograms(samples: Mapping[str, np.ndarray], across: str) -> go.Figure:
+    """Outlines on shared bins. The first is the real thing and the second its control."""
+    finite = {name: values[np.isfinite(values)] for name, values in samples.items()}
+    everything = np.concatenate(list(finite.values()))
+    n_bins = int(np.clip(1.5 * np.sqrt(len(everything)), 8, 50))
+    edges = np.histogram_bin_edges(everything, n_bins)
+    centres = (edges[1:] + edges[:-1]) / 2
+    traces = []
+    for (name, values), colour in zip(finite.items(), (BLUE, GREY, ORANGE), strict=False):
+        counts, _ = np.histogram(values, edges)
+        traces.append(go.Bar(x=centres, y=counts / max(len(values), 1), name=name, marker_color=colour, opacity=0.6))
+    return finish(traces, across, "share", barmode="overlay", bargap=0.03, yaxis=PERCENT_AXIS)
+
+
+def method_lines(rows: Iterable[Mapping[str, Any]], across: str, up: str, **layout: Any) -> go.Figure:
+    """Two columns of a table, with a line for each ``method`` in the colour that it has in every chart."""
+    lines: dict[str, list[tuple[float, float]]] = {}
+    for row in rows:
+        if row[up] is not None:
+            lines.setdefault(row["method"], []).append((row[across], row[up]))
+    return line_figure(lines, across, up, SOLVERS, **layout)
+
+
+def method_curve(points: Sequence[CurvePoint], across: str, up: str, title: str) -> go.Figure:
+    """For a row of narrow charts. The margin is fixed, so that their plots line up whatever their legends hold."""
+    figure = method_lines(
+        points,
+        across,
+        up,
+        height=470,
+        margin={"b": 200, "t": 10},
+        legend={"y": -0.25, "yanchor": "top"},
+        yaxis=PERCENT_AXIS,
+    )
+    ticks = sorted({x for line in figure.data for x in line.x})
+    figure.update_yaxes(title_text=title)
+    return figure.update_xaxes(tickvals=ticks, type="linear" if across == "sparsity" else "log")
+
+
+def accuracy_bars(accuracies: Mapping[str, float], measure: str = "accuracy") -> go.Figure:
+    names = [plain(name) for name in accuracies]
+    bars = go.Bar(x=list(accuracies.values()), y=names, orientation="h", marker_color=BLUE, texttemplate="%{x:.1%}")
+    axis = {"tickformat": ".0%", "range": [0, 1]}
+    return finish([bars], f"task {measure}", height=90 + 28 * len(names), xaxis=axis, yaxis_autorange="reversed")
+
+
+def method_scores(methods: Mapping[str, MethodScores], accuracy_name: str = "accuracy") -> go.Figure:
+    """Accuracy, precision and recall of each method, with their intervals."""
+    traces = []
+    bounds = []
+    names = _MEASURES.copy()
+    names["accuracy"] = accuracy_name
+    for number, (measure, name) in enumerate(names.items()):
+        values = np.array([scores[measure] for scores in methods.values()])
+        low, high = np.array([scores["intervals"][measure] for scores in methods.values()]).T
+        errors = {"array": high - values, "arrayminus": values - low, "thickness": 1.5}
+        marker = {"color": PALETTE[number], "symbol": SYMBOLS[number], "size": 9}
+        traces.append(go.Scatter(x=list(methods), y=values, error_y=errors, name=name, mode="markers", marker=marker))
+        bounds += [*low, *high]
+    axis = {"tickformat": ".0%", "range": [min(bounds) - 0.03, min(max(bounds) + 0.03, 1.008)]}
+    return finish(traces, height=300, scattermode="group", scattergap=0.6, yaxis=axis)

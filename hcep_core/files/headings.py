@@ -1,0 +1,61 @@
+"""The names that columns go by."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from hcep_core.files.tables import loose
+
+FILE = (
+    "file", "filename", "filepath", "path", "imagepath", "imagefile", "image", "imagename", "img", "files",
+    "filenames", "filepaths", "paths", "imagepaths", "imagefilename", "imgfilename", "imgpath", "imgname",
+)  # fmt: skip
+ID = ("imageid", "imgid", "id", "idcode", "photoid", "fileid")
+LABEL = ("label", "class", "classname", "labels", "category", "target")
+OTHER_LABEL = (
+    "labelname", "categoryname", "y", "targets", "classes", "categories", "choice", "choices", "diagnosis", "dx",
+    "classid", "labelid", "categoryid", "classindex", "classidx", "tags",
+)  # fmt: skip
+PREDICTION = ("prediction", "predictions", "pred")
+SPLIT = ("split", "set", "subset", "partition", "splits")
+GROUP = ("group", "groups", "groupid")
+_GROUP_WORDS = "patient|lesion|video|clip|burst|participant"
+_GROUP_WORDS_WITH_ID = (
+    "subject|person|individual|pat|case|study|series|exam|scan|slide|specimen|session|seq|sequence|vid"
+)
+_ID_WORDS = "ids?|uid|instanceuid|no|nr|num|number|code|key"
+_GROUP = re.compile(rf"({_GROUP_WORDS})(s|name|file|path|{_ID_WORDS})?|({_GROUP_WORDS_WITH_ID})({_ID_WORDS})|subject")
+RANKS = (
+    "supercategory", "mastercategory", "maincategory", "superclass", "superlabel", "coarselabel", "coarselabels",
+    "coarseclass", "coarse", "group", "parentcategory", "parentclass", "category", "parent", "kingdom", "phylum",
+    "class", "order", "family", "subfamily", "genus", "species", "subspecies", "breed", "subcategory", "subclass",
+    "subsubcategory", "finelabel", "finelabels", "fineclass", "fine",
+)  # fmt: skip
+"""Levels of a tree, from the top down."""
+_NUMBERED = re.compile(r"(?:hierarchy|category|label)?(?:level|lvl|l)(\d+)")
+
+
+def column_key(cell: str) -> str:
+    return loose(cell).replace(" ", "")
+
+
+def find_column(header: Sequence[str], words: Sequence[str]) -> int | None:
+    """The column named by the first of ``words`` that names any."""
+    keys = [column_key(cell) for cell in header]
+    return next((keys.index(word) for word in words if word in keys), None)
+
+
+def named(header: Iterable[str], words: Sequence[str]) -> list[str]:
+    """The headings that are among ``words``, in their order."""
+    keys = {heading: column_key(heading) for heading in header}
+    return [heading for word in words for heading, key in keys.items() if key == word]
+
+
+def numbered_levels(header: Iterable[str]) -> list[str]:
+    """The headings such as "Level 2", from the top down."""
+    depths = {heading: int(match[1]) for heading in header if (match := _NUMBERED.fullmatch(column_key(heading)))}
+    return sorted(depths, key=lambda heading: depths[heading])
+
+
+def names_a_group(heading: str) -> bool:
+    """Such as ``Patient ID`` or ``video``: what several images can be of."""
+    return _GROUP.fullmatch(re.sub(r"\W", "", column_key(heading))) is not None

@@ -1,0 +1,71 @@
+"""Checking embeddings, and scaling them to unit length."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from hcep_core.runtime.errors import HcepError
+
+SMALLEST = 2.0**-50
+LARGEST = 2.0**50
+"""Between these, a row's sum of squares neither overflows nor vanishes in single precision."""
+
+
+def within_range(rows: np.ndarray) -> np.ndarray:
+    """Rows (n, d), with any whose largest number is out of range scaled to about one. A power of two loses no digit."""
+    if rows.dtype.kind != "f":
+        return rows
+    peaks = np.maximum(rows.max(1), -rows.min(1)).astype(np.longdouble)
+    extreme = np.isfinite(peaks) & ((peaks < SMALLEST) | (peaks > LARGEST))
+    if not extreme.any():
+        return rows
+    _, exponents = np.frexp(peaks[extreme])
+    scaled = np.array(rows)
+    scaled[extreme] = np.ldexp(rows[extreme], -exponents[:, None])
+    return scaled
+
+
+def batches(count: int, size: int) -> Iterator[slice]:
+    return (slice(start, min(start + size, count)) for start in range(0, count, size))
+
+
+def check_shape(embeddings: Any, width: int | None = None) -> np.ndarray:
+    """As a matrix, without copying one that is memory-mapped."""
+    array = np.asarray(embeddings)
+    if array.dtype.kind not in "fiu" or array.ndim != 2 or not array.shape[1]:
+        raise HcepError(f"Embeddings must be a matrix of numbers, one row an image; got {array.dtype} {array.shape}.")
+    if width is not None and array.shape[1] != width:
+        raise HcepError(
+            f"The embeddings have {array.shape[1]} numbers a row, but the model takes {width}. Use the same backbone."
+        )
+    return array
+
+
+def unit_rows(rows: np.ndarray, first: int = 0) -> np.ndarray:
+    """Float32 rows of length one. ``first`` is the number of the first row, for the message."""
+    single, norms = _single_with_norms(rows)
+    if not ((norms > SMALLEST) & (norms < LARGEST)).all():
+        single, norms = _single_with_norms(within_range(np.asarray(rows)))
+    good = np.isfinite(norms) & (norms > 0)
+    if not good.all():
+        raise HcepError(f"Embedding {first + int(good.argmin())} is all zero, or holds NaN or infinity. Remove it.")
+    return single / norms[:, None]
+
+
+def _single_with_norms(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    with np.errstate(over="ignore"):
+        single = np.asarray(rows, np.float32)
+        return single, np.sqrt(np.einsum("nd,nd->n", single, single))
+
+
+def to_unit(x: np.ndarray) -> np.ndarray:
+    """Rows at length one; a zero row stays zero. Users' embeddings go through ``unit_rows``, which checks them."""
+    return x / np.maximum(np.linalg.norm(x, axis=-1, keepdims=True), 1e-12)
+
+
+def group_means(x: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """(groups, d), for groups numbered from 0 without gaps."""
+    order = np.argsort(groups, kind="stable")
+    sizes = np.bincount(groups)
+    return np.add.reduceat(x[order], np.cumsum(sizes) - sizes) / sizes[:, None]

@@ -1,0 +1,125 @@
+"""Choosing between CUDA, Apple's MPS and the CPU, and saying why a GPU that is present is not used."""
+
+import ctypes
+import os
+import platform
+import re
+import shutil
+import subprocess
+import sys
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from hcep_core.runtime.errors import HcepError
+
+# MERGED Why a GPU that is present is not used, and what to type.
+_NVIDIA = "0x10de"
+_DISPLAY_CLASS = "0x03"
+_DEVICES = Path("/sys/bus/pci/devices")
+_REINSTALL = "pip install uv && uv pip install --reinstall --torch-backend=auto torch torchvision"
+"""uv picks the build that suits the driver."""
+
+
+class Advice(NamedTuple):
+    problem: str
+    command: str
+
+
+@cache
+def unusable_gpu() -> Advice | None:
+    """None if there is no NVIDIA GPU, or PyTorch can use it. Only then is PyTorch loaded."""
+    driver = _driver_report()
+    if driver is None and not _has_card():
+        return None
+    import torch
+
+    if torch.cuda.is_available():
+        return _check_kernels()
+    if os.environ.get("CUDA_VISIBLE_DEVICES", "0").strip() in ("", "-1"):
+        return Advice("CUDA_VISIBLE_DEVICES hides the GPU.", "unset CUDA_VISIBLE_DEVICES")
+    supported = re.search(r"CUDA (?:\w+ )?Version\s*:\s*(\d+)\.(\d+)", driver or "")
+    if supported is None:
+        said = " ".join((driver or "nvidia-smi is not installed").split())[:200]
+        problem = f"There is an NVIDIA GPU, but no working driver ({said}). Install one, or in Docker pass --gpus all."
+        return Advice(problem, "nvidia-smi")
+    if torch.version.cuda is None:
+        return Advice(f"There is an NVIDIA GPU, but PyTorch {torch.__version__} is built without CUDA.", _REINSTALL)
+    built = f"PyTorch {torch.__version__} is built for CUDA {torch.version.cuda}"
+    if int(torch.version.cuda.partition(".")[0]) > int(supported[1]):
+        return Advice(f"{built}, but the GPU's driver runs only up to {supported[1]}.{supported[2]}.", _REINSTALL)
+    return Advice(f"{built}, but cannot start the GPU. This prints why:", 'python -c "import torch; torch.cuda.init()"')
+
+
+def _check_kernels() -> Advice | None:
+    import torch
+
+    try:
+        torch.ones(1, device="cuda").add(1).item()
+    except RuntimeError as error:
+        if "no kernel image" in str(error):
+            return Advice(f"PyTorch {torch.__version__} has no code for this model of GPU.", _REINSTALL)
+    return None
+
+
+def _driver_report() -> str | None:
+    if (program := shutil.which("nvidia-smi")) is None:
+        return None
+    try:
+        result = subprocess.run([program], capture_output=True, text=True, errors="replace", timeout=10, check=False)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return str(error)
+    return result.stdout + result.stderr
+
+
+def _has_card() -> bool:
+    with suppress(OSError):
+        for device in _DEVICES.iterdir():
+            is_nvidia = (device / "vendor").read_text().strip() == _NVIDIA
+            if is_nvidia and (device / "class").read_text().startswith(_DISPLAY_CLASS):
+                return True
+    return False
+
+
+# MERGED Choosing between CUDA, Apple's MPS and the CPU.
+def resolve_device(device: str | None = None) -> str:
+    """The device asked for, else ``$HCEP_DEVICE``, else the best that is present."""
+    return _resolve((device or os.environ.get("HCEP_DEVICE") or "auto").strip().lower())
+
+
+@cache
+def _resolve(wanted: str) -> str:
+    if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", wanted):
+        raise HcepError(f"Unknown device '{wanted}'. Use auto, cpu, mps, cuda or cuda:N.")
+    if wanted == "cpu" or (wanted == "auto" and not _may_have_accelerator()):
+        return "cpu"
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # without which its sums vary from run to run
+    import torch
+
+    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
+    if wanted == "auto":
+        best = next((name for name, found in present.items() if found), "cpu")
+        return "cpu" if best == "cuda" and unusable_gpu() else best
+    kind, _, number = wanted.partition(":")
+    if not present[kind] or (number and int(number) >= torch.cuda.device_count()):
+        raise HcepError(f"PyTorch finds no device '{wanted}' on this machine. Use auto or cpu; `hcep doctor` says why.")
+    return wanted
+
+
+def is_out_of_memory(error: RuntimeError) -> bool:
+    """By its words, as each of PyTorch's backends has its own way to say so."""
+    return any(words in str(error) for words in ("out of memory", "ALLOC_FAILED"))
+
+
+def _may_have_accelerator() -> bool:
+    """A check that spares machines without a GPU the seconds that importing torch takes."""
+    if sys.platform == "darwin":
+        return platform.machine() == "arm64"
+    if os.path.exists("/dev/kfd"):  # ROCm, which PyTorch presents as CUDA
+        return True
+    try:
+        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return False
+    return True

@@ -1,0 +1,256 @@
+"""The log of label edits, and the labels that result from playing it over the source's."""
+
+import hashlib
+import json
+from collections.abc import Collection, Sequence
+from dataclasses import asdict, dataclass, replace
+from enum import IntEnum, StrEnum
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+import pyarrow
+import pyarrow.parquet
+
+from hcep_core.datasets.dataset import STAND_IN_CLASS, TRAIN, UNSPLIT, positions
+from hcep_core.hierarchy.edits import graft
+from hcep_core.hierarchy.tree import Hierarchy
+from hcep_core.store.files import write_json
+from hcep_core.store.images import ImageIdentity, ImageSet, recognise
+
+# MERGED The `labels` part: all that has been said of the images since the source labelled them, step by step.
+_SCHEMA = pyarrow.schema(
+    {
+        "step": pyarrow.int32(),
+        "row": pyarrow.int64(),
+        "file": pyarrow.string(),
+        "digest": pyarrow.uint64(),
+        "action": pyarrow.string(),
+        "value": pyarrow.string(),
+    }
+)
+
+
+class Action(StrEnum):
+    LABEL = "label"
+    CHECK = "check"
+    """A label from a person who looked at the image, which Review does not doubt again."""
+    GUESS = "guess"
+    """The machine's label. It holds only while it refines the label beneath it, or there is none."""
+    DROP = "drop"
+    DISTINCT = "distinct"
+    """It is to stay, though it has a copy."""
+    USUAL = "usual"
+    """It is to stay, though it is an outlier."""
+    PREDICT = "predict"
+    """The answer of the user's own model."""
+
+
+class Change(NamedTuple):
+    row: int
+    action: Action
+    value: str = ""
+
+
+@dataclass(frozen=True)
+class Step:
+    title: str
+    n_images: int
+    undone: bool = False
+
+
+class Latest(NamedTuple):
+    """Each is (images that have such a change,)."""
+
+    rows: np.ndarray
+    steps: np.ndarray
+    actions: np.ndarray
+    values: np.ndarray
+
+
+@dataclass(frozen=True)
+class LabelLog:
+    steps: tuple[Step, ...]
+    changes: pyarrow.Table
+    """In order. A row is -1 while its image is not in the workspace."""
+
+    @classmethod
+    def empty(cls) -> Self:
+        return cls((), _SCHEMA.empty_table())
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        stored = json.loads((folder / "steps.json").read_bytes())
+        changes = pyarrow.parquet.ParquetFile(folder / "changes.parquet").read().cast(_SCHEMA)
+        return cls(tuple(Step(**step) for step in stored), changes)
+
+    def write(self, folder: Path) -> None:
+        write_json(folder / "steps.json", [asdict(step) for step in self.steps])
+        pyarrow.parquet.write_table(self.changes, folder / "changes.parquet")
+
+    def with_step(self, title: str, changes: Sequence[Change], images: ImageSet) -> Self:
+        rows = np.array([change.row for change in changes], np.int64)
+        columns = {
+            "step": [len(self.steps)] * len(rows),
+            "row": rows,
+            "file": images.files(rows),
+            "digest": images.digests[rows],
+            "action": [change.action.value for change in changes],
+            "value": [change.value for change in changes],
+        }
+        table = pyarrow.concat_tables([self.changes, pyarrow.table(columns, _SCHEMA)])
+        return replace(self, steps=(*self.steps, Step(title, len(set(rows.tolist())))), changes=table)
+
+    def with_undone(self, number: int, undone: bool) -> Self:
+        steps = list(self.steps)
+        steps[number] = replace(steps[number], undone=undone)
+        return replace(self, steps=tuple(steps))
+
+    def _column(self, name: str) -> np.ndarray:
+        return self.changes[name].to_numpy()
+
+    def _in_force(self) -> np.ndarray:
+        return ~np.array([step.undone for step in self.steps], bool)[self._column("step")]
+
+    def latest(self, *actions: Action) -> Latest:
+        """Each image's last change of these kinds, among the steps in force."""
+        rows = self._column("row")
+        kinds = self._column("action")
+        matching = np.flatnonzero(self._in_force() & (rows >= 0) & np.isin(kinds, actions))[::-1]
+        last = matching[np.unique(rows[matching], return_index=True)[1]]
+        return Latest(rows[last], self._column("step")[last], kinds[last], self._column("value")[last])
+
+    def revisions(self, n_images: int) -> np.ndarray:
+        """(n,): a number for each image that changes with any decision on it, and with undoing one."""
+        rows = self._column("row")
+        counts = self._in_force() & (rows >= 0) & (self._column("action") != Action.PREDICT)
+        return np.bincount(rows[counts], self._column("step")[counts] + 1, n_images)
+
+    def said_of(self, rows: Collection[int]) -> dict[int, list[Change]]:
+        """All that was ever said of some images, in order, whether it is in force or not."""
+        said: dict[int, list[Change]] = {row: [] for row in rows}
+        for row, action, value in zip(*(self._column(name).tolist() for name in Change._fields), strict=True):
+            if row in said:
+                said[row].append(Change(row, Action(action), value))
+        return said
+
+    @property
+    def n_waiting(self) -> int:
+        """The edited images that are not in the workspace now."""
+        return len(set(self._column("file")[self._in_force() & (self._column("row") < 0)]))
+
+    def set_aside(self, files: Collection[str]) -> Self:
+        """With the edits of these names kept for the pictures that they were made on, known by content alone."""
+        names = [f"{file} (replaced)" if file in files else file for file in self._column("file")]
+        column = pyarrow.array(names, pyarrow.string())
+        return replace(self, changes=self.changes.set_column(_SCHEMA.get_field_index("file"), "file", column))
+
+    def moved_to(self, images: ImageSet, by_name: bool) -> Self:
+        """With each change at the row where its image is in another dataset, whose name and digest it takes."""
+        columns = (self._column(name).tolist() for name in ("file", "digest", "row"))
+        edited = [ImageIdentity(*image) for image in zip(*columns, strict=True)]
+        present = images.mentions()
+        places = recognise(edited, present, by_name)
+        now = [present[places[image]] if image in places else image._replace(row=-1) for image in edited]
+        changes = self.changes
+        for name in ImageIdentity._fields:
+            values = pyarrow.array([getattr(image, name) for image in now], _SCHEMA.field(name).type)
+            changes = changes.set_column(_SCHEMA.get_field_index(name), name, values)
+        return replace(self, changes=changes)
+
+
+# MERGED The labels as they stand: the source's, with the log played over them.
+class By(IntEnum):
+    """Who gave an image its label."""
+
+    NOBODY = 0
+    SOURCE = 1
+    PERSON = 2
+    MACHINE = 3
+
+
+@dataclass(frozen=True)
+class Labelling:
+    """Every array is (n,)."""
+
+    tree: Hierarchy
+    """The source's own, over the classes that there are now."""
+    labels: np.ndarray
+    """Positions in its classes, or -1 for an image that is dropped or has no label."""
+    split: np.ndarray
+    """``UNSPLIT`` for those too."""
+    by: np.ndarray
+    dropped: np.ndarray
+    beneath: np.ndarray
+    """The label that the source or a person gave, as text; empty if there is none."""
+    is_labelled: bool
+    """False if no image has a label, so that the one class is a stand-in."""
+    by_names: bool
+    """The classes were typed, and some have no training image yet, so the prototypes are still those of their names."""
+
+    @cached_property
+    def texts(self) -> np.ndarray:
+        """Each image's label, or an empty text."""
+        return np.where(self.by == By.NOBODY, "", np.array([*self.tree.classes, ""], object)[self.labels])
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes with anything that a fit could learn from."""
+        used = np.flatnonzero(self.labels >= 0)
+        ranks = np.argsort(np.argsort(self.tree.classes))
+        columns = np.stack([used, ranks[self.labels[used]], self.split[used]]).astype("<i8")
+        return hashlib.sha256(json.dumps(sorted(self.tree.classes)).encode() + columns.tobytes()).hexdigest()[:16]
+
+
+def play(source: ImageSet, log: LabelLog, left_out: np.ndarray | None = None) -> Labelling:
+    """``left_out`` (n,) marks images to treat as dropped."""
+    names = np.array([*source.tree.classes, ""], object)
+    beneath = names[source.labels] if source.is_labelled else np.full(len(source), "", object)
+    by = np.where(beneath == "", By.NOBODY, By.SOURCE)
+    dropped = np.zeros(len(source), bool) if left_out is None else left_out.copy()
+
+    said = log.latest(Action.LABEL, Action.CHECK, Action.DROP)
+    beneath[said.rows] = said.values
+    by[said.rows] = By.PERSON
+    dropped[said.rows[said.actions == Action.DROP]] = True
+    said_at = np.full(len(source), -1)
+    said_at[said.rows] = said.steps
+
+    texts = beneath.copy()
+    guessed = log.latest(Action.GUESS)
+    refines = [
+        not old or new.startswith(f"{old}/") for old, new in zip(beneath[guessed.rows], guessed.values, strict=True)
+    ]
+    holds = np.array(refines, bool) & (guessed.steps > said_at[guessed.rows])
+    texts[guessed.rows[holds]] = guessed.values[holds]
+    by[guessed.rows[holds]] = By.MACHINE
+
+    texts[dropped] = ""
+    by[dropped] = By.NOBODY
+    return _arranged(source, texts, by, dropped, beneath)
+
+
+def built_labelling(source: ImageSet) -> Labelling:
+    """Before any edit, and without the images that were added."""
+    return play(source, LabelLog.empty(), left_out=source.batches > 0)
+
+
+def _arranged(
+    source: ImageSet, texts: np.ndarray, by: np.ndarray, dropped: np.ndarray, beneath: np.ndarray
+) -> Labelling:
+    trained = set(texts[source.split == TRAIN])
+    by_names = source.from_names and not trained >= set(source.tree.classes)
+    classes = set(source.tree.classes) if by_names else set(texts) - {""}
+    is_labelled = bool(classes)
+    if not is_labelled:
+        classes = {STAND_IN_CLASS}
+        texts = np.where(dropped, "", STAND_IN_CLASS)
+    tree = graft(source.tree, classes)
+    labels = positions(tree, texts.tolist())
+
+    split = np.where(labels < 0, UNSPLIT, source.split).astype(np.int8)
+    if not by_names:
+        untrained = np.setdiff1d(labels[labels >= 0], labels[split == TRAIN])
+        split[np.isin(labels, untrained)] = TRAIN
+    return Labelling(tree, labels, split, np.where(labels < 0, By.NOBODY, by), dropped, beneath, is_labelled, by_names)

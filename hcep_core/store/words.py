@@ -1,0 +1,152 @@
+"""The files of words and phrases that name things: the bundled ones, and the user's own."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from hcep_core.backbones.cache import content_key
+from hcep_core.backbones.embedding import cached_texts
+from hcep_core.backbones.registry import DEFAULT_BACKBONE
+from hcep_core.files.tables import clean
+from hcep_core.files.text import Decoder
+from hcep_core.naming.vocabulary import Entry, PhraseBank, Vocabulary, caption
+from hcep_core.runtime.paths import ASSETS, home
+from hcep_core.store.files import write_json
+from hcep_core.store.workspace import Workspace
+
+# MERGED The files of visual phrases: the bundled one, and the user's own.
+PHRASES = ASSETS / "phrases" / "phrases.txt"
+PHRASE_EMBEDDINGS = ASSETS / "phrases" / f"{DEFAULT_BACKBONE}.npy"
+
+
+def parse_phrases(text: str) -> list[str]:
+    return list(dict.fromkeys(line for line in map(clean, text.splitlines()) if line and not line.startswith("#")))
+
+
+@cache
+def bundled_phrases() -> tuple[str, ...]:
+    return tuple(parse_phrases(PHRASES.read_text(encoding="utf-8")))
+
+
+def user_phrases() -> list[str]:
+    path = home() / "phrases.txt"
+    if not path.exists() or not path.stat().st_size:
+        return []
+    return parse_phrases(Decoder().text(path.read_bytes(), path.name))
+
+
+def save_user_phrases(phrases: Sequence[str]) -> None:
+    unfinished = home() / "phrases.partial"
+    unfinished.write_text("\n".join(phrases) + "\n", encoding="utf-8")
+    unfinished.replace(home() / "phrases.txt")
+
+
+def phrase_bank(backbone: str) -> PhraseBank | None:
+    """With the user's phrases if they are embedded; None if not even the bundled ones are. No model loads."""
+    with suppress(LookupError):
+        return _assemble(backbone, tuple(user_phrases()))
+    with suppress(LookupError):
+        return _assemble(backbone, ())
+    return None
+
+
+@lru_cache(4)
+def _assemble(backbone: str, own: tuple[str, ...]) -> PhraseBank:
+    bundled = bundled_phrases()
+    parts = [np.load(PHRASE_EMBEDDINGS) if backbone == DEFAULT_BACKBONE else cached_texts(backbone, bundled)]
+    if own:
+        parts.append(cached_texts(backbone, own))
+    return PhraseBank.of([*bundled, *own], np.concatenate(parts, dtype=np.float32))
+
+
+# MERGED The files of words that name groups: the bundled vocabulary, and what has been added for a set of images.
+_WORDS = ASSETS / "vocabulary" / "words.tsv"
+_VECTORS = ASSETS / "vocabulary" / f"{DEFAULT_BACKBONE}.npz"
+
+
+class Additions(NamedTuple):
+    entries: tuple[Entry, ...] = ()
+    own: frozenset[str] = frozenset()
+    """The words among the entries that the user gave."""
+
+
+def _line_of(entry: Entry) -> str:
+    return "\t".join([entry.word, "|".join(entry.synonyms), "|".join(entry.kind_of)])
+
+
+def _entry_in(line: str) -> Entry:
+    word, synonyms, kind_of = line.split("\t")
+    return Entry(word, tuple(filter(None, synonyms.split("|"))), tuple(filter(None, kind_of.split("|"))))
+
+
+def write_bundled(entries: Sequence[Entry], vectors: np.ndarray) -> None:
+    """Vectors (words, d) are stored as mean + step * int8, with a mean and a step for each dimension."""
+    mean = vectors.mean(0)
+    step = np.abs(vectors - mean).max(0) / np.iinfo(np.int8).max
+    _WORDS.parent.mkdir(exist_ok=True)
+    _WORDS.write_text("".join(f"{_line_of(entry)}\n" for entry in entries), encoding="utf-8")
+    np.savez(_VECTORS, mean=mean, step=step, codes=np.round((vectors - mean) / step).astype(np.int8))
+
+
+@cache
+def bundled_entries() -> tuple[Entry, ...]:
+    return tuple(map(_entry_in, _WORDS.read_text(encoding="utf-8").splitlines()))
+
+
+def _bundled_vectors() -> np.ndarray:
+    with np.load(_VECTORS) as stored:
+        return stored["mean"] + stored["step"] * stored["codes"]
+
+
+def _additions_file(workspace: Workspace) -> Path:
+    """Outside the workspace, which may be read-only, and keyed by its images, so that it outlasts a new name."""
+    key = content_key(workspace.stamp("dataset")["dataset"].encode())
+    return home() / "vocabulary" / f"{key}.json"
+
+
+def read_additions(workspace: Workspace) -> Additions:
+    """Empty if the file is missing or damaged."""
+    try:
+        stored = json.loads(_additions_file(workspace).read_bytes())
+        return Additions(tuple(map(_entry_in, stored["entries"])), frozenset(stored["own"]))
+    except (FileNotFoundError, ValueError, LookupError, TypeError, AttributeError):
+        return Additions()
+
+
+def save_additions(workspace: Workspace, additions: Additions) -> None:
+    path = _additions_file(workspace)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_json(path, {"entries": [_line_of(entry) for entry in additions.entries], "own": sorted(additions.own)})
+
+
+def read_vocabulary(backbone: str, additions: Additions) -> Vocabulary | None:
+    """With the additions if they are embedded; None if not even the bundled words are. No model loads."""
+    with suppress(LookupError):
+        return _extended(backbone, additions)
+    with suppress(LookupError):
+        return _general(backbone)
+    return None
+
+
+def _cached_vectors(backbone: str, entries: Sequence[Entry]) -> np.ndarray:
+    return cached_texts(backbone, [caption(entry.word) for entry in entries])
+
+
+@lru_cache(2)
+def _general(backbone: str) -> Vocabulary:
+    entries = bundled_entries()
+    vectors = _bundled_vectors() if backbone == DEFAULT_BACKBONE else _cached_vectors(backbone, entries)
+    return Vocabulary([entry.word for entry in entries], vectors, entries={entry.word: entry for entry in entries})
+
+
+@lru_cache(2)
+def _extended(backbone: str, additions: Additions) -> Vocabulary:
+    general = _general(backbone)
+    if not additions.entries:
+        return general
+    return general.extended(additions.entries, _cached_vectors(backbone, additions.entries), additions.own)

@@ -1,0 +1,139 @@
+"""Bringing more images to a workspace."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hcep_core.datasets.dataset import Dataset, join, label_texts
+from hcep_core.datasets.readers.registry import read_source_or_image
+from hcep_core.datasets.reading import Choices
+from hcep_core.datasets.splits import split_added
+from hcep_core.linalg.vectors import check_shape
+from hcep_core.runtime.errors import HcepError, name_some
+from hcep_core.runtime.progress import Progress, silent
+from hcep_core.store.access import confinement
+from hcep_core.store.drafts import draft_of
+from hcep_core.store.files import editing, exclusive
+from hcep_core.store.images import ImageSet, write_images, write_splits
+from hcep_core.store.workspace import Workspace, read_workspace
+from hcep_core.tasks.build.build import BuildReport
+from hcep_core.tasks.build.preview import choices_for
+from hcep_core.tasks.embed.datasets import EmbeddedDataset, embed_for
+from hcep_core.tasks.embed.images import check_same_backbone
+from hcep_core.tasks.labels.history import refitted
+from hcep_core.tasks.labels.lookup import ClassLookup
+from hcep_core.tasks.leakage import find_groups
+
+
+def add_images(
+    workspace: str,
+    source: str | Path,
+    *,
+    reading: Mapping[str, Any] | None = None,
+    device: str | None = None,
+    progress: Progress = silent,
+) -> BuildReport:
+    """Add a source's images, labelled or not, as ``hcep add`` does. Those that are there already are skipped."""
+    path = Path(source).expanduser()
+    with exclusive(workspace):
+        opened = read_workspace(workspace, device)
+        progress("Reading the source", 0, 0)
+        choices = choices_for(workspace, str(path.resolve()), reading)
+        dataset = read_source_or_image(path, confinement(), choices)
+        if not len(dataset):
+            raise HcepError(f"'{path.name}' holds class names but no images. To sort images by names, use `hcep sort`.")
+        _labels_of(dataset, opened)  # so that wrong ones are refused before the slow step
+        embedded = _embedded(dataset, opened, path, progress)
+        known = _known_already(embedded, opened.source_images)
+        if len(known) < len(embedded.dataset):
+            embedded = embedded.skip(known)
+            warnings = [*embedded.dataset.warnings, *_append(opened, embedded, path, choices, progress)]
+        else:
+            warnings = [f"Every image of '{path.name}' is in the workspace already, so nothing was added."]
+        if known and dataset.is_labelled:
+            warnings.append("Images that were there already keep their labels. To change those, use `hcep relabel`.")
+        grown = refitted(workspace, device, progress)
+    return BuildReport(
+        name=workspace,
+        n_images=len(grown.images),
+        n_classes=len(grown.tree.leaves),
+        n_nodes=len(grown.tree),
+        n_embedded=embedded.n_embedded,
+        skipped=embedded.dataset.skipped,
+        warnings=warnings,
+    )
+
+
+def add_as_job(name: str, source: str, progress: Progress) -> BuildReport:
+    return add_images(name, source, progress=progress)
+
+
+def _embedded(dataset: Dataset, workspace: Workspace, path: Path, progress: Progress) -> EmbeddedDataset:
+    if dataset.embeddings is None:
+        return embed_for(workspace, dataset, progress)
+    check_same_backbone(workspace, dataset.backbone, path.name)
+    check_shape(dataset.embeddings, workspace.width)
+    return EmbeddedDataset(dataset, preprocessing=workspace.preprocessing)
+
+
+def _labels_of(dataset: Dataset, workspace: Workspace) -> list[str]:
+    """As the workspace spells them. One that matches none of its classes is a new class."""
+    lookup = ClassLookup(workspace)
+    given = label_texts(dataset)
+    spelled = {label: lookup.label_for(label) for label in set(given) - {""}}
+    if workspace.labelling.by_names:
+        spelled = {text: lookup.existing(label.rpartition("/")[2]) or label for text, label in spelled.items()}
+    if workspace.labelling.by_names and (unknown := set(spelled.values()) - set(workspace.tree.classes)):
+        raise HcepError(
+            f"'{workspace.name}' has no class {name_some(sorted(unknown))}, and knows its classes by name alone. "
+            "Give the images without labels, or build a workspace from them."
+        )
+    return [spelled.get(label, "") for label in given]
+
+
+def _known_already(embedded: EmbeddedDataset, images: ImageSet) -> dict[int, str]:
+    """Those with the name and the content of a stored image. A copy under another name is Review's to show."""
+    stored = {(image.file, image.digest) for image in images.mentions()}
+    pairs = zip(embedded.dataset.files, embedded.digests(images.dtype).tolist(), strict=True)
+    return {number: "it is in the workspace already" for number, pair in enumerate(pairs) if pair in stored}
+
+
+def _append(
+    workspace: Workspace, embedded: EmbeddedDataset, path: Path, choices: Choices, progress: Progress
+) -> list[str]:
+    """The rows that there were stay as they are, and so does all that was made from them. Returns warnings."""
+    images = workspace.source_images
+    added = embedded.dataset
+    labels = _labels_of(added, workspace)
+    old = {"", *workspace.labelling.texts, *workspace.labelling.beneath} if len(images) else {""}
+    is_new = np.array([label not in old for label in labels])
+    batch = int(images.batches.max(initial=0)) + 1
+    everyone = np.arange(len(images))
+    whole = join(images.as_dataset(everyone), replace(added, batches=np.full(len(added), batch)), labels, added.tree)
+    sources = workspace.manifest.get("added_from", [])
+    with draft_of(workspace.name) as draft:
+        folder = draft.add("dataset")
+        write_images(folder, whole, chain(images.blocks(everyone), embedded.blocks(progress)), images.dtype)
+        groups = find_groups([ImageSet(folder)], progress).numbers
+        split = split_added(whole, len(images), is_new, workspace.manifest.get("seed", 0), groups)
+        write_splits(folder, replace(whole, split=split), groups)
+        draft.keep_identity("dataset", workspace.stamp("dataset")["dataset"])
+        draft.facts["n_images"] = len(whole)
+        draft.facts["added_from"] = [*sources, *[""] * (batch - 1 - len(sources)), str(path.resolve())]
+        draft.facts["readings"] = {str(path.resolve()): choices, **workspace.manifest.get("readings", {})}
+        draft.facts["image_settings"] = asdict(embedded.preprocessing)
+        with editing(workspace.name):
+            latest = read_workspace(workspace.name, workspace.device)
+            if latest.log.n_waiting:
+                latest.log.moved_to(ImageSet(folder), by_name=False).write(draft.add("labels"))
+            draft.commit(workspace.manifest)
+    warnings = []
+    if new := sorted(set(labels) - {"", *workspace.tree.classes, *workspace.labelling.beneath}):
+        warnings.append(f"New classes: {name_some(new)}.")
+    if unused := [name for name in added.concept_names if name not in whole.concept_names]:
+        warnings.append(f"The workspace has no concept column {name_some(unused)}, so it was not used.")
+    return warnings

@@ -1,0 +1,129 @@
+"""A workspace's images and labels as concept models take them."""
+
+from collections.abc import Collection, Sequence
+from functools import partial
+
+import numpy as np
+
+from hcep_core.concepts.data import (
+    ConceptData,
+    TrainingLabels,
+    complete_labels,
+    labels_from_hierarchy,
+    node_paths,
+    with_ancestors,
+)
+from hcep_core.concepts.tree import find_concept
+from hcep_core.datasets.dataset import STAND_IN_CLASS, TEST, TRAIN, VAL, positions
+from hcep_core.hierarchy.edits import class_above
+from hcep_core.hierarchy.tree import Hierarchy
+from hcep_core.linalg.vectors import unit_rows
+from hcep_core.runtime.errors import HcepError
+from hcep_core.store.workspace import Workspace
+from hcep_core.tasks.leakage import leaked_among
+
+MOST_ROWS = {TRAIN: 30_000, VAL: 3_000, TEST: 10_000}
+_MOST_CONCEPTS = 3000
+
+
+def sample_rows(workspace: Workspace) -> np.ndarray:
+    """All images, or for a large dataset a seeded sample of each split."""
+    rng = np.random.default_rng(0)
+    splits = workspace.images.split
+    samples = [rng.permutation(np.flatnonzero(splits == split))[:most] for split, most in MOST_ROWS.items()]
+    return np.sort(np.concatenate(samples))
+
+
+def _column_labels(workspace: Workspace, rows: np.ndarray) -> dict[str, np.ndarray]:
+    images = workspace.images
+    if images.concepts is None:
+        return {}
+    return complete_labels(images.facts["concept_names"], np.asarray(images.concepts[rows], np.float32))
+
+
+def current_training_labels(workspace: Workspace, rows: np.ndarray) -> TrainingLabels:
+    images = workspace.images
+    return TrainingLabels(images.tree.classes, images.labels[rows], images.split[rows])
+
+
+def _targets_in(tree: Hierarchy, classes: Sequence[str]) -> np.ndarray:
+    """Each class's position among those of an earlier tree, or that of the class that it was split from, or -1."""
+    if tree.classes == [STAND_IN_CLASS]:
+        return np.zeros(len(classes), np.int64)
+    known = set(tree.classes)
+    return positions(tree, [class_above(label, known) or "" for label in classes])
+
+
+def provided_labels(workspace: Workspace, rows: np.ndarray, tree: Hierarchy, provided: Sequence[str]) -> np.ndarray:
+    """(rows, provided), with NaN where it is not known."""
+    images = workspace.images
+    y = np.append(_targets_in(tree, images.tree.classes), -1)[images.labels[rows]]
+    by_node = labels_from_hierarchy(tree, y, set(provided))
+    labels = {name: np.where(y < 0, np.float32(np.nan), column) for name, column in by_node.items()}
+    labels |= _column_labels(workspace, rows)
+    given = np.column_stack([labels[name] for name in provided])
+    given[workspace.labelling.dropped[rows]] = np.nan
+    return given
+
+
+def concept_data(
+    workspace: Workspace,
+    rows: np.ndarray,
+    tree: Hierarchy,
+    given: Collection[str] = (),
+    training_labels: TrainingLabels | None = None,
+) -> ConceptData:
+    """The dataset's concept columns, or else the nodes of ``tree``, for ``training_labels`` or the current labels.
+
+    The top concepts are provided. So are the ``given`` columns and nodes, with those above them.
+    """
+    images = workspace.images
+    training_labels = training_labels or current_training_labels(workspace, rows)
+    if TEST not in training_labels.split or TRAIN not in training_labels.split:
+        raise HcepError(
+            f"Discovery needs labelled training and test images, and '{workspace.name}' lacks them. "
+            "Label more of its images, or build one from images."
+        )
+    if images.concepts is None and len(tree) > _MOST_CONCEPTS:
+        raise HcepError(
+            f"A tree of over {_MOST_CONCEPTS:,} nodes is too large to use as concepts. Give concept columns."
+        )
+    targets = positions(tree, training_labels.classes)[training_labels.y]
+    labels = _column_labels(workspace, rows) or labels_from_hierarchy(tree, targets)
+    labels |= labels_from_hierarchy(tree, targets, with_ancestors(set(given) - labels.keys()) - labels.keys())
+    provided = with_ancestors(given)
+    train, val, test = (np.flatnonzero(training_labels.split == split) for split in (TRAIN, VAL, TEST))
+    return ConceptData(
+        x=unit_rows(images.embeddings[rows]),
+        y=training_labels.y.astype(np.int64),
+        n_classes=len(tree.leaves),
+        train=train,
+        val=val,
+        test=test,
+        labels=labels,
+        given=tuple(name for name in labels if name in provided),
+        find_leaked=partial(leaked_among, workspace, rows[test]),
+    )
+
+
+def own_concepts(workspace: Workspace) -> list[str]:
+    """Every concept that the user has labels for: the concept columns, or else the tree's nodes."""
+    return list(_column_labels(workspace, np.zeros(0, np.int64))) or node_paths(workspace.tree)
+
+
+def splittable(workspace: Workspace) -> list[str]:
+    """All that discovery can look under."""
+    return list(dict.fromkeys([*own_concepts(workspace), *node_paths(workspace.tree)]))
+
+
+def find_splittable(workspace: Workspace, texts: Sequence[str]) -> tuple[str, ...]:
+    """The paths of concept columns or nodes, each given by its path or by a name that only one has."""
+    paths = splittable(workspace)
+    names = [path.rpartition("/")[2] for path in paths]
+    return tuple(dict.fromkeys(paths[find_concept(text, paths, paths, names)] for text in texts))
+
+
+def class_titles(workspace: Workspace) -> list[str]:
+    """The present names of the classes, in the order of a concept model's outputs."""
+    tree = workspace.tree
+    return [tree.titles[leaf] for leaf in tree.leaves[positions(tree, workspace.images.tree.classes)]]

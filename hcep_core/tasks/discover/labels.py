@@ -1,0 +1,161 @@
+"""Every image's labels and concepts, to take away."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, TypedDict
+
+import numpy as np
+
+from hcep_core.concepts.data import Labelled, node_paths
+from hcep_core.concepts.tree import ConceptTree
+from hcep_core.datasets.dataset import SPLITS
+from hcep_core.linalg.vectors import unit_rows
+from hcep_core.runtime.progress import Progress, silent
+from hcep_core.store.images import blocks_of
+from hcep_core.store.labels import By
+from hcep_core.store.parts.reports import can_open_concepts
+from hcep_core.store.workspace import Workspace, read_workspace
+from hcep_core.tasks.discover.cuts import at_granularity, cut_of
+from hcep_core.tasks.discover.data import own_concepts, provided_labels
+from hcep_core.tasks.discover.model import load_edits, load_model
+
+
+class ImageLabels(TypedDict):
+    row: int
+    file: str
+    split: str
+    label: str | None
+    """None if it has none, or is dropped."""
+    predicted: str | None
+    """None in a set without labels."""
+    concepts: list[str]
+    """The paths of those present, provided and discovered, at every level."""
+    path: str | None
+    """The label's path in the tree, by the present names."""
+    labelled_by: str | None
+    """``source``, ``person`` or ``machine``."""
+    dropped: bool
+    facts: dict[str, str]
+    """The source's other columns."""
+
+
+class ConceptRecord(TypedDict):
+    path: str
+    name: str
+    discovered: bool
+    n_images: int
+    stability: float | None
+    """From 0 to 1; None for a provided concept."""
+
+
+class LabelledBlock(NamedTuple):
+    rows: np.ndarray
+    x: np.ndarray
+    found: Labelled
+
+
+def labelled_blocks(workspace: Workspace, granularity: int | None, progress: Progress) -> Iterator[LabelledBlock]:
+    """All the images, in order, with the user's edits applied. Without a model there are the provided concepts."""
+    images = workspace.require_images()
+    label = _labeller(workspace, granularity)
+    for embeddings, rows in blocks_of(images.embeddings, np.arange(len(images))):
+        progress("Labelling images", int(rows[0]), len(images))
+        x = unit_rows(embeddings)
+        yield LabelledBlock(rows, x, label(rows, x))
+
+
+def _labeller(workspace: Workspace, granularity: int | None) -> Callable[[np.ndarray, np.ndarray], Labelled]:
+    if not can_open_concepts(workspace) and granularity is None:
+        tops = ConceptTree.from_paths([path for path in own_concepts(workspace) if "/" not in path])
+        return lambda rows, x: Labelled(tops, provided_labels(workspace, rows, workspace.tree, tops.ids))
+
+    model = load_model(workspace)
+    findings = model.findings
+    edits = at_granularity(model, load_edits(workspace), granularity)
+    tree = cut_of(workspace, model, edits).tree
+
+    def label(rows: np.ndarray, x: np.ndarray) -> Labelled:
+        given = provided_labels(workspace, rows, findings.hierarchy, findings.origin["provided"])
+        is_open = (workspace.images.labels[rows] < 0) & ~workspace.labelling.dropped[rows] & np.isnan(given).all(1)
+        if is_open.any() and len(findings.origin["provided"]) > 1:  # a lone label would be guessed of anything
+            given[is_open] = findings.guess_provided(x[is_open], model.network)
+        positions = findings.positions(rows)
+        return edits.apply(findings.label(tree, x, given, positions, model.network), positions)
+
+    return label
+
+
+def label_images(
+    workspace: str, *, granularity: int | None = None, device: str | None = None, progress: Progress = silent
+) -> list[ImageLabels]:
+    """Each image's label, the class that its explanation ends in, and its concepts, as ``hcep labels`` gives them."""
+    opened = read_workspace(workspace, device)
+    images = opened.images
+    label_of = dict(zip(opened.tree.leaves.tolist(), opened.tree.classes, strict=True)) if images.is_labelled else {}
+    path_of = dict(enumerate(node_paths(opened.tree))) if images.is_labelled else {}
+    now = opened.labelling
+    splits = np.where(images.split < 0, opened.source_images.split, images.split)
+    records = []
+    for rows, x, found in labelled_blocks(opened, granularity, progress):
+        order = found.tree.subtree(-1)
+        paths = np.array(found.tree.titles, object)[order]
+        present = found.labels[:, order] == 1
+        answers = opened.pursuit.solve(x).answers.tolist()
+        files = images.files(rows)
+        facts = images.other_columns(rows)
+        for place, row in enumerate(rows.tolist()):
+            record = ImageLabels(
+                row=row,
+                file=files[place],
+                split=SPLITS[splits[row]],
+                label=label_of.get(opened.leaves[row]),
+                predicted=label_of.get(answers[place]),
+                concepts=paths[present[place]].tolist(),
+                path=path_of.get(opened.leaves[row]),
+                labelled_by=By(now.by[row]).name.lower() if now.by[row] else None,
+                dropped=bool(now.dropped[row]),
+                facts={name: cells[place] for name, cells in facts.items()},
+            )
+            records.append(record)
+    return records
+
+
+def as_rows(records: Sequence[ImageLabels]) -> list[dict[str, object]]:
+    """For a table, in which each fact is a column. One that is named like a column of ours is marked."""
+    rows = []
+    for record in records:
+        row: dict[str, object] = {key: value for key, value in record.items() if key != "facts"}
+        for name, cell in record["facts"].items():
+            row[f"{name} (source)" if name.casefold() in row else name] = cell
+        rows.append(row)
+    return rows
+
+
+def list_concepts(
+    workspace: str, *, granularity: int | None = None, device: str | None = None, progress: Progress = silent
+) -> list[ConceptRecord]:
+    """The provided and discovered concepts, each before those under it, as ``hcep concepts`` gives them."""
+    opened = read_workspace(workspace, device)
+    counts = []
+    for block in labelled_blocks(opened, granularity, progress):
+        tree = block.found.tree
+        counts.append((block.found.labels == 1).sum(0))
+    sizes = np.sum(counts, axis=0)
+    stability = load_model(opened).stability if tree.discovered.any() else {}
+    return [
+        ConceptRecord(
+            path=tree.titles[concept],
+            name=tree.names[concept],
+            discovered=bool(tree.discovered[concept]),
+            n_images=int(sizes[concept]),
+            stability=stability.get(tree.ids[concept]),
+        )
+        for concept in tree.subtree(-1)
+    ]
+
+
+def label_new_images(workspace: Workspace, x: np.ndarray, granularity: int | None = None) -> Labelled:
+    """For the unit embeddings (n, d) of images that are not in the workspace."""
+    model = load_model(workspace)
+    edits = at_granularity(model, load_edits(workspace), granularity)
+    found = model.findings.label_new(cut_of(workspace, model, edits).tree, x, model.network)
+    return edits.apply(found, np.full(len(x), -1))

@@ -1,0 +1,120 @@
+"""Names for discovered concepts: a word that is true of the images, or else a number."""
+
+from collections.abc import Collection, Sequence
+from itertools import count
+from string import digits
+from typing import NamedTuple
+
+import numpy as np
+
+from hcep_core.concepts.data import ConceptData, Labelled
+from hcep_core.concepts.discovery.clustering.result import Clusterings
+from hcep_core.concepts.discovery.matching import f1_scores
+from hcep_core.concepts.discovery.subsets import discovered_by_subset
+from hcep_core.concepts.tree import ConceptTree
+from hcep_core.naming.candidates import Rules
+from hcep_core.naming.groups import Group, Naming, name_groups
+from hcep_core.naming.vocabulary import Vocabulary
+
+_MOST_IMAGES = 12_000
+_SAME_AS_CLASS = 0.9
+_MOST_CLASSES = 3
+# Out of its scene an egg passes for a potato.
+_FOR_REGIONS = Rules(kinds_only=True)
+
+
+class Names(NamedTuple):
+    """By id."""
+
+    chosen: dict[str, str]
+    runners_up: dict[str, list[str]]
+
+
+def name_concepts(
+    found: Labelled,
+    data: ConceptData,
+    vocabulary: Vocabulary | None,
+    settled: Collection[str],
+    clusterings: Clusterings | None = None,
+) -> Names:
+    """For the discovered concepts whose ids are not ``settled``. It reads the training and validation images alone."""
+    tree = found.tree
+    wanted = [number for number in np.flatnonzero(tree.discovered).tolist() if tree.ids[number] not in settled]
+    namings = words_for(found, data, vocabulary, wanted, clusterings)
+    names = list(tree.names)
+    for concept in wanted:
+        word = namings[concept].name if concept in namings else None
+        taken = {names[sibling] for sibling in tree.children(tree.parents[concept])}
+        options = [word, *_numbered_after_parent(tree, names, concept)]
+        names[concept] = next((option for option in options if option and option not in taken), names[concept])
+    numbered = _number_repeats(tree, names)
+    runners_up = {tree.ids[concept]: naming.runners_up for concept, naming in namings.items()}
+    return Names({tree.ids[concept]: names[concept] for concept in wanted} | numbered, runners_up)
+
+
+def _number_repeats(tree: ConceptTree, names: Sequence[str]) -> dict[str, str]:
+    """New names by id. One that was settled in another cut can meet itself here, in a sibling or an ancestor."""
+    names = list(names)
+    numbered = {}
+    for concept in np.flatnonzero(tree.discovered).tolist():
+        family = tree.children(tree.parents[concept])
+        ancestors = tree.path(tree.parents[concept])
+        earlier = [*ancestors, *(sibling for sibling in family if sibling < concept)]
+        if names[concept] in {names[other] for other in earlier}:
+            taken = {names[other] for other in [*ancestors, *family]}
+            stem = names[concept].rstrip(digits).rstrip()
+            names[concept] = next(f"{stem} {number}" for number in count(1) if f"{stem} {number}" not in taken)
+            numbered[tree.ids[concept]] = names[concept]
+    return numbered
+
+
+def words_for(
+    found: Labelled,
+    data: ConceptData,
+    vocabulary: Vocabulary | None,
+    concepts: Collection[int],
+    clusterings: Clusterings | None = None,
+) -> dict[int, Naming]:
+    """Concepts that a ``clusterings`` found in regions are named by those regions."""
+    if vocabulary is None or not concepts:
+        return {}
+    tree = found.tree
+
+    def name(rows: np.ndarray, x: np.ndarray, wanted: set[int], rules: Rules) -> dict[int, Naming]:
+        members = found.labels[rows].T == 1
+        groups = [Group(tree.names[n], int(tree.parents[n]), members[n], n in wanted) for n in range(len(tree))]
+        return name_groups(x, groups, vocabulary, rules) if wanted else {}
+
+    namings: dict[int, Naming] = {}
+    by_subset = discovered_by_subset(tree)
+    for clustering in clusterings.per_subset if clusterings else []:
+        if clustering.region_latents:
+            wanted = set(concepts).intersection(by_subset[clustering.subset])
+            namings |= name(
+                clustering.region_latents.rows, clustering.region_latents.embeddings(), wanted, _FOR_REGIONS
+            )
+    rows = np.sort(data.seen)[:: len(data.seen) // _MOST_IMAGES + 1]
+    return namings | name(rows, data.x[rows], set(concepts) - namings.keys(), Rules())
+
+
+def _numbered_after_parent(tree: ConceptTree, names: list[str], concept: int) -> list[str]:
+    """Under a group that has a word, "apple 2" says more than "Fruit 31"."""
+    parent = tree.parents[concept]
+    if not tree.discovered[parent] or names[parent][-1].isdigit():
+        return []
+    return [f"{names[parent]} {number}" for number in range(1, len(tree.children(parent)) + 1)]
+
+
+def class_names(found: Labelled, data: ConceptData, titles: list[str]) -> dict[str, str]:
+    """By id, for each discovered concept that amounts to a few of the user's classes: their names."""
+    y = data.y[data.train]
+    sizes = np.bincount(y, minlength=len(titles))
+    names: dict[str, str] = {}
+    for concept in np.flatnonzero(found.tree.discovered):
+        members = found.labels[data.train, concept] == 1
+        classes = np.flatnonzero(2 * np.bincount(y[members], minlength=len(titles)) > sizes)
+        is_alike = f1_scores(members[None], np.isin(y, classes)[None]).item() >= _SAME_AS_CLASS
+        name = " or ".join(titles[number] for number in classes).replace("/", "∕")
+        if is_alike and len(classes) <= _MOST_CLASSES and name not in names.values():
+            names[found.tree.ids[concept]] = name
+    return names

@@ -1,0 +1,154 @@
+"""Training the concept model again, on the same concepts, after edits to them or to the labels."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from hcep_core.concepts.data import ConceptData, Labelled, TrainingLabels
+from hcep_core.concepts.discovery.edits import Edits
+from hcep_core.concepts.discovery.findings import Findings
+from hcep_core.concepts.discovery.pipeline import request_for, stability_of, train_on
+from hcep_core.concepts.discovery.recipes.default import labels_to_train_on
+from hcep_core.concepts.discovery.recipes.registry import recipe_named
+from hcep_core.concepts.discovery.subsets import Splitting
+from hcep_core.concepts.reports import Report
+from hcep_core.datasets.dataset import TRAIN
+from hcep_core.hierarchy.tree import Hierarchy
+from hcep_core.runtime.errors import HcepError
+from hcep_core.runtime.progress import Progress, silent
+from hcep_core.runtime.training import Run
+from hcep_core.store.files import exclusive
+from hcep_core.store.parts.reports import read_report
+from hcep_core.store.workspace import Workspace, read_workspace
+from hcep_core.tasks.discover.cuts import Cut, cut_of
+from hcep_core.tasks.discover.data import concept_data, current_training_labels, sample_rows
+from hcep_core.tasks.discover.discover import score_and_save
+from hcep_core.tasks.discover.model import ConceptModel, load_edits, load_model
+from hcep_core.tasks.types import Outcome
+
+# A mark mostly says that the model is wrong, and one image among thousands would not move it.
+_WEIGHT_OF_A_MARK = 20
+_MOST_SHARE_OF_MARKS = 0.25
+
+
+def retrain_concepts(workspace: str, *, device: str | None = None, progress: Progress = silent) -> Report:
+    """Train the concept model on the concepts and labels as they now stand, as ``hcep retrain`` does."""
+    with exclusive(workspace):
+        opened = read_workspace(workspace, device)
+        model = load_model(opened)
+        edits = load_edits(opened)
+        cut = cut_of(opened, model, edits)
+        is_stale = opened.status("concepts") == "stale"
+        findings = model.findings
+        if is_stale:
+            findings = _on_present_labels(opened, findings, edits)
+            edits = edits.moved(model.findings.positions(findings.rows))
+        findings = replace(findings, training_labels=_with_marked_in_training(findings.training_labels, edits))
+        data = concept_data(
+            opened, findings.rows, findings.hierarchy, findings.origin["provided"], findings.training_labels
+        )
+        findings = _edited(findings, model, data, cut, edits)
+
+        origin = findings.origin
+        recipe = recipe_named(origin["recipe"])
+        run = Run(origin["seed"], opened.device, progress)
+        request = request_for(_weighted(data, edits), recipe, Splitting(use_bank=origin["used_bank"]), run)
+        if not is_stale:
+            request = replace(request, cem=lambda: model.networks["cem"])
+        controls = None if is_stale else read_report(opened)["controls"]
+        trained = train_on(findings.found, recipe, request)
+        return score_and_save(opened, findings, trained, data, controls, unchanged=("edits",))
+
+
+def retrain(name: str, progress: Progress = silent) -> Outcome:
+    """For a page, which then says what has changed."""
+    before = read_report(read_workspace(name))
+    after = retrain_concepts(name, progress=progress)
+    was = f"{before['n_discovered']} and its test {before.get('measure', 'accuracy')} {before['task_accuracy']:.1%}"
+    now = f"{after['n_discovered']}, and its test {after['measure']} is {after['task_accuracy']:.1%}"
+    if without := after.get("without_leaks"):
+        now += f" ({without['task_accuracy']:.1%} without leaks)"
+    back = "Earlier models, on Discover, has the old one."
+    return {"summary": f"The model's discovered concepts number {now}. Before, they numbered {was}. {back}"}
+
+
+def _with_earlier_names(workspace: Workspace, earlier: Hierarchy) -> Hierarchy:
+    """Concepts are known by the paths that their nodes had when they were found."""
+    names = dict(zip(earlier.ids, earlier.names, strict=True))
+    return Hierarchy(replace(node, name=names.get(node.id, node.name)) for node in workspace.tree.nodes)
+
+
+def can_retrain(workspace: Workspace) -> bool:
+    """Whether the concepts that the model was given are still those that the labels give."""
+    findings = load_model(workspace).findings
+    return workspace.status("concepts") != "stale" or _is_provided(workspace, findings)
+
+
+def _is_provided(workspace: Workspace, findings: Findings) -> bool:
+    provided = findings.origin["provided"]
+    rows = sample_rows(workspace)
+    _, firsts = np.unique(workspace.images.split[rows], return_index=True)
+    try:
+        data = concept_data(workspace, rows[firsts], _with_earlier_names(workspace, findings.hierarchy), provided)
+    except HcepError:
+        return False
+    return set(data.provided.ids) == set(provided)
+
+
+def _on_present_labels(workspace: Workspace, findings: Findings, edits: Edits) -> Findings:
+    if not _is_provided(workspace, findings):
+        raise HcepError(
+            f"The top of the tree of '{workspace.name}' is not the one that its concepts were found under. "
+            "Discover again, or undo the change."
+        )
+    marked = findings.rows[edits.marked]
+    rows = np.union1d(sample_rows(workspace), marked[workspace.images.labels[marked] >= 0])
+    training_labels = current_training_labels(workspace, rows)
+    trained_before = np.isin(rows, findings.rows[findings.training_labels.split == TRAIN])
+    return replace(
+        findings.moved_to(rows),
+        digests=workspace.images.digests[rows],
+        hierarchy=_with_earlier_names(workspace, findings.hierarchy),
+        training_labels=replace(
+            training_labels, split=np.where(trained_before, TRAIN, training_labels.split).astype(np.int8)
+        ),
+    )
+
+
+def _with_marked_in_training(training_labels: TrainingLabels, edits: Edits) -> TrainingLabels:
+    """An image that the model learns from can no longer test it."""
+    split = training_labels.split.copy()
+    split[edits.marked] = TRAIN
+    return replace(training_labels, split=split)
+
+
+def _weighted(data: ConceptData, edits: Edits) -> ConceptData:
+    marked = edits.marked
+    room = int(_MOST_SHARE_OF_MARKS * len(data.train)) // max(len(marked), 1)
+    return replace(data, train=np.concatenate([data.train, marked.repeat(min(_WEIGHT_OF_A_MARK - 1, room))]))
+
+
+def _edited(findings: Findings, model: ConceptModel, data: ConceptData, cut: Cut, edits: Edits) -> Findings:
+    """With a forest the edits stay apart, and can be taken back. Otherwise they become part of the labels."""
+    if not findings.clusterings:
+        found = edits.apply(_filled_in(findings, model, data))
+        stability = stability_of(found, data, findings.origin["seed"])
+        folded = findings.folded.followed_by(Edits(names=edits.names, marks=edits.marks))
+        return replace(findings, found=found, stability=stability, suggestions=cut.suggestions, folded=folded)
+    found = edits.apply(labels_to_train_on(findings.clusterings, cut.tree, data))
+    names = findings.names | dict(zip(cut.tree.ids, cut.tree.names, strict=True))
+    return replace(findings, found=found, names=names, suggestions=cut.suggestions, applied=edits)
+
+
+def _filled_in(findings: Findings, model: ConceptModel, data: ConceptData) -> Labelled:
+    """The stored labels. The old network supplies those of images that are new to training, or have another class."""
+    tree = findings.found.tree
+    labels = findings.found.labels.copy()
+    given = data.columns(findings.origin["provided"])
+    stored = labels[:, [tree.index[id] for id in findings.origin["provided"]]]
+    differs = ~np.isnan(given) & (stored != given)
+    rows = data.seen[differs[data.seen].any(1)]
+    if len(rows):
+        labels[rows] = findings.label(tree, data.x[rows], given[rows], np.full(len(rows), -1), model.network).labels
+    labels[data.test] = np.nan
+    return Labelled(tree, labels)

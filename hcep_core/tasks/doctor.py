@@ -1,0 +1,61 @@
+"""What this machine computes with."""
+
+import platform
+from importlib.metadata import version
+from typing import TypedDict
+
+from hcep_core.backbones import precision as precisions
+from hcep_core.backbones.precision import AUTO, FLOAT32
+from hcep_core.backbones.registry import DEFAULT_BACKBONE, Preset
+from hcep_core.runtime.devices import resolve_device, unusable_gpu
+from hcep_core.runtime.paths import home
+
+
+class Checkup(TypedDict):
+    device: str
+    precision: str | None
+    speeds: dict[str, float] | None
+    """Of one layer on this processor, against float32."""
+    problem: str | None
+    """Why a GPU that is present is not used."""
+    command: str | None
+    """What to type about it."""
+    versions: dict[str, str]
+    home: str
+
+
+def precision_in_use(device: str, backbone: str = DEFAULT_BACKBONE) -> str | None:
+    """Nothing is timed for this, so it is None on a processor that has not been."""
+    asked = precisions.asked_precision(None)
+    if asked != AUTO:
+        return asked
+    if device != "cpu":
+        return precisions.on_gpu(device)
+    known = precisions.remembered()
+    return known and known["models"].get(backbone, precisions.worthwhile(known["speeds"])[0])
+
+
+def seconds_an_image(preset: Preset) -> float:
+    """Roughly, on two cores. Until this processor has been timed, it is that of float32."""
+    known = precisions.remembered()
+    speed = known["speeds"][precision_in_use("cpu") or FLOAT32] if known else 1
+    return preset.cpu_seconds / (speed or 1)
+
+
+def check_machine(*, device: str | None = None, again: bool = False) -> Checkup:
+    """The device and precision in use, as ``hcep doctor`` gives them. ``again`` times the precisions anew."""
+    advice = unusable_gpu()
+    device = "cpu" if advice and device is None else resolve_device(device)
+    if again:
+        precisions.forget()
+    speeds = precisions.timed_once()["speeds"] if device == "cpu" else None
+    packages = ("torch", "torchvision", "transformers", "huggingface-hub")
+    return Checkup(
+        device=device,
+        precision=precision_in_use(device),
+        speeds=speeds,
+        problem=advice.problem if advice else None,
+        command=advice.command if advice else None,
+        versions={"python": platform.python_version()} | {name: version(name) for name in packages},
+        home=str(home()),
+    )

@@ -1,0 +1,185 @@
+"""Getting a dataset's embeddings and thumbnails, from a backbone or from an embeddings file."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from hcep_core.backbones.base import split_revision
+from hcep_core.backbones.batches import ImageSurvey, survey_images
+from hcep_core.backbones.cache import EmbeddingCache, EncoderSettings
+from hcep_core.backbones.embedding import fill_cache
+from hcep_core.backbones.images import STANDARD, ImageError, Preprocessing, decode_image, thumbnail
+from hcep_core.backbones.precision import AUTO, FLOAT32, asked_precision
+from hcep_core.backbones.registry import PRESETS, choose_precision, load_backbone
+from hcep_core.datasets.dataset import Dataset
+from hcep_core.hierarchy.matching import match_classes
+from hcep_core.linalg.vectors import within_range
+from hcep_core.runtime.errors import name_some
+from hcep_core.runtime.progress import Progress, silent
+from hcep_core.store.images import Block, blocks_of, content_number, digests_of
+from hcep_core.store.workspace import Workspace
+
+
+# MERGED A classifier's own answers, as a dataset's predictions.
+def answer_meanings(dataset: Dataset, classes: Sequence[str]) -> tuple[Dataset, list[str]]:
+    """What to store for each of a model's ``classes``, which may list synonyms between commas; nothing if they are
+    not the dataset's. The dataset comes back with any warning.
+    """
+    if not dataset.is_labelled:
+        return dataset, [name.partition(",")[0] for name in classes]
+    labels = dict(zip(dataset.tree.leaves.tolist(), dataset.tree.classes, strict=True))
+    spellings = {name: [name, *map(str.strip, reversed(name.split(",")))] for name in classes}
+    leaves = match_classes({word for words in spellings.values() for word in words}, dataset.tree)
+    meanings = {
+        name: label
+        for name, words in spellings.items()
+        if (label := next((labels[leaves[word][0]] for word in words if len(leaves[word]) == 1), None))
+    }
+    if not meanings and list(classes) == [f"LABEL_{number}" for number in range(len(labels))]:
+        meanings = dict(zip(classes, sorted(labels.values()), strict=True))
+        dataset = dataset.warn("The model does not name its classes, so they are taken in alphabetical order.")
+    if 2 * len(set(meanings.values())) < len(labels):
+        warning = f"The model's own answers are not kept, as its classes are others: {name_some(classes, 3)}."
+        return dataset.warn(warning), []
+    return dataset, [meanings.get(name, name.partition(",")[0]) for name in classes]
+
+
+# MERGED Getting a dataset's embeddings and thumbnails, from a backbone or from an embeddings file.
+@dataclass(frozen=True)
+class EmbeddedDataset:
+    """A dataset without its unusable images, and where in the backbone's cache the others are."""
+
+    dataset: Dataset
+    backbone: str | None = None
+    keys: list[str] | None = None
+    n_embedded: int = 0
+    precision: str | None = None
+    preprocessing: Preprocessing = STANDARD
+
+    def blocks(self, progress: Progress) -> Iterator[Block]:
+        if self.keys is None or self.backbone is None:
+            yield from self._ready_blocks(progress)
+            return
+        with EmbeddingCache(self.backbone, self.precision or FLOAT32) as cache:
+            for start in range(0, len(self.keys), 1024):
+                progress("Saving", start, len(self.keys))
+                vectors, thumbnails = zip(*map(cache.get, self.keys[start : start + 1024]), strict=True)
+                yield np.stack(vectors), list(thumbnails)
+
+    def vectors(self) -> Iterator[np.ndarray]:
+        """The blocks without their thumbnails, so that none are made."""
+        return (vectors for vectors, _ in replace(self, dataset=replace(self.dataset, read=None)).blocks(silent))
+
+    def digests(self, dtype: str) -> np.ndarray:
+        """(n,): as they will be once the embeddings are stored in this type."""
+        return np.concatenate([np.zeros(0, np.uint64), *(digests_of(block.astype(dtype)) for block in self.vectors())])
+
+    def skip(self, reasons: dict[int, str]) -> "EmbeddedDataset":
+        keys = self.keys and [key for number, key in enumerate(self.keys) if number not in reasons]
+        dataset = replace(self.dataset.skip(reasons), warnings=self.dataset.warnings)
+        return replace(self, dataset=dataset, keys=keys)
+
+    def _ready_blocks(self, progress: Progress) -> Iterator[Block]:
+        dataset = self.dataset
+        done = 0
+
+        def picture(number: int) -> bytes:
+            try:
+                return thumbnail(decode_image(dataset.read(number), self.preprocessing)) if dataset.read else b""
+            except ImageError:
+                return b""
+
+        if dataset.embeddings is not None:
+            illustrated = any(map(picture, dataset.numbers[:: len(dataset) // 20 + 1]))
+            for vectors, numbers in blocks_of(dataset.embeddings, dataset.numbers, 256 if illustrated else 8192):
+                progress("Saving", done, len(dataset))
+                done += len(numbers)
+                yield within_range(vectors), [picture(number) for number in numbers] if illustrated else []
+
+
+@dataclass(frozen=True)
+class EmbeddingOptions:
+    """Where and how a workspace's images are embedded."""
+
+    workspace: str
+    device: str | None = None
+    ray: str | None = None
+    precision: str | None = None
+    earlier_precision: str | None = None
+    """That of the images which these will be compared with."""
+    preprocessing: Preprocessing = STANDARD
+    may_move_windows: bool = False
+    """Only where all the workspace's images are embedded anew."""
+
+
+def embed(dataset: Dataset, backbone: str | None, how: EmbeddingOptions, progress: Progress) -> EmbeddedDataset:
+    if dataset.embeddings is not None or dataset.read is None or backbone is None:
+        return EmbeddedDataset(dataset, preprocessing=how.preprocessing)
+    read = dataset.read
+    numbers = dataset.numbers.tolist()
+    images = survey_images(lambda n: read(numbers[n]), len(dataset), progress)
+    preprocessing = _with_windows(how, images)
+    settings = EncoderSettings(backbone, _precision(backbone, how, progress), preprocessing)
+    fill = partial(
+        fill_cache, images=images, workspace=how.workspace, device=how.device, ray_address=how.ray, progress=progress
+    )
+
+    n_answered = 0
+    model = None if split_revision(backbone)[0] in PRESETS else load_backbone(backbone, how.device, progress)
+    if model and model.classes and dataset.predictions is None:
+        dataset, meanings = answer_meanings(dataset, model.classes)
+        if meanings:  # its own answers come from its own preprocessing, crop and all
+            own = replace(preprocessing, crop=preprocessing.crop or not model.stretches)
+            answered = fill(settings._replace(preprocessing=own), classifies=True)
+            answers = [meanings[answered.answers[n]] if n in answered.answers else "" for n in range(len(dataset))]
+            dataset = replace(dataset, predictions=answers)
+            n_answered = answered.n_embedded
+    cached = fill(settings)
+
+    contents = [content_number(images.contents.get(n, "0")) for n in range(len(dataset))]
+    dataset = replace(dataset, contents=np.array(contents, np.uint64))
+    if not preprocessing.legacy_decoding:
+        paged = [dataset.files[n] for n, header in images.headers.items() if header.n_frames > 1]
+        dataset = dataset.warn(*pages_note(paged), *_window_notes(preprocessing, images))
+    n_embedded = max(cached.n_embedded, n_answered)
+    keys = list(cached.keys.values())
+    return EmbeddedDataset(dataset.skip(cached.failures), backbone, keys, n_embedded, settings.precision, preprocessing)
+
+
+def _with_windows(how: EmbeddingOptions, images: ImageSurvey) -> Preprocessing:
+    earlier = how.preprocessing
+    if earlier.legacy_decoding:
+        return earlier
+    windows = images.windows(earlier.windows)
+    return replace(earlier, windows=windows if how.may_move_windows else windows | dict(earlier.windows))
+
+
+def _window_notes(preprocessing: Preprocessing, images: ImageSurvey) -> list[str]:
+    present = {header.sample_type for header in images.headers.values()}
+    return [
+        f"Deep images ({sample_type} values) share one intensity window: {low:g} is black, and {high:g} is white."
+        for sample_type, (low, high) in preprocessing.windows.items()
+        if sample_type in present
+    ]
+
+
+def pages_note(files: Sequence[str]) -> list[str]:
+    note = "Files with several pages or frames are each combined into one picture, with the pages side by side"
+    return [f"{note}: {name_some(files, 3)}."] if files else []
+
+
+def _precision(backbone: str, how: EmbeddingOptions, progress: Progress) -> str:
+    if not how.ray:
+        return choose_precision(backbone, how.device, how.precision, progress, how.earlier_precision)
+    asked = asked_precision(how.precision)
+    return FLOAT32 if asked == AUTO else asked  # this machine's speeds say nothing of the workers'
+
+
+def embed_for(workspace: Workspace, dataset: Dataset, progress: Progress) -> EmbeddedDataset:
+    """As the workspace's own images were, so that a copy of one gets the same embedding."""
+    how = EmbeddingOptions(
+        workspace.name, workspace.device, earlier_precision=workspace.precision, preprocessing=workspace.preprocessing
+    )
+    return embed(dataset, workspace.require_backbone(), how, progress)

@@ -1,0 +1,259 @@
+"""Evaluating the pursuit methods on a workspace's test images, or on others."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NotRequired, TypedDict
+
+import numpy as np
+
+from hcep_core.datasets.dataset import TEST, VAL, Dataset, positions
+from hcep_core.datasets.readers.registry import read_source
+from hcep_core.hierarchy.edits import keep_classes
+from hcep_core.hierarchy.matching import match_classes
+from hcep_core.hierarchy.tree import Hierarchy
+from hcep_core.linalg.scores import leak_note
+from hcep_core.linalg.vectors import check_shape
+from hcep_core.pursuit.evaluation import MethodComparison
+from hcep_core.pursuit.metrics import break_down
+from hcep_core.pursuit.solvers.registry import SOLVERS, check_method, untrained_methods
+from hcep_core.runtime.errors import HcepError, name_some
+from hcep_core.runtime.progress import Progress, silent
+from hcep_core.store.access import confinement
+from hcep_core.store.files import exclusive
+from hcep_core.store.parts.evaluation import (
+    Evaluation,
+    EvaluationReport,
+    SolverSettings,
+    read_evaluation,
+    save_evaluation,
+    save_test_images,
+    scored_images,
+    stored_part,
+)
+from hcep_core.store.workspace import Workspace, read_workspace
+from hcep_core.tasks.agreement import pursuit_measure
+from hcep_core.tasks.embed.datasets import EmbeddedDataset, embed_for
+from hcep_core.tasks.embed.images import check_same_backbone
+from hcep_core.tasks.leakage import leaked_among, leaked_in_source
+from hcep_core.tasks.types import Outcome
+
+
+# MERGED The images to score on: a workspace's own test images, or those of another source.
+@dataclass(frozen=True)
+class HeldOut:
+    """Test images: their rows in their own set, embeddings (n, d) and true leaves (n,)."""
+
+    rows: np.ndarray
+    x: np.ndarray
+    truth: np.ndarray
+    leaked: np.ndarray
+    """(n,) booleans."""
+
+
+def own_test(workspace: Workspace, limit: int | None = None) -> HeldOut:
+    """Evenly thinned to a ``limit``."""
+    workspace.require_classes("nothing to score")
+    images, rows = scored_images(workspace)
+    if not len(rows):
+        raise HcepError(f"'{workspace.name}' has no test images. Give a labelled folder or .npz with --test.")
+    if limit:
+        rows = rows[:: math.ceil(len(rows) / limit)]
+    truth = workspace.tree.leaves[images.targets(workspace.tree)[rows]]
+    return HeldOut(rows, images.embeddings[rows], truth, leaked_among(workspace, rows, images))
+
+
+def other_test(workspace: Workspace, embedded: EmbeddedDataset) -> HeldOut:
+    dataset = embedded.dataset
+    x = np.concatenate(list(embedded.vectors()))
+    truth = workspace.tree.leaves_of(dataset.tree.classes)[dataset.labels]
+    return HeldOut(dataset.numbers, x, truth, leaked_in_source(workspace, embedded))
+
+
+def _relabel(dataset: Dataset, workspace: Workspace) -> Dataset:
+    """A source's test images, or all if it has none, under the workspace's classes."""
+    for split in (TEST, VAL):
+        if (dataset.split == split).any():
+            dataset = replace(dataset.keep(dataset.split == split), warnings=dataset.warnings)
+            break
+    tree = workspace.tree
+    matches = match_classes(dataset.tree.classes, tree)
+    label_of = dict(zip(tree.leaves.tolist(), tree.classes, strict=True))
+    labels = [label_of[found[0]] if len(found) == 1 else "" for found in matches.values()]
+    if not len(dataset) or not any(labels):
+        raise HcepError(
+            f"None of the test classes ({name_some(matches, 3)}) is a class of '{workspace.name}' "
+            f"({name_some(tree.classes, 3)}). Label the images with its classes."
+        )
+    if unknown := [given for given, label in zip(matches, labels, strict=True) if not label]:
+        dataset = dataset.warn(f"The test class {name_some(unknown)} is not in the workspace, and was left out.")
+    known = keep_classes(tree, set(labels))
+    targets = np.append(positions(known, labels), -1)[dataset.labels]
+    return replace(dataset, tree=known, labels=targets).keep(targets >= 0)
+
+
+def embed_test_source(workspace: Workspace, source: str | Path, progress: Progress) -> EmbeddedDataset:
+    workspace.require_classes("nothing to score")
+    dataset = read_source(Path(source).expanduser(), confinement())
+    if not dataset.is_labelled:
+        raise HcepError(f"'{source}' has no labels to score against. Label the images with the workspace's classes.")
+    dataset = _relabel(dataset, workspace)
+    if dataset.embeddings is None:
+        return _noting_seen(embed_for(workspace, dataset, progress), workspace)
+    check_same_backbone(workspace, dataset.backbone, str(source))
+    check_shape(dataset.embeddings, workspace.width)
+    return _noting_seen(EmbeddedDataset(dataset), workspace)
+
+
+def _noting_seen(embedded: EmbeddedDataset, workspace: Workspace) -> EmbeddedDataset:
+    images = workspace.images
+    trained_on = images.digests[(images.labels >= 0) & (images.split != TEST)]
+    count = int(np.isin(embedded.digests(images.dtype), trained_on).sum())
+    if not count or workspace.labelling.by_names:
+        return embedded
+    total = len(embedded.dataset)
+    warning = f"The workspace was trained on {count:,} of these {total:,} images, which flatters the scores."
+    return replace(embedded, dataset=embedded.dataset.warn(warning))
+
+
+# MERGED Evaluating the pursuit methods on a workspace's test images, or on others.
+_QUICK_ROWS = 3000
+_QUICK_CELLS = 4_000_000
+
+
+class ImageAnswers(TypedDict):
+    row: int
+    file: str
+    label: str
+    answers: dict[str, str]
+    """Each method's class for it."""
+
+
+class DetailedReport(EvaluationReport):
+    """Each of its methods also has the ``classes`` and ``confusions`` of a ``Breakdown``."""
+
+    images: list[ImageAnswers]
+    measure: str
+    """``agreement`` if some of the test labels are the machine's, and otherwise ``accuracy``."""
+    n_leaked: NotRequired[int]
+    skipped: NotRequired[Sequence[Mapping[str, Any]]]
+    warnings: NotRequired[list[str]]
+    notes: NotRequired[list[str]]
+
+
+def _score(
+    method_comparison: MethodComparison, test: HeldOut, methods: Sequence[str], head: bool, progress: Progress
+) -> Evaluation:
+    scores = {}
+    answers = {}
+    for done, method in enumerate(methods):
+        progress("Scoring methods", done, len(methods))
+        scores[method], codes = method_comparison.score(test.x, test.truth, method, head, progress, test.leaked)
+        answers[method] = codes.answers
+    fit = method_comparison.pursuit.fit
+    settings = SolverSettings(
+        ridge=fit.ridge,
+        temperature=fit.temperature.base,
+        shrinkage=fit.shrinkage,
+        beam=method_comparison.pursuit.default_beam,
+    )
+    settings["name_weight"] = fit.shaping.name_weight if fit.shaping else 0.0
+    report = EvaluationReport(n_test=len(test.x), methods=scores, settings=settings)
+    return Evaluation(report, test.rows, test.truth, answers)
+
+
+def _in_detail(evaluation: Evaluation, tree: Hierarchy, files: Sequence[str], measure: str) -> DetailedReport:
+    label_of = dict(zip(tree.leaves.tolist(), tree.classes, strict=True))
+    images = [
+        ImageAnswers(row=row, file=file, label=label_of[leaf], answers={})
+        for row, file, leaf in zip(evaluation.rows.tolist(), files, evaluation.truth.tolist(), strict=True)
+    ]
+    methods: dict[str, Any] = {}
+    for method, answers in evaluation.answers.items():
+        methods[method] = {**evaluation.report["methods"][method], **break_down(tree, answers, evaluation.truth)}
+        for image, leaf in zip(images, answers.tolist(), strict=True):
+            image["answers"][method] = label_of[leaf]
+    return {**evaluation.report, "methods": methods, "images": images, "measure": measure}
+
+
+def evaluate_workspace(
+    workspace: str,
+    *,
+    test: str | Path | None = None,
+    shots: int | None = None,
+    methods: Sequence[str] = (),
+    curves: bool = False,
+    seed: int = 0,
+    device: str | None = None,
+    progress: Progress = silent,
+) -> DetailedReport:
+    """Score methods, by default all that the workspace can run, as ``hcep evaluate`` does. Nothing is stored."""
+    opened = read_workspace(workspace, device)
+    opened.require_classes("nothing to score")
+    chosen = list(dict.fromkeys(check_method(method) for method in methods))
+    method_comparison = opened.method_comparison if shots is None else opened.method_comparison.with_shots(shots, seed)
+    embedded = None if test is None else embed_test_source(opened, test, progress)
+    if embedded:
+        held_out = other_test(opened, embedded)
+        files = embedded.dataset.files
+    else:
+        held_out = own_test(opened)
+        files = scored_images(opened)[0].files(held_out.rows)
+
+    evaluation = _score(method_comparison, held_out, chosen or method_comparison.default_methods, True, progress)
+    report = _in_detail(evaluation, opened.tree, files, "accuracy" if embedded else pursuit_measure(opened))
+    report["n_leaked"] = int(held_out.leaked.sum())
+    report["notes"] = method_comparison.omissions(chosen)
+    if report["n_leaked"]:
+        report["notes"].append(leak_note(report["n_leaked"], report["n_test"]))
+    if embedded:
+        report["skipped"] = embedded.dataset.skipped
+        report["warnings"] = list(embedded.dataset.warnings)
+    if curves:
+        report["curves"] = method_comparison.curves(held_out.x, held_out.truth, held_out.leaked, progress)
+    return report
+
+
+def store_evaluation(name: str, test: str | None = None, progress: Progress = silent) -> Outcome:
+    """The full evaluation, with curves, kept for the Evaluate page. ``test`` is kept too, as the test images."""
+    with exclusive(name):
+        warnings = _add_test_images(name, test, progress) if test else ()
+        workspace = read_workspace(name)
+        held_out = own_test(workspace)
+        method_comparison = workspace.method_comparison
+        evaluation = _score(method_comparison, held_out, method_comparison.default_methods, True, progress)
+        evaluation.report["curves"] = method_comparison.curves(held_out.x, held_out.truth, held_out.leaked, progress)
+        save_evaluation(workspace, evaluation)
+    return {"warnings": warnings}
+
+
+def _add_test_images(name: str, source: str, progress: Progress) -> tuple[str, ...]:
+    workspace = read_workspace(name)
+    embedded = embed_test_source(workspace, source, progress)
+    save_test_images(workspace, embedded.dataset, embedded.blocks(progress), Path(source).expanduser())
+    return embedded.dataset.warnings
+
+
+def answers_of(workspace: Workspace, evaluation: Evaluation, method: str) -> np.ndarray:
+    """As Explain gives them. An evaluation that stored no weights cannot vouch for a trained method's."""
+    if not SOLVERS[method].needs_training:
+        return evaluation.answers[method]
+    return workspace.method_comparison.codes(scored_images(workspace)[0].embeddings[evaluation.rows], method).answers
+
+
+def leaked_in(workspace: Workspace, evaluation: Evaluation) -> np.ndarray:
+    """(rows,) booleans."""
+    return leaked_among(workspace, evaluation.rows, scored_images(workspace)[0])
+
+
+def current_evaluation(workspace: Workspace) -> Evaluation:
+    """The stored one if it is current. Otherwise the solvers that need no training, on at most 3,000 images."""
+
+    def load() -> Evaluation:
+        if part := stored_part(workspace):
+            return read_evaluation(workspace, part)
+        sample = own_test(workspace, min(_QUICK_ROWS, _QUICK_CELLS // len(workspace.tree) + 1))
+        return _score(workspace.method_comparison, sample, untrained_methods(), False, silent)
+
+    return workspace.remember("evaluation", load)

@@ -1,0 +1,107 @@
+"""Choosing and editing a workspace's hierarchy."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from hcep_core.backbones.embedding import embed_texts
+from hcep_core.files.text import Decoder
+from hcep_core.hierarchy.formats import read_hierarchy
+from hcep_core.hierarchy.induction import induce_hierarchy
+from hcep_core.hierarchy.language_model import ask_for_hierarchy
+from hcep_core.hierarchy.matching import attach_classes
+from hcep_core.hierarchy.senses import choose_senses
+from hcep_core.hierarchy.tree import Hierarchy
+from hcep_core.hierarchy.wordnet import is_known, sense, wordnet_tree
+from hcep_core.runtime.errors import HcepError, name_some
+from hcep_core.runtime.progress import Progress, silent
+from hcep_core.store.files import exclusive
+from hcep_core.store.parts.hierarchy import Arrangement, history_of, save_arrangement, senses_in
+from hcep_core.store.workspace import Workspace, read_workspace
+from hcep_core.tasks.types import Outcome
+
+SOURCES = ("folders", "wordnet", "induce", "llm")
+
+
+def from_file(path: Path, classes: Hierarchy, decoder: Decoder) -> Hierarchy:
+    if not path.is_file():
+        raise HcepError(f"The hierarchy '{path}' is no file. Use {', '.join(SOURCES)} or the path of a file.")
+    return attach_classes(read_hierarchy(path.read_bytes(), path.name, decoder), classes)
+
+
+def _class_names(tree: Hierarchy) -> dict[str, str]:
+    return {label: tree.names[leaf] for label, leaf in zip(tree.classes, tree.leaves, strict=True)}
+
+
+def arrange(
+    source: str,
+    classes: Hierarchy,
+    means: np.ndarray,
+    text_backbone: str | None,
+    device: str | None,
+    progress: Progress = silent,
+) -> Arrangement:
+    """A tree over the leaves of ``classes``, whose prototypes are ``means``, from one of ``SOURCES``."""
+    progress("Arranging the classes", 0, 0)
+    names = _class_names(classes)
+    if source == "induce":
+        return Arrangement(induce_hierarchy(classes.classes, [*names.values()], means))
+    if source == "llm":
+        return Arrangement(ask_for_hierarchy(classes))
+    if source == "wordnet":
+        return _arrange_by_wordnet(names, means, text_backbone, device, progress)
+    return Arrangement(classes)
+
+
+def _arrange_by_wordnet(
+    names: dict[str, str], means: np.ndarray, text_backbone: str | None, device: str | None, progress: Progress
+) -> Arrangement:
+    asked = [label if is_known(label) else name for label, name in names.items()]
+    warnings = []
+    try:
+        encoder = partial(embed_texts, text_backbone, device=device, progress=progress) if text_backbone else None
+        wnids, borrowed = choose_senses(asked, means, encoder)
+    except HcepError as error:
+        wnids, borrowed = choose_senses(asked, means)
+        warnings.append(f"WordNet senses were chosen without the text encoder. {error}")
+    if borrowed:
+        placed = name_some(f"{asked[n]}' beside '{asked[other]}" for n, other in borrowed.items())
+        warnings.append(f"WordNet lacks {len(borrowed)} names, which were placed by their looks: {placed}.")
+    senses = dict(zip(names, wnids, strict=True))
+    return Arrangement(wordnet_tree(senses, names), senses, tuple(warnings))
+
+
+def set_tree(workspace: Workspace, tree: Hierarchy, senses: dict[str, str] | None = None) -> None:
+    """Store another tree over the same classes. Prototypes are kept by class, so nothing needs refitting."""
+    present = Arrangement(workspace.stored_tree, senses_in(workspace))
+    new = Arrangement(tree, present.senses if senses is None else senses)
+    save_arrangement(workspace, new, [*history_of(workspace), present.to_record()])
+
+
+def undo(workspace: Workspace) -> None:
+    history = history_of(workspace)
+    if not history:
+        raise HcepError("There is nothing to undo.")
+    save_arrangement(
+        workspace, Arrangement(Hierarchy.from_records(history[-1]["tree"]), history[-1]["senses"]), history[:-1]
+    )
+
+
+def set_sense(workspace: Workspace, label: str, wnid: str) -> None:
+    senses = senses_in(workspace) | {label: sense(wnid).wnid}
+    names = {label: label.rpartition("/")[2] for label in senses} | _class_names(workspace.tree)
+    set_tree(workspace, wordnet_tree(senses, names), senses)
+
+
+def rearrange(name: str, source: str, progress: Progress = silent) -> Outcome:
+    """Replace the tree by one from ``SOURCES``."""
+    with exclusive(name):
+        workspace = read_workspace(name)
+        workspace.require_classes("nothing to arrange")
+        classes = workspace.images.tree if source == "folders" else workspace.tree
+        text = workspace.require_backbone() if workspace.has_text and source == "wordnet" else None
+        found = arrange(source, classes, workspace.pursuit.means, text, workspace.device, progress)
+        set_tree(workspace, found.tree, found.senses)
+    summary = "Undo, under 'Edit this node' on the Hierarchy page, brings the old tree back."
+    return {"warnings": found.warnings, "summary": summary}

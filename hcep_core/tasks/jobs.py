@@ -1,0 +1,65 @@
+"""The tasks that pages run as jobs, and the program that runs one."""
+
+import os
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+from hcep_core.jobs.control import Job, await_go, launch, prepare
+from hcep_core.jobs.worker import work
+from hcep_core.runtime.progress import Progress
+from hcep_core.store.access import check_readable
+
+_PROGRAM = "hcep_core.tasks.jobs"
+_DISCOVERY_IMPORTS = ("hcep_core.tasks.discover.discover", "sklearn.decomposition", "sklearn.neighbors", "sknetwork")
+
+
+@dataclass(frozen=True)
+class BackgroundTask:
+    """Named and not imported, so that a page can start one without loading what it needs."""
+
+    title: str
+    """Precedes the workspace's name."""
+    module: str
+    function: str
+
+
+TASKS = {
+    "build": BackgroundTask("Building", "tasks.build.build", "build_workspace"),
+    "rearrange": BackgroundTask("Arranging the tree of", "tasks.hierarchy.edit", "rearrange"),
+    "evaluate": BackgroundTask("Evaluating", "tasks.evaluate.evaluate", "store_evaluation"),
+    "map": BackgroundTask("Mapping", "tasks.geometry", "store_map"),
+    "patches": BackgroundTask("Looking inside the images of", "tasks.discover.patches", "store_patches"),
+    "discover": BackgroundTask("Discovering concepts in", "tasks.discover.discover", "discover_with_preview"),
+    "retrain": BackgroundTask("Retraining", "tasks.discover.retrain", "retrain"),
+    "add": BackgroundTask("Adding images to", "tasks.build.add", "add_as_job"),
+    "sort": BackgroundTask("Sorting the images of", "tasks.review.search", "sort_as_job"),
+    "baselines": BackgroundTask("Training baselines on", "papers.baselines.table", "store_baselines"),
+    "words": BackgroundTask("Finding names in", "tasks.discover.edit", "suggest_names"),
+    "phrases": BackgroundTask("Embedding phrases for", "tasks.embed.words", "prepare_phrases"),
+}
+
+
+def start_job(workspace: str, kind: str, **arguments: Any) -> None:
+    """``kind`` is a key of ``TASKS``. Starting a build again resumes it, from the embedding cache."""
+    for path in map(arguments.get, ("source", "copy", "test", "hierarchy")):
+        if path and os.path.exists(os.path.expanduser(path)):  # a job may be resumed by another than who started it
+            check_readable(path)
+    launch(_PROGRAM, workspace, kind, arguments)
+
+
+def prepare_discovery(workspace: str) -> None:
+    """Its imports take longer than finding the concepts does, so they are done while the user reads the page."""
+    prepare(_PROGRAM, workspace, _DISCOVERY_IMPORTS)
+
+
+def _perform(job: Job, progress: Progress) -> Mapping[str, Any]:
+    task = TASKS[job.kind]
+    function = getattr(import_module(f"hcep_core.{task.module}"), task.function)
+    return function(name=job.workspace, **job.arguments, progress=progress)
+
+
+if __name__ == "__main__" and await_go(sys.argv[2:]):
+    work(sys.argv[1], _perform)

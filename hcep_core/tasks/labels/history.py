@@ -1,0 +1,152 @@
+"""Writing to the log of label edits, taking steps of it back, and refitting the classifier."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import TypedDict
+
+import numpy as np
+
+from hcep_core.runtime.errors import HcepError, name_some
+from hcep_core.runtime.progress import Progress, silent
+from hcep_core.store.drafts import ChangedMeanwhileError
+from hcep_core.store.files import editing
+from hcep_core.store.labels import Action, Change
+from hcep_core.store.parts.labels import save_log, save_refit
+from hcep_core.store.workspace import Workspace, read_workspace
+
+
+# MERGED Bringing the stored classifier up to the labels.
+def refitted(name: str, device: str | None = None, progress: Progress = silent) -> Workspace:
+    """The workspace, with nothing left to work out anew each time that it is opened.
+
+    All that this stores can be worked out again. So a full disk, or another write meanwhile, is no failure of the edit
+    that came before it.
+    """
+    with suppress(OSError, ChangedMeanwhileError):
+        with editing(name):
+            workspace = read_workspace(name, device)
+            if workspace.manifest["n_classes"] != len(workspace.tree.leaves):
+                save_log(workspace, workspace.log)
+        workspace = read_workspace(name, device)
+        if workspace.needs_refit:
+            save_refit(workspace, workspace.fit_anew(progress))
+    return read_workspace(name, device)
+
+
+# MERGED Writing to the log of label edits, and taking steps of it back.
+class StepRecord(TypedDict):
+    step: int
+    """From 1."""
+    title: str
+    n_images: int
+    undone: bool
+
+
+DECISIONS = [action for action in Action if action != Action.PREDICT]
+
+
+class OutOfDateError(HcepError):
+    """Some ``rows`` have been decided on since the state that a decision was made on."""
+
+    def __init__(self, workspace: Workspace, rows: Sequence[int]) -> None:
+        files = name_some(workspace.images.files(np.array(rows)), 3)
+        super().__init__(f"Someone else has decided on {files} meanwhile, so nothing was changed. Look again.")
+        self.rows = rows
+
+
+def record(seen: Workspace, title: str, changes: Sequence[Change], relies_on: Sequence[int] = ()) -> int | None:
+    """Add one step, decided while looking at ``seen``, and return its number. The classifier is refitted when needed.
+
+    Decisions made meanwhile stay. If they concern these images, or those that it ``relies_on``, this one is refused,
+    unless they say the very same: then nothing is added.
+    """
+    if not changes:
+        return None
+    if any(not 0 <= change.row < len(seen.images) for change in changes):
+        raise HcepError(f"'{seen.name}' has no such image any more. Open the page again.")
+    with editing(seen.name):
+        workspace = read_workspace(seen.name, seen.device)
+        if workspace.stamp("dataset") != seen.stamp("dataset"):
+            raise HcepError("The workspace has been built again meanwhile, so that was not saved. Look again.")
+        moved = _decided_since(seen, workspace)
+        said = workspace.log.latest(*DECISIONS)
+        repeats = (
+            {change for change in map(Change, said.rows.tolist(), said.actions, said.values) if change.row in moved}
+            if moved
+            else set()
+        )
+        changes = [change for change in changes if change not in repeats]
+        if not changes:
+            return None
+        if clashes := moved & {*relies_on, *(change.row for change in changes if change.action != Action.PREDICT)}:
+            raise OutOfDateError(workspace, sorted(clashes))
+        _check_classes(workspace, changes)
+        save_log(workspace, workspace.log.with_step(title, changes, workspace.source_images))
+        return len(workspace.log.steps) + 1
+
+
+def _decided_since(seen: Workspace, workspace: Workspace) -> set[int]:
+    if seen.manifest["parts"].get("labels") == workspace.manifest["parts"].get("labels"):
+        return set()
+    count = len(seen.images)
+    return set(np.flatnonzero(seen.log.revisions(count) != workspace.log.revisions(count)[:count]).tolist())
+
+
+def _check_classes(workspace: Workspace, changes: Sequence[Change]) -> None:
+    labels = {change.value for change in changes if change.action in (Action.LABEL, Action.CHECK, Action.GUESS)} - {""}
+    if workspace.labelling.by_names and (unknown := labels - set(workspace.tree.classes)):
+        raise HcepError(
+            f"'{workspace.name}' cannot gain the class {name_some(sorted(unknown))}, as it knows its classes by name "
+            "alone until each has a training image. Build a workspace from the images, and sort them by your names."
+        )
+
+
+def record_for(workspace: Workspace, title: str, rows: Iterable[int], action: Action, value: str = "") -> None:
+    record(workspace, title, [Change(int(row), action, value) for row in rows])
+
+
+def steps_of(workspace: Workspace) -> list[StepRecord]:
+    return [
+        StepRecord(step=number, title=step.title, n_images=step.n_images, undone=step.undone)
+        for number, step in enumerate(workspace.log.steps, 1)
+    ]
+
+
+def set_undone(name: str, step: int | None, undone: bool) -> StepRecord:
+    """By default it undoes the last step in force, and redoes the first of those undone after it."""
+    with editing(name):
+        return _set_undone(read_workspace(name), step, undone)
+
+
+def _set_undone(workspace: Workspace, step: int | None, undone: bool) -> StepRecord:
+    steps = steps_of(workspace)
+    if step is None:
+        last = max((each["step"] for each in steps if not each["undone"]), default=0)
+        step = last if undone else last + 1
+        if not 1 <= step <= len(steps):
+            raise HcepError(f"There is no edit of labels to {'undo' if undone else 'redo'}.")
+    if not 1 <= step <= len(steps):
+        raise HcepError(f"There is no step {step}. `hcep history` lists them.")
+    if steps[step - 1]["undone"] == undone:
+        raise HcepError(f"Step {step} is {'undone' if undone else 'in force'} already.")
+    save_log(workspace, workspace.log.with_undone(step - 1, undone))
+    return {**steps[step - 1], "undone": undone}
+
+
+def label_history(workspace: str) -> list[StepRecord]:
+    """Every edit of the labels, oldest first, as ``hcep history`` gives them."""
+    return steps_of(read_workspace(workspace))
+
+
+def undo_labels(
+    workspace: str,
+    step: int | None = None,
+    *,
+    redo: bool = False,
+    device: str | None = None,
+    progress: Progress = silent,
+) -> StepRecord:
+    """Take back one edit of the labels, by default the last, as ``hcep undo`` does. With ``redo``, bring one back."""
+    changed = set_undone(workspace, step, not redo)
+    refitted(workspace, device, progress)
+    return changed

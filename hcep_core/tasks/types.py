@@ -1,0 +1,35 @@
+"""The types that tasks take and return. The app imports them from here, and nothing from below the tasks."""
+
+from collections.abc import Sequence
+from typing import TypedDict
+
+from hcep_core.backbones.patches import Patches as Patches
+from hcep_core.concepts.reports import Controls as Controls
+from hcep_core.concepts.reports import Origin as Origin
+from hcep_core.concepts.reports import Report as Report
+from hcep_core.concepts.tree import ConceptTree as ConceptTree
+from hcep_core.datasets.dataset import SPLITS as SPLITS
+from hcep_core.datasets.dataset import TEST as TEST
+from hcep_core.datasets.dataset import Dataset as Dataset
+from hcep_core.datasets.reading import Choices as Choices
+from hcep_core.datasets.reading import Reading as Reading
+from hcep_core.hierarchy.tree import Hierarchy as Hierarchy
+from hcep_core.pursuit.evaluation import MethodScores as MethodScores
+from hcep_core.pursuit.explanation import Explanation as Explanation
+from hcep_core.pursuit.explanation import Step as Step
+from hcep_core.pursuit.geometry import Geometry as Geometry
+from hcep_core.pursuit.geometry import Misplaced as Misplaced
+from hcep_core.pursuit.geometry import Recovery as Recovery
+from hcep_core.store.images import ImageSet as ImageSet
+from hcep_core.store.labels import Action as Action
+from hcep_core.store.labels import By as By
+from hcep_core.store.labels import Change as Change
+from hcep_core.store.manifest import Summary as Summary
+from hcep_core.store.parts.evaluation import Evaluation as Evaluation
+from hcep_core.store.workspace import Workspace as Workspace
+
+
+class Outcome(TypedDict, total=False):
+    warnings: Sequence[str]
+    summary: str
+    """What it has changed."""
