@@ -18,8 +18,9 @@ from hcep_core.pursuit.fitting import fit_images
 from hcep_core.pursuit.model import Pursuit
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.build.build import Settings, store_dataset
-from hcep_core.tasks.evaluate.evaluate import own_test, store_evaluation
-from hcep_core.tasks.evaluate.trees import score_tree, shuffled
+from hcep_core.tasks.evaluate import store_evaluation
+from hcep_core.tasks.held_out import held_out_set
+from hcep_core.tasks.hierarchy.scores import score_tree, shuffled
 
 RIVALS = ("exact", "whitened-mean", "linear-probe", "hierarchical-omp")
 _DRAWS = 5
@@ -68,7 +69,7 @@ def take_apart(name: str, shots: int | None) -> None:
     workspace = read_workspace(name)
     training = workspace.method_comparison.training
     assert training is not None
-    test = own_test(workspace)
+    test = held_out_set(workspace)
     classes = [workspace.tree.classes[position] for position in np.searchsorted(workspace.tree.leaves, test.truth)]
     draws = [training.few(shots, seed) for seed in range(_DRAWS)] if shots else [training]
     runs = [_variants(workspace, draw, seed) for seed, draw in enumerate(draws)]

@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.measure import best_time, data_file, empty_home, report, watching_memory
 from hcep_core import build_workspace, discover_concepts
-from hcep_core.tasks.evaluate.evaluate import store_evaluation
+from hcep_core.tasks.evaluate import store_evaluation
 from tests import browser
 
 _WATCH = """panel => {

@@ -8,7 +8,7 @@ from hcep_core.version import __version__ as __version__
 if TYPE_CHECKING:
     from hcep_core.concepts.autoencoders.hisae import HiSAE as HiSAE
     from hcep_core.concepts.networks.deep_hicem import DeepHiCEM as DeepHiCEM
-    from hcep_core.figures.path import plot_path as plot_path
+    from hcep_core.figures.charts import plot_path as plot_path
     from hcep_core.hierarchy.tree import Hierarchy as Hierarchy
     from hcep_core.pursuit.estimator import HierarchicalPursuit as HierarchicalPursuit
     from hcep_core.pursuit.explanation import Alternative as Alternative
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from hcep_core.tasks.build.add import add_images as add_images
     from hcep_core.tasks.build.build import build_workspace as build_workspace
     from hcep_core.tasks.build.preview import preview_source as preview_source
+    from hcep_core.tasks.compare import compare_runs as compare_runs
     from hcep_core.tasks.discover.discover import discover_concepts as discover_concepts
     from hcep_core.tasks.discover.edit import rename_concepts as rename_concepts
     from hcep_core.tasks.discover.labels import label_images as label_images
@@ -30,9 +31,8 @@ if TYPE_CHECKING:
     from hcep_core.tasks.discover.runs import restore_concepts as restore_concepts
     from hcep_core.tasks.doctor import check_machine as check_machine
     from hcep_core.tasks.embed.images import embed_images as embed_images
-    from hcep_core.tasks.evaluate.compare import compare_runs as compare_runs
-    from hcep_core.tasks.evaluate.evaluate import evaluate_workspace as evaluate_workspace
-    from hcep_core.tasks.explain.explain import explain_files as explain_files
+    from hcep_core.tasks.evaluate import evaluate_workspace as evaluate_workspace
+    from hcep_core.tasks.explain import explain_files as explain_files
     from hcep_core.tasks.export.class_folders import export_class_folders as export_class_folders
     from hcep_core.tasks.export.models import export_models as export_models
     from hcep_core.tasks.export.report import export_report as export_report
@@ -60,13 +60,13 @@ _HOMES = {
     "DeepHiCEM": "concepts.networks.deep_hicem",
     "open_workspace": "tasks.notebook",
     "embed_images": "tasks.embed.images",
-    "plot_path": "figures.path",
+    "plot_path": "figures.charts",
     "list_workspaces": "store.manifest",
     "preview_source": "tasks.build.preview",
     "build_workspace": "tasks.build.build",
-    "explain_files": "tasks.explain.explain",
-    "evaluate_workspace": "tasks.evaluate.evaluate",
-    "compare_runs": "tasks.evaluate.compare",
+    "explain_files": "tasks.explain",
+    "evaluate_workspace": "tasks.evaluate",
+    "compare_runs": "tasks.compare",
     "measure_geometry": "tasks.geometry",
     "discover_concepts": "tasks.discover.discover",
     "list_concepts": "tasks.discover.labels",

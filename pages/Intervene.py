@@ -2,7 +2,7 @@ from functools import partial
 
 import streamlit as st
 
-from hcep_core.tasks.agreement import AGREEMENT_NOTE, concept_measure
+from hcep_core.tasks.held_out import AGREEMENT_NOTE, concept_measure
 from hcep_core.tasks.types import Workspace
 from hcep_ui.components.frame import needs_classes, show_workspace_page
 from hcep_ui.components.training import has_model

@@ -26,7 +26,7 @@ from hcep_core.store.parts.maps import bundled_codes_path, write_codes
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.discover.model import load_model
 from hcep_core.tasks.discover.patches import compress, compute_codes, rows_to_patch
-from hcep_core.tasks.explain.heatmaps import compute_background
+from hcep_core.tasks.heatmaps import compute_background
 from hcep_core.tasks.hierarchy.describe import sample_rows
 from hcep_core.tasks.intervene import fixable_mistake
 

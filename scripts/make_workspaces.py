@@ -33,7 +33,7 @@ from hcep_core.store.transfer import delete_workspace
 from hcep_core.store.workspace import read_workspace
 from hcep_core.tasks.build.build import Settings, fit_stored, store_dataset
 from hcep_core.tasks.discover.patches import store_patches
-from hcep_core.tasks.evaluate.evaluate import store_evaluation
+from hcep_core.tasks.evaluate import store_evaluation
 from hcep_core.tasks.geometry import store_map
 
 # Fashion-MNIST's ten classes, in its own order, in a model-written tree.

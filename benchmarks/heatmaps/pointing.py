@@ -20,7 +20,7 @@ from hcep_core.backbones.patches import Patches
 from hcep_core.backbones.registry import load_backbone
 from hcep_core.linalg.vectors import unit_rows
 from hcep_core.store.workspace import Workspace, read_workspace
-from hcep_core.tasks.explain.heatmaps import Heatmaps, node_directions
+from hcep_core.tasks.heatmaps import Heatmaps, node_directions
 from tests import browser
 
 Box = tuple[float, ...]

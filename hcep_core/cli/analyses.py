@@ -114,7 +114,7 @@ def evaluate(
     print_notes(report)
     print(f"{report['n_test']} test images")
     if report["measure"] == "agreement":
-        from hcep_core.tasks.agreement import AGREEMENT_NOTE
+        from hcep_core.tasks.held_out import AGREEMENT_NOTE
 
         print(AGREEMENT_NOTE)
     keys = ("accuracy", "head_accuracy", "precision", "recall")
@@ -155,8 +155,8 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Set two workspaces or runs side by side on the same images: fixed, broken, and a paired test."""
-    from hcep_core.tasks.agreement import AGREEMENT_NOTE
-    from hcep_core.tasks.evaluate.compare import verdict
+    from hcep_core.tasks.compare import verdict
+    from hcep_core.tasks.held_out import AGREEMENT_NOTE
 
     with reporting() as progress:
         report = hcep_core.compare_runs(first, second, test=test, device=device, progress=progress)

@@ -1,14 +1,32 @@
 """Line charts, bars and histograms."""
 
+import base64
+import io
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
 import plotly.graph_objects as go
+from PIL import Image, ImageOps
 
-from hcep_core.figures.style import BLUE, GREY, ORANGE, PALETTE, PERCENT_AXIS, PRINT_TEMPLATE, SYMBOLS, finish, plain
+from hcep_core.figures.style import (
+    BLUE,
+    GREY,
+    HIDDEN_AXIS,
+    ORANGE,
+    PALETTE,
+    PERCENT_AXIS,
+    PRINT_TEMPLATE,
+    SYMBOLS,
+    finish,
+    heading,
+    plain,
+)
 from hcep_core.pursuit.evaluation import CurvePoint, MethodScores
+from hcep_core.pursuit.explanation import SURE, Explanation
 from hcep_core.pursuit.solvers.registry import SOLVERS
+from hcep_core.runtime.errors import HcepError
 
 # MERGED Line charts.
 CONTROL = "shuffled"
@@ -114,3 +132,120 @@ def method_scores(methods: Mapping[str, MethodScores], accuracy_name: str = "acc
         bounds += [*low, *high]
     axis = {"tickformat": ".0%", "range": [min(bounds) - 0.03, min(max(bounds) + 0.03, 1.008)]}
     return finish(traces, height=300, scattermode="group", scattergap=0.6, yaxis=axis)
+
+
+_STEP_HEIGHT = 30
+_ROOM_FOR_TEXT = 0.6
+
+
+def plot_path(explanation: Explanation) -> go.Figure:
+    """A Plotly figure of an explanation: each step from the top down, with its probability, coefficient and energy.
+
+    A step whose probability is under 0.75 is grey.
+    """
+    steps = explanation.steps
+    probabilities = [step.probability for step in steps]
+    coefficients = [step.coefficient for step in steps]
+    energies = [step.energy for step in steps]
+    colours = [BLUE if probability >= SURE else GREY for probability in probabilities]
+    traces = [
+        _bars("probability", probabilities, ".0%", colours, "x"),
+        _bars("coefficient", coefficients, ".2f", colours, "x2"),
+        _bars("energy", energies, ".2%", colours, "x3"),
+    ]
+    # Rows are numbered, since Plotly would merge two steps of one name.
+    names = {
+        "tickvals": list(range(len(steps))),
+        "ticktext": [plain(step.name) for step in steps],
+        "range": [max(len(steps), 1) - 0.5, -0.5],
+        "ticklabelstandoff": 6,
+    }
+    return finish(
+        traces,
+        height=95 + _STEP_HEIGHT * max(len(steps), 1),
+        template=PRINT_TEMPLATE,
+        title=heading(_title(explanation)),
+        margin={"t": 45, "b": 40},
+        showlegend=False,
+        yaxis=names,
+        xaxis=_axis("probability", [1.0], (0, 0.36)),
+        xaxis2=_axis("coefficient", coefficients, (0.38, 0.68)),
+        xaxis3=_axis("energy", energies, (0.7, 1)),
+    )
+
+
+def _title(explanation: Explanation) -> str:
+    if not explanation.leaf:
+        return "No answer"
+    answer = f"{explanation.label} ({explanation.confidence:.0%})"
+    return f"{answer}, but it resembles nothing in the tree" if explanation.unfamiliar else answer
+
+
+def _bars(name: str, values: Sequence[float], number_format: str, colours: Sequence[str], axis: str) -> go.Bar:
+    return go.Bar(
+        x=values,
+        y=list(range(len(values))),
+        name=name,
+        xaxis=axis,
+        orientation="h",
+        marker_color=colours,
+        text=[format(value, number_format) for value in values],
+        textposition="outside",
+        cliponaxis=False,
+        hoverinfo="skip",
+    )
+
+
+def _axis(title: str, values: Sequence[float], domain: tuple[float, float]) -> dict[str, object]:
+    """It spans zero and the values, with room for the figure at the end of each bar."""
+    low = min([0.0, *values])
+    high = max([0.0, *values])
+    room = _ROOM_FOR_TEXT * (high - low) or 1.0
+    return {
+        "title": title,
+        "domain": domain,
+        "anchor": "y",
+        "range": [low - room if low < 0 else 0, high + room],
+        "showticklabels": False,
+        "showgrid": False,
+    }
+
+
+_COLUMNS = 6
+_CELL_PIXELS = 112
+_FILLED = 0.95
+_FEWEST_PIXELS_WIDE = 360  # so that the title fits over one picture
+
+
+def exemplars_figure(title: str, pictures: Sequence[bytes]) -> go.Figure:
+    """Encoded pictures in rows of six, in order, each cropped to its central square."""
+    rows = max(math.ceil(len(pictures) / _COLUMNS), 1)
+    width = max(_CELL_PIXELS * min(len(pictures), _COLUMNS), _FEWEST_PIXELS_WIDE)
+    images = []
+    for number, picture in enumerate(pictures):
+        row, column = divmod(number, _COLUMNS)
+        source = _square_png(picture, number)
+        images.append(go.layout.Image(source=source, x=column, y=row, sizex=_FILLED, sizey=_FILLED, xref="x", yref="y"))
+    return finish(
+        [],
+        height=_CELL_PIXELS * rows + 55,
+        width=width + 20,
+        template=PRINT_TEMPLATE,
+        title=heading(title),
+        images=images,
+        margin={"t": 45},
+        xaxis=HIDDEN_AXIS | {"range": [0, width / _CELL_PIXELS]},
+        yaxis=HIDDEN_AXIS | {"range": [rows, 0]},
+    )
+
+
+def _square_png(picture: bytes, number: int) -> str:
+    """A data URL. Thumbnails are WebP, which many programs cannot show inside an SVG."""
+    try:
+        image = Image.open(io.BytesIO(picture), formats=("WEBP", "JPEG", "PNG")).convert("RGB")
+    except (OSError, ValueError, Image.DecompressionBombError) as error:
+        raise HcepError(f"Picture {number} cannot be read. Give the bytes of a WebP, JPEG or PNG file.") from error
+    side = min(*image.size, 4 * _CELL_PIXELS)
+    buffer = io.BytesIO()
+    ImageOps.fit(image, (side, side)).save(buffer, "PNG")
+    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()

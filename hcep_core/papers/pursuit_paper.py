@@ -11,8 +11,8 @@ from hcep_core.pursuit.evaluation import CurvePoint, MethodComparison, MethodSco
 from hcep_core.pursuit.solvers.registry import SOLVERS
 from hcep_core.pursuit.synthetic import Construction, recover
 from hcep_core.store.workspace import Workspace
-from hcep_core.tasks.evaluate.evaluate import own_test
 from hcep_core.tasks.geometry import measure_geometry
+from hcep_core.tasks.held_out import held_out_set
 
 _CONSTRUCTIONS = (Construction(), Construction(orientation="random"), Construction(orientation="random", noise=1e-3))
 _SCORES = ("accuracy", "head_accuracy", "precision", "recall")
@@ -39,7 +39,7 @@ def sparsity(steps: Steps) -> Rows:
 
 def _curves(steps: Steps, step: str, draw: _DrawCurve) -> Rows:
     def measure(workspace: Workspace) -> list[CurvePoint]:
-        test = own_test(workspace)
+        test = held_out_set(workspace)
         return draw(workspace.method_comparison, test.x, test.truth)
 
     rows = []
@@ -68,7 +68,7 @@ def _possible_shots(workspace: Workspace) -> list[int | None]:
 
 def _score_methods(workspace: Workspace, shots: int | None, seed: int) -> dict[str, MethodScores]:
     method_comparison = workspace.method_comparison.with_shots(shots, seed) if shots else workspace.method_comparison
-    test = own_test(workspace)
+    test = held_out_set(workspace)
     scores = {}
     for method in SOLVERS:
         scores[method], _ = method_comparison.score(test.x, test.truth, method)

@@ -15,10 +15,10 @@ from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.parts.concepts import save_edits
 from hcep_core.store.workspace import Workspace, read_workspace
-from hcep_core.tasks.agreement import concept_measure
 from hcep_core.tasks.discover.data import class_titles
 from hcep_core.tasks.discover.model import current_model, load_edits, named_tree
 from hcep_core.tasks.embed.images import embedding_of
+from hcep_core.tasks.held_out import concept_measure
 
 # MERGED Interventions on one image or on the test set, for the page, the command and Python alike.
 Setting = bool | float | str

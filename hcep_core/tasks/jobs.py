@@ -34,7 +34,7 @@ class BackgroundTask:
 TASKS = {
     "build": BackgroundTask("Building", "tasks.build.build", "build_workspace"),
     "rearrange": BackgroundTask("Arranging the tree of", "tasks.hierarchy.edit", "rearrange"),
-    "evaluate": BackgroundTask("Evaluating", "tasks.evaluate.evaluate", "store_evaluation"),
+    "evaluate": BackgroundTask("Evaluating", "tasks.evaluate", "store_evaluation"),
     "map": BackgroundTask("Mapping", "tasks.geometry", "store_map"),
     "patches": BackgroundTask("Looking inside the images of", "tasks.discover.patches", "store_patches"),
     "discover": BackgroundTask("Discovering concepts in", "tasks.discover.discover", "discover_with_preview"),

@@ -17,9 +17,8 @@ from hcep_core.concepts.interventions.curves import intervention_curve
 from hcep_core.concepts.networks.deep_hicem import DeepHiCEM, own_copy
 from hcep_core.concepts.tree import find_concept
 from hcep_core.datasets.dataset import SPLITS
-from hcep_core.figures.charts import intervention_figure
-from hcep_core.figures.cones import cone_figure
-from hcep_core.figures.exemplars import exemplars_figure
+from hcep_core.figures.charts import exemplars_figure, intervention_figure
+from hcep_core.figures.geometry import cone_figure
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.linalg.vectors import check_shape, unit_rows
 from hcep_core.pursuit.explanation import Explanation
@@ -29,7 +28,7 @@ from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.discover.heatmaps import concept_places
 from hcep_core.tasks.discover.labels import label_new_images
 from hcep_core.tasks.discover.model import current_model, exemplars_of, named_tree, saved_edits
-from hcep_core.tasks.explain.explain import explain_embeddings
+from hcep_core.tasks.explain import explain_embeddings
 from hcep_core.tasks.geometry import geometries
 
 

@@ -15,7 +15,7 @@ from hcep_core.backbones.registry import is_at_hand
 from hcep_core.figures.overlays import heat_layer
 from hcep_core.patches.heatmaps import FAINT
 from hcep_core.runtime.errors import HcepError
-from hcep_core.tasks.explain.heatmaps import NO_PATCHES, NO_PICTURE, compute_patches, known_patches
+from hcep_core.tasks.heatmaps import NO_PATCHES, NO_PICTURE, compute_patches, known_patches
 from hcep_core.tasks.types import Patches, Workspace
 from hcep_ui.components import markup
 from hcep_ui.components.markup import markdown, tag

@@ -20,7 +20,7 @@ from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.progress import Progress
 from hcep_core.store.uploads import keep_upload
 from hcep_core.tasks.embed.images import embed_one
-from hcep_core.tasks.explain.heatmaps import patches_of_file
+from hcep_core.tasks.heatmaps import patches_of_file
 from hcep_core.tasks.types import Workspace
 from hcep_ui.components.markup import markdown
 from hcep_ui.components.widgets import inline_progress, navigate

@@ -9,10 +9,8 @@ import pytest
 from PIL import Image
 
 from hcep_core import Explanation, HcepError, Hierarchy, Step
-from hcep_core.figures.charts import intervention_figure, line_figure
-from hcep_core.figures.cones import cone_figure
-from hcep_core.figures.exemplars import exemplars_figure
-from hcep_core.figures.path import plot_path
+from hcep_core.figures.charts import exemplars_figure, intervention_figure, line_figure, plot_path
+from hcep_core.figures.geometry import cone_figure
 from hcep_core.figures.style import BLUE, GREY
 from hcep_core.pursuit.dictionary import Dictionary
 from hcep_core.pursuit.geometry import Geometry

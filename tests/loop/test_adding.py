@@ -3,7 +3,7 @@ import numpy as np
 import hcep_core
 from hcep_core.store.bundled import EXAMPLES, example_names
 from hcep_core.store.workspace import read_workspace
-from hcep_core.tasks.evaluate.evaluate import store_evaluation
+from hcep_core.tasks.evaluate import store_evaluation
 from tests.samples import COLOURS, image_bytes, photos, planted_embeddings, save_planted, write_folder
 
 X, LABELS = planted_embeddings()

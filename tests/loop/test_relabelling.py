@@ -5,7 +5,7 @@ import hcep_core
 from hcep_core.linalg.vectors import unit_rows
 from hcep_core.store.labels import Action
 from hcep_core.store.workspace import read_workspace
-from hcep_core.tasks.evaluate.evaluate import store_evaluation
+from hcep_core.tasks.evaluate import store_evaluation
 from hcep_core.tasks.labels.history import record_for
 from hcep_core.tasks.review.weak_groups import errors_of_predictions
 from tests.samples import planted_embeddings, save_planted

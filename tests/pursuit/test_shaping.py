@@ -11,7 +11,7 @@ from hcep_core.pursuit.model import Pursuit
 from hcep_core.store.fit import read_fit, write_fit
 from hcep_core.store.workspace import read_workspace
 from hcep_core.tasks.embed import words as class_names
-from hcep_core.tasks.evaluate.trees import score_tree, shuffled
+from hcep_core.tasks.hierarchy.scores import score_tree, shuffled
 
 CLASSES = [f"g{number // 5}/c{number:02}" for number in range(40)]
 TREE = Hierarchy.from_paths(CLASSES)

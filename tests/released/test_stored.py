@@ -15,7 +15,7 @@ from hcep_core.store.parts.reports import read_report
 from hcep_core.store.workspace import read_workspace
 from hcep_core.tasks.discover.model import load_edits, named_tree
 from hcep_core.tasks.discover.retrain import retrain
-from hcep_core.tasks.evaluate.evaluate import current_evaluation
+from hcep_core.tasks.evaluate import current_evaluation
 from hcep_core.tasks.geometry import current_map
 from hcep_core.tasks.hierarchy import edit as hierarchies
 from tests.samples import ROOT

@@ -13,7 +13,7 @@ from hcep_core.store.parts.evaluation import other_test_name, scored_images, sto
 from hcep_core.store.workspace import read_workspace
 from hcep_core.tasks.discover.edit import Editor
 from hcep_core.tasks.discover.model import load_edits, load_model
-from hcep_core.tasks.evaluate.evaluate import store_evaluation
+from hcep_core.tasks.evaluate import store_evaluation
 from hcep_core.tasks.hierarchy import edit as hierarchies
 from tests.samples import LABELS as CLASSES
 from tests.samples import ROOT, photos, planted_embeddings, save_planted, write_folder

@@ -18,7 +18,7 @@ from hcep_core.store.workspace import read_workspace
 from hcep_core.tasks.discover.model import load_edits, named_tree
 from hcep_core.tasks.discover.retrain import retrain
 from hcep_core.tasks.embed.words import prepare_phrases
-from hcep_core.tasks.evaluate.evaluate import store_evaluation
+from hcep_core.tasks.evaluate import store_evaluation
 from hcep_core.tasks.hierarchy import edit as hierarchies
 from hcep_core.tasks.jobs import start_job
 from tests.samples import photos, planted_embeddings, save_planted, write_folder

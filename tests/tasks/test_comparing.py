@@ -6,8 +6,8 @@ from hcep_core.cli.main import run
 from hcep_core.pursuit.metrics import paired_test
 from hcep_core.pursuit.solvers.registry import SOLVERS
 from hcep_core.store.workspace import read_workspace
-from hcep_core.tasks.evaluate.evaluate import current_evaluation, store_evaluation
-from hcep_core.tasks.explain.explain import explain_embeddings
+from hcep_core.tasks.evaluate import current_evaluation, store_evaluation
+from hcep_core.tasks.explain import explain_embeddings
 from tests.samples import planted_embeddings
 
 X, LABELS = planted_embeddings(noise=0.9)

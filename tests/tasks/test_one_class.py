@@ -5,8 +5,8 @@ from hcep_core import HcepError, build_workspace
 from hcep_core.datasets.dataset import TEST
 from hcep_core.linalg.vectors import unit_rows
 from hcep_core.store.workspace import read_workspace
-from hcep_core.tasks.evaluate.evaluate import current_evaluation, store_evaluation
-from hcep_core.tasks.explain.explain import explain_embeddings
+from hcep_core.tasks.evaluate import current_evaluation, store_evaluation
+from hcep_core.tasks.explain import explain_embeddings
 from hcep_core.tasks.geometry import current_map
 from hcep_core.tasks.hierarchy.edit import rearrange
 from tests.samples import image_bytes, planted_embeddings, save_planted, write_folder

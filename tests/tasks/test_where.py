@@ -14,10 +14,10 @@ from hcep_core.patches.heatmaps import FAINT
 from hcep_core.pursuit.explanation import forks_along, parting, steps_worth_showing
 from hcep_core.store.bundled import EXAMPLES, example_embeddings
 from hcep_core.store.workspace import read_workspace
+from hcep_core.tasks import heatmaps
 from hcep_core.tasks.discover.heatmaps import concept_places
 from hcep_core.tasks.discover.model import load_model
-from hcep_core.tasks.explain import heatmaps
-from hcep_core.tasks.explain.heatmaps import Heatmaps, known_patches
+from hcep_core.tasks.heatmaps import Heatmaps, known_patches
 from hcep_core.tasks.hierarchy.describe import (
     checked_words,
     nearest_images,

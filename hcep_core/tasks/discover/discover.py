@@ -32,7 +32,6 @@ from hcep_core.store.files import exclusive
 from hcep_core.store.parts.concepts import save_model, save_preview
 from hcep_core.store.parts.maps import read_patches, save_patches
 from hcep_core.store.workspace import Workspace, read_workspace
-from hcep_core.tasks.agreement import concept_measure
 from hcep_core.tasks.discover.cuts import check_granularity
 from hcep_core.tasks.discover.data import (
     class_titles,
@@ -46,6 +45,7 @@ from hcep_core.tasks.discover.names import Names, class_names, name_concepts
 from hcep_core.tasks.discover.patches import compute_codes
 from hcep_core.tasks.discover.runs import inherited_edits
 from hcep_core.tasks.embed.words import vocabulary_for
+from hcep_core.tasks.held_out import concept_measure
 from hcep_core.tasks.types import Outcome
 
 

@@ -10,7 +10,7 @@ from hcep_core.concepts.maps import ConceptMaps, PatchSpace
 from hcep_core.figures.overlays import marked
 from hcep_core.patches.heatmaps import hot_box
 from hcep_core.store.workspace import Workspace
-from hcep_core.tasks.explain.heatmaps import Heatmaps, known_patches, stored_codes
+from hcep_core.tasks.heatmaps import Heatmaps, known_patches, stored_codes
 
 
 class ConceptPlaces:

@@ -13,8 +13,7 @@ from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.labels import By
 from hcep_core.store.parts.evaluation import scored_images
 from hcep_core.store.workspace import Workspace, read_workspace
-from hcep_core.tasks.agreement import AGREEMENT_NOTE, pursuit_measure
-from hcep_core.tasks.evaluate.evaluate import own_test
+from hcep_core.tasks.held_out import AGREEMENT_NOTE, held_out_set, pursuit_measure
 from hcep_core.tasks.hierarchy.describe import node_exemplars
 from hcep_core.tasks.labels.history import steps_of
 from hcep_core.tasks.review.review import Reviewer, report_of
@@ -81,7 +80,7 @@ def _test_results(workspace: Workspace) -> tuple[np.ndarray, np.ndarray, np.ndar
     """Each test image's leaf, whether the default method finds it, and whether it is leaked."""
     if len(workspace.tree.leaves) < 2 or not len(scored_images(workspace)[1]):
         return np.zeros(0, np.int64), np.zeros(0, bool), np.zeros(0, bool)
-    test = own_test(workspace)
+    test = held_out_set(workspace)
     return test.truth, workspace.pursuit.solve(test.x).answers == test.truth, test.leaked
 
 

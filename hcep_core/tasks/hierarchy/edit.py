@@ -9,7 +9,7 @@ from hcep_core.backbones.embedding import embed_texts
 from hcep_core.files.text import Decoder
 from hcep_core.hierarchy.formats import read_hierarchy
 from hcep_core.hierarchy.induction import induce_hierarchy
-from hcep_core.hierarchy.language_model import ask_for_hierarchy
+from hcep_core.hierarchy.language_model import ask_for_hierarchy, is_configured
 from hcep_core.hierarchy.matching import attach_classes
 from hcep_core.hierarchy.senses import choose_senses
 from hcep_core.hierarchy.tree import Hierarchy
@@ -105,3 +105,16 @@ def rearrange(name: str, source: str, progress: Progress = silent) -> Outcome:
         set_tree(workspace, found.tree, found.senses)
     summary = "Undo, under 'Edit this node' on the Hierarchy page, brings the old tree back."
     return {"warnings": found.warnings, "summary": summary}
+
+
+_TITLES = {
+    "folders": "The source's own",
+    "wordnet": "WordNet, by class name",
+    "induce": "Induced from how classes look",
+}
+
+
+def offered_sources() -> dict[str, str]:
+    if is_configured():
+        return _TITLES | {"llm": "The configured language model"}
+    return _TITLES

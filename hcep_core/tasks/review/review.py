@@ -16,7 +16,7 @@ from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.images import blocks_of
 from hcep_core.store.labels import Action, By
 from hcep_core.store.workspace import Workspace, read_workspace
-from hcep_core.tasks.agreement import measure_on
+from hcep_core.tasks.held_out import measure_on
 from hcep_core.tasks.labels.relabel import apply_predictions, predictions_of, read_table_file
 from hcep_core.tasks.leakage import leaked_among, miniatures_of
 from hcep_core.tasks.review.results import Answers, Leakage, Outlier, ReviewReport, Suspect, Unsure, WeakGroupRecord

@@ -19,7 +19,7 @@ from hcep_core.runtime.errors import HcepError
 from hcep_core.store.access import confinement
 from hcep_core.tasks.build.preview import as_previewed, load_source, origin_of
 from hcep_core.tasks.doctor import seconds_an_image
-from hcep_core.tasks.hierarchy.edit import from_file
+from hcep_core.tasks.hierarchy.edit import from_file, offered_sources
 from hcep_core.tasks.types import SPLITS, Choices, Dataset, Hierarchy, Reading
 from hcep_core.tasks.workspaces import salvage_workspace, suggest_name, workspace_names
 from hcep_ui.components.icicle import icicle
@@ -27,7 +27,6 @@ from hcep_ui.components.job_status import duration, job_button
 from hcep_ui.components.markup import counted, join, markdown, table, tag
 from hcep_ui.components.uploads import keep_file
 from hcep_ui.components.widgets import lead, navigate, panel
-from hcep_ui.views.hierarchy.editor import offered_sources
 
 
 # MERGED The Data page: the settings of a build, and the button that starts it.

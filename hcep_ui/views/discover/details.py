@@ -4,8 +4,8 @@ import streamlit as st
 from markupsafe import Markup
 
 from hcep_core.backbones.registry import is_at_hand
-from hcep_core.figures.exemplars import exemplars_figure
-from hcep_core.figures.scatter import concept_map
+from hcep_core.figures.charts import exemplars_figure
+from hcep_core.figures.geometry import concept_map
 from hcep_core.files.tables import loose
 from hcep_core.runtime import llm as chat
 from hcep_core.runtime.errors import name_some
@@ -14,7 +14,7 @@ from hcep_core.tasks.discover.edit import Editor, sending_notice, taken_names
 from hcep_core.tasks.discover.heatmaps import concept_places
 from hcep_core.tasks.discover.model import renamed_nodes
 from hcep_core.tasks.discover.patches import has_pictures
-from hcep_core.tasks.explain.heatmaps import stored_codes
+from hcep_core.tasks.heatmaps import stored_codes
 from hcep_core.tasks.jobs import start_job
 from hcep_ui.components.actions import action_button, announce, attempt, attempt_at, show_failure
 from hcep_ui.components.job_status import is_busy

@@ -9,7 +9,7 @@ from markupsafe import Markup
 from hcep_core.pursuit.solvers.registry import DEFAULT_METHOD, SOLVERS
 from hcep_core.runtime.errors import HcepError
 from hcep_core.store.parts.evaluation import scored_images
-from hcep_core.tasks.evaluate.compare import (
+from hcep_core.tasks.compare import (
     BUILT,
     Change,
     Comparison,

@@ -12,8 +12,8 @@ from hcep_core.linalg.scores import score_without_note
 from hcep_core.pursuit.metrics import mistake_heights
 from hcep_core.pursuit.solvers.registry import SOLVERS
 from hcep_core.store.parts.evaluation import scored_images
-from hcep_core.tasks.agreement import pursuit_measure
-from hcep_core.tasks.evaluate.evaluate import answers_of, leaked_in
+from hcep_core.tasks.evaluate import answers_of, leaked_in
+from hcep_core.tasks.held_out import pursuit_measure
 from hcep_core.tasks.types import Evaluation, Hierarchy, Workspace
 from hcep_ui.components.markup import counted, tag, with_classes
 from hcep_ui.components.widgets import chart, choice, download, first_few, image_tile, lead, panel

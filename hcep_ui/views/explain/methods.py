@@ -4,7 +4,7 @@ import streamlit as st
 from markupsafe import Markup
 
 from hcep_core.linalg.vectors import unit_rows
-from hcep_core.tasks.explain.explain import explain_embeddings
+from hcep_core.tasks.explain import explain_embeddings
 from hcep_core.tasks.types import Explanation, Hierarchy, Workspace
 from hcep_ui.components.markup import join, table, tag
 from hcep_ui.components.uploads import Photo

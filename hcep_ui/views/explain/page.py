@@ -8,13 +8,13 @@ import numpy as np
 import streamlit as st
 from markupsafe import Markup
 
-from hcep_core.figures.path import plot_path
+from hcep_core.figures.charts import plot_path
 from hcep_core.pursuit.solvers.registry import DEFAULT_METHOD
 from hcep_core.store.bundled import EXAMPLES, example_names
 from hcep_core.store.parts.evaluation import scored_images
 from hcep_core.tasks.embed.images import embed_one
-from hcep_core.tasks.explain.explain import ExplanationRecord, explain_embeddings, to_record
-from hcep_core.tasks.explain.heatmaps import Heatmaps
+from hcep_core.tasks.explain import ExplanationRecord, explain_embeddings, to_record
+from hcep_core.tasks.heatmaps import Heatmaps
 from hcep_core.tasks.hierarchy.describe import sample_rows
 from hcep_core.tasks.types import By, ImageSet, Workspace
 from hcep_ui.components.maps import Layer, fetch_patches, patches_for, photo_with_maps, where_seen

@@ -8,7 +8,7 @@ import streamlit as st
 from markupsafe import Markup
 
 from hcep_core.figures.charts import histograms, line_figure
-from hcep_core.figures.cones import cone_3d, cone_figure, cone_overview
+from hcep_core.figures.geometry import cone_3d, cone_figure, cone_overview
 from hcep_core.tasks.hierarchy.describe import node_exemplars
 from hcep_core.tasks.types import Geometry, Recovery, Workspace
 from hcep_ui.components.markup import counted, tag

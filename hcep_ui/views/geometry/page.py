@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import streamlit as st
 
-from hcep_core.figures.scatter import embedding_map
+from hcep_core.figures.geometry import embedding_map
 from hcep_core.tasks.geometry import current_map, geometries
 from hcep_core.tasks.types import Geometry, Hierarchy, Misplaced, Workspace
 from hcep_ui.components.job_status import job_button

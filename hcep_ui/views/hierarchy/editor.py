@@ -7,16 +7,16 @@ import numpy as np
 import streamlit as st
 
 from hcep_core.files.text import Decoder
-from hcep_core.hierarchy import language_model, wordnet
+from hcep_core.hierarchy import wordnet
 from hcep_core.hierarchy.edits import group, move, rename
 from hcep_core.hierarchy.formats import read_hierarchy, write_hierarchy
 from hcep_core.hierarchy.matching import attach_classes
 from hcep_core.runtime.errors import name_some
 from hcep_core.store.parts.evaluation import scored_images
 from hcep_core.store.parts.hierarchy import senses_in
-from hcep_core.tasks.agreement import pursuit_measure
-from hcep_core.tasks.evaluate.trees import compare_trees
+from hcep_core.tasks.held_out import pursuit_measure
 from hcep_core.tasks.hierarchy import edit as hierarchies
+from hcep_core.tasks.hierarchy.scores import compare_trees
 from hcep_core.tasks.types import Hierarchy, Workspace
 from hcep_core.tasks.workspaces import read_workspace
 from hcep_ui.components.actions import action_button, announce, attempt_at, show_failure
@@ -55,17 +55,6 @@ def _classes(reach: float | None) -> str | None:
 
 
 # MERGED The Hierarchy page: editing, replacing and exporting the tree.
-SOURCES = {
-    "folders": "The source's own",
-    "wordnet": "WordNet, by class name",
-    "induce": "Induced from how classes look",
-}
-
-
-def offered_sources() -> dict[str, str]:
-    if language_model.is_configured():
-        return SOURCES | {"llm": "The configured language model"}
-    return SOURCES
 
 
 def draw(workspace: Workspace, node: int) -> None:
@@ -171,7 +160,7 @@ def _replace(workspace: Workspace) -> None:
 
     first, second = st.columns(2)
     with first:
-        sources = offered_sources()
+        sources = hierarchies.offered_sources()
         source = st.selectbox("Source", list(sources), format_func=sources.__getitem__)
         job_button("Use this tree", workspace.name, "rearrange", primary=False, source=source)
     second.file_uploader(

@@ -11,8 +11,8 @@ from hcep_core.concepts.interventions.curves import ORDERS, SCOPES, correctable,
 from hcep_core.concepts.interventions.intervener import Intervener
 from hcep_core.figures.charts import intervention_figure
 from hcep_core.linalg.scores import leak_note
-from hcep_core.tasks.agreement import concept_measure
 from hcep_core.tasks.discover.model import load_model, named_tree
+from hcep_core.tasks.held_out import concept_measure
 from hcep_core.tasks.intervene import ChangedRows, apply_to_test_set
 from hcep_core.tasks.types import ConceptTree, Workspace
 from hcep_ui.components.markup import join, points, tag

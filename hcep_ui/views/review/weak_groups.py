@@ -4,7 +4,7 @@ import numpy as np
 import streamlit as st
 from markupsafe import Markup
 
-from hcep_core.tasks.agreement import measure_on
+from hcep_core.tasks.held_out import measure_on
 from hcep_core.tasks.labels.relabel import apply_predictions
 from hcep_core.tasks.review.results import WeakGroupRecord
 from hcep_core.tasks.types import Workspace

@@ -10,7 +10,7 @@ from hcep_core.pursuit.explanation import SURE
 from hcep_core.pursuit.model import Pursuit
 from hcep_core.store.parts.hierarchy import history_of
 from hcep_core.store.workspace import Workspace
-from hcep_core.tasks.evaluate.evaluate import own_test
+from hcep_core.tasks.held_out import held_out_set
 
 
 # MERGED What a tree adds to the answers, in measures that mean the same in trees of any shape.
@@ -58,7 +58,7 @@ _MOST_CELLS = 4_000_000
 def compare_trees(workspace: Workspace) -> tuple[dict[str, TreeScores], np.ndarray]:
     """By a title for each tree; and which of the images that they were measured on are leaked."""
     tree = workspace.tree
-    test = own_test(workspace, min(_MOST_ROWS, _MOST_CELLS // len(tree) + 1))
+    test = held_out_set(workspace, min(_MOST_ROWS, _MOST_CELLS // len(tree) + 1))
     label_of = dict(zip(tree.leaves.tolist(), tree.classes, strict=True))
     classes = [label_of[leaf] for leaf in test.truth.tolist()]
     trees = {"This tree": tree}

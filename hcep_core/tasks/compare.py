@@ -25,9 +25,8 @@ from hcep_core.store.images import ImageIdentity, ImageSet, recognise
 from hcep_core.store.parts.evaluation import scored_images
 from hcep_core.store.parts.reports import can_open_concepts
 from hcep_core.store.workspace import Workspace, read_workspace
-from hcep_core.tasks.agreement import pursuit_measure
 from hcep_core.tasks.discover.runs import runs_of
-from hcep_core.tasks.evaluate.evaluate import embed_test_source, other_test
+from hcep_core.tasks.held_out import embed_test_source, other_test, pursuit_measure
 from hcep_core.tasks.leakage import leaked_among
 
 # MERGED The classifiers in a workspace that can be set beside another.

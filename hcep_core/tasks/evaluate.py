@@ -1,26 +1,17 @@
 """Evaluating the pursuit methods on a workspace's test images, or on others."""
 
-import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
-from hcep_core.datasets.dataset import TEST, VAL, Dataset, positions
-from hcep_core.datasets.readers.registry import read_source
-from hcep_core.hierarchy.edits import keep_classes
-from hcep_core.hierarchy.matching import match_classes
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.linalg.scores import leak_note
-from hcep_core.linalg.vectors import check_shape
 from hcep_core.pursuit.evaluation import MethodComparison
 from hcep_core.pursuit.metrics import break_down
 from hcep_core.pursuit.solvers.registry import SOLVERS, check_method, untrained_methods
-from hcep_core.runtime.errors import HcepError, name_some
 from hcep_core.runtime.progress import Progress, silent
-from hcep_core.store.access import confinement
 from hcep_core.store.files import exclusive
 from hcep_core.store.parts.evaluation import (
     Evaluation,
@@ -33,89 +24,9 @@ from hcep_core.store.parts.evaluation import (
     stored_part,
 )
 from hcep_core.store.workspace import Workspace, read_workspace
-from hcep_core.tasks.agreement import pursuit_measure
-from hcep_core.tasks.embed.datasets import EmbeddedDataset, embed_for
-from hcep_core.tasks.embed.images import check_same_backbone
-from hcep_core.tasks.leakage import leaked_among, leaked_in_source
+from hcep_core.tasks.held_out import HeldOut, embed_test_source, held_out_set, other_test, pursuit_measure
+from hcep_core.tasks.leakage import leaked_among
 from hcep_core.tasks.types import Outcome
-
-
-# MERGED The images to score on: a workspace's own test images, or those of another source.
-@dataclass(frozen=True)
-class HeldOut:
-    """Test images: their rows in their own set, embeddings (n, d) and true leaves (n,)."""
-
-    rows: np.ndarray
-    x: np.ndarray
-    truth: np.ndarray
-    leaked: np.ndarray
-    """(n,) booleans."""
-
-
-def own_test(workspace: Workspace, limit: int | None = None) -> HeldOut:
-    """Evenly thinned to a ``limit``."""
-    workspace.require_classes("nothing to score")
-    images, rows = scored_images(workspace)
-    if not len(rows):
-        raise HcepError(f"'{workspace.name}' has no test images. Give a labelled folder or .npz with --test.")
-    if limit:
-        rows = rows[:: math.ceil(len(rows) / limit)]
-    truth = workspace.tree.leaves[images.targets(workspace.tree)[rows]]
-    return HeldOut(rows, images.embeddings[rows], truth, leaked_among(workspace, rows, images))
-
-
-def other_test(workspace: Workspace, embedded: EmbeddedDataset) -> HeldOut:
-    dataset = embedded.dataset
-    x = np.concatenate(list(embedded.vectors()))
-    truth = workspace.tree.leaves_of(dataset.tree.classes)[dataset.labels]
-    return HeldOut(dataset.numbers, x, truth, leaked_in_source(workspace, embedded))
-
-
-def _relabel(dataset: Dataset, workspace: Workspace) -> Dataset:
-    """A source's test images, or all if it has none, under the workspace's classes."""
-    for split in (TEST, VAL):
-        if (dataset.split == split).any():
-            dataset = replace(dataset.keep(dataset.split == split), warnings=dataset.warnings)
-            break
-    tree = workspace.tree
-    matches = match_classes(dataset.tree.classes, tree)
-    label_of = dict(zip(tree.leaves.tolist(), tree.classes, strict=True))
-    labels = [label_of[found[0]] if len(found) == 1 else "" for found in matches.values()]
-    if not len(dataset) or not any(labels):
-        raise HcepError(
-            f"None of the test classes ({name_some(matches, 3)}) is a class of '{workspace.name}' "
-            f"({name_some(tree.classes, 3)}). Label the images with its classes."
-        )
-    if unknown := [given for given, label in zip(matches, labels, strict=True) if not label]:
-        dataset = dataset.warn(f"The test class {name_some(unknown)} is not in the workspace, and was left out.")
-    known = keep_classes(tree, set(labels))
-    targets = np.append(positions(known, labels), -1)[dataset.labels]
-    return replace(dataset, tree=known, labels=targets).keep(targets >= 0)
-
-
-def embed_test_source(workspace: Workspace, source: str | Path, progress: Progress) -> EmbeddedDataset:
-    workspace.require_classes("nothing to score")
-    dataset = read_source(Path(source).expanduser(), confinement())
-    if not dataset.is_labelled:
-        raise HcepError(f"'{source}' has no labels to score against. Label the images with the workspace's classes.")
-    dataset = _relabel(dataset, workspace)
-    if dataset.embeddings is None:
-        return _noting_seen(embed_for(workspace, dataset, progress), workspace)
-    check_same_backbone(workspace, dataset.backbone, str(source))
-    check_shape(dataset.embeddings, workspace.width)
-    return _noting_seen(EmbeddedDataset(dataset), workspace)
-
-
-def _noting_seen(embedded: EmbeddedDataset, workspace: Workspace) -> EmbeddedDataset:
-    images = workspace.images
-    trained_on = images.digests[(images.labels >= 0) & (images.split != TEST)]
-    count = int(np.isin(embedded.digests(images.dtype), trained_on).sum())
-    if not count or workspace.labelling.by_names:
-        return embedded
-    total = len(embedded.dataset)
-    warning = f"The workspace was trained on {count:,} of these {total:,} images, which flatters the scores."
-    return replace(embedded, dataset=embedded.dataset.warn(warning))
-
 
 # MERGED Evaluating the pursuit methods on a workspace's test images, or on others.
 _QUICK_ROWS = 3000
@@ -198,7 +109,7 @@ def evaluate_workspace(
         held_out = other_test(opened, embedded)
         files = embedded.dataset.files
     else:
-        held_out = own_test(opened)
+        held_out = held_out_set(opened)
         files = scored_images(opened)[0].files(held_out.rows)
 
     evaluation = _score(method_comparison, held_out, chosen or method_comparison.default_methods, True, progress)
@@ -220,7 +131,7 @@ def store_evaluation(name: str, test: str | None = None, progress: Progress = si
     with exclusive(name):
         warnings = _add_test_images(name, test, progress) if test else ()
         workspace = read_workspace(name)
-        held_out = own_test(workspace)
+        held_out = held_out_set(workspace)
         method_comparison = workspace.method_comparison
         evaluation = _score(method_comparison, held_out, method_comparison.default_methods, True, progress)
         evaluation.report["curves"] = method_comparison.curves(held_out.x, held_out.truth, held_out.leaked, progress)
@@ -253,7 +164,7 @@ def current_evaluation(workspace: Workspace) -> Evaluation:
     def load() -> Evaluation:
         if part := stored_part(workspace):
             return read_evaluation(workspace, part)
-        sample = own_test(workspace, min(_QUICK_ROWS, _QUICK_CELLS // len(workspace.tree) + 1))
+        sample = held_out_set(workspace, min(_QUICK_ROWS, _QUICK_CELLS // len(workspace.tree) + 1))
         return _score(workspace.method_comparison, sample, untrained_methods(), False, silent)
 
     return workspace.remember("evaluation", load)

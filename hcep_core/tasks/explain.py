@@ -19,7 +19,7 @@ from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.embed.images import Source, embed_files, is_embeddings_file, open_matching
-from hcep_core.tasks.explain.heatmaps import Heatmaps, patches_of_file
+from hcep_core.tasks.heatmaps import Heatmaps, patches_of_file
 
 
 class ExplanationRecord(TypedDict):
