@@ -17,7 +17,7 @@ from hcep_core.pursuit.fit import Fit, Training
 from hcep_core.pursuit.fitting import fit_images
 from hcep_core.pursuit.model import Pursuit
 from hcep_core.store.workspace import Workspace, read_workspace
-from hcep_core.tasks.build.build import Settings, store_dataset
+from hcep_core.tasks.build.build import BuildOptions, build_from_dataset
 from hcep_core.tasks.evaluate import store_evaluation
 from hcep_core.tasks.held_out import held_out_set
 from hcep_core.tasks.hierarchy.scores import score_tree, shuffled
@@ -98,7 +98,7 @@ def on_ready_embeddings() -> None:
 def on_images(backbone: str) -> None:
     """It embeds 9,000 images."""
     classes = Dataset(read_workspace("imagenet").tree, np.zeros(0, np.int64), np.zeros(0, np.int8), [])
-    store_dataset(classes, "names", Settings(backbone=backbone))
+    build_from_dataset(classes, "names", BuildOptions(backbone=backbone))
     score_names("names", data_file("imagenet-sample"))
     for name, targets in {"grocery": ("≥ 0.935", "≥ 0.89"), "cifar100": ("≥ 0.78", "")}.items():
         build_workspace(data_file(name), name, backbone=backbone)

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from hcep_core.store.transfer import import_workspace as import_workspace
     from hcep_core.tasks.build.add import add_images as add_images
     from hcep_core.tasks.build.build import build_workspace as build_workspace
-    from hcep_core.tasks.build.preview import preview_source as preview_source
+    from hcep_core.tasks.build.sources import preview_source as preview_source
     from hcep_core.tasks.compare import compare_runs as compare_runs
     from hcep_core.tasks.discover.discover import discover_concepts as discover_concepts
     from hcep_core.tasks.discover.edit import rename_concepts as rename_concepts
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from hcep_core.tasks.embed.images import embed_images as embed_images
     from hcep_core.tasks.evaluate import evaluate_workspace as evaluate_workspace
     from hcep_core.tasks.explain import explain_files as explain_files
-    from hcep_core.tasks.export.class_folders import export_class_folders as export_class_folders
+    from hcep_core.tasks.export.labels import export_class_folders as export_class_folders
     from hcep_core.tasks.export.models import export_models as export_models
     from hcep_core.tasks.export.report import export_report as export_report
     from hcep_core.tasks.geometry import measure_geometry as measure_geometry
@@ -62,7 +62,7 @@ _HOMES = {
     "embed_images": "tasks.embed.images",
     "plot_path": "figures.charts",
     "list_workspaces": "store.manifest",
-    "preview_source": "tasks.build.preview",
+    "preview_source": "tasks.build.sources",
     "build_workspace": "tasks.build.build",
     "explain_files": "tasks.explain",
     "evaluate_workspace": "tasks.evaluate",
@@ -85,7 +85,7 @@ _HOMES = {
     "save_corrections": "tasks.intervene",
     "restore_concepts": "tasks.discover.runs",
     "retrain_concepts": "tasks.discover.retrain",
-    "export_class_folders": "tasks.export.class_folders",
+    "export_class_folders": "tasks.export.labels",
     "export_models": "tasks.export.models",
     "export_report": "tasks.export.report",
     "load_classifier": "store.classifier_file",

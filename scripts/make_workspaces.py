@@ -31,7 +31,7 @@ from hcep_core.store.images import write_images
 from hcep_core.store.manifest import BUNDLED, MANIFEST, own_folder
 from hcep_core.store.transfer import delete_workspace
 from hcep_core.store.workspace import read_workspace
-from hcep_core.tasks.build.build import Settings, fit_stored, store_dataset
+from hcep_core.tasks.build.build import BuildOptions, build_from_dataset, fit_stored
 from hcep_core.tasks.discover.patches import store_patches
 from hcep_core.tasks.evaluate import store_evaluation
 from hcep_core.tasks.geometry import store_map
@@ -80,7 +80,7 @@ def small_square(file: Path) -> bytes:
     return buffer.getvalue()
 
 
-def store_supermarket(settings: Settings, progress: Progress) -> None:
+def store_supermarket(settings: BuildOptions, progress: Progress) -> None:
     """Grocery's training photos. Its top folders are the classes, and its products are concept columns below them."""
     stored = np.load(data_file("grocery.npz"))
     kept = stored["split"] == "train"
@@ -101,7 +101,7 @@ def store_supermarket(settings: Settings, progress: Progress) -> None:
         concept_names=np.unique(products).tolist(),
     )
     dataset = complete_splits(dataset, settings.seed)
-    store_dataset(dataset, "supermarket", settings, progress)
+    build_from_dataset(dataset, "supermarket", settings, progress)
     thumbnails = [small_square(data_file(file)) for file in files]
     with draft_of("supermarket") as draft:
         write_images(draft.add("dataset"), dataset, [(embeddings, thumbnails)], settings.dtype)
@@ -110,13 +110,13 @@ def store_supermarket(settings: Settings, progress: Progress) -> None:
 
 def build(name: str, progress: Progress) -> None:
     shutil.rmtree(BUNDLED / name, ignore_errors=True)
-    settings = Settings(description=DESCRIPTIONS[name], dtype="<f2")
+    settings = BuildOptions(description=DESCRIPTIONS[name], dtype="<f2")
     if name == "supermarket":
         store_supermarket(settings, progress)
     else:
         dataset = {"imagenet": imagenet, "fashion": fashion, "kitchens": kitchens}[name]()
         load_backbone()  # so that the manifest records its preprocessing even if every image is cached
-        store_dataset(dataset, name, settings, progress)
+        build_from_dataset(dataset, name, settings, progress)
     store_map(name, progress)
     if name in RECIPES:
         store_evaluation(name, progress=progress)
@@ -130,7 +130,7 @@ def refit(name: str, progress: Progress) -> None:
     if not workspace.manifest["n_images"]:
         return
     load_backbone()  # so that the classes' names are used
-    fit = fit_stored(workspace.images, workspace.tree, workspace.manifest, Settings(), progress)
+    fit = fit_stored(workspace.images, workspace.tree, workspace.manifest, BuildOptions(), progress)
     with draft_of(name) as draft:
         write_fit(draft.add("pursuit"), fit)
         draft.commit(workspace.manifest)

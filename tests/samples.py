@@ -14,6 +14,8 @@ import numpy as np
 from PIL import Image
 
 from hcep_core.hierarchy.tree import Hierarchy, Node
+from hcep_core.store.labels import Change
+from hcep_core.tasks.labels.history import record
 
 ROOT = Path(__file__).resolve().parent.parent
 REAL_DATA = Path(os.environ.get("HCEP_DATA", ROOT.parent / "shared" / "data"))
@@ -54,6 +56,11 @@ def save_planted(path, **changes):
     x, labels = planted_embeddings()
     np.savez(path, **{"embeddings": x, "labels": labels} | changes)
     return path
+
+
+def record_for(workspace, title, rows, action, value=""):
+    """One edit that says the same of several images, as the Review page makes it."""
+    record(workspace, title, [Change(int(row), action, value) for row in rows])
 
 
 def image_bytes(colour=(200, 30, 30), seed=0, format="PNG"):

@@ -1,7 +1,7 @@
 """Commands that review and mend labels."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -21,7 +21,9 @@ from hcep_core.cli.terminal import (
 from hcep_core.files.text import Decoder
 from hcep_core.linalg.scores import leak_note
 from hcep_core.runtime.errors import name_some
-from hcep_core.tasks.review.results import ReviewReport
+
+if TYPE_CHECKING:
+    from hcep_core.tasks.review.review import ReviewReport
 
 
 def review(
@@ -55,7 +57,7 @@ def review(
         print_table(report["unsure"][:top])
 
 
-def _print_duplicates(report: ReviewReport, top: int) -> None:
+def _print_duplicates(report: "ReviewReport", top: int) -> None:
     print(f"\nSets of duplicates: {len(report['duplicates']):,}")
     for rows in report["duplicates"][:top]:
         print(f"rows {', '.join(map(str, rows))}")
@@ -68,7 +70,7 @@ def _print_duplicates(report: ReviewReport, top: int) -> None:
             )
 
 
-def _print_weak_groups(report: ReviewReport, top: int) -> None:
+def _print_weak_groups(report: "ReviewReport", top: int) -> None:
     whose = "your model's predictions" if report["answers"] == "prediction" else "held-out answers"
     print(f"\nWeak groups, by {whose}: {len(report['weak_groups']) or 'none stands out'}")
     print_table(

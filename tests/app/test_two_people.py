@@ -7,9 +7,8 @@ from playwright.sync_api import expect
 import hcep_core
 from hcep_core.store.labels import Action
 from hcep_core.store.workspace import read_workspace
-from hcep_core.tasks.labels.history import record_for
 from tests.browser import press, settle, visit
-from tests.samples import planted_embeddings, save_planted
+from tests.samples import planted_embeddings, record_for, save_planted
 
 X, LABELS = planted_embeddings(noise=0.15)
 

@@ -6,9 +6,8 @@ from hcep_core.linalg.vectors import unit_rows
 from hcep_core.store.labels import Action
 from hcep_core.store.workspace import read_workspace
 from hcep_core.tasks.evaluate import store_evaluation
-from hcep_core.tasks.labels.history import record_for
 from hcep_core.tasks.review.weak_groups import errors_of_predictions
-from tests.samples import planted_embeddings, save_planted
+from tests.samples import planted_embeddings, record_for, save_planted
 
 X, LABELS = planted_embeddings()
 

@@ -2,8 +2,7 @@ import numpy as np
 
 from hcep_core.store.labels import Action
 from hcep_core.store.workspace import read_workspace
-from hcep_core.tasks.labels.history import record_for
-from tests.samples import planted_embeddings, save_planted
+from tests.samples import planted_embeddings, record_for, save_planted
 
 X, HIDDEN = planted_embeddings(noise=0.15)
 TOPS = np.array([label[0] for label in HIDDEN])

@@ -26,8 +26,7 @@ from hcep_core.store.labels import Action
 from hcep_core.store.parts.reports import can_open_concepts
 from hcep_core.store.workspace import read_workspace
 from hcep_core.tasks.hierarchy import edit as hierarchies
-from hcep_core.tasks.labels.history import record_for
-from tests.samples import planted_embeddings
+from tests.samples import planted_embeddings, record_for
 
 X, KINDS = planted_embeddings([f"{top}/{kind}" for top in "ABC" for kind in "xy"], per_class=30, noise=0.05, width=16)
 TOPS = [kind[0] for kind in KINDS]

@@ -21,7 +21,7 @@ from hcep_core.store.files import editing, exclusive
 from hcep_core.store.images import ImageSet, write_images, write_splits
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.build.build import BuildReport
-from hcep_core.tasks.build.preview import choices_for
+from hcep_core.tasks.build.sources import choices_for
 from hcep_core.tasks.embed.datasets import EmbeddedDataset, embed_for
 from hcep_core.tasks.embed.images import check_same_backbone
 from hcep_core.tasks.labels.history import refitted

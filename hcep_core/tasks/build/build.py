@@ -36,7 +36,8 @@ from hcep_core.store.manifest import (
 )
 from hcep_core.store.parts.hierarchy import Arrangement
 from hcep_core.store.workspace import Workspace, salvage_workspace
-from hcep_core.tasks.build.preview import (
+from hcep_core.tasks.build.rebuild import PreviousBuild
+from hcep_core.tasks.build.sources import (
     choices_for,
     is_named,
     load_source,
@@ -45,7 +46,6 @@ from hcep_core.tasks.build.preview import (
     public_datasets,
     tree_from_file,
 )
-from hcep_core.tasks.build.rebuild import PreviousBuild
 from hcep_core.tasks.embed.datasets import EmbeddedDataset, EmbeddingOptions, embed
 from hcep_core.tasks.embed.words import embed_class_names, fit_class_names
 from hcep_core.tasks.hierarchy import edit as hierarchies
@@ -54,7 +54,7 @@ from hcep_core.tasks.leakage import find_groups
 
 
 @dataclass(frozen=True)
-class Settings:
+class BuildOptions:
     """``hierarchy`` is one of ``hierarchies.SOURCES`` or a file. None keeps a rebuilt workspace's own tree."""
 
     backbone: str | None = None
@@ -112,7 +112,7 @@ def build_workspace(
         seed = PreviousBuild(name, origin).seed if seed is None else seed
         choices = choices_for(name, origin, reading)
         dataset = load_source(source, str(copy) if copy else None, per_class, seed, confinement(), progress, choices)
-        settings = Settings(
+        settings = BuildOptions(
             backbone=backbone,
             hierarchy=str(hierarchy) if hierarchy else None,
             seed=seed,
@@ -125,7 +125,7 @@ def build_workspace(
             choices=choices,
             usual_hierarchy=public_datasets().CATALOGUE[source].hierarchy if named else None,
         )
-        return store_dataset(dataset, name, settings, progress)
+        return build_from_dataset(dataset, name, settings, progress)
 
 
 def _check_free(name: str, origin: str, replace: bool) -> None:
@@ -143,7 +143,7 @@ def choose_backbone(dataset: Dataset, asked: str | None) -> str | None:
     return asked or named
 
 
-def store_dataset(dataset: Dataset, name: str, settings: Settings, progress: Progress = silent) -> BuildReport:
+def build_from_dataset(dataset: Dataset, name: str, settings: BuildOptions, progress: Progress = silent) -> BuildReport:
     """Embed, split, fit and save. Nothing of an existing workspace changes until all has succeeded."""
     resolve_device(settings.device)  # a wrong device is refused before the slow steps
     earlier = PreviousBuild(name, settings.source)
@@ -219,7 +219,7 @@ def _split(
     whole: Dataset,
     embedded: EmbeddedDataset,
     earlier: PreviousBuild,
-    settings: Settings,
+    settings: BuildOptions,
     progress: Progress,
 ) -> Dataset:
     """The source's images, with the splits that they lack made and stored. Added images, which follow, keep theirs."""
@@ -240,7 +240,7 @@ def _split(
     return dataset
 
 
-def _as_before(settings: Settings, earlier: PreviousBuild, dataset: Dataset) -> Settings:
+def _as_before(settings: BuildOptions, earlier: PreviousBuild, dataset: Dataset) -> BuildOptions:
     """What was not asked for stays as it was."""
     usual = None if earlier.arrangement_for(dataset.tree) else settings.usual_hierarchy
     backbone = settings.backbone or earlier.backbone_for(dataset)
@@ -254,7 +254,7 @@ def _arrange_and_fit(
     start: Arrangement,
     given: Hierarchy | None,
     facts: Facts,
-    settings: Settings,
+    settings: BuildOptions,
     progress: Progress,
 ) -> tuple[Arrangement | None, Fit]:
     """The tree that the settings ask for, if they ask for one, and the fit on it, or else on ``start``."""
@@ -275,7 +275,7 @@ def _arrange_and_fit(
     return chosen, fit
 
 
-def fit_stored(images: ImageSet, tree: Hierarchy, facts: Facts, settings: Settings, progress: Progress) -> Fit:
+def fit_stored(images: ImageSet, tree: Hierarchy, facts: Facts, settings: BuildOptions, progress: Progress) -> Fit:
     device = resolve_device(settings.device)
     backbone = facts["backbone"] and pinned(facts["backbone"], facts.get("revision"))
     if images.from_names:
@@ -290,7 +290,7 @@ def fit_stored(images: ImageSet, tree: Hierarchy, facts: Facts, settings: Settin
 
 
 def _revision(
-    backbone: str | None, before: Workspace | None, from_images: bool, settings: Settings, progress: Progress
+    backbone: str | None, before: Workspace | None, from_images: bool, settings: BuildOptions, progress: Progress
 ) -> str | None:
     """The one recorded ``before``, or else the one that the backbone's name loads now."""
     if before and before.manifest.get("revision"):
@@ -307,7 +307,7 @@ def _facts_of(
     backbone: str | None,
     revision: str | None,
     from_images: bool,
-    settings: Settings,
+    settings: BuildOptions,
     progress: Progress,
 ) -> Facts:
     facts = Facts(

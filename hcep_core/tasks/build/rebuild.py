@@ -23,7 +23,7 @@ from hcep_core.store.manifest import own_folder
 from hcep_core.store.parts.hierarchy import Arrangement, Earlier, history_of, senses_in, write_arrangement
 from hcep_core.store.parts.reports import keep_digests
 from hcep_core.store.workspace import Workspace, salvage_workspace
-from hcep_core.tasks.build.originals import Originals
+from hcep_core.tasks.build.sources import Originals
 from hcep_core.tasks.embed.datasets import EmbeddedDataset, EmbeddingOptions, embed
 from hcep_core.tasks.leakage import miniature_of
 

@@ -1,6 +1,6 @@
 """Writing to the log of label edits, taking steps of it back, and refitting the classifier."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import TypedDict
 
@@ -99,10 +99,6 @@ def _check_classes(workspace: Workspace, changes: Sequence[Change]) -> None:
             f"'{workspace.name}' cannot gain the class {name_some(sorted(unknown))}, as it knows its classes by name "
             "alone until each has a training image. Build a workspace from the images, and sort them by your names."
         )
-
-
-def record_for(workspace: Workspace, title: str, rows: Iterable[int], action: Action, value: str = "") -> None:
-    record(workspace, title, [Change(int(row), action, value) for row in rows])
 
 
 def steps_of(workspace: Workspace) -> list[StepRecord]:

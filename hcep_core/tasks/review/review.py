@@ -2,6 +2,7 @@
 
 from functools import cached_property
 from pathlib import Path
+from typing import Literal, TypedDict
 
 import numpy as np
 
@@ -19,8 +20,62 @@ from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.held_out import measure_on
 from hcep_core.tasks.labels.relabel import apply_predictions, predictions_of, read_table_file
 from hcep_core.tasks.leakage import leaked_among, miniatures_of
-from hcep_core.tasks.review.results import Answers, Leakage, Outlier, ReviewReport, Suspect, Unsure, WeakGroupRecord
-from hcep_core.tasks.review.weak_groups import Errors, errors_of_predictions, weak_groups_of
+from hcep_core.tasks.review.weak_groups import Errors, WeakGroupRecord, errors_of_predictions, weak_groups_of
+
+
+class Suspect(TypedDict):
+    row: int
+    file: str
+    label: str
+    suggested: str
+    score: float
+    """The chance that the label is wrong."""
+
+
+class Outlier(TypedDict):
+    row: int
+    file: str
+    score: float
+    """Its distance from its nearest images, as a multiple of the usual one."""
+
+
+class Unsure(TypedDict):
+    row: int
+    file: str
+    label: str | None
+    """The machine's, if it has given one."""
+    suggested: str
+    confidence: float
+
+
+class Leakage(TypedDict):
+    """Of the default method on the test images."""
+
+    n_test: int
+    n_leaked: int
+    """Those with a copy, or another image of their burst, clip or group, outside the test set."""
+    accuracy: float
+    accuracy_without: float | None
+    measure: str
+
+
+Answers = Literal["prediction", "held-out"]
+
+
+class ReviewReport(TypedDict):
+    suspects: list[Suspect]
+    duplicates: list[list[int]]
+    outliers: list[Outlier]
+    weak_groups: list[WeakGroupRecord]
+    answers: Answers
+    """Whose answers the weak groups are about."""
+    accuracy: float | None
+    """Of those answers, on the ``n_answered`` images that have a label too."""
+    n_answered: int
+    leakage: Leakage | None
+    unsure: list[Unsure]
+    notes: list[str]
+
 
 _NEIGHBOURS = 10
 _LEAST_DOUBT = 0.02

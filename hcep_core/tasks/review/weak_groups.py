@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 
@@ -17,12 +17,25 @@ from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.embed.words import vocabulary_for
 from hcep_core.tasks.labels.lookup import ClassLookup
 from hcep_core.tasks.labels.relabel import predictions_of
-from hcep_core.tasks.review.results import WeakGroupRecord
 
 _FEWEST_IN_CLASS = 20
 _MOST_CLASSES = 100
 _MOST_TO_NAME_BY = 5000
 _SAME_CONCEPT = 0.75
+
+
+class WeakGroupRecord(TypedDict):
+    name: str
+    label: str
+    rows: list[int]
+    wrong: list[int]
+    """The rows among them whose answer is wrong."""
+    accuracy: float
+    interval: tuple[float, float]
+    is_whole_class: bool
+    n_others: int
+    """The rest of its class, or for a whole class, the other classes' images."""
+    others_accuracy: float
 
 
 class Errors(NamedTuple):

@@ -8,7 +8,7 @@ from hcep_core.backbones.registry import is_known_to_stretch
 from hcep_core.files.writing import MAX_SHEET_ROWS, table_bytes
 from hcep_core.store.drafts import scratch_folder
 from hcep_core.tasks.export import models
-from hcep_core.tasks.export.class_folders import zip_class_folders
+from hcep_core.tasks.export.labels import zip_class_folders
 from hcep_core.tasks.export.report import report_html
 from hcep_core.tasks.types import Workspace
 from hcep_core.tasks.workspaces import read_workspace

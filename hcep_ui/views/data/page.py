@@ -9,7 +9,7 @@ from hcep_core.backbones.registry import PRESETS
 from hcep_core.runtime.errors import HcepError
 from hcep_core.store.access import check_readable
 from hcep_core.store.uploads import keep_upload
-from hcep_core.tasks.build.preview import public_datasets
+from hcep_core.tasks.build.sources import public_datasets
 from hcep_core.tasks.doctor import seconds_an_image
 from hcep_core.tasks.jobs import start_job
 from hcep_ui.components.actions import attempt

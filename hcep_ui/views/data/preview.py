@@ -17,7 +17,7 @@ from hcep_core.files.text import Decoder
 from hcep_core.runtime.devices import resolve_device
 from hcep_core.runtime.errors import HcepError
 from hcep_core.store.access import confinement
-from hcep_core.tasks.build.preview import as_previewed, load_source, origin_of
+from hcep_core.tasks.build.sources import as_previewed, load_source, origin_of
 from hcep_core.tasks.doctor import seconds_an_image
 from hcep_core.tasks.hierarchy.edit import from_file, offered_sources
 from hcep_core.tasks.types import SPLITS, Choices, Dataset, Hierarchy, Reading

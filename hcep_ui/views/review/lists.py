@@ -8,8 +8,7 @@ from markupsafe import Markup
 
 from hcep_core.review.suspects import PROBABLY_WRONG
 from hcep_core.tasks.jobs import start_job
-from hcep_core.tasks.review.results import Suspect
-from hcep_core.tasks.review.review import Pending
+from hcep_core.tasks.review.review import Pending, Suspect
 from hcep_core.tasks.types import Action, By, Change, Workspace
 from hcep_ui.components.actions import attempt
 from hcep_ui.components.job_status import is_busy

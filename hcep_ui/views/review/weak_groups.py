@@ -6,7 +6,7 @@ from markupsafe import Markup
 
 from hcep_core.tasks.held_out import measure_on
 from hcep_core.tasks.labels.relabel import apply_predictions
-from hcep_core.tasks.review.results import WeakGroupRecord
+from hcep_core.tasks.review.weak_groups import WeakGroupRecord
 from hcep_core.tasks.types import Workspace
 from hcep_core.tasks.workspaces import read_workspace
 from hcep_ui.components.actions import announce, attempt

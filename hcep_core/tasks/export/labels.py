@@ -19,7 +19,7 @@ from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.runtime.errors import HcepError, name_some
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.workspace import Workspace, read_workspace
-from hcep_core.tasks.build.originals import ChangedImageError, Original, Originals
+from hcep_core.tasks.build.sources import ChangedImageError, Original, Originals
 
 _LONGEST_NAME = 200
 _LONGEST_PATH_IN_NAME = 120
