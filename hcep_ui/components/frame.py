@@ -16,12 +16,10 @@ from hcep_core.tasks.doctor import precision_in_use
 from hcep_core.tasks.labels.history import refitted
 from hcep_core.tasks.types import Workspace
 from hcep_core.tasks.workspaces import is_copy_of_demo, read_workspace, workspace_names
-from hcep_ui.components.actions import explain_failure, show_failure
 from hcep_ui.components.job_status import show_job
 from hcep_ui.components.markup import counted, markdown, tag
-from hcep_ui.components.panels import mount
 from hcep_ui.components.uploads import last_photos
-from hcep_ui.components.widgets import inline_progress, panel
+from hcep_ui.components.widgets import explain_failure, inline_progress, mount, panel, show_failure
 
 # MERGED Whether a visitor is at the server's own machine, or at the end of a tunnel to it.
 _PROXY_HEADERS = ("forwarded", "via", "x-forwarded-", "x-real-ip", "x-original-", "cf-", "true-client-ip", "tailscale-")

@@ -8,9 +8,8 @@ import streamlit as st
 from hcep_core.jobs.control import Job, cancel_job, dismiss_job, job_of
 from hcep_core.tasks.jobs import TASKS, start_job
 from hcep_core.tasks.workspaces import workspace_names
-from hcep_ui.components.actions import action_button, attempt
 from hcep_ui.components.markup import markdown, table
-from hcep_ui.components.widgets import download, navigate, panel
+from hcep_ui.components.widgets import action_button, attempt, download, navigate, panel
 
 
 def duration(seconds: float) -> str:

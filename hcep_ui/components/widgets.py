@@ -1,23 +1,34 @@
 """Widgets that pages share. The URL holds the state, so links work and tabs are independent."""
 
+import hashlib
 import json
+import logging
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any, TypeVar
 
 import plotly.graph_objects as go
 import streamlit as st
 from markupsafe import Markup
+from streamlit.errors import StreamlitAPIException
 
-from hcep_core.files.tables import to_csv
+from hcep_core.figures.style import PRINT_TEMPLATE
+from hcep_core.runtime.errors import HcepError, describe_error
 from hcep_core.runtime.progress import Progress
 from hcep_core.tasks.types import ImageSet, Workspace
-from hcep_ui.components.actions import attempt
+from hcep_core.tasks.workspaces import to_csv
 from hcep_ui.components.markup import Send, join, markdown, picture, table, tag, tile
-from hcep_ui.components.panels import mount
 
 N = TypeVar("N", int, float)
 T = TypeVar("T")
+
+_FOLDER = Path(__file__).parent
+_components: dict[str, Callable[..., object]] = {}
+
+
+# State in the URL
 
 
 def navigate(changes: Send) -> None:
@@ -27,6 +38,154 @@ def navigate(changes: Send) -> None:
     else:
         merged = st.query_params.to_dict() | dict(changes)
         st.query_params.from_dict({key: str(value) for key, value in merged.items() if value is not None})
+
+
+def number_in_url(key: str, below: int) -> int | None:
+    text = st.query_params.get(key, "")
+    is_number = text.isdecimal() and len(text) < 12
+    return int(text) if is_number and int(text) < below else None
+
+
+def _bound_to_url(key: str, kind: str, value: object, resets: Sequence[str] = ()) -> dict[str, Any]:
+    """The arguments that make a widget show ``value``, and write a change to the URL's item ``key``.
+
+    A change also removes the items that it ``resets``.
+    """
+    widget_key = f"{key}-{kind}"
+
+    def changed() -> None:
+        new = st.session_state[widget_key]
+        navigate({key: None if new == "" else new, **dict.fromkeys(resets)})
+
+    st.session_state[widget_key] = value
+    return {"key": widget_key, "on_change": changed}
+
+
+def choice(
+    label: str,
+    options: Mapping[str, str],
+    key: str,
+    menu: bool = False,
+    default: str | None = None,
+    resets: Sequence[str] = (),
+    **style: Any,
+) -> str:
+    """One of ``options`` (value to label), kept in the URL. Only a ``menu`` may hold users' text."""
+    value = st.query_params.get(key, "")
+    if value not in options:
+        value = default or next(iter(options))
+    widget: Callable[..., object] = st.selectbox
+    if not menu:
+        widget = st.segmented_control
+        style = {"required": True, "label_visibility": "collapsed"} | style
+    binding = _bound_to_url(key, "choice", value, resets)
+    widget(label, list(options), format_func=lambda option: options.get(option, option), **binding, **style)
+    return value
+
+
+def slider(label: str, values: Sequence[N], key: str, default: N, shown: Callable[[N], str] = str, **style: Any) -> N:
+    """One of some numbers, kept in the URL."""
+    value = {str(each): each for each in values}.get(st.query_params.get(key, ""), default)
+    st.select_slider(label, values, format_func=shown, **_bound_to_url(key, "slider", value), **style)
+    return value
+
+
+def text_box(label: str, key: str, resets: Sequence[str] = (), **style: Any) -> str:
+    """A line of text, kept in the URL."""
+    binding = _bound_to_url(key, "box", st.query_params.get(key, ""), resets)
+    return st.text_input(label, **binding, **style).strip()
+
+
+def views(shown: Mapping[str, Callable[[], None]], first: str | None = None) -> None:
+    """Tabs of which only the open one is computed."""
+    labels = {label.lower().replace(" ", "-"): label for label in shown}
+    chosen = choice("View", labels, "view", default=first, resets=("from", "item"))
+    draw = shown[labels[chosen]]
+    draw()
+
+
+def first_few(items: Sequence[T], key: str, step: int) -> tuple[Sequence[T], Markup | None]:
+    """As many items as the URL asks for, and a button for more if there are some."""
+    count = number_in_url(f"n-{key}", 10**9) or step
+    if count >= len(items):
+        return items, None
+    more = tag("button.link", "More", send={f"n-{key}": count + 3 * step})
+    return items[:count], tag("p", tag("span.quiet", f"{count:,} of {len(items):,} are shown. "), more)
+
+
+# Actions, and what came of them
+
+
+def explain_failure(error: Exception) -> str:
+    """A message for an alert. An unexpected error is logged too."""
+    if not isinstance(error, HcepError | OSError):
+        logging.getLogger("hcep").exception("A page failed")
+    return markdown(describe_error(error))
+
+
+def attempt(action: Callable[..., Any], *arguments: Any, **options: Any) -> None:
+    """For callbacks, which run before the page: a failure is kept, and shown at the top of the window."""
+    attempt_at("failure", action, *arguments, **options)
+
+
+def attempt_at(place: str, action: Callable[..., Any], *arguments: Any, **options: Any) -> None:
+    """The same, with the failure shown by ``show_failure(place)``, beside the form that it is about."""
+    try:
+        action(*arguments, **options)
+    except Exception as error:
+        st.session_state[place] = explain_failure(error)
+
+
+def show_failure(place: str) -> None:
+    if failure := st.session_state.pop(place, None):
+        st.error(failure)
+
+
+def announce(text: str) -> None:
+    """Say at the top of the window, once the page is drawn again, what an action has done."""
+    said = [st.session_state.get("announcement"), markdown(text)]
+    st.session_state["announcement"] = " ".join(filter(None, said))
+
+
+def action_button(label: str, action: Callable[[], Any], **style: Any) -> None:
+    """For an action that depends on fields above the button.
+
+    A callback would hold their values from before the click, and so miss what was typed without Enter.
+    """
+    if st.button(label, **style):
+        attempt(action)
+        st.rerun()
+
+
+@contextmanager
+def inline_progress() -> Iterator[Progress]:
+    """A bar that shows only if there is something to report, as when a model downloads."""
+    place = st.empty()
+
+    def report(stage: str, done: int, total: int) -> None:
+        if total:
+            place.progress(min(done / total, 1.0), markdown(f"{stage}: {done} of {total}"))
+        else:
+            place.progress(0, markdown(f"{stage}…"))
+
+    try:
+        yield report
+    finally:
+        place.empty()
+
+
+# Clickable HTML
+
+
+def mount(name: str, html: str, **options: Any) -> None:
+    """Show the component that ``name``.js makes of some HTML. ``options`` are Streamlit's: data, key, callbacks."""
+    with suppress(KeyError, StreamlitAPIException):  # a component is registered with each new runtime
+        _components[name](**options)
+        return
+    css = (_FOLDER / "panel.css").read_text(encoding="utf-8")
+    script = (_FOLDER / f"{name}.js").read_text(encoding="utf-8")
+    _components[name] = st.components.v2.component(name, html=html, css=css, js=script)
+    _components[name](**options)
 
 
 def panel(key: str, *content: Any, on_click: Callable[[Send], None] = navigate) -> None:
@@ -47,91 +206,27 @@ def lead(*sentence: Any, key: str = "lead") -> None:
     panel(key, tag("p.lead", *sentence))
 
 
-def number_in_url(key: str, below: int) -> int | None:
-    text = st.query_params.get(key, "")
-    is_number = text.isdecimal() and len(text) < 12
-    return int(text) if is_number and int(text) < below else None
+def image_tile(
+    images: ImageSet, row: int, size: int, *caption: Any, send: Send | None = None, chosen: bool = False
+) -> Markup:
+    image = picture(images.thumbnail(row), size, images.file(row))
+    return tile(image, size, *caption, send=send, chosen=chosen)
 
 
-def first_few(items: Sequence[T], key: str, step: int) -> tuple[Sequence[T], Markup | None]:
-    """As many as the URL asks for, and a button for more if there are some."""
-    count = number_in_url(f"n-{key}", 10**9) or step
-    if count >= len(items):
-        return items, None
-    more = tag("button.link", "More", send={f"n-{key}": count + 3 * step})
-    return items[:count], tag("p", tag("span.quiet", f"{count:,} of {len(items):,} are shown. "), more)
+def gallery(images: ImageSet, rows: Sequence[int], size: int = 84, page: str = "Explain", key: str = "row") -> Markup:
+    """Thumbnails that each open on another page."""
+    return tag(".gallery", (image_tile(images, row, size, send={"page": page, key: int(row)}) for row in rows))
 
 
-def choice(
-    label: str,
-    options: Mapping[str, str],
-    key: str,
-    menu: bool = False,
-    default: str | None = None,
-    resets: Sequence[str] = (),
-    **style: Any,
-) -> str:
-    """One of ``options`` (value to label), kept in the URL. Only a ``menu`` may hold users' text.
-
-    Choosing removes the items of the URL that it ``resets``.
-    """
-    value = st.query_params.get(key, "")
-    if value not in options:
-        value = default or next(iter(options))
-    widget_key = f"{key}-choice"
-    st.session_state[widget_key] = value
-    widget: Callable[..., object] = st.selectbox
-    if not menu:
-        widget = st.segmented_control
-        style = {"required": True, "label_visibility": "collapsed"} | style
-    widget(
-        label,
-        list(options),
-        format_func=lambda option: options.get(option, option),
-        key=widget_key,
-        on_change=lambda: navigate({key: st.session_state[widget_key], **dict.fromkeys(resets)}),
-        **style,
-    )
-    return value
+def node_link(workspace: Workspace, node: int) -> Markup:
+    return tag("button.link", workspace.tree.names[node], send={"page": "Hierarchy", "node": workspace.tree.ids[node]})
 
 
-def slider(label: str, values: Sequence[N], key: str, default: N, shown: Callable[[N], str] = str, **style: Any) -> N:
-    """One of some numbers, kept in the URL."""
-    value = {str(each): each for each in values}.get(st.query_params.get(key, ""), default)
-    widget_key = f"{key}-slider"
-    st.session_state[widget_key] = value
-    st.select_slider(
-        label,
-        values,
-        format_func=shown,
-        key=widget_key,
-        on_change=lambda: navigate({key: st.session_state[widget_key]}),
-        **style,
-    )
-    return value
-
-
-def text_box(label: str, key: str, resets: Sequence[str] = (), **style: Any) -> str:
-    """A line of text, kept in the URL."""
-    widget_key = f"{key}-box"
-
-    def typed() -> None:
-        navigate({key: st.session_state[widget_key] or None, **dict.fromkeys(resets)})
-
-    st.session_state[widget_key] = st.query_params.get(key, "")
-    return st.text_input(label, key=widget_key, on_change=typed, **style).strip()
-
-
-def views(shown: Mapping[str, Callable[[], None]], first: str | None = None) -> None:
-    """Tabs of which only the open one is computed."""
-    labels = {label.lower().replace(" ", "-"): label for label in shown}
-    chosen = choice("View", labels, "view", default=first, resets=("from", "item"))
-    draw = shown[labels[chosen]]
-    draw()
+# Charts, tables and downloads
 
 
 def chart(figure: go.Figure, key: str, on_select: Callable[[list[Any]], None] | None = None) -> None:
-    """``on_select`` gets the ``customdata`` of the points clicked or enclosed."""
+    """A Plotly figure. ``on_select`` gets the ``customdata`` of the points clicked or enclosed."""
 
     def selected() -> None:
         points = st.session_state[key].selection.points
@@ -149,8 +244,16 @@ def _first_value(customdata: Any) -> Any:
     return customdata[0] if isinstance(customdata, list) else customdata
 
 
+def data_table(
+    name: str, rows: Sequence[Mapping[str, object]], shown: Sequence[Mapping[str, object]] | None = None
+) -> None:
+    """A table with its CSV. ``shown`` is the same with links or rounding."""
+    panel(f"table-{name}", table(rows if shown is None else shown))
+    download("CSV", f"{name}.csv", lambda: rows)
+
+
 def download(label: str, name: str, make: Callable[[], Any]) -> None:
-    """Rows for a ``.csv``, any data for a ``.json``, else text or bytes. Made only when clicked."""
+    """A download button. At a click, ``make`` gives rows for a ``.csv``, any data for a ``.json``, or text or bytes."""
 
     def content() -> str | bytes:
         value = make()
@@ -163,42 +266,30 @@ def download(label: str, name: str, make: Callable[[], Any]) -> None:
     )
 
 
-def data_table(
-    name: str, rows: Sequence[Mapping[str, object]], shown: Sequence[Mapping[str, object]] | None = None
-) -> None:
-    """A table with its CSV. ``shown`` is the same with links or rounding."""
-    panel(f"table-{name}", table(rows if shown is None else shown))
-    download("CSV", f"{name}.csv", lambda: rows)
+def svg_download(name: str, make: Callable[[], go.Figure]) -> None:
+    """An "SVG" button that opens a preview of a figure, from which it is saved as ``name``.svg.
+
+    The browser draws it, so the server needs neither kaleido nor Chrome. The figure is made only on a click.
+    ``name`` must be unique on the page, and may be users' text.
+    """
+    key = f"svg-{hashlib.sha256(name.encode()).hexdigest()[:12]}"
+    if st.button("SVG", key=key, icon=":material/download:", type="tertiary"):
+        filename = re.sub(r"[^\w-]+", "-", name.removesuffix(".svg")).strip("-")[:80]
+        _preview_svg(make(), filename or "figure")
 
 
-def image_tile(
-    images: ImageSet, row: int, size: int, *caption: Any, send: Send | None = None, chosen: bool = False
-) -> Markup:
-    image = picture(images.thumbnail(row), size, images.file(row))
-    return tile(image, size, *caption, send=send, chosen=chosen)
-
-
-def gallery(images: ImageSet, rows: Sequence[int], size: int = 84, page: str = "Explain", key: str = "row") -> Markup:
-    """Thumbnails that each open on another page."""
-    return tag(".gallery", (image_tile(images, row, size, send={"page": page, key: int(row)}) for row in rows))
-
-
-@contextmanager
-def inline_progress() -> Iterator[Progress]:
-    """A bar that shows only if there is something to report, as when a model downloads."""
-    place = st.empty()
-
-    def report(stage: str, done: int, total: int) -> None:
-        if total:
-            place.progress(min(done / total, 1.0), markdown(f"{stage}: {done} of {total}"))
-        else:
-            place.progress(0, markdown(f"{stage}…"))
-
-    try:
-        yield report
-    finally:
-        place.empty()
-
-
-def node_link(workspace: Workspace, node: int) -> Markup:
-    return tag("button.link", workspace.tree.names[node], send={"page": "Hierarchy", "node": workspace.tree.ids[node]})
+@st.dialog("The figure as it will be saved", width="medium")
+def _preview_svg(figure: go.Figure, filename: str) -> None:
+    # Dark ink on white. Streamlit would fill in whatever is left unset from the app's theme.
+    for_print = go.Figure(figure).update_layout(
+        template=PRINT_TEMPLATE,
+        width=figure.layout.width or 700,
+        height=figure.layout.height or 450,
+        paper_bgcolor="white",
+        plot_bgcolor="white",
+        font={"color": "#222222", "family": "Helvetica, Arial, sans-serif", "size": 12},
+    )
+    button = '<div class="panel"><button class="action" disabled>Save as SVG</button></div>'
+    with st.container(key="svg-preview"):
+        mount("svg_download", button, data={"container": "st-key-svg-preview", "filename": filename}, key="svg-save")
+        st.plotly_chart(for_print, width="content", theme=None, key="svg-chart", config={"staticPlot": True})

@@ -16,10 +16,9 @@ from hcep_core.tasks.workspaces import (
     rename_workspace,
     workspace_names,
 )
-from hcep_ui.components.actions import announce, attempt
 from hcep_ui.components.markup import tag
 from hcep_ui.components.uploads import keep_file
-from hcep_ui.components.widgets import download, lead, navigate
+from hcep_ui.components.widgets import announce, attempt, download, lead, navigate
 
 
 def _export(name: str) -> bytes:

@@ -12,11 +12,10 @@ from hcep_core.store.uploads import keep_upload
 from hcep_core.tasks.build.sources import public_datasets
 from hcep_core.tasks.doctor import seconds_an_image
 from hcep_core.tasks.jobs import start_job
-from hcep_ui.components.actions import attempt
 from hcep_ui.components.job_status import is_busy
 from hcep_ui.components.markup import markdown, tag
 from hcep_ui.components.uploads import DATASET_TYPES, held_in_memory, hold_in_memory, keep_file, keep_photos
-from hcep_ui.components.widgets import choice, lead, navigate, text_box, views
+from hcep_ui.components.widgets import attempt, choice, lead, navigate, text_box, views
 from hcep_ui.views.data import export as take_away
 from hcep_ui.views.data import manage
 from hcep_ui.views.data.preview import choose_settings, draw_preview, offer_build

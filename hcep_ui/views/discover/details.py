@@ -16,12 +16,20 @@ from hcep_core.tasks.discover.model import renamed_nodes
 from hcep_core.tasks.discover.patches import has_pictures
 from hcep_core.tasks.heatmaps import stored_codes
 from hcep_core.tasks.jobs import start_job
-from hcep_ui.components.actions import action_button, announce, attempt, attempt_at, show_failure
 from hcep_ui.components.job_status import is_busy
 from hcep_ui.components.maps import compute_and_redraw
 from hcep_ui.components.markup import Send, bars, counted, join, markdown, percent, picture, tag, tile
-from hcep_ui.components.panels import svg_download
-from hcep_ui.components.widgets import chart, navigate, panel
+from hcep_ui.components.widgets import (
+    action_button,
+    announce,
+    attempt,
+    attempt_at,
+    chart,
+    navigate,
+    panel,
+    show_failure,
+    svg_download,
+)
 from hcep_ui.views.discover.cards import MOST_CARDS, Shown, cards_under
 
 

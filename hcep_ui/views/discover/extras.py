@@ -11,11 +11,10 @@ from hcep_core.tasks.discover.edit import Editor
 from hcep_core.tasks.discover.labels import as_rows, label_images, label_new_images, list_concepts
 from hcep_core.tasks.embed.words import read_words
 from hcep_core.tasks.jobs import start_job
-from hcep_ui.components.actions import action_button, announce
 from hcep_ui.components.job_status import is_busy
 from hcep_ui.components.markup import picture, tag
 from hcep_ui.components.uploads import photo_uploader
-from hcep_ui.components.widgets import download, panel
+from hcep_ui.components.widgets import action_button, announce, download, panel
 from hcep_ui.views.discover.cards import Shown
 
 

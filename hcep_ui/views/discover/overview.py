@@ -10,11 +10,19 @@ from hcep_core.tasks.discover.edit import Editor
 from hcep_core.tasks.jobs import start_job
 from hcep_core.tasks.review.adopt import adopt_concepts
 from hcep_core.tasks.types import Controls
-from hcep_ui.components.actions import action_button, announce, attempt
 from hcep_ui.components.job_status import is_busy, job_button
 from hcep_ui.components.markup import counted, join, markdown, tag
 from hcep_ui.components.training import discovery_settings, had_finer_labels
-from hcep_ui.components.widgets import inline_progress, navigate, panel, slider, text_box
+from hcep_ui.components.widgets import (
+    action_button,
+    announce,
+    attempt,
+    inline_progress,
+    navigate,
+    panel,
+    slider,
+    text_box,
+)
 from hcep_ui.views.discover import extras
 from hcep_ui.views.discover.cards import Shown, flat_cards, overview
 from hcep_ui.views.discover.details import draw_concept, offer_regions

@@ -5,9 +5,8 @@ import streamlit as st
 from hcep_core.store.parts.reports import MOST_RUNS
 from hcep_core.tasks.discover.runs import RunRecord, restore_concepts, runs_of
 from hcep_core.tasks.types import Workspace
-from hcep_ui.components.actions import announce
 from hcep_ui.components.markup import Send, table, tag
-from hcep_ui.components.widgets import navigate, panel
+from hcep_ui.components.widgets import announce, navigate, panel
 
 
 def offer_earlier_runs(workspace: Workspace) -> None:

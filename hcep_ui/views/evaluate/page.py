@@ -9,11 +9,10 @@ from hcep_core.store.parts.evaluation import other_test_images, other_test_name,
 from hcep_core.tasks.evaluate import current_evaluation
 from hcep_core.tasks.held_out import AGREEMENT_NOTE, pursuit_measure
 from hcep_core.tasks.types import TEST, Workspace
-from hcep_ui.components.actions import attempt
 from hcep_ui.components.job_status import is_busy, job_button
 from hcep_ui.components.markup import markdown, tag
 from hcep_ui.components.uploads import DATASET_TYPES, keep_file
-from hcep_ui.components.widgets import lead, panel, views
+from hcep_ui.components.widgets import attempt, lead, panel, views
 from hcep_ui.views.evaluate.comparison import draw_comparison
 from hcep_ui.views.evaluate.concept_models import draw_concept_models
 from hcep_ui.views.evaluate.methods import draw_curves, draw_methods

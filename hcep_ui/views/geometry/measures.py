@@ -12,8 +12,17 @@ from hcep_core.figures.geometry import cone_3d, cone_figure, cone_overview
 from hcep_core.tasks.hierarchy.describe import node_exemplars
 from hcep_core.tasks.types import Geometry, Recovery, Workspace
 from hcep_ui.components.markup import counted, tag
-from hcep_ui.components.panels import svg_download
-from hcep_ui.components.widgets import chart, choice, data_table, image_tile, lead, navigate, node_link, panel
+from hcep_ui.components.widgets import (
+    chart,
+    choice,
+    data_table,
+    image_tile,
+    lead,
+    navigate,
+    node_link,
+    panel,
+    svg_download,
+)
 
 # MERGED Words for how a measure compares with its shuffled control.
 _FEWEST_CLASSES = 10

@@ -19,10 +19,18 @@ from hcep_core.tasks.hierarchy import edit as hierarchies
 from hcep_core.tasks.hierarchy.scores import compare_trees
 from hcep_core.tasks.types import Hierarchy, Workspace
 from hcep_core.tasks.workspaces import read_workspace
-from hcep_ui.components.actions import action_button, announce, attempt_at, show_failure
 from hcep_ui.components.job_status import job_button
 from hcep_ui.components.markup import markdown, table
-from hcep_ui.components.widgets import data_table, download, navigate, panel
+from hcep_ui.components.widgets import (
+    action_button,
+    announce,
+    attempt_at,
+    data_table,
+    download,
+    navigate,
+    panel,
+    show_failure,
+)
 
 
 # MERGED The Hierarchy page: what a better tree does and does not improve.

@@ -21,13 +21,12 @@ from hcep_core.tasks.intervene import (
 )
 from hcep_core.tasks.types import ImageSet, Patches, Workspace
 from hcep_ui.components import markup
-from hcep_ui.components.actions import attempt
 from hcep_ui.components.job_status import job_button
 from hcep_ui.components.maps import fetch_patches, patches_for, photo_with_maps, where_seen
 from hcep_ui.components.markup import bar, counted, join, markdown, percent, points, tag
 from hcep_ui.components.training import finer_labels_note
 from hcep_ui.components.uploads import Photo, photo_uploader
-from hcep_ui.components.widgets import choice, download, image_tile, lead, navigate, number_in_url, panel
+from hcep_ui.components.widgets import attempt, choice, download, image_tile, lead, navigate, number_in_url, panel
 from hcep_ui.views.intervene.controls import Cells, Clicks, concept_rows, search_box, switch
 
 # MERGED The Intervene page: choosing the image.

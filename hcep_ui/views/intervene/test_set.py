@@ -16,9 +16,8 @@ from hcep_core.tasks.held_out import concept_measure
 from hcep_core.tasks.intervene import ChangedRows, apply_to_test_set
 from hcep_core.tasks.types import ConceptTree, Workspace
 from hcep_ui.components.markup import join, points, tag
-from hcep_ui.components.panels import svg_download
 from hcep_ui.components.training import finer_labels_note
-from hcep_ui.components.widgets import chart, choice, download, first_few, image_tile, lead, panel, slider
+from hcep_ui.components.widgets import chart, choice, download, first_few, image_tile, lead, panel, slider, svg_download
 from hcep_ui.views.intervene.controls import Cells, Clicks, concept_rows, search_box, switch
 
 

@@ -10,10 +10,9 @@ from hcep_core.review.suspects import PROBABLY_WRONG
 from hcep_core.tasks.jobs import start_job
 from hcep_core.tasks.review.review import Pending, Suspect
 from hcep_core.tasks.types import Action, By, Change, Workspace
-from hcep_ui.components.actions import attempt
 from hcep_ui.components.job_status import is_busy
 from hcep_ui.components.markup import Send, counted, join, percent, tag
-from hcep_ui.components.widgets import choice, download, gallery, lead, panel
+from hcep_ui.components.widgets import attempt, choice, download, gallery, lead, panel
 from hcep_ui.views.review.queue import (
     N_EXAMPLES,
     Queue,

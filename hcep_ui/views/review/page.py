@@ -10,9 +10,8 @@ from hcep_core.tasks.labels.history import StepRecord, set_undone, steps_of
 from hcep_core.tasks.labels.relabel import apply_table
 from hcep_core.tasks.types import Workspace
 from hcep_core.tasks.workspaces import read_workspace
-from hcep_ui.components.actions import announce, attempt
 from hcep_ui.components.markup import Send, counted, markdown, table, tag
-from hcep_ui.components.widgets import download, lead, navigate, number_in_url, panel, views
+from hcep_ui.components.widgets import announce, attempt, download, lead, navigate, number_in_url, panel, views
 from hcep_ui.views.review import duplicates, finding, weak_groups
 from hcep_ui.views.review.lists import draw_outliers, draw_suspects, draw_unconfirmed
 

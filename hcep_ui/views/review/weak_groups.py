@@ -9,9 +9,8 @@ from hcep_core.tasks.labels.relabel import apply_predictions
 from hcep_core.tasks.review.weak_groups import WeakGroupRecord
 from hcep_core.tasks.types import Workspace
 from hcep_core.tasks.workspaces import read_workspace
-from hcep_ui.components.actions import announce, attempt
 from hcep_ui.components.markup import counted, join, markdown, tag
-from hcep_ui.components.widgets import download, gallery, lead, panel
+from hcep_ui.components.widgets import announce, attempt, download, gallery, lead, panel
 from hcep_ui.views.review.queue import name_of
 from hcep_ui.views.review.session import ReviewSession
 
