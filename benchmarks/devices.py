@@ -14,14 +14,14 @@ from benchmarks.measure import report
 from hcep_core.backbones.batches import embed_batches
 from hcep_core.backbones.images import encode_png
 from hcep_core.backbones.registry import DEFAULT_BACKBONE, load_encoder
+from hcep_core.concepts.discovery.options import Splitting
 from hcep_core.concepts.discovery.pipeline import discover, score
 from hcep_core.concepts.discovery.recipes.paper import HISAE_SCHEDULE, train_as_published
 from hcep_core.concepts.discovery.recipes.registry import recipe_named
-from hcep_core.concepts.discovery.subsets import Splitting
 from hcep_core.datasets.kitchens import draw_scene
 from hcep_core.linalg.vectors import unit_rows
-from hcep_core.papers.baselines import concept_splitting
-from hcep_core.papers.baselines.concept_splitting import fit_batch_top_k
+from hcep_core.papers import concept_splitting
+from hcep_core.papers.concept_splitting import fit_batch_top_k
 from hcep_core.pursuit.evaluation import MethodComparison
 from hcep_core.pursuit.fitting import fit_images
 from hcep_core.pursuit.model import Pursuit

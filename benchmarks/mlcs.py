@@ -8,11 +8,11 @@ import numpy as np
 from benchmarks.measure import report
 from hcep_core.concepts.data import ConceptData
 from hcep_core.concepts.discovery.matching import compare
+from hcep_core.concepts.discovery.options import Splitting
 from hcep_core.concepts.discovery.pipeline import request_for
 from hcep_core.concepts.discovery.recipes.registry import recipe_named
-from hcep_core.concepts.discovery.subsets import Splitting
-from hcep_core.concepts.interventions.curves import score_network
-from hcep_core.concepts.networks.deep import DeepNetwork
+from hcep_core.concepts.interventions import score_network
+from hcep_core.concepts.networks.layers import DeepNetwork
 from hcep_core.concepts.networks.training import train_network
 from hcep_core.runtime.training import Run
 from hcep_core.store.workspace import read_workspace

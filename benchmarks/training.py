@@ -5,8 +5,8 @@ import torch
 
 from benchmarks.measure import best_time, data_file, empty_home, report, watching_memory
 from hcep_core import build_workspace, discover_concepts
-from hcep_core.concepts.autoencoders.hisae import HiSAE
 from hcep_core.concepts.discovery.recipes.paper import HISAE_KS, HISAE_SIZES
+from hcep_core.concepts.hisae import HiSAE
 from hcep_core.store.workspace import read_workspace
 from hcep_core.tasks.discover.model import load_model
 from hcep_core.tasks.intervene import apply_to_test_set

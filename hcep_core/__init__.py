@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from hcep_core.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from hcep_core.concepts.autoencoders.hisae import HiSAE as HiSAE
+    from hcep_core.concepts.hisae import HiSAE as HiSAE
     from hcep_core.concepts.networks.deep_hicem import DeepHiCEM as DeepHiCEM
     from hcep_core.figures.charts import plot_path as plot_path
     from hcep_core.hierarchy.tree import Hierarchy as Hierarchy
@@ -56,7 +56,7 @@ _HOMES = {
     "Explanation": "pursuit.explanation",
     "Step": "pursuit.explanation",
     "Alternative": "pursuit.explanation",
-    "HiSAE": "concepts.autoencoders.hisae",
+    "HiSAE": "concepts.hisae",
     "DeepHiCEM": "concepts.networks.deep_hicem",
     "open_workspace": "tasks.notebook",
     "embed_images": "tasks.embed.images",

@@ -21,7 +21,7 @@ from hcep_core.datasets.drawn import kitchens
 from hcep_core.datasets.splits import complete_splits
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.hierarchy.wordnet import wordnet_tree
-from hcep_core.papers.baselines.table import store_baselines
+from hcep_core.papers.baselines import store_baselines
 from hcep_core.papers.datasets import packed
 from hcep_core.runtime.progress import Progress
 from hcep_core.store.drafts import copy_parts, draft_of

@@ -11,7 +11,7 @@ from hcep_core.cli.main import run
 from hcep_core.concepts.discovery.recipes import paper
 from hcep_core.concepts.networks import training
 from hcep_core.concepts.networks.training import Plan
-from hcep_core.papers.baselines import concept_splitting
+from hcep_core.papers import concept_splitting
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.training import Schedule
 from tests import samples

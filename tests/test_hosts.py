@@ -11,9 +11,9 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from hcep_core import add_images, build_workspace, label_images
-from hcep_core.concepts.autoencoders.hisae import HiSAE
 from hcep_core.concepts.discovery.clustering import latents
 from hcep_core.concepts.discovery.clustering import latents as together
+from hcep_core.concepts.hisae import HiSAE
 from hcep_core.linalg.vectors import unit_rows
 from hcep_core.pursuit.model import Pursuit
 from hcep_core.runtime import devices as gpu_advice

@@ -13,14 +13,13 @@ from benchmarks.names import is_false, judge
 from hcep_core import build_workspace, open_workspace
 from hcep_core.backbones.registry import DEFAULT_BACKBONE
 from hcep_core.concepts.data import ConceptData, Labelled
+from hcep_core.concepts.discovery.clustering.communities import gaussian_like
 from hcep_core.concepts.discovery.clustering.fit import with_random_weights
 from hcep_core.concepts.discovery.clustering.result import Clusterings
-from hcep_core.concepts.discovery.clustering.small_sets import gaussian_like
-from hcep_core.concepts.discovery.controls import kmeans_under
 from hcep_core.concepts.discovery.matching import RECOVERED_F1, match_by_f1
-from hcep_core.concepts.discovery.pipeline import request_for
+from hcep_core.concepts.discovery.options import Splitting
+from hcep_core.concepts.discovery.pipeline import kmeans_under, request_for
 from hcep_core.concepts.discovery.recipes.registry import RECIPES
-from hcep_core.concepts.discovery.subsets import Splitting
 from hcep_core.linalg.vectors import unit_rows
 from hcep_core.runtime.training import Run
 from hcep_core.store.workspace import Workspace, read_workspace

@@ -7,13 +7,12 @@ import numpy as np
 from benchmarks.measure import empty_home, report
 from hcep_core.concepts.data import ConceptData
 from hcep_core.concepts.discovery.clustering.result import Clusterings
-from hcep_core.concepts.discovery.controls import kmeans_under
 from hcep_core.concepts.discovery.matching import RECOVERED_F1, match_by_f1
-from hcep_core.concepts.discovery.pipeline import request_for
+from hcep_core.concepts.discovery.options import Splitting
+from hcep_core.concepts.discovery.pipeline import kmeans_under, request_for
 from hcep_core.concepts.discovery.recipes.base import Request
 from hcep_core.concepts.discovery.recipes.registry import RECIPES
 from hcep_core.concepts.discovery.regions import Regions
-from hcep_core.concepts.discovery.subsets import Splitting
 from hcep_core.runtime.training import Run
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.discover.data import concept_data, sample_rows

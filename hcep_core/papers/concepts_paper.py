@@ -18,11 +18,11 @@ _CAPPED = ("baselines", "paper")
 
 
 def _train(workspace: Workspace, what: str, seed: int, steps: Steps) -> Rows:
+    from hcep_core.concepts.discovery.options import Splitting
     from hcep_core.concepts.discovery.pipeline import request_for, score, train_on
     from hcep_core.concepts.discovery.recipes.registry import recipe_named
-    from hcep_core.concepts.discovery.subsets import Splitting
-    from hcep_core.concepts.interventions.curves import curves_by_order, curves_by_scope
-    from hcep_core.papers.baselines.table import concept_texts, run_baselines
+    from hcep_core.concepts.interventions import curves_by_order, curves_by_scope
+    from hcep_core.papers.baselines import concept_texts, run_baselines
     from hcep_core.runtime.training import Run
     from hcep_core.tasks.discover.data import concept_data, sample_rows
     from hcep_core.tasks.discover.discover import regions_for

@@ -90,7 +90,7 @@ def _as_built(workspace: Workspace) -> Run:
 
 
 def _concept_model(workspace: Workspace, part: str) -> Run:
-    from hcep_core.concepts.interventions.intervener import Intervener  # only now, as they load PyTorch
+    from hcep_core.concepts.interventions import Intervener  # only now, as they load PyTorch
     from hcep_core.store.parts.concepts import read_findings, read_networks
 
     findings = read_findings(workspace, part)

@@ -7,7 +7,7 @@ from typing import NotRequired, TypedDict
 
 import numpy as np
 
-from hcep_core.concepts.interventions.intervener import InterventionPreview, Prediction, preview_interventions
+from hcep_core.concepts.interventions import InterventionPreview, Prediction, preview_interventions
 from hcep_core.concepts.tree import ConceptTree
 from hcep_core.linalg.scores import mean_scores
 from hcep_core.linalg.vectors import check_shape, unit_rows

@@ -10,10 +10,10 @@ import torch
 from numpy.typing import ArrayLike
 from plotly.graph_objects import Figure
 
-from hcep_core.concepts.autoencoders.hisae import HiSAE
 from hcep_core.concepts.data import node_paths
-from hcep_core.concepts.discovery.subsets import ParentSubset
-from hcep_core.concepts.interventions.curves import intervention_curve
+from hcep_core.concepts.discovery.options import ParentSubset
+from hcep_core.concepts.hisae import HiSAE
+from hcep_core.concepts.interventions import intervention_curve
 from hcep_core.concepts.networks.deep_hicem import DeepHiCEM, own_copy
 from hcep_core.concepts.tree import find_concept
 from hcep_core.datasets.dataset import SPLITS

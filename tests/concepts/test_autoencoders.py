@@ -3,11 +3,11 @@ import pytest
 import torch
 from sklearn.metrics import f1_score, roc_auc_score
 
-from hcep_core.concepts.autoencoders.hisae import HiSAE, Revival
-from hcep_core.concepts.discovery.candidates import firing_of
 from hcep_core.concepts.discovery.matching import compare, f1_scores
 from hcep_core.concepts.discovery.recipes import paper
-from hcep_core.papers.baselines.concept_splitting import BatchTopK, fit_batch_top_k
+from hcep_core.concepts.discovery.recipes.pooling import firing_of
+from hcep_core.concepts.hisae import HiSAE, Revival
+from hcep_core.papers.concept_splitting import BatchTopK, fit_batch_top_k
 from hcep_core.runtime.training import Run, Schedule
 from tests import oracles
 

@@ -6,13 +6,13 @@ import pytest
 from hcep_core import Hierarchy
 from hcep_core.concepts.data import ConceptData, labels_from_hierarchy
 from hcep_core.concepts.discovery import pipeline
+from hcep_core.concepts.discovery.clustering.communities import gaussian_like
 from hcep_core.concepts.discovery.clustering.latents import latents_of
 from hcep_core.concepts.discovery.clustering.result import GRANULARITIES
-from hcep_core.concepts.discovery.clustering.small_sets import gaussian_like
-from hcep_core.concepts.discovery.controls import run_controls
 from hcep_core.concepts.discovery.matching import f1_scores
+from hcep_core.concepts.discovery.options import Splitting
+from hcep_core.concepts.discovery.pipeline import run_controls
 from hcep_core.concepts.discovery.recipes.registry import RECIPES
-from hcep_core.concepts.discovery.subsets import Splitting
 from hcep_core.linalg.vectors import unit_rows
 from hcep_core.runtime.training import Run
 from tests.samples import planted_embeddings

@@ -7,9 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as some
 
 from hcep_core.concepts.data import Labelled
-from hcep_core.concepts.interventions.intervener import Intervener, preview_interventions
-from hcep_core.concepts.networks.deep import DeepNetwork
-from hcep_core.concepts.networks.hicem import HiCEM
+from hcep_core.concepts.interventions import Intervener, preview_interventions
+from hcep_core.concepts.networks.layers import DeepNetwork, HiCEM
 from hcep_core.concepts.tree import Concept, ConceptTree
 from tests import oracles
 

@@ -7,16 +7,15 @@ from hcep_core import Hierarchy
 from hcep_core.concepts.data import ConceptData, Labelled, labels_from_hierarchy
 from hcep_core.concepts.discovery import pipeline
 from hcep_core.concepts.discovery.edits import Edits
+from hcep_core.concepts.discovery.options import Splitting
 from hcep_core.concepts.discovery.recipes.base import Request
 from hcep_core.concepts.discovery.recipes.registry import RECIPES
-from hcep_core.concepts.discovery.subsets import Splitting
-from hcep_core.concepts.interventions.curves import curves_by_order, intervention_curve
-from hcep_core.concepts.interventions.intervener import Intervener
-from hcep_core.concepts.networks.deep import DeepNetwork
+from hcep_core.concepts.interventions import Intervener, curves_by_order, intervention_curve
+from hcep_core.concepts.networks.layers import DeepNetwork
 from hcep_core.concepts.networks.training import CLEAN_LABELS, train_network
 from hcep_core.concepts.tree import Concept
 from hcep_core.linalg.vectors import unit_rows
-from hcep_core.papers.baselines import table as baselines
+from hcep_core.papers.concepts_paper import table as baselines
 from hcep_core.runtime.training import Run
 from tests.samples import planted_embeddings
 

@@ -12,9 +12,9 @@ from sklearn.metrics import adjusted_rand_score
 import hcep_core
 from hcep_core.cli.main import run
 from hcep_core.concepts.data import Labelled
+from hcep_core.concepts.discovery.options import ParentSubset
 from hcep_core.concepts.discovery.recipes.base import Recipe, Split
 from hcep_core.concepts.discovery.recipes.registry import RECIPES
-from hcep_core.concepts.discovery.subsets import ParentSubset
 from hcep_core.hierarchy.edits import rename
 from hcep_core.runtime.progress import silent
 from hcep_core.store.parts.reports import read_report

@@ -11,11 +11,10 @@ import hcep_core
 from hcep_core.backbones.openclip import OpenClipBackbone
 from hcep_core.backbones.patches import Patches, Window
 from hcep_core.concepts.discovery import regions as locator
-from hcep_core.concepts.discovery.controls import recovery_of
 from hcep_core.concepts.discovery.matching import f1_scores
-from hcep_core.concepts.discovery.pipeline import request_for
+from hcep_core.concepts.discovery.options import Splitting
+from hcep_core.concepts.discovery.pipeline import recovery_of, request_for
 from hcep_core.concepts.discovery.recipes.registry import RECIPES
-from hcep_core.concepts.discovery.subsets import Splitting
 from hcep_core.figures.overlays import marked
 from hcep_core.patches.codes import Codebook
 from hcep_core.patches.heatmaps import Box, hot_box

@@ -13,7 +13,7 @@ from hcep_core.concepts.discovery.clustering.communities import centroids_of, fi
 from hcep_core.concepts.discovery.clustering.fit import FEWEST_TO_SPLIT
 from hcep_core.concepts.discovery.clustering.projection import projections_for
 from hcep_core.concepts.discovery.matching import f1_scores
-from hcep_core.concepts.discovery.subsets import ParentSubset
+from hcep_core.concepts.discovery.options import ParentSubset
 from hcep_core.linalg.vectors import to_unit
 from hcep_core.patches.codes import Codebook
 from hcep_core.runtime.training import AdamW, Run

@@ -12,8 +12,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from hcep_core.concepts.data import ConceptData, Labelled
-from hcep_core.concepts.networks.base import ConceptNetwork, Shape
-from hcep_core.concepts.networks.deep import DeepNetwork
+from hcep_core.concepts.networks.layers import ConceptNetwork, DeepNetwork, Shape
 from hcep_core.concepts.networks.training import CLEAN_LABELS, train_network
 from hcep_core.concepts.tensors import as_inputs, as_training_inputs, load_module, save_module
 from hcep_core.concepts.tree import Concept, ConceptTree

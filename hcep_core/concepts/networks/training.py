@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from hcep_core.concepts.data import ConceptData, Labelled
-from hcep_core.concepts.networks.base import ConceptNetwork
+from hcep_core.concepts.networks.layers import ConceptNetwork
 from hcep_core.linalg.whitening import Matrix, Stretch, within_class_whitening
 from hcep_core.runtime.training import Run, Schedule, optimise
 

@@ -8,16 +8,15 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from hcep_core.concepts.autoencoders.hisae import HiSAE
 from hcep_core.concepts.data import Labelled, TrainingLabels
 from hcep_core.concepts.discovery.clustering.merge_tree import MergeTree
 from hcep_core.concepts.discovery.clustering.projection import Projection
 from hcep_core.concepts.discovery.clustering.result import Clusterings, ParentClustering, RegionLatents
 from hcep_core.concepts.discovery.edits import Edits
 from hcep_core.concepts.discovery.findings import Findings
-from hcep_core.concepts.discovery.subsets import ParentSubset
-from hcep_core.concepts.networks.base import ConceptNetwork
-from hcep_core.concepts.networks.registry import NETWORKS
+from hcep_core.concepts.discovery.options import ParentSubset
+from hcep_core.concepts.hisae import HiSAE
+from hcep_core.concepts.networks.layers import NETWORKS, ConceptNetwork
 from hcep_core.concepts.reports import Report
 from hcep_core.concepts.tree import Concept, ConceptTree
 from hcep_core.hierarchy.tree import Hierarchy

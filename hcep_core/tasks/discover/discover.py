@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from hcep_core.concepts.data import ConceptData, are_scenes
-from hcep_core.concepts.discovery.controls import run_controls
 from hcep_core.concepts.discovery.edits import Edits
 from hcep_core.concepts.discovery.findings import Findings
+from hcep_core.concepts.discovery.options import Splitting
 from hcep_core.concepts.discovery.pipeline import (
     Trained,
     request_for,
     require_enough_images,
+    run_controls,
     score,
     stability_of,
     train_on,
@@ -21,7 +22,6 @@ from hcep_core.concepts.discovery.pipeline import (
 from hcep_core.concepts.discovery.recipes.base import Recipe, Request, Split
 from hcep_core.concepts.discovery.recipes.registry import recipe_named
 from hcep_core.concepts.discovery.regions import Regions, find_regions, top_concepts
-from hcep_core.concepts.discovery.subsets import Splitting
 from hcep_core.concepts.reports import Controls, Origin, Report
 from hcep_core.linalg.scores import leak_note
 from hcep_core.patches.codes import PatchCodes

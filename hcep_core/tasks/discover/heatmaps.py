@@ -5,8 +5,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from hcep_core.backbones.patches import Patches, Window
-from hcep_core.concepts.exemplars import Exemplars
-from hcep_core.concepts.maps import ConceptMaps, PatchSpace
+from hcep_core.concepts.exemplars import ConceptMaps, Exemplars, PatchSpace
 from hcep_core.figures.overlays import marked
 from hcep_core.patches.heatmaps import hot_box
 from hcep_core.store.workspace import Workspace

@@ -12,8 +12,8 @@ from hcep_core.concepts.discovery.edits import Edits
 from hcep_core.concepts.discovery.findings import Findings
 from hcep_core.concepts.discovery.pipeline import stability_of
 from hcep_core.concepts.exemplars import Exemplars
-from hcep_core.concepts.interventions.intervener import Intervener
-from hcep_core.concepts.networks.base import ConceptNetwork
+from hcep_core.concepts.interventions import Intervener
+from hcep_core.concepts.networks.layers import ConceptNetwork
 from hcep_core.concepts.tree import ConceptTree
 from hcep_core.runtime.errors import HcepError
 from hcep_core.store.parts.concepts import read_edits, read_findings, read_networks

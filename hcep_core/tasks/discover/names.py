@@ -10,7 +10,7 @@ import numpy as np
 from hcep_core.concepts.data import ConceptData, Labelled
 from hcep_core.concepts.discovery.clustering.result import Clusterings
 from hcep_core.concepts.discovery.matching import f1_scores
-from hcep_core.concepts.discovery.subsets import discovered_by_subset
+from hcep_core.concepts.discovery.options import discovered_by_subset
 from hcep_core.concepts.tree import ConceptTree
 from hcep_core.naming.candidates import Rules
 from hcep_core.naming.groups import Group, Naming, name_groups

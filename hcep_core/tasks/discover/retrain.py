@@ -7,10 +7,10 @@ import numpy as np
 from hcep_core.concepts.data import ConceptData, Labelled, TrainingLabels
 from hcep_core.concepts.discovery.edits import Edits
 from hcep_core.concepts.discovery.findings import Findings
+from hcep_core.concepts.discovery.options import Splitting
 from hcep_core.concepts.discovery.pipeline import request_for, stability_of, train_on
 from hcep_core.concepts.discovery.recipes.default import labels_to_train_on
 from hcep_core.concepts.discovery.recipes.registry import recipe_named
-from hcep_core.concepts.discovery.subsets import Splitting
 from hcep_core.concepts.reports import Report
 from hcep_core.datasets.dataset import TRAIN
 from hcep_core.hierarchy.tree import Hierarchy

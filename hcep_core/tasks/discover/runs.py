@@ -55,7 +55,7 @@ def restore_concepts(workspace: str, run: int = 1) -> None:
 
 def inherited_edits(workspace: Workspace, new: "Findings", x: np.ndarray) -> tuple["Edits | None", list[str]]:
     """The edits of the workspace's present model, moved to a new discovery's concepts. With notes for its report."""
-    from hcep_core.concepts.discovery.edit_transfer import follow  # only now, as they load PyTorch
+    from hcep_core.concepts.discovery.findings import follow  # only now, as they load PyTorch
     from hcep_core.store.parts.concepts import read_edits, read_findings
 
     if "concepts" not in workspace.manifest["parts"]:

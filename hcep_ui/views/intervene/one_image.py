@@ -7,7 +7,7 @@ import streamlit as st
 from markupsafe import Markup
 from streamlit.delta_generator import DeltaGenerator
 
-from hcep_core.concepts.interventions.intervener import InterventionPreview
+from hcep_core.concepts.interventions import InterventionPreview
 from hcep_core.tasks.discover.data import class_titles
 from hcep_core.tasks.discover.heatmaps import concept_places
 from hcep_core.tasks.discover.model import exemplars_of, load_edits, load_model, named_tree

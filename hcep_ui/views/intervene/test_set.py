@@ -7,8 +7,7 @@ import numpy as np
 import streamlit as st
 from markupsafe import Markup
 
-from hcep_core.concepts.interventions.curves import ORDERS, SCOPES, correctable, intervention_curve, single_gains
-from hcep_core.concepts.interventions.intervener import Intervener
+from hcep_core.concepts.interventions import ORDERS, SCOPES, Intervener, correctable, intervention_curve, single_gains
 from hcep_core.figures.charts import intervention_figure
 from hcep_core.linalg.scores import leak_note
 from hcep_core.tasks.discover.model import load_model, named_tree

@@ -19,7 +19,7 @@ from hcep_core.concepts.discovery.clustering.merge_tree import MergeTree, merge_
 from hcep_core.concepts.discovery.clustering.projection import projections_for
 from hcep_core.concepts.discovery.clustering.result import ParentClustering
 from hcep_core.concepts.discovery.matching import f1_scores
-from hcep_core.concepts.discovery.subsets import ParentSubset
+from hcep_core.concepts.discovery.options import ParentSubset
 from hcep_core.runtime.training import Run
 
 # MERGED How reliably a group of images turns up again.

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
-from hcep_core.concepts.autoencoders.hisae import HiSAE
+from hcep_core.concepts.hisae import HiSAE
 from hcep_core.linalg.vectors import to_unit
 from hcep_core.runtime.progress import silent
 from hcep_core.runtime.training import Run, Schedule, repeatably

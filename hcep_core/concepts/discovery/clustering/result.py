@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hcep_core.concepts.autoencoders.hisae import HiSAE
 from hcep_core.concepts.data import Labelled
 from hcep_core.concepts.discovery.clustering.latents import latents_of
 from hcep_core.concepts.discovery.clustering.merge_tree import MergeTree
 from hcep_core.concepts.discovery.clustering.projection import Projection
-from hcep_core.concepts.discovery.subsets import ParentSubset
+from hcep_core.concepts.discovery.options import ParentSubset
+from hcep_core.concepts.hisae import HiSAE
 from hcep_core.concepts.tree import ConceptTree
 from hcep_core.linalg.vectors import to_unit
 

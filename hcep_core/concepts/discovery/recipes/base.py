@@ -7,9 +7,9 @@ from typing import ClassVar
 
 from hcep_core.concepts.data import ConceptData, Labelled
 from hcep_core.concepts.discovery.clustering.result import Clusterings, ParentClustering
+from hcep_core.concepts.discovery.options import Splitting
 from hcep_core.concepts.discovery.regions import Regions
-from hcep_core.concepts.discovery.subsets import Splitting
-from hcep_core.concepts.networks.base import ConceptNetwork
+from hcep_core.concepts.networks.layers import ConceptNetwork
 from hcep_core.concepts.networks.training import LIGHT, NOISY_LABELS, Plan
 from hcep_core.runtime.progress import silent
 from hcep_core.runtime.training import Run

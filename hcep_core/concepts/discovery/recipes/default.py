@@ -9,9 +9,9 @@ from hcep_core.concepts.data import ConceptData, Labelled
 from hcep_core.concepts.discovery.clustering.fit import FEWEST_TO_SPLIT, grow, with_random_weights
 from hcep_core.concepts.discovery.clustering.projection import projection_onto
 from hcep_core.concepts.discovery.clustering.result import Clusterings, ParentClustering, RegionLatents
+from hcep_core.concepts.discovery.options import ParentSubset, Splitting
 from hcep_core.concepts.discovery.recipes.base import Recipe, Request, Split
 from hcep_core.concepts.discovery.regions import View, twin_of, view_of, without_clutter
-from hcep_core.concepts.discovery.subsets import ParentSubset, Splitting
 from hcep_core.concepts.networks.training import CLEAN_LABELS, LIGHT, NOISY_LABELS, Plan
 from hcep_core.concepts.tree import ConceptTree
 from hcep_core.runtime.training import Run

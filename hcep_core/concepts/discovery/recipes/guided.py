@@ -9,13 +9,21 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from hcep_core.concepts.autoencoders.hisae import HiSAE
 from hcep_core.concepts.data import Labelled
-from hcep_core.concepts.discovery.candidates import LEAST_IMAGES, Candidates, firing_of
 from hcep_core.concepts.discovery.matching import match_by_f1
+from hcep_core.concepts.discovery.options import ParentSubset
 from hcep_core.concepts.discovery.recipes.base import Request
-from hcep_core.concepts.discovery.recipes.pooling import IMAGES_A_LATENT, SIZES, Pool, PoolingRecipe, Seen
-from hcep_core.concepts.discovery.subsets import ParentSubset
+from hcep_core.concepts.discovery.recipes.pooling import (
+    IMAGES_A_LATENT,
+    LEAST_IMAGES,
+    SIZES,
+    Candidates,
+    Pool,
+    PoolingRecipe,
+    Seen,
+    firing_of,
+)
+from hcep_core.concepts.hisae import HiSAE
 from hcep_core.concepts.networks.training import CLEAN_LABELS, NOISY_LABELS, Plan
 from hcep_core.linalg.projections import discriminant_view, leading_axes, regress_out
 from hcep_core.linalg.vectors import group_means

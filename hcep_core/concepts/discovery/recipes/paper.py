@@ -6,12 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hcep_core.concepts.autoencoders.hisae import HiSAE
-from hcep_core.concepts.discovery.candidates import Candidates, firing_of
 from hcep_core.concepts.discovery.matching import LEAST_AUC, compare
+from hcep_core.concepts.discovery.options import ParentSubset
 from hcep_core.concepts.discovery.recipes.base import Request
-from hcep_core.concepts.discovery.recipes.pooling import Pool, PoolingRecipe, Seen
-from hcep_core.concepts.discovery.subsets import ParentSubset
+from hcep_core.concepts.discovery.recipes.pooling import Candidates, Pool, PoolingRecipe, Seen, firing_of
+from hcep_core.concepts.hisae import HiSAE
 from hcep_core.concepts.networks.training import AS_PUBLISHED
 from hcep_core.runtime.training import Run, Schedule, optimise
 

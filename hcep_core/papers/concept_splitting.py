@@ -5,12 +5,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding_bag, normalize
 
-from hcep_core.concepts.autoencoders.sparse import DEAD_AFTER, Active
-from hcep_core.concepts.discovery.candidates import Candidates, firing_of
+from hcep_core.concepts.discovery.options import ParentSubset
 from hcep_core.concepts.discovery.recipes.base import Request
 from hcep_core.concepts.discovery.recipes.paper import Paper, within_cap
-from hcep_core.concepts.discovery.recipes.pooling import Pool, Seen
-from hcep_core.concepts.discovery.subsets import ParentSubset
+from hcep_core.concepts.discovery.recipes.pooling import Candidates, Pool, Seen, firing_of
+from hcep_core.concepts.hisae import DEAD_AFTER, Active
 from hcep_core.runtime.training import Run, Schedule, optimise
 
 # MERGED The BatchTopK autoencoder of one-level Concept Splitting.

@@ -1,0 +1,289 @@
+"""What concept networks share.
+
+Each works in two halves. ``encode`` does all that interventions cannot change, and ``decide`` the rest, so that a
+toggle repeats only the second. Tensors are laid out (concepts, n, ...), and a level is one batched product.
+"""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar, NamedTuple, TypedDict
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import leaky_relu
+
+from hcep_core.concepts.tree import ConceptTree
+from hcep_core.linalg.whitening import Matrix
+
+NEAR_CERTAIN = 1e-6
+"""The model never says exactly 0 or 1, which are kept for interventions."""
+
+
+class Encoding(NamedTuple):
+    logits: Tensor
+    """(concepts, n)."""
+    embeddings: list[Tensor]
+    """For each level, (embeddings, n, size). The top level's positive ones come first, then its negative ones."""
+
+
+class Decision(NamedTuple):
+    class_logits: Tensor
+    """(n, classes)."""
+    probabilities: Tensor
+    """(concepts, n)."""
+
+
+class Shape(TypedDict):
+    """With its tree, all that makes a network again."""
+
+    width: int
+    n_classes: int
+    size: int
+    capped: bool
+
+
+def uniform(generator: torch.Generator, fan_in: int, *shape: int) -> nn.Parameter:
+    """PyTorch's usual start for a linear layer, from a generator of the caller's own."""
+    return nn.Parameter((2 * torch.rand(*shape, generator=generator) - 1) / fan_in**0.5)
+
+
+def probabilities_of(logits: Tensor, overrides: Tensor | None) -> Tensor:
+    """Probabilities, replaced wherever an override is not NaN."""
+    own = logits.sigmoid().clamp(NEAR_CERTAIN, 1 - NEAR_CERTAIN)
+    return own if overrides is None else torch.where(overrides.isnan(), own, overrides)
+
+
+class ConceptNetwork(nn.Module, ABC):
+    """``width`` is that of the image embeddings and ``size`` that of concept embeddings (m in the paper)."""
+
+    kind: ClassVar[str]
+
+    def __init__(
+        self, tree: ConceptTree, width: int, n_classes: int, size: int = 16, capped: bool = False, seed: int = 0
+    ) -> None:
+        super().__init__()
+        self.tree = tree
+        self.size = size
+        self.capped = capped
+        self.n_top = tree.levels[0].stop
+        self.shape = Shape(width=int(width), n_classes=int(n_classes), size=int(size), capped=bool(capped))
+        generator = torch.Generator().manual_seed(seed)
+        outputs, features = self._widths()
+        self.entry = uniform(generator, width, width, outputs)
+        self.entry_bias = uniform(generator, width, outputs)
+        self.head = uniform(generator, features, features, n_classes)
+        self.head_bias = uniform(generator, features, n_classes)
+        self._build(generator)
+
+    def _widths(self) -> tuple[int, int]:
+        """Of the first layer's output and of the last layer's input."""
+        return 2 * self.n_top * self.size, self.n_top * self.size
+
+    def _build(self, generator: torch.Generator) -> None:
+        """Make the parameters between the first layer and the last."""
+
+    @abstractmethod
+    def encode(self, x: Tensor) -> Encoding: ...
+
+    @abstractmethod
+    def decide(self, encoding: Encoding, overrides: Tensor | None = None) -> Decision:
+        """``overrides`` is (concepts, n), with NaN where there are none."""
+
+    @torch.no_grad()
+    def absorb(self, centre: np.ndarray, matrix: Matrix) -> None:
+        """Having been trained on ``(x - centre) @ matrix``, take x itself from now on."""
+        self.entry.copy_(self.entry.new_tensor(matrix @ self.entry.detach().cpu().numpy()))
+        self.entry_bias.sub_(self.entry.new_tensor(centre) @ self.entry)
+
+    def _keep(self, name: str, array: np.ndarray) -> None:
+        self.register_buffer(name, torch.tensor(array), persistent=False)
+
+    def _top_embeddings(self, x: Tensor) -> Tensor:
+        """(2 * top concepts, n, size): all the positive embeddings, then all the negative ones."""
+        hidden = leaky_relu(torch.addmm(self.entry_bias, x, self.entry))
+        return hidden.view(len(x), 2 * self.n_top, self.size).transpose(0, 1).contiguous()
+
+    def _classify(self, mixed: Tensor) -> Tensor:
+        return torch.addmm(self.head_bias, mixed.transpose(0, 1).flatten(1), self.head)
+
+    def _slots(self, depth: int) -> np.ndarray:
+        """For each concept of a level, the row of the level above's embeddings that it grows from."""
+        above = self.tree.levels[depth - 1]
+        level = self.tree.levels[depth]
+        to_negative = np.where(self.tree.positive[level], 0, above.stop - above.start)
+        return self.tree.parents[level] - above.start + to_negative
+
+
+_LARGEST_LOGIT = 13.8  # that of 1 - NEAR_CERTAIN
+
+
+class DeepNetwork(ConceptNetwork):
+    """When ``capped``, no sub-concept is likelier than its parent allows."""
+
+    kind = "deep-hicem"
+
+    def _build(self, generator: torch.Generator) -> None:
+        m = self.size
+        self.scorer = uniform(generator, 2 * m, 2, m, 1)
+        self.scorer_bias = uniform(generator, 2 * m, 1)
+        self.generators = nn.ParameterList()
+        self.generator_biases = nn.ParameterList()
+        self.compressors = nn.ParameterList()
+        self.compressor_biases = nn.ParameterList()
+        self._keep("kin", self.tree.families)
+        self._keep("exclusive", self.tree.exclusive[:, None])
+        for depth in range(1, len(self.tree.levels)):
+            slots = self._slots(depth)
+            filled, families, sizes = np.unique(slots, return_inverse=True, return_counts=True)
+            self._keep(f"slots{depth}", slots)
+            self._keep(f"filled{depth}", filled)
+            self._keep(f"families{depth}", families)
+            self.generators.append(uniform(generator, m, 2 * len(slots), m, m))
+            self.generator_biases.append(uniform(generator, m, 2 * len(slots), 1, m))
+            # A layer over concatenated children is a sum of one block for each child.
+            self.compressors.append(uniform(generator, m * int(sizes.mean()), len(slots), m, m))
+            self.compressor_biases.append(uniform(generator, m, len(filled), 1, m))
+
+    def encode(self, x: Tensor) -> Encoding:
+        levels = [self._top_embeddings(x)]
+        for depth, (weights, bias) in enumerate(zip(self.generators, self.generator_biases, strict=True), 1):
+            sources = levels[-1].index_select(0, self.get_buffer(f"slots{depth}").repeat(2))
+            levels.append(leaky_relu(torch.baddbmm(bias, sources, weights)))
+        logits = [(level.view(2, -1, self.size) @ self.scorer).sum(0).view(-1, len(x)) for level in levels]
+        return Encoding(torch.cat(logits) + self.scorer_bias, levels)
+
+    def decide(self, encoding: Encoding, overrides: Tensor | None = None) -> Decision:
+        probabilities = probabilities_of(encoding.logits, overrides)
+        if self.tree.exclusive.any():
+            probabilities = self._exclude(encoding.logits, probabilities, overrides)
+        by_level = [probabilities[level] for level in self.tree.levels]
+        if self.capped:
+            by_level = self._cap(by_level)
+        return Decision(self._classify(self._mix(encoding.embeddings, by_level)), torch.cat(by_level))
+
+    def _exclude(self, logits: Tensor, probabilities: Tensor, overrides: Tensor | None) -> Tensor:
+        """Condition each exclusive family on at most one member being present.
+
+        Those that are not overridden share what the others leave: p = (1 - taken) * odds / (1 + their summed odds).
+        """
+        kin = self.get_buffer("kin")
+
+        def family_total(values: Tensor) -> Tensor:
+            return torch.zeros_like(values).index_add(0, kin, values).index_select(0, kin)
+
+        free = torch.ones_like(logits, dtype=torch.bool) if overrides is None else overrides.isnan().expand_as(logits)
+        odds = torch.where(free, logits.clamp(-_LARGEST_LOGIT, _LARGEST_LOGIT).exp(), 0)
+        left = (1 - family_total(torch.where(free, 0, probabilities))).clamp_min(0)
+        return torch.where(free & self.get_buffer("exclusive"), left * odds / (1 + family_total(odds)), probabilities)
+
+    def _cap(self, by_level: list[Tensor]) -> list[Tensor]:
+        capped = [by_level[0]]
+        for depth, probabilities in enumerate(by_level[1:], 1):
+            room = torch.cat([capped[-1], 1 - capped[-1]]).index_select(0, self.get_buffer(f"slots{depth}"))
+            capped.append(torch.minimum(probabilities, room))
+        return capped
+
+    def _mix(self, embeddings: list[Tensor], by_level: list[Tensor]) -> Tensor:
+        """From the deepest level up, each family's mixed embeddings replace the one that they grew from."""
+        current = embeddings[-1]
+        for depth in reversed(range(len(by_level))):
+            positive, negative = current.chunk(2)
+            mixed = torch.lerp(negative, positive, by_level[depth][..., None])
+            if depth:
+                bias = self.compressor_biases[depth - 1].expand(-1, mixed.shape[1], -1)
+                summed = bias.index_add(0, self.get_buffer(f"families{depth}"), mixed @ self.compressors[depth - 1])
+                current = embeddings[depth - 1].index_copy(0, self.get_buffer(f"filled{depth}"), leaky_relu(summed))
+        return mixed
+
+
+_SHARPNESS = 200
+_LEAST_EXPONENT = -25  # smaller weights lead to subnormal gradients, which slow a CPU tenfold
+
+
+class HiCEM(ConceptNetwork):
+    """A child has one embedding, a parent's probability comes from its children's, and siblings exclude."""
+
+    kind = "hicem"
+
+    def _build(self, generator: torch.Generator) -> None:
+        m = self.size
+        slots = self._slots(1) if len(self.tree.levels) > 1 else np.zeros(0, np.int64)
+        self._keep("slots", slots)
+        self._keep("childless", ~np.isin(np.arange(2 * self.n_top), slots)[:, None])
+        self.scorer = uniform(generator, m, m)
+        self.scorer_bias = uniform(generator, m, 1)
+        self.generators = uniform(generator, m, len(slots), m, m)
+        self.generator_bias = uniform(generator, m, len(slots), 1, m)
+
+    def _total(self, values: Tensor) -> Tensor:
+        return values.new_zeros(2 * self.n_top, *values.shape[1:]).index_add(0, self.get_buffer("slots"), values)
+
+    def _largest(self, values: Tensor) -> Tensor:
+        """For each child, the largest value among it and its siblings."""
+        slots = self.get_buffer("slots")
+        tops = values.new_zeros(2 * self.n_top, values.shape[1])
+        return tops.scatter_reduce(0, slots[:, None].expand_as(values), values, "amax")[slots]
+
+    def encode(self, x: Tensor) -> Encoding:
+        top = self._top_embeddings(x)
+        children = leaky_relu(torch.baddbmm(self.generator_bias, top[self.get_buffer("slots")], self.generators))
+        child_logits = children @ self.scorer + self.scorer_bias
+        probabilities = child_logits.sigmoid()
+        weights = (
+            (_SHARPNESS * (probabilities - self._largest(probabilities.detach()))).clamp_min(_LEAST_EXPONENT).exp()
+        )
+        soft_maximum = self._total(weights * probabilities) / self._total(weights).clamp_min(1)
+        own = (top @ self.scorer + self.scorer_bias).sigmoid()
+        positive, negative = torch.where(self.get_buffer("childless"), own, soft_maximum).chunk(2)
+        top_logits = torch.logit((positive + 1 - negative) / 2, NEAR_CERTAIN)
+        return Encoding(torch.cat([top_logits, child_logits]), [top, children])
+
+    def decide(self, encoding: Encoding, overrides: Tensor | None = None) -> Decision:
+        top, child_embeddings = encoding.embeddings
+        probabilities = probabilities_of(encoding.logits, overrides)
+        parents = probabilities[: self.n_top]
+        children = self._silence_siblings(probabilities[self.n_top :])
+        grown = self._total(children[..., None] * child_embeddings)
+        positive, negative = torch.where(self.get_buffer("childless")[..., None], top, grown).chunk(2)
+        mixed = torch.lerp(negative, positive, parents[..., None])
+        return Decision(self._classify(mixed), torch.cat([parents, children]))
+
+    def _silence_siblings(self, children: Tensor) -> Tensor:
+        """In a family with some child set present, the last such child alone is."""
+        numbers = torch.arange(1.0, len(children) + 1, device=children.device)[:, None]
+        ranks = torch.where(children == 1, numbers, 0)
+        last = self._largest(ranks)
+        return torch.where(last > 0, (ranks == last).float(), children)
+
+
+_HIDDEN = 128
+
+
+class CBM(ConceptNetwork):
+    """The class is predicted from the provided concepts' probabilities alone.
+
+    Its head has two hidden layers, as in the authors' scripts, though their paper speaks of a single layer.
+    """
+
+    kind = "cbm"
+
+    def _widths(self) -> tuple[int, int]:
+        return self.n_top, _HIDDEN
+
+    def _build(self, generator: torch.Generator) -> None:
+        self.first = uniform(generator, self.n_top, self.n_top, _HIDDEN)
+        self.first_bias = uniform(generator, self.n_top, _HIDDEN)
+        self.second = uniform(generator, _HIDDEN, _HIDDEN, _HIDDEN)
+        self.second_bias = uniform(generator, _HIDDEN, _HIDDEN)
+
+    def encode(self, x: Tensor) -> Encoding:
+        return Encoding(torch.addmm(self.entry_bias, x, self.entry).T, [])
+
+    def decide(self, encoding: Encoding, overrides: Tensor | None = None) -> Decision:
+        probabilities = probabilities_of(encoding.logits, overrides)
+        hidden = leaky_relu(torch.addmm(self.first_bias, probabilities.T, self.first))
+        hidden = leaky_relu(torch.addmm(self.second_bias, hidden, self.second))
+        return Decision(torch.addmm(self.head_bias, hidden, self.head), probabilities)
+
+
+NETWORKS: dict[str, type[ConceptNetwork]] = {network.kind: network for network in (DeepNetwork, HiCEM, CBM)}
