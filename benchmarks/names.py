@@ -11,7 +11,7 @@ from sklearn.preprocessing import normalize
 
 from benchmarks.measure import best_time, data_file, empty_home, report
 from hcep_core.backbones.registry import DEFAULT_BACKBONE
-from hcep_core.files.tables import loose
+from hcep_core.files.text import loose
 from hcep_core.hierarchy.wordnet import all_hypernyms, exact_senses
 from hcep_core.naming.groups import Group, name_groups
 from hcep_core.naming.vocabulary import Vocabulary

@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from hcep_core.files.tables import loose
+from hcep_core.files.text import loose
 from hcep_core.runtime.errors import HcepError, name_some
 
 

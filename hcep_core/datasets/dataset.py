@@ -7,7 +7,7 @@ from typing import TypedDict
 import numpy as np
 
 from hcep_core.datasets.reading import Reading
-from hcep_core.files.tables import path_parts
+from hcep_core.files.text import path_parts
 from hcep_core.hierarchy.edits import graft, keep_classes
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.runtime.errors import HcepError, name_some

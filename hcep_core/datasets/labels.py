@@ -2,18 +2,19 @@
 
 import re
 import unicodedata
-from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from hcep_core.datasets.dataset import STAND_IN_CLASS, TRAIN, Dataset, positions
-from hcep_core.files.tables import loose, path_parts
+from hcep_core.files.text import clean, loose, path_parts
 from hcep_core.hierarchy import wordnet
+from hcep_core.hierarchy.outlines import split_written
 from hcep_core.hierarchy.tree import Hierarchy
-from hcep_core.runtime.errors import HcepError
+from hcep_core.runtime.errors import HcepError, name_some
 
 
 def labelled(
@@ -107,3 +108,135 @@ def _find_homes(splits_of: dict[str, set[int]]) -> dict[str, str]:
 
 def wnid_tree(wnids: Sequence[str]) -> Hierarchy:
     return wordnet.wordnet_tree({wnid: wnid for wnid in wnids})
+
+
+DROP = "(drop)"
+_YES = ("true", "yes", "y", "1", "1.0", "x", "✓", "wahr", "vrai", "verdadero", "vero", "verdadeiro", "waar")
+_NO = ("false", "no", "n", "0", "0.0", "", "nan", "falsch", "faux", "falso", "onwaar")
+_MISSING = ("nan", "n/a", "na", "<na>", "null", "?", "-", "--", "–", "—")
+_FORMULA_ERROR = re.compile(r"#(N/A|N/D|NV|[A-ZÀ-Ü/0¡¿]+[!?])|Err:\d+")
+_FEWEST_COMBINED = 0.1
+_LISTED = re.compile(r"\[(.*)\]")
+_WHOLE_NUMBER = re.compile(r"^(-?\d+)\.0$")
+
+
+@dataclass(frozen=True)
+class Classes:
+    labels: list[str]
+    """Each row's, or an empty text."""
+    names: dict[str, str]
+    """By node, those that hold a slash."""
+    warnings: list[str]
+
+
+def is_formula_error(cell: str) -> bool:
+    return _FORMULA_ERROR.fullmatch(cell) is not None
+
+
+def says_yes_or_no(cells: Sequence[str]) -> bool:
+    return {cell.casefold() for cell in cells} <= {*_YES, *_NO}
+
+
+def is_marked_dropped(cell: str) -> bool:
+    """Spreadsheets write true and false in their own language."""
+    if cell.casefold() not in (*_YES, *_NO):
+        raise HcepError(f"'dropped' is '{cell}'. Use True or False.")
+    return cell.casefold() in _YES
+
+
+def tidy_labels(cells: Sequence[str], fold_case: bool, classes: Collection[str] = ()) -> tuple[list[str], list[str]]:
+    """Words for a missing value become blank, but for known ``classes``, and spellings of one label become one.
+
+    Also returns warnings.
+    """
+    written = list(dict.fromkeys(cells))
+    doubtful = [cell for cell in written if cell.strip().casefold() in (*_MISSING, "none")]
+    missing = [cell for cell in _missing(written) if cell not in classes]
+    tidy = {cell: "" if cell in missing else _bare(clean(cell)) for cell in written}
+    warnings = []
+    if said := [cell for cell in doubtful if cell in missing]:
+        warnings.append(f"The label {name_some(said)} is taken to mean that there is none.")
+    if said := [cell for cell in doubtful if cell not in missing]:
+        warnings.append(
+            f"The label {name_some(said)} is taken as a class. If it means that there is none, leave it blank."
+        )
+    if fold_case:
+        first: dict[str, str] = {}
+        folded = {cell: first.setdefault(label.casefold(), label) for cell, label in tidy.items()}
+        if changed := [cell for cell in tidy if tidy[cell] != folded[cell]]:
+            warnings.append(f"The label {name_some(changed)} differs from another in letter case alone, and joins it.")
+        tidy = folded
+    return [tidy[cell] for cell in cells], warnings
+
+
+def told_apart(names: Sequence[str]) -> list[str]:
+    """Numbered classes that share a name, as ImageNet's two cranes do, stay two."""
+    counts = Counter(names)
+    return [name if counts[name] == 1 or not name else f"{name} ({number})" for number, name in enumerate(names)]
+
+
+def _missing(written: Sequence[str]) -> list[str]:
+    """Among real labels, "None" may be a class, and so may "NA" among codes of two letters."""
+    missing = [cell for cell in written if cell.strip().casefold() in _MISSING or is_formula_error(cell)]
+    others = [cell for cell in written if cell.strip() and cell not in missing]
+    if others == ["None"]:
+        return [*missing, "None"]
+    are_codes = bool(others) and all(len(cell) == 2 and cell.isupper() for cell in others)
+    return [cell for cell in missing if not (are_codes and cell == "NA")]
+
+
+def _bare(label: str) -> str:
+    """``['cat']`` is a list of one, and ``5.0`` is how pandas writes 5 in a column that has blanks."""
+    if (listed := _LISTED.fullmatch(label)) and (not listed[1] or listed[1][0] in "'\"0123456789"):
+        label = "|".join(item.strip("'\" ") for item in listed[1].split(","))
+    return _WHOLE_NUMBER.sub(r"\1", label)
+
+
+def classes_of(labels: Sequence[str], levels: Sequence[Sequence[str]], may_end_early: bool) -> Classes:
+    """With ``may_end_early``, the label is just the last level, so a row that lacks it ends in the one above."""
+    written = set(labels) - {""}
+    parts = split_written(written)
+    rows = list(zip(*levels, labels, strict=True))
+    paths = {}
+    names: dict[str, str] = {}
+    for row in set(rows):
+        *above, label = row
+        path = [name for name in above if name]
+        own = parts.get(label, ())
+        if not own and not may_end_early:
+            path = []
+        elif path[-1:] != list(own):
+            path += own
+        # A group's slash is replaced in the label, where it would start another level.
+        ids = [*(name.replace("/", "∕") for name in path[:-1]), *path[-1:]]
+        paths[row] = "/".join(ids)
+        names |= {"/".join(ids[:end]): name for end, name in enumerate(path, 1) if "/" in name}
+    return Classes([paths[row] for row in rows], names, _doubts(written, parts))
+
+
+def _doubts(written: Collection[str], parts: Mapping[str, tuple[str, ...]]) -> list[str]:
+    warnings = []
+    if several := _with_several(written):
+        warnings.append(
+            f"Cells such as {name_some(several, 3)} seem to hold several labels, and each combination has become "
+            "a class. Give one label an image, and the others as columns of 0 and 1."
+        )
+    nested = sorted(label for label, path in parts.items() if len(path) > 1)
+    if nested and 2 * len(nested) < len(parts):
+        warnings.append(f"The label {name_some(nested, 3)} is read as a path. To keep it whole, use a dash.")
+    return warnings
+
+
+def _with_several(labels: Collection[str]) -> list[str]:
+    """A bar always separates labels. Other marks do if the pieces recur, which those of one name seldom do."""
+    several = {label for label in labels if "|" in label}
+    pieces = {label: set(re.split(r"\s*[;,]\s*", label)) for label in labels}
+    counts = Counter(piece for own in pieces.values() for piece in own)
+    by_marks = {label for label, own in pieces.items() if len(own) > 1 and max(counts[piece] for piece in own) > 1}
+    # Colours and things recur between spaces too, but not as labels on their own.
+    words = {label: re.split(r"[\s+&]+", label) for label in labels}
+    by_words = {label for label, own in words.items() if len(own) > 1 and all(word in labels for word in own)}
+    for found in (by_marks, by_words):
+        if len(found) >= _FEWEST_COMBINED * len(labels):
+            several |= found
+    return sorted(several)

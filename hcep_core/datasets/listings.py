@@ -1,17 +1,26 @@
 """The files of a folder or an archive, behind one interface."""
 
+import io
 import os
 import re
+import shutil
+import tarfile
+import tempfile
+import threading
 import unicodedata
-from collections.abc import Callable, Collection
+import weakref
+import zipfile
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeVar
 
-from hcep_core.backbones.images import SUFFIXES, read_image_file
+from hcep_core.backbones.images import SUFFIXES, ImageError, check_size, read_image_file
 from hcep_core.datasets.dataset import SkippedFile
 from hcep_core.datasets.reading import Allowed
 from hcep_core.files.text import Decoder
+from hcep_core.runtime.errors import HcepError
+from hcep_core.runtime.paths import home
 
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _LITTER = {"__macosx", "thumbs.db", "ehthumbs.db", "desktop.ini", "$recycle.bin", "system volume information", "@eadir"}
@@ -85,3 +94,135 @@ def list_folder(folder: Path, allowed: Allowed = None, decoder: Decoder | None =
 def unused_name(name: str, taken: Collection[str]) -> str:
     stem, suffix = os.path.splitext(name)
     return name if name not in taken else f"{stem} ({len(taken)}){suffix}"
+
+
+MAX_BYTES = 200 * 1024**3
+MAX_FILES = 2_000_000
+TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
+_MAX_EXPANSION = 200
+_ALWAYS_FINE = 1024**3
+_ENCRYPTED_FLAG = 0x1
+_UTF8_FLAG = 0x800
+_UNPACK = "Unpack it and give the folder."
+
+Member = TypeVar("Member")
+
+
+def _check_limits(path: Path, n_files: int, size: int, remedy: str) -> None:
+    if n_files > MAX_FILES:
+        raise HcepError(f"'{path.name}' holds over {MAX_FILES:,} files. {remedy}")
+    if size > min(MAX_BYTES, max(_ALWAYS_FINE, _MAX_EXPANSION * path.stat().st_size)):
+        raise HcepError(
+            f"'{path.name}' unpacks to {size / 1024**3:.1f} GB or more. The limit is {MAX_BYTES // 1024**3} GB, and "
+            f"{_MAX_EXPANSION} times the file's own size. {remedy}"
+        )
+
+
+def open_zip(path: Path, remedy: str = _UNPACK) -> zipfile.ZipFile:
+    """Open a zip, unless it is damaged or past the limits. The ``remedy`` is for the latter."""
+    try:
+        archive = zipfile.ZipFile(path)
+    except (zipfile.BadZipFile, ValueError, NotImplementedError, EOFError) as error:
+        raise HcepError(f"'{path.name}' is not a readable zip file ({error}). Make or copy it again.") from error
+    _check_limits(path, len(archive.infolist()), sum(member.file_size for member in archive.infolist()), remedy)
+    return archive
+
+
+def _by_name(names: Mapping[Member, str], kind: str) -> tuple[dict[str, Member], list[SkippedFile]]:
+    members: dict[str, Member] = {}
+    skipped = []
+    for member, written in names.items():
+        name = legible(written)
+        parts = [part for part in name.split("/") if part not in ("", ".")]
+        if ".." in parts:
+            skipped.append(SkippedFile(file=name, reason=f"its path leads outside the {kind}"))
+        elif parts and not name.endswith("/") and not any(map(is_litter, parts)):
+            members[unused_name("/".join(parts), members)] = member
+    return members, skipped
+
+
+def _guarded(size_of: Callable[[str], int], opened: Callable[[str], IO[bytes]], kind: str) -> Callable[[str], bytes]:
+    lock = threading.Lock()
+
+    def read(name: str) -> bytes:
+        check_size(size_of(name))
+        try:
+            with lock, opened(name) as file:
+                return file.read(size_of(name) + 1)
+        except Exception as error:  # the archives and each decompressor have their own errors
+            raise ImageError(f"the {kind} is damaged here ({error})") from error
+
+    return read
+
+
+def list_zip(path: Path, decoder: Decoder) -> Listing:
+    archive = open_zip(path)
+    # zipfile reads a name without the UTF-8 flag as code page 437, whatever it is. Another field may correct it.
+    raw = {
+        member: member.filename.encode("cp437")
+        for member in archive.infolist()
+        if not member.flag_bits & _UTF8_FLAG and member.filename == member.orig_filename
+    }
+    decoded = decoder.names(raw.values(), path.name)
+    names = {member: decoded[raw[member]] if member in raw else member.filename for member in archive.infolist()}
+    members, skipped = _by_name(names, "zip")
+    if any(member.flag_bits & _ENCRYPTED_FLAG for member in members.values()):
+        raise HcepError(f"'{path.name}' is protected by a password. Make a zip without one.")
+
+    def opened(name: str) -> IO[bytes]:
+        return archive.open(members[name])
+
+    return Listing(sorted(members), _guarded(lambda name: members[name].file_size, opened, "zip"), skipped, opened)
+
+
+def list_tar(path: Path, decoder: Decoder) -> Listing:
+    """Links are listed as skipped."""
+    try:
+        with tarfile.open(path) as archive:
+            is_plain = isinstance(archive.fileobj, io.BufferedReader)
+            store = path.open("rb") if is_plain else _scratch_file()
+            starts, links = _index_tar(path, archive, None if is_plain else store)
+    except (HcepError, PermissionError):
+        raise
+    except Exception as error:  # tarfile and each decompressor have their own errors
+        if isinstance(error, OSError) and error.errno:
+            raise
+        cause = str(error).partition(":")[0]
+        raise HcepError(f"'{path.name}' is not a readable tar file ({cause}). Make or copy it again.") from error
+    decoded = decoder.names((os.fsencode(member.name) for member in starts), path.name)
+    members, skipped = _by_name({member: decoded[os.fsencode(member.name)] for member in starts}, "tar")
+    lock = threading.Lock()
+
+    def opened(name: str) -> IO[bytes]:
+        with lock:
+            store.seek(starts[members[name]])
+            return io.BytesIO(store.read(members[name].size))
+
+    weakref.finalize(opened, store.close)
+    read = _guarded(lambda name: members[name].size, opened, "tar")
+    return Listing(sorted(members), read, [*skipped, *links], opened)
+
+
+def _scratch_file() -> IO[bytes]:
+    """A compressed tar can only be read from its start, so its content is copied. /tmp is often small."""
+    (home() / "cache").mkdir(parents=True, exist_ok=True)
+    return tempfile.TemporaryFile(dir=home() / "cache")
+
+
+def _index_tar(
+    path: Path, archive: tarfile.TarFile, copy: IO[bytes] | None
+) -> tuple[dict[tarfile.TarInfo, int], list[SkippedFile]]:
+    """Where each file's content starts, in the ``copy`` if there is one."""
+    starts = {}
+    links = []
+    size = 0
+    for count, member in enumerate(archive, 1):
+        size += member.size
+        _check_limits(path, count, size, _UNPACK)
+        if member.issym() or member.islnk():
+            links.append(SkippedFile(file=legible(member.name), reason="it is a link; unpack the tar to follow it"))
+        elif member.isfile() and (content := archive.extractfile(member)):
+            starts[member] = member.offset_data if copy is None else copy.tell()
+            if copy is not None:
+                shutil.copyfileobj(content, copy)
+    return starts, links

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from hcep_core.files.tables import loose
+from hcep_core.files.text import loose
 
 FILE = (
     "file", "filename", "filepath", "path", "imagepath", "imagefile", "image", "imagename", "img", "files",

@@ -3,7 +3,6 @@
 import csv
 import io
 import re
-import unicodedata
 import zipfile
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,7 +10,7 @@ from itertools import chain
 from pathlib import PurePath
 from typing import Any
 
-from hcep_core.files.text import Decoder
+from hcep_core.files.text import Decoder, clean
 from hcep_core.runtime.errors import HcepError
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
@@ -20,28 +19,6 @@ _MAX_SHEET_BYTES = 2 * 1024**3
 _MAX_SHEET_CELLS = 100_000_000
 _FORMULA = re.compile(r"['\s]*[=+@-]")
 """Also after apostrophes, or a name that starts with one could not be told from a guarded formula."""
-_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u2060\x00\x1a"))
-
-
-def clean(text: str) -> str:
-    """One Unicode form, no invisible marks, and single spaces."""
-    return " ".join(unicodedata.normalize("NFC", text).translate(_INVISIBLE).split())
-
-
-def printable(text: str) -> str:
-    """A key under which a name equals what a table makes of it: without gaps, control characters or their stand-in."""
-    return re.sub(r"[\x00-\x20\ud800-\udfff\ufffd-\uffff]", "", clean(text))
-
-
-def path_parts(path: str) -> tuple[str, ...]:
-    """The clean names in ``a/b/c``, without blank ones."""
-    names = (clean(part) for part in path.split("/"))
-    return tuple(name for name in names if name)
-
-
-def loose(name: str) -> str:
-    """A key under which ``Polar_Bear``, ``polar-bear`` and ``polar bear`` are one name."""
-    return " ".join(re.sub(r"[_+-]", " ", clean(name)).casefold().split()) or name
 
 
 def read_sheets(data: bytes, source: str, decoder: Decoder | None = None) -> list[Rows]:

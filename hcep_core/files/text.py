@@ -1,6 +1,8 @@
 """Users' bytes as text."""
 
 import os
+import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -64,3 +66,27 @@ class Decoder:
             raise HcepError(
                 f"The encoding of {what} is not {encoding}. Save as UTF-8, or give the right --encoding."
             ) from error
+
+
+_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u2060\x00\x1a"))
+
+
+def clean(text: str) -> str:
+    """One Unicode form, no invisible marks, and single spaces."""
+    return " ".join(unicodedata.normalize("NFC", text).translate(_INVISIBLE).split())
+
+
+def printable(text: str) -> str:
+    """A key under which a name equals what a table makes of it: without gaps, control characters or their stand-in."""
+    return re.sub(r"[\x00-\x20\ud800-\udfff\ufffd-\uffff]", "", clean(text))
+
+
+def path_parts(path: str) -> tuple[str, ...]:
+    """The clean names in ``a/b/c``, without blank ones."""
+    names = (clean(part) for part in path.split("/"))
+    return tuple(name for name in names if name)
+
+
+def loose(name: str) -> str:
+    """A key under which ``Polar_Bear``, ``polar-bear`` and ``polar bear`` are one name."""
+    return " ".join(re.sub(r"[_+-]", " ", clean(name)).casefold().split()) or name

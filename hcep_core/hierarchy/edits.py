@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from hcep_core.files.tables import clean, loose
+from hcep_core.files.text import clean, loose
 from hcep_core.hierarchy.tree import Hierarchy, Node
 from hcep_core.runtime.errors import HcepError
 

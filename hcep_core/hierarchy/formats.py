@@ -9,18 +9,8 @@ from pathlib import PurePath
 from typing import Any
 
 from hcep_core.files.headings import LABEL, RANKS, named, numbered_levels
-from hcep_core.files.tables import (
-    TABLE_SUFFIXES,
-    Rows,
-    cell_text,
-    clean,
-    columns_of,
-    loose,
-    read_sheets,
-    to_csv,
-    unguard,
-)
-from hcep_core.files.text import Decoder
+from hcep_core.files.tables import TABLE_SUFFIXES, Rows, cell_text, columns_of, read_sheets, to_csv, unguard
+from hcep_core.files.text import Decoder, clean, loose
 from hcep_core.hierarchy.matching import match_classes
 from hcep_core.hierarchy.outlines import outline_paths
 from hcep_core.hierarchy.tree import Hierarchy, Node, check_written_depth

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
-from hcep_core.files.tables import loose
+from hcep_core.files.text import loose
 from hcep_core.hierarchy.tree import Hierarchy, Node
 from hcep_core.runtime.errors import HcepError, name_some
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
 from hcep_core.files.headings import ID, LABEL, find_column, named
-from hcep_core.files.tables import clean
+from hcep_core.files.text import clean
 from hcep_core.hierarchy.tree import check_written_depth
 
 # MERGED Names that may spell a path, as ``a/b`` or ``a > b``, or may just hold a slash, as ``T-shirt/top`` does.

@@ -13,7 +13,7 @@ from typing import Any, NotRequired, TypedDict, cast
 
 import numpy as np
 
-from hcep_core.files.tables import path_parts
+from hcep_core.files.text import path_parts
 from hcep_core.runtime.errors import HcepError, name_some
 
 MAX_DEPTH = 100

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from hcep_core.files.tables import loose
+from hcep_core.files.text import loose
 from hcep_core.hierarchy.tree import Hierarchy, Node
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.paths import ASSETS

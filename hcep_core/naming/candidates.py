@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from hcep_core.files.tables import loose
+from hcep_core.files.text import loose
 from hcep_core.naming.vocabulary import Vocabulary
 
 

@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Sequence
 
-from hcep_core.files.tables import clean, loose
+from hcep_core.files.text import clean, loose
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.llm import ContentPart, Message, chat
 

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from hcep_core.files.tables import loose
+from hcep_core.files.text import loose
 from hcep_core.linalg.vectors import to_unit
 
 # MERGED The words that may name a group of images, with their embeddings and what each is a kind of.

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import cast
 
 from hcep_core.backbones.cache import all_caches
-from hcep_core.datasets.archives import open_zip
+from hcep_core.datasets.listings import open_zip
 from hcep_core.files.writing import check_not_another
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.paths import home

@@ -12,8 +12,7 @@ import numpy as np
 from hcep_core.backbones.cache import content_key
 from hcep_core.backbones.embedding import cached_texts
 from hcep_core.backbones.registry import DEFAULT_BACKBONE
-from hcep_core.files.tables import clean
-from hcep_core.files.text import Decoder
+from hcep_core.files.text import Decoder, clean
 from hcep_core.naming.vocabulary import Entry, PhraseBank, Vocabulary, caption
 from hcep_core.runtime.paths import ASSETS, home
 from hcep_core.store.files import write_json

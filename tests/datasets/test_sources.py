@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as some
 
 from hcep_core import HcepError
-from hcep_core.datasets import archives
+from hcep_core.datasets import listings
 from hcep_core.datasets.dataset import SPLITS, TRAIN
 from hcep_core.datasets.readers.registry import read_source
 from hcep_core.datasets.splits import complete_splits
@@ -89,7 +89,7 @@ def test_zips_that_escape_or_are_too_large(tmp_path, monkeypatch):
     dataset = zipped(tmp_path, ["../../a/1.jpg", "a/1.jpg", "b/1.jpg"])
     assert dataset.skipped[0]["reason"] == "its path leads outside the zip"
     for limit, message in (("MAX_BYTES", "unpacks to"), ("MAX_FILES", "holds over")):
-        monkeypatch.setattr(archives, limit, 1)
+        monkeypatch.setattr(listings, limit, 1)
         with pytest.raises(HcepError, match=message):
             zipped(tmp_path, ["a/1.jpg", "b/1.jpg"])
 

@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given, strategies
 
 import hcep_core
-from hcep_core.datasets import archives
+from hcep_core.datasets import listings
 from hcep_core.files import tables
+from hcep_core.files.text import clean
 from hcep_core.hierarchy import formats as reading
 from hcep_core.hierarchy import tree
 from hcep_core.hierarchy.formats import write_hierarchy
@@ -66,7 +67,7 @@ def test_the_deepest_outline_is_read():
     assert reading.read_hierarchy(text.encode(), "tree.txt").depth == 100
 
 
-@given(strategies.text("'=+-@ a", min_size=1).map(tables.clean))
+@given(strategies.text("'=+-@ a", min_size=1).map(clean))
 def test_any_name_survives_csv_and_starts_no_formula(name):
     text = tables.to_csv([{"name": name, "other": "x"}])
     cell = tables.read_sheets(text.encode(), "a.csv")[0][1][0]
@@ -112,7 +113,7 @@ def test_the_size_of_embeddings_does_not_matter(hcep, tmp_path, scale):
 
 
 def test_a_large_compressed_file_is_told_to_be_saved_uncompressed(hcep, tmp_path, monkeypatch):
-    monkeypatch.setattr(archives, "_ALWAYS_FINE", 1000)
+    monkeypatch.setattr(listings, "_ALWAYS_FINE", 1000)
     np.savez_compressed(tmp_path / "a.npz", embeddings=np.ones((4000, 64)))
     assert hcep("build", tmp_path / "a.npz", "--name", "a", status=2).endswith("np.savez, or save fewer rows.")
 

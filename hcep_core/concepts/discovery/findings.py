@@ -15,7 +15,7 @@ from hcep_core.concepts.interventions import Intervener
 from hcep_core.concepts.networks.layers import ConceptNetwork
 from hcep_core.concepts.reports import Origin
 from hcep_core.concepts.tree import ConceptTree
-from hcep_core.files.tables import loose
+from hcep_core.files.text import loose
 from hcep_core.hierarchy.tree import Hierarchy
 
 

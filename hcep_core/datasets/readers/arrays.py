@@ -13,7 +13,7 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
-from hcep_core.datasets.archives import open_zip
+from hcep_core.datasets.listings import open_zip
 from hcep_core.datasets.reading import Allowed
 from hcep_core.datasets.split_names import splits_mentioned
 from hcep_core.runtime.errors import HcepError

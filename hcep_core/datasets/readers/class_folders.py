@@ -12,7 +12,7 @@ from hcep_core.datasets.listings import Listing, has_image_suffix
 from hcep_core.datasets.reading import Reading
 from hcep_core.datasets.split_names import Folder, Place, places_in_splits, split_of
 from hcep_core.files.headings import column_key
-from hcep_core.files.tables import loose, path_parts
+from hcep_core.files.text import loose, path_parts
 from hcep_core.runtime.errors import HcepError, name_some
 
 LEVEL_MARK = " › "

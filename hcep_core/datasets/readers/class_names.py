@@ -10,7 +10,7 @@ from hcep_core.datasets.dataset import Dataset
 from hcep_core.datasets.labels import wnid_tree
 from hcep_core.datasets.readers.base import Reader, has_suffix
 from hcep_core.datasets.reading import Reading, Request
-from hcep_core.files.tables import clean
+from hcep_core.files.text import clean
 from hcep_core.hierarchy.formats import from_name_paths, read_hierarchy
 from hcep_core.hierarchy.outlines import keyed_names, literal, outline_paths, split_written
 from hcep_core.hierarchy.tree import Hierarchy

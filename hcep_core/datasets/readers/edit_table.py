@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
+from hcep_core.datasets.labels import is_marked_dropped
 from hcep_core.datasets.listings import legible
-from hcep_core.datasets.readers.tabular.label_cells import is_marked_dropped
 from hcep_core.datasets.readers.tabular.table import HEADER_ROWS, rows_below
 from hcep_core.files.headings import FILE, ID, LABEL, find_column
-from hcep_core.files.tables import Rows, printable, read_parquet, read_sheets
-from hcep_core.files.text import Decoder
+from hcep_core.files.tables import Rows, read_parquet, read_sheets
+from hcep_core.files.text import Decoder, printable
 from hcep_core.runtime.errors import HcepError, name_some
 
 _FILE = (*FILE, *ID[:2])

@@ -10,19 +10,19 @@ import numpy as np
 from hcep_core.backbones.images import ImageError, read_image_file
 from hcep_core.backbones.registry import as_preset
 from hcep_core.datasets.dataset import UNSPLIT, Dataset, check_concepts
+from hcep_core.datasets.labels import told_apart
 from hcep_core.datasets.listings import legible
 from hcep_core.datasets.readers.arrays import EMBEDDINGS, StoredArray, arrays_in
 from hcep_core.datasets.readers.base import Reader, has_suffix
 from hcep_core.datasets.readers.tabular.columns import with_flags_joined
 from hcep_core.datasets.readers.tabular.frame import Frame, broken_rows, check_no_misnamed_labels, to_dataset
-from hcep_core.datasets.readers.tabular.label_cells import told_apart
 from hcep_core.datasets.readers.tabular.roles import are_numerals, assign_roles, column_called, listed, one_to_one
 from hcep_core.datasets.readers.tabular.table import Columns
 from hcep_core.datasets.reading import NONE, Choices, Reading, ReadingError, Request, chosen_columns
 from hcep_core.datasets.split_names import splits_in_paths
 from hcep_core.files import headings
 from hcep_core.files.headings import named
-from hcep_core.files.tables import clean
+from hcep_core.files.text import clean
 from hcep_core.linalg.whitening import MAX_WIDTH
 from hcep_core.runtime.errors import HcepError, name_some
 

@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from hcep_core.datasets.archives import TAR_SUFFIXES, list_tar, list_zip
 from hcep_core.datasets.dataset import Dataset
-from hcep_core.datasets.listings import Listing, list_folder
+from hcep_core.datasets.listings import TAR_SUFFIXES, Listing, list_folder, list_tar, list_zip
 from hcep_core.datasets.readers.base import Reader, has_suffix
 from hcep_core.datasets.readers.class_folders import Layout, images_in, lay_out, read_class_folders
 from hcep_core.datasets.readers.tabular.assembling import Plan, assemble, plan_tables

@@ -12,9 +12,9 @@ import numpy as np
 from filelock import FileLock
 
 from hcep_core.backbones.images import read_image_file
-from hcep_core.datasets.archives import open_zip
 from hcep_core.datasets.dataset import Dataset
 from hcep_core.datasets.labels import labelled
+from hcep_core.datasets.listings import open_zip
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.paths import home
 from hcep_core.runtime.progress import Progress

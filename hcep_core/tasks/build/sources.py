@@ -14,8 +14,8 @@ import numpy as np
 
 from hcep_core.backbones.cache import content_key
 from hcep_core.backbones.images import ImageError, decode_image, read_header, thumbnail
-from hcep_core.datasets.archives import TAR_SUFFIXES
 from hcep_core.datasets.dataset import SPLITS, Dataset, SkippedFile
+from hcep_core.datasets.listings import TAR_SUFFIXES
 from hcep_core.datasets.readers.registry import read_source, read_source_or_image
 from hcep_core.datasets.reading import Allowed, Choices, check_choices
 from hcep_core.datasets.splits import complete_splits, take_per_class

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import numpy as np
 
 from hcep_core.concepts.tree import ConceptTree
-from hcep_core.files.tables import clean, loose
+from hcep_core.files.text import clean, loose
 from hcep_core.naming.vision import ask_for_name
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.llm import is_configured

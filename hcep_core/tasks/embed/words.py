@@ -8,8 +8,8 @@ import numpy as np
 
 from hcep_core.backbones.embedding import embed_texts
 from hcep_core.backbones.registry import DEFAULT_BACKBONE, is_at_hand, load_backbone
-from hcep_core.files.tables import Rows, clean, loose, read_sheets
-from hcep_core.files.text import Decoder
+from hcep_core.files.tables import Rows, read_sheets
+from hcep_core.files.text import Decoder, clean, loose
 from hcep_core.hierarchy import wordnet
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.naming.vocabulary import Entry, PhraseBank, Vocabulary, caption, label_phrases

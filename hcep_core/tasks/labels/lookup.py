@@ -4,7 +4,7 @@ import re
 from difflib import get_close_matches
 
 from hcep_core.concepts.data import node_paths
-from hcep_core.files.tables import loose, path_parts
+from hcep_core.files.text import loose, path_parts
 from hcep_core.hierarchy.edits import named_group
 from hcep_core.runtime.errors import HcepError, name_some
 from hcep_core.store.workspace import Workspace

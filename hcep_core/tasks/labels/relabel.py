@@ -10,8 +10,8 @@ from typing import TypedDict
 import numpy as np
 
 from hcep_core.concepts.data import node_paths
+from hcep_core.datasets.labels import DROP
 from hcep_core.datasets.readers.edit_table import Entry, bad_row, read_entries
-from hcep_core.datasets.readers.tabular.label_cells import DROP
 from hcep_core.files.headings import LABEL, PREDICTION
 from hcep_core.files.text import Decoder
 from hcep_core.hierarchy.tree import Hierarchy

@@ -9,7 +9,7 @@ import numpy as np
 from hcep_core.backbones.embedding import embed_texts
 from hcep_core.datasets.listings import has_image_suffix
 from hcep_core.datasets.readers.class_names import read_class_names
-from hcep_core.files.tables import clean
+from hcep_core.files.text import clean
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.linalg.vectors import check_shape, unit_rows
 from hcep_core.pursuit.model import Pursuit

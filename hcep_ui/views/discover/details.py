@@ -6,7 +6,7 @@ from markupsafe import Markup
 from hcep_core.backbones.registry import is_at_hand
 from hcep_core.figures.charts import exemplars_figure
 from hcep_core.figures.geometry import concept_map
-from hcep_core.files.tables import loose
+from hcep_core.files.text import loose
 from hcep_core.runtime import llm as chat
 from hcep_core.runtime.errors import name_some
 from hcep_core.tasks.discover.data import splittable

@@ -4,7 +4,7 @@ import streamlit as st
 from markupsafe import Markup
 
 from hcep_core.concepts.discovery.clustering.result import GRANULARITIES
-from hcep_core.files.tables import loose
+from hcep_core.files.text import loose
 from hcep_core.tasks.discover.data import splittable
 from hcep_core.tasks.discover.edit import Editor
 from hcep_core.tasks.jobs import start_job

@@ -4,7 +4,7 @@ from functools import partial
 
 import streamlit as st
 
-from hcep_core.datasets.readers.tabular.label_cells import DROP
+from hcep_core.datasets.labels import DROP
 from hcep_core.runtime.errors import HcepError, name_some
 from hcep_core.tasks.labels.history import StepRecord, set_undone, steps_of
 from hcep_core.tasks.labels.relabel import apply_table

@@ -25,7 +25,7 @@ from hcep_core.datasets.readers.tabular.roles import are_numerals, assign_roles
 from hcep_core.datasets.reading import NONE, Choices, Reading, ReadingError
 from hcep_core.datasets.split_names import splits_in_paths
 from hcep_core.files.headings import FILE, named
-from hcep_core.files.tables import loose
+from hcep_core.files.text import loose
 from hcep_core.runtime.errors import HcepError, name_some
 
 

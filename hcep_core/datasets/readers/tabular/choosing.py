@@ -14,7 +14,7 @@ from hcep_core.datasets.readers.tabular.merging import named_splits
 from hcep_core.datasets.readers.tabular.roles import are_numerals
 from hcep_core.datasets.readers.tabular.table import Table
 from hcep_core.datasets.reading import NONE, Reading, ReadingError, Request
-from hcep_core.files.tables import clean
+from hcep_core.files.text import clean
 from hcep_core.hierarchy.outlines import keyed_names, literal
 from hcep_core.runtime.errors import HcepError, name_some
 

@@ -12,7 +12,7 @@ from hcep_core.datasets.dataset import SPLITS, TEST, TRAIN, UNSPLIT, VAL
 from hcep_core.datasets.readers.tabular.table import Columns
 from hcep_core.datasets.split_names import split_of, splits_mentioned
 from hcep_core.files.headings import column_key, named
-from hcep_core.files.tables import loose
+from hcep_core.files.text import loose
 from hcep_core.runtime.errors import HcepError, name_some
 
 # MERGED Columns of yes and no, however they are written.

@@ -13,7 +13,7 @@ from typing import IO, Any
 import numpy as np
 
 from hcep_core.backbones.images import ImageError
-from hcep_core.datasets.readers.tabular.label_cells import told_apart
+from hcep_core.datasets.labels import told_apart
 from hcep_core.datasets.readers.tabular.table import IMAGE_NAME, Pictures, Table, list_in, table_in
 from hcep_core.datasets.split_names import split_of
 from hcep_core.files.headings import FILE, ID, named

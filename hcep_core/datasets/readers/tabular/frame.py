@@ -6,22 +6,22 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from hcep_core.datasets.dataset import UNSPLIT, Dataset, check_concepts
-from hcep_core.datasets.labels import labelled
-from hcep_core.datasets.readers.tabular.columns import read_concepts, read_splits
-from hcep_core.datasets.readers.tabular.label_cells import (
+from hcep_core.datasets.labels import (
     DROP,
     Classes,
     classes_of,
     is_formula_error,
     is_marked_dropped,
+    labelled,
     tidy_labels,
 )
+from hcep_core.datasets.readers.tabular.columns import read_concepts, read_splits
 from hcep_core.datasets.readers.tabular.roles import are_numerals, could_be_labels, listed, one_to_one
 from hcep_core.datasets.readers.tabular.table import Columns
 from hcep_core.datasets.reading import Reading, ReadingError
 from hcep_core.datasets.split_names import split_of
 from hcep_core.files.headings import LABEL, RANKS, named, numbered_levels
-from hcep_core.files.tables import clean
+from hcep_core.files.text import clean
 from hcep_core.runtime.errors import name_some
 
 

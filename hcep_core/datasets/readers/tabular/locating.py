@@ -14,7 +14,7 @@ from hcep_core.datasets.listings import Listing, has_image_suffix, legible, list
 from hcep_core.datasets.readers.class_folders import NOT_PHOTOS
 from hcep_core.datasets.reading import Allowed
 from hcep_core.datasets.split_names import splits_mentioned
-from hcep_core.files.tables import clean, loose
+from hcep_core.files.text import clean, loose
 
 # MERGED Finding the image that a cell of a table names.
 _ELSEWHERE = re.compile(r"/|\.\./|[a-z]+:/|~")

@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import chain
 
 from hcep_core.datasets.groups import guess_group_column
+from hcep_core.datasets.labels import says_yes_or_no
 from hcep_core.datasets.readers.tabular.columns import (
     could_be_splits,
     holds_split_words,
@@ -14,7 +15,6 @@ from hcep_core.datasets.readers.tabular.columns import (
     truth,
     truths,
 )
-from hcep_core.datasets.readers.tabular.label_cells import says_yes_or_no
 from hcep_core.datasets.readers.tabular.table import Columns
 from hcep_core.datasets.reading import NONE, Choices, Reading, ReadingError
 from hcep_core.files import headings
