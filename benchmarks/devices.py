@@ -26,8 +26,7 @@ from hcep_core.pursuit.evaluation import MethodComparison
 from hcep_core.pursuit.fitting import fit_images
 from hcep_core.pursuit.model import Pursuit
 from hcep_core.pursuit.solvers.registry import SOLVERS
-from hcep_core.runtime.arrays import Backend
-from hcep_core.runtime.devices import resolve_device
+from hcep_core.runtime.devices import Backend, resolve_device
 from hcep_core.runtime.training import Run
 from hcep_core.store.workspace import read_workspace
 from hcep_core.tasks.discover.data import concept_data, sample_rows

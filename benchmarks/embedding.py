@@ -8,12 +8,11 @@ import numpy as np
 
 from benchmarks.measure import best_time, data_file, empty_home, report
 from hcep_core import HierarchicalPursuit
-from hcep_core.backbones.batches import survey_images
-from hcep_core.backbones.cache import EmbeddingCache, EncoderSettings
-from hcep_core.backbones.embedding import fill_cache
-from hcep_core.backbones.precision import FLOAT32, timed_once, worthwhile
+from hcep_core.backbones.batches import EncoderSettings, survey_images
+from hcep_core.backbones.cache import EmbeddingCache, fill_cache
 from hcep_core.backbones.registry import DEFAULT_BACKBONE, choose_precision, load_backbone
 from hcep_core.linalg.vectors import unit_rows
+from hcep_core.runtime.precision import FLOAT32, timed_once, worthwhile
 
 _ROUNDS = 4
 _PER_ROUND = 40

@@ -13,9 +13,9 @@ from benchmarks.embedding import spread_over
 from benchmarks.measure import best_time, empty_home, report
 from hcep_core.backbones.base import Backbone
 from hcep_core.backbones.images import decode_image
-from hcep_core.backbones.precision import FLOAT32, timed_once, worthwhile
 from hcep_core.backbones.registry import load_backbone
 from hcep_core.linalg.vectors import unit_rows
+from hcep_core.runtime.precision import FLOAT32, timed_once, worthwhile
 
 Encode = Callable[[torch.Tensor], np.ndarray]
 _IMAGES = 40

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from hcep_core.pursuit.explanation import Explanation as Explanation
     from hcep_core.pursuit.explanation import Step as Step
     from hcep_core.runtime.errors import HcepError as HcepError
-    from hcep_core.store.classifier_file import load_classifier as load_classifier
+    from hcep_core.store.classifier import load_classifier as load_classifier
     from hcep_core.store.manifest import list_workspaces as list_workspaces
     from hcep_core.store.transfer import export_workspace as export_workspace
     from hcep_core.store.transfer import import_workspace as import_workspace
@@ -88,7 +88,7 @@ _HOMES = {
     "export_class_folders": "tasks.export.labels",
     "export_models": "tasks.export.models",
     "export_report": "tasks.export.report",
-    "load_classifier": "store.classifier_file",
+    "load_classifier": "store.classifier",
     "export_workspace": "store.transfer",
     "import_workspace": "store.transfer",
     "check_machine": "tasks.doctor",

@@ -22,7 +22,7 @@ from hcep_core.store.bundled import (
     write_bundled_background,
     write_bundled_patches,
 )
-from hcep_core.store.parts.maps import bundled_codes_path, write_codes
+from hcep_core.store.results import bundled_codes_path, write_codes
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.discover.model import load_model
 from hcep_core.tasks.discover.patches import compress, compute_codes, rows_to_patch

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hcep_core.backbones.embedding import embed_texts
+from hcep_core.backbones.cache import embed_texts
 from hcep_core.backbones.registry import DEFAULT_BACKBONE
 from hcep_core.store.words import PHRASE_EMBEDDINGS, PHRASES, parse_phrases
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from wordfreq import zipf_frequency
 
-from hcep_core.backbones.embedding import embed_texts
+from hcep_core.backbones.cache import embed_texts
 from hcep_core.backbones.registry import DEFAULT_BACKBONE
 from hcep_core.naming.vocabulary import caption
 from hcep_core.runtime.paths import ASSETS

@@ -24,11 +24,11 @@ from hcep_core.hierarchy.wordnet import wordnet_tree
 from hcep_core.papers.baselines import store_baselines
 from hcep_core.papers.datasets import packed
 from hcep_core.runtime.progress import Progress
-from hcep_core.store.drafts import copy_parts, draft_of
+from hcep_core.store.classifier import write_fit
 from hcep_core.store.files import write_json
-from hcep_core.store.fit import write_fit
 from hcep_core.store.images import write_images
 from hcep_core.store.manifest import BUNDLED, MANIFEST, own_folder
+from hcep_core.store.transactions import copy_artifacts, draft_of
 from hcep_core.store.transfer import delete_workspace
 from hcep_core.store.workspace import read_workspace
 from hcep_core.tasks.build.build import BuildOptions, build_from_dataset, fit_stored
@@ -167,7 +167,7 @@ def make(name: str, only: str | None) -> None:
         return
     shutil.rmtree(BUNDLED / name, ignore_errors=True)
     (BUNDLED / name).mkdir(parents=True)
-    copy_parts(built.folder, built.manifest, BUNDLED / name)
+    copy_artifacts(built.folder, built.manifest, BUNDLED / name)
     write_json(BUNDLED / name / MANIFEST, built.manifest | {"description": DESCRIPTIONS[name]})
     delete_workspace(name)
 

@@ -17,7 +17,7 @@ from hcep_core.concepts.hisae import HiSAE
 from hcep_core.linalg.vectors import unit_rows
 from hcep_core.pursuit.model import Pursuit
 from hcep_core.runtime import devices as gpu_advice
-from hcep_core.runtime.arrays import Backend
+from hcep_core.runtime.devices import Backend
 from hcep_core.runtime.training import Run, repeatably
 from hcep_core.store.transfer import delete_workspace, rename_workspace
 from hcep_core.store.workspace import read_workspace

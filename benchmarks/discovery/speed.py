@@ -10,7 +10,7 @@ from benchmarks.discovery.recovery import build, from_file
 from benchmarks.measure import empty_home, report, run_command
 from benchmarks.scale import generated
 from hcep_core.jobs.control import cancel_job, dismiss_job
-from hcep_core.store.parts.reports import read_report
+from hcep_core.store.results import read_report
 from hcep_core.store.workspace import read_workspace
 from tests import browser
 

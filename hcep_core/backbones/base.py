@@ -19,10 +19,10 @@ from PIL import Image
 
 from hcep_core.backbones.images import ImageError, decode_image
 from hcep_core.backbones.patches import Features, Patches, Window, window_of
-from hcep_core.backbones.precision import FLOAT32
 from hcep_core.runtime.devices import is_out_of_memory
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.paths import ASSETS
+from hcep_core.runtime.precision import FLOAT32
 from hcep_core.runtime.progress import Progress
 
 if TYPE_CHECKING:
@@ -130,7 +130,7 @@ class Backbone(ABC):
     def _converted(self, precision: str) -> Backbone:
         import torch
 
-        from hcep_core.backbones.quantising import quantised, use_exact_gelu
+        from hcep_core.runtime.quantising import quantised, use_exact_gelu
 
         twin = copy.copy(self)
         twin.precision = precision

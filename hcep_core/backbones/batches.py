@@ -14,18 +14,19 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 import numpy as np
 
 from hcep_core.backbones.base import NOT_FINITE, Backbone
-from hcep_core.backbones.cache import content_key
 from hcep_core.backbones.colour import IntensityWindow, choose_window
 from hcep_core.backbones.images import (
     STANDARD,
     Header,
     ImageError,
     Preprocessing,
+    content_key,
     decode_image,
     read_header,
     thumbnail,
     value_range,
 )
+from hcep_core.runtime.precision import FLOAT32
 from hcep_core.runtime.progress import Progress, silent
 
 if TYPE_CHECKING:
@@ -39,6 +40,14 @@ _CPU_BATCH = 8
 _GPU_BATCH = 128
 _MOST_WORKERS = 8
 """More would queue for the interpreter, so further cores are shared out among these."""
+
+
+class EncoderSettings(NamedTuple):
+    """All that an embedding depends on, beside the image."""
+
+    spec: str
+    precision: str = FLOAT32
+    preprocessing: Preprocessing = STANDARD
 
 
 class EmbeddedImage(NamedTuple):

@@ -9,8 +9,7 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from hcep_core.backbones.batches import EmbeddedImage, FailedImage, Outcome, ReadImage, embed_batches
-from hcep_core.backbones.cache import EncoderSettings
+from hcep_core.backbones.batches import EmbeddedImage, EncoderSettings, FailedImage, Outcome, ReadImage, embed_batches
 from hcep_core.backbones.images import ImageError
 from hcep_core.backbones.registry import load_backbone
 from hcep_core.runtime.errors import HcepError

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hcep_core.backbones import huggingface, openclip
-from hcep_core.backbones import precision as precisions
 from hcep_core.backbones.base import Backbone, Loader, split_revision
-from hcep_core.backbones.precision import AUTO, FLOAT32, LEAST_COSINE
+from hcep_core.runtime import precision as precisions
 from hcep_core.runtime.devices import resolve_device
 from hcep_core.runtime.errors import HcepError
+from hcep_core.runtime.precision import AUTO, FLOAT32, LEAST_COSINE
 from hcep_core.runtime.progress import Progress, silent
 
 # MERGED From a backbone's name to a loaded model, shared by the whole process.
@@ -125,7 +125,7 @@ def is_known_to_stretch(spec: str) -> bool:
     return name in PRESETS and PRESETS[name].stretches
 
 
-def is_at_hand(spec: str) -> bool:
+def is_available_offline(spec: str) -> bool:
     """False if loading it may start a download."""
     if is_loaded(spec) or local_folder(spec):
         return True

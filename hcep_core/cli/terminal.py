@@ -95,7 +95,7 @@ def print_notes(report: Mapping[str, Any]) -> None:
 
 def print_staleness(name: str) -> None:
     """For commands that list the concepts of a model that may be out of date."""
-    from hcep_core.store.parts.reports import can_open_concepts, stale_notice
+    from hcep_core.store.results import can_open_concepts, stale_notice
     from hcep_core.store.workspace import read_workspace
 
     workspace = read_workspace(name)

@@ -5,7 +5,9 @@ import os
 import subprocess
 import sys
 import threading
-from collections.abc import Mapping, Sequence
+import time
+import traceback
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from importlib import import_module
@@ -15,11 +17,13 @@ from typing import Any, NamedTuple
 
 import psutil
 
-from hcep_core.runtime.errors import HcepError
+from hcep_core.runtime.errors import HcepError, describe_error
 from hcep_core.runtime.paths import home
-from hcep_core.store.access import confinement
-from hcep_core.store.files import exclusive, write_json, writing
+from hcep_core.runtime.progress import Progress
+from hcep_core.store.access import CONFINED, confinement
+from hcep_core.store.files import write_json
 from hcep_core.store.manifest import check_name
+from hcep_core.store.transactions import exclusive, writing
 
 # MERGED Starting a job's process, at the click or ahead of it. Importing the libraries takes several seconds.
 _SECONDS_SPARE = 300
@@ -196,3 +200,45 @@ def cancel_job(name: str) -> None:
 def dismiss_job(name: str) -> None:
     if (job := job_of(name)) and job.state != "running":
         _path(name).unlink(missing_ok=True)
+
+
+_SECONDS_BETWEEN_SAVES = 0.3
+
+
+class Reporter:
+    """Saves progress a few times a second, with the time left in the stage at its pace so far."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._saved_at = 0.0
+        self._stage_started_at = 0.0
+        self._done_at_start = 0
+
+    def __call__(self, stage: str, done: int, total: int) -> None:
+        now = time.monotonic()
+        if stage != self._job.stage:
+            self._stage_started_at = now
+            self._done_at_start = done
+        elif now - self._saved_at < _SECONDS_BETWEEN_SAVES:
+            return
+        left = None
+        if total and done > self._done_at_start:
+            left = (now - self._stage_started_at) * (total - done) / (done - self._done_at_start)
+        self._job = replace(self._job, stage=stage, done=done, total=total, seconds_left=left)
+        self._saved_at = now
+        self._job.save()
+
+
+def work(name: str, perform: Callable[[Job, Progress], Mapping[str, Any]]) -> None:
+    """Do the job of a workspace, and record how it ended."""
+    with writing():  # whoever started this process holds the lock until the job is on the disk
+        job = job_of(name)
+    if job is None:
+        return
+    if job.confined:
+        os.environ[CONFINED] = "1"
+    try:
+        replace(job, state="done", result=perform(job, Reporter(job))).save()
+    except Exception as error:
+        traceback.print_exc()  # to the job's log
+        replace(job, state="failed", error=describe_error(error)).save()

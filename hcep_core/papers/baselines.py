@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cosine_similarity, cross_entropy
 
-from hcep_core.backbones.embedding import embed_texts
+from hcep_core.backbones.cache import embed_texts
 from hcep_core.backbones.registry import load_backbone
 from hcep_core.concepts.data import ConceptData, Labelled
 from hcep_core.concepts.discovery.matching import attach_truth
@@ -30,8 +30,8 @@ from hcep_core.linalg.scores import mean_without
 from hcep_core.papers.concept_splitting import ConceptSplitting
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.runtime.training import Run, Schedule, optimise
-from hcep_core.store.files import exclusive
-from hcep_core.store.parts.reports import save_baselines
+from hcep_core.store.results import save_baselines
+from hcep_core.store.transactions import exclusive
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.discover.data import concept_data, sample_rows
 from hcep_core.tasks.types import Outcome

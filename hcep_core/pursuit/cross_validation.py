@@ -12,7 +12,7 @@ from hcep_core.linalg.vectors import batches, unit_rows
 from hcep_core.linalg.whitening import Scatter
 from hcep_core.pursuit.fit import Shaping, Temperature, calibrate, shuffled_by_class
 from hcep_core.pursuit.solvers.exact import PathSolver
-from hcep_core.runtime.arrays import Backend
+from hcep_core.runtime.devices import Backend
 from hcep_core.runtime.progress import Progress
 
 # MERGED Folds of labelled embeddings: what each holds out, and what the others teach.

@@ -19,8 +19,7 @@ from hcep_core.pursuit.explanation import Explanation, explain
 from hcep_core.pursuit.fitting import fit_images
 from hcep_core.pursuit.model import Pursuit
 from hcep_core.pursuit.solvers.registry import DEFAULT_METHOD, SOLVERS, check_method, untrained_methods
-from hcep_core.runtime.arrays import Backend
-from hcep_core.runtime.devices import resolve_device
+from hcep_core.runtime.devices import Backend, resolve_device
 from hcep_core.runtime.errors import HcepError, name_some
 
 

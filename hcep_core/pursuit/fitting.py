@@ -19,7 +19,7 @@ from hcep_core.pursuit.cross_validation import (
     sum_moments,
 )
 from hcep_core.pursuit.fit import Fit, Shaping, Temperature, deviation, named_share
-from hcep_core.runtime.arrays import Backend
+from hcep_core.runtime.devices import Backend
 from hcep_core.runtime.errors import HcepError, name_some
 from hcep_core.runtime.progress import Progress, silent
 

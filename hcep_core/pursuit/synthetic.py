@@ -14,7 +14,7 @@ from hcep_core.pursuit.metrics import score_codes
 from hcep_core.pursuit.solvers.exact import PathSolver
 from hcep_core.pursuit.solvers.hierarchical_omp import BeamSolver
 from hcep_core.pursuit.solvers.omp import FlatSolver
-from hcep_core.runtime.arrays import Backend
+from hcep_core.runtime.devices import Backend
 from hcep_core.runtime.errors import HcepError
 
 MOST_LEAVES = 5000

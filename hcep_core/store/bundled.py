@@ -5,7 +5,7 @@ from functools import cache, lru_cache
 
 import numpy as np
 
-from hcep_core.backbones.cache import content_key
+from hcep_core.backbones.images import content_key
 from hcep_core.backbones.patches import Patches, Window
 from hcep_core.backbones.registry import DEFAULT_BACKBONE
 from hcep_core.patches.heatmaps import Background

@@ -58,7 +58,9 @@ def _name(image: ImageIdentity) -> object:
     return _both(image) if _BY_POSITION.fullmatch(image.file) else image.file
 
 
-def recognise(known: Iterable[ImageIdentity], present: list[ImageIdentity], by_name: bool) -> dict[ImageIdentity, int]:
+def match_identities(
+    known: Iterable[ImageIdentity], present: list[ImageIdentity], by_name: bool
+) -> dict[ImageIdentity, int]:
     """The present row of each known image: by name and content, or else by content, as after a move.
 
     ``by_name`` then goes by the name alone, as after embedding anew, which is safe only within one source.

@@ -17,7 +17,7 @@ from hcep_core.datasets.dataset import STAND_IN_CLASS, TRAIN, UNSPLIT, positions
 from hcep_core.hierarchy.edits import graft
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.store.files import write_json
-from hcep_core.store.images import ImageIdentity, ImageSet, recognise
+from hcep_core.store.images import ImageIdentity, ImageSet, match_identities
 
 # MERGED The `labels` part: all that has been said of the images since the source labelled them, step by step.
 _SCHEMA = pyarrow.schema(
@@ -151,7 +151,7 @@ class LabelLog:
         columns = (self._column(name).tolist() for name in ("file", "digest", "row"))
         edited = [ImageIdentity(*image) for image in zip(*columns, strict=True)]
         present = images.mentions()
-        places = recognise(edited, present, by_name)
+        places = match_identities(edited, present, by_name)
         now = [present[places[image]] if image in places else image._replace(row=-1) for image in edited]
         changes = self.changes
         for name in ImageIdentity._fields:

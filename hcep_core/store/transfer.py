@@ -14,8 +14,8 @@ from hcep_core.datasets.listings import open_zip
 from hcep_core.files.writing import check_not_another
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.paths import home
-from hcep_core.store.drafts import copy_parts, scratch_folder
-from hcep_core.store.files import exclusive, write_json, writing
+from hcep_core.store.access import remove_unused_uploads, uploads_of
+from hcep_core.store.files import write_json
 from hcep_core.store.images import ImageSet, digests_of
 from hcep_core.store.manifest import (
     MANIFEST,
@@ -28,8 +28,8 @@ from hcep_core.store.manifest import (
     suggest_name,
     workspace_names,
 )
-from hcep_core.store.uploads import remove_unused_uploads, uploads_of
-from hcep_core.store.workspace import Workspace, let_go, read_workspace, salvage_workspace
+from hcep_core.store.transactions import copy_artifacts, exclusive, scratch_folder, writing
+from hcep_core.store.workspace import Workspace, close_unused, read_workspace, salvage_workspace
 
 
 # MERGED Which images in the embedding cache go with a workspace that is deleted.
@@ -81,13 +81,13 @@ def rename_workspace(name: str, new_name: str) -> None:
             for cache in all_caches():
                 cache.rename_user(name, new_name)
         else:
-            copy_parts(source, manifest, folder)
+            copy_artifacts(source, manifest, folder)
             write_json(folder / MANIFEST, manifest)
             folder.rename(target)
 
 
 def _move(name: str, target: Path) -> None:
-    let_go()
+    close_unused()
     try:
         own_folder(name).rename(target)
     except PermissionError as error:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hcep_core.backbones.cache import content_key
-from hcep_core.backbones.embedding import cached_texts
+from hcep_core.backbones.cache import cached_texts
+from hcep_core.backbones.images import content_key
 from hcep_core.backbones.registry import DEFAULT_BACKBONE
 from hcep_core.files.text import Decoder, clean
 from hcep_core.naming.vocabulary import Entry, PhraseBank, Vocabulary, caption

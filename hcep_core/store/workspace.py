@@ -21,12 +21,11 @@ from hcep_core.pursuit.fit import Fit, Training
 from hcep_core.pursuit.fitting import fit_classes
 from hcep_core.pursuit.linear import Linear
 from hcep_core.pursuit.model import Pursuit
-from hcep_core.runtime.arrays import Backend
-from hcep_core.runtime.devices import resolve_device
+from hcep_core.runtime.devices import Backend, resolve_device
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.progress import Progress, silent
+from hcep_core.store.classifier import read_fit
 from hcep_core.store.files import read_arrays
-from hcep_core.store.fit import read_fit
 from hcep_core.store.images import ImageSet
 from hcep_core.store.labels import Labelling, LabelLog, built_labelling, play
 from hcep_core.store.manifest import BUNDLED, Manifest, locate, read_manifest, salvage_manifest, workspace_names
@@ -294,7 +293,7 @@ def salvage_workspace(name: str) -> Workspace | None:
     return Workspace(folder, manifest, "cpu") if folder and manifest else None
 
 
-def let_go() -> None:
+def close_unused() -> None:
     """Close the workspaces that nobody is using, as Windows cannot move a folder while a file in it is mapped."""
     _shared.cache_clear()
     gc.collect()

@@ -17,13 +17,12 @@ from hcep_core.linalg.vectors import unit_rows
 from hcep_core.pursuit.metrics import SIGNIFICANT, PairedTest, paired_test
 from hcep_core.pursuit.model import Pursuit
 from hcep_core.pursuit.solvers.registry import DEFAULT_METHOD
-from hcep_core.runtime.arrays import Backend
+from hcep_core.runtime.devices import Backend
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.progress import Progress, silent
-from hcep_core.store.fit import read_fit
-from hcep_core.store.images import ImageIdentity, ImageSet, recognise
-from hcep_core.store.parts.evaluation import scored_images
-from hcep_core.store.parts.reports import can_open_concepts
+from hcep_core.store.classifier import read_fit
+from hcep_core.store.images import ImageIdentity, ImageSet, match_identities
+from hcep_core.store.results import can_open_concepts, scored_images
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.discover.runs import runs_of
 from hcep_core.tasks.held_out import embed_test_source, other_test, pursuit_measure
@@ -91,7 +90,7 @@ def _as_built(workspace: Workspace) -> Run:
 
 def _concept_model(workspace: Workspace, part: str) -> Run:
     from hcep_core.concepts.interventions import Intervener  # only now, as they load PyTorch
-    from hcep_core.store.parts.concepts import read_findings, read_networks
+    from hcep_core.store.concepts import read_findings, read_networks
 
     findings = read_findings(workspace, part)
     network = read_networks(workspace, part)["deep-hicem"]
@@ -133,7 +132,9 @@ def own_pairs(first: Run, second: Run) -> Pairs:
     if first.workspace.folder == second.workspace.folder:
         first_rows = second_rows = np.intersect1d(first_rows, second_rows)
     else:
-        places = recognise(_mentions(first_images, first_rows), _mentions(second_images, second_rows), by_name=True)
+        places = match_identities(
+            _mentions(first_images, first_rows), _mentions(second_images, second_rows), by_name=True
+        )
         matched = sorted((row, image.row) for image, row in places.items())
         second_rows, first_rows = np.array(matched, np.int64).reshape(-1, 2).T
     sides = _side(first, first_images, first_rows), _side(second, second_images, second_rows)

@@ -4,11 +4,11 @@ import platform
 from importlib.metadata import version
 from typing import TypedDict
 
-from hcep_core.backbones import precision as precisions
-from hcep_core.backbones.precision import AUTO, FLOAT32
 from hcep_core.backbones.registry import DEFAULT_BACKBONE, Preset
+from hcep_core.runtime import precision as precisions
 from hcep_core.runtime.devices import resolve_device, unusable_gpu
 from hcep_core.runtime.paths import home
+from hcep_core.runtime.precision import AUTO, FLOAT32
 
 
 class Checkup(TypedDict):

@@ -12,17 +12,17 @@ from hcep_core.pursuit.evaluation import MethodComparison
 from hcep_core.pursuit.metrics import break_down
 from hcep_core.pursuit.solvers.registry import SOLVERS, check_method, untrained_methods
 from hcep_core.runtime.progress import Progress, silent
-from hcep_core.store.files import exclusive
-from hcep_core.store.parts.evaluation import (
+from hcep_core.store.results import (
     Evaluation,
     EvaluationReport,
     SolverSettings,
+    current_evaluation_artifact,
     read_evaluation,
     save_evaluation,
     save_test_images,
     scored_images,
-    stored_part,
 )
+from hcep_core.store.transactions import exclusive
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.held_out import HeldOut, embed_test_source, held_out_set, other_test, pursuit_measure
 from hcep_core.tasks.leakage import leaked_among
@@ -162,7 +162,7 @@ def current_evaluation(workspace: Workspace) -> Evaluation:
     """The stored one if it is current. Otherwise the solvers that need no training, on at most 3,000 images."""
 
     def load() -> Evaluation:
-        if part := stored_part(workspace):
+        if part := current_evaluation_artifact(workspace):
             return read_evaluation(workspace, part)
         sample = held_out_set(workspace, min(_QUICK_ROWS, _QUICK_CELLS // len(workspace.tree) + 1))
         return _score(workspace.method_comparison, sample, untrained_methods(), False, silent)

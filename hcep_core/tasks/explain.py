@@ -9,13 +9,13 @@ from typing import Any, TypedDict, cast
 import numpy as np
 
 from hcep_core.backbones.images import ImageError, decode_image, read_image_file
-from hcep_core.backbones.precision import asked_precision
 from hcep_core.datasets.listings import has_image_suffix, legible, list_folder
 from hcep_core.figures.overlays import OverlayFolder
 from hcep_core.linalg.vectors import check_shape
 from hcep_core.pursuit.explanation import Explanation, explain
 from hcep_core.pursuit.solvers.registry import DEFAULT_METHOD, SOLVERS, check_method
 from hcep_core.runtime.errors import HcepError
+from hcep_core.runtime.precision import asked_precision
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.embed.images import Source, embed_files, is_embeddings_file, open_matching

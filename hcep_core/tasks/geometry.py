@@ -13,8 +13,8 @@ from hcep_core.linalg.vectors import to_unit, unit_rows
 from hcep_core.pursuit.dictionary import Dictionary
 from hcep_core.pursuit.geometry import Coherence, ConeSummary, Geometry, Orthogonality, SimplexSummary
 from hcep_core.runtime.progress import Progress, silent
-from hcep_core.store.files import exclusive
-from hcep_core.store.parts.maps import read_map, save_map
+from hcep_core.store.results import read_map, save_map
+from hcep_core.store.transactions import exclusive
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.types import Outcome
 

@@ -8,10 +8,9 @@ import numpy as np
 from cachetools import LRUCache
 from PIL import Image
 
-from hcep_core.backbones.cache import content_key
-from hcep_core.backbones.images import decode_image
+from hcep_core.backbones.images import content_key, decode_image
 from hcep_core.backbones.patches import Patches, Window
-from hcep_core.backbones.registry import DEFAULT_BACKBONE, is_at_hand, load_backbone
+from hcep_core.backbones.registry import DEFAULT_BACKBONE, is_available_offline, load_backbone
 from hcep_core.patches.codes import PatchCodes
 from hcep_core.patches.heatmaps import Background, PatchField
 from hcep_core.pursuit.model import Pursuit
@@ -25,7 +24,7 @@ from hcep_core.store.bundled import (
     example_names,
     key_of,
 )
-from hcep_core.store.parts.maps import patches_to_show
+from hcep_core.store.results import patches_to_show
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.embed.images import encoder_of
 
@@ -62,7 +61,7 @@ def has_background(workspace: Workspace) -> bool:
         backbone = workspace.require_backbone()
     except HcepError:
         return False
-    return backbone == DEFAULT_BACKBONE or is_at_hand(backbone)
+    return backbone == DEFAULT_BACKBONE or is_available_offline(backbone)
 
 
 # MERGED Where in an image the evidence lies: its patch vectors, and the maps that follow from them.

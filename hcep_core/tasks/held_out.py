@@ -16,7 +16,7 @@ from hcep_core.runtime.errors import HcepError, name_some
 from hcep_core.runtime.progress import Progress
 from hcep_core.store.access import confinement
 from hcep_core.store.labels import By
-from hcep_core.store.parts.evaluation import (
+from hcep_core.store.results import (
     scored_images,
 )
 from hcep_core.store.workspace import Workspace

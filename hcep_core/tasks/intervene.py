@@ -13,7 +13,7 @@ from hcep_core.linalg.scores import mean_scores
 from hcep_core.linalg.vectors import check_shape, unit_rows
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.progress import Progress, silent
-from hcep_core.store.parts.concepts import save_edits
+from hcep_core.store.concepts import save_edits
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.discover.data import class_titles
 from hcep_core.tasks.discover.model import current_model, load_edits, named_tree

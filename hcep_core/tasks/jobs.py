@@ -9,11 +9,10 @@ from typing import Any
 
 from hcep_core.jobs.control import Job as Job
 from hcep_core.jobs.control import all_jobs as all_jobs
-from hcep_core.jobs.control import await_go, launch, prepare
+from hcep_core.jobs.control import await_go, launch, prepare, work
 from hcep_core.jobs.control import cancel_job as cancel_job
 from hcep_core.jobs.control import dismiss_job as dismiss_job
 from hcep_core.jobs.control import job_of as job_of
-from hcep_core.jobs.worker import work
 from hcep_core.runtime.progress import Progress
 from hcep_core.store.access import check_readable
 

@@ -25,7 +25,7 @@ from hcep_core.store.labels import Action as Action
 from hcep_core.store.labels import By as By
 from hcep_core.store.labels import Change as Change
 from hcep_core.store.manifest import Summary as Summary
-from hcep_core.store.parts.evaluation import Evaluation as Evaluation
+from hcep_core.store.results import Evaluation as Evaluation
 from hcep_core.store.workspace import Workspace as Workspace
 
 

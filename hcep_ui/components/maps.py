@@ -11,7 +11,7 @@ from markupsafe import Markup
 from PIL import Image
 
 from hcep_core.backbones.images import decode_image
-from hcep_core.backbones.registry import is_at_hand
+from hcep_core.backbones.registry import is_available_offline
 from hcep_core.figures.overlays import heat_layer
 from hcep_core.patches.heatmaps import FAINT
 from hcep_core.runtime.errors import HcepError
@@ -46,7 +46,7 @@ def fetch_patches(workspace: Workspace, photo: Photo) -> None:
         st.caption(NO_PICTURE)
         return
     hint = "The model is downloaded once, as for your first upload."
-    if not is_at_hand(workspace.backbone) and not st.button("Download the model, and show where", help=hint):
+    if not is_available_offline(workspace.backbone) and not st.button("Download the model, and show where", help=hint):
         return
     compute_and_redraw(workspace, [(photo.picture, photo.embedding)], "There is no map.")
 

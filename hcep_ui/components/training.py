@@ -4,7 +4,7 @@ from typing import TypedDict
 
 import streamlit as st
 
-from hcep_core.store.parts.reports import can_open_concepts, read_report
+from hcep_core.store.results import can_open_concepts, read_report
 from hcep_core.tasks.discover.data import splittable
 from hcep_core.tasks.discover.patches import has_pictures
 from hcep_core.tasks.types import Origin, Workspace

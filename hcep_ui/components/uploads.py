@@ -18,7 +18,7 @@ from streamlit.runtime.uploaded_file_manager import UploadedFile
 from hcep_core.backbones.images import ImageError, decode_image, thumbnail
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.progress import Progress
-from hcep_core.store.uploads import keep_upload
+from hcep_core.store.access import keep_upload
 from hcep_core.tasks.embed.images import embed_one
 from hcep_core.tasks.heatmaps import patches_of_file
 from hcep_core.tasks.types import Workspace

@@ -6,9 +6,8 @@ import numpy as np
 import psutil
 import pytest
 
-from hcep_core.backbones.batches import survey_images
-from hcep_core.backbones.cache import EmbeddingCache, EncoderSettings
-from hcep_core.backbones.embedding import fill_cache
+from hcep_core.backbones.batches import EncoderSettings, survey_images
+from hcep_core.backbones.cache import EmbeddingCache, fill_cache
 from hcep_core.backbones.images import decode_image
 from hcep_core.backbones.registry import load_backbone
 from tests.samples import image_bytes, photos, write_folder

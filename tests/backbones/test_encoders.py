@@ -3,9 +3,8 @@ import pytest
 import torch
 
 from hcep_core import HcepError
-from hcep_core.backbones.batches import survey_images
-from hcep_core.backbones.cache import EncoderSettings
-from hcep_core.backbones.embedding import fill_cache
+from hcep_core.backbones.batches import EncoderSettings, survey_images
+from hcep_core.backbones.cache import fill_cache
 from hcep_core.backbones.images import decode_image
 from hcep_core.backbones.registry import load_backbone
 from hcep_core.linalg.vectors import unit_rows

@@ -68,6 +68,6 @@ def test_one_model_has_one_name(tmp_path, monkeypatch):
 
 
 def test_no_heavy_library_is_imported_before_a_model_loads():
-    code = "import sys, hcep_core.backbones.embedding; print(*sys.modules)"
+    code = "import sys, hcep_core.backbones.cache; print(*sys.modules)"
     imported = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).split()
     assert {"torch", "transformers", "open_clip", "ray"}.isdisjoint(imported)

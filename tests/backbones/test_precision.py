@@ -8,13 +8,12 @@ import pytest
 import torch
 
 from hcep_core import HcepError
-from hcep_core.backbones import precision
-from hcep_core.backbones.batches import survey_images
-from hcep_core.backbones.cache import EmbeddingCache, EncoderSettings
-from hcep_core.backbones.embedding import fill_cache
+from hcep_core.backbones.batches import EncoderSettings, survey_images
+from hcep_core.backbones.cache import EmbeddingCache, fill_cache
 from hcep_core.backbones.images import decode_image
 from hcep_core.backbones.registry import choose_precision, load_backbone
 from hcep_core.linalg.vectors import unit_rows
+from hcep_core.runtime import precision
 from hcep_core.store.bundled import EXAMPLES
 from hcep_core.store.workspace import read_workspace
 from tests.samples import image_bytes, photos, write_folder
@@ -46,7 +45,7 @@ def test_siglip_keeps_its_embeddings_and_patches(siglip, name):
 def test_int8_does_not_overflow_on_a_processor_without_vnni():
     script = """
 import torch
-from hcep_core.backbones.quantising import quantised
+from hcep_core.runtime.quantising import quantised
 
 torch.manual_seed(0)
 x = torch.randn(1, 32, 256)

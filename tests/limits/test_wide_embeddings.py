@@ -14,7 +14,7 @@ from hcep_core.pursuit import fitting
 from hcep_core.pursuit.model import Pursuit
 from hcep_core.review import suspects as held_out
 from hcep_core.runtime.errors import HcepError
-from hcep_core.store.fit import read_fit, write_fit
+from hcep_core.store.classifier import read_fit, write_fit
 from tests.samples import LABELS, planted_embeddings
 
 TREE = Hierarchy.from_paths(LABELS)

@@ -13,7 +13,7 @@ from hcep_core.pursuit.model import Pursuit
 from hcep_core.pursuit.solvers.exact import PathSolver
 from hcep_core.pursuit.solvers.hierarchical_omp import BeamSolver
 from hcep_core.pursuit.solvers.omp import FlatSolver
-from hcep_core.runtime.arrays import Backend
+from hcep_core.runtime.devices import Backend
 from tests import oracles
 from tests.samples import random_tree
 

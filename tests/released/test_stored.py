@@ -10,8 +10,7 @@ from dataclasses import asdict
 import pytest
 
 import hcep_core
-from hcep_core.store.parts.evaluation import scored_images
-from hcep_core.store.parts.reports import read_report
+from hcep_core.store.results import read_report, scored_images
 from hcep_core.store.workspace import read_workspace
 from hcep_core.tasks.discover.model import load_edits, named_tree
 from hcep_core.tasks.discover.retrain import retrain

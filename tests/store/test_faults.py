@@ -10,7 +10,7 @@ import pytest
 import hcep_core
 from hcep_core import HcepError
 from hcep_core.store import workspace as workspace_module
-from hcep_core.store.files import exclusive
+from hcep_core.store.transactions import exclusive
 from hcep_core.store.workspace import read_workspace
 from hcep_core.tasks.hierarchy import edit as hierarchies
 from tests.samples import photos, write_folder

@@ -23,7 +23,7 @@ import hcep_core
 from hcep_core.hierarchy import edits
 from hcep_core.store import transfer
 from hcep_core.store.labels import Action
-from hcep_core.store.parts.reports import can_open_concepts
+from hcep_core.store.results import can_open_concepts
 from hcep_core.store.workspace import read_workspace
 from hcep_core.tasks.hierarchy import edit as hierarchies
 from tests.samples import planted_embeddings, record_for

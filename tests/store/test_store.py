@@ -11,8 +11,8 @@ from hcep_core.files.tables import to_csv
 from hcep_core.hierarchy import edits
 from hcep_core.jobs import control as jobs
 from hcep_core.store import access, transfer
-from hcep_core.store.parts.concepts import save_edits
-from hcep_core.store.parts.reports import read_report
+from hcep_core.store.concepts import save_edits
+from hcep_core.store.results import read_report
 from hcep_core.store.words import phrase_bank
 from hcep_core.store.workspace import read_workspace
 from hcep_core.tasks.discover.model import load_edits, named_tree

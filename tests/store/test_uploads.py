@@ -6,8 +6,8 @@ import pytest
 
 import hcep_core
 from hcep_core.backbones.cache import all_caches
+from hcep_core.store.access import keep_upload
 from hcep_core.store.transfer import delete_workspace, rename_workspace
-from hcep_core.store.uploads import keep_upload
 from hcep_core.store.workspace import read_workspace
 from tests.samples import image_bytes, photos, write_zip
 

@@ -17,7 +17,7 @@ from hcep_core.concepts.discovery.recipes.base import Recipe, Split
 from hcep_core.concepts.discovery.recipes.registry import RECIPES
 from hcep_core.hierarchy.edits import rename
 from hcep_core.runtime.progress import silent
-from hcep_core.store.parts.reports import read_report
+from hcep_core.store.results import read_report
 from hcep_core.store.workspace import read_workspace
 from hcep_core.tasks.discover import data as concept_data
 from hcep_core.tasks.discover import discover as discovering

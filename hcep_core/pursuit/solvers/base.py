@@ -11,7 +11,7 @@ from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.pursuit.dictionary import Codes, Dictionary
 from hcep_core.pursuit.fit import Fit, Training
 from hcep_core.pursuit.linear import Linear
-from hcep_core.runtime.arrays import Backend
+from hcep_core.runtime.devices import Backend
 from hcep_core.runtime.errors import HcepError
 
 

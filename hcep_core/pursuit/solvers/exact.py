@@ -13,7 +13,7 @@ from hcep_core.linalg.whitening import Whitening
 from hcep_core.pursuit.dictionary import Codes, Dictionary
 from hcep_core.pursuit.fit import Temperature
 from hcep_core.pursuit.solvers.base import Limits, Problem, Solver
-from hcep_core.runtime.arrays import Array, Backend
+from hcep_core.runtime.devices import Array, Backend
 
 _DEPENDENT = 1e-11
 _PRECISE_BELOW = 1e-3

@@ -7,7 +7,7 @@ import numpy as np
 from hcep_core.pursuit.dictionary import Codes, Dictionary
 from hcep_core.pursuit.solvers.base import Limits, Problem, Solver
 from hcep_core.pursuit.solvers.exact import PathSolver
-from hcep_core.runtime.arrays import Array, Backend
+from hcep_core.runtime.devices import Array, Backend
 from hcep_core.runtime.errors import HcepError
 
 

@@ -16,9 +16,8 @@ from hcep_core.linalg.vectors import check_shape
 from hcep_core.runtime.errors import HcepError, name_some
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.access import confinement
-from hcep_core.store.drafts import draft_of
-from hcep_core.store.files import editing, exclusive
 from hcep_core.store.images import ImageSet, write_images, write_splits
+from hcep_core.store.transactions import draft_of, editing, exclusive
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.build.build import BuildReport
 from hcep_core.tasks.build.sources import choices_for

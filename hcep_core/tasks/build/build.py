@@ -7,7 +7,6 @@ from typing import Any, TypedDict, cast
 
 import numpy as np
 
-from hcep_core.backbones.precision import asked_precision
 from hcep_core.backbones.registry import DEFAULT_BACKBONE, PRESETS, canonical_spec, is_loaded, load_backbone, pinned
 from hcep_core.datasets.dataset import TEST, UNSPLIT, Dataset, positions
 from hcep_core.datasets.groups import named_groups
@@ -22,11 +21,11 @@ from hcep_core.pursuit.fitting import fit_classes
 from hcep_core.pursuit.model import Pursuit
 from hcep_core.runtime.devices import resolve_device, unusable_gpu
 from hcep_core.runtime.errors import HcepError, name_some
+from hcep_core.runtime.precision import asked_precision
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.access import confinement
-from hcep_core.store.drafts import draft_of
-from hcep_core.store.files import exclusive
-from hcep_core.store.fit import write_fit
+from hcep_core.store.classifier import write_fit
+from hcep_core.store.edits import Arrangement
 from hcep_core.store.images import ImageSet, write_images, write_splits
 from hcep_core.store.labels import built_labelling
 from hcep_core.store.manifest import (
@@ -34,7 +33,7 @@ from hcep_core.store.manifest import (
     ImageSettings,
     check_name,
 )
-from hcep_core.store.parts.hierarchy import Arrangement
+from hcep_core.store.transactions import draft_of, exclusive
 from hcep_core.store.workspace import Workspace, salvage_workspace
 from hcep_core.tasks.build.rebuild import PreviousBuild
 from hcep_core.tasks.build.sources import (

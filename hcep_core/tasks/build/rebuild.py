@@ -17,11 +17,11 @@ from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.review.duplicates import is_same_picture
 from hcep_core.runtime.errors import HcepError, name_some
 from hcep_core.runtime.progress import Progress
-from hcep_core.store.drafts import Draft, unreadable_folder
-from hcep_core.store.images import Block, ImageSet, mentions, read_splits, recognise
+from hcep_core.store.edits import Arrangement, Earlier, read_senses, read_tree_history, write_arrangement
+from hcep_core.store.images import Block, ImageSet, match_identities, mentions, read_splits
 from hcep_core.store.manifest import own_folder
-from hcep_core.store.parts.hierarchy import Arrangement, Earlier, history_of, senses_in, write_arrangement
-from hcep_core.store.parts.reports import keep_digests
+from hcep_core.store.results import keep_digests
+from hcep_core.store.transactions import Draft, unreadable_folder
 from hcep_core.store.workspace import Workspace, salvage_workspace
 from hcep_core.tasks.build.sources import Originals
 from hcep_core.tasks.embed.datasets import EmbeddedDataset, EmbeddingOptions, embed
@@ -127,7 +127,7 @@ class PreviousBuild:
         known = read_splits(self._earlier.folder_of("dataset"), self._images)
         splits = np.full(len(embedded.dataset), UNSPLIT, np.int8)
         present = mentions(embedded.dataset.files, embedded.digests(dtype))
-        for image, row in recognise(known, present, self._is_same_source).items():
+        for image, row in match_identities(known, present, self._is_same_source).items():
             splits[row] = known[image]
         return splits
 
@@ -260,7 +260,7 @@ class PreviousBuild:
 
 def _history(workspace: Workspace) -> list[Earlier]:
     with suppress(HcepError):
-        return history_of(workspace)
+        return read_tree_history(workspace)
     return []
 
 
@@ -274,5 +274,5 @@ def _own_arrangement(workspace: Workspace) -> Arrangement | None:
         if not _history(workspace) and tree == workspace.built_labelling.tree:
             return None
     with suppress(HcepError):
-        return Arrangement(tree, senses_in(workspace))
+        return Arrangement(tree, read_senses(workspace))
     return Arrangement(tree)

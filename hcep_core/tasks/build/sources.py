@@ -12,8 +12,7 @@ from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
-from hcep_core.backbones.cache import content_key
-from hcep_core.backbones.images import ImageError, decode_image, read_header, thumbnail
+from hcep_core.backbones.images import ImageError, content_key, decode_image, read_header, thumbnail
 from hcep_core.datasets.dataset import SPLITS, Dataset, SkippedFile
 from hcep_core.datasets.listings import TAR_SUFFIXES
 from hcep_core.datasets.readers.registry import read_source, read_source_or_image

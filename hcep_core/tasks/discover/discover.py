@@ -28,9 +28,9 @@ from hcep_core.patches.codes import PatchCodes
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.runtime.training import Run
-from hcep_core.store.files import exclusive
-from hcep_core.store.parts.concepts import save_model, save_preview
-from hcep_core.store.parts.maps import read_patches, save_patches
+from hcep_core.store.concepts import save_model, save_preview
+from hcep_core.store.results import read_patches, save_patches
+from hcep_core.store.transactions import exclusive
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.discover.cuts import check_granularity
 from hcep_core.tasks.discover.data import (

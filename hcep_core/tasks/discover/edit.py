@@ -14,8 +14,8 @@ from hcep_core.naming.vision import ask_for_name
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.llm import is_configured
 from hcep_core.runtime.progress import Progress, silent
-from hcep_core.store.files import exclusive
-from hcep_core.store.parts.concepts import save_edits
+from hcep_core.store.concepts import save_edits
+from hcep_core.store.transactions import exclusive
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.discover.cuts import at_granularity, cut_of
 from hcep_core.tasks.discover.model import load_edits, load_model

@@ -12,7 +12,7 @@ from hcep_core.linalg.vectors import unit_rows
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.images import blocks_of
 from hcep_core.store.labels import By
-from hcep_core.store.parts.reports import can_open_concepts
+from hcep_core.store.results import can_open_concepts
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.discover.cuts import at_granularity, cut_of
 from hcep_core.tasks.discover.data import own_concepts, provided_labels

@@ -16,8 +16,8 @@ from hcep_core.concepts.interventions import Intervener
 from hcep_core.concepts.networks.layers import ConceptNetwork
 from hcep_core.concepts.tree import ConceptTree
 from hcep_core.runtime.errors import HcepError
-from hcep_core.store.parts.concepts import read_edits, read_findings, read_networks
-from hcep_core.store.parts.reports import can_open_concepts, stale_notice
+from hcep_core.store.concepts import read_edits, read_findings, read_networks
+from hcep_core.store.results import can_open_concepts, stale_notice
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.discover.data import concept_data
 

@@ -11,8 +11,8 @@ from hcep_core.datasets.dataset import TEST
 from hcep_core.patches.codes import Codebook, PatchCodes, encode_weights
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.progress import Progress, silent
-from hcep_core.store.files import exclusive
-from hcep_core.store.parts.maps import save_patches
+from hcep_core.store.results import save_patches
+from hcep_core.store.transactions import exclusive
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.discover.data import sample_rows
 from hcep_core.tasks.embed.images import encoder_of

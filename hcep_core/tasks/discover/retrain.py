@@ -17,8 +17,8 @@ from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.runtime.training import Run
-from hcep_core.store.files import exclusive
-from hcep_core.store.parts.reports import read_report
+from hcep_core.store.results import read_report
+from hcep_core.store.transactions import exclusive
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.discover.cuts import Cut, cut_of
 from hcep_core.tasks.discover.data import concept_data, current_training_labels, sample_rows

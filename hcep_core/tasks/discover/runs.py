@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, TypedDict
 import numpy as np
 
 from hcep_core.runtime.errors import HcepError, name_some
-from hcep_core.store.files import exclusive
-from hcep_core.store.images import mentions, recognise
-from hcep_core.store.parts.reports import earlier_runs, kept_digests, read_report, swap_run
+from hcep_core.store.images import match_identities, mentions
+from hcep_core.store.results import earlier_runs, kept_digests, read_report, swap_run
+from hcep_core.store.transactions import exclusive
 from hcep_core.store.workspace import Workspace, read_workspace
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ def restore_concepts(workspace: str, run: int = 1) -> None:
 def inherited_edits(workspace: Workspace, new: "Findings", x: np.ndarray) -> tuple["Edits | None", list[str]]:
     """The edits of the workspace's present model, moved to a new discovery's concepts. With notes for its report."""
     from hcep_core.concepts.discovery.findings import follow  # only now, as they load PyTorch
-    from hcep_core.store.parts.concepts import read_edits, read_findings
+    from hcep_core.store.concepts import read_edits, read_findings
 
     if "concepts" not in workspace.manifest["parts"]:
         return None, []
@@ -87,6 +87,8 @@ def _positions_before(workspace: Workspace, old: "Findings", new: "Findings") ->
     digests = old.digests if kept is None else kept[old.rows]
     if digests is not None and new.digests is not None:
         earlier = mentions([""] * len(old.rows), digests)
-        for image, position in recognise(earlier, mentions([""] * len(new.rows), new.digests), by_name=False).items():
+        for image, position in match_identities(
+            earlier, mentions([""] * len(new.rows), new.digests), by_name=False
+        ).items():
             before[position] = image.row
     return before

@@ -7,16 +7,15 @@ from functools import partial
 import numpy as np
 
 from hcep_core.backbones.base import split_revision
-from hcep_core.backbones.batches import ImageSurvey, survey_images
-from hcep_core.backbones.cache import EmbeddingCache, EncoderSettings
-from hcep_core.backbones.embedding import fill_cache
+from hcep_core.backbones.batches import EncoderSettings, ImageSurvey, survey_images
+from hcep_core.backbones.cache import EmbeddingCache, fill_cache
 from hcep_core.backbones.images import STANDARD, ImageError, Preprocessing, decode_image, thumbnail
-from hcep_core.backbones.precision import AUTO, FLOAT32, asked_precision
 from hcep_core.backbones.registry import PRESETS, choose_precision, load_backbone
 from hcep_core.datasets.dataset import Dataset
 from hcep_core.hierarchy.matching import match_classes
 from hcep_core.linalg.vectors import within_range
 from hcep_core.runtime.errors import name_some
+from hcep_core.runtime.precision import AUTO, FLOAT32, asked_precision
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.images import Block, blocks_of, content_number, digests_of
 from hcep_core.store.workspace import Workspace

@@ -10,8 +10,14 @@ from PIL import Image
 
 from hcep_core.backbones.base import Backbone
 from hcep_core.backbones.batches import FailedImage, embed_batches, survey_images
-from hcep_core.backbones.cache import content_key
-from hcep_core.backbones.images import ImageError, Preprocessing, decode_image, encode_as_found, read_image_file
+from hcep_core.backbones.images import (
+    ImageError,
+    Preprocessing,
+    content_key,
+    decode_image,
+    encode_as_found,
+    read_image_file,
+)
 from hcep_core.backbones.registry import DEFAULT_BACKBONE, PRESETS, load_encoder
 from hcep_core.datasets.readers.embeddings_file import EmbeddingsFile, open_embeddings
 from hcep_core.linalg.vectors import check_shape

@@ -6,8 +6,8 @@ from itertools import islice, zip_longest
 
 import numpy as np
 
-from hcep_core.backbones.embedding import embed_texts
-from hcep_core.backbones.registry import DEFAULT_BACKBONE, is_at_hand, load_backbone
+from hcep_core.backbones.cache import embed_texts
+from hcep_core.backbones.registry import DEFAULT_BACKBONE, is_available_offline, load_backbone
 from hcep_core.files.tables import Rows, read_sheets
 from hcep_core.files.text import Decoder, clean, loose
 from hcep_core.hierarchy import wordnet
@@ -49,7 +49,7 @@ def fit_class_names(tree: Hierarchy, backbone: str, device: str | None = None, p
 
 def embed_class_names(tree: Hierarchy, backbone: str, width: int, device: str, progress: Progress) -> np.ndarray | None:
     """(classes, width), to blend with prototypes from images. They are not worth a download."""
-    if not 1 < len(tree.leaves) <= _MOST_NAMED or not is_at_hand(backbone):
+    if not 1 < len(tree.leaves) <= _MOST_NAMED or not is_available_offline(backbone):
         return None
     try:
         names = embed_texts(backbone, [f"a photo of a {tree.names[leaf]}." for leaf in tree.leaves], device, progress)

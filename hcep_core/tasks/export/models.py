@@ -5,8 +5,8 @@ from typing import TypedDict
 
 from hcep_core.files.writing import write_file
 from hcep_core.runtime.errors import HcepError
-from hcep_core.store.classifier_file import classifier_bytes
-from hcep_core.store.drafts import scratch_folder
+from hcep_core.store.classifier import classifier_bytes
+from hcep_core.store.transactions import scratch_folder
 from hcep_core.store.workspace import Workspace, read_workspace
 
 CLASSIFIER = "classifier.safetensors"

@@ -11,7 +11,7 @@ from hcep_core.files.writing import check_not_another, check_writable, is_as_wri
 from hcep_core.linalg.scores import score_without_note
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.labels import By
-from hcep_core.store.parts.evaluation import scored_images
+from hcep_core.store.results import scored_images
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.held_out import AGREEMENT_NOTE, held_out_set, pursuit_measure
 from hcep_core.tasks.hierarchy.describe import node_exemplars

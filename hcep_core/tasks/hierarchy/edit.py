@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hcep_core.backbones.embedding import embed_texts
+from hcep_core.backbones.cache import embed_texts
 from hcep_core.files.text import Decoder
 from hcep_core.hierarchy.formats import read_hierarchy
 from hcep_core.hierarchy.induction import induce_hierarchy
@@ -16,8 +16,8 @@ from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.hierarchy.wordnet import is_known, sense, wordnet_tree
 from hcep_core.runtime.errors import HcepError, name_some
 from hcep_core.runtime.progress import Progress, silent
-from hcep_core.store.files import exclusive
-from hcep_core.store.parts.hierarchy import Arrangement, history_of, save_arrangement, senses_in
+from hcep_core.store.edits import Arrangement, read_senses, read_tree_history, save_arrangement
+from hcep_core.store.transactions import exclusive
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.types import Outcome
 
@@ -74,13 +74,13 @@ def _arrange_by_wordnet(
 
 def set_tree(workspace: Workspace, tree: Hierarchy, senses: dict[str, str] | None = None) -> None:
     """Store another tree over the same classes. Prototypes are kept by class, so nothing needs refitting."""
-    present = Arrangement(workspace.stored_tree, senses_in(workspace))
+    present = Arrangement(workspace.stored_tree, read_senses(workspace))
     new = Arrangement(tree, present.senses if senses is None else senses)
-    save_arrangement(workspace, new, [*history_of(workspace), present.to_record()])
+    save_arrangement(workspace, new, [*read_tree_history(workspace), present.to_record()])
 
 
 def undo(workspace: Workspace) -> None:
-    history = history_of(workspace)
+    history = read_tree_history(workspace)
     if not history:
         raise HcepError("There is nothing to undo.")
     save_arrangement(
@@ -89,7 +89,7 @@ def undo(workspace: Workspace) -> None:
 
 
 def set_sense(workspace: Workspace, label: str, wnid: str) -> None:
-    senses = senses_in(workspace) | {label: sense(wnid).wnid}
+    senses = read_senses(workspace) | {label: sense(wnid).wnid}
     names = {label: label.rpartition("/")[2] for label in senses} | _class_names(workspace.tree)
     set_tree(workspace, wordnet_tree(senses, names), senses)
 

@@ -8,7 +8,7 @@ from hcep_core.hierarchy.edits import graft
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.pursuit.explanation import SURE
 from hcep_core.pursuit.model import Pursuit
-from hcep_core.store.parts.hierarchy import history_of
+from hcep_core.store.edits import read_tree_history
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.held_out import held_out_set
 
@@ -62,7 +62,7 @@ def compare_trees(workspace: Workspace) -> tuple[dict[str, TreeScores], np.ndarr
     label_of = dict(zip(tree.leaves.tolist(), tree.classes, strict=True))
     classes = [label_of[leaf] for leaf in test.truth.tolist()]
     trees = {"This tree": tree}
-    if history := history_of(workspace):
+    if history := read_tree_history(workspace):
         earlier = Hierarchy.from_records(history[-1]["tree"])
         trees["Before the last edit"] = graft(earlier, tree.classes, workspace.images.tree)
     trees["Its classes shuffled"] = shuffled(tree)

@@ -8,10 +8,9 @@ import numpy as np
 
 from hcep_core.runtime.errors import HcepError, name_some
 from hcep_core.runtime.progress import Progress, silent
-from hcep_core.store.drafts import ChangedMeanwhileError
-from hcep_core.store.files import editing
+from hcep_core.store.edits import save_log, save_refit
 from hcep_core.store.labels import Action, Change
-from hcep_core.store.parts.labels import save_log, save_refit
+from hcep_core.store.transactions import ChangedMeanwhileError, editing
 from hcep_core.store.workspace import Workspace, read_workspace
 
 

@@ -17,8 +17,8 @@ from hcep_core.files.text import Decoder
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.progress import Progress, silent
+from hcep_core.store.edits import read_tree_history
 from hcep_core.store.labels import Action, By, Change
-from hcep_core.store.parts.hierarchy import history_of
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.labels.history import record, refitted
 from hcep_core.tasks.labels.lookup import ClassLookup, label_key
@@ -35,7 +35,7 @@ class ExportedRows:
         self._source = workspace.source_images
         self._said = workspace.log.said_of([entry.row for entry in entries])
         self._paths: dict[str, set[_Key]] = {}
-        for tree in [workspace.tree, *(Hierarchy.from_records(each["tree"]) for each in history_of(workspace))]:
+        for tree in [workspace.tree, *(Hierarchy.from_records(each["tree"]) for each in read_tree_history(workspace))]:
             paths = node_paths(tree)
             for leaf, label in zip(tree.leaves.tolist(), tree.classes, strict=True):
                 self._paths.setdefault(label, set()).add(label_key(paths[leaf]))

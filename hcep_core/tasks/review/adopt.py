@@ -11,8 +11,8 @@ from hcep_core.datasets.dataset import STAND_IN_CLASS, TEST
 from hcep_core.hierarchy.edits import class_above
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.progress import Progress, silent
+from hcep_core.store.concepts import save_edits
 from hcep_core.store.labels import Action, By, Change
-from hcep_core.store.parts.concepts import save_edits
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.discover.cuts import at_granularity
 from hcep_core.tasks.discover.labels import labelled_blocks

@@ -6,14 +6,14 @@ from typing import TypedDict
 
 import numpy as np
 
-from hcep_core.backbones.embedding import embed_texts
+from hcep_core.backbones.cache import embed_texts
 from hcep_core.datasets.listings import has_image_suffix
 from hcep_core.datasets.readers.class_names import read_class_names
 from hcep_core.files.text import clean
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.linalg.vectors import check_shape, unit_rows
 from hcep_core.pursuit.model import Pursuit
-from hcep_core.runtime.arrays import Backend
+from hcep_core.runtime.devices import Backend
 from hcep_core.runtime.errors import HcepError, name_some
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.images import blocks_of

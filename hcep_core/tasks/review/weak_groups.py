@@ -12,7 +12,7 @@ from hcep_core.naming.groups import Group, name_groups
 from hcep_core.review.weak_groups import FEWEST_ERRORS, WeakGroup, find_weak_classes, find_weak_groups
 from hcep_core.runtime.errors import HcepError, name_some
 from hcep_core.runtime.progress import Progress
-from hcep_core.store.parts.reports import can_open_concepts
+from hcep_core.store.results import can_open_concepts
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.embed.words import vocabulary_for
 from hcep_core.tasks.labels.lookup import ClassLookup

@@ -6,8 +6,8 @@ import streamlit as st
 
 from hcep_core.jobs.control import dismiss_job
 from hcep_core.store.access import confinement
-from hcep_core.store.drafts import scratch_folder
 from hcep_core.store.manifest import BUNDLED, locate
+from hcep_core.store.transactions import scratch_folder
 from hcep_core.tasks.workspaces import (
     delete_workspace,
     export_workspace,

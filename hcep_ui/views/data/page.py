@@ -7,8 +7,7 @@ import streamlit as st
 
 from hcep_core.backbones.registry import PRESETS
 from hcep_core.runtime.errors import HcepError
-from hcep_core.store.access import check_readable
-from hcep_core.store.uploads import keep_upload
+from hcep_core.store.access import check_readable, keep_upload
 from hcep_core.tasks.build.sources import public_datasets
 from hcep_core.tasks.doctor import seconds_an_image
 from hcep_core.tasks.jobs import start_job

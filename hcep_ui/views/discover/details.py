@@ -3,7 +3,7 @@
 import streamlit as st
 from markupsafe import Markup
 
-from hcep_core.backbones.registry import is_at_hand
+from hcep_core.backbones.registry import is_available_offline
 from hcep_core.figures.charts import exemplars_figure
 from hcep_core.figures.geometry import concept_map
 from hcep_core.files.text import loose
@@ -251,7 +251,7 @@ def offer_regions(shown: Shown, concept: int | None) -> None:
     workspace = shown.workspace
     if not has_pictures(workspace):
         return
-    can_compute = shown.editor is not None and is_at_hand(str(workspace.backbone))
+    can_compute = shown.editor is not None and is_available_offline(str(workspace.backbone))
     if concept is not None and can_compute:
         _mark_typical(shown, concept)
     elif stored_codes(workspace):

@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from hcep_core.store.parts.reports import MOST_RUNS
+from hcep_core.store.results import MOST_RUNS
 from hcep_core.tasks.discover.runs import RunRecord, restore_concepts, runs_of
 from hcep_core.tasks.types import Workspace
 from hcep_ui.components.markup import Send, table, tag

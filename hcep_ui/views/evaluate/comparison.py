@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from hcep_core.pursuit.solvers.registry import DEFAULT_METHOD, SOLVERS
 from hcep_core.runtime.errors import HcepError
-from hcep_core.store.parts.evaluation import scored_images
+from hcep_core.store.results import scored_images
 from hcep_core.tasks.compare import (
     BUILT,
     Change,

@@ -7,7 +7,7 @@ import streamlit as st
 
 from hcep_core.figures.charts import accuracy_bars
 from hcep_core.linalg.scores import leak_note
-from hcep_core.store.parts.reports import read_report
+from hcep_core.store.results import read_report
 from hcep_core.tasks.held_out import concept_measure
 from hcep_core.tasks.leakage import leaked_among
 from hcep_core.tasks.types import TEST, Workspace

@@ -8,7 +8,7 @@ import streamlit as st
 from hcep_core.figures.charts import method_curve, method_scores
 from hcep_core.linalg.scores import WITHOUT_LEAKS, mean_without, score_without_note
 from hcep_core.pursuit.solvers.registry import DEFAULT_METHOD
-from hcep_core.store.parts.evaluation import other_test_images, scored_images
+from hcep_core.store.results import other_test_images, scored_images
 from hcep_core.tasks.evaluate import leaked_in
 from hcep_core.tasks.held_out import pursuit_measure
 from hcep_core.tasks.types import Evaluation, MethodScores, Workspace

@@ -11,7 +11,7 @@ from hcep_core.figures.style import PERCENT_AXIS
 from hcep_core.linalg.scores import score_without_note
 from hcep_core.pursuit.metrics import mistake_heights
 from hcep_core.pursuit.solvers.registry import SOLVERS
-from hcep_core.store.parts.evaluation import scored_images
+from hcep_core.store.results import scored_images
 from hcep_core.tasks.evaluate import answers_of, leaked_in
 from hcep_core.tasks.held_out import pursuit_measure
 from hcep_core.tasks.types import Evaluation, Hierarchy, Workspace

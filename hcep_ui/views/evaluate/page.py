@@ -5,7 +5,7 @@ from functools import partial
 import streamlit as st
 
 from hcep_core.store.access import check_readable
-from hcep_core.store.parts.evaluation import other_test_images, other_test_name, scored_images, use_other_test
+from hcep_core.store.results import other_test_images, other_test_name, scored_images, use_other_test
 from hcep_core.tasks.evaluate import current_evaluation
 from hcep_core.tasks.held_out import AGREEMENT_NOTE, pursuit_measure
 from hcep_core.tasks.types import TEST, Workspace

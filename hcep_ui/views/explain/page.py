@@ -11,7 +11,7 @@ from markupsafe import Markup
 from hcep_core.figures.charts import plot_path
 from hcep_core.pursuit.solvers.registry import DEFAULT_METHOD
 from hcep_core.store.bundled import EXAMPLES, example_names
-from hcep_core.store.parts.evaluation import scored_images
+from hcep_core.store.results import scored_images
 from hcep_core.tasks.embed.images import embed_one
 from hcep_core.tasks.explain import ExplanationRecord, explain_embeddings, to_record
 from hcep_core.tasks.heatmaps import Heatmaps

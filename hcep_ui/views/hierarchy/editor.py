@@ -12,8 +12,8 @@ from hcep_core.hierarchy.edits import group, move, rename
 from hcep_core.hierarchy.formats import read_hierarchy, write_hierarchy
 from hcep_core.hierarchy.matching import attach_classes
 from hcep_core.runtime.errors import name_some
-from hcep_core.store.parts.evaluation import scored_images
-from hcep_core.store.parts.hierarchy import senses_in
+from hcep_core.store.edits import read_senses
+from hcep_core.store.results import scored_images
 from hcep_core.tasks.held_out import pursuit_measure
 from hcep_core.tasks.hierarchy import edit as hierarchies
 from hcep_core.tasks.hierarchy.scores import compare_trees
@@ -70,7 +70,7 @@ def draw(workspace: Workspace, node: int) -> None:
         "Edit this node": partial(_edit, workspace, node),
         "Use another tree, or export this one": partial(_replace, workspace),
     }
-    if senses_in(workspace):
+    if read_senses(workspace):
         sections["WordNet senses"] = partial(_senses, workspace, node)
     if workspace.has_text:
         sections["Add your own phrases"] = partial(_phrases, workspace)
@@ -189,7 +189,7 @@ def _replace(workspace: Workspace) -> None:
 def _senses(workspace: Workspace, node: int) -> None:
     tree = workspace.tree
     names = {label: tree.names[leaf] for label, leaf in zip(tree.classes, tree.leaves, strict=True)}
-    senses = {label: wnid for label, wnid in senses_in(workspace).items() if label in names}
+    senses = {label: wnid for label, wnid in read_senses(workspace).items() if label in names}
     if not senses:
         st.caption("None of the present classes was placed by WordNet.")
         return

@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.paths import home
-from hcep_core.store.files import write_json, writing
+from hcep_core.store.files import write_json
 from hcep_core.store.manifest import (
     FORMAT,
     MANIFEST,
@@ -61,7 +61,7 @@ def unreadable_folder() -> Path:
     return folder
 
 
-def copy_parts(source: Path, manifest: Manifest, target: Path) -> None:
+def copy_artifacts(source: Path, manifest: Manifest, target: Path) -> None:
     for part in manifest["parts"].values():
         (target / part["folder"]).mkdir()
         for file in part["files"]:
@@ -132,7 +132,7 @@ class Draft:
                     f"'{self.name}' was changed elsewhere meanwhile, so this was not saved. Try again."
                 )
             if source != own_folder(self.name):  # the first edit of a bundled workspace
-                copy_parts(source, current, self._folder)
+                copy_artifacts(source, current, self._folder)
             self._publish(current)
 
     def _publish(self, earlier: Manifest) -> None:
@@ -164,3 +164,33 @@ class Draft:
 def draft_of(name: str) -> Iterator[Draft]:
     with scratch_folder() as folder:
         yield Draft(name, folder)
+
+
+def _lock(name: str) -> FileLock:
+    folder = home() / "locks"
+    folder.mkdir(parents=True, exist_ok=True)
+    return FileLock(folder / f"{name}.lock")
+
+
+def writing() -> FileLock:
+    """Held for the moment that it takes to change which workspaces and parts exist."""
+    return _lock(".store")
+
+
+def editing(name: str) -> FileLock:
+    """Held from reading a workspace's log of labels to writing it back."""
+    return _lock(f".labels-{own_folder(name).name}")
+
+
+@contextmanager
+def exclusive(name: str) -> Iterator[None]:
+    """Held for the whole of a long job. The system releases it if the process dies."""
+    lock = _lock(own_folder(name).name)
+    try:
+        lock.acquire(timeout=0.3)
+    except Timeout as error:
+        raise HcepError(f"Another job is working on '{name}'. Wait for it to finish, or cancel it.") from error
+    try:
+        yield
+    finally:
+        lock.release()

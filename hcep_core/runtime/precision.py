@@ -98,7 +98,7 @@ def worthwhile(speeds: dict[str, float]) -> list[str]:
 def time_layers() -> dict[str, float]:
     import torch
 
-    from hcep_core.backbones.quantising import quantised
+    from hcep_core.runtime.quantising import quantised
 
     generator = torch.Generator().manual_seed(0)
     x = torch.randn(2, 196, 768, generator=generator)

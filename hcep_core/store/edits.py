@@ -4,8 +4,12 @@ from dataclasses import dataclass, field
 from typing import Any, TypedDict
 
 from hcep_core.hierarchy.tree import Hierarchy
-from hcep_core.store.drafts import Draft, draft_of
+from hcep_core.pursuit.fit import Fit
+from hcep_core.runtime.errors import HcepError
+from hcep_core.store.classifier import write_fit
 from hcep_core.store.files import write_json
+from hcep_core.store.labels import LabelLog, play
+from hcep_core.store.transactions import Draft, draft_of
 from hcep_core.store.workspace import Workspace
 
 _UNDO_STEPS = 30
@@ -43,9 +47,25 @@ def save_arrangement(workspace: Workspace, arrangement: Arrangement, history: li
         draft.commit(workspace.manifest, unchanged=("hierarchy",))
 
 
-def senses_in(workspace: Workspace) -> dict[str, str]:
+def read_senses(workspace: Workspace) -> dict[str, str]:
     return workspace.remember("senses", lambda: workspace.read_json("hierarchy", "senses.json"))
 
 
-def history_of(workspace: Workspace) -> list[Earlier]:
+def read_tree_history(workspace: Workspace) -> list[Earlier]:
     return workspace.read_json("hierarchy", "history.json")
+
+
+def save_log(workspace: Workspace, log: LabelLog) -> None:
+    labelling = play(workspace.source_images, log)
+    if labelling.dropped.all():
+        raise HcepError("That would drop every image. Keep at least one, or delete the workspace.")
+    with draft_of(workspace.name) as draft:
+        log.write(draft.add("labels"))
+        draft.facts["n_classes"] = len(labelling.tree.leaves)
+        draft.commit(workspace.manifest, unchanged=("labels",))
+
+
+def save_refit(workspace: Workspace, fit: Fit) -> None:
+    with draft_of(workspace.name) as draft:
+        write_fit(draft.add("refit", workspace.stamp("dataset", "labels")), fit)
+        draft.commit(workspace.manifest, unchanged=("labels",))

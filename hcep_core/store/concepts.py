@@ -20,10 +20,10 @@ from hcep_core.concepts.networks.layers import NETWORKS, ConceptNetwork
 from hcep_core.concepts.reports import Report
 from hcep_core.concepts.tree import Concept, ConceptTree
 from hcep_core.hierarchy.tree import Hierarchy
-from hcep_core.store.drafts import draft_of
 from hcep_core.store.files import read_arrays, write_arrays, write_json
 from hcep_core.store.migrations import upgraded_findings
-from hcep_core.store.parts.reports import concept_stamp, set_run_aside
+from hcep_core.store.results import concept_stamp, set_run_aside
+from hcep_core.store.transactions import draft_of
 from hcep_core.store.workspace import Workspace
 
 
