@@ -13,9 +13,9 @@ from benchmarks.measure import best_time, data_file, empty_home, report
 from hcep_core import build_workspace, compare_runs, evaluate_workspace
 from hcep_core.backbones.registry import load_backbone
 from hcep_core.datasets.dataset import Dataset
-from hcep_core.pursuit.fit import Fit, Training
 from hcep_core.pursuit.fitting import fit_images
-from hcep_core.pursuit.model import Pursuit
+from hcep_core.pursuit.parameters import Fit, Training
+from hcep_core.pursuit.solving import Pursuit
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.build.build import BuildOptions, build_from_dataset
 from hcep_core.tasks.evaluate import store_evaluation

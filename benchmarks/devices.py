@@ -22,10 +22,10 @@ from hcep_core.datasets.kitchens import draw_scene
 from hcep_core.linalg.vectors import unit_rows
 from hcep_core.papers import concept_splitting
 from hcep_core.papers.concept_splitting import fit_batch_top_k
-from hcep_core.pursuit.evaluation import MethodComparison
+from hcep_core.pursuit.comparison import MethodComparison
 from hcep_core.pursuit.fitting import fit_images
-from hcep_core.pursuit.model import Pursuit
 from hcep_core.pursuit.solvers.registry import SOLVERS
+from hcep_core.pursuit.solving import Pursuit
 from hcep_core.runtime.devices import Backend, resolve_device
 from hcep_core.runtime.training import Run
 from hcep_core.store.workspace import read_workspace

@@ -7,8 +7,8 @@ import numpy as np
 
 from benchmarks.measure import best_time, empty_home, report, run_command
 from hcep_core import Hierarchy
-from hcep_core.pursuit.fit import Fit, Temperature
-from hcep_core.pursuit.model import Pursuit
+from hcep_core.pursuit.parameters import Fit, Temperature
+from hcep_core.pursuit.solving import Pursuit
 from hcep_core.store.workspace import read_workspace
 from tests import browser
 

@@ -15,7 +15,7 @@ from hcep_core.concepts.discovery.clustering import latents
 from hcep_core.concepts.discovery.clustering import latents as together
 from hcep_core.concepts.hisae import HiSAE
 from hcep_core.linalg.vectors import unit_rows
-from hcep_core.pursuit.model import Pursuit
+from hcep_core.pursuit.solving import Pursuit
 from hcep_core.runtime import devices as gpu_advice
 from hcep_core.runtime.devices import Backend
 from hcep_core.runtime.training import Run, repeatably

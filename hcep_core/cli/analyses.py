@@ -19,8 +19,8 @@ from hcep_core.cli.terminal import (
     print_table,
     reporting,
 )
-from hcep_core.linalg.scores import WITHOUT_LEAKS
 from hcep_core.patches.heatmaps import FAINT
+from hcep_core.pursuit.metrics import WITHOUT_LEAKS
 from hcep_core.pursuit.solvers.registry import DEFAULT_METHOD, SOLVERS
 from hcep_core.runtime.errors import HcepError
 

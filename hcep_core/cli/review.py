@@ -19,7 +19,7 @@ from hcep_core.cli.terminal import (
     reporting,
 )
 from hcep_core.files.text import Decoder
-from hcep_core.linalg.scores import leak_note
+from hcep_core.pursuit.metrics import leak_note
 from hcep_core.runtime.errors import name_some
 
 if TYPE_CHECKING:

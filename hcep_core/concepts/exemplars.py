@@ -7,7 +7,7 @@ import numpy as np
 from hcep_core.concepts.data import Labelled, are_scenes
 from hcep_core.concepts.tree import ConceptTree
 from hcep_core.linalg.projections import pca_2d
-from hcep_core.linalg.whitening import whitening_of, whitening_of_rows
+from hcep_core.linalg.whitening import Scatter
 from hcep_core.patches.codes import PatchCodes
 from hcep_core.patches.heatmaps import heat_of, median_and_spread
 
@@ -39,7 +39,7 @@ def _among_other_things(x: np.ndarray, own: np.ndarray, tree: ConceptTree) -> tu
     looks = tree.along_paths(added)
     clutter = x - own @ added
     clutter -= clutter.mean(0)
-    whitening = whitening_of_rows(clutter, _SHRINKAGE)
+    whitening = Scatter.of(clutter).whitening(_SHRINKAGE)
     return added, looks, looks @ whitening @ whitening.T
 
 
@@ -116,7 +116,7 @@ class PatchSpace:
         places = np.random.default_rng(0).integers(codes.codes.shape[:3], size=(_SAMPLE, 3))
         self.sample = codes.book.points(codes.codes[tuple(places.T)])
         self.sample_rows = codes.rows[places[:, 0]]
-        whitening = whitening_of(np.cov(self.sample.T), _PATCH_SHRINKAGE)
+        whitening = Scatter(np.cov(self.sample.T)).whitening(_PATCH_SHRINKAGE)
         self.precision = whitening @ whitening.T
 
 

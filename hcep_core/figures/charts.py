@@ -23,7 +23,7 @@ from hcep_core.figures.style import (
     heading,
     plain,
 )
-from hcep_core.pursuit.evaluation import CurvePoint, MethodScores
+from hcep_core.pursuit.comparison import CurvePoint, MethodScores
 from hcep_core.pursuit.explanation import SURE, Explanation
 from hcep_core.pursuit.solvers.registry import SOLVERS
 from hcep_core.runtime.errors import HcepError

@@ -1,4 +1,4 @@
-"""Checking embeddings, and scaling them to unit length."""
+"""Rows of vectors: checking them, scaling them to unit length, and taking them by batch or by group."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,9 +7,35 @@ import numpy as np
 
 from hcep_core.runtime.errors import HcepError
 
-SMALLEST = 2.0**-50
-LARGEST = 2.0**50
+_SMALLEST = 2.0**-50
+_LARGEST = 2.0**50
 """Between these, a row's sum of squares neither overflows nor vanishes in single precision."""
+
+
+def to_unit(x: np.ndarray, noise: float = 1e-12) -> np.ndarray:
+    """Vectors (..., d) at length one. One no longer than ``noise`` has no direction, and becomes zero."""
+    lengths = np.linalg.norm(x, axis=-1, keepdims=True)
+    return x / np.where(lengths > noise, lengths, np.inf)
+
+
+def unit_rows(rows: np.ndarray, first: int = 0) -> np.ndarray:
+    """``to_unit`` for users' embeddings (n, d): any scale gives float32, and a row with no direction is an error.
+
+    ``first`` is the number of the first row, for the message.
+    """
+    single, lengths = _float32_with_lengths(rows)
+    if not ((lengths > _SMALLEST) & (lengths < _LARGEST)).all():
+        single, lengths = _float32_with_lengths(within_range(np.asarray(rows)))
+    good = np.isfinite(lengths) & (lengths > 0)
+    if not good.all():
+        raise HcepError(f"Embedding {first + int(good.argmin())} is all zero, or holds NaN or infinity. Remove it.")
+    return single / lengths[:, None]
+
+
+def _float32_with_lengths(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    with np.errstate(over="ignore"):
+        single = np.asarray(rows, np.float32)
+        return single, np.sqrt(np.einsum("nd,nd->n", single, single))
 
 
 def within_range(rows: np.ndarray) -> np.ndarray:
@@ -17,7 +43,7 @@ def within_range(rows: np.ndarray) -> np.ndarray:
     if rows.dtype.kind != "f":
         return rows
     peaks = np.maximum(rows.max(1), -rows.min(1)).astype(np.longdouble)
-    extreme = np.isfinite(peaks) & ((peaks < SMALLEST) | (peaks > LARGEST))
+    extreme = np.isfinite(peaks) & ((peaks < _SMALLEST) | (peaks > _LARGEST))
     if not extreme.any():
         return rows
     _, exponents = np.frexp(peaks[extreme])
@@ -26,12 +52,8 @@ def within_range(rows: np.ndarray) -> np.ndarray:
     return scaled
 
 
-def batches(count: int, size: int) -> Iterator[slice]:
-    return (slice(start, min(start + size, count)) for start in range(0, count, size))
-
-
 def check_shape(embeddings: Any, width: int | None = None) -> np.ndarray:
-    """As a matrix, without copying one that is memory-mapped."""
+    """Users' embeddings as a matrix (n, width), without copying one that is memory-mapped."""
     array = np.asarray(embeddings)
     if array.dtype.kind not in "fiu" or array.ndim != 2 or not array.shape[1]:
         raise HcepError(f"Embeddings must be a matrix of numbers, one row an image; got {array.dtype} {array.shape}.")
@@ -42,30 +64,13 @@ def check_shape(embeddings: Any, width: int | None = None) -> np.ndarray:
     return array
 
 
-def unit_rows(rows: np.ndarray, first: int = 0) -> np.ndarray:
-    """Float32 rows of length one. ``first`` is the number of the first row, for the message."""
-    single, norms = _single_with_norms(rows)
-    if not ((norms > SMALLEST) & (norms < LARGEST)).all():
-        single, norms = _single_with_norms(within_range(np.asarray(rows)))
-    good = np.isfinite(norms) & (norms > 0)
-    if not good.all():
-        raise HcepError(f"Embedding {first + int(good.argmin())} is all zero, or holds NaN or infinity. Remove it.")
-    return single / norms[:, None]
-
-
-def _single_with_norms(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    with np.errstate(over="ignore"):
-        single = np.asarray(rows, np.float32)
-        return single, np.sqrt(np.einsum("nd,nd->n", single, single))
-
-
-def to_unit(x: np.ndarray) -> np.ndarray:
-    """Rows at length one; a zero row stays zero. Users' embeddings go through ``unit_rows``, which checks them."""
-    return x / np.maximum(np.linalg.norm(x, axis=-1, keepdims=True), 1e-12)
+def batches(count: int, size: int) -> Iterator[slice]:
+    """Consecutive slices of at most ``size`` that cover ``count`` rows."""
+    return (slice(start, min(start + size, count)) for start in range(0, count, size))
 
 
 def group_means(x: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """(groups, d), for groups numbered from 0 without gaps."""
+    """(groups, d): the means of rows (n, d), whose groups (n,) are numbered from 0 without gaps."""
     order = np.argsort(groups, kind="stable")
     sizes = np.bincount(groups)
     return np.add.reduceat(x[order], np.cumsum(sizes) - sizes) / sizes[:, None]

@@ -1,6 +1,12 @@
-"""Whitening, and other linear maps that bring out what matters in embeddings."""
+"""Whitening: the linear map that gives vectors about the same variance in every direction.
+
+For a scatter matrix S, scaled to a mean eigenvalue of one, it is a matrix W with W W' = inv((1 - s) S + s I). The
+shrinkage s runs from 0, which whitens fully, to 1, which changes no angle.
+"""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -8,28 +14,24 @@ from hcep_core.linalg.vectors import group_means
 
 MAX_WIDTH = 8192
 """Of embeddings. With as many rows as dimensions, time grows with its cube and memory with its square."""
-
-
-def basis_of(rows: np.ndarray) -> np.ndarray:
-    """(d, min(n, d)): orthonormal axes whose span holds the rows (n, d)."""
-    return np.linalg.qr(rows.T.astype(np.float64)).Q
+_NARROW = 1024
 
 
 @dataclass(frozen=True)
-class Stretch:
+class LowRankScaling:
     """The symmetric matrix (d, d) that scales by ``scales`` (k,) along orthonormal ``axes`` (d, k), else by ``rest``.
 
-    It stands in for an array on either side of ``@``.
+    It stands in for an array on either side of ``@``, so that very wide embeddings need no (d, d) array.
     """
 
     axes: np.ndarray
     scales: np.ndarray
     rest: float
 
-    __array_ufunc__ = None  # so that NumPy leaves ``array @ stretch`` to this class
+    __array_ufunc__ = None  # so that NumPy leaves ``array @ scaling`` to this class
 
     @property
-    def T(self) -> "Stretch":
+    def T(self) -> Self:
         return self
 
     def __rmatmul__(self, x: np.ndarray) -> np.ndarray:
@@ -39,15 +41,17 @@ class Stretch:
     def __matmul__(self, columns: np.ndarray) -> np.ndarray:
         return (columns.T @ self).T
 
-    def __truediv__(self, divisor: float) -> "Stretch":
-        return Stretch(self.axes, self.scales / divisor, self.rest / divisor)
+    def __truediv__(self, divisor: float) -> "LowRankScaling":
+        return LowRankScaling(self.axes, self.scales / divisor, self.rest / divisor)
 
 
-Matrix = np.ndarray | Stretch
+Matrix = np.ndarray | LowRankScaling
 
 
 @dataclass(frozen=True)
 class Whitening:
+    """Subtracts ``centre`` (d,) from vectors (..., d), and multiplies them by ``matrix`` (d, d)."""
+
     centre: np.ndarray
     matrix: Matrix
 
@@ -56,90 +60,72 @@ class Whitening:
 
 
 class Scatter:
-    """Class means (classes, k) and the scatter matrix (k, k) about them, decomposed once for any shrinkage.
+    """A scatter matrix (k, k), which is the sum of the outer products of some offsets, and its whitening.
 
-    With a ``basis`` (d, k) they are coordinates along its axes, and nothing varies outside its span.
+    With a ``basis`` (d, k) the offsets are coordinates along its axes, and nothing varies outside its span.
+    A trace below ``noise`` is only rounding error, as among identical images, and whitens nothing.
     """
 
-    def __init__(self, means: np.ndarray, scatter: np.ndarray, basis: np.ndarray | None = None) -> None:
-        self.means = means
-        self._basis = basis
-        width = len(scatter if basis is None else basis)
-        values, self._vectors = np.linalg.eigh(scatter)
-        # Single or identical images have no spread to learn from, only rounding error.
-        has_spread = values.sum() > 1e-4
-        self._values = np.maximum(values, 0) / (values.sum() / width) if has_spread else np.ones_like(values)
-        self._value_outside = 0.0 if has_spread else 1.0
+    def __init__(self, matrix: np.ndarray, basis: np.ndarray | None = None, noise: float = 1e-9) -> None:
+        self.basis = basis
+        self._matrix = matrix
+        trace = float(np.trace(matrix))
+        width = len(matrix if basis is None else basis)
+        self._scale = width / trace if trace > noise else 0.0
 
-    def whitening(self, shrinkage: float) -> Whitening:
-        """Shrinkage 1 only centres. The scale gives class means unit length on average, which the ridge assumes."""
-        deviations = _shrunken_deviations(self._values, shrinkage)
-        return Whitening(self.means.mean(0), self._vectors / deviations / self._length(deviations))
+    @classmethod
+    def of(cls, offsets: np.ndarray) -> Self:
+        """The scatter of ``offsets`` (n, d) about zero."""
+        if not is_wide(*offsets.shape):
+            return cls(offsets.T @ offsets)
+        basis = basis_of(offsets)
+        coordinates = offsets @ basis
+        return cls(coordinates.T @ coordinates, basis)
 
-    def lifted_means(self) -> np.ndarray:
-        """(classes, d)."""
-        return self.means if self._basis is None else self.means @ self._basis.T
+    @cached_property
+    def _eigen(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.linalg.eigh(self._matrix)
 
-    def lifted_whitening(self, shrinkage: float) -> Whitening:
-        """The same map, up to a rotation, for embeddings (n, d) in place of their coordinates."""
-        if self._basis is None:
-            return self.whitening(shrinkage)
-        deviations = _shrunken_deviations(self._values, shrinkage)
-        outside = float(_shrunken_deviations(self._value_outside, shrinkage))
-        stretch = Stretch(self._basis @ self._vectors, 1 / deviations, 1 / outside)
-        return Whitening(self.lifted_means().mean(0), stretch / self._length(deviations))
+    def _deviations(self, shrinkage: float) -> np.ndarray:
+        """(k,): the standard deviation along each eigenvector, after shrinking."""
+        values, _ = self._eigen
+        return np.sqrt((1 - shrinkage) * self._scale * np.maximum(values, 0) + shrinkage)
 
-    def _length(self, deviations: np.ndarray) -> float:
-        """The mean length of the whitened class means, or one if they coincide."""
-        offsets = (self.means - self.means.mean(0)) @ self._vectors / deviations
-        length = float(np.linalg.norm(offsets, axis=1).mean())
-        return length if length > 1e-6 else 1.0
+    def whitening(self, shrinkage: float, dtype: type[np.floating] = np.float32) -> Matrix:
+        """W (d, d), for vectors in the full space."""
+        if self.basis is None:
+            return self.whitening_in_span(shrinkage).astype(dtype)
+        _, vectors = self._eigen
+        scales = 1 / self._deviations(shrinkage)
+        return LowRankScaling((self.basis @ vectors).astype(dtype), scales.astype(dtype), shrinkage**-0.5)
+
+    def whitening_in_span(self, shrinkage: float) -> np.ndarray:
+        """W (k, k), for coordinates along the basis."""
+        _, vectors = self._eigen
+        return vectors / self._deviations(shrinkage)
+
+    def cholesky_whitening(self, shrinkage: float) -> np.ndarray:
+        """``whitening_in_span`` up to a rotation. For a single shrinkage it takes a quarter of the time."""
+        from scipy.linalg import cholesky, solve_triangular
+
+        identity = np.eye(len(self._matrix))
+        factor = cholesky((1 - shrinkage) * self._scale * self._matrix + shrinkage * identity)
+        return solve_triangular(factor, identity)
 
 
-def _shrunken_deviations(values: np.ndarray | float, shrinkage: float) -> np.ndarray:
-    return np.sqrt((1 - shrinkage) * values + shrinkage)
+def within_class_whitening(x: np.ndarray, y: np.ndarray, shrinkage: float) -> Matrix:
+    """W (d, d) for the scatter of ``x`` (n, d) within its classes, scaled to leave ``x`` a mean variance of one."""
+    y = np.unique(y, return_inverse=True)[1]
+    offsets = (x - group_means(x, y)[y]).astype(np.float64)
+    matrix = Scatter.of(offsets).whitening(shrinkage)
+    return matrix / max(float(((x - x.mean(0)) @ matrix).std()), 1e-6)
 
 
-_NARROW = 1024
+def basis_of(rows: np.ndarray) -> np.ndarray:
+    """(d, min(n, d)): orthonormal axes whose span holds the rows (n, d)."""
+    return np.linalg.qr(rows.T.astype(np.float64)).Q
 
 
 def is_wide(n_rows: int, width: int) -> bool:
     """Whether to work in the rows' span. That turns the axes, and so changes what a seed finds: it must be worth it."""
     return width > max(n_rows, _NARROW)
-
-
-def whitening_of(spread: np.ndarray, shrinkage: float) -> np.ndarray:
-    """A matrix (d, d) that evens out a scatter matrix, after shrinking it towards a multiple of the identity."""
-    values, vectors = np.linalg.eigh(spread)
-    return (vectors / _deviations(values, shrinkage)).astype(np.float32)
-
-
-def whitening_in_span(spread: np.ndarray, basis: np.ndarray, shrinkage: float) -> Stretch:
-    """The same up to a rotation, for a scatter matrix (k, k) of coordinates along a ``basis`` (d, k), with k < d."""
-    values, vectors = np.linalg.eigh(spread)
-    width, count = basis.shape
-    scales = 1 / _deviations(np.pad(values, (0, width - count)), shrinkage)
-    return Stretch((basis @ vectors).astype(np.float32), scales[:count].astype(np.float32), float(scales[-1]))
-
-
-def _deviations(values: np.ndarray, shrinkage: float) -> np.ndarray:
-    """Along each axis of a scatter matrix with these eigenvalues, after shrinking."""
-    values = np.maximum(values, 0) / values.mean() if values.mean() > 1e-12 else np.ones_like(values)
-    return np.sqrt((1 - shrinkage) * values + shrinkage)
-
-
-def whitening_of_rows(offsets: np.ndarray, shrinkage: float) -> Matrix:
-    """A matrix (d, d) that evens out the scatter of ``offsets`` (n, d) about zero."""
-    if not is_wide(*offsets.shape):
-        return whitening_of(offsets.T @ offsets, shrinkage)
-    basis = basis_of(offsets)
-    coordinates = offsets @ basis
-    return whitening_in_span(coordinates.T @ coordinates, basis, shrinkage)
-
-
-def within_class_whitening(x: np.ndarray, y: np.ndarray, shrinkage: float) -> Matrix:
-    """A matrix (d, d) that evens out the spread within classes, scaled to leave ``x`` a mean variance of one."""
-    y = np.unique(y, return_inverse=True)[1]
-    spread = (x - group_means(x, y)[y]).astype(np.float64)
-    matrix = whitening_of_rows(spread, shrinkage)
-    return matrix / max(float(((x - x.mean(0)) @ matrix).std()), 1e-6)

@@ -77,7 +77,7 @@ class Halves(NamedTuple):
         return cls(rows[::2], rows[1::2])
 
 
-class Question(NamedTuple):
+class Contrast(NamedTuple):
     """What are the images ``inside``, that those ``outside`` are not?"""
 
     inside: Halves
@@ -95,14 +95,16 @@ class Candidate(NamedTuple):
     strength: float
 
 
-class Answer(NamedTuple):
+class WordRanking(NamedTuple):
     candidates: list[Candidate]
     """Best first."""
     likeness: np.ndarray
     """(words,): the mean cosine with the held-out images."""
 
 
-def answer(x: np.ndarray, questions: Sequence[Question], vocabulary: Vocabulary, rules: Rules) -> Iterator[Answer]:
+def rank_words(
+    x: np.ndarray, questions: Sequence[Contrast], vocabulary: Vocabulary, rules: Rules
+) -> Iterator[WordRanking]:
     """Only means meet the whole vocabulary. Single images meet the few dozen words that their mean is nearest to."""
     if not questions:
         return
@@ -111,14 +113,14 @@ def answer(x: np.ndarray, questions: Sequence[Question], vocabulary: Vocabulary,
     likenesses = np.array([_mean(x, question.inside.held_out) for question in questions]) @ vocabulary.vectors.T
     for question, contrast, likeness in zip(questions, contrasts, likenesses, strict=True):
         scores = contrast + question.prior
-        yield Answer(_check(x, question, scores, likeness, vocabulary, rules), likeness)
+        yield WordRanking(_check(x, question, scores, likeness, vocabulary, rules), likeness)
 
 
 def _mean(x: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return x[rows].mean(0, dtype=np.float32)
 
 
-def _contrast(x: np.ndarray, question: Question, rules: Rules) -> np.ndarray:
+def _contrast(x: np.ndarray, question: Contrast, rules: Rules) -> np.ndarray:
     return _mean(x, question.inside.choosing) - rules.contrast * _mean(x, question.outside.choosing)
 
 
@@ -147,7 +149,7 @@ def _cover_the_best(words: Sequence[int], vocabulary: Vocabulary) -> np.ndarray:
 
 
 def _check(
-    x: np.ndarray, question: Question, scores: np.ndarray, likeness: np.ndarray, vocabulary: Vocabulary, rules: Rules
+    x: np.ndarray, question: Contrast, scores: np.ndarray, likeness: np.ndarray, vocabulary: Vocabulary, rules: Rules
 ) -> list[Candidate]:
     words = _shortlist(scores, vocabulary, rules)
     rivals = list({*words, *_highest(likeness, _RIVALS)})

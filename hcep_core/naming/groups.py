@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hcep_core.files.text import loose
-from hcep_core.naming.candidates import Answer, Candidate, Halves, Question, Rules, answer
+from hcep_core.naming.candidates import Candidate, Contrast, Halves, Rules, WordRanking, rank_words
 from hcep_core.naming.vocabulary import Vocabulary, spellings
 
 _FEWEST_IMAGES = 4
@@ -36,7 +36,7 @@ def name_groups(
     """For each group that needs a name, by its position. ``x`` (n, d) holds unit embeddings of the images."""
     rules = rules or Rules()
     questions = _questions(groups, vocabulary, rules)
-    answers = dict(zip(questions, answer(x, list(questions.values()), vocabulary, rules), strict=True))
+    answers = dict(zip(questions, rank_words(x, list(questions.values()), vocabulary, rules), strict=True))
     namings = {number: Naming(None, []) for number, group in enumerate(groups) if group.needs_name}
     names = {number: group.name for number, group in enumerate(groups) if not group.needs_name}
     for parent, siblings in _families(groups).items():
@@ -82,7 +82,7 @@ def _nearest_label(groups: Sequence[Group], number: int) -> str:
     return next((groups[above].name for above in _lineage(groups, number) if not groups[above].needs_name), "")
 
 
-def _questions(groups: Sequence[Group], vocabulary: Vocabulary, rules: Rules) -> dict[int, Question]:
+def _questions(groups: Sequence[Group], vocabulary: Vocabulary, rules: Rules) -> dict[int, Contrast]:
     """For the groups that need a name and have enough images to check one."""
     labels = {number: _nearest_label(groups, number) for number, group in enumerate(groups) if group.needs_name}
     own_prior = rules.own_prior * vocabulary.is_own
@@ -93,7 +93,7 @@ def _questions(groups: Sequence[Group], vocabulary: Vocabulary, rules: Rules) ->
         inside = groups[number].members
         outside = _others(groups, number)
         if min(np.count_nonzero(inside), np.count_nonzero(outside)) >= _FEWEST_IMAGES:
-            questions[number] = Question(Halves.of(inside), Halves.of(outside), priors[label], number in parents)
+            questions[number] = Contrast(Halves.of(inside), Halves.of(outside), priors[label], number in parents)
     return questions
 
 
@@ -113,7 +113,7 @@ def _news(candidates: Sequence[Candidate], ancestors: Sequence[str], vocabulary:
 
 
 def _eligible(
-    candidates: Sequence[Candidate], found: Answer, parent_name: str | None, vocabulary: Vocabulary
+    candidates: Sequence[Candidate], found: WordRanking, parent_name: str | None, vocabulary: Vocabulary
 ) -> list[Candidate]:
     """Those that pass. Under a suggested "melon", a word for no kind of melon must suit the images better than it."""
     passed = [option for option in candidates if option.passes]

@@ -26,8 +26,8 @@ from hcep_core.concepts.interventions import (
 )
 from hcep_core.concepts.networks.layers import CBM, ConceptNetwork, DeepNetwork
 from hcep_core.concepts.networks.training import train_network
-from hcep_core.linalg.scores import mean_without
 from hcep_core.papers.concept_splitting import ConceptSplitting
+from hcep_core.pursuit.metrics import mean_without
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.runtime.training import Run, Schedule, optimise
 from hcep_core.store.results import save_baselines

@@ -7,7 +7,7 @@ import numpy as np
 
 from hcep_core.papers import published
 from hcep_core.papers.report import Rows, Steps, dataset_of
-from hcep_core.pursuit.evaluation import CurvePoint, MethodComparison, MethodScores
+from hcep_core.pursuit.comparison import CurvePoint, MethodComparison, MethodScores
 from hcep_core.pursuit.solvers.registry import SOLVERS
 from hcep_core.pursuit.synthetic import Construction, recover
 from hcep_core.store.workspace import Workspace

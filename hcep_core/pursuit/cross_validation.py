@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from hcep_core.hierarchy.tree import Hierarchy
+from hcep_core.linalg.sampling import shuffled_by_class
 from hcep_core.linalg.vectors import batches, unit_rows
-from hcep_core.linalg.whitening import Scatter
-from hcep_core.pursuit.fit import Shaping, Temperature, calibrate, shuffled_by_class
+from hcep_core.linalg.whitening import Matrix, Scatter, Whitening
+from hcep_core.pursuit.parameters import Shaping, Temperature, calibrate
 from hcep_core.pursuit.solvers.exact import PathSolver
 from hcep_core.runtime.devices import Backend
 from hcep_core.runtime.progress import Progress
@@ -43,6 +44,29 @@ class Images:
         return replace(self, embeddings=unit_rows(self.embeddings, first))
 
 
+@dataclass(frozen=True)
+class ClassStatistics:
+    """Class means (classes, k), and the scatter about them."""
+
+    means: np.ndarray
+    scatter: Scatter
+
+    def whitening(self, shrinkage: float) -> Whitening:
+        return _scaled(self.means, self.scatter.whitening_in_span(shrinkage))
+
+    def lifted_means(self) -> np.ndarray:
+        return self.means if self.scatter.basis is None else self.means @ self.scatter.basis.T
+
+    def lifted_whitening(self, shrinkage: float) -> Whitening:
+        return _scaled(self.lifted_means(), self.scatter.whitening(shrinkage, np.float64))
+
+
+def _scaled(means: np.ndarray, matrix: Matrix) -> Whitening:
+    centre = means.mean(0)
+    length = float(np.linalg.norm((means - centre) @ matrix, axis=1).mean())
+    return Whitening(centre, matrix / (length if length > 1e-6 else 1.0))
+
+
 class Moments:
     """Weighted sums over each fold's unit embeddings, from which the scatter of any set of folds follows."""
 
@@ -67,12 +91,12 @@ class Moments:
         on_device = backend.put(x, backend.precise)
         self._grams[fold] += backend.get(on_device.T @ on_device)
 
-    def scatter(self, without: int | None = None) -> Scatter:
+    def scatter(self, without: int | None = None) -> ClassStatistics:
         """Of all the folds, or all but one."""
         folds = [fold for fold in range(FOLDS + 1) if fold != without]
         total = _sum_of(self._sums, folds)
         means = total / self._sizes[folds].sum(0)[:, None]
-        return Scatter(means, _sum_of(self._grams, folds) - total.T @ means, self._basis)
+        return ClassStatistics(means, Scatter(_sum_of(self._grams, folds) - total.T @ means, self._basis, noise=1e-4))
 
 
 def _sum_of(arrays: np.ndarray, chosen: list[int]) -> np.ndarray:
@@ -88,7 +112,7 @@ class Trial:
     """Unit embeddings from one fold, and what the other folds teach."""
 
     held_out: Images
-    scatter: Scatter
+    scatter: ClassStatistics
 
 
 def batches_of(embeddings: np.ndarray) -> Iterator[slice]:

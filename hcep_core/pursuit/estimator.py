@@ -17,8 +17,8 @@ from hcep_core.linalg.vectors import check_shape, within_range
 from hcep_core.pursuit.dictionary import Codes
 from hcep_core.pursuit.explanation import Explanation, explain
 from hcep_core.pursuit.fitting import fit_images
-from hcep_core.pursuit.model import Pursuit
 from hcep_core.pursuit.solvers.registry import DEFAULT_METHOD, SOLVERS, check_method, untrained_methods
+from hcep_core.pursuit.solving import Pursuit
 from hcep_core.runtime.devices import Backend, resolve_device
 from hcep_core.runtime.errors import HcepError, name_some
 

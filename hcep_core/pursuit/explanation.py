@@ -10,7 +10,7 @@ import numpy as np
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.linalg.vectors import batches, check_shape, unit_rows
 from hcep_core.pursuit.dictionary import Codes
-from hcep_core.pursuit.model import Pursuit
+from hcep_core.pursuit.solving import Pursuit
 
 # MERGED Codes as named steps that a person can read.
 SURE = 0.75
@@ -130,12 +130,12 @@ class Fork(NamedTuple):
 
     node: int
     rival: int
-    chance: float
+    probability: float
     rival_probability: float
 
     @property
     def rival_share(self) -> float:
-        return self.rival_probability / max(self.chance + self.rival_probability, 1e-300)
+        return self.rival_probability / max(self.probability + self.rival_probability, 1e-300)
 
     @property
     def is_real(self) -> bool:
@@ -163,7 +163,7 @@ def steps_worth_showing(tree: Hierarchy, path: Sequence[int], probabilities: np.
     return {*chosen, *others[: max(_FEWEST_SHOWN - len(chosen), 0)]}
 
 
-def parting(tree: Hierarchy, answer: int, other: int, probabilities: np.ndarray) -> Fork:
+def fork_between(tree: Hierarchy, answer: int, other: int, probabilities: np.ndarray) -> Fork:
     """The first step at which the paths to two different leaves differ."""
     pairs = zip(tree.path(answer), tree.path(other), strict=False)
     return next(_fork(node, rival, probabilities) for node, rival in pairs if node != rival)

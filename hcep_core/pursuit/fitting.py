@@ -6,11 +6,12 @@ import numpy as np
 
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.linalg.vectors import check_shape, to_unit, unit_rows
-from hcep_core.linalg.whitening import MAX_WIDTH, Scatter, basis_of
+from hcep_core.linalg.whitening import MAX_WIDTH, basis_of
 from hcep_core.pursuit.cross_validation import (
     FIRST_RIDGE,
     FOLDS,
     HELD_OUT_ROWS,
+    ClassStatistics,
     CrossValidation,
     Images,
     assign_folds,
@@ -18,7 +19,7 @@ from hcep_core.pursuit.cross_validation import (
     hold_out,
     sum_moments,
 )
-from hcep_core.pursuit.fit import Fit, Shaping, Temperature, deviation, named_share
+from hcep_core.pursuit.parameters import Fit, Shaping, Temperature, deviation, named_share
 from hcep_core.runtime.devices import Backend
 from hcep_core.runtime.errors import HcepError, name_some
 from hcep_core.runtime.progress import Progress, silent
@@ -152,7 +153,7 @@ def _in_their_span(images: Images, names: np.ndarray | None) -> Images:
     return replace(images.take(np.flatnonzero(images.targets >= 0)), embeddings=x @ basis, basis=basis)
 
 
-def _fit_single_images(tree: Hierarchy, scatter: Scatter, shaping: Shaping, ridge: float | None) -> Fit:
+def _fit_single_images(tree: Hierarchy, scatter: ClassStatistics, shaping: Shaping, ridge: float | None) -> Fit:
     """With one image a class nothing can be held out, so the gaps between classes set the scale.
 
     The names count for more, and the answers are surer, the more of the images they fit.

@@ -1,15 +1,20 @@
-"""How well answers match the truth: overall, by class, and beside another classifier's."""
+"""Measures of answers against the truth: overall, by class, without leaked images, and beside another classifier's.
+
+Answers and truths are node numbers (n,). A leaked test image has a copy or a close relative among the training images.
+"""
 
 from collections import Counter
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.pursuit.dictionary import Codes
 
-# MERGED How well codes match true paths.
+SIGNIFICANT = 0.05
+WITHOUT_LEAKS = "_without_leaks"
 _RESAMPLES = 1000
+_CALIBRATION_BINS = 15
 
 
 class ImageScores(TypedDict):
@@ -33,31 +38,61 @@ def score_codes(tree: Hierarchy, codes: Codes, truth: np.ndarray) -> ImageScores
 
 
 def mistake_heights(tree: Hierarchy, answers: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """How many steps lead up from each true leaf to the node that it shares with the answer."""
+    """(n,): how many steps lead up from each true leaf to the node that it shares with the answer."""
     true_paths = tree.paths[truth]
     return tree.depths[truth] - ((tree.paths[answers] == true_paths) & (true_paths >= 0)).sum(1)
 
 
 def level_accuracies(tree: Hierarchy, answers: np.ndarray, truth: np.ndarray) -> list[float]:
+    """For each level from the top, the share of answers under the right node."""
     levels = range(1, tree.depth + 1)
     return [float((tree.at_level(answers, level) == tree.at_level(truth, level)).mean()) for level in levels]
 
 
-def bootstrap_interval(values: np.ndarray, seed: int = 0) -> tuple[float, float]:
+def bootstrap_interval(values: np.ndarray) -> tuple[float, float]:
     """The 95% percentile interval of the mean. Resampling counts of distinct values costs nothing at any size."""
     distinct, counts = np.unique(values, return_counts=True)
-    draws = np.random.default_rng(seed).multinomial(len(values), counts / len(values), _RESAMPLES)
+    draws = np.random.default_rng(0).multinomial(len(values), counts / len(values), _RESAMPLES)
     low, high = np.quantile(draws @ distinct / len(values), [0.025, 0.975])
     return float(low), float(high)
 
 
-def calibration_error(confidence: np.ndarray, correct: np.ndarray, n_bins: int = 15) -> float:
+def calibration_error(confidence: np.ndarray, correct: np.ndarray) -> float:
     """Expected calibration error over bins of equal width."""
-    bins = np.minimum((confidence * n_bins).astype(int), n_bins - 1)
+    bins = np.minimum((confidence * _CALIBRATION_BINS).astype(int), _CALIBRATION_BINS - 1)
     return float(np.abs(np.bincount(bins, confidence - correct)).sum() / len(confidence))
 
 
-# MERGED Which classes a method gets right, and which it takes for which.
+def mean_scores(leaked: np.ndarray | None, **scores: np.ndarray | None) -> Any:
+    """Each score's mean over the images (n,). If some are ``leaked``, ``NAME_without_leaks`` stands beside it."""
+    means = {name: None if values is None else float(values.mean()) for name, values in scores.items()}
+    if leaked is not None and leaked.any():
+        for name, values in scores.items():
+            means[name + WITHOUT_LEAKS] = None if values is None else mean_without(values, leaked)
+    return means
+
+
+def mean_without(values: np.ndarray, leaked: np.ndarray) -> float | None:
+    """The mean over the images that are not leaked, or None if all are."""
+    return None if leaked.all() else float(values[~leaked].mean())
+
+
+def leak_note(n_leaked: int, n_test: int) -> str:
+    return (
+        f"{n_leaked:,} of the {n_test:,} test images {'is' if n_leaked == 1 else 'are'} leaked: training has a copy, "
+        "or another image of the same burst, clip or group."
+    )
+
+
+def score_without_note(right: np.ndarray, leaked: np.ndarray, measure: str = "accuracy") -> str:
+    """The note on leaks, and the score without them. Empty if no image is leaked."""
+    if not leaked.any():
+        return ""
+    without = mean_without(right, leaked)
+    rest = "None is left to score." if without is None else f"Without leaks the {measure} is {without:.1%}."
+    return f"{leak_note(int(leaked.sum()), len(leaked))} {rest}"
+
+
 class ClassScores(TypedDict):
     label: str
     name: str
@@ -84,46 +119,31 @@ class Breakdown(TypedDict):
 
 
 def break_down(tree: Hierarchy, answers: np.ndarray, truth: np.ndarray) -> Breakdown:
-    """From each image's answer and true leaf, as node numbers (n,).
+    """Scores by class, and the pairs of classes confused. scikit-learn's dense matrix is too large for many classes.
 
     An answer above the leaves, from a search cut short, is wrong, but names no class and so is in no confusion.
     """
-    return Breakdown(classes=_class_scores(tree, answers, truth), confusions=_confusions(tree, answers, truth))
-
-
-def _class_scores(tree: Hierarchy, answers: np.ndarray, truth: np.ndarray) -> list[ClassScores]:
+    label_of = dict(zip(tree.leaves.tolist(), tree.classes, strict=True))
     n_images = Counter(truth.tolist())
     n_answers = Counter(answers.tolist())
-    n_right = Counter(truth[answers == truth].tolist())
-    return [
+    pairs = Counter(zip(truth.tolist(), answers.tolist(), strict=True))
+    classes = [
         ClassScores(
             label=label,
             name=tree.names[leaf],
             n_images=n_images[leaf],
-            accuracy=_share(n_right[leaf], n_images[leaf]),
-            precision=_share(n_right[leaf], n_answers[leaf]),
+            accuracy=pairs[leaf, leaf] / n_images[leaf] if n_images[leaf] else None,
+            precision=pairs[leaf, leaf] / n_answers[leaf] if n_answers[leaf] else None,
         )
-        for leaf, label in zip(tree.leaves.tolist(), tree.classes, strict=True)
+        for leaf, label in label_of.items()
     ]
-
-
-def _share(part: int, whole: int) -> float | None:
-    return part / whole if whole else None
-
-
-def _confusions(tree: Hierarchy, answers: np.ndarray, truth: np.ndarray) -> list[Confusion]:
-    label_of = dict(zip(tree.leaves.tolist(), tree.classes, strict=True))
-    confused = (answers != truth) & np.isin(answers, tree.leaves)
-    pairs = Counter(zip(truth[confused].tolist(), answers[confused].tolist(), strict=True))
     confusions = [
         Confusion(label=label_of[leaf], answer=label_of[answer], n_images=count)
         for (leaf, answer), count in pairs.items()
+        if answer != leaf and answer in label_of
     ]
-    return sorted(confusions, key=lambda pair: (-pair["n_images"], pair["label"], pair["answer"]))
-
-
-# MERGED Whether one classifier is better than another, from their answers to the same images.
-SIGNIFICANT = 0.05
+    confusions.sort(key=lambda pair: (-pair["n_images"], pair["label"], pair["answer"]))
+    return Breakdown(classes=classes, confusions=confusions)
 
 
 class PairedTest(TypedDict):
@@ -139,7 +159,7 @@ class PairedTest(TypedDict):
 
 
 def paired_test(first: np.ndarray, second: np.ndarray) -> PairedTest:
-    """From whether each is right about each image, as booleans (n,)."""
+    """Whether one classifier is better than another, from which images (n,) each gets right."""
     from scipy.stats import binomtest
 
     gains = second.astype(int) - first

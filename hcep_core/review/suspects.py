@@ -8,6 +8,7 @@ from scipy.optimize import minimize
 from scipy.sparse import csr_array
 from scipy.special import log_softmax, logsumexp
 
+from hcep_core.linalg.neighbours import Neighbours
 from hcep_core.linalg.sampling import shuffled_ranks
 from hcep_core.linalg.vectors import to_unit
 from hcep_core.linalg.whitening import basis_of
@@ -162,7 +163,7 @@ _BOUNDS = [(np.log(0.005), np.log(1.0)), (np.log(1e-3), np.log(0.3)), (np.log(1e
 class LabelScores:
     """Each is (n,)."""
 
-    doubt: np.ndarray
+    p_wrong: np.ndarray
     """The chance that the label is wrong. It is 0 for a class's only image."""
     suggested: np.ndarray
     """The likeliest other class."""
@@ -170,7 +171,7 @@ class LabelScores:
     """The class that fits best, with no regard to the label."""
 
 
-def judge_labels(
+def score_labels(
     x: np.ndarray, y: np.ndarray, parents: np.ndarray, copies: np.ndarray, seed: int = 0, progress: Progress = silent
 ) -> LabelScores:
     """For unit embeddings (n, d) and their classes. ``parents`` (classes,) is equal for siblings.
@@ -182,8 +183,8 @@ def judge_labels(
     first = _weigh(score_out_of_fold(x, y, folds, everyone, progress), y, parents)
     if len(y) > _MOST_FOR_TWO_ROUNDS:
         return first
-    second = _weigh(score_out_of_fold(x, y, folds, first.doubt < PROBABLY_WRONG, progress), y, parents)
-    return LabelScores((first.doubt + second.doubt) / 2, first.suggested, first.answers)
+    second = _weigh(score_out_of_fold(x, y, folds, first.p_wrong < PROBABLY_WRONG, progress), y, parents)
+    return LabelScores((first.p_wrong + second.p_wrong) / 2, first.suggested, first.answers)
 
 
 def _weigh(scores: HeldOutScores, y: np.ndarray, parents: np.ndarray) -> LabelScores:
@@ -224,3 +225,23 @@ def _weigh(scores: HeldOutScores, y: np.ndarray, parents: np.ndarray) -> LabelSc
     doubt[judged] = -np.expm1(posterior[:, 0]) * _NEVER_CERTAIN
     suggested[judged] = rivals[np.arange(len(judged)), posterior[:, 1:].argmax(1)]
     return LabelScores(doubt, suggested, scores.answers(y))
+
+
+_FEWEST_IMAGES = 20
+_DEVIATIONS = 3.5
+_LEAST_RATIO = 1.5
+_DEVIATION_PER_MAD = 1.4826
+
+
+def find_outliers(neighbours: Neighbours) -> dict[int, float]:
+    """Furthest first, each with its mean distance to its neighbours as a multiple of the usual one.
+
+    An outlier lies over 3.5 robust deviations beyond the median, and half as far again.
+    """
+    if len(neighbours.rows) < _FEWEST_IMAGES:
+        return {}
+    distances = np.minimum(neighbours.distances, 2).mean(1)
+    ratios = distances / max(float(np.median(distances)), 1e-4)
+    bound = max(1 + _DEVIATIONS * _DEVIATION_PER_MAD * np.median(np.abs(ratios - 1)), _LEAST_RATIO)
+    order = np.argsort(-ratios, kind="stable")[: np.count_nonzero(ratios > bound)]
+    return dict(zip(order.tolist(), ratios[order].tolist(), strict=True))

@@ -9,9 +9,9 @@ from safetensors import safe_open
 from safetensors.numpy import save
 
 from hcep_core.hierarchy.tree import Hierarchy
-from hcep_core.linalg.whitening import Stretch, Whitening
-from hcep_core.pursuit.fit import Fit, Shaping, Temperature
-from hcep_core.pursuit.model import Pursuit
+from hcep_core.linalg.whitening import LowRankScaling, Whitening
+from hcep_core.pursuit.parameters import Fit, Shaping, Temperature
+from hcep_core.pursuit.solving import Pursuit
 from hcep_core.runtime.devices import Backend, resolve_device
 from hcep_core.runtime.errors import HcepError
 from hcep_core.store.files import read_arrays, write_arrays, write_json
@@ -30,7 +30,7 @@ def _whitening_arrays(whitening: Whitening | None) -> dict[str, np.ndarray]:
     if whitening is None:
         return {}
     matrix = whitening.matrix
-    if isinstance(matrix, Stretch):
+    if isinstance(matrix, LowRankScaling):
         return {
             "centre": whitening.centre,
             "axes": matrix.axes,
@@ -42,7 +42,7 @@ def _whitening_arrays(whitening: Whitening | None) -> dict[str, np.ndarray]:
 
 def _whitening_from(arrays: dict[str, np.ndarray]) -> Whitening | None:
     if "axes" in arrays:
-        return Whitening(arrays["centre"], Stretch(arrays["axes"], arrays["scales"], arrays["rest"].item()))
+        return Whitening(arrays["centre"], LowRankScaling(arrays["axes"], arrays["scales"], arrays["rest"].item()))
     return Whitening(arrays["centre"], arrays["matrix"]) if "matrix" in arrays else None
 
 

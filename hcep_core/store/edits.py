@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypedDict
 
 from hcep_core.hierarchy.tree import Hierarchy
-from hcep_core.pursuit.fit import Fit
+from hcep_core.pursuit.parameters import Fit
 from hcep_core.runtime.errors import HcepError
 from hcep_core.store.classifier import write_fit
 from hcep_core.store.files import write_json

@@ -11,7 +11,7 @@ import numpy as np
 from hcep_core.concepts.reports import Report
 from hcep_core.datasets.dataset import TEST, Dataset
 from hcep_core.patches.codes import Codebook, PatchCodes
-from hcep_core.pursuit.evaluation import Curves, MethodScores
+from hcep_core.pursuit.comparison import Curves, MethodScores
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.paths import ASSETS
 from hcep_core.store.files import read_arrays, write_arrays, write_json

@@ -16,11 +16,11 @@ from hcep_core.backbones.registry import DEFAULT_BACKBONE, PRESETS, pinned
 from hcep_core.datasets.dataset import TEST, VAL
 from hcep_core.hierarchy.edits import graft
 from hcep_core.hierarchy.tree import Hierarchy
-from hcep_core.pursuit.evaluation import MethodComparison
-from hcep_core.pursuit.fit import Fit, Training
+from hcep_core.pursuit.comparison import MethodComparison
 from hcep_core.pursuit.fitting import fit_classes
 from hcep_core.pursuit.linear import Linear
-from hcep_core.pursuit.model import Pursuit
+from hcep_core.pursuit.parameters import Fit, Training
+from hcep_core.pursuit.solving import Pursuit
 from hcep_core.runtime.devices import Backend, resolve_device
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.progress import Progress, silent

@@ -12,11 +12,10 @@ from hcep_core.datasets.dataset import TRAIN, VAL
 from hcep_core.hierarchy.edits import graft
 from hcep_core.hierarchy.matching import match_classes
 from hcep_core.hierarchy.tree import Hierarchy
-from hcep_core.linalg.scores import leak_note, mean_scores
 from hcep_core.linalg.vectors import unit_rows
-from hcep_core.pursuit.metrics import SIGNIFICANT, PairedTest, paired_test
-from hcep_core.pursuit.model import Pursuit
+from hcep_core.pursuit.metrics import SIGNIFICANT, PairedTest, leak_note, mean_scores, paired_test
 from hcep_core.pursuit.solvers.registry import DEFAULT_METHOD
+from hcep_core.pursuit.solving import Pursuit
 from hcep_core.runtime.devices import Backend
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.progress import Progress, silent

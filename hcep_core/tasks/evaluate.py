@@ -7,9 +7,8 @@ from typing import Any, NotRequired, TypedDict
 import numpy as np
 
 from hcep_core.hierarchy.tree import Hierarchy
-from hcep_core.linalg.scores import leak_note
-from hcep_core.pursuit.evaluation import MethodComparison
-from hcep_core.pursuit.metrics import break_down
+from hcep_core.pursuit.comparison import MethodComparison
+from hcep_core.pursuit.metrics import break_down, leak_note
 from hcep_core.pursuit.solvers.registry import SOLVERS, check_method, untrained_methods
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.results import (

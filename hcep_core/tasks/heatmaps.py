@@ -13,7 +13,7 @@ from hcep_core.backbones.patches import Patches, Window
 from hcep_core.backbones.registry import DEFAULT_BACKBONE, is_available_offline, load_backbone
 from hcep_core.patches.codes import PatchCodes
 from hcep_core.patches.heatmaps import Background, PatchField
-from hcep_core.pursuit.model import Pursuit
+from hcep_core.pursuit.solving import Pursuit
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.bundled import (

@@ -9,8 +9,8 @@ import numpy as np
 
 from hcep_core.concepts.interventions import InterventionPreview, Prediction, preview_interventions
 from hcep_core.concepts.tree import ConceptTree
-from hcep_core.linalg.scores import mean_scores
 from hcep_core.linalg.vectors import check_shape, unit_rows
+from hcep_core.pursuit.metrics import mean_scores
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.concepts import save_edits

@@ -18,8 +18,7 @@ from hcep_core.datasets.groups import Groups, guess_group_column, named_groups, 
 from hcep_core.datasets.splits import is_leaked
 from hcep_core.linalg.neighbours import nearest
 from hcep_core.linalg.vectors import unit_rows
-from hcep_core.review.duplicates import SIDE, Miniatures, copy_pairs, miniature
-from hcep_core.review.sequences import sequence_links
+from hcep_core.review.duplicates import MINIATURE_SIZE, Miniatures, copy_pairs, miniature, sequence_links
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.images import ImageSet, blocks_of, write_images
 from hcep_core.store.workspace import Workspace
@@ -54,7 +53,7 @@ def miniature_of(thumbnail: bytes | None) -> np.ndarray | None:
 
 
 def _shrink(images: ImageSet, progress: Progress) -> Miniatures:
-    pixels = np.zeros((len(images), SIDE, SIDE, 3), np.uint8)
+    pixels = np.zeros((len(images), MINIATURE_SIZE, MINIATURE_SIZE, 3), np.uint8)
 
     def fill(row: int) -> bool:
         found = miniature_of(images.thumbnail(row))

@@ -14,7 +14,7 @@ from hcep_core.datasets.dataset import Dataset as Dataset
 from hcep_core.datasets.reading import Choices as Choices
 from hcep_core.datasets.reading import Reading as Reading
 from hcep_core.hierarchy.tree import Hierarchy as Hierarchy
-from hcep_core.pursuit.evaluation import MethodScores as MethodScores
+from hcep_core.pursuit.comparison import MethodScores as MethodScores
 from hcep_core.pursuit.explanation import Explanation as Explanation
 from hcep_core.pursuit.explanation import Step as Step
 from hcep_core.pursuit.geometry import Geometry as Geometry

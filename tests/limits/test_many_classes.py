@@ -7,7 +7,7 @@ from hcep_core import evaluate_workspace
 from hcep_core.concepts.discovery import pipeline
 from hcep_core.concepts.discovery import pipeline as prospects
 from hcep_core.hierarchy import induction, senses
-from hcep_core.pursuit import evaluation, linear
+from hcep_core.pursuit import comparison, linear
 from hcep_core.pursuit.dictionary import Codes
 from hcep_core.tasks.build import build as building
 from tests.samples import planted_embeddings, save_planted
@@ -51,7 +51,7 @@ def test_a_large_head_learns_in_fewer_epochs(monkeypatch):
 
 
 def test_what_evaluate_leaves_out_is_named(hcep, tmp_path, monkeypatch):
-    monkeypatch.setattr(evaluation, "_LARGEST_HEAD", 1_000_000)
+    monkeypatch.setattr(comparison, "_LARGEST_HEAD", 1_000_000)
     build_flat(hcep, tmp_path, 1300, 2)
     report = hcep("evaluate", "flat")
     assert report["methods"].keys().isdisjoint({"cbm", "linear-probe"})
@@ -61,7 +61,7 @@ def test_what_evaluate_leaves_out_is_named(hcep, tmp_path, monkeypatch):
 
 
 def test_a_named_method_is_trained_past_the_limit(hcep, planted, monkeypatch):
-    monkeypatch.setattr(evaluation, "_MOST_CLASSES_TO_TRAIN", 4)
+    monkeypatch.setattr(comparison, "_MOST_CLASSES_TO_TRAIN", 4)
     report = hcep("evaluate", planted, "--method", "cbm")
     assert report["methods"]["cbm"]["accuracy"] > 0.7
     assert report["notes"] == []

@@ -9,9 +9,9 @@ from hcep_core.concepts.discovery.clustering.projection import projections_for
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.linalg import whitening as projections
 from hcep_core.linalg.vectors import unit_rows
-from hcep_core.linalg.whitening import Stretch, basis_of
+from hcep_core.linalg.whitening import LowRankScaling, basis_of
 from hcep_core.pursuit import fitting
-from hcep_core.pursuit.model import Pursuit
+from hcep_core.pursuit.solving import Pursuit
 from hcep_core.review import suspects as held_out
 from hcep_core.runtime.errors import HcepError
 from hcep_core.store.classifier import read_fit, write_fit
@@ -30,7 +30,7 @@ def test_a_stretch_multiplies_as_its_matrix_does():
     axes = basis_of(rng.normal(size=(3, 7)))
     scales = np.array([0.5, 2.0, 3.0])
     matrix = axes @ np.diag(scales) @ axes.T + 4 * (np.eye(7) - axes @ axes.T)
-    stretch = Stretch(axes, scales, 4.0)
+    stretch = LowRankScaling(axes, scales, 4.0)
     x = rng.normal(size=(2, 5, 7))
     assert np.allclose(x @ (stretch / 2), x @ matrix / 2)
     assert np.allclose(stretch @ x[0].T, matrix @ x[0].T)
@@ -43,7 +43,7 @@ def test_a_fit_in_the_span_is_the_full_fit(monkeypatch, tmp_path, per_class, wei
     if per_class > 1:
         targets[::7] = -1
     fit = fitting.fit_images(TREE, x, targets, weights=weights)
-    assert isinstance(fit.whitening.matrix, Stretch)
+    assert isinstance(fit.whitening.matrix, LowRankScaling)
     write_fit(tmp_path, fit)
     monkeypatch.setattr(fitting, "_in_their_span", lambda images, names: images)
     full = fitting.fit_images(TREE, x, targets, weights=weights)

@@ -7,7 +7,7 @@ from sklearn.neighbors import NearestCentroid
 from hcep_core import Hierarchy, build_workspace, evaluate_workspace, relabel_images
 from hcep_core.linalg.vectors import unit_rows
 from hcep_core.pursuit.fitting import fit_images
-from hcep_core.pursuit.model import Pursuit
+from hcep_core.pursuit.solving import Pursuit
 from hcep_core.store.classifier import read_fit, write_fit
 from hcep_core.store.workspace import read_workspace
 from hcep_core.tasks.embed import words as class_names

@@ -8,11 +8,11 @@ from hypothesis import strategies as some
 from sklearn.linear_model import orthogonal_mp
 
 from hcep_core.pursuit.dictionary import Dictionary
-from hcep_core.pursuit.fit import Fit, Temperature
-from hcep_core.pursuit.model import Pursuit
+from hcep_core.pursuit.parameters import Fit, Temperature
 from hcep_core.pursuit.solvers.exact import PathSolver
 from hcep_core.pursuit.solvers.hierarchical_omp import BeamSolver
 from hcep_core.pursuit.solvers.omp import FlatSolver
+from hcep_core.pursuit.solving import Pursuit
 from hcep_core.runtime.devices import Backend
 from tests import oracles
 from tests.samples import random_tree
@@ -29,7 +29,7 @@ def problem(seed, fewest_children=2):
 
 def test_importing_the_solvers_loads_nothing_heavy():
     script = """
-import sys, hcep_core.pursuit.evaluation, hcep_core.pursuit.geometry, hcep_core.pursuit.solvers.registry
+import sys, hcep_core.pursuit.comparison, hcep_core.pursuit.geometry, hcep_core.pursuit.solvers.registry
 assert not {"torch", "pandas", "sklearn"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -4,8 +4,8 @@ import pytest
 from hcep_core import HcepError, HierarchicalPursuit, Hierarchy
 from hcep_core.linalg.vectors import unit_rows
 from hcep_core.linalg.whitening import Scatter
-from hcep_core.pursuit.fit import calibrate
 from hcep_core.pursuit.fitting import fit_images
+from hcep_core.pursuit.parameters import calibrate
 from tests.samples import planted_embeddings
 
 X, Y = planted_embeddings(noise=0.6)
@@ -23,7 +23,8 @@ def test_means_and_scatter_are_weighted():
     x = unit_rows(X).astype(float)
     means = np.array([np.average(x, axis=0, weights=WEIGHTS * (target == TARGETS)) for target in range(8)])
     scatter = np.cov((x - means[TARGETS]).T, aweights=WEIGHTS)
-    expected = Scatter(means, scatter).whitening(fit.shrinkage).matrix
+    expected = Scatter(scatter).whitening(fit.shrinkage, np.float64)
+    expected /= np.linalg.norm((means - means.mean(0)) @ expected, axis=1).mean()
     assert np.allclose(fit.means, means)
     assert np.allclose(fit.whitening.matrix @ fit.whitening.matrix.T, expected @ expected.T)
 

@@ -8,8 +8,7 @@ from sklearn.metrics import average_precision_score
 from hcep_core.linalg import neighbours
 from hcep_core.linalg.vectors import unit_rows
 from hcep_core.review.duplicates import Miniatures, first_copies, miniature
-from hcep_core.review.outliers import find_outliers
-from hcep_core.review.suspects import judge_labels
+from hcep_core.review.suspects import find_outliers, score_labels
 from hcep_core.review.weak_groups import find_weak_groups
 from hcep_core.store.bundled import EXAMPLES, example_names
 from tests.samples import encoded, planted_embeddings
@@ -41,22 +40,22 @@ def test_cells_find_nearly_the_same_neighbours_each_once(monkeypatch):
 @pytest.mark.parametrize("slip", [1, 4], ids=["to a sibling", "far away"])
 def test_moved_labels_rank_first_with_their_true_class(slip):
     moved = np.random.default_rng(0).random(len(Y)) < 0.05
-    verdicts = judge_labels(X, np.where(moved, Y ^ slip, Y), PARENTS, ALONE)
-    assert average_precision_score(moved, verdicts.doubt) > 0.8
+    verdicts = score_labels(X, np.where(moved, Y ^ slip, Y), PARENTS, ALONE)
+    assert average_precision_score(moved, verdicts.p_wrong) > 0.8
     assert (verdicts.suggested[moved] == Y[moved]).mean() > 0.9
-    assert verdicts.doubt.sum() == pytest.approx(moved.sum(), rel=0.25)
+    assert verdicts.p_wrong.sum() == pytest.approx(moved.sum(), rel=0.25)
 
 
 def test_clean_labels_raise_no_doubt():
-    assert (judge_labels(X, Y, PARENTS, ALONE).doubt > 0.5).sum() <= 1
+    assert (score_labels(X, Y, PARENTS, ALONE).p_wrong > 0.5).sum() <= 1
 
 
 def test_copies_do_not_vouch_for_each_other():
     x = np.vstack([X, X[[0] * 30]])
     y = np.append(Y, [1] * 30)
     y[0] = 1
-    together = judge_labels(x, y, PARENTS, np.append(ALONE, [0] * 30))
-    apart = judge_labels(x, y, PARENTS, np.arange(len(y)))
+    together = score_labels(x, y, PARENTS, np.append(ALONE, [0] * 30))
+    apart = score_labels(x, y, PARENTS, np.arange(len(y)))
     assert together.answers[0] == 0
     assert apart.answers[0] == 1
 
@@ -64,9 +63,9 @@ def test_copies_do_not_vouch_for_each_other():
 def test_a_lone_image_and_identical_ones_are_not_doubted():
     y = Y.copy()
     y[0] = 8
-    assert judge_labels(X, y, np.append(PARENTS, 4), ALONE).doubt[0] == 0
-    same = judge_labels(X[[0] * 6], np.array([0, 1] * 3), np.zeros(2), np.arange(6))
-    assert (same.doubt < 0.5).all()
+    assert score_labels(X, y, np.append(PARENTS, 4), ALONE).p_wrong[0] == 0
+    same = score_labels(X[[0] * 6], np.array([0, 1] * 3), np.zeros(2), np.arange(6))
+    assert (same.p_wrong < 0.5).all()
 
 
 def test_copies_are_found_by_their_pixels_when_embeddings_differ():

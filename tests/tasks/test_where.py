@@ -11,7 +11,7 @@ from hcep_core.backbones.images import decode_image
 from hcep_core.backbones.openclip import OpenClipBackbone
 from hcep_core.figures.overlays import overlay
 from hcep_core.patches.heatmaps import FAINT
-from hcep_core.pursuit.explanation import forks_along, parting, steps_worth_showing
+from hcep_core.pursuit.explanation import fork_between, forks_along, steps_worth_showing
 from hcep_core.store.bundled import EXAMPLES, example_embeddings
 from hcep_core.store.workspace import read_workspace
 from hcep_core.tasks import heatmaps
@@ -131,7 +131,9 @@ def test_steps_without_a_real_rival_are_folded():
     assert steps_worth_showing(tree, path, probabilities) == {path[1], *path[-2:]}
     closest = forks_along(tree, path, probabilities)[0]
     assert (
-        closest == parting(tree, path[-1], tree.index["a/b"], probabilities) == (path[1], tree.index["a/b"], 0.7, 0.3)
+        closest
+        == fork_between(tree, path[-1], tree.index["a/b"], probabilities)
+        == (path[1], tree.index["a/b"], 0.7, 0.3)
     )
 
 

@@ -10,7 +10,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from hcep_core.concepts.data import ConceptData, Labelled
 from hcep_core.concepts.networks.layers import ConceptNetwork
-from hcep_core.linalg.whitening import Matrix, Stretch, within_class_whitening
+from hcep_core.linalg.whitening import LowRankScaling, Matrix, within_class_whitening
 from hcep_core.runtime.training import Run, Schedule, optimise
 
 
@@ -188,7 +188,7 @@ def _input_map(data: ConceptData, plan: Plan) -> tuple[np.ndarray, Matrix]:
     """The centre and matrix that bring embeddings to a variance of about one."""
     width = data.x.shape[1]
     if not plan.whiten:
-        evenly = Stretch(np.zeros((width, 0), np.float32), np.zeros(0, np.float32), width**0.5)
+        evenly = LowRankScaling(np.zeros((width, 0), np.float32), np.zeros(0, np.float32), width**0.5)
         return np.zeros(width, np.float32), evenly
     known = data.x[data.train]
     return known.mean(0), within_class_whitening(known, data.y[data.train], _SHRINKAGE)

@@ -9,8 +9,8 @@ import numpy as np
 
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.pursuit.dictionary import Codes, Dictionary
-from hcep_core.pursuit.fit import Fit, Training
 from hcep_core.pursuit.linear import Linear
+from hcep_core.pursuit.parameters import Fit, Training
 from hcep_core.runtime.devices import Backend
 from hcep_core.runtime.errors import HcepError
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from hcep_core.pursuit.dictionary import Codes
-from hcep_core.pursuit.fit import Training
 from hcep_core.pursuit.linear import SATURATED, Linear, fit_linear
+from hcep_core.pursuit.parameters import Training
 from hcep_core.pursuit.solvers.base import Limits, TrainedSolver
 from hcep_core.runtime.devices import Array
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from hcep_core.linalg.whitening import Whitening
 from hcep_core.pursuit.dictionary import Codes, Dictionary
-from hcep_core.pursuit.fit import Temperature
+from hcep_core.pursuit.parameters import Temperature
 from hcep_core.pursuit.solvers.base import Limits, Problem, Solver
 from hcep_core.runtime.devices import Array, Backend
 

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from hcep_core.pursuit.dictionary import Codes
-from hcep_core.pursuit.fit import Training
 from hcep_core.pursuit.linear import Linear
+from hcep_core.pursuit.parameters import Training
 from hcep_core.pursuit.solvers.base import Limits, TrainedSolver
 
 if TYPE_CHECKING:

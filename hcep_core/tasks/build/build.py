@@ -16,9 +16,9 @@ from hcep_core.files.text import Decoder
 from hcep_core.hierarchy.edits import graft, keep_classes
 from hcep_core.hierarchy.senses import check_class_count
 from hcep_core.hierarchy.tree import Hierarchy
-from hcep_core.pursuit.fit import Fit
 from hcep_core.pursuit.fitting import fit_classes
-from hcep_core.pursuit.model import Pursuit
+from hcep_core.pursuit.parameters import Fit
+from hcep_core.pursuit.solving import Pursuit
 from hcep_core.runtime.devices import resolve_device, unusable_gpu
 from hcep_core.runtime.errors import HcepError, name_some
 from hcep_core.runtime.precision import asked_precision

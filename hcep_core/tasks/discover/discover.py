@@ -23,8 +23,8 @@ from hcep_core.concepts.discovery.recipes.base import Recipe, Request, Split
 from hcep_core.concepts.discovery.recipes.registry import recipe_named
 from hcep_core.concepts.discovery.regions import Regions, find_regions, top_concepts
 from hcep_core.concepts.reports import Controls, Origin, Report
-from hcep_core.linalg.scores import leak_note
 from hcep_core.patches.codes import PatchCodes
+from hcep_core.pursuit.metrics import leak_note
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.runtime.training import Run

@@ -13,8 +13,8 @@ from hcep_core.files.text import Decoder, clean, loose
 from hcep_core.hierarchy import wordnet
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.naming.vocabulary import Entry, PhraseBank, Vocabulary, caption, label_phrases
-from hcep_core.pursuit.fit import Fit
 from hcep_core.pursuit.fitting import fit_texts
+from hcep_core.pursuit.parameters import Fit
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.words import (

@@ -8,7 +8,7 @@ from jinja2 import Environment, StrictUndefined
 
 from hcep_core.concepts.data import node_paths
 from hcep_core.files.writing import check_not_another, check_writable, is_as_written, write_file
-from hcep_core.linalg.scores import score_without_note
+from hcep_core.pursuit.metrics import score_without_note
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.labels import By
 from hcep_core.store.results import scored_images

@@ -4,7 +4,7 @@ import numpy as np
 
 from hcep_core.datasets.dataset import TEST
 from hcep_core.linalg.vectors import unit_rows
-from hcep_core.naming.candidates import Halves, Question, Rules, answer
+from hcep_core.naming.candidates import Contrast, Halves, Rules, rank_words
 from hcep_core.naming.vocabulary import PhraseBank, Vocabulary
 from hcep_core.pursuit.dictionary import Dictionary
 from hcep_core.store.images import ImageSet, blocks_of
@@ -153,6 +153,6 @@ def _checked(bank: PhraseBank, inside: np.ndarray, outside: np.ndarray) -> list[
         return []
     x = np.concatenate([inside, outside])
     is_inside = np.arange(len(x)) < len(inside)
-    question = Question(Halves.of(is_inside), Halves.of(~is_inside), np.zeros(len(bank.phrases)), has_children=False)
-    (found,) = answer(x, [question], Vocabulary(bank.phrases, bank.vectors), _RULES)
+    question = Contrast(Halves.of(is_inside), Halves.of(~is_inside), np.zeros(len(bank.phrases)), has_children=False)
+    (found,) = rank_words(x, [question], Vocabulary(bank.phrases, bank.vectors), _RULES)
     return [candidate.word for candidate in found.candidates if candidate.passes]

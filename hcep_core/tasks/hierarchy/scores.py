@@ -7,7 +7,7 @@ import numpy as np
 from hcep_core.hierarchy.edits import graft
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.pursuit.explanation import SURE
-from hcep_core.pursuit.model import Pursuit
+from hcep_core.pursuit.solving import Pursuit
 from hcep_core.store.edits import read_tree_history
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.held_out import held_out_set

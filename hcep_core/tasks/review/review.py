@@ -8,11 +8,10 @@ import numpy as np
 
 from hcep_core.datasets.dataset import TEST
 from hcep_core.linalg.neighbours import Neighbours, nearest
-from hcep_core.linalg.scores import mean_without
 from hcep_core.linalg.vectors import unit_rows
+from hcep_core.pursuit.metrics import mean_without
 from hcep_core.review.duplicates import first_copies
-from hcep_core.review.outliers import find_outliers
-from hcep_core.review.suspects import PROBABLY_WRONG, LabelScores, judge_labels
+from hcep_core.review.suspects import PROBABLY_WRONG, LabelScores, find_outliers, score_labels
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.images import blocks_of
 from hcep_core.store.labels import Action, By
@@ -172,21 +171,21 @@ class Reviewer:
         _, firsts, sets = np.unique(self._copies[labelled], return_index=True, return_inverse=True)
         x = self._x if len(labelled) == len(self._rows) else self._x[labelled]
         seed = self.workspace.manifest.get("seed", 0)
-        return judge_labels(x, y, tree.parents[tree.leaves], firsts[sets], seed, self.progress)
+        return score_labels(x, y, tree.parents[tree.leaves], firsts[sets], seed, self.progress)
 
     @cached_property
     def suspects(self) -> list[Suspect]:
         verdicts = self._verdicts
         if verdicts is None:
             return []
-        order = np.argsort(-verdicts.doubt, kind="stable")[: np.count_nonzero(verdicts.doubt >= _LEAST_DOUBT)]
+        order = np.argsort(-verdicts.p_wrong, kind="stable")[: np.count_nonzero(verdicts.p_wrong >= _LEAST_DOUBT)]
         return [
             Suspect(
                 row=row,
                 file=self._images.file(row),
                 label=self._now.texts[row],
                 suggested=self.workspace.tree.classes[verdicts.suggested[number]],
-                score=float(verdicts.doubt[number]),
+                score=float(verdicts.p_wrong[number]),
             )
             for number, row in zip(order, self._rows[self._labelled[order]].tolist(), strict=True)
         ]

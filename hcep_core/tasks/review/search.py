@@ -12,7 +12,7 @@ from hcep_core.datasets.readers.class_names import read_class_names
 from hcep_core.files.text import clean
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.linalg.vectors import check_shape, unit_rows
-from hcep_core.pursuit.model import Pursuit
+from hcep_core.pursuit.solving import Pursuit
 from hcep_core.runtime.devices import Backend
 from hcep_core.runtime.errors import HcepError, name_some
 from hcep_core.runtime.progress import Progress, silent

@@ -6,7 +6,7 @@ import numpy as np
 import streamlit as st
 
 from hcep_core.figures.charts import accuracy_bars
-from hcep_core.linalg.scores import leak_note
+from hcep_core.pursuit.metrics import leak_note
 from hcep_core.store.results import read_report
 from hcep_core.tasks.held_out import concept_measure
 from hcep_core.tasks.leakage import leaked_among

@@ -6,7 +6,7 @@ import numpy as np
 import streamlit as st
 
 from hcep_core.figures.charts import method_curve, method_scores
-from hcep_core.linalg.scores import WITHOUT_LEAKS, mean_without, score_without_note
+from hcep_core.pursuit.metrics import WITHOUT_LEAKS, mean_without, score_without_note
 from hcep_core.pursuit.solvers.registry import DEFAULT_METHOD
 from hcep_core.store.results import other_test_images, scored_images
 from hcep_core.tasks.evaluate import leaked_in

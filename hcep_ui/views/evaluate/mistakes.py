@@ -8,8 +8,7 @@ from markupsafe import Markup
 
 from hcep_core.figures.charts import line_figure
 from hcep_core.figures.style import PERCENT_AXIS
-from hcep_core.linalg.scores import score_without_note
-from hcep_core.pursuit.metrics import mistake_heights
+from hcep_core.pursuit.metrics import mistake_heights, score_without_note
 from hcep_core.pursuit.solvers.registry import SOLVERS
 from hcep_core.store.results import scored_images
 from hcep_core.tasks.evaluate import answers_of, leaked_in

@@ -8,7 +8,7 @@ import streamlit as st
 from markupsafe import Markup
 
 from hcep_core.linalg.vectors import unit_rows
-from hcep_core.pursuit.explanation import Fork, forks_along, parting, steps_worth_showing
+from hcep_core.pursuit.explanation import Fork, fork_between, forks_along, steps_worth_showing
 from hcep_core.pursuit.solvers.registry import DEFAULT_METHOD, SOLVERS
 from hcep_core.tasks.hierarchy.describe import nearest_images, words_for_photo
 from hcep_core.tasks.types import Explanation, Workspace
@@ -77,7 +77,9 @@ def _verdict(answer: Answer) -> Markup:
     rival = join(tag("b", names[closest.rival]), f" ({percent(closest.rival_probability)})")
     if closest.node == answer.path[-1]:
         return join(said, "; its closest rival is ", rival, ".")
-    return join(said, f"; the closest step was {names[closest.node]} ({percent(closest.chance)}) against ", rival, ".")
+    return join(
+        said, f"; the closest step was {names[closest.node]} ({percent(closest.probability)}) against ", rival, "."
+    )
 
 
 def _parting_from_default(answer: Answer) -> Fork | None:
@@ -88,7 +90,7 @@ def _parting_from_default(answer: Answer) -> Fork | None:
     (default,) = workspace.pursuit.solve(answer.photo.embedding[None]).answers.tolist()
     if answer.path[-1] in workspace.tree.path(default):
         return None
-    return parting(workspace.tree, answer.path[-1], default, answer.probabilities)
+    return fork_between(workspace.tree, answer.path[-1], default, answer.probabilities)
 
 
 def _steps(answer: Answer) -> Markup:
@@ -177,7 +179,7 @@ def draw_why_not(answer: Answer) -> None:
 def _sentence(answer: Answer, rival: int) -> Markup:
     tree = answer.workspace.tree
     leaf = answer.path[-1]
-    fork = parting(tree, leaf, rival, answer.probabilities)
+    fork = fork_between(tree, leaf, rival, answer.probabilities)
     parent = tree.parents[fork.node]
     where = f"after {tree.names[parent]}" if parent >= 0 else "at the top"
     likelier, other = sorted((leaf, rival), key=lambda node: -answer.probabilities[node])
@@ -186,7 +188,7 @@ def _sentence(answer: Answer, rival: int) -> Markup:
         "p",
         f"The paths part {where}: ",
         tag("b", tree.names[fork.node]),
-        f" ({percent(fork.chance)}) against ",
+        f" ({percent(fork.probability)}) against ",
         tag("b", tree.names[fork.rival]),
         f" ({percent(fork.rival_probability)}). In the end {tree.names[likelier]} is {times} as {tree.names[other]}.",
     )

@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from hcep_core.concepts.interventions import ORDERS, SCOPES, Intervener, correctable, intervention_curve, single_gains
 from hcep_core.figures.charts import intervention_figure
-from hcep_core.linalg.scores import leak_note
+from hcep_core.pursuit.metrics import leak_note
 from hcep_core.tasks.discover.model import load_model, named_tree
 from hcep_core.tasks.held_out import concept_measure
 from hcep_core.tasks.intervene import ChangedRows, apply_to_test_set

@@ -2,7 +2,7 @@
 
 from markupsafe import Markup
 
-from hcep_core.linalg.scores import leak_note
+from hcep_core.pursuit.metrics import leak_note
 from hcep_core.tasks.review.review import Pending, Reviewer
 from hcep_core.tasks.types import SPLITS, TEST, Action, Change, Workspace
 from hcep_ui.components.markup import Send, counted, join, tag

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hcep_core.linalg.vectors import to_unit
-from hcep_core.linalg.whitening import Matrix, basis_of, is_wide, whitening_in_span, whitening_of
+from hcep_core.linalg.whitening import Matrix, Scatter, basis_of, is_wide
 
 _NEIGHBOURS = 5
 _SHRINKAGE = 0.6
@@ -58,9 +58,9 @@ def projection_onto(x: np.ndarray, points: np.ndarray) -> Projection:
 
 def _neighbour_whitening(parents: Sequence[np.ndarray]) -> Matrix:
     if not is_wide(sum(map(len, parents)), parents[0].shape[1]):
-        return whitening_of(_total_scatter(parents), _SHRINKAGE)
+        return Scatter(_total_scatter(parents)).whitening(_SHRINKAGE)
     basis = basis_of(np.concatenate(parents))
-    return whitening_in_span(_total_scatter([x @ basis for x in parents]), basis, _SHRINKAGE)
+    return Scatter(_total_scatter([x @ basis for x in parents]), basis).whitening(_SHRINKAGE)
 
 
 def _total_scatter(parents: Sequence[np.ndarray]) -> np.ndarray:

@@ -8,22 +8,22 @@ from typing import NotRequired, TypedDict
 
 import numpy as np
 
-from hcep_core.linalg.scores import mean_scores
 from hcep_core.linalg.vectors import unit_rows
 from hcep_core.pursuit.dictionary import Codes
-from hcep_core.pursuit.fit import Training
 from hcep_core.pursuit.fitting import fit_images
 from hcep_core.pursuit.linear import Linear, fit_head
 from hcep_core.pursuit.metrics import (
     bootstrap_interval,
     calibration_error,
     level_accuracies,
+    mean_scores,
     mistake_heights,
     score_codes,
 )
-from hcep_core.pursuit.model import Pursuit
+from hcep_core.pursuit.parameters import Training
 from hcep_core.pursuit.solvers.base import Limits, Solver, TrainedSolver
 from hcep_core.pursuit.solvers.registry import SOLVERS, check_method, untrained_methods
+from hcep_core.pursuit.solving import Pursuit
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.progress import Progress, silent
 

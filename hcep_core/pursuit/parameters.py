@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hcep_core.hierarchy.tree import Hierarchy
-from hcep_core.linalg.sampling import shuffled_ranks
+from hcep_core.linalg.sampling import shuffled_by_class
 from hcep_core.linalg.whitening import Whitening
 from hcep_core.pursuit.dictionary import Dictionary
 from hcep_core.runtime.errors import HcepError
@@ -156,14 +156,6 @@ class Training:
         rows, ranks = shuffled_by_class(self.targets, seed)
         kept = ranks < shots
         return Training(self.embeddings[rows[kept]], self.targets[rows[kept]], ranks[kept] % 4 == 1)
-
-
-def shuffled_by_class(targets: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that have a target, class by class and shuffled within each, and each one's place in its class."""
-    rows = np.flatnonzero(targets >= 0)
-    ranks = shuffled_ranks(targets[rows], seed)
-    order = np.lexsort((ranks, targets[rows]))
-    return rows[order], ranks[order]
 
 
 # MERGED What is learnt from data.
