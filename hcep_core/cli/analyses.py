@@ -165,10 +165,10 @@ def compare(
     print_notes(report)
     if report["measure"] == "agreement":
         print(AGREEMENT_NOTE)
-    sides = {"first": report["first"], "second": report["second"]}
+    runs = {"first": report["first"], "second": report["second"]}
     print_table(
-        {"": name, "workspace": side["workspace"], "run": side["run"], report["measure"]: side["accuracy"]}
-        for name, side in sides.items()
+        {"": name, "workspace": run["workspace"], "run": run["run"], report["measure"]: run["accuracy"]}
+        for name, run in runs.items()
     )
     print(
         f"On {report['n_images']:,} images, the second fixes {report['n_fixed']:,} and breaks {report['n_broken']:,}."

@@ -1,4 +1,4 @@
-"""Commands that write results to take away."""
+"""Commands that write labels, models and reports to files."""
 
 from functools import partial
 from pathlib import Path

@@ -6,11 +6,8 @@ from typing import Annotated
 
 import typer
 
-from hcep_core.cli import analyses, concepts
-from hcep_core.cli import export as takeaway
-from hcep_core.cli import review as labels
+from hcep_core.cli import analyses, build, concepts, export, review, workspaces
 from hcep_core.cli.terminal import print_line
-from hcep_core.cli.workspaces import add, app, build, doctor, export, import_, list_
 from hcep_core.runtime.errors import HcepError, describe_error
 from hcep_core.version import __version__
 
@@ -21,10 +18,10 @@ cli = typer.Typer(
     rich_markup_mode=None,
 )
 _COMMANDS = (
-    app,
-    list_,
-    build,
-    add,
+    workspaces.app,
+    workspaces.list_,
+    build.build,
+    build.add,
     analyses.explain,
     analyses.evaluate,
     analyses.compare,
@@ -34,20 +31,20 @@ _COMMANDS = (
     concepts.intervene,
     concepts.retrain,
     concepts.restore,
-    labels.review,
-    labels.relabel,
-    labels.adopt,
-    labels.sort,
-    labels.find,
-    labels.history,
-    labels.undo,
-    takeaway.labels,
-    takeaway.models,
-    takeaway.report,
+    review.review,
+    review.relabel,
+    review.adopt,
+    review.sort,
+    review.find,
+    review.history,
+    review.undo,
+    export.labels,
+    export.models,
+    export.report,
     analyses.reproduce,
-    export,
-    import_,
-    doctor,
+    workspaces.export,
+    workspaces.import_,
+    workspaces.doctor,
 )
 for command in _COMMANDS:
     cli.command(command.__name__.rstrip("_"))(command)

@@ -1,4 +1,4 @@
-"""Commands that review and mend labels."""
+"""Commands that review and correct labels."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -46,7 +46,7 @@ def review(
     print_notes(report)
     if report["answers"] == "prediction" and report["accuracy"] is not None:
         print(f"Your model's accuracy is {report['accuracy']:.3f}, on {report['n_answered']:,} labelled images.\n")
-    print(f"Labels that may be wrong: {len(report['suspects']):,}. The score is the chance of that.")
+    print(f"Labels that may be wrong: {len(report['suspects']):,}. The score is the probability of that.")
     print_table(report["suspects"][:top])
     _print_duplicates(report, top)
     print(f"\nOutliers: {len(report['outliers']):,}")

@@ -13,18 +13,18 @@ from rich import progress as bars
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
-from typer import Option
 
-from hcep_core.datasets.reading import Reading, describe
-from hcep_core.runtime.errors import name_some
 from hcep_core.runtime.progress import Progress
 
-# MERGED What the commands share: their common options, progress on standard error, and plain output.
 Name = Annotated[str, typer.Argument(metavar="WS", help="A workspace, as `hcep list` names it.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON alone on standard output.")]
 Device = Annotated[str | None, typer.Option(help="auto, cpu, mps, cuda or cuda:N.")]
 Precision = Annotated[str | None, typer.Option(help="auto, float32, bfloat16 or int8.")]
 Seed = Annotated[int, typer.Option(min=0, help="Seeds every random choice.")]
+Replace = Annotated[bool, typer.Option("--replace", help="Overwrite the file even if it is something else.")]
+Encoding = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Of text and names that are not Unicode, such as cp1250.")
+]
 GRANULARITY = "From -6, coarsest, to 3, finest."
 Granularity = Annotated[int | None, typer.Option(help=f"{GRANULARITY} By default that of the model.")]
 
@@ -43,7 +43,7 @@ def reporting() -> Iterator[Progress]:
             if stage != current:
                 for task in display.task_ids:
                     display.remove_task(task)
-                display.add_task(_inert(stage), total=total or None)
+                display.add_task(_without_controls(stage), total=total or None)
             display.update(display.task_ids[0], completed=done, total=total or None)
             if stage != current or time.monotonic() > printed + 30:
                 current = stage
@@ -59,20 +59,20 @@ def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2, allow_nan=False))
 
 
-def _inert(text: str) -> str:
-    """Without the control characters by which a user's text could steer the terminal."""
+def _without_controls(text: str) -> str:
+    """Replace the control characters by which a user's text could steer the terminal."""
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "\ufffd", text)
 
 
 def print_line(text: str, file: TextIO | None = None) -> None:
-    print(_inert(text), file=file)
+    print(_without_controls(text), file=file)
 
 
 def print_table(rows: Iterable[Mapping[str, Any]]) -> None:
     def cell(value: Any) -> Text:
         if value is None:
             return Text("–")
-        return Text(f"{value:.3f}" if isinstance(value, float) else _inert(str(value)))
+        return Text(f"{value:.3f}" if isinstance(value, float) else _without_controls(str(value)))
 
     table = Table(box=None, pad_edge=False)
     for row in rows:
@@ -102,39 +102,3 @@ def print_staleness(name: str) -> None:
     if workspace.status("concepts") == "stale":
         gone = f"The concepts of '{name}' were found in other images, and are left out. Discover again."
         print_line(stale_notice(workspace) if can_open_concepts(workspace) else gone, sys.stderr)
-
-
-# MERGED Options of the commands that write files.
-Replace = Annotated[bool, Option("--replace", help="Overwrite the file even if it is something else.")]
-
-
-# MERGED The flags that say how to read a source, and printing how it was read.
-def _column(flag: str, holds: str) -> Any:
-    return Option(flag, metavar="NAME", help=holds)
-
-
-Tables = Annotated[list[str] | None, _column("--table", "A table or sheet to use, or none. May be repeated.")]
-FileColumn = Annotated[str | None, _column("--file-column", "The column that names the images.")]
-LabelColumn = Annotated[str | None, _column("--label-column", "The column of classes, or none.")]
-LevelColumns = Annotated[list[str] | None, _column("--level-column", "A level above them, or none. Repeat, top first.")]
-SplitColumn = Annotated[str | None, _column("--split-column", "The column of splits, or none to make them anew.")]
-GroupColumn = Annotated[str | None, _column("--group-column", "A made split never divides one of its values.")]
-PredictionColumn = Annotated[str | None, _column("--prediction-column", "Your own model's answers, or none.")]
-ConceptColumns = Annotated[
-    list[str] | None, _column("--concept-column", "A yes-or-no column, or none. May be repeated.")
-]
-Encoding = Annotated[str | None, _column("--encoding", "Of text and names that are not Unicode, such as cp1250.")]
-
-
-def given(**choices: str | list[str] | None) -> dict[str, Any]:
-    return {key: value for key, value in choices.items() if value is not None}
-
-
-def print_preview(preview: Any) -> None:
-    for title, text in describe(Reading(**preview["reading"])):
-        print_line(f"{title}: {text}")
-    splits = ", ".join(f"{count:,} {split}" for split, count in preview["splits"].items())
-    print_line(f"Images: {preview['n_images']:,} ({splits})")
-    print_line(f"Classes: {preview['n_classes']:,} ({name_some(preview['classes'], 10)})")
-    print_notes(preview)
-    print("Nothing was built.")

@@ -1,4 +1,4 @@
-"""Commands that serve, make and move workspaces, and check the machine."""
+"""Commands that serve the app, list and move workspaces, and check the machine."""
 
 import os
 import runpy
@@ -7,39 +7,16 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 import hcep_core
-from hcep_core.cli.terminal import (
-    ConceptColumns,
-    Device,
-    Encoding,
-    FileColumn,
-    GroupColumn,
-    Json,
-    LabelColumn,
-    LevelColumns,
-    Name,
-    Precision,
-    PredictionColumn,
-    Replace,
-    SplitColumn,
-    Tables,
-    given,
-    print_json,
-    print_line,
-    print_notes,
-    print_preview,
-    print_table,
-    reporting,
-)
+from hcep_core.cli.terminal import Device, Json, Name, Replace, print_json, print_line, print_notes, print_table
 from hcep_core.runtime.devices import resolve_device
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.paths import APP_ROOT
 from hcep_core.store.access import is_loopback
 
 
-# MERGED Commands that serve, make and move workspaces.
 def app(
     port: Annotated[int | None, Option(min=1, max=65535, help="By default the first free one from 8501.")] = None,
     host: Annotated[str, Option(help="Any other address lets the network in, with no login.")] = "127.0.0.1",
@@ -77,117 +54,6 @@ def list_(as_json: Json = False) -> None:
     print_notes({"warnings": [row["error"] for row in rows if "error" in row]})
 
 
-def build(
-    source: Annotated[str, Argument(help="A folder, archive, table, .npz, .txt of class names, or a dataset's name.")],
-    name: Annotated[str | None, Option(help="The workspace to make. Needed unless this is a dry run.")] = None,
-    backbone: Annotated[str | None, Option(help="A preset, open_clip:MODEL/PRETRAINED or hf:REPO_OR_PATH.")] = None,
-    hierarchy: Annotated[str | None, Option(help="folders, wordnet, induce, llm, or a file.")] = None,
-    copy: Annotated[Path | None, Option("--from", help="Your own copy of a named dataset.")] = None,
-    per_class: Annotated[int | None, Option(min=1, help="At most this many images a class in each split.")] = None,
-    replace: Annotated[bool, Option("--replace", help="Replace a workspace built from another source.")] = False,
-    ray: Annotated[str | None, Option(metavar="ADDRESS", help="Embed on this Ray cluster.")] = None,
-    seed: Annotated[int | None, Option(min=0, help="Seeds the splits. By default as before, or 0.")] = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="Say how the source is read, and build nothing.")] = False,
-    tables: Tables = None,
-    file: FileColumn = None,
-    label: LabelColumn = None,
-    levels: LevelColumns = None,
-    split: SplitColumn = None,
-    group: GroupColumn = None,
-    prediction: PredictionColumn = None,
-    concepts: ConceptColumns = None,
-    encoding: Encoding = None,
-    precision: Precision = None,
-    device: Device = None,
-    as_json: Json = False,
-) -> None:
-    """Build a workspace. Running it again resumes, or adds new images."""
-    reading = given(
-        tables=tables,
-        file=file,
-        label=label,
-        levels=levels,
-        split=split,
-        group=group,
-        prediction=prediction,
-        concepts=concepts,
-        encoding=encoding,
-    )
-    if dry_run:
-        with reporting() as progress:
-            preview = hcep_core.preview_source(
-                source,
-                name,
-                hierarchy=hierarchy,
-                copy=copy,
-                per_class=per_class,
-                seed=seed or 0,
-                reading=reading,
-                progress=progress,
-            )
-        return print_json(preview) if as_json else print_preview(preview)
-    if name is None:
-        raise HcepError("Missing option '--name'. Give the workspace a name, or ask for a --dry-run.")
-    with reporting() as progress:
-        report = hcep_core.build_workspace(
-            source,
-            name,
-            backbone=backbone,
-            hierarchy=hierarchy,
-            copy=copy,
-            per_class=per_class,
-            ray=ray,
-            seed=seed,
-            replace=replace,
-            device=device,
-            precision=precision,
-            reading=reading,
-            progress=progress,
-        )
-    if as_json:
-        return print_json(report)
-    print_notes(report)
-    if report["n_classes"] == 1:
-        print(f"Built '{name}': {report['n_images']} images, in one class.")
-    else:
-        print(f"Built '{name}': {report['n_images']} images, {report['n_classes']} classes, {report['n_nodes']} nodes.")
-
-
-def add(
-    workspace: Name,
-    source: Annotated[Path, Argument(help="A folder, zip, table or .npz, with labels or without.")],
-    tables: Tables = None,
-    file: FileColumn = None,
-    label: LabelColumn = None,
-    levels: LevelColumns = None,
-    split: SplitColumn = None,
-    group: GroupColumn = None,
-    prediction: PredictionColumn = None,
-    concepts: ConceptColumns = None,
-    encoding: Encoding = None,
-    device: Device = None,
-    as_json: Json = False,
-) -> None:
-    """Add images to a workspace. Only they are embedded."""
-    reading = given(
-        tables=tables,
-        file=file,
-        label=label,
-        levels=levels,
-        split=split,
-        group=group,
-        prediction=prediction,
-        concepts=concepts,
-        encoding=encoding,
-    )
-    with reporting() as progress:
-        report = hcep_core.add_images(workspace, source, reading=reading, device=device, progress=progress)
-    if as_json:
-        return print_json(report)
-    print_notes(report)
-    print(f"'{workspace}' has {report['n_images']:,} images now.")
-
-
 def export(workspace: Name, file: Path, replace: Replace = False, as_json: Json = False) -> None:
     """Write a workspace as one file."""
     print_notes({"warnings": hcep_core.export_workspace(workspace, file, replace=replace)})
@@ -209,7 +75,6 @@ def import_(
     print(f"Imported '{name}'.")
 
 
-# MERGED The command that checks the machine.
 def doctor(
     again: Annotated[bool, Option("--again", help="Time the precisions anew.")] = False,
     device: Device = None,

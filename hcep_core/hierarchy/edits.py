@@ -1,4 +1,4 @@
-"""Changing a hierarchy: a person's edits, and fitting it to classes that have come or gone."""
+"""Changing a hierarchy: a person's edits, and fitting it to other classes. Each function returns a new tree."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
@@ -8,36 +8,13 @@ from hcep_core.files.text import clean, loose
 from hcep_core.hierarchy.tree import Hierarchy, Node
 from hcep_core.runtime.errors import HcepError
 
-
-# MERGED Edits of a hierarchy. Each returns a new one with the same classes.
-def _number(tree: Hierarchy, id: str) -> int:
-    if id not in tree.index:
-        raise HcepError(f"The hierarchy has no node '{id}' any more. Choose another.")
-    return tree.index[id]
-
-
-def _checked(name: str) -> str:
-    if not clean(name):
-        raise HcepError("The name is blank. Type one.")
-    return clean(name)
-
-
-def _namesakes(tree: Hierarchy) -> Counter[str]:
-    """How often each name repeats among siblings."""
-    counts = Counter((node.parent, loose(node.name)) for node in tree.nodes)
-    return Counter(name for (_, name), count in counts.items() for _ in range(count - 1))
-
-
-def _without_new_namesakes(edited: Hierarchy, tree: Hierarchy) -> Hierarchy:
-    if repeated := _namesakes(edited) - _namesakes(tree):
-        raise HcepError(f"Two siblings would be named '{next(iter(repeated))}'. Give one of them another name.")
-    return edited
+_OTHER = "/(other)"
 
 
 def rename(tree: Hierarchy, id: str, name: str) -> Hierarchy:
     target = tree.nodes[_number(tree, id)]
-    renamed = Hierarchy(replace(node, name=_checked(name)) if node is target else node for node in tree.nodes)
-    return _without_new_namesakes(renamed, tree)
+    renamed = Hierarchy(replace(node, name=_valid_name(name)) if node is target else node for node in tree.nodes)
+    return _require_distinct_siblings(renamed, tree)
 
 
 def move(tree: Hierarchy, id: str, parent: str | None) -> Hierarchy:
@@ -50,7 +27,7 @@ def move(tree: Hierarchy, id: str, parent: str | None) -> Hierarchy:
         if not tree.n_children[target]:
             raise HcepError(f"'{tree.names[target]}' is a class, not a group. Group the two instead.")
     moved = Hierarchy(replace(node, parent=parent) if node.id == id else node for node in tree.nodes)
-    return _without_new_namesakes(moved, tree)
+    return _require_distinct_siblings(moved, tree)
 
 
 def group(tree: Hierarchy, ids: Sequence[str], name: str) -> Hierarchy:
@@ -59,12 +36,36 @@ def group(tree: Hierarchy, ids: Sequence[str], name: str) -> Hierarchy:
     n_siblings = len(tree.children(min(parents))) if len(parents) == 1 else 0
     if not 2 <= len(set(ids)) < n_siblings:
         raise HcepError("A group takes two or more children of one node, but not all of them. Choose again.")
-    new_id = _checked(name)
+    new_id = _valid_name(name)
     while new_id in tree.index:
         new_id += "/"
     created = Node(new_id, clean(name), tree.nodes[tree.index[ids[0]]].parent)
     moved = [replace(node, parent=new_id) if node.id in ids else node for node in tree.nodes]
-    return _without_new_namesakes(Hierarchy([*moved, created]), tree)
+    return _require_distinct_siblings(Hierarchy([*moved, created]), tree)
+
+
+def _number(tree: Hierarchy, id: str) -> int:
+    if id not in tree.index:
+        raise HcepError(f"The hierarchy has no node '{id}' any more. Choose another.")
+    return tree.index[id]
+
+
+def _valid_name(name: str) -> str:
+    if not clean(name):
+        raise HcepError("The name is blank. Type one.")
+    return clean(name)
+
+
+def _repeated_names(tree: Hierarchy) -> Counter[str]:
+    """How often each name repeats among siblings."""
+    counts = Counter((node.parent, loose(node.name)) for node in tree.nodes)
+    return Counter(name for (_, name), count in counts.items() for _ in range(count - 1))
+
+
+def _require_distinct_siblings(edited: Hierarchy, tree: Hierarchy) -> Hierarchy:
+    if repeated := _repeated_names(edited) - _repeated_names(tree):
+        raise HcepError(f"Two siblings would be named '{next(iter(repeated))}'. Give one of them another name.")
+    return edited
 
 
 def keep_classes(tree: Hierarchy, classes: set[str]) -> Hierarchy:
@@ -72,10 +73,6 @@ def keep_classes(tree: Hierarchy, classes: set[str]) -> Hierarchy:
     leaves = [leaf for leaf, label in zip(tree.leaves.tolist(), tree.classes, strict=True) if label in classes]
     kept = {number for leaf in leaves for number in tree.path(leaf)}
     return Hierarchy(tree.nodes[number] for number in sorted(kept))
-
-
-# MERGED Fitting a tree to classes that have come or gone since it was made.
-_REST = "/(other)"
 
 
 def graft(tree: Hierarchy, classes: Collection[str], known: Hierarchy | None = None) -> Hierarchy:
@@ -87,20 +84,22 @@ def graft(tree: Hierarchy, classes: Collection[str], known: Hierarchy | None = N
     """
     if set(tree.classes) == set(classes):
         return tree
-    stock = _Stock(tree, known)
+    grafter = _Grafter(tree, known)
     for label in sorted(classes):
-        stock.place(label)
-    return stock.over(classes)
+        grafter.place(label)
+    return grafter.tree_of(classes)
 
 
-class _Stock:
+class _Grafter:
+    """A tree's nodes while classes are added to them. A class that became a group keeps an "(other)" leaf."""
+
     def __init__(self, tree: Hierarchy, known: Hierarchy | None) -> None:
         self._tree = tree
         self._known = known
         self._known_leaves = dict(zip(known.classes, known.leaves.tolist(), strict=True)) if known else {}
-        self._rests = {node.id: node for node in tree.nodes if node.id == f"{node.parent}{_REST}"}
-        self._nodes = {node.id: node for node in tree.nodes if node.id not in self._rests}
-        self._holders = {node.label or node.id: node.id for node in self._nodes.values()}
+        self._other_leaves = {node.id: node for node in tree.nodes if node.id == f"{node.parent}{_OTHER}"}
+        self._nodes = {node.id: node for node in tree.nodes if node.id not in self._other_leaves}
+        self._node_of_class = {node.label or node.id: node.id for node in self._nodes.values()}
         self._relatives: dict[str, list[int]] = defaultdict(list)
         for label, leaf in zip(tree.classes, tree.leaves.tolist(), strict=True):
             for ancestor in self._lineage(label)[:-1]:
@@ -113,24 +112,24 @@ class _Stock:
         return [Node("/".join(parts[:end]), parts[end - 1]) for end in range(1, len(parts) + 1)]
 
     def place(self, label: str) -> None:
-        if label in self._holders:
+        if label in self._node_of_class:
             return
         lineage = self._lineage(label)
-        start, parent = self._footing(lineage)
+        start, parent = self._attachment(lineage)
         for node in lineage[start:]:
             id = node.id
             while id in self._nodes:
                 id += "'"
             stands_for = node.label or node.id
             self._nodes[id] = replace(node, id=id, parent=parent, label=None if stands_for == id else stands_for)
-            self._holders[stands_for] = id
+            self._node_of_class[stands_for] = id
             parent = id
 
-    def _footing(self, lineage: list[Node]) -> tuple[int, str | None]:
+    def _attachment(self, lineage: list[Node]) -> tuple[int, str | None]:
         """Where in the lineage to start adding nodes, and under which node."""
         for depth in reversed(range(len(lineage) - 1)):
             id = lineage[depth].label or lineage[depth].id
-            if holder := self._holders.get(f"{id}/") or self._holders.get(id):
+            if holder := self._node_of_class.get(f"{id}/") or self._node_of_class.get(id):
                 return depth + 1, holder
             if relatives := self._relatives.get(lineage[depth].id):
                 return depth + 1, self._group_holding(relatives)
@@ -143,18 +142,18 @@ class _Stock:
         shared = set.intersection(*(set(tree.path(leaf)[:-1]) for leaf in leaves))
         return tree.ids[max(shared)] if shared else None
 
-    def over(self, classes: Collection[str]) -> Hierarchy:
+    def tree_of(self, classes: Collection[str]) -> Hierarchy:
         groups: set[str] = set()
         for label in classes:
-            parent = self._nodes[self._holders[label]].parent
+            parent = self._nodes[self._node_of_class[label]].parent
             while parent is not None and parent not in groups:
                 groups.add(parent)
                 parent = self._nodes[parent].parent
-        labels = {self._holders[label]: label for label in classes}
+        labels = {self._node_of_class[label]: label for label in classes}
         nodes = [node for id, node in self._nodes.items() if id in groups or id in labels]
         for id in sorted(groups & labels.keys()):
-            rest = Node(id + _REST, f"{self._nodes[id].name} (other)", id, label=labels[id])
-            nodes.append(self._rests.get(rest.id, rest))
+            rest = Node(id + _OTHER, f"{self._nodes[id].name} (other)", id, label=labels[id])
+            nodes.append(self._other_leaves.get(rest.id, rest))
         return Hierarchy(nodes)
 
 

@@ -16,7 +16,6 @@ from hcep_core.hierarchy.outlines import outline_paths
 from hcep_core.hierarchy.tree import Hierarchy, Node, check_written_depth
 from hcep_core.runtime.errors import HcepError, name_some
 
-# MERGED Reading a hierarchy from an outline, a parent-child table or JSON.
 _CHILD_COLUMNS = ("child", "id", "node", "name")
 _HEADER_ROWS = 30
 
@@ -206,7 +205,6 @@ def _nested_paths(value: Any, above: tuple[str, ...]) -> Iterator[tuple[str, ...
         yield (*above, clean(str(value)))
 
 
-# MERGED Writing a hierarchy as a file.
 def write_hierarchy(tree: Hierarchy, suffix: str, source: Hierarchy | None = None) -> str:
     """The tree as ``.json``, ``.csv`` or an indented ``.txt``, each of which ``read_hierarchy`` reads.
 

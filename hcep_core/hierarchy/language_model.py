@@ -1,4 +1,4 @@
-"""What a language model is asked about hierarchies."""
+"""Asking a language model for a hierarchy, or for the summary of one step in it."""
 
 import json
 import re

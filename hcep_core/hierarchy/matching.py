@@ -24,8 +24,8 @@ def match_classes(labels: Iterable[str], tree: Hierarchy) -> dict[str, list[int]
         if label in exact:
             return [exact[label]]
         *above, name = map(loose, label.split("/"))
-        namesakes = named.get(loose(label)) or named.get(name, set())
-        shared = {leaf: len(_names_on_path(tree, leaf) & set(above)) for leaf in namesakes}
+        same_name = named.get(loose(label)) or named.get(name, set())
+        shared = {leaf: len(_names_on_path(tree, leaf) & set(above)) for leaf in same_name}
         most = max(shared.values(), default=0)
         return sorted(leaf for leaf, count in shared.items() if count == most)
 

@@ -4,11 +4,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from hcep_core.hierarchy.wordnet import lineage, sense, senses_of
+from hcep_core.hierarchy.wordnet import PHYSICAL_ENTITY, lineage, sense, senses_of
 from hcep_core.linalg.vectors import to_unit
 from hcep_core.runtime.errors import HcepError
 
-_PHYSICAL_ENTITY = "n00001930"
 _PERSON = "n00007846"
 _NEIGHBOURS = 8
 _MOST_SENSES = 8
@@ -30,9 +29,7 @@ def check_class_count(count: int) -> None:
 
 def centred_directions(means: np.ndarray) -> np.ndarray:
     """(classes, d): the unit vector from the mean of all classes to each."""
-    centred = means - means.mean(0)
-    centred = to_unit(centred)
-    return centred
+    return to_unit(means - means.mean(0))
 
 
 def _relatedness(first: str, second: str) -> float:
@@ -84,7 +81,7 @@ def _prior(wnids: list[str]) -> np.ndarray:
     """(senses,): a score for being a thing, though not a person, and for coming early in WordNet's list."""
     scores = np.zeros(len(wnids))
     for rank, wnid in enumerate(wnids):
-        if _PHYSICAL_ENTITY in lineage(wnid):
+        if PHYSICAL_ENTITY in lineage(wnid):
             scores[rank] += 1
         if _PERSON in lineage(wnid):
             scores[rank] -= 0.2

@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from typing import Any, NotRequired, TypedDict, cast
 
@@ -42,10 +43,6 @@ class NodeRecord(TypedDict):
     label: NotRequired[str]
 
 
-def _record(node: Node) -> NodeRecord:
-    return cast(NodeRecord, {key: value for key, value in vars(node).items() if value or key == "name"})
-
-
 class Hierarchy:
     """An immutable tree of any depth whose leaves are classes. The root is implicit.
 
@@ -54,7 +51,10 @@ class Hierarchy:
     """
 
     def __init__(self, nodes: Iterable[Node]) -> None:
-        self.nodes = _arrange(list(nodes))
+        given = list(nodes)
+        _check_ids(given)
+        _check_no_cycle(given)
+        self.nodes = _in_level_order(given)
         self.ids = [node.id for node in self.nodes]
         self.names = [node.name for node in self.nodes]
         self.index = {id: number for number, id in enumerate(self.ids)}
@@ -96,7 +96,8 @@ class Hierarchy:
 
     def to_records(self) -> list[NodeRecord]:
         """Plain data for JSON, which ``from_records`` reads back."""
-        return [_record(node) for node in self.nodes]
+        records = [{key: value for key, value in vars(node).items() if value or key == "name"} for node in self.nodes]
+        return cast(list[NodeRecord], records)
 
     def __len__(self) -> int:
         return len(self.nodes)
@@ -172,18 +173,9 @@ class Hierarchy:
 
 
 def check_written_depth(depth: int) -> None:
-    """For names as a file nests them, before any work that grows with their depth. The first may be a named root."""
+    """Refuse too deep a path before any work that grows with its length. Its first name may be the root's."""
     if depth > MAX_DEPTH + 1:
         raise HcepError(f"The hierarchy is more than {MAX_DEPTH} levels deep. Flatten it.")
-
-
-def _arrange(nodes: list[Node]) -> tuple[Node, ...]:
-    below: dict[str | None, list[Node]] = defaultdict(list)
-    for node in nodes:
-        below[node.parent].append(node)
-    _check_ids(nodes)
-    _check_no_cycle(nodes, below)
-    return _in_level_order(below)
 
 
 def _check_ids(nodes: list[Node]) -> None:
@@ -196,27 +188,19 @@ def _check_ids(nodes: list[Node]) -> None:
         raise HcepError(f"The parent {name_some(absent)} is not a node of the hierarchy. Add it.")
 
 
-def _check_no_cycle(nodes: list[Node], below: dict[str | None, list[Node]]) -> None:
-    """Every parent exists, so a node that the root does not reach is in a cycle or hangs from one."""
-    reached = list(below[None])
-    for node in reached:
-        reached.extend(below[node.id])
-    stranded = {node.id for node in nodes} - {node.id for node in reached}
-    if not stranded:
-        return
-    parent_of = {node.id: str(node.parent) for node in nodes}
-    trail = []
-    current = min(stranded)
-    while current not in trail:
-        trail.append(current)
-        current = parent_of[current]
-    upwards = [*trail[trail.index(current) :], current]
-    cycle = " → ".join(f"'{id}'" for id in reversed(upwards))
-    raise HcepError(f"The hierarchy has a cycle: {cycle}. Remove one of those links.")
+def _check_no_cycle(nodes: list[Node]) -> None:
+    try:
+        TopologicalSorter({node.id: [node.parent] for node in nodes if node.parent is not None}).prepare()
+    except CycleError as error:
+        cycle = " → ".join(f"'{id}'" for id in error.args[1])
+        raise HcepError(f"The hierarchy has a cycle: {cycle}. Remove one of those links.") from error
 
 
-def _in_level_order(below: dict[str | None, list[Node]]) -> tuple[Node, ...]:
+def _in_level_order(nodes: list[Node]) -> tuple[Node, ...]:
     """The nodes level by level, each chain of only children collapsed into its last."""
+    below: dict[str | None, list[Node]] = defaultdict(list)
+    for node in nodes:
+        below[node.parent].append(node)
 
     def collapse(node: Node, parent: str | None) -> Node:
         via: list[str] = []

@@ -79,7 +79,7 @@ def sense(wnid: str) -> Sense:
     if not is_known(wnid):
         raise HcepError(f"'{wnid}' is no noun of WordNet 3.0. Check the id.")
     with _reading:
-        synset = _reader().synset_from_pos_and_offset("n", int(wnid[1:]))
+        synset = _synset(wnid)
         above = synset.hypernyms() + synset.instance_hypernyms()
         parent = min(above, key=_rank_as_parent, default=None)
         name = synset.lemma_names()[0].replace("_", " ")
@@ -101,8 +101,8 @@ def senses_of(name: str) -> list[str]:
     endings = [words[start:] for start in range(len(words))]
     beginnings = [words[:end] for end in range(len(words) - 1, 0, -1)]
     with _reading:
-        for span in [*endings, *beginnings]:
-            forms = dict.fromkeys(joint.join(span) for joint in ("_", "-", ""))
+        for phrase in [*endings, *beginnings]:
+            forms = dict.fromkeys(joint.join(phrase) for joint in ("_", "-", ""))
             synsets = [synset for form in forms if len(form) > 1 for synset in _reader().synsets(form, "n")]
             if synsets:
                 return list(dict.fromkeys(map(_wnid_of, synsets)))

@@ -47,7 +47,7 @@ def test_file_formats(name, text):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("a,b\nb,a\na,cat", "cycle: 'a' → 'b'"),
+        ("a,b\nb,a\na,cat", "cycle: 'b' → 'a' → 'b'"),
         ("a,cat\nb,cat", "'cat' has two parents"),
         ("a,cat\na,dog\nb,owl", "lacks the class 'hen'"),
         ("a,cat\na,dog\nb,owl\nb,hen\nb,emu", "leaf 'emu'"),

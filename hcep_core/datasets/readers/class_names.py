@@ -12,7 +12,8 @@ from hcep_core.datasets.readers.base import Reader, has_suffix
 from hcep_core.datasets.reading import Reading, Request
 from hcep_core.files.text import clean
 from hcep_core.hierarchy.formats import from_name_paths, read_hierarchy
-from hcep_core.hierarchy.outlines import keyed_names, literal, outline_paths, split_written
+from hcep_core.hierarchy.keyed_names import keyed_names, literal
+from hcep_core.hierarchy.outlines import outline_paths, split_written
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.hierarchy.wordnet import is_known, wordnet_tree
 from hcep_core.runtime.errors import name_some

@@ -15,7 +15,7 @@ from hcep_core.datasets.readers.tabular.roles import are_numerals
 from hcep_core.datasets.readers.tabular.table import Table
 from hcep_core.datasets.reading import NONE, Reading, ReadingError, Request
 from hcep_core.files.text import clean
-from hcep_core.hierarchy.outlines import keyed_names, literal
+from hcep_core.hierarchy.keyed_names import keyed_names, literal
 from hcep_core.runtime.errors import HcepError, name_some
 
 # MERGED Which of a source's tables to use.

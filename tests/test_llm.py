@@ -16,9 +16,11 @@ def model(received, status=200, location=None):
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             received.append({"key": self.headers["Authorization"], **body})
+            assert "private" not in str(self.headers)
             self.send_response(status)
             if location:
                 self.send_header("Location", location)
+            self.send_header("Content-Type", "application/json")
             self.end_headers()
             self.wfile.write(json.dumps({"choices": [{"message": {"content": " Hi\n"}}]}).encode())
 
@@ -30,6 +32,14 @@ def _settings(monkeypatch, tmp_path):
     monkeypatch.setenv("HCEP_LLM_KEY", "made-up")
     monkeypatch.setenv("HCEP_LLM_MODEL", "small")
     monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+
+
+@pytest.fixture(autouse=True)
+def waits(monkeypatch):
+    """The seconds that the client would have slept between tries."""
+    seconds = []
+    monkeypatch.setattr("time.sleep", seconds.append)
+    return seconds
 
 
 def test_content_parts_and_the_key_are_sent_as_given(monkeypatch, tmp_path):
@@ -45,6 +55,18 @@ def test_content_parts_and_the_key_are_sent_as_given(monkeypatch, tmp_path):
     assert received == [{"key": "Bearer made-up", "model": "small", "messages": messages}]
 
 
+def test_credentials_for_openai_are_not_sent_to_this_server(monkeypatch):
+    monkeypatch.delenv("HCEP_LLM_KEY")
+    for name in ("OPENAI_API_KEY", "OPENAI_ADMIN_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID"):
+        monkeypatch.setenv(name, "private")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Gateway-Key: private")
+    received = []
+    with model(received) as url:
+        monkeypatch.setenv("HCEP_LLM_URL", url)
+        assert chat(HELLO) == "Hi"
+    assert received[0]["key"] is None
+
+
 def test_the_key_does_not_follow_a_redirect_to_another_server(monkeypatch):
     received = []
     with model(received) as elsewhere, model(received, 307, elsewhere) as url:
@@ -55,8 +77,8 @@ def test_the_key_does_not_follow_a_redirect_to_another_server(monkeypatch):
 
 def test_failures_are_named(monkeypatch):
     failures = [
-        (model([], status=401), r"did not answer \(HTTP Error 401: Unauthorized\)"),
-        (serve(lambda path, body: (b"{", 99)), r"did not answer \(IncompleteRead"),
+        (model([], status=401), r"did not answer \(HTTP 401 Unauthorized"),
+        (serve(lambda path, body: (b"{", 99)), r"did not answer \(peer closed connection"),
         (serve(lambda path, body: b"<html>"), "no OpenAI chat completion"),
     ]
     for server, message in failures:
@@ -105,9 +127,7 @@ def test_reasoning_is_no_part_of_the_answer(ask, content):
     assert ask(completion(content)) == "Hi"
 
 
-def test_a_busy_server_is_given_the_time_that_it_asks_for(ask, monkeypatch):
-    waits = []
-    monkeypatch.setattr("urllib3.util.retry.time.sleep", waits.append)
+def test_a_busy_server_is_given_the_time_that_it_asks_for(ask, waits):
     busy = (429, {"error": {"message": "Slow down"}})
     assert ask(busy, busy, completion("Hi")) == "Hi"
     assert waits == [7, 7]
@@ -118,10 +138,10 @@ def test_a_busy_server_is_given_the_time_that_it_asks_for(ask, monkeypatch):
 @pytest.mark.parametrize(
     ("reply", "message"),
     [
-        ((404, {"error": {"message": "No model small"}}), "404: Not Found; No model small"),
+        ((404, {"error": {"message": "No model small"}}), "404.*No model small"),
         ((401, {"error": "Bad key made-up"}), "Bad key …"),
         ((500, "Out of memory"), "Out of memory"),
-        ((200, {"error": {"message": "No credit"}}), "gave an error: No credit"),
+        ((200, {"error": {"message": "No credit"}}), "gave an error: .*No credit"),
         (completion('{"a": ["ca', "length"), "cut off"),
         (completion("<think>Hmm"), "is empty"),
         (completion(None, "content_filter"), r"is empty \(content_filter\)"),
@@ -129,4 +149,4 @@ def test_a_busy_server_is_given_the_time_that_it_asks_for(ask, monkeypatch):
 )
 def test_the_cause_in_a_reply_is_passed_on(ask, reply, message):
     with pytest.raises(HcepError, match=message):
-        ask(reply)
+        ask(*[reply] * 4)
