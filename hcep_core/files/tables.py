@@ -1,24 +1,37 @@
-"""Users' text and tables as rows of clean strings, and tables back out as safe CSV."""
+"""Spreadsheet files: reading them as rows of text, and encoding records as CSV, Excel or Parquet.
+
+Text stays text in all that is written: no cell can start a formula.
+"""
 
 import csv
 import io
 import re
 import zipfile
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import chain, islice
 from pathlib import PurePath
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hcep_core.files.text import Decoder, clean
 from hcep_core.runtime.errors import HcepError
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
 Rows = list[list[str]]
+Records = Sequence[Mapping[str, object]]
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
+MAX_SHEET_ROWS = 1_048_575
+"""Below the header."""
+_MAX_CELL_LENGTH = 32_767
 _MAX_SHEET_BYTES = 2 * 1024**3
 _MAX_SHEET_CELLS = 100_000_000
-_FORMULA = re.compile(r"['\s]*[=+@-]")
-"""Also after apostrophes, or a name that starts with one could not be told from a guarded formula."""
+_FORMULA_START = re.compile(r"^(?=['\s]*[=+@-])")
+"""Also after apostrophes, or a name that starts with one could not be told from an escaped formula."""
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_INSIDE_ESCAPE = re.compile("(?<=_)(?=x[0-9A-Fa-f]{4}_)")
 
 
 def read_sheets(data: bytes, source: str, decoder: Decoder | None = None) -> list[Rows]:
@@ -27,14 +40,14 @@ def read_sheets(data: bytes, source: str, decoder: Decoder | None = None) -> lis
 
 
 def read_named_sheets(data: bytes, source: str, decoder: Decoder) -> dict[str, Rows]:
+    """By title. pandas is not used: it refuses rows that are longer than a title above them, and blanks ``#REF!``."""
     if data.startswith(b"PK\x03\x04") or PurePath(source).suffix.lower() == ".xlsx":
         return _read_workbook(data, source)
     text = re.sub(r"\r\r?\n?", "\n", decoder.text(data, source))
     try:
-        rows = [[clean(cell) for cell in row] for row in _split(text, _delimiter(text))]
+        return {"": [list(map(clean, row)) for row in _split(text, _delimiter(text))]}
     except csv.Error as error:
         raise HcepError(f"'{source}' is not a readable table ({error}). Check its quotation marks.") from error
-    return {"": rows}
 
 
 def _split(text: str, delimiter: str) -> Iterable[list[str]]:
@@ -42,82 +55,65 @@ def _split(text: str, delimiter: str) -> Iterable[list[str]]:
 
 
 def _delimiter(text: str) -> str:
-    """The mark that splits most rows into the same number of cells. csv.Sniffer is misled by title rows."""
+    """The character that splits most rows into the same number of cells. csv.Sniffer is misled by title rows."""
 
-    def agreement(mark: str) -> tuple[int, int]:
-        widths = Counter(len(row) for row in _split(text[:50_000], mark) if len(row) > 1)
+    def agreement(delimiter: str) -> tuple[int, int]:
+        widths = Counter(len(row) for row in _split(text[:50_000], delimiter) if len(row) > 1)
         return max(((count, width) for width, count in widths.items()), default=(0, 0))
 
     return max(",\t;|", key=agreement)
-
-
-def cell_text(value: object) -> str:
-    if value is None:
-        return ""
-    if isinstance(value, float) and value.is_integer():
-        return f"{value:.0f}"
-    return clean(str(value))
-
-
-def _filled_texts(values: Sequence[object]) -> list[str]:
-    """A row's cells up to the last that holds text. Formatting alone can make a row 16,384 cells long."""
-    n_values = len(values) - values.count(None)
-    texts = []
-    for value in values:
-        if not n_values:
-            break
-        if value is not None:
-            n_values -= 1
-        texts.append(cell_text(value))
-    while texts and not texts[-1]:
-        texts.pop()
-    return texts
-
-
-def _sheet_rows(sheet: Iterable[Sequence[object]], source: str) -> Rows:
-    """Without the empty columns to the right of all the text, and the empty rows below it."""
-    rows = []
-    lengths = []
-    n_cells = 0
-    for values in sheet:
-        rows.append(_filled_texts(values))
-        lengths.append(len(values))
-        n_cells += len(rows[-1])
-        _check_cells(n_cells, source)
-    while rows and not rows[-1]:
-        rows.pop()
-    width = max(map(len, rows), default=0)
-    lengths = [min(length, width) for length in lengths[: len(rows)]]
-    _check_cells(sum(lengths), source)
-    for row, length in zip(rows, lengths, strict=True):
-        row.extend([""] * (length - len(row)))
-    return rows
-
-
-def _check_cells(count: int, source: str) -> None:
-    if count > _MAX_SHEET_CELLS:
-        raise HcepError(
-            f"A sheet of '{source}' spans over {_MAX_SHEET_CELLS:,} cells. Clear any stray cells far to the right of "
-            "the table, or save it as CSV."
-        )
 
 
 def _read_workbook(data: bytes, source: str) -> dict[str, Rows]:
     import openpyxl
 
     try:
-        members = zipfile.ZipFile(io.BytesIO(data)).infolist()
-        if sum(member.file_size for member in members) > _MAX_SHEET_BYTES:
+        if sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(data)).infolist()) > _MAX_SHEET_BYTES:
             raise ValueError("it unpacks to over 2 GB")
-        sheets = {}
-        for sheet in openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True):
-            sheet.reset_dimensions()  # some writers state wrong ones
-            sheets[sheet.title] = _sheet_rows(sheet.iter_rows(values_only=True), source)
-        return sheets
+        book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
+        return {sheet.title: _sheet_rows(sheet, source) for sheet in book}
     except HcepError:
         raise
     except Exception as error:  # zip, XML and openpyxl each have their own errors
         raise HcepError(f"'{source}' is not a readable xlsx workbook ({error}). Save it again, or as CSV.") from error
+
+
+def _sheet_rows(sheet: Any, source: str) -> Rows:
+    """The rows down to the last that holds text. Those that hold any are as wide as the widest, as in a CSV export."""
+    sheet.reset_dimensions()  # some writers state wrong ones
+    rows = []
+    width = 0
+    height = 0
+    for values in sheet.iter_rows(values_only=True):
+        rows.append(_row_texts(values))
+        if rows[-1]:
+            width = max(width, len(rows[-1]))
+            height = len(rows)
+        if width * height > _MAX_SHEET_CELLS:
+            raise HcepError(
+                f"A sheet of '{source}' spans over {_MAX_SHEET_CELLS:,} cells. Clear any stray cells far to the right "
+                "of the table, or save it as CSV."
+            )
+    return [row and row + [""] * (width - len(row)) for row in rows[:height]]
+
+
+def _row_texts(values: Sequence[object]) -> list[str]:
+    """A row's cells up to the last that holds text. Formatting alone can make a row 16,384 cells long."""
+    n_values = len(values) - values.count(None)
+    ends = islice((end for end, value in enumerate(values, 1) if value is not None), n_values)
+    texts = list(map(cell_text, values[: max(ends, default=0)]))
+    while texts and not texts[-1]:
+        texts.pop()
+    return texts
+
+
+def cell_text(value: object) -> str:
+    """A value as a spreadsheet shows it."""
+    if value is None:
+        return ""
+    if isinstance(value, float) and value.is_integer():
+        return f"{value:.0f}"
+    return clean(str(value))
 
 
 def read_parquet(data: bytes, source: str) -> Rows:
@@ -129,7 +125,7 @@ def read_parquet(data: bytes, source: str) -> Rows:
         table = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(data)).read()
     except (pyarrow.ArrowException, OSError) as error:
         raise HcepError(f"'{source}' is not a readable Parquet file ({error}). Save it again.") from error
-    columns = [[_guard(cell_text(value)) for value in column.to_pylist()] for column in table.columns]
+    columns = [[_FORMULA_START.sub("'", cell_text(value)) for value in column.to_pylist()] for column in table.columns]
     return [table.column_names, *map(list, zip(*columns, strict=True))]
 
 
@@ -138,27 +134,105 @@ def columns_of(rows: Iterable[Mapping[Any, object]]) -> list[Any]:
     return list(dict.fromkeys(chain.from_iterable(rows)))
 
 
-def to_csv(rows: Iterable[Mapping[Any, object]], columns: Sequence[Any] | None = None) -> str:
-    """CSV in which no text can start a spreadsheet formula. Given the ``columns``, it reads the rows only once."""
-
-    def safe(value: object) -> object:
-        return _guard(value) if isinstance(value, str) else value
-
-    if columns is None:
-        rows = list(rows)
-        columns = columns_of(rows)
-    buffer = io.StringIO()
-    writer = csv.writer(buffer)
-    writer.writerow(safe(column) for column in columns)
-    for row in rows:
-        writer.writerow([safe(row.get(column)) for column in columns])
-    return buffer.getvalue()
-
-
-def _guard(text: str) -> str:
-    return f"'{text}" if _FORMULA.match(text) else text
+def to_csv(rows: Iterable[Mapping[Any, object]]) -> str:
+    """CSV with an apostrophe before any text that could start a formula."""
+    frame = _flat_frame(list(rows)).replace(_FORMULA_START, "'", regex=True)
+    header = [_FORMULA_START.sub("'", name) if isinstance(name, str) else name for name in frame.columns]
+    return frame.to_csv(header=header, index=False, lineterminator="\r\n")
 
 
 def unguard(cell: str) -> str:
-    """Undo what ``to_csv`` does to a cell."""
-    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+    """Remove the apostrophe that ``to_csv`` adds."""
+    return cell[1:] if cell.startswith("'") and _FORMULA_START.match(cell) else cell
+
+
+def table_bytes(suffix: str, records: Records) -> bytes:
+    """The content of a ``.csv``, ``.xlsx`` or ``.parquet`` file. Only Parquet keeps lists; the others join them."""
+    return table_encoder(suffix, suffix)(records)
+
+
+def table_encoder(suffix: str, shown_as: str) -> Callable[[Records], bytes]:
+    encoders = {".csv": _csv_bytes, ".xlsx": _workbook_bytes, ".parquet": _parquet_bytes}
+    if suffix.lower() not in encoders:
+        raise HcepError(f"A table cannot be saved as '{shown_as}'. End the name with .csv, .xlsx or .parquet.")
+    return encoders[suffix.lower()]
+
+
+def _flat_frame(records: Records) -> "DataFrame":
+    """The records with their lists joined, and every other value as it is."""
+    import pandas
+
+    def flat(value: object) -> object:
+        return "; ".join(map(str, value)) if isinstance(value, list) else value
+
+    columns = {name: [flat(record.get(name)) for record in records] for name in columns_of(records)}
+    return pandas.DataFrame(columns, dtype=object)
+
+
+def _csv_bytes(records: Records) -> bytes:
+    # Without a byte order mark, Excel reads the file in the local code page.
+    return to_csv(records).encode("utf-8-sig", "replace")
+
+
+def _parquet_bytes(records: Records) -> bytes:
+    import pyarrow
+    import pyarrow.parquet
+
+    # A column with no values has no type to infer, and some readers refuse Arrow's null type.
+    as_text = {pyarrow.null(): pyarrow.string(), pyarrow.list_(pyarrow.null()): pyarrow.list_(pyarrow.string())}
+    arrays = {}
+    for column in columns_of(records):
+        try:
+            array = pyarrow.array([record.get(column) for record in records])
+        except (pyarrow.ArrowInvalid, pyarrow.ArrowTypeError, UnicodeEncodeError) as error:
+            raise HcepError(f"The column '{column}' cannot be saved as Parquet ({error}). Save it as .csv.") from error
+        arrays[column] = array.cast(as_text.get(array.type, array.type))
+    buffer = io.BytesIO()
+    pyarrow.parquet.write_table(pyarrow.table(arrays), buffer)
+    return buffer.getvalue()
+
+
+def _workbook_bytes(records: Records) -> bytes:
+    """``DataFrame.to_excel`` would write text that starts with ``=`` as a formula."""
+    import openpyxl
+
+    frame = _flat_frame(records)
+    _check_fits_sheet(frame)
+    book = openpyxl.Workbook(write_only=True)
+    sheet = book.create_sheet()
+    sheet.freeze_panes = "A2"
+    for row in chain([frame.columns], frame.to_numpy()):
+        sheet.append([_text_cell(sheet, value) if isinstance(value, str) else value for value in row])
+    buffer = io.BytesIO()
+    book.save(buffer)
+    return buffer.getvalue()
+
+
+def _check_fits_sheet(frame: "DataFrame") -> None:
+    remedy = "Save the table as .csv or .parquet."
+    if len(frame) > MAX_SHEET_ROWS:
+        raise HcepError(f"An Excel sheet holds {MAX_SHEET_ROWS:,} rows, and this table has {len(frame):,}. {remedy}")
+    for column, values in frame.items():
+        for row, value in enumerate(values):
+            if len(str(value)) > _MAX_CELL_LENGTH:
+                raise HcepError(
+                    f"An Excel cell holds {_MAX_CELL_LENGTH:,} characters, and '{column}' in row {row} has more. "
+                    + remedy
+                )
+
+
+def _text_cell(sheet: Any, text: str) -> object:
+    """A cell that shows the text as it is."""
+    from openpyxl.cell import WriteOnlyCell
+    from openpyxl.cell.rich_text import CellRichText
+
+    text = _NOT_XML.sub("\ufffd", text)
+    # Excel reads the _x0100_ of tile_x0100_y0200.png as one character, unless it spans two runs of text.
+    runs = _INSIDE_ESCAPE.split(text)
+    if len(runs) > 1:
+        return CellRichText(runs)
+    if not text.startswith(("=", "#")):
+        return text
+    cell = WriteOnlyCell(sheet, text)
+    cell.data_type = "s"  # openpyxl takes such text for a formula or an error code
+    return cell

@@ -10,8 +10,8 @@ import pyarrow.parquet
 import pytest
 
 from hcep_core import HcepError
-from hcep_core.files import writing as records
-from hcep_core.files.writing import check_table_path, table_bytes, write_table
+from hcep_core.files.tables import MAX_SHEET_ROWS, table_bytes
+from hcep_core.files.writing import check_table_path, write_table
 
 RECORDS = [
     {"row": 0, "file": 'é, "a".png', "label": "=1+1", "concepts": ["@a", "a/b"]},
@@ -57,7 +57,7 @@ def test_a_name_is_not_taken_for_an_excel_escape():
 @pytest.mark.parametrize(
     ("suffix", "rows", "message"),
     [
-        (".xlsx", [{"a": 1}] * (records.MAX_SHEET_ROWS + 1), "holds 1,048,575 rows"),
+        (".xlsx", [{"a": 1}] * (MAX_SHEET_ROWS + 1), "holds 1,048,575 rows"),
         (".xlsx", [{"a": ["x" * 20_000] * 2}], "'a' in row 0"),
         (".parquet", [{"a": 1}, {"a": "x"}], "column 'a'"),
         (".json", RECORDS, r"\.csv, \.xlsx or \.parquet"),

@@ -5,7 +5,7 @@ from functools import partial
 import streamlit as st
 
 from hcep_core.backbones.registry import is_known_to_stretch
-from hcep_core.files.writing import MAX_SHEET_ROWS, table_bytes
+from hcep_core.files.tables import MAX_SHEET_ROWS, table_bytes
 from hcep_core.store.transactions import scratch_folder
 from hcep_core.tasks.export import models
 from hcep_core.tasks.export.labels import zip_class_folders

@@ -4,8 +4,8 @@ from functools import partial
 
 import streamlit as st
 
+from hcep_core.files.tables import table_bytes
 from hcep_core.files.text import Decoder
-from hcep_core.files.writing import table_bytes
 from hcep_core.linalg.vectors import unit_rows
 from hcep_core.tasks.discover.edit import Editor
 from hcep_core.tasks.discover.labels import as_rows, label_images, label_new_images, list_concepts
