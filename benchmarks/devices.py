@@ -8,16 +8,14 @@ from functools import cache, partial
 from typing import Any
 
 import numpy as np
-import torch
 
 from benchmarks.measure import report
 from hcep_core.backbones.batches import embed_batches
 from hcep_core.backbones.images import encode_png
 from hcep_core.backbones.registry import DEFAULT_BACKBONE, load_encoder
-from hcep_core.concepts.discovery.options import Splitting
-from hcep_core.concepts.discovery.pipeline import discover, score
+from hcep_core.concepts.discovery.options import DiscoveryOptions
+from hcep_core.concepts.discovery.pipeline import find_concepts, score_networks, train_networks
 from hcep_core.concepts.discovery.recipes.paper import HISAE_SCHEDULE, train_as_published
-from hcep_core.concepts.discovery.recipes.registry import recipe_named
 from hcep_core.datasets.kitchens import draw_scene
 from hcep_core.linalg.vectors import unit_rows
 from hcep_core.papers import concept_splitting
@@ -27,7 +25,7 @@ from hcep_core.pursuit.fitting import fit_images
 from hcep_core.pursuit.solvers.registry import SOLVERS
 from hcep_core.pursuit.solving import Pursuit
 from hcep_core.runtime.devices import Backend, resolve_device
-from hcep_core.runtime.training import Run
+from hcep_core.runtime.training import Random, Run
 from hcep_core.store.workspace import read_workspace
 from hcep_core.tasks.discover.data import concept_data, sample_rows
 from hcep_core.tasks.discover.model import load_model
@@ -72,7 +70,7 @@ def fit(device: str) -> np.ndarray:
 
 def autoencode(hierarchical: bool, device: str) -> float:
     """The loss of one of the paper's autoencoders, at its full size, after ten steps on made-up inputs."""
-    x = torch.randn(1000, 16, generator=torch.Generator().manual_seed(0)).to(device)
+    x = Random(0).normal(1000, 16).to(device)
     run = Run(0, device)
     if hierarchical:
         return train_as_published(x, replace(HISAE_SCHEDULE, epochs=10), run, "").training_loss(x).item()
@@ -83,8 +81,10 @@ def autoencode(hierarchical: bool, device: str) -> float:
 def discovery(recipe: str, device: str) -> float:
     workspace = read_workspace("fashion")
     data = concept_data(workspace, sample_rows(workspace), workspace.tree)
-    found = discover(data, recipe_named(recipe), Splitting(sizes=(3, 8)), Run(0, device))
-    return score(found, data)["task_accuracy"]
+    options = DiscoveryOptions(recipe, sizes=(3, 8))
+    run = Run(0, device)
+    result = find_concepts(data, options, run)
+    return score_networks(train_networks(result.found, data, options, run, result.cem), data)["task_accuracy"]
 
 
 def intervene(device: str) -> np.ndarray:

@@ -8,8 +8,7 @@ import numpy as np
 from benchmarks.measure import report
 from hcep_core.concepts.data import ConceptData
 from hcep_core.concepts.discovery.matching import compare
-from hcep_core.concepts.discovery.options import Splitting
-from hcep_core.concepts.discovery.pipeline import request_for
+from hcep_core.concepts.discovery.options import DiscoveryOptions
 from hcep_core.concepts.discovery.recipes.registry import recipe_named
 from hcep_core.concepts.interventions import score_network
 from hcep_core.concepts.networks.layers import DeepNetwork
@@ -22,7 +21,7 @@ from hcep_core.tasks.discover.data import concept_data, sample_rows
 def controls(data: ConceptData, seed: int) -> None:
     recipe = recipe_named("paper")
     run = Run(seed, untrained=True)
-    found = recipe.split(request_for(data, recipe, Splitting(absent=data.needs_absent), run)).found
+    found = recipe.find(data, DiscoveryOptions(absent=data.needs_absent), run).found
     truth = data.truth(found.tree)
     ours, true = (labels[data.train][:, found.tree.discovered].T == 1 for labels in (found.labels, truth))
     f1 = compare(ours, true).f1.diagonal().mean()

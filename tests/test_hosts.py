@@ -1,6 +1,5 @@
 """What other machines would do, as far as this one can stand in for them."""
 
-import copy
 from collections import Counter
 from pathlib import Path
 
@@ -11,14 +10,11 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from hcep_core import add_images, build_workspace, label_images
-from hcep_core.concepts.discovery.clustering import latents
-from hcep_core.concepts.discovery.clustering import latents as together
 from hcep_core.concepts.hisae import HiSAE
-from hcep_core.linalg.vectors import unit_rows
 from hcep_core.pursuit.solving import Pursuit
 from hcep_core.runtime import devices as gpu_advice
 from hcep_core.runtime.devices import Backend
-from hcep_core.runtime.training import Run, repeatably
+from hcep_core.runtime.training import Run, Schedule, repeatably
 from hcep_core.store.transfer import delete_workspace, rename_workspace
 from hcep_core.store.workspace import read_workspace
 from tests.samples import planted_embeddings, save_planted
@@ -48,34 +44,6 @@ def test_doctor_says_why_a_gpu_is_not_used(hcep, monkeypatch, report, built_for,
     assert found["command"]
 
 
-def started_models():
-    sets = [unit_rows(planted_embeddings(per_class=n, width=width)[0] - 1) for n, width in ((40, 24), (10, 12))]
-    return [
-        latents.started_autoencoder(x, x[:: len(x) // count], 0) for x, count in zip(sets, (4, 2), strict=True)
-    ], sets
-
-
-def test_hisaes_learn_together_what_they_learn_apart():
-    apart, points = started_models()
-    start = copy.deepcopy(apart)
-    joint = copy.deepcopy(apart)
-    latents.train_autoencoders(apart, points, Run())
-    together.learn_together(joint, points, latents._SCHEDULE, Run())
-    for first, second, untrained in zip(apart, joint, start, strict=True):
-        for name, weights in first.state_dict().items():
-            moved = (weights - untrained.state_dict()[name]).abs().mean()
-            assert (weights - second.state_dict()[name]).abs().mean() < 0.02 * moved
-
-
-def test_training_together_reads_nothing_back_from_the_device():
-    models, points = started_models()
-    tables = [[[*model.encoders, *model.decoders, model.bias[None]][n] for model in models] for n in range(7)]
-    steps = together._Steps(*(part[:2].to("meta") for part in together._plan(points, latents._SCHEDULE, 0)))
-    parameters = [together._stacked(own, "meta") for own in tables]
-    together.take_steps(parameters, torch.empty(400, 24, device="meta"), steps, (0.9, 0.999))
-    assert all(parameter._version >= 2 for parameter in parameters)
-
-
 def test_a_hisae_copies_nothing_to_the_cpu_as_it_steps():
     class Counting(TorchFunctionMode):
         def __torch_function__(self, function, types, arguments=(), options=None):
@@ -85,7 +53,7 @@ def test_a_hisae_copies_nothing_to_the_cpu_as_it_steps():
     calls = Counter()
     x = torch.tensor(planted_embeddings()[0])
     with Counting():
-        HiSAE(24, (4, 2), (1, 1)).learn(x, latents._SCHEDULE, Run(), "", revive=True)
+        HiSAE(24, (4, 2), (1, 1)).learn(x, Schedule(30, 256, 2e-3), Run(), "", revive=True)
     assert calls["backward"] >= 30
     assert calls["cpu"] == calls["numpy"] == 0
 

@@ -17,9 +17,8 @@ from hcep_core.concepts.discovery.clustering.communities import gaussian_like
 from hcep_core.concepts.discovery.clustering.fit import with_random_weights
 from hcep_core.concepts.discovery.clustering.result import Clusterings
 from hcep_core.concepts.discovery.matching import RECOVERED_F1, match_by_f1
-from hcep_core.concepts.discovery.options import Splitting
-from hcep_core.concepts.discovery.pipeline import kmeans_under, request_for
-from hcep_core.concepts.discovery.recipes.registry import RECIPES
+from hcep_core.concepts.discovery.options import DiscoveryOptions
+from hcep_core.concepts.discovery.pipeline import find_concepts, kmeans_under
 from hcep_core.linalg.vectors import unit_rows
 from hcep_core.runtime.training import Run
 from hcep_core.store.workspace import Workspace, read_workspace
@@ -90,15 +89,14 @@ def build(case: Case, home: Path, seed: int) -> Workspace:
     return read_workspace("case")
 
 
-def forest_of(data: ConceptData, run: Run) -> Clusterings:
-    recipe = RECIPES["default"]
-    clusterings = recipe.split(request_for(data, recipe, Splitting(), run)).clusterings
+def clusterings_of(data: ConceptData, run: Run) -> Clusterings:
+    clusterings = find_concepts(data, DiscoveryOptions(), run).clusterings
     assert clusterings is not None
     return clusterings
 
 
 def everyone(clusterings: Clusterings, data: ConceptData) -> Labelled:
-    return clusterings.assign(data.x, data.truth(data.provided)).labelled(clusterings.concepts())
+    return clusterings.label(clusterings.concepts(), data.x, data.truth(data.provided))
 
 
 def discovered(found: Labelled) -> np.ndarray:
@@ -139,14 +137,14 @@ def score_names(workspace: Workspace, data: ConceptData, found: Labelled, hidden
 def measure(case: Case, home: Path, seed: int) -> dict[str, str]:
     workspace = build(case, home, seed)
     data = concept_data(workspace, sample_rows(workspace), workspace.tree)
-    clusterings = forest_of(data, Run(seed))
+    clusterings = clusterings_of(data, Run(seed))
     found = everyone(clusterings, data)
     methods = {
         "ours": discovered(found),
-        "k-means": kmeans_under(Splitting().subsets(data.provided), data, seed),
+        "k-means": kmeans_under(DiscoveryOptions().subsets(data.provided), data, seed),
         "a HiSAE with random weights": discovered(everyone(with_random_hisaes(clusterings, data, seed), data)),
         "a HiSAE started from the graph, untrained": discovered(
-            everyone(forest_of(data, Run(seed, untrained=True)), data)
+            everyone(clusterings_of(data, Run(seed, untrained=True)), data)
         ),
     }
     figures = {name: f"{len(matches(members, case.hidden))} ({len(members)})" for name, members in methods.items()}
@@ -169,5 +167,5 @@ def main(seeds: int) -> None:
             for seed in range(seeds):
                 workspace = build(blobs_like(case, seed), home, seed)
                 data = concept_data(workspace, sample_rows(workspace), workspace.tree)
-                counts.append(str(forest_of(data, Run(seed)).concepts().discovered.sum()))
+                counts.append(str(clusterings_of(data, Run(seed)).concepts().discovered.sum()))
             report(f"Gaussian blobs like {case.title}: concepts", ", ".join(counts), "≤ 1")

@@ -8,45 +8,37 @@ from benchmarks.measure import empty_home, report
 from hcep_core.concepts.data import ConceptData
 from hcep_core.concepts.discovery.clustering.result import Clusterings
 from hcep_core.concepts.discovery.matching import RECOVERED_F1, match_by_f1
-from hcep_core.concepts.discovery.options import Splitting
-from hcep_core.concepts.discovery.pipeline import kmeans_under, request_for
-from hcep_core.concepts.discovery.recipes.base import Request
-from hcep_core.concepts.discovery.recipes.registry import RECIPES
-from hcep_core.concepts.discovery.regions import Regions
+from hcep_core.concepts.discovery.options import DiscoveryOptions
+from hcep_core.concepts.discovery.pipeline import find_concepts, kmeans_under
 from hcep_core.runtime.training import Run
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.discover.data import concept_data, sample_rows
 from hcep_core.tasks.discover.discover import regions_for
 
-RECIPE = RECIPES["default"]
+OPTIONS = DiscoveryOptions()
 SEEDS = 3
 
 
 def members_of(clusterings: Clusterings | None, data: ConceptData, positions: np.ndarray | None) -> np.ndarray:
     """(concepts, n). Without ``positions`` each image is taken as a new one, of which only the embedding is known."""
     assert clusterings is not None
-    found = clusterings.assign(data.x, data.truth(data.provided), positions).labelled(clusterings.concepts())
-    return found.labels[:, found.tree.discovered].T == 1
-
-
-def regions_of(workspace: Workspace, request: Request) -> Regions | None:
-    return regions_for(workspace, sample_rows(workspace), RECIPE, request)[0]
+    return clusterings.label(clusterings.concepts(), data.x, data.truth(data.provided), positions).discovered_members
 
 
 def methods(workspace: Workspace, data: ConceptData, seed: int) -> dict[str, np.ndarray]:
-    whole = request_for(data, RECIPE, Splitting(), Run(seed))
-    request = replace(whole, regions=regions_of(workspace, whole))
+    run = Run(seed)
     order = np.random.default_rng(seed).permutation(len(data.y))
-    shuffled = replace(whole, data=replace(data, labels={name: own[order] for name, own in data.labels.items()}))
-    lost = replace(whole, regions=regions_of(workspace, shuffled))
+    shuffled = replace(data, labels={name: own[order] for name, own in data.labels.items()})
+    located = replace(data, regions=regions_for(workspace, sample_rows(workspace), data, OPTIONS, run)[0])
+    lost = replace(data, regions=regions_for(workspace, sample_rows(workspace), shuffled, OPTIONS, run)[0])
     everyone = np.arange(len(data.y))
-    clusterings = RECIPE.split(request).clusterings
+    clusterings = find_concepts(located, OPTIONS, run).clusterings
     return {
         "regions": members_of(clusterings, data, everyone),
         "those concepts, from the whole embedding alone": members_of(clusterings, data, None),
-        "k-means on the regions": kmeans_under(Splitting().subsets(data.provided), data, seed, request.regions),
-        "regions found from shuffled labels": members_of(RECIPE.split(lost).clusterings, data, everyone),
-        "whole images": members_of(RECIPE.split(whole).clusterings, data, everyone),
+        "k-means on the regions": kmeans_under(OPTIONS.subsets(data.provided), located, seed),
+        "regions found from shuffled labels": members_of(find_concepts(lost, OPTIONS, run).clusterings, data, everyone),
+        "whole images": members_of(find_concepts(data, OPTIONS, run).clusterings, data, everyone),
     }
 
 

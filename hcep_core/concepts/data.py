@@ -9,9 +9,12 @@ import numpy as np
 
 from hcep_core.concepts.tree import Concept, ConceptTree
 from hcep_core.hierarchy.tree import Hierarchy
+from hcep_core.patches.codes import Codebook
+
+_LABELS_IN_A_SCENE = 1.5
+_RARELY = 0.02
 
 
-# MERGED What concept models learn from.
 def nearest_above(name: str, names: Collection[str]) -> str | None:
     """The longest of ``names`` that a path such as ``Fruit/Apple/Red`` lies under."""
     while "/" in name:
@@ -36,6 +39,21 @@ class TrainingLabels:
 
 
 @dataclass(frozen=True)
+class Regions:
+    """For the images of a scene dataset, the region in which each top concept lies."""
+
+    rows: np.ndarray
+    """(m,): the rows of the data that have patches, in order."""
+    points: dict[str, np.ndarray]
+    """For each top concept, (m, ·): the mean of the patches where it most likely lies, in the space of ``book``."""
+    book: Codebook
+    sampled: np.ndarray
+    """Some training and validation rows."""
+    windows: np.ndarray
+    """(sampled, windows, ·): every part of those images, as unit vectors."""
+
+
+@dataclass(frozen=True)
 class ConceptData:
     """Unit embeddings ``x`` (n, d), classes ``y`` (n,), the rows of each split, and labels (n,) by concept.
 
@@ -52,7 +70,9 @@ class ConceptData:
     labels: dict[str, np.ndarray]
     given: tuple[str, ...] = ()
     find_leaked: Callable[[], np.ndarray] | None = None
-    """Gives booleans over ``test``. It may be slow, and most uses of the data score nothing."""
+    """Says which test images have a close relative in training. It is slow, so it waits until it is needed."""
+    regions: Regions | None = None
+    """If they are given, concepts are split by them and not by whole images."""
 
     @cached_property
     def leaked(self) -> np.ndarray:
@@ -67,8 +87,13 @@ class ConceptData:
             concepts.append(Concept(name, name.rpartition("/")[2], parent, given=parent is not None))
         return ConceptTree(concepts)
 
+    @property
+    def top_concepts(self) -> list[str]:
+        return self.provided.ids[self.provided.levels[0]]
+
     @cached_property
     def bank(self) -> list[str]:
+        """The finer concepts that have true labels, against which discovered ones are matched."""
         return [name for name in self.labels if name not in self.provided.index and self.owner(name)]
 
     @property
@@ -86,6 +111,7 @@ class ConceptData:
         return any(self.bank_below(parent, False) for parent in self.provided.ids)
 
     def columns(self, names: Sequence[str | None]) -> np.ndarray:
+        """(n, names): their labels, all NaN for a name that has none."""
         unknown = np.full(len(self.y), np.nan, np.float32)
         return np.column_stack([self.labels.get(name or "", unknown) for name in names]).astype(np.float32)
 
@@ -141,23 +167,23 @@ def labels_from_hierarchy(tree: Hierarchy, y: np.ndarray, only: Collection[str] 
     return {name: tree.subtree(node)[leaves].astype(np.float32) for name, node in nodes.items()}
 
 
-# MERGED A tree of concepts with labels to train on.
-_LABELS_IN_A_SCENE = 1.5
-
-_RARELY = 0.02
-
-
 @dataclass(frozen=True)
 class Labelled:
-    """``labels`` is (n, concepts), with NaN where unknown, as on test rows."""
+    """A tree of concepts with ``labels`` (n, concepts), which are NaN where unknown, as on test rows."""
 
     tree: ConceptTree
     labels: np.ndarray
 
     @classmethod
     def of(cls, columns: Mapping[Concept, np.ndarray]) -> Self:
+        """From each concept's labels (n,), made to obey the tree."""
         tree = ConceptTree(columns)
         return cls(tree, tree.enforce(np.column_stack([columns[concept] for concept in tree.concepts])))
+
+    @property
+    def discovered_members(self) -> np.ndarray:
+        """(discovered concepts, n) booleans."""
+        return self.labels[:, self.tree.discovered].T == 1
 
     def renamed(self, names: Mapping[str, str]) -> Self:
         return replace(self, tree=self.tree.renamed(names))

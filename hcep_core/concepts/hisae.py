@@ -13,7 +13,7 @@ from torch.nn.functional import normalize
 from hcep_core.concepts.tensors import as_inputs, as_training_inputs, load_module, save_module
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.progress import Progress, silent
-from hcep_core.runtime.training import Run, Schedule, optimise
+from hcep_core.runtime.training import Random, Run, Schedule, optimise
 
 # MERGED Sparse activations.
 DEAD_AFTER = 5
@@ -96,10 +96,10 @@ def top_children(x: Tensor, parents: Tensor, weights: Tensor, k: int) -> tuple[T
 
 # MERGED Finding a HiSAE's dead latents as it trains, and giving them another start.
 class Revival:
-    def __init__(self, encoders: nn.ParameterList, decoders: nn.ParameterList, generator: torch.Generator) -> None:
+    def __init__(self, encoders: nn.ParameterList, decoders: nn.ParameterList, random: Random) -> None:
         self._encoders = encoders
         self._decoders = decoders
-        self._generator = generator
+        self._random = random
         self._silences = [torch.zeros(len(encoder), dtype=torch.int16, device=encoder.device) for encoder in encoders]
         self._worst = encoders[0].new_zeros(0, encoders[0].shape[1])
 
@@ -123,9 +123,9 @@ class Revival:
         """Point dead top latents at badly explained examples, and redraw the dead of the other levels."""
         for level, (encoder, decoder) in enumerate(zip(self._encoders, self._decoders, strict=True)):
             latents = self.dead(level)
-            order = torch.randperm(len(latents), generator=self._generator).to(latents.device)
+            order = self._random.permutation(len(latents)).to(latents.device)
             latents = latents[order[: len(self._worst)]]
-            drawn = torch.randn(len(latents), encoder.shape[1], generator=self._generator).to(encoder)
+            drawn = self._random.normal(len(latents), encoder.shape[1]).to(encoder)
             fresh = normalize(drawn if level else self._worst[: len(latents)])
             decoder[latents] = fresh
             encoder[latents] = fresh * encoder[:1024].norm(dim=1).mean()
@@ -160,9 +160,9 @@ class HiSAE(nn.Module):
         self.sizes = tuple(int(size) for size in sizes)
         self.ks = tuple(int(min(k, size)) for k, size in zip(ks, sizes, strict=True))
         self.seed = int(seed)
-        self._generator = torch.Generator().manual_seed(self.seed)
+        self._random = Random(self.seed)
         counts = [math.prod(self.sizes[: level + 1]) for level in range(len(sizes))]
-        starts = [normalize(torch.randn(count, width, generator=self._generator)) for count in counts]
+        starts = [normalize(self._random.normal(count, width)) for count in counts]
         # Finer levels start quiet, and add detail to what the levels above explain.
         self.encoders = nn.ParameterList(start * 0.1**level / ks[level] ** 0.5 for level, start in enumerate(starts))
         self.decoders = nn.ParameterList(starts)
@@ -194,7 +194,7 @@ class HiSAE(nn.Module):
         if min(epochs, batch_size) < 1:
             raise HcepError("The epochs and the batch size must each be 1 or more.")
         inputs = as_training_inputs(x, self.width, self.bias)
-        schedule = Schedule(epochs, batch_size, learning_rate, patience=epochs, anneal=True)
+        schedule = Schedule(epochs, batch_size, learning_rate, anneal=True)
         self.start_from(inputs)
         self.learn(inputs, schedule, Run(self.seed, str(inputs.device), progress), "Training the HiSAE", revive=True)
         return self
@@ -258,7 +258,7 @@ class HiSAE(nn.Module):
         """Train from the present weights. Dead latents are revived only in the first half, so that they can settle."""
         if run.untrained:
             return
-        revival = Revival(self.encoders, self.decoders, self._generator) if revive else None
+        revival = Revival(self.encoders, self.decoders, self._random) if revive else None
         last_revival = max(schedule.epochs * math.ceil(len(x) / schedule.batch_size), schedule.least_steps) // 2
         steps = itertools.count(1)
 

@@ -14,8 +14,7 @@ from hcep_core.backbones.cache import embed_texts
 from hcep_core.backbones.registry import load_backbone
 from hcep_core.concepts.data import ConceptData, Labelled
 from hcep_core.concepts.discovery.matching import attach_truth
-from hcep_core.concepts.discovery.options import Splitting
-from hcep_core.concepts.discovery.pipeline import request_for, train_hicem
+from hcep_core.concepts.discovery.options import DiscoveryOptions
 from hcep_core.concepts.interventions import (
     Intervener,
     NamedCurves,
@@ -25,7 +24,7 @@ from hcep_core.concepts.interventions import (
     score_network,
 )
 from hcep_core.concepts.networks.layers import CBM, ConceptNetwork, DeepNetwork
-from hcep_core.concepts.networks.training import train_network
+from hcep_core.concepts.networks.training import train_cem, train_hicem, train_network
 from hcep_core.papers.concept_splitting import ConceptSplitting
 from hcep_core.pursuit.metrics import mean_without
 from hcep_core.runtime.progress import Progress, silent
@@ -101,7 +100,7 @@ def _learn_projections(data: ConceptData, similarities: np.ndarray, run: Run) ->
     width = data.x.shape[1]
     x = torch.tensor(data.x * width**0.5, device=run.device)
     wanted = torch.tensor(similarities, device=run.device)
-    start = torch.randn(width, wanted.shape[1], generator=run.generator(), device=run.device) / width**0.5
+    start = run.random().normal(width, wanted.shape[1]) / width**0.5
     projection = nn.ParameterList([start])
     train = torch.tensor(data.train, device=run.device)
     check = torch.tensor(data.val if len(data.val) > 1 else data.train, device=run.device)
@@ -186,9 +185,10 @@ def run_baselines(data: ConceptData, texts: ConceptTexts | None, run: Run) -> It
         yield _answered("PCBM-h", accuracy.hybrid, data)
     yield _scored("CBM", train_network(CBM, provided, data, plain, run, "CBM"), data)
 
-    request = request_for(data, recipe, Splitting(absent=data.needs_absent), run)
-    yield _scored("CEM", request.cem(), data)
-    hicem = train_hicem(attach_truth(recipe.split(request).found, data), data, recipe.plan, run)
+    cem = train_cem(data, recipe.cem_plan, run)
+    yield _scored("CEM", cem, data)
+    found = recipe.split_cem(cem, data, DiscoveryOptions(absent=data.needs_absent), run).found
+    hicem = train_hicem(attach_truth(found, data), data, recipe.plan, run)
     yield {**_scored("HiCEM + Concept Splitting", hicem, data), "curves": curves_by_scope(hicem, data)}
 
 

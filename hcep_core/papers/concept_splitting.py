@@ -1,19 +1,28 @@
 """One-level Concept Splitting, which came before the second paper: a BatchTopK autoencoder for each concept."""
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding_bag, normalize
 
-from hcep_core.concepts.discovery.options import ParentSubset
-from hcep_core.concepts.discovery.recipes.base import Request
+from hcep_core.concepts.data import ConceptData
+from hcep_core.concepts.discovery.options import DiscoveryOptions
 from hcep_core.concepts.discovery.recipes.paper import Paper, within_cap
-from hcep_core.concepts.discovery.recipes.pooling import Candidates, Pool, Seen, firing_of
+from hcep_core.concepts.discovery.recipes.pooling import Candidates, SubsetImages, frequent_latents
 from hcep_core.concepts.hisae import DEAD_AFTER, Active
-from hcep_core.runtime.training import Run, Schedule, optimise
+from hcep_core.runtime.training import Random, Run, Schedule, optimise
 
-# MERGED The BatchTopK autoencoder of one-level Concept Splitting.
+DICTIONARY_SIZE = 12288
+ACTIVE_LATENTS = 32
+SCHEDULE = Schedule(300, 50000, 3e-4, 10, betas=(0.9, 0.99))
 _CACHED_ROWS = 128
+
+
+class ConceptSplitting(Paper):
+    def candidates(self, images: SubsetImages, data: ConceptData, options: DiscoveryOptions, run: Run) -> Candidates:
+        x = run.tensor(images.cem_embeddings)
+        model = fit_batch_top_k(x, DICTIONARY_SIZE, ACTIVE_LATENTS, SCHEDULE, run, f"Splitting {images.subset}")
+        _, activations = frequent_latents(model.encode(x), len(x))
+        return Candidates([activations > 0], [images.cem_embeddings])
 
 
 class BatchTopK(nn.Module):
@@ -21,7 +30,7 @@ class BatchTopK(nn.Module):
 
     def __init__(self, width: int, size: int, k: int, seed: int = 0) -> None:
         super().__init__()
-        start = normalize(torch.randn(size, width, generator=torch.Generator().manual_seed(seed)))
+        start = normalize(Random(seed).normal(size, width))
         self.k = min(k, size)
         self._silence: Tensor
         self.register_buffer("_silence", torch.zeros(size), persistent=False)
@@ -32,17 +41,7 @@ class BatchTopK(nn.Module):
     def _prepare(self, x: Tensor) -> Tensor:
         return (x - x.mean(1, keepdim=True)) / (x.std(1, keepdim=True) + 1e-5) - self.bias
 
-    def _active(self, x: Tensor, examples: Tensor, latents: Tensor) -> Active:
-        return Active(
-            examples, latents, (self.encoder.index_select(0, latents) * x.index_select(0, examples)).sum(1).relu()
-        )
-
-    def _decode(self, x: Tensor, active: Active) -> Tensor:
-        return torch.zeros_like(x).index_add(
-            0, active.examples, active.values[:, None] * self.decoder.index_select(0, active.latents)
-        )
-
-    def encode(self, x: Tensor) -> list[Active]:
+    def encode(self, x: Tensor) -> Active:
         x = self._prepare(x)
         with torch.no_grad():
             scores = (x @ self.encoder.T).flatten()
@@ -50,12 +49,16 @@ class BatchTopK(nn.Module):
             part = scores[:: 16 if len(scores) > 64 * len(x) * self.k else 1]
             near = (scores >= part.topk(len(x) * self.k, sorted=False).values.min().clamp_min(1e-12)).nonzero()[:, 0]
             chosen = near[scores[near].topk(min(len(near), len(x) * self.k), sorted=False).indices]
-        return [self._active(x, chosen // len(self.encoder), chosen % len(self.encoder))]
+        examples = chosen // len(self.encoder)
+        latents = chosen % len(self.encoder)
+        values = (self.encoder.index_select(0, latents) * x.index_select(0, examples)).sum(1).relu()
+        return Active(examples, latents, values)
 
     def loss(self, x: Tensor) -> Tensor:
-        active = self.encode(x)[0]
+        active = self.encode(x)
         x = self._prepare(x)
-        residual = x - self._decode(x, active)
+        parts = active.values[:, None] * self.decoder.index_select(0, active.latents)
+        residual = x - torch.zeros_like(x).index_add(0, active.examples, parts)
         self._silence.add_(1).index_fill_(0, active.latents, 0)
         loss = residual.square().mean()
         dead = (self._silence >= DEAD_AFTER).nonzero()[:, 0]
@@ -73,26 +76,10 @@ class BatchTopK(nn.Module):
 def fit_batch_top_k(x: Tensor, size: int, k: int, schedule: Schedule, run: Run, stage: str) -> BatchTopK:
     model = BatchTopK(x.shape[1], size, k, run.seed).to(x.device)
 
-    def tidy() -> None:
+    def normalise() -> None:
         model.decoder.data.copy_(normalize(model.decoder.data))
 
-    if not run.untrained:
-        optimise(model, lambda rows: model.loss(x[rows]), len(x), schedule, run, stage, after_step=tidy)
+    optimise(
+        model, lambda rows: model.loss(x[rows]), len(x), within_cap(schedule, run), run, stage, after_step=normalise
+    )
     return model
-
-
-# MERGED One-level Concept Splitting, which came before the second paper: a BatchTopK autoencoder for each concept.
-DICTIONARY_SIZE = 12288
-ACTIVE_LATENTS = 32
-SCHEDULE = Schedule(300, 50000, 3e-4, 10, betas=(0.9, 0.99))
-
-
-class ConceptSplitting(Paper):
-    def pool(self, request: Request, seen: Seen, subset: ParentSubset, inside: np.ndarray, learnt: np.ndarray) -> Pool:
-        run = request.run
-        inputs = torch.tensor(learnt, device=run.device)
-        schedule = within_cap(SCHEDULE, run)
-        model = fit_batch_top_k(inputs, DICTIONARY_SIZE, ACTIVE_LATENTS, schedule, run, f"Splitting {subset}")
-        with torch.no_grad():
-            labels = firing_of(model.encode(inputs)[0], len(learnt)).strengths > 0
-        return Pool(subset, seen.rows[inside], [learnt], Candidates.join([labels]))

@@ -18,8 +18,8 @@ _CAPPED = ("baselines", "paper")
 
 
 def _train(workspace: Workspace, what: str, seed: int, steps: Steps) -> Rows:
-    from hcep_core.concepts.discovery.options import Splitting
-    from hcep_core.concepts.discovery.pipeline import request_for, score, train_on
+    from hcep_core.concepts.discovery.options import DiscoveryOptions
+    from hcep_core.concepts.discovery.pipeline import find_concepts, score_networks, train_networks
     from hcep_core.concepts.discovery.recipes.registry import recipe_named
     from hcep_core.concepts.interventions import curves_by_order, curves_by_scope
     from hcep_core.papers.baselines import concept_texts, run_baselines
@@ -32,14 +32,14 @@ def _train(workspace: Workspace, what: str, seed: int, steps: Steps) -> Rows:
     run = Run(seed, steps.device, steps.progress, steps.autoencoder_epochs)
     if what == "baselines":
         return [dict(row) for row in run_baselines(data, concept_texts(workspace, data, steps.progress), run)]
-    recipe = recipe_named(what)
-    request = request_for(data, recipe, Splitting(absent=recipe.reads_finer_labels and data.needs_absent), run)
-    regions, _ = regions_for(workspace, rows, recipe, request)
-    request = replace(request, regions=regions)
-    found = train_on(recipe.split(request).found, recipe, request)
-    network = found.networks["deep-hicem"]
+    options = DiscoveryOptions(what, absent=recipe_named(what).reads_finer_labels and data.needs_absent)
+    regions, _ = regions_for(workspace, rows, data, options, run)
+    data = replace(data, regions=regions)
+    result = find_concepts(data, options, run)
+    networks = train_networks(result.found, data, options, run, result.cem)
+    network = networks["deep-hicem"]
     curves = {"curves": curves_by_scope(network, data), "orders": curves_by_order(network, data)}
-    return [{"model": _RECIPES[what], **score(found, data), **curves}]
+    return [{"model": _RECIPES[what], **score_networks(networks, data), **curves}]
 
 
 def trained(workspace: Workspace, what: str, seed: int, steps: Steps) -> Rows:

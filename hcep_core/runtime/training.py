@@ -1,75 +1,40 @@
-"""The one training loop."""
+"""The one training loop, and the one source of random tensors."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.optim.adamw import adamw
 
 from hcep_core.runtime.progress import Progress, silent
 
 
-class AdamW:
-    def __init__(self, parameters: Iterable[Tensor], betas: tuple[float, float], weight_decay: float) -> None:
-        self._parameters = list(parameters)
-        self._betas = betas
-        self._weight_decay = weight_decay
-        self._means = [torch.zeros_like(parameter) for parameter in self._parameters]
-        self._squares = [torch.zeros_like(parameter) for parameter in self._parameters]
-        self._steps = [torch.zeros((), device=parameter.device) for parameter in self._parameters]
+class Random:
+    """Seeded random tensors on one device. The generator is private, so it never meets a draw on another device.
 
-    @torch.no_grad()
-    def step(self, learning_rate: float) -> None:
-        """Of those that have a gradient."""
-        gradients = {n: parameter.grad for n, parameter in enumerate(self._parameters) if parameter.grad is not None}
-        adamw(
-            params=[self._parameters[n] for n in gradients],
-            grads=list(gradients.values()),
-            exp_avgs=[self._means[n] for n in gradients],
-            exp_avg_sqs=[self._squares[n] for n in gradients],
-            max_exp_avg_sqs=[],
-            state_steps=[self._steps[n] for n in gradients],
-            fused=True,
-            amsgrad=False,
-            beta1=self._betas[0],
-            beta2=self._betas[1],
-            lr=learning_rate,
-            weight_decay=self._weight_decay,
-            eps=1e-8,
-            maximize=False,
-        )
+    A seed repeats its numbers on one kind of device. Weights start from the CPU's, and so are the same everywhere.
+    """
 
+    def __init__(self, seed: int, device: str = "cpu") -> None:
+        self._generator = torch.Generator(device).manual_seed(seed)
+        self._device = device
 
-@dataclass(frozen=True)
-class Schedule:
-    epochs: int
-    batch_size: int
-    learning_rate: float
-    patience: int
-    """Epochs without a better loss before stopping."""
-    weight_decay: float = 0.0
-    betas: tuple[float, float] = (0.9, 0.999)
-    anneal: bool = False
-    least_steps: int = 0
-    """Small datasets get more epochs, to reach this many steps."""
-    most_steps: int | None = None
-    """Large ones get fewer, to stay near this many."""
+    def uniform(self, *shape: int) -> Tensor:
+        return torch.rand(shape, generator=self._generator, device=self._device)
 
-    def epochs_for(self, count: int) -> int:
-        per_epoch = math.ceil(count / self.batch_size)
-        epochs = max(self.epochs, math.ceil(self.least_steps / per_epoch))
-        return min(epochs, math.ceil(self.most_steps / per_epoch)) if self.most_steps else epochs
+    def normal(self, *shape: int) -> Tensor:
+        return torch.randn(shape, generator=self._generator, device=self._device)
 
-    def rate_in(self, epoch: int, epochs: int) -> float:
-        return self.learning_rate * min(1, 2 * (1 - epoch / epochs)) if self.anneal else self.learning_rate
+    def permutation(self, count: int) -> Tensor:
+        return torch.randperm(count, generator=self._generator, device=self._device)
 
 
 @dataclass(frozen=True)
 class Run:
-    """What every stage of a pipeline is given."""
+    """The seed, the device and the progress callback that every stage of a job is given."""
 
     seed: int = 0
     device: str = "cpu"
@@ -79,22 +44,37 @@ class Run:
     untrained: bool = False
     """Leave the autoencoders as they start, as a control."""
 
-    def generator(self) -> torch.Generator:
-        """On the device. A seed repeats a run there, though each kind of device draws other numbers."""
-        return torch.Generator(self.device).manual_seed(self.seed)
+    def random(self) -> Random:
+        return Random(self.seed, self.device)
+
+    def tensor(self, array: np.ndarray) -> Tensor:
+        return torch.tensor(array, device=self.device)
+
+    def on_cpu(self) -> "Run":
+        """For a model too small to keep a GPU busy."""
+        return replace(self, device="cpu")
 
 
-@contextmanager
-def repeatably(device: str) -> Iterator[None]:
-    """A GPU adds scattered values in any order, unless it is told not to."""
-    if device == "cpu" or torch.are_deterministic_algorithms_enabled():
-        yield
-        return
-    torch.use_deterministic_algorithms(True, warn_only=True)
-    try:
-        yield
-    finally:
-        torch.use_deterministic_algorithms(False)
+@dataclass(frozen=True)
+class Schedule:
+    epochs: int
+    batch_size: int
+    learning_rate: float
+    patience: float = math.inf
+    """Epochs without a better loss before stopping."""
+    weight_decay: float = 0.0
+    betas: tuple[float, float] = (0.9, 0.999)
+    anneal: bool = False
+    """Lower the learning rate linearly to zero over the second half."""
+    least_steps: int = 0
+    """Small datasets get more epochs, to reach this many steps."""
+    most_steps: int | None = None
+    """Large ones get fewer, to stay near this many."""
+
+    def epochs_for(self, count: int) -> int:
+        per_epoch = math.ceil(count / self.batch_size)
+        epochs = max(self.epochs, math.ceil(self.least_steps / per_epoch))
+        return min(epochs, math.ceil(self.most_steps / per_epoch)) if self.most_steps else epochs
 
 
 def optimise(
@@ -107,28 +87,31 @@ def optimise(
     validate: Callable[[], float] | None = None,
     after_step: Callable[[], None] | None = None,
 ) -> None:
-    """Minimise ``loss(rows)`` over shuffled batches of ``count`` rows.
+    """Minimise ``loss(rows)`` by AdamW, over shuffled batches of ``count`` rows.
 
-    With ``validate``, the weights of the epoch with the least validation loss are kept. Without, training stops
-    when its own loss stalls.
+    With ``validate``, the weights of the epoch with the least validation loss are kept. Without, the patience applies
+    to the training loss.
     """
-    optimiser = AdamW(module.parameters(), schedule.betas, schedule.weight_decay)
+    optimiser = torch.optim.AdamW(
+        module.parameters(), schedule.learning_rate, schedule.betas, weight_decay=schedule.weight_decay, fused=True
+    )
     per_epoch = math.ceil(count / schedule.batch_size)
     epochs = schedule.epochs_for(count)
-    generator = run.generator()
+    random = run.random()
     best = math.inf
     stalled = 0
     kept = None
     for epoch in range(epochs):
         run.progress(stage, epoch, epochs)
+        if schedule.anneal:
+            optimiser.param_groups[0]["lr"] = schedule.learning_rate * min(1, 2 * (1 - epoch / epochs))
         total = torch.zeros((), device=run.device)
-        with repeatably(run.device):
-            for rows in torch.randperm(count, generator=generator, device=run.device).tensor_split(per_epoch):
-                module.zero_grad(set_to_none=False)
-                with torch.enable_grad():
-                    value = loss(rows)
+        with repeatably(run.device), torch.enable_grad():
+            for rows in random.permutation(count).tensor_split(per_epoch):
+                optimiser.zero_grad(set_to_none=False)
+                value = loss(rows)
                 value.backward()
-                optimiser.step(schedule.rate_in(epoch, epochs))
+                optimiser.step()
                 total += value.detach()
                 if after_step:
                     after_step()
@@ -143,3 +126,16 @@ def optimise(
     module.zero_grad()
     if kept:
         module.load_state_dict(kept)
+
+
+@contextmanager
+def repeatably(device: str) -> Iterator[None]:
+    """A GPU adds scattered values in any order, unless it is told not to."""
+    if device == "cpu" or torch.are_deterministic_algorithms_enabled():
+        yield
+        return
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(False)

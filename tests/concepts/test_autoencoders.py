@@ -5,10 +5,10 @@ from sklearn.metrics import f1_score, roc_auc_score
 
 from hcep_core.concepts.discovery.matching import compare, f1_scores
 from hcep_core.concepts.discovery.recipes import paper
-from hcep_core.concepts.discovery.recipes.pooling import firing_of
+from hcep_core.concepts.discovery.recipes.pooling import frequent_latents
 from hcep_core.concepts.hisae import HiSAE, Revival
 from hcep_core.papers.concept_splitting import BatchTopK, fit_batch_top_k
-from hcep_core.runtime.training import Run, Schedule
+from hcep_core.runtime.training import Random, Run, Schedule
 from tests import oracles
 
 X = torch.randn(70, 8, generator=torch.Generator().manual_seed(0))
@@ -43,7 +43,7 @@ def test_hisae_recovers_a_planted_three_level_hierarchy():
 def test_dead_latents_are_revived():
     model = HiSAE(8, (4,), (1,))
     model.encoders[0].data[2] = 0
-    revival = Revival(model.encoders, model.decoders, torch.Generator())
+    revival = Revival(model.encoders, model.decoders, Random(0))
     for _ in range(5):
         model.training_loss(X, revival=revival)
     assert 2 not in model.encode(X)[0].latents
@@ -54,7 +54,7 @@ def test_dead_latents_are_revived():
 def test_batch_top_k_keeps_the_largest_of_the_whole_batch_and_learns():
     model = BatchTopK(8, 300, 2)
     scores = (((X - X.mean(1, keepdim=True)) / (X.std(1, keepdim=True) + 1e-5)) @ model.encoder.T).flatten()
-    active = model.encode(X)[0]
+    active = model.encode(X)
     assert set((active.examples * 300 + active.latents).tolist()) == set(scores.topk(140).indices.tolist())
     assert fit_batch_top_k(X, 300, 2, Schedule(60, 70, 1e-2, 60), Run(), "").loss(X) < model.loss(X) / 2
 
@@ -73,5 +73,5 @@ def test_the_published_hisae_has_a_latent_for_a_kind_in_embeddings_far_from_zero
     kinds = torch.arange(600) % 2
     x = 5 + 1.2 * torch.randn(2, 16, generator=generator)[kinds] + torch.randn(600, 16, generator=generator)
     model = paper.train_as_published(x, Schedule(3, 300, 1e-3, 3), Run(), "")
-    labels = firing_of(model.encode(x)[0], len(x)).strengths > 0
+    labels = frequent_latents(model.encode(x)[0], len(x))[1] > 0
     assert compare(labels, kinds[None].numpy()).auc.max() > 0.8

@@ -5,19 +5,15 @@ import pytest
 
 from hcep_core import Hierarchy
 from hcep_core.concepts.data import ConceptData, labels_from_hierarchy
-from hcep_core.concepts.discovery import pipeline
 from hcep_core.concepts.discovery.clustering.communities import gaussian_like
-from hcep_core.concepts.discovery.clustering.latents import latents_of
-from hcep_core.concepts.discovery.clustering.result import GRANULARITIES
+from hcep_core.concepts.discovery.clustering.result import latents_of
 from hcep_core.concepts.discovery.matching import f1_scores
-from hcep_core.concepts.discovery.options import Splitting
-from hcep_core.concepts.discovery.pipeline import run_controls
-from hcep_core.concepts.discovery.recipes.registry import RECIPES
+from hcep_core.concepts.discovery.options import GRANULARITIES, DiscoveryOptions
+from hcep_core.concepts.discovery.pipeline import find_concepts, run_controls
 from hcep_core.linalg.vectors import unit_rows
 from hcep_core.runtime.training import Run
 from tests.samples import planted_embeddings
 
-DEFAULT = RECIPES["default"]
 KINDS = [f"{top}/{top}{group}/{top}{group}{kind}" for top in "AB" for group in "123" for kind in "xyz"]
 
 
@@ -29,8 +25,12 @@ def as_data(x, labels):
     return ConceptData(unit_rows(x), y, len(tree.leaves), *splits, labels_from_hierarchy(tree, y))
 
 
-def request(data, run=None, **how):
-    return pipeline.request_for(data, DEFAULT, Splitting(**how), run or Run())
+def find(data, run=None, **options):
+    return find_concepts(data, DiscoveryOptions(**options), run or Run())
+
+
+def controls_of(result, data):
+    return run_controls(result, data, DiscoveryOptions(), Run())
 
 
 @pytest.fixture(scope="module")
@@ -40,11 +40,11 @@ def data():
 
 @pytest.fixture(scope="module")
 def split(data):
-    return DEFAULT.split(request(data))
+    return find(data)
 
 
 def test_both_hidden_levels_are_found_and_random_weights_miss_them(data, split):
-    controls = run_controls(DEFAULT, request(data), split)
+    controls = controls_of(split, data)
     assert controls["bank_size"] == 24
     assert controls["ours"]["recovered"] >= 22
     assert controls["ours"]["kept"] <= 30
@@ -57,7 +57,7 @@ def test_scrambling_every_finer_label_changes_nothing(data, split):
     labels = data.labels | {name: rng.permutation(data.labels[name]) for name in data.bank}
     seen = rng.permutation(data.seen)
     scrambled = replace(data, y=rng.permutation(data.y), labels=labels, train=seen[50:], val=seen[:50])
-    again = DEFAULT.split(request(scrambled))
+    again = find(scrambled)
     assert again.found.tree.concepts == split.found.tree.concepts
     assert np.array_equal(again.found.labels, split.found.labels, equal_nan=True)
 
@@ -65,14 +65,14 @@ def test_scrambling_every_finer_label_changes_nothing(data, split):
 def test_test_images_do_not_shape_the_concepts_and_yet_are_labelled(data, split):
     x = data.x.copy()
     x[data.test] *= -1
-    assert np.array_equal(DEFAULT.split(request(replace(data, x=x))).found.labels, split.found.labels, equal_nan=True)
-    new = split.clusterings.assign(data.x[data.test], data.truth(data.provided)[data.test]).labelled(split.found.tree)
+    assert np.array_equal(find(replace(data, x=x)).found.labels, split.found.labels, equal_nan=True)
+    new = split.clusterings.label(split.found.tree, data.x[data.test], data.truth(data.provided)[data.test])
     assert np.median(f1_scores(data.columns(data.bank)[data.test].T == 1, new.labels.T == 1).max(1)) > 0.95
 
 
 def test_the_autoencoder_is_trained_and_its_latents_are_the_labels(data, split):
     clustering = split.clusterings.per_subset[0]
-    started = DEFAULT.split(request(data, Run(untrained=True))).clusterings.per_subset[0]
+    started = find(data, Run(untrained=True)).clusterings.per_subset[0]
     points = clustering.projection(data.x[data.labels["A"] == 1])
     errors = [
         ((model(points).reconstruction.numpy() - points) ** 2).mean()
@@ -88,7 +88,7 @@ def test_the_autoencoder_is_trained_and_its_latents_are_the_labels(data, split):
 def test_a_gaussian_with_the_same_spectrum_is_left_whole(data, count, seed):
     rng = np.random.default_rng(seed)
     blob = gaussian_like(data.x[rng.permutation(len(data.x))[:count]], rng)
-    result = DEFAULT.split(request(as_data(blob, ["A"] * count), Run(seed)))
+    result = find(as_data(blob, ["A"] * count), Run(seed))
     assert not result.found.tree.discovered.any()
     assert result.notes[0].startswith("No structure was found in 'A'")
 
@@ -100,16 +100,15 @@ def test_a_few_large_kinds_are_found_and_not_cut_into_noise(kinds):
             [f"{top}/{kind}" for top in "AB" for kind in range(kinds)], per_class=200, noise=0.7, width=128
         )
     )
-    controls = run_controls(DEFAULT, request(data), DEFAULT.split(request(data)))
+    controls = controls_of(find(data), data)
     assert controls["ours"]["recovered"] == 2 * kinds
     assert controls["ours"]["kept"] <= 2 * kinds + 4
 
 
 def test_every_cut_parts_each_parent_and_finer_ones_have_more(data, split):
-    assignment = split.clusterings.assign(data.x, data.truth(data.provided))
     counts = []
     for granularity in GRANULARITIES:
-        found = assignment.labelled(split.clusterings.concepts(granularity))
+        found = split.clusterings.label(split.clusterings.concepts(granularity), data.x, data.truth(data.provided))
         finest = [n for n in range(len(found.tree)) if not found.tree.children(n)]
         assert (found.labels[:, finest].sum(1) == 1).all()
         counts.append(len(finest))
@@ -128,19 +127,19 @@ def test_real_kinds_are_more_stable_than_their_halves(split):
 
 @pytest.mark.parametrize(("most", "granularity"), [(1, 0), (5, 0), (9, 0), (9, 2), (1, 3), (5, -2)])
 def test_a_limit_is_kept(data, most, granularity):
-    result = DEFAULT.split(request(data, max_concepts=most, granularity=granularity))
+    result = find(data, max_concepts=most, granularity=granularity)
     assert most - 2 <= result.found.tree.discovered.sum() <= most
     assert ("The limit on concepts leaves 'A' whole." in result.notes) == (most == 1)
 
 
 def test_copies_do_not_pass_for_structure(data):
     blob = gaussian_like(data.x[:150], np.random.default_rng(0))
-    assert not DEFAULT.split(request(as_data(np.repeat(blob, 4, axis=0), ["A"] * 600))).found.tree.discovered.any()
+    assert not find(as_data(np.repeat(blob, 4, axis=0), ["A"] * 600)).found.tree.discovered.any()
 
 
 def test_identical_images_and_tiny_parents_are_left_whole():
     x = np.concatenate([np.ones((60, 8)), np.random.default_rng(0).normal(size=(8, 8))]).astype(np.float32)
-    result = DEFAULT.split(request(as_data(x, ["A"] * 60 + ["B"] * 8)))
+    result = find(as_data(x, ["A"] * 60 + ["B"] * 8))
     assert not result.found.tree.discovered.any()
     assert result.notes[0] == "Too few images to split 'A': it has 1, and needs 12. Copies count once."
     assert "it has 6" in result.notes[1]
@@ -152,7 +151,7 @@ def test_kinds_of_eight_images_are_found_and_noise_like_them_is_left_whole(n_kin
         [f"{top}/{top}{kind}" for top in "AB" for kind in range(n_kinds)], per_class=8, noise=0.45, width=128
     )
     data = as_data(x, labels)
-    assert run_controls(DEFAULT, request(data), DEFAULT.split(request(data)))["ours"]["recovered"] >= 1.8 * n_kinds
+    assert controls_of(find(data), data)["ours"]["recovered"] >= 1.8 * n_kinds
     blobs = [gaussian_like(half, np.random.default_rng(0)) for half in np.split(data.x, 2)]
     blob = as_data(np.concatenate(blobs), labels)
-    assert not DEFAULT.split(request(blob)).found.tree.discovered.any()
+    assert not find(blob).found.tree.discovered.any()

@@ -7,24 +7,28 @@ from hcep_core import Hierarchy
 from hcep_core.concepts.data import ConceptData, Labelled, labels_from_hierarchy
 from hcep_core.concepts.discovery import pipeline
 from hcep_core.concepts.discovery.edits import Edits
-from hcep_core.concepts.discovery.options import Splitting
-from hcep_core.concepts.discovery.recipes.base import Request
+from hcep_core.concepts.discovery.options import DiscoveryOptions
 from hcep_core.concepts.discovery.recipes.registry import RECIPES
-from hcep_core.concepts.interventions import Intervener, curves_by_order, intervention_curve
+from hcep_core.concepts.interventions import Intervener, curves_by_order, intervention_curve, score_network
 from hcep_core.concepts.networks.layers import DeepNetwork
-from hcep_core.concepts.networks.training import CLEAN_LABELS, train_network
+from hcep_core.concepts.networks.training import CLEAN_LABELS, train_cem, train_network
 from hcep_core.concepts.tree import Concept
 from hcep_core.linalg.vectors import unit_rows
 from hcep_core.papers.concepts_paper import table as baselines
 from hcep_core.runtime.training import Run
 from tests.samples import planted_embeddings
 
-HOW = Splitting(sizes=(3, 5))
+OPTIONS = DiscoveryOptions("guided", sizes=(3, 5))
 GUIDED = RECIPES["guided"]
 
 
-def split_by_guided(data, cem, how):
-    return GUIDED.split(Request(data, how, lambda: cem, Run())).found
+def discover(data, options):
+    result = pipeline.find_concepts(data, options, Run())
+    return result.found, pipeline.train_networks(result.found, data, options, Run(), result.cem)
+
+
+def split_by_guided(data, cem, options):
+    return GUIDED.split_cem(cem, data, options, Run()).found
 
 
 @pytest.fixture(scope="module")
@@ -38,27 +42,32 @@ def data():
 
 
 @pytest.fixture(scope="module")
-def found(data):
-    return pipeline.discover(data, GUIDED, HOW, Run())
+def discovery(data):
+    return discover(data, OPTIONS)
 
 
-def test_the_bank_is_found_and_correcting_it_helps(found, data):
-    scores = pipeline.score(found, data)
+@pytest.fixture
+def networks(discovery):
+    return discovery[1]
+
+
+def test_the_bank_is_found_and_correcting_it_helps(networks, data):
+    scores = pipeline.score_networks(networks, data)
     assert scores["n_matched"] == scores["bank_size"] == 12
     assert scores["discovered_auc"] > 0.9
     assert 1 - scores["intervened_accuracy"]["discovered"] < (1 - scores["task_accuracy"]) / 2
-    curves = {order: dict(curve) for order, curve in curves_by_order(found.networks["deep-hicem"], data).items()}
+    curves = {order: dict(curve) for order, curve in curves_by_order(networks["deep-hicem"], data).items()}
     assert curves["suggested"][1] > curves["random"][1]
     test = (
-        Intervener(found.networks["deep-hicem"], data.x[data.test]),
-        data.truth(found.found.tree)[data.test],
+        Intervener(networks["deep-hicem"], data.x[data.test]),
+        data.truth(networks["deep-hicem"].tree)[data.test],
         data.y[data.test],
     )
     assert intervention_curve(*test, error_rate=0.5)[14] < scores["task_accuracy"]
 
 
 @pytest.mark.parametrize("use_bank", [True, False])
-def test_splitting_is_blind_to_test_data_and_to_an_unused_bank(found, data, use_bank):
+def test_splitting_is_blind_to_test_data_and_to_an_unused_bank(networks, data, use_bank):
     hidden = data.test if use_bank else np.arange(len(data.y))
     labels = {name: values.copy() for name, values in data.labels.items()}
     for name in data.bank:
@@ -66,15 +75,15 @@ def test_splitting_is_blind_to_test_data_and_to_an_unused_bank(found, data, use_
     x = data.x.copy()
     x[data.test] *= -1
     first, second = (
-        split_by_guided(version, found.networks["cem"], replace(HOW, use_bank=use_bank))
+        split_by_guided(version, networks["cem"], replace(OPTIONS, bank=use_bank))
         for version in (data, replace(data, x=x, labels=labels))
     )
     assert first.tree.discovered.sum() >= 4
     assert np.array_equal(first.labels, second.labels, equal_nan=True)
 
 
-def test_absent_concepts_are_split_on_request(found, data):
-    result = split_by_guided(data, found.networks["cem"], replace(HOW, use_bank=False, absent=True))
+def test_absent_concepts_are_split_on_request(networks, data):
+    result = split_by_guided(data, networks["cem"], replace(OPTIONS, bank=False, absent=True))
     negative = np.flatnonzero(~result.tree.positive)
     labels = result.labels[data.train]
     assert len(negative)
@@ -83,9 +92,9 @@ def test_absent_concepts_are_split_on_request(found, data):
 
 def test_unknown_labels_are_masked_and_training_is_seeded(data):
     patchy = {name: np.where(np.arange(len(v)) % 3, v, np.nan).astype(np.float32) for name, v in data.labels.items()}
-    first, second = (pipeline.train_cem(replace(data, labels=patchy), GUIDED.cem_plan, Run(seed=3)) for _ in range(2))
+    first, second = (train_cem(replace(data, labels=patchy), GUIDED.cem_plan, Run(seed=3)) for _ in range(2))
     assert first.head.equal(second.head)
-    assert pipeline.score_network(first, data)["provided_auc"] > 0.99
+    assert score_network(first, data)["provided_auc"] > 0.99
 
 
 def test_training_can_be_cancelled(data):
@@ -94,12 +103,12 @@ def test_training_can_be_cancelled(data):
             raise InterruptedError("Stopped")
 
     with pytest.raises(InterruptedError):
-        pipeline.train_cem(data, GUIDED.cem_plan, Run(progress=stop))
+        train_cem(data, GUIDED.cem_plan, Run(progress=stop))
 
 
-def test_edits_change_the_labels(found, data):
+def test_edits_change_the_labels(discovery, data):
     edits = Edits({"A/A1": "first"}, ["B/B1"], {"A/A2": "A/A1"}, {"B/B2/B2x": {"0": True}})
-    result = edits.apply(found.found)
+    result = edits.apply(discovery[0])
     tree = result.tree
     row = dict(zip(tree.ids, result.labels[0], strict=True))
     assert {"A/first/A2x", "B/B1x"} <= {*tree.titles}
@@ -109,9 +118,9 @@ def test_edits_change_the_labels(found, data):
 
 
 def test_the_papers_recipe_nests_matches_as_its_autoencoder_does(data, small_paper):
-    result = pipeline.discover(data, RECIPES["paper"], HOW, Run())
-    assert len(result.found.tree.levels) == 3
-    assert pipeline.score(result, data)["discovered_auc"] > 0.8
+    found, networks = discover(data, replace(OPTIONS, recipe="paper"))
+    assert len(found.tree.levels) == 3
+    assert pipeline.score_networks(networks, data)["discovered_auc"] > 0.8
 
 
 def test_baselines(data, small_paper):
@@ -129,7 +138,7 @@ def test_a_concept_with_poor_labels_is_safe_to_correct_once_the_bank_has_correct
     poor = Labelled.of(columns)
 
     def gain(plan):
-        scores = pipeline.score_network(train_network(DeepNetwork, poor, data, plan, Run(), ""), data)
+        scores = score_network(train_network(DeepNetwork, poor, data, plan, Run(), ""), data)
         return scores["intervened_accuracy"]["discovered"] - scores["task_accuracy"]
 
     assert gain(CLEAN_LABELS) < -0.03

@@ -5,7 +5,6 @@ from sklearn.metrics import silhouette_score
 
 from hcep_core import evaluate_workspace
 from hcep_core.concepts.discovery import pipeline
-from hcep_core.concepts.discovery import pipeline as prospects
 from hcep_core.hierarchy import induction, senses
 from hcep_core.pursuit import comparison, linear
 from hcep_core.pursuit.dictionary import Codes
@@ -69,13 +68,13 @@ def test_a_named_method_is_trained_past_the_limit(hcep, planted, monkeypatch):
 
 def test_discovery_that_can_split_nothing_is_refused_before_training(hcep, tmp_path, monkeypatch):
     build_flat(hcep, tmp_path, 150, 4)
-    monkeypatch.delattr(pipeline, "train_network")
+    monkeypatch.delattr(pipeline, "train_cem")
     assert "Too few images to split anything" in hcep("discover", "flat", status=2)
 
 
 @pytest.mark.parametrize(("most", "per_class", "flags"), [(100, 3, []), (1, 3, ["--no-discovery"]), (1, 40, [])])
 def test_other_discoveries_still_give_a_model(hcep, tmp_path, monkeypatch, most, per_class, flags):
-    monkeypatch.setattr(prospects, "_MOST_CHEAP_CONCEPTS", most)
+    monkeypatch.setattr(pipeline, "_MOST_CHEAP_CONCEPTS", most)
     build_flat(hcep, tmp_path, 2, per_class)
     assert hcep("discover", "flat", *flags)["task_accuracy"] == 1
 

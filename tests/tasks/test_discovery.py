@@ -13,7 +13,7 @@ import hcep_core
 from hcep_core.cli.main import run
 from hcep_core.concepts.data import Labelled
 from hcep_core.concepts.discovery.options import ParentSubset
-from hcep_core.concepts.discovery.recipes.base import Recipe, Split
+from hcep_core.concepts.discovery.recipes.base import DiscoveryResult, Recipe
 from hcep_core.concepts.discovery.recipes.registry import RECIPES
 from hcep_core.hierarchy.edits import rename
 from hcep_core.runtime.progress import silent
@@ -266,11 +266,10 @@ def test_guided_says_that_it_read_the_classes_and_labels_test_images_by_its_netw
 class BySign(Recipe):
     summary = "Parts images by the sign of their first number"
 
-    def split(self, request):
-        data = request.data
+    def find(self, data, options, run):
         columns = dict(zip(data.provided.concepts, data.truth(data.provided).T, strict=True))
         columns[ParentSubset("A").concept(1, None, ())] = (data.x[:, 0] > np.median(data.x[:120, 0])).astype(np.float32)
-        return Split(Labelled.of(columns))
+        return DiscoveryResult(Labelled.of(columns))
 
 
 def test_a_new_recipe_is_one_class_and_one_line(hcep, home, tmp_path, monkeypatch):

@@ -11,10 +11,9 @@ import hcep_core
 from hcep_core.backbones.openclip import OpenClipBackbone
 from hcep_core.backbones.patches import Patches, Window
 from hcep_core.concepts.discovery import regions as locator
-from hcep_core.concepts.discovery.matching import f1_scores
-from hcep_core.concepts.discovery.options import Splitting
-from hcep_core.concepts.discovery.pipeline import recovery_of, request_for
-from hcep_core.concepts.discovery.recipes.registry import RECIPES
+from hcep_core.concepts.discovery.matching import RECOVERED_F1, f1_scores, match_by_f1
+from hcep_core.concepts.discovery.options import DiscoveryOptions
+from hcep_core.concepts.discovery.pipeline import find_concepts
 from hcep_core.figures.overlays import marked
 from hcep_core.patches.codes import Codebook
 from hcep_core.patches.heatmaps import Box, hot_box
@@ -140,11 +139,11 @@ def test_kitchens_is_split_into_things_without_the_model_or_the_dishes(home, mon
     rows = sample_rows(workspace)
     full = concept_data(workspace, rows, workspace.tree)
     data = replace(full, y=0 * full.y, labels={top: full.labels[top] for top in full.provided.ids})
-    recipe = RECIPES["default"]
-    request = request_for(data, recipe, Splitting(under=("Fruit", "Egg", "Bread")), Run())
-    split = recipe.split(replace(request, regions=regions_for(workspace, rows, recipe, request)[0]))
+    options = DiscoveryOptions(under=("Fruit", "Egg", "Bread"))
+    split = find_concepts(replace(data, regions=regions_for(workspace, rows, data, options, Run())[0]), options, Run())
 
-    assert recovery_of(split.found, data, full.columns(full.bank)[full.seen].T)["recovered"] >= 7
+    members = split.found.discovered_members[:, full.seen]
+    assert len(match_by_f1(members, full.columns(full.bank)[full.seen].T, RECOVERED_F1)) >= 7
     assert len(split.found.tree.subtree(split.found.tree.index["Egg"])) < 10  # with its clutter it has 15 or more
     assert "always goes with 'Cheese'" in split.notes[0]
     names = name_concepts(split.found, data, vocabulary_for(workspace), (), split.clusterings).chosen

@@ -71,7 +71,7 @@ class Findings:
         An image with a blank label has neither that concept nor any found in its presence or absence.
         """
         if self.clusterings:
-            return Labelled(tree, np.nan_to_num(self.clusterings.assign(x, given, positions).labelled(tree).labels))
+            return Labelled(tree, np.nan_to_num(self.clusterings.columns(tree.ids, x, given, positions)))
         labels = np.where(positions[:, None] >= 0, self.found.labels[positions], np.nan)
         for id, column in zip(self.origin["provided"], given.T, strict=True):
             labels[np.ix_(np.isnan(column), tree.subtree(tree.index[id]))] = 0
@@ -142,11 +142,14 @@ def _members(
     tree = findings.found.tree
     labels = findings.found.labels[positions]
     clusterings = findings.clusterings
-    if clusterings is None:
-        members = {tree.ids[concept]: labels[:, concept] == 1 for concept in np.flatnonzero(tree.discovered)}
-        return {id: own for id, own in members.items() if only is None or id in only}
-    assignment = clusterings.assign(x, labels[:, [tree.index[id] for id in clusterings.provided.ids]], positions)
-    return {id: assignment.members(id) for id in clusterings.places if only is None or id in only}
+    ids = list(clusterings.nodes) if clusterings else [concept.id for concept in tree.concepts if concept.discovered]
+    ids = [id for id in ids if only is None or id in only]
+    if clusterings:
+        given = labels[:, [tree.index[id] for id in clusterings.provided.ids]]
+        columns = clusterings.columns(ids, x, given, positions)
+    else:
+        columns = labels[:, [tree.index[id] for id in ids]]
+    return dict(zip(ids, columns.T == 1, strict=True))
 
 
 def _pair(old: dict[str, np.ndarray], new: dict[str, np.ndarray], shown: ConceptTree) -> dict[str, str]:

@@ -1,37 +1,45 @@
-"""What is to be split, and how."""
+"""What a discovery is to split, and how. Importing this loads no PyTorch."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from hcep_core.concepts.tree import Concept, ConceptTree
 
+GRANULARITIES = range(-6, 4)
+"""Each step multiplies the number of finest concepts by √2. 0 is the number that the neighbour graph suggests."""
+
 
 @dataclass(frozen=True)
-class Splitting:
-    """The user's choices."""
+class DiscoveryOptions:
+    """The user's choices, named as in ``discover_concepts``."""
 
-    use_bank: bool = True
+    recipe: str = "default"
+    bank: bool = True
+    """Whether a recipe that can may pick its concepts by the bank."""
     absent: bool = False
-    sizes: tuple[int, ...] = ()
+    """Whether to split the images without each concept too."""
     max_concepts: int | None = None
-    under: tuple[str, ...] | None = None
-    """The provided concepts to split. None is all of them."""
+    sizes: Sequence[int] = ()
+    under: Sequence[str] = ()
+    """The provided concepts to split. By default all of them."""
     granularity: int = 0
+    discovery: bool = True
+    """Without it nothing is split."""
     regions: bool | None = None
-    """Whether to split by what lies where each concept is. None does so for scenes."""
+    """Whether to split by the region in which each concept lies. None does so for scenes."""
 
     def subsets(self, provided: ConceptTree) -> list["ParentSubset"]:
+        parents = (self.under or provided.ids) if self.discovery else []
         polarities = [True, False] if self.absent else [True]
-        names = provided.ids if self.under is None else self.under
-        return [ParentSubset(name, positive) for name in names for positive in polarities]
+        return [ParentSubset(parent, positive) for parent in parents for positive in polarities]
 
 
 @dataclass(frozen=True)
 class ParentSubset:
-    """The images with one provided concept, or those without it."""
+    """The images with one provided concept, or those without it. Each subset is split on its own."""
 
     parent: str
     positive: bool = True
@@ -40,13 +48,14 @@ class ParentSubset:
         return f"'{self.parent}'" if self.positive else f"the absence of '{self.parent}'"
 
     def holds(self, parent_labels: np.ndarray) -> np.ndarray:
+        """(n,) booleans: which images are in it, by their labels for the parent."""
         return parent_labels == int(self.positive)
 
     def too_few(self, count: int, least: int) -> str:
         return f"Too few images to split {self}: it has {count}, and needs {least}."
 
     def concept(self, number: int, above: str | None, taken: Collection[str]) -> Concept:
-        """A discovered concept with a name such as "Fruit 7", under another of this side or under the parent."""
+        """A discovered concept with a name such as "Fruit 7", under the concept ``above`` or else under the parent."""
         sign = "" if self.positive else "-"
         id = f"{self.parent}/{sign}{number}"
         while id in taken:  # a class may be called by a number too
@@ -56,7 +65,7 @@ class ParentSubset:
 
 
 def discovered_by_subset(tree: ConceptTree) -> dict[ParentSubset, list[int]]:
-    """The discovered concepts, by the side of the provided concept that they were found in."""
+    """The discovered concepts, by the subset that they were found in."""
     found: dict[ParentSubset, list[int]] = defaultdict(list)
     for concept in np.flatnonzero(tree.discovered).tolist():
         first = next(number for number in tree.path(concept) if tree.discovered[number])

@@ -14,6 +14,7 @@ from torch.nn.functional import leaky_relu
 
 from hcep_core.concepts.tree import ConceptTree
 from hcep_core.linalg.whitening import Matrix
+from hcep_core.runtime.training import Random
 
 NEAR_CERTAIN = 1e-6
 """The model never says exactly 0 or 1, which are kept for interventions."""
@@ -42,9 +43,9 @@ class Shape(TypedDict):
     capped: bool
 
 
-def uniform(generator: torch.Generator, fan_in: int, *shape: int) -> nn.Parameter:
-    """PyTorch's usual start for a linear layer, from a generator of the caller's own."""
-    return nn.Parameter((2 * torch.rand(*shape, generator=generator) - 1) / fan_in**0.5)
+def uniform(random: Random, fan_in: int, *shape: int) -> nn.Parameter:
+    """PyTorch's usual start for a linear layer."""
+    return nn.Parameter((2 * random.uniform(*shape) - 1) / fan_in**0.5)
 
 
 def probabilities_of(logits: Tensor, overrides: Tensor | None) -> Tensor:
@@ -67,19 +68,19 @@ class ConceptNetwork(nn.Module, ABC):
         self.capped = capped
         self.n_top = tree.levels[0].stop
         self.shape = Shape(width=int(width), n_classes=int(n_classes), size=int(size), capped=bool(capped))
-        generator = torch.Generator().manual_seed(seed)
+        random = Random(seed)
         outputs, features = self._widths()
-        self.entry = uniform(generator, width, width, outputs)
-        self.entry_bias = uniform(generator, width, outputs)
-        self.head = uniform(generator, features, features, n_classes)
-        self.head_bias = uniform(generator, features, n_classes)
-        self._build(generator)
+        self.entry = uniform(random, width, width, outputs)
+        self.entry_bias = uniform(random, width, outputs)
+        self.head = uniform(random, features, features, n_classes)
+        self.head_bias = uniform(random, features, n_classes)
+        self._build(random)
 
     def _widths(self) -> tuple[int, int]:
         """Of the first layer's output and of the last layer's input."""
         return 2 * self.n_top * self.size, self.n_top * self.size
 
-    def _build(self, generator: torch.Generator) -> None:
+    def _build(self, random: Random) -> None:
         """Make the parameters between the first layer and the last."""
 
     @abstractmethod
@@ -122,10 +123,10 @@ class DeepNetwork(ConceptNetwork):
 
     kind = "deep-hicem"
 
-    def _build(self, generator: torch.Generator) -> None:
+    def _build(self, random: Random) -> None:
         m = self.size
-        self.scorer = uniform(generator, 2 * m, 2, m, 1)
-        self.scorer_bias = uniform(generator, 2 * m, 1)
+        self.scorer = uniform(random, 2 * m, 2, m, 1)
+        self.scorer_bias = uniform(random, 2 * m, 1)
         self.generators = nn.ParameterList()
         self.generator_biases = nn.ParameterList()
         self.compressors = nn.ParameterList()
@@ -138,11 +139,11 @@ class DeepNetwork(ConceptNetwork):
             self._keep(f"slots{depth}", slots)
             self._keep(f"filled{depth}", filled)
             self._keep(f"families{depth}", families)
-            self.generators.append(uniform(generator, m, 2 * len(slots), m, m))
-            self.generator_biases.append(uniform(generator, m, 2 * len(slots), 1, m))
+            self.generators.append(uniform(random, m, 2 * len(slots), m, m))
+            self.generator_biases.append(uniform(random, m, 2 * len(slots), 1, m))
             # A layer over concatenated children is a sum of one block for each child.
-            self.compressors.append(uniform(generator, m * int(sizes.mean()), len(slots), m, m))
-            self.compressor_biases.append(uniform(generator, m, len(filled), 1, m))
+            self.compressors.append(uniform(random, m * int(sizes.mean()), len(slots), m, m))
+            self.compressor_biases.append(uniform(random, m, len(filled), 1, m))
 
     def encode(self, x: Tensor) -> Encoding:
         levels = [self._top_embeddings(x)]
@@ -205,15 +206,15 @@ class HiCEM(ConceptNetwork):
 
     kind = "hicem"
 
-    def _build(self, generator: torch.Generator) -> None:
+    def _build(self, random: Random) -> None:
         m = self.size
         slots = self._slots(1) if len(self.tree.levels) > 1 else np.zeros(0, np.int64)
         self._keep("slots", slots)
         self._keep("childless", ~np.isin(np.arange(2 * self.n_top), slots)[:, None])
-        self.scorer = uniform(generator, m, m)
-        self.scorer_bias = uniform(generator, m, 1)
-        self.generators = uniform(generator, m, len(slots), m, m)
-        self.generator_bias = uniform(generator, m, len(slots), 1, m)
+        self.scorer = uniform(random, m, m)
+        self.scorer_bias = uniform(random, m, 1)
+        self.generators = uniform(random, m, len(slots), m, m)
+        self.generator_bias = uniform(random, m, len(slots), 1, m)
 
     def _total(self, values: Tensor) -> Tensor:
         return values.new_zeros(2 * self.n_top, *values.shape[1:]).index_add(0, self.get_buffer("slots"), values)
@@ -270,11 +271,11 @@ class CBM(ConceptNetwork):
     def _widths(self) -> tuple[int, int]:
         return self.n_top, _HIDDEN
 
-    def _build(self, generator: torch.Generator) -> None:
-        self.first = uniform(generator, self.n_top, self.n_top, _HIDDEN)
-        self.first_bias = uniform(generator, self.n_top, _HIDDEN)
-        self.second = uniform(generator, _HIDDEN, _HIDDEN, _HIDDEN)
-        self.second_bias = uniform(generator, _HIDDEN, _HIDDEN)
+    def _build(self, random: Random) -> None:
+        self.first = uniform(random, self.n_top, self.n_top, _HIDDEN)
+        self.first_bias = uniform(random, self.n_top, _HIDDEN)
+        self.second = uniform(random, _HIDDEN, _HIDDEN, _HIDDEN)
+        self.second_bias = uniform(random, _HIDDEN, _HIDDEN)
 
     def encode(self, x: Tensor) -> Encoding:
         return Encoding(torch.addmm(self.entry_bias, x, self.entry).T, [])

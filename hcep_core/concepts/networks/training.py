@@ -9,9 +9,10 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from hcep_core.concepts.data import ConceptData, Labelled
-from hcep_core.concepts.networks.layers import ConceptNetwork
+from hcep_core.concepts.networks.layers import ConceptNetwork, DeepNetwork, HiCEM
+from hcep_core.concepts.tree import Concept, ConceptTree
 from hcep_core.linalg.whitening import LowRankScaling, Matrix, within_class_whitening
-from hcep_core.runtime.training import Run, Schedule, optimise
+from hcep_core.runtime.training import Random, Run, Schedule, optimise
 
 
 # MERGED How concept networks are trained: as the paper does, and so that they heed corrections.
@@ -48,7 +49,7 @@ CLEAN_LABELS = Plan(
 # The strong blend makes a model trust its labels, which is unwise unless they are known to be good.
 NOISY_LABELS = replace(CLEAN_LABELS, blend=0.6, doubt=0.15)
 # The CEM has fewer parameters and no misleading inputs, and does best with less of everything.
-LIGHT = replace(
+FOR_CEM = replace(
     CLEAN_LABELS,
     schedule=replace(CLEAN_LABELS.schedule, epochs=60, weight_decay=0.05),
     noise=0.7,
@@ -85,14 +86,14 @@ class Objective:
         self._provided = torch.tensor(np.flatnonzero(~network.tree.discovered), device=training.y.device)
         self._reach = torch.tensor(~np.isnan(network.tree.implications), device=training.y.device).float()
 
-    def __call__(self, batch: Batch, generator: torch.Generator, intervention_rate: float) -> Tensor:
-        chosen = _draw(generator, batch.x, *batch.labels.shape) < intervention_rate
+    def __call__(self, batch: Batch, random: Random, intervention_rate: float) -> Tensor:
+        chosen = random.uniform(*batch.labels.shape) < intervention_rate
         x = batch.x
         if self._plan.doubt:
-            batch = batch._replace(answers=self._doubtful(batch, generator))
+            batch = batch._replace(answers=self._doubtful(batch, random))
         overrides = self._reveal(batch.answers, chosen)
         if self._plan.blend:
-            misleading, corrections = self._mislead(batch, generator)
+            misleading, corrections = self._mislead(batch, random)
             x = torch.cat([x, misleading])
             overrides = torch.cat([overrides, corrections], dim=1)
 
@@ -102,7 +103,7 @@ class Objective:
         task_loss = cross_entropy(class_logits, batch.y.repeat(copies), self._class_weights) * copies
         return task_loss + self._concept_loss(encoding.logits[:, : len(batch.x)].T, batch.labels)
 
-    def _doubtful(self, batch: Batch, generator: torch.Generator) -> Tensor:
+    def _doubtful(self, batch: Batch, random: Random) -> Tensor:
         """The answers, with those of some images swapped for those of another with the same provided concepts.
 
         A person's idea of a discovered concept never quite matches the labels that it was trained on.
@@ -110,17 +111,17 @@ class Objective:
         count = len(batch.x)
         provided = batch.labels[:, self._provided].nan_to_num(-1)
         alike = torch.cdist(provided, provided) < 0.5
-        others = (alike * _draw(generator, batch.x, count, count)).argmax(1)
-        is_wrong = _draw(generator, batch.x, count, 1) < self._plan.doubt
+        others = (alike * random.uniform(count, count)).argmax(1)
+        is_wrong = random.uniform(count, 1) < self._plan.doubt
         return torch.where(is_wrong, batch.answers[others], batch.answers)
 
-    def _mislead(self, batch: Batch, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+    def _mislead(self, batch: Batch, random: Random) -> tuple[Tensor, Tensor]:
         """Each input blended with another, and overrides that correct half to all of its concepts."""
         count = len(batch.x)
-        others = batch.x[torch.randperm(count, generator=generator, device=batch.x.device)]
-        blended = torch.lerp(batch.x, others, self._plan.blend * _draw(generator, batch.x, count, 1))
-        lots = _draw(generator, batch.x, *batch.labels.shape)
-        shares = 0.5 + _draw(generator, batch.x, count, 1) / 2
+        others = batch.x[random.permutation(count)]
+        blended = torch.lerp(batch.x, others, self._plan.blend * random.uniform(count, 1))
+        lots = random.uniform(*batch.labels.shape)
+        shares = 0.5 + random.uniform(count, 1) / 2
         return blended, self._reveal(batch.answers, lots < shares)
 
     def _reveal(self, labels: Tensor, chosen: Tensor) -> Tensor:
@@ -135,10 +136,6 @@ class Objective:
             logits, labels.nan_to_num(), known.float(), reduction="sum", pos_weight=self._concept_weights
         )
         return self._plan.concept_weight * misses / known.sum().clamp_min(1)
-
-
-def _draw(generator: torch.Generator, like: Tensor, *shape: int) -> Tensor:
-    return torch.rand(*shape, generator=generator, device=like.device)
 
 
 # MERGED Training a concept network on classes and concept labels.
@@ -160,28 +157,41 @@ def train_network(
 
     def batch_of(rows: np.ndarray) -> Batch:
         arrays = ((data.x[rows] - centre) @ matrix, data.y[rows].astype(np.int64), found.labels[rows], answers[rows])
-        return Batch(*(torch.tensor(array, device=run.device) for array in arrays))
+        return Batch(*map(run.tensor, arrays))
 
     training = batch_of(data.train)
     held_out = batch_of(data.val)
     objective = Objective(network, plan, training)
-    generator = run.generator()
+    random = run.random()
 
     def loss(rows: Tensor) -> Tensor:
         x = training.x[rows]
         if plan.noise:
-            x = x + plan.noise * torch.randn(x.shape, generator=generator, device=run.device)
+            x = x + plan.noise * random.normal(*x.shape)
         return objective(
-            Batch(x, training.y[rows], training.labels[rows], training.answers[rows]), generator, plan.intervention_rate
+            Batch(x, training.y[rows], training.labels[rows], training.answers[rows]), random, plan.intervention_rate
         )
 
     def validate() -> float:
-        return objective(held_out, run.generator(), 0.0).item()
+        return objective(held_out, run.random(), 0.0).item()
 
     can_validate = len(data.val) >= _FEWEST_TO_VALIDATE
     optimise(network, loss, len(data.train), plan.schedule, run, stage, validate if can_validate else None)
     network.absorb(centre, matrix)
     return network.requires_grad_(False)
+
+
+def train_cem(data: ConceptData, plan: Plan, run: Run) -> ConceptNetwork:
+    """On the provided concepts, as a flat list."""
+    flat = ConceptTree(Concept(concept.id, concept.name) for concept in data.provided.concepts)
+    return train_network(DeepNetwork, Labelled(flat, data.truth(flat)), data, plan, run, "Training the CEM")
+
+
+def train_hicem(found: Labelled, data: ConceptData, plan: Plan, run: Run) -> ConceptNetwork:
+    """On the first two levels."""
+    count = found.tree.levels[:2][-1].stop
+    upper = Labelled(ConceptTree(found.tree.concepts[:count]), found.labels[:, :count])
+    return train_network(HiCEM, upper, data, plan, run, "Training the HiCEM")
 
 
 def _input_map(data: ConceptData, plan: Plan) -> tuple[np.ndarray, Matrix]:

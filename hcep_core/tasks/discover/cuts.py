@@ -5,9 +5,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from hcep_core.concepts.discovery.clustering.result import GRANULARITIES
 from hcep_core.concepts.discovery.edits import Edits
 from hcep_core.concepts.discovery.matching import attach_truth
+from hcep_core.concepts.discovery.options import GRANULARITIES
 from hcep_core.concepts.exemplars import Exemplars
 from hcep_core.concepts.tree import ConceptTree
 from hcep_core.naming.vocabulary import Vocabulary

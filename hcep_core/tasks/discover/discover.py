@@ -6,22 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from hcep_core.concepts.data import ConceptData, are_scenes
+from hcep_core.concepts.data import ConceptData, Regions, are_scenes
 from hcep_core.concepts.discovery.edits import Edits
 from hcep_core.concepts.discovery.findings import Findings
-from hcep_core.concepts.discovery.options import Splitting
+from hcep_core.concepts.discovery.options import DiscoveryOptions
 from hcep_core.concepts.discovery.pipeline import (
-    Trained,
-    request_for,
+    find_concepts,
     require_enough_images,
     run_controls,
-    score,
+    score_networks,
     stability_of,
-    train_on,
+    train_networks,
 )
-from hcep_core.concepts.discovery.recipes.base import Recipe, Request, Split
+from hcep_core.concepts.discovery.recipes.base import DiscoveryResult
 from hcep_core.concepts.discovery.recipes.registry import recipe_named
-from hcep_core.concepts.discovery.regions import Regions, find_regions, top_concepts
+from hcep_core.concepts.discovery.regions import find_regions
+from hcep_core.concepts.networks.layers import ConceptNetwork
 from hcep_core.concepts.reports import Controls, Origin, Report
 from hcep_core.patches.codes import PatchCodes
 from hcep_core.pursuit.metrics import leak_note
@@ -51,20 +51,20 @@ from hcep_core.tasks.types import Outcome
 
 # MERGED Whether a discovery splits whole images or regions, and getting the regions if so.
 def regions_for(
-    workspace: Workspace, rows: np.ndarray, recipe: Recipe, request: Request
+    workspace: Workspace, rows: np.ndarray, data: ConceptData, options: DiscoveryOptions, run: Run
 ) -> tuple[Regions | None, list[str]]:
     """With notes for the report. Regions that were asked for, and cannot be had, are an error."""
-    data = request.data
-    asked = request.how.regions
+    recipe = recipe_named(options.recipe)
+    asked = options.regions
     if asked and not recipe.splits_regions:
         raise HcepError("Only the default recipe splits regions. Discover with that one.")
-    if asked and len(top_concepts(data)) < 2:
+    if asked and len(data.top_concepts) < 2:
         raise HcepError("A label's region is found from the images without it, so this needs two labels or more.")
-    is_wanted = are_scenes(data.columns(top_concepts(data))[data.seen]) if asked is None else asked
-    if not is_wanted or not recipe.splits_regions or request.how.under == ():
+    is_wanted = are_scenes(data.columns(data.top_concepts)[data.seen]) if asked is None else asked
+    if not is_wanted or not recipe.splits_regions or not options.discovery:
         return None, []
     try:
-        patches = _patches(workspace, request.run.progress)
+        patches = _patches(workspace, run.progress)
     except HcepError as error:
         if asked:
             raise
@@ -72,7 +72,7 @@ def regions_for(
 
     is_in_data = np.isin(patches.rows, rows)
     positions = np.searchsorted(rows, patches.rows[is_in_data])
-    regions = find_regions(data, positions, patches.codes[is_in_data], patches.book, request.run)
+    regions = find_regions(data, positions, patches.codes[is_in_data], patches.book, run)
     note = "It looked at what lies where each label is, not at whole images."
     if len(positions) < len(workspace.images):
         note += f" That was seen in {len(positions):,} images, and is estimated for the rest."
@@ -112,19 +112,20 @@ def discover_concepts(
     is trained on all the labels that you gave and on nothing else. ``regions`` splits each concept by what lies where
     it is; by default that is done where images have several labels each.
     """
-    how = _splitting(bank, absent, max_concepts, sizes, under, granularity, discovery, regions)
-    return _discover(workspace, recipe, how, seed, device, progress)
+    options = _options(recipe, bank, absent, max_concepts, sizes, under, granularity, discovery, regions)
+    return _discover(workspace, options, seed, device, progress)
 
 
 def discover_with_preview(
     name: str, progress: Progress, recipe: str = "default", seed: int = 0, **choices: Any
 ) -> Outcome:
     """For a page, which shows the concepts while the networks train. Its notes are on the page already."""
-    _discover(name, recipe, _splitting(**choices), seed, None, progress, on_found=save_preview)
+    _discover(name, _options(recipe, **choices), seed, None, progress, on_found=save_preview)
     return {}
 
 
-def _splitting(
+def _options(
+    recipe: str,
     bank: bool = True,
     absent: bool = False,
     max_concepts: int | None = None,
@@ -133,85 +134,88 @@ def _splitting(
     granularity: int = 0,
     discovery: bool = True,
     regions: bool | None = None,
-) -> Splitting:
+) -> DiscoveryOptions:
     if min([*sizes, 2]) < 2 or (max_concepts is not None and max_concepts < 1):
         raise HcepError("The most concepts must be 1 or more, and each size 2 or more.")
     if under and not discovery:
         raise HcepError("Nothing is split without discovery. Either name nodes to look under, or turn discovery off.")
     chosen = (under,) if isinstance(under, str) and under else tuple(under)
-    to_split = (chosen or None) if discovery else ()
-    return Splitting(bank, absent, tuple(sorted(sizes)), max_concepts, to_split, granularity, regions)
+    return DiscoveryOptions(recipe, bank, absent, max_concepts, sizes, chosen, granularity, discovery, regions)
 
 
 def _discover(
     name: str,
-    recipe_name: str,
-    how: Splitting,
+    options: DiscoveryOptions,
     seed: int,
     device: str | None,
     progress: Progress,
     on_found: Callable[[Workspace, Findings], None] | None = None,
 ) -> Report:
-    recipe = recipe_named(recipe_name)
-    check_granularity(how.granularity, recipe.has_granularity)
+    check_granularity(options.granularity, recipe_named(options.recipe).has_granularity)
     if seed < 0:
         raise HcepError("The seed must be 0 or more.")
     with exclusive(name):
         workspace = read_workspace(name, device)
-        if how.under:
-            how = replace(how, under=find_splittable(workspace, how.under))
-        given = own_concepts(workspace) if how.under == () else how.under or ()
+        if options.under:
+            options = replace(options, under=find_splittable(workspace, options.under))
+        given = options.under if options.discovery else own_concepts(workspace)
         rows = sample_rows(workspace)
         data = concept_data(workspace, rows, workspace.tree, given)
-        require_enough_images(data, how)
+        require_enough_images(data, options)
 
-        request = request_for(data, recipe, how, Run(seed, workspace.device, progress))
-        regions, notes = regions_for(workspace, rows, recipe, request)
-        request = replace(request, regions=regions)
-        split = recipe.split(request)
-        split = replace(split, notes=[*notes, *split.notes])
-        findings = _findings(workspace, rows, recipe_name, request, split)
+        run = Run(seed, workspace.device, progress)
+        regions, notes = regions_for(workspace, rows, data, options, run)
+        data = replace(data, regions=regions)
+        result = find_concepts(data, options, run)
+        result = replace(result, notes=[*notes, *result.notes])
+        findings = _findings(workspace, rows, data, options, run, result)
         if on_found:
             on_found(workspace, findings)
-        controls = run_controls(recipe, request, split)
-        trained = train_on(findings.found, recipe, request)
+        controls = run_controls(result, data, options, run)
+        networks = train_networks(findings.found, data, options, run, result.cem)
 
         edits, notes = inherited_edits(read_workspace(name, device), findings, data.x)
         findings.origin["notes"] += notes
-        return score_and_save(workspace, findings, trained, data, controls, edits=edits)
+        return score_and_save(workspace, findings, networks, data, controls, edits=edits)
 
 
-def _findings(workspace: Workspace, rows: np.ndarray, recipe_name: str, request: Request, split: Split) -> Findings:
-    data = request.data
-    recipe = recipe_named(recipe_name)
-    notes = [*_constant_concepts(data), *split.notes]
+def _findings(
+    workspace: Workspace,
+    rows: np.ndarray,
+    data: ConceptData,
+    options: DiscoveryOptions,
+    run: Run,
+    result: DiscoveryResult,
+) -> Findings:
+    recipe = recipe_named(options.recipe)
+    notes = [*_constant_concepts(data), *result.notes]
     n_labelled = int(np.count_nonzero(workspace.images.labels >= 0))
     if len(rows) < n_labelled:
         notes.append(f"The model learnt from a sample of {len(rows):,} of the {n_labelled:,} images.")
     if n_left := int(np.count_nonzero((workspace.images.labels < 0) & ~workspace.labelling.dropped)):
         notes.append(f"Images with no label were not looked at: {n_left:,}. Label them, or sort them, under Review.")
     origin = Origin(
-        recipe=recipe_name,
-        seed=request.run.seed,
-        used_bank=request.uses_bank,
-        absent=request.how.absent,
+        recipe=options.recipe,
+        seed=run.seed,
+        used_bank=recipe.uses_bank(data, options),
+        absent=options.absent,
         provided=data.provided.ids,
-        labels_used=_labels_used(workspace, recipe, request),
+        labels_used=_labels_used(workspace, data, options),
         notes=notes,
     )
-    request.run.progress("Naming the concepts", 0, 0)
-    names = _first_names(workspace, recipe, request, split)
-    found = split.found.renamed(names.chosen)
+    run.progress("Naming the concepts", 0, 0)
+    names = _first_names(workspace, data, options, result)
+    found = result.found.renamed(names.chosen)
     return Findings(
         origin=origin,
         rows=rows,
         hierarchy=workspace.tree,
         found=found,
-        clusterings=split.clusterings,
-        stability=split.clusterings.stability if split.clusterings else stability_of(found, data, request.run.seed),
+        clusterings=result.clusterings,
+        stability=result.clusterings.stability if result.clusterings else stability_of(found, data, run.seed),
         names=names.chosen,
         suggestions=names.runners_up,
-        applied=Edits(granularity=request.how.granularity),
+        applied=Edits(granularity=options.granularity),
         training_labels=current_training_labels(workspace, rows),
         first_classes=workspace.tree.classes,
         digests=workspace.images.digests[rows],
@@ -225,31 +229,33 @@ def _constant_concepts(data: ConceptData) -> list[str]:
     return [f"'{id}' is the same in every training image, so it tells the model nothing." for id in constant]
 
 
-def _labels_used(workspace: Workspace, recipe: Recipe, request: Request) -> list[str]:
+def _labels_used(workspace: Workspace, data: ConceptData, options: DiscoveryOptions) -> list[str]:
+    recipe = recipe_named(options.recipe)
     if not workspace.images.is_labelled and workspace.images.concepts is None:
         return []
-    used = list(request.data.provided.ids)
+    used = list(data.provided.ids)
     if recipe.reads_finer_labels:
         used += workspace.tree.classes
-    if request.uses_bank:
-        used += request.data.bank
+    if recipe.uses_bank(data, options):
+        used += data.bank
     return list(dict.fromkeys(used))
 
 
-def _first_names(workspace: Workspace, recipe: Recipe, request: Request, split: Split) -> Names:
+def _first_names(workspace: Workspace, data: ConceptData, options: DiscoveryOptions, result: DiscoveryResult) -> Names:
     """A recipe that reads the classes may name by them too. Concepts picked by the bank have its names already."""
-    found = split.found
-    if request.uses_bank:
+    recipe = recipe_named(options.recipe)
+    found = result.found
+    if recipe.uses_bank(data, options):
         return Names({}, {})
-    by_class = class_names(found, request.data, class_titles(workspace)) if recipe.reads_finer_labels else {}
-    names = name_concepts(found.renamed(by_class), request.data, vocabulary_for(workspace), by_class, split.clusterings)
+    by_class = class_names(found, data, class_titles(workspace)) if recipe.reads_finer_labels else {}
+    names = name_concepts(found.renamed(by_class), data, vocabulary_for(workspace), by_class, result.clusterings)
     return Names(by_class | names.chosen, names.runners_up)
 
 
 def score_and_save(
     workspace: Workspace,
     findings: Findings,
-    trained: Trained,
+    networks: dict[str, ConceptNetwork],
     data: ConceptData,
     controls: Controls | None,
     unchanged: tuple[str, ...] = (),
@@ -257,12 +263,13 @@ def score_and_save(
 ) -> Report:
     report: Report = {
         **findings.origin,
-        **score(trained, data),
+        **score_networks(networks, data),
         "granularity": findings.applied.granularity,
         "controls": controls,
         "measure": concept_measure(workspace),
     }
     if data.leaked.any():
         report["notes"] = [*report["notes"], leak_note(int(data.leaked.sum()), len(data.test))]
-    save_model(workspace, replace(findings, found=trained.found), trained.networks, report, unchanged, edits)
+    found = replace(findings.found, tree=networks["deep-hicem"].tree)
+    save_model(workspace, replace(findings, found=found), networks, report, unchanged, edits)
     return report

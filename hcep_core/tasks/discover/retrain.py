@@ -7,10 +7,8 @@ import numpy as np
 from hcep_core.concepts.data import ConceptData, Labelled, TrainingLabels
 from hcep_core.concepts.discovery.edits import Edits
 from hcep_core.concepts.discovery.findings import Findings
-from hcep_core.concepts.discovery.options import Splitting
-from hcep_core.concepts.discovery.pipeline import request_for, stability_of, train_on
-from hcep_core.concepts.discovery.recipes.default import labels_to_train_on
-from hcep_core.concepts.discovery.recipes.registry import recipe_named
+from hcep_core.concepts.discovery.options import DiscoveryOptions
+from hcep_core.concepts.discovery.pipeline import stability_of, train_networks
 from hcep_core.concepts.reports import Report
 from hcep_core.datasets.dataset import TRAIN
 from hcep_core.hierarchy.tree import Hierarchy
@@ -50,14 +48,12 @@ def retrain_concepts(workspace: str, *, device: str | None = None, progress: Pro
         findings = _edited(findings, model, data, cut, edits)
 
         origin = findings.origin
-        recipe = recipe_named(origin["recipe"])
+        options = DiscoveryOptions(origin["recipe"], bank=origin["used_bank"])
         run = Run(origin["seed"], opened.device, progress)
-        request = request_for(_weighted(data, edits), recipe, Splitting(use_bank=origin["used_bank"]), run)
-        if not is_stale:
-            request = replace(request, cem=lambda: model.networks["cem"])
+        cem = None if is_stale else model.networks["cem"]
         controls = None if is_stale else read_report(opened)["controls"]
-        trained = train_on(findings.found, recipe, request)
-        return score_and_save(opened, findings, trained, data, controls, unchanged=("edits",))
+        networks = train_networks(findings.found, _weighted(data, edits), options, run, cem)
+        return score_and_save(opened, findings, networks, data, controls, unchanged=("edits",))
 
 
 def retrain(name: str, progress: Progress = silent) -> Outcome:
@@ -135,7 +131,7 @@ def _edited(findings: Findings, model: ConceptModel, data: ConceptData, cut: Cut
         stability = stability_of(found, data, findings.origin["seed"])
         folded = findings.folded.followed_by(Edits(names=edits.names, marks=edits.marks))
         return replace(findings, found=found, stability=stability, suggestions=cut.suggestions, folded=folded)
-    found = edits.apply(labels_to_train_on(findings.clusterings, cut.tree, data))
+    found = edits.apply(findings.clusterings.label_for_training(cut.tree, data))
     names = findings.names | dict(zip(cut.tree.ids, cut.tree.names, strict=True))
     return replace(findings, found=found, names=names, suggestions=cut.suggestions, applied=edits)
 

@@ -7,8 +7,8 @@ from functools import partial
 import streamlit as st
 from markupsafe import Markup
 
-from hcep_core.concepts.discovery.clustering.result import GRANULARITIES
 from hcep_core.concepts.discovery.edits import Edits
+from hcep_core.concepts.discovery.options import GRANULARITIES
 from hcep_core.store.results import read_report
 from hcep_core.tasks.discover.cuts import Cut, at_granularity, cut_of
 from hcep_core.tasks.discover.edit import Editor

@@ -3,7 +3,7 @@
 import streamlit as st
 from markupsafe import Markup
 
-from hcep_core.concepts.discovery.clustering.result import GRANULARITIES
+from hcep_core.concepts.discovery.options import GRANULARITIES
 from hcep_core.files.text import loose
 from hcep_core.tasks.discover.data import splittable
 from hcep_core.tasks.discover.edit import Editor

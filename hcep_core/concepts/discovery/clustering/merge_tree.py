@@ -1,12 +1,13 @@
-"""Every granularity of one parent at once, as a binary tree over its HiSAE's latents."""
+"""Every granularity of one subset at once, as a binary tree over its HiSAE's latents."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from hcep_core.concepts.discovery.clustering.communities import FEWEST_MEMBERS
-from hcep_core.concepts.discovery.clustering.latents import HALVINGS
 
+HALVINGS = 2
+"""The HiSAE's levels below its top one. Each splits a latent in two."""
 _FINEST_EACH = 2**HALVINGS
 _FEW_PIECES = 8
 _CLEAR_PERSISTENCE = 0.25
@@ -14,13 +15,13 @@ _CLEAR_PERSISTENCE = 0.25
 
 @dataclass(frozen=True)
 class MergeTree:
-    """Node 0 is the whole parent. Step s opens the node ``opened[s]`` into the nodes 2s + 1 and 2s + 2.
+    """Node 0 is the whole subset. Step s opens the node ``opened[s]`` into the nodes 2s + 1 and 2s + 2.
 
     The first steps undo the merges of the communities, and the later ones halve them.
     """
 
     holds: np.ndarray
-    """(nodes, finest latents) booleans."""
+    """(nodes, finest latents) booleans: which latents each node holds."""
     sizes: np.ndarray
     """(nodes,): how many images each had."""
     opened: np.ndarray

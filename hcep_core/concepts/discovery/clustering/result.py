@@ -1,35 +1,31 @@
-"""What the default recipe finds, and keeps: for each parent, a HiSAE and its merge tree. Any cut follows from it."""
+"""What the default recipe keeps: for each subset, a HiSAE and its merge tree. Every granularity follows from them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
-from hcep_core.concepts.data import Labelled
-from hcep_core.concepts.discovery.clustering.latents import latents_of
+from hcep_core.concepts.data import ConceptData, Labelled
 from hcep_core.concepts.discovery.clustering.merge_tree import MergeTree
 from hcep_core.concepts.discovery.clustering.projection import Projection
 from hcep_core.concepts.discovery.options import ParentSubset
 from hcep_core.concepts.hisae import HiSAE
-from hcep_core.concepts.tree import ConceptTree
+from hcep_core.concepts.tree import Concept, ConceptTree
 from hcep_core.linalg.vectors import to_unit
 
-GRANULARITIES = range(-6, 4)
-"""Each step multiplies the number of finest concepts by √2. 0 is the cut that the graph chose."""
 # With the whole of the mean patch a region is named "stuff", and with none of it by any word of its colour.
 _SHARE_OF_CENTRE = 0.5
 
 
 @dataclass(frozen=True)
 class RegionLatents:
-    """What a grove that was grown from regions saw in them."""
+    """The latent assigned to each image's region, and the regions that were clustered."""
 
     latents: np.ndarray
     """For each row of the data, or -1 for one without patches."""
     rows: np.ndarray
-    """(k,): the rows that it was grown from, in which the thing is seen clear of clutter."""
+    """(k,): the rows that were clustered, whose regions are free of clutter."""
     points: np.ndarray
     """(k, m) float16: their regions, along ``axes`` (m, d) from ``centre`` (d,)."""
     axes: np.ndarray
@@ -50,7 +46,7 @@ class RegionLatents:
 
 @dataclass(frozen=True)
 class ParentClustering:
-    """One side of one provided concept."""
+    """The clustering of one subset: embeddings are projected, and the HiSAE gives each a leaf of the merge tree."""
 
     subset: ParentSubset
     projection: Projection
@@ -59,12 +55,12 @@ class ParentClustering:
     stability: np.ndarray
     """(nodes,)."""
     n_pieces: int
-    """At granularity 0."""
+    """The number of finest concepts at granularity 0."""
     region_latents: RegionLatents | None = None
     """With these the projection only estimates a region's point from the whole embedding, for other images."""
 
     def latents(self, x: np.ndarray, positions: np.ndarray | None = None) -> np.ndarray:
-        """``positions`` says where the images are in the data, or -1."""
+        """(n,): the finest latent of each unit embedding (n, d). ``positions`` are their rows in the data, or -1."""
         latents = latents_of(self.autoencoder, self.projection(x))
         if self.region_latents is None or positions is None:
             return latents
@@ -72,7 +68,7 @@ class ParentClustering:
         return np.where(known >= 0, known, latents)
 
     def count_at(self, granularity: int) -> int:
-        """The number of finest pieces. One is the side left whole."""
+        """The number of finest concepts. One means that the subset is left whole."""
         count = round(self.n_pieces * 2 ** (granularity / 2))
         fewest = 2 if self.n_pieces > 1 else 1
         return min(max(count, fewest), len(self.tree.opened) + 1)
@@ -94,11 +90,6 @@ class ParentClustering:
         return {node: number for number, node in enumerate(nodes, 1)}
 
 
-class Place(NamedTuple):
-    clustering: int
-    node: int
-
-
 @dataclass(frozen=True)
 class Clusterings:
     provided: ConceptTree
@@ -107,22 +98,20 @@ class Clusterings:
     """Whether a level of groups is shown above the finest concepts."""
 
     @cached_property
-    def ids(self) -> dict[Place, str]:
-        return {
-            Place(number, node): clustering.subset.concept(clustering.numbers[node], None, self.provided.index).id
-            for number, clustering in enumerate(self.per_subset)
-            for node in clustering.numbers
-        }
-
-    @cached_property
-    def places(self) -> dict[str, Place]:
-        return {id: place for place, id in self.ids.items()}
+    def nodes(self) -> dict[str, tuple[ParentClustering, int]]:
+        """The clustering and node of each concept of any granularity, by id."""
+        return {self._concept(own, node).id: (own, node) for own in self.per_subset for node in own.numbers}
 
     @property
     def stability(self) -> dict[str, float]:
-        return {id: float(self.per_subset[place.clustering].stability[place.node]) for place, id in self.ids.items()}
+        return {id: float(clustering.stability[node]) for id, (clustering, node) in self.nodes.items()}
+
+    def _concept(self, clustering: ParentClustering, node: int, above: int = 0) -> Concept:
+        above_id = self._concept(clustering, above).id if above else None
+        return clustering.subset.concept(clustering.numbers[node], above_id, self.provided.index)
 
     def moved(self, before: np.ndarray) -> "Clusterings":
+        """For other data, whose images were at the positions ``before``, or -1."""
         per_subset = [
             replace(clustering, region_latents=clustering.region_latents and clustering.region_latents.moved(before))
             for clustering in self.per_subset
@@ -130,64 +119,70 @@ class Clusterings:
         return replace(self, per_subset=per_subset)
 
     def can_split(self, id: str) -> bool:
-        return id in self.places and bool(
-            self.per_subset[self.places[id].clustering].tree.children(self.places[id].node)
-        )
+        if id not in self.nodes:
+            return False
+        clustering, node = self.nodes[id]
+        return bool(clustering.tree.children(node))
 
     def concepts(self, granularity: int = 0, split: Collection[str] = ()) -> ConceptTree:
         """The provided concepts over a cut. The finest concepts whose ids are in ``split`` gain their two halves."""
         concepts = list(self.provided.concepts)
         with_given_children = {concept.parent for concept in concepts}
-        for number, clustering in enumerate(self.per_subset):
+        for clustering in self.per_subset:
             shown = clustering.cut(granularity, self.grouped)
             waiting = [node for node in shown if node not in shown.values()]
             for node in waiting:
-                if self.ids[Place(number, node)] in split:
+                if self._concept(clustering, node).id in split:
                     shown |= dict.fromkeys(clustering.tree.children(node), node)
                     waiting += clustering.tree.children(node)
             for node, above in shown.items():
-                above_id = self.ids[Place(number, above)] if above else None
-                concept = clustering.subset.concept(clustering.numbers[node], above_id, self.provided.index)
+                concept = self._concept(clustering, node, above)
                 concepts.append(replace(concept, exclusive=concept.parent not in with_given_children))
         return ConceptTree(concepts)
 
-    def assign(self, x: np.ndarray, given: np.ndarray, positions: np.ndarray | None = None) -> "Assignment":
-        """Run each HiSAE on those of the unit embeddings (n, d) that its side holds, by labels (n, provided)."""
-        if positions is None:
-            positions = np.full(len(x), -1)
-        rows = [np.flatnonzero(g.subset.holds(given[:, self.provided.index[g.subset.parent]])) for g in self.per_subset]
-        latents = [
-            clustering.latents(x[own], positions[own]) for clustering, own in zip(self.per_subset, rows, strict=True)
-        ]
-        return Assignment(self, given, rows, latents)
+    def label(
+        self, tree: ConceptTree, x: np.ndarray, given: np.ndarray, positions: np.ndarray | None = None
+    ) -> Labelled:
+        """The labels of a cut, for unit embeddings (n, d) whose provided labels are ``given`` (n, provided)."""
+        return Labelled(tree, self.columns(tree.ids, x, given, positions))
 
+    def label_for_training(self, tree: ConceptTree, data: ConceptData) -> Labelled:
+        """The labels of a cut for all the data, with the test images' left unknown."""
+        given = data.truth(self.provided)
+        given[data.test] = np.nan
+        return self.label(tree, data.x, given, np.arange(len(given)))
 
-@dataclass(frozen=True)
-class Assignment:
-    """Some images' provided labels, and for each grove, the rows that it holds and their finest latents."""
+    def columns(self, ids: Sequence[str], x: np.ndarray, given: np.ndarray, positions: np.ndarray | None) -> np.ndarray:
+        """(n, ids): the labels of concepts of any granularity. One is unknown where its provided ancestor is."""
+        provided = dict(zip(self.provided.ids, given.T, strict=True))
+        assigned = {}
+        for clustering in self.per_subset:
+            rows = np.flatnonzero(clustering.subset.holds(provided[clustering.subset.parent]))
+            latents = clustering.latents(x[rows], None if positions is None else positions[rows])
+            assigned[clustering.subset] = rows, latents
 
-    clusterings: Clusterings
-    given: np.ndarray
-    rows: list[np.ndarray]
-    latents: list[np.ndarray]
-
-    def members(self, id: str) -> np.ndarray:
-        """(n,) booleans, for a discovered concept."""
-        place = self.clusterings.places[id]
-        members = np.zeros(len(self.given), bool)
-        members[self.rows[place.clustering]] = self.clusterings.per_subset[place.clustering].tree.holds[
-            place.node, self.latents[place.clustering]
-        ]
-        return members
-
-    def labelled(self, tree: ConceptTree) -> Labelled:
-        """The labels of any cut. A concept is unknown where its provided ancestor is."""
-        provided = self.clusterings.provided
-        labels = np.empty((len(tree), len(self.given)), np.float32)
-        for number, id in enumerate(tree.ids):
-            if id in provided.index:
-                labels[number] = self.given[:, provided.index[id]]
+        labels = np.zeros((len(ids), len(given)), np.float32)
+        for number, id in enumerate(ids):
+            if id in provided:
+                labels[number] = provided[id]
                 continue
-            subset = self.clusterings.per_subset[self.clusterings.places[id].clustering].subset
-            labels[number] = np.where(np.isnan(self.given[:, provided.index[subset.parent]]), np.nan, self.members(id))
-        return Labelled(tree, labels.T)
+            clustering, node = self.nodes[id]
+            rows, latents = assigned[clustering.subset]
+            labels[number, rows] = clustering.tree.holds[node, latents]
+            labels[number, np.isnan(provided[clustering.subset.parent])] = np.nan
+        return labels.T
+
+
+def latents_of(model: HiSAE, points: np.ndarray) -> np.ndarray:
+    """(n,): each point's finest latent. Unlike ``encode``, this gives one even where no activation is positive."""
+    encoders = [encoder.detach().numpy() for encoder in model.encoders]
+    return strongest_paths(points - model.bias.detach().numpy(), encoders)
+
+
+def strongest_paths(points: np.ndarray, encoders: Sequence[np.ndarray]) -> np.ndarray:
+    """(n,): the last latent of the path that takes the strongest latent at each level."""
+    latents = (points @ encoders[0].T).argmax(1)
+    for encoder in encoders[1:]:
+        halves = encoder.reshape(-1, 2, points.shape[1])[latents]
+        latents = 2 * latents + np.einsum("nd,nhd->nh", points, halves).argmax(1)
+    return latents

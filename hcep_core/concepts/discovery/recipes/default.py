@@ -1,76 +1,22 @@
-"""The default recipe: a HiSAE started from the neighbour graph. It reads no label finer than the parents."""
+"""The default recipe: for each parent, a HiSAE started from the neighbour graph. It reads no finer label."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from hcep_core.concepts.data import ConceptData, Labelled
-from hcep_core.concepts.discovery.clustering.fit import FEWEST_TO_SPLIT, grow, with_random_weights
-from hcep_core.concepts.discovery.clustering.projection import projection_onto
-from hcep_core.concepts.discovery.clustering.result import Clusterings, ParentClustering, RegionLatents
-from hcep_core.concepts.discovery.options import ParentSubset, Splitting
-from hcep_core.concepts.discovery.recipes.base import Recipe, Request, Split
-from hcep_core.concepts.discovery.regions import View, twin_of, view_of, without_clutter
-from hcep_core.concepts.networks.training import CLEAN_LABELS, LIGHT, NOISY_LABELS, Plan
-from hcep_core.concepts.tree import ConceptTree
+from hcep_core.concepts.discovery.clustering.fit import FEWEST_TO_SPLIT, fit_clusterings, with_random_weights
+from hcep_core.concepts.discovery.clustering.result import Clusterings, ParentClustering
+from hcep_core.concepts.discovery.options import DiscoveryOptions, ParentSubset
+from hcep_core.concepts.discovery.recipes.base import DiscoveryResult, Recipe
+from hcep_core.concepts.discovery.regions import View, for_embeddings, twin_of, view_of, without_clutter
+from hcep_core.concepts.networks.training import CLEAN_LABELS, FOR_CEM, NOISY_LABELS, Plan
 from hcep_core.runtime.training import Run
 
-# MERGED What the default recipe grows each side from: its whole images, or its regions.
-# Regions of one kind fall into tight knots by pose, which a graph of few neighbours would keep apart.
-_REACH_AMONG_REGIONS = 1 / 25
-
-
-@dataclass(frozen=True)
-class Sample:
-    request: Request
-    view: View
-    chosen: np.ndarray
-    """Among the view's rows."""
-
-    @classmethod
-    def of(cls, subset: ParentSubset, request: Request) -> "Sample":
-        """In the dataset's order, as which rows are for validation may have been drawn by class.
-
-        Copies count once: they are each other's neighbours, which would pass for structure.
-        """
-        view = view_of(subset, request.data, request.regions)
-        distinct = {view.x[number].tobytes(): number for number in np.flatnonzero(view.seen_in(subset, request.data))}
-        chosen = np.array(list(distinct.values()), np.int64)
-        if request.regions and view.is_region:
-            elsewhere = request.regions.elsewhere(subset, request.data)
-            chosen = chosen[without_clutter(view.x[chosen], elsewhere, request.run.seed)]
-        return cls(request, view, chosen)
-
-    @property
-    def x(self) -> np.ndarray:
-        return self.view.x[self.chosen]
-
-    def for_embeddings(self, clustering: ParentClustering) -> ParentClustering:
-        """One grown from regions keeps what it saw, and learns to estimate a region from the whole embedding."""
-        data = self.request.data
-        regions = self.request.regions
-        view = self.view
-        if regions is None or not view.is_region:
-            return clustering
-        latents = np.full(len(data.x), -1, np.int32)
-        latents[view.rows] = clustering.latents(view.x)
-        points = regions.of(clustering.subset)[self.chosen].astype(np.float16)
-        region_latents = RegionLatents(latents, view.rows[self.chosen], points, regions.book.axes, regions.book.centre)
-        own = view.seen_in(clustering.subset, data)
-        estimate = projection_onto(data.x[view.rows[own]], clustering.projection(view.x[own]))
-        return replace(clustering, projection=estimate, region_latents=region_latents)
-
-
-def grow_from(samples: Mapping[ParentSubset, Sample], run: Run) -> list[ParentClustering]:
-    """Regions and whole images are grown apart, as they lie in different spaces."""
-    regions = {subset: sample.x for subset, sample in samples.items() if sample.view.is_region}
-    whole = {subset: sample.x for subset, sample in samples.items() if not sample.view.is_region}
-    return [*grow(regions, run, _REACH_AMONG_REGIONS), *grow(whole, run)]
-
-
-# MERGED The default recipe: a HiSAE started from the neighbour graph. It reads no label finer than what it splits.
 _MOST_STEPS = 1200
+# Regions of one kind fall into tight groups by pose, which a graph of few neighbours would keep apart.
+_REACH_AMONG_REGIONS = 1 / 25
 
 
 def _bounded(plan: Plan) -> Plan:
@@ -83,81 +29,88 @@ class Default(Recipe):
     has_granularity = True
     splits_regions = True
     plan = _bounded(NOISY_LABELS)
-    cem_plan = _bounded(LIGHT)
+    cem_plan = _bounded(FOR_CEM)
 
-    def split(self, request: Request) -> Split:
-        data = request.data
-        twins = _twins(request)
-        subsets = {
-            subset: Sample.of(subset, request) for subset in request.how.subsets(data.provided) if subset not in twins
-        }
-        large = {subset: sample for subset, sample in subsets.items() if len(sample.chosen) >= FEWEST_TO_SPLIT}
-        grown = grow_from(large, request.run)
-        per_subset = [large[clustering.subset].for_embeddings(clustering) for clustering in grown]
+    def find(self, data: ConceptData, options: DiscoveryOptions, run: Run) -> DiscoveryResult:
+        views = {subset: view_of(subset, data) for subset in options.subsets(data.provided)}
+        twins = {subset: twin for subset, view in views.items() if view.regions and (twin := twin_of(subset, data))}
+        chosen = {subset: _sample(subset, views[subset], data, run.seed) for subset in views if subset not in twins}
+        samples = {subset: views[subset].x[own] for subset, own in chosen.items() if len(own) >= FEWEST_TO_SPLIT}
 
-        small = {subset: len(sample.chosen) for subset, sample in subsets.items() if subset not in large}
-        notes = [f"{subset.too_few(count, FEWEST_TO_SPLIT)} Copies count once." for subset, count in small.items()]
-        for subset, twin in twins.items():
-            notes.append(f"{subset} always goes with '{twin}', so it has no region of its own. It is left whole.")
-        if twins:
-            notes.append("To split those by whole images, choose that under 'Split by', or give --no-regions.")
-        split_subsets = {clustering.subset for clustering in per_subset}
-        for subset in (subset for subset in large if subset not in split_subsets):
-            notes.append(
-                f"No structure was found in {subset}: its images group no better than noise. It is left whole."
-            )
-        clusterings = _sized(Clusterings(data.provided, per_subset), request.how)
-        if request.how.max_concepts is not None:
-            whole = [
-                clustering.subset
-                for clustering in clusterings.per_subset
-                if clustering.count_at(request.how.granularity) == 1
-            ]
-            notes += [f"The limit on concepts leaves {subset} whole." for subset in whole]
-        found = labels_to_train_on(clusterings, clusterings.concepts(request.how.granularity), data)
-        return Split(found, notes, clusterings, grown)
+        # Regions and whole images lie in different spaces, so they share no whitening.
+        regions = {subset: x for subset, x in samples.items() if views[subset].regions}
+        whole = {subset: x for subset, x in samples.items() if subset not in regions}
+        fitted = [*fit_clusterings(regions, run, _REACH_AMONG_REGIONS), *fit_clusterings(whole, run)]
 
-    def untrained(self, request: Request, split: Split) -> Labelled:
-        data = request.data
-        blank = []
-        for clustering in split.grown:
-            sample = Sample.of(clustering.subset, request)
-            blank.append(sample.for_embeddings(with_random_weights(clustering, sample.x, request.run.seed)))
-        clusterings = _sized(Clusterings(data.provided, blank), request.how)
-        return labels_to_train_on(clusterings, clusterings.concepts(request.how.granularity), data)
+        def cut(per_subset: list[ParentClustering]) -> tuple[Clusterings, Labelled]:
+            usable = [for_embeddings(own, views[own.subset], chosen[own.subset], data) for own in per_subset]
+            clusterings = _sized(Clusterings(data.provided, usable), options)
+            return clusterings, clusterings.label_for_training(clusterings.concepts(options.granularity), data)
+
+        def untrained() -> Labelled:
+            blank = [with_random_weights(own, views[own.subset].x[chosen[own.subset]], run.seed) for own in fitted]
+            return cut(blank)[1]
+
+        clusterings, found = cut(fitted)
+        return DiscoveryResult(found, _notes(chosen, twins, clusterings, options), clusterings, untrained=untrained)
 
     def plan_for(self, found: Labelled, use_bank: bool) -> Plan:
         return self.plan if found.tree.discovered.any() else _bounded(CLEAN_LABELS)
 
 
-def labels_to_train_on(clusterings: Clusterings, tree: ConceptTree, data: ConceptData) -> Labelled:
-    given = data.truth(clusterings.provided)
-    given[data.test] = np.nan
-    return clusterings.assign(data.x, given, np.arange(len(given))).labelled(tree)
+def _sample(subset: ParentSubset, view: View, data: ConceptData, seed: int) -> np.ndarray:
+    """The rows of a view to cluster. They keep the dataset's order, as validation rows may have been drawn by class.
+
+    Copies count once: they are each other's neighbours, which would pass for structure.
+    """
+    distinct = {view.x[number].tobytes(): number for number in np.flatnonzero(view.is_seen)}
+    chosen = np.array(list(distinct.values()), np.int64)
+    if not view.regions:
+        return chosen
+    elsewhere = view.regions.windows[data.labels[subset.parent][view.regions.sampled] == 0]
+    return chosen[without_clutter(view.x[chosen], elsewhere, seed)]
 
 
-def _twins(request: Request) -> dict[ParentSubset, str]:
-    subsets = request.how.subsets(request.data.provided) if request.regions else []
-    located = [subset for subset in subsets if view_of(subset, request.data, request.regions).is_region]
-    return {subset: twin for subset in located if (twin := twin_of(subset, request.data))}
-
-
-def _sized(clusterings: Clusterings, how: Splitting) -> Clusterings:
+def _sized(clusterings: Clusterings, options: DiscoveryOptions) -> Clusterings:
     """Move each parent's cut to the nearest of the sizes asked for, and coarsen all until few enough are left."""
-    if how.sizes:
-        clusterings = replace(
-            clusterings, per_subset=[_at_nearest_size(clustering, how.sizes) for clustering in clusterings.per_subset]
-        )
-    if how.max_concepts is None or clusterings.concepts(how.granularity).discovered.sum() <= how.max_concepts:
-        return clusterings
-    per_subset = list(clusterings.per_subset)
-    counts = np.array([clustering.count_at(how.granularity) for clustering in per_subset])
-    while counts[counts > 1].sum() > how.max_concepts:
+    granularity = options.granularity
+    limit = options.max_concepts
+    per_subset = [_at_nearest_size(clustering, options.sizes) for clustering in clusterings.per_subset]
+    resized = replace(clusterings, per_subset=per_subset)
+    if limit is None or resized.concepts(granularity).discovered.sum() <= limit:
+        return resized
+    counts = np.array([clustering.count_at(granularity) for clustering in per_subset])
+    while counts[counts > 1].sum() > limit:
         largest = counts.argmax()
         per_subset[largest] = replace(per_subset[largest], n_pieces=per_subset[largest].n_pieces - 1)
-        counts[largest] = per_subset[largest].count_at(how.granularity)
+        counts[largest] = per_subset[largest].count_at(granularity)
     return replace(clusterings, per_subset=per_subset, grouped=False)
 
 
 def _at_nearest_size(clustering: ParentClustering, sizes: Sequence[int]) -> ParentClustering:
-    return replace(clustering, n_pieces=min(sizes, key=lambda size: abs(np.log(size / clustering.n_pieces))))
+    own = clustering.n_pieces
+    return replace(clustering, n_pieces=min(sorted(sizes), key=lambda size: abs(np.log(size / own)), default=own))
+
+
+def _notes(
+    chosen: dict[ParentSubset, np.ndarray],
+    twins: dict[ParentSubset, str],
+    clusterings: Clusterings,
+    options: DiscoveryOptions,
+) -> list[str]:
+    """Why each subset that was left whole was."""
+    small = {subset: len(rows) for subset, rows in chosen.items() if len(rows) < FEWEST_TO_SPLIT}
+    counts = {clustering.subset: clustering.count_at(options.granularity) for clustering in clusterings.per_subset}
+    notes = [f"{subset.too_few(count, FEWEST_TO_SPLIT)} Copies count once." for subset, count in small.items()]
+    for subset, twin in twins.items():
+        notes.append(f"{subset} always goes with '{twin}', so it has no region of its own. It is left whole.")
+    if twins:
+        notes.append("To split those by whole images, choose that under 'Split by', or give --no-regions.")
+    for subset in chosen:
+        if subset not in small and subset not in counts:
+            notes.append(
+                f"No structure was found in {subset}: its images group no better than noise. It is left whole."
+            )
+    if options.max_concepts is not None:
+        notes += [f"The limit on concepts leaves {subset} whole." for subset, count in counts.items() if count == 1]
+    return notes

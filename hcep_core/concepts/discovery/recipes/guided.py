@@ -9,19 +9,18 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from hcep_core.concepts.data import Labelled
+from hcep_core.concepts.data import ConceptData, Labelled
 from hcep_core.concepts.discovery.matching import match_by_f1
-from hcep_core.concepts.discovery.options import ParentSubset
-from hcep_core.concepts.discovery.recipes.base import Request
+from hcep_core.concepts.discovery.options import DiscoveryOptions
 from hcep_core.concepts.discovery.recipes.pooling import (
     IMAGES_A_LATENT,
     LEAST_IMAGES,
     SIZES,
     Candidates,
-    Pool,
     PoolingRecipe,
-    Seen,
-    firing_of,
+    SubsetImages,
+    distinct_rows,
+    frequent_latents,
 )
 from hcep_core.concepts.hisae import HiSAE
 from hcep_core.concepts.networks.training import CLEAN_LABELS, NOISY_LABELS, Plan
@@ -30,7 +29,7 @@ from hcep_core.linalg.vectors import group_means
 from hcep_core.runtime.progress import silent
 from hcep_core.runtime.training import Run, Schedule
 
-_SCHEDULE = Schedule(10, 256, 1e-2, 10, anneal=True, least_steps=100)
+_SCHEDULE = Schedule(10, 256, 1e-2, anneal=True, least_steps=100)
 _CONSISTENT = 0.7
 # Active latents: one suits images of one thing; more, cut at a threshold, suit scenes.
 _ONE_THING = 1
@@ -41,18 +40,15 @@ class Guided(PoolingRecipe):
     summary = "Groups the classes that you gave, and picks by the bank"
     trusts_given_labels = True
 
-    def pool(self, request: Request, seen: Seen, subset: ParentSubset, inside: np.ndarray, learnt: np.ndarray) -> Pool:
-        data = request.data
-        rows = seen.rows[inside]
-        present = seen.present.astype(np.float32)
+    def candidates(self, images: SubsetImages, data: ConceptData, options: DiscoveryOptions, run: Run) -> Candidates:
+        y = data.y[data.seen][images.inside]
+        present = images.present.astype(np.float32)
         # Latents would split on the other provided concepts. Their effect is estimated on all images: among one
         # concept's alone it is confounded with the very sub-concepts that are sought.
-        rest = regress_out(data.x[seen.rows], present)[inside]
-        views = _views(rest, data.y[rows], regress_out(learnt, present[inside]))
-        sizes = [size for size in request.how.sizes or SIZES if size * IMAGES_A_LATENT <= len(rows)]
-        return Pool(
-            subset, rows, views, _split_many_ways(views, data.y[rows], sizes, request.run, f"Splitting {subset}")
-        )
+        rest = regress_out(data.x[data.seen], present)[images.inside]
+        views = _views(rest, y, regress_out(images.cem_embeddings, present[images.inside]))
+        sizes = [size for size in sorted(options.sizes or SIZES) if size * IMAGES_A_LATENT <= len(y)]
+        return Candidates(_split_many_ways(views, y, sizes, run, f"Splitting {images.subset}"), views)
 
     def match(self, candidates: Candidates, names: list[str], truth: np.ndarray) -> dict[int, np.ndarray]:
         # Of two kinds, the autoencoders may find one alone. The other is then the rest of the parent's images.
@@ -66,15 +62,17 @@ class Guided(PoolingRecipe):
         return NOISY_LABELS if found.tree.discovered.any() else CLEAN_LABELS
 
 
-def _views(rest: np.ndarray, y: np.ndarray, learnt: np.ndarray) -> list[np.ndarray]:
+def _views(rest: np.ndarray, y: np.ndarray, cem_embeddings: np.ndarray) -> list[np.ndarray]:
     """The directions in which classes differ, the principal ones, and the CEM's own."""
     rest = rest - rest.mean(0)
-    views = [rest @ leading_axes(rest, 32), learnt]
+    views = [rest @ leading_axes(rest, 32), cem_embeddings]
     return [discriminant_view(rest, y, 0.5), *views] if len(np.unique(y)) > 2 else views
 
 
-def _split_many_ways(views: list[np.ndarray], y: np.ndarray, sizes: list[int], run: Run, stage: str) -> Candidates:
-    """No one size suits all data, so none is chosen: whatever is real turns up again and again."""
+def _split_many_ways(
+    views: list[np.ndarray], y: np.ndarray, sizes: list[int], run: Run, stage: str
+) -> list[np.ndarray]:
+    """Each trial's labels. No one size suits all data, so all are tried: whatever is real turns up again and again."""
     trials = []
     for view in views:
         for size in sizes:
@@ -82,30 +80,30 @@ def _split_many_ways(views: list[np.ndarray], y: np.ndarray, sizes: list[int], r
             if size in sizes[1::2]:
                 trials.append((view, size, _SCENE))
 
-    runs = []
+    found = []
     for number, (view, size, k) in enumerate(trials):
         run.progress(stage, number, len(trials))
         top, fine = _activations(view, size, k, replace(run, seed=run.seed * 1000 + number, progress=silent))
         if k == _ONE_THING:
-            labels = np.concatenate([top > 0, fine > 0, _grow_upward(top > 0, views[0])])
+            labels = np.concatenate([top > 0, fine > 0, _unions(top > 0, views[0])])
         else:
             strong = np.quantile(top, 1 - LEAST_IMAGES / 2 / len(view), axis=1, keepdims=True)
             labels = top > strong / 2
-        runs.append(_clean_by_class(labels, y))
-    return Candidates.join(runs)
+        found.append(_clean_by_class(labels, y))
+    return found
 
 
 def _activations(view: np.ndarray, size: int, k: int, run: Run) -> list[np.ndarray]:
     """(latents, images) for each of the two levels of one small HiSAE."""
-    inputs = torch.tensor(view / max(float(view.std()), 1e-6), dtype=torch.float32, device=run.device)
+    inputs = run.tensor((view / max(float(view.std()), 1e-6)).astype(np.float32))
     model = HiSAE(inputs.shape[1], (size, 3), (k, 1), run.seed).to(run.device)
     model.start_from(inputs)
     model.learn(inputs, _SCHEDULE, run, "", revive=True)
     with torch.no_grad():
-        return [firing_of(active, len(view)).strengths for active in model.encode(inputs)]
+        return [frequent_latents(active, len(view))[1] for active in model.encode(inputs)]
 
 
-def _grow_upward(labels: np.ndarray, view: np.ndarray) -> np.ndarray:
+def _unions(labels: np.ndarray, view: np.ndarray) -> np.ndarray:
     """Unions of latents that point the same way, by average linkage: an apple from its red and green kinds."""
     from scipy.cluster.hierarchy import linkage
 
@@ -121,5 +119,4 @@ def _clean_by_class(labels: np.ndarray, y: np.ndarray) -> np.ndarray:
     y = np.unique(y, return_inverse=True)[1]
     rounded = (group_means(labels.T.astype(np.float32), y) > 0.5)[y].T
     agreement = 2 * (labels & rounded).sum(1) / np.maximum(labels.sum(1) + rounded.sum(1), 1)
-    cleaned = np.where((agreement >= _CONSISTENT)[:, None], rounded, labels)
-    return cleaned[np.unique(np.packbits(cleaned, axis=1), axis=0, return_index=True)[1]]
+    return distinct_rows(np.where((agreement >= _CONSISTENT)[:, None], rounded, labels))

@@ -1,230 +1,215 @@
-"""What the recipes that split a CEM's embeddings share: find many candidates for each side, then keep some."""
+"""What the recipes that split a CEM's embeddings share: find many candidates in each subset, then keep some.
+
+With a bank, the candidates that match it are kept. Without, a compact tree of the best supported ones is.
+"""
 
 from abc import abstractmethod
-from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 import torch
 
 from hcep_core.concepts.data import ConceptData, Labelled, nearest_above
 from hcep_core.concepts.discovery.matching import f1_scores
-from hcep_core.concepts.discovery.options import ParentSubset
-from hcep_core.concepts.discovery.recipes.base import Recipe, Request, Split
+from hcep_core.concepts.discovery.options import DiscoveryOptions, ParentSubset
+from hcep_core.concepts.discovery.recipes.base import DiscoveryResult, Recipe
 from hcep_core.concepts.hisae import Active
+from hcep_core.concepts.networks.layers import ConceptNetwork
+from hcep_core.concepts.networks.training import train_cem
 from hcep_core.concepts.tree import Concept
 from hcep_core.linalg.vectors import to_unit
+from hcep_core.runtime.progress import silent
+from hcep_core.runtime.training import Run
 
-# MERGED Possible sub-concepts, from an autoencoder's latents.
+SIZES = (3, 5, 8, 12, 16, 24, 32, 48)
+IMAGES_A_LATENT = 12
 LEAST_IMAGES = 10
+_LEAST_LIMIT = 12
+_LARGEST_SHARE = 0.6
+_LEAST_MERIT = 0.2
+# Two candidates are the same above this Jaccard index. They are apart, or nested, by the smaller one's shared part.
+_SAME = 0.55
+_APART = 0.2
+_INSIDE = 0.8
+
+
+@dataclass(frozen=True)
+class SubsetImages:
+    """The training and validation images of one subset."""
+
+    subset: ParentSubset
+    present: np.ndarray
+    """(seen, provided) booleans: the provided concepts of all the training and validation images."""
+    inside: np.ndarray
+    """(seen,) booleans: which of those are in the subset."""
+    cem_embeddings: np.ndarray
+    """(images, size): the CEM's positive or negative embeddings of the parent."""
 
 
 @dataclass(frozen=True)
 class Candidates:
-    """Possible sub-concepts of one side of one concept, as labels (candidates, images)."""
+    """Possible sub-concepts of one subset."""
 
-    labels: np.ndarray
-    runs: np.ndarray
-    """Which autoencoder found each."""
-    parents: np.ndarray
-    """The candidate that gates each in its HiSAE, or -1."""
-
-    def __len__(self) -> int:
-        return len(self.labels)
-
-    @classmethod
-    def join(cls, runs: list[np.ndarray]) -> "Candidates":
-        numbers = np.repeat(np.arange(len(runs)), [len(labels) for labels in runs])
-        return cls(np.concatenate(runs), numbers, np.full(len(numbers), -1))
-
-
-class Firing(NamedTuple):
-    latents: np.ndarray
-    strengths: np.ndarray
-    """(latents, images)."""
-
-
-def firing_of(active: Active, n_images: int) -> Firing:
-    """The latents of one level that fire on enough images."""
-    examples, latents, values = (tensor.detach().cpu().numpy() for tensor in active)
-    kept = np.flatnonzero(np.bincount(latents) >= LEAST_IMAGES // 2)
-    used = np.isin(latents, kept)
-    strengths = np.zeros((len(kept), n_images), np.float32)
-    strengths[np.searchsorted(kept, latents[used]), examples[used]] = values[used]
-    return Firing(kept, strengths)
-
-
-# MERGED Choosing a compact tree of concepts from many candidates, with no bank to say which are real.
-_LARGEST_SHARE = 0.6
-_SAME = 0.55
-_APART = 0.2
-_INSIDE = 0.8
-_LEAST_MERIT = 0.2
-
-
-def rank(candidates: Candidates, views: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct, well-supported candidates' labels, and their merit.
-
-    Merit is how well all the autoencoders agree on a candidate, plus how clear of other images it stands.
-    """
-    sizes = candidates.labels.sum(1)
-    labels = candidates.labels[(sizes >= LEAST_IMAGES) & (sizes <= _LARGEST_SHARE * candidates.labels.shape[1])]
-    if not len(labels):
-        return labels, np.zeros(0)
-    labels = labels[np.unique(np.packbits(labels, axis=1), axis=0, return_index=True)[1]]
-    runs = np.unique(candidates.runs)
-    agreement = np.ones(len(labels))
-    if len(runs) > 1:
-        agreement = np.mean([f1_scores(labels, candidates.labels[candidates.runs == r]).max(1) ** 4 for r in runs], 0)
-    return labels, agreement + sum(_clearance(labels, view) for view in views[:2])
-
-
-def _clearance(labels: np.ndarray, view: np.ndarray) -> np.ndarray:
-    """How much nearer to a candidate's centre its outlying members are than the nearest other images, as cosines."""
-    points = view - view.mean(0)
-    points = to_unit(points)
-    few = max(LEAST_IMAGES, len(view) // 75)
-    gaps = []
-    for members in labels:
-        centre = points[members].sum(0)
-        cosines = points @ centre / max(float(np.linalg.norm(centre)), 1e-9)
-        gaps.append(np.quantile(cosines[members], 0.2) - np.sort(cosines[~members])[-few:].mean())
-    return np.array(gaps)
-
-
-def choose(ranked: list[tuple[np.ndarray, np.ndarray]], limit: int) -> list[np.ndarray]:
-    """For each split concept, the labels kept, largest first. All compete by merit for ``limit`` places.
-
-    Two kept concepts are either apart, or one lies inside the other and is clearly smaller.
-    """
-    kept: list[list[np.ndarray]] = [[] for _ in ranked]
-    queue = sorted((-m, group, row) for group, (_, merits) in enumerate(ranked) for row, m in enumerate(merits))
-    for negative_merit, group, row in queue:
-        if -negative_merit < _LEAST_MERIT or sum(map(len, kept)) >= limit:
-            break
-        if all(_compatible(ranked[group][0][row], other) for other in kept[group]):
-            kept[group].append(ranked[group][0][row])
-    return [np.array(sorted(rows, key=lambda row: -row.sum()), bool) for rows in kept]
-
-
-def _compatible(first: np.ndarray, second: np.ndarray) -> bool:
-    shared = (first & second).sum()
-    return shared / (first | second).sum() <= _SAME and not _APART < shared / min(first.sum(), second.sum()) < _INSIDE
-
-
-def nest(labels: np.ndarray) -> list[int]:
-    """For labels sorted largest first: the smallest earlier one that contains each, or -1."""
-    return [
-        max((n for n in range(number) if (labels[n] & row).sum() >= _INSIDE * row.sum()), default=-1)
-        for number, row in enumerate(labels)
-    ]
-
-
-SIZES = (3, 5, 8, 12, 16, 24, 32, 48)
-IMAGES_A_LATENT = 12
-_LEAST_LIMIT = 12
-
-
-@dataclass(frozen=True)
-class Seen:
-    """The rows that are not for test, as the provided labels and the CEM see them."""
-
-    rows: np.ndarray
-    present: np.ndarray
-    """(rows, provided) booleans."""
-    embeddings: np.ndarray
-    """(2 * provided, rows, size): the CEM's positive embeddings, then its negative ones."""
-
-
-@dataclass(frozen=True)
-class Pool:
-    """One side's rows, the views (rows, ·) of them that were split, and what was found."""
-
-    subset: ParentSubset
-    rows: np.ndarray
+    trials: list[np.ndarray]
+    """For each autoencoder, labels (candidates, images)."""
     views: list[np.ndarray]
-    candidates: Candidates
+    """The vectors (images, ·) that the autoencoders were given."""
+    parents: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+    """If the last candidates come from a HiSAE's second level, the candidate above each of them."""
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        return np.concatenate(self.trials)
 
 
 class PoolingRecipe(Recipe):
     """Autoencoders see the training and validation images; a bank is matched on the training images alone."""
 
     trusts_given_labels: ClassVar[bool]
-    """An image's side is the one that its label says, where it has one, and not the one that the CEM says."""
+    """An image's label says which subset it is in, where it has one. Otherwise the CEM's prediction does."""
 
     @abstractmethod
-    def pool(self, request: Request, seen: Seen, subset: ParentSubset, inside: np.ndarray, learnt: np.ndarray) -> Pool:
-        """``inside`` marks the side's rows among the seen ones, and ``learnt`` is the CEM's embeddings of them."""
+    def candidates(
+        self, images: SubsetImages, data: ConceptData, options: DiscoveryOptions, run: Run
+    ) -> Candidates: ...
 
     @abstractmethod
     def match(self, candidates: Candidates, names: list[str], truth: np.ndarray) -> dict[int, np.ndarray]:
-        """Labels for some rows of a bank's ``truth`` (bank, n). ``names`` are its paths below the side's concept."""
+        """Labels for some rows of a bank's ``truth`` (bank, images). ``names`` are its paths below the parent."""
 
-    def split(self, request: Request) -> Split:
-        data = request.data
-        seen = self._see(request)
-        least = max(2 * LEAST_IMAGES, IMAGES_A_LATENT * min(request.how.sizes or SIZES))
-        pools = []
+    def find(self, data: ConceptData, options: DiscoveryOptions, run: Run) -> DiscoveryResult:
+        cem = train_cem(data, self.cem_plan, run)
+        control = replace(run, untrained=True, progress=silent)
+        result = self.split_cem(cem, data, options, run)
+        return replace(result, cem=cem, untrained=lambda: self.split_cem(cem, data, options, control).found)
+
+    def split_cem(self, cem: ConceptNetwork, data: ConceptData, options: DiscoveryOptions, run: Run) -> DiscoveryResult:
+        uses_bank = self.uses_bank(data, options)
+        present, embeddings = self._encode(cem, data, run)
+        least = max(2 * LEAST_IMAGES, IMAGES_A_LATENT * min(options.sizes or SIZES))
+        pools = {}
+        rows = {}
         notes = []
-        for subset in request.how.subsets(data.provided):
-            if request.uses_bank and not data.bank_below(subset.parent, subset.positive):
+        for subset in options.subsets(data.provided):
+            if uses_bank and not data.bank_below(subset.parent, subset.positive):
                 continue
             number = data.provided.index[subset.parent]
-            inside = seen.present[:, number] == subset.positive
+            inside = present[:, number] == subset.positive
             if inside.sum() < least:
                 notes.append(subset.too_few(int(inside.sum()), least))
                 continue
-            row = number if subset.positive else number + len(data.provided)
-            pools.append(self.pool(request, seen, subset, inside, seen.embeddings[row, inside]))
+            own = embeddings[number if subset.positive else number + len(data.provided), inside]
+            pools[subset] = self.candidates(SubsetImages(subset, present, inside, own), data, options, run)
+            rows[subset] = data.seen[inside]
 
-        request.run.progress("Choosing concepts", 0, 0)
+        run.progress("Choosing concepts", 0, 0)
+        if uses_bank:
+            kept = {subset: self._matched(subset, pools[subset], rows[subset], data) for subset in pools}
+        else:
+            limit = options.max_concepts or max(int(0.6 * data.n_classes + 4 * len(data.provided)), _LEAST_LIMIT)
+            kept = {subset: _nested(subset, labels, data) for subset, labels in _choose(pools, limit).items()}
+
         columns = dict(zip(data.provided.concepts, data.truth(data.provided).T, strict=True))
-        columns |= self._matched(data, pools) if request.uses_bank else _chosen(data, pools, request.how.max_concepts)
+        for subset, concepts in kept.items():
+            for concept, labels in concepts.items():
+                columns[concept] = np.zeros(len(data.y), np.float32)
+                columns[concept][rows[subset]] = labels
         found = Labelled.of(columns)
         found.labels[data.test] = np.nan
-        return Split(found, notes)
+        return DiscoveryResult(found, notes)
 
-    def _see(self, request: Request) -> Seen:
-        data = request.data
-        cem = request.cem()
-        with torch.no_grad():
-            encoding = cem.encode(torch.tensor(data.x[data.seen], device=request.run.device))
+    @torch.no_grad()
+    def _encode(self, cem: ConceptNetwork, data: ConceptData, run: Run) -> tuple[np.ndarray, np.ndarray]:
+        """The seen images' provided concepts (seen, provided), and the CEM's embeddings (2 * provided, seen, size)."""
+        encoding = cem.encode(run.tensor(data.x[data.seen]))
         present = encoding.logits.cpu().numpy().T > 0
         if self.trusts_given_labels:
             given = data.truth(data.provided)[data.seen]
             present = np.where(np.isnan(given), present, given == 1)
-        return Seen(data.seen, present, encoding.embeddings[0].cpu().numpy())
+        return present, encoding.embeddings[0].cpu().numpy()
 
-    def _matched(self, data: ConceptData, pools: list[Pool]) -> dict[Concept, np.ndarray]:
-        columns = {}
-        for pool in (pool for pool in pools if len(pool.candidates)):
-            subset = pool.subset
-            names = data.bank_below(subset.parent, subset.positive)
-            truth = np.where(np.isin(pool.rows, data.train), data.columns(names)[pool.rows].T, np.nan)
-            matches = self.match(pool.candidates, [name.removeprefix(f"{subset.parent}/") for name in names], truth)
-            found = {names[row]: matches[row] for row in sorted(matches)}
-            for name, labels in found.items():
-                above = nearest_above(name, found)
-                positive = subset.positive or above is not None
-                concept = Concept(name, name.rpartition("/")[2], above or subset.parent, positive, match=name)
-                columns[concept] = _spread(data, pool, labels)
-        return columns
-
-
-def _chosen(data: ConceptData, pools: list[Pool], limit: int | None) -> dict[Concept, np.ndarray]:
-    limit = limit or max(int(0.6 * data.n_classes + 4 * len(data.provided)), _LEAST_LIMIT)
-    kept = choose([rank(pool.candidates, pool.views) for pool in pools], limit)
-    columns = {}
-    for pool, labels in zip(pools, kept, strict=True):
-        ids: list[str] = []
-        for number, (above, row) in enumerate(zip(nest(labels), labels, strict=True), 1):
-            concept = pool.subset.concept(number, ids[above] if above >= 0 else None, data.provided.index)
-            ids.append(concept.id)
-            columns[concept] = _spread(data, pool, row)
-    return columns
+    def _matched(
+        self, subset: ParentSubset, candidates: Candidates, rows: np.ndarray, data: ConceptData
+    ) -> dict[Concept, np.ndarray]:
+        """The bank concepts that some candidate matches, each with that candidate's labels."""
+        if not len(candidates.labels):
+            return {}
+        names = data.bank_below(subset.parent, subset.positive)
+        truth = np.where(np.isin(rows, data.train), data.columns(names)[rows].T, np.nan)
+        matches = self.match(candidates, [name.removeprefix(f"{subset.parent}/") for name in names], truth)
+        found = {names[row]: matches[row] for row in sorted(matches)}
+        concepts = {}
+        for name, labels in found.items():
+            above = nearest_above(name, found)
+            positive = subset.positive or above is not None
+            concepts[Concept(name, name.rpartition("/")[2], above or subset.parent, positive, match=name)] = labels
+        return concepts
 
 
-def _spread(data: ConceptData, pool: Pool, labels: np.ndarray) -> np.ndarray:
-    column = np.zeros(len(data.y), np.float32)
-    column[pool.rows] = labels
-    return column
+def frequent_latents(active: Active, n_images: int) -> tuple[np.ndarray, np.ndarray]:
+    """The latents of one level that fire on enough images, and their activations (latents, images)."""
+    examples, latents, values = (tensor.detach().cpu().numpy() for tensor in active)
+    kept = np.flatnonzero(np.bincount(latents) >= LEAST_IMAGES // 2)
+    used = np.isin(latents, kept)
+    activations = np.zeros((len(kept), n_images), np.float32)
+    activations[np.searchsorted(kept, latents[used]), examples[used]] = values[used]
+    return kept, activations
+
+
+def distinct_rows(labels: np.ndarray) -> np.ndarray:
+    return labels[np.unique(np.packbits(labels, axis=1), axis=0, return_index=True)[1]]
+
+
+def _choose(pools: dict[ParentSubset, Candidates], limit: int) -> dict[ParentSubset, list[np.ndarray]]:
+    """The labels kept in each subset. All candidates compete by merit for ``limit`` places."""
+    queue = [(merit, subset, labels) for subset, pool in pools.items() for labels, merit in _with_merits(pool)]
+    kept: dict[ParentSubset, list[np.ndarray]] = {subset: [] for subset in pools}
+    for merit, subset, labels in sorted(queue, key=lambda entry: -entry[0]):
+        if merit < _LEAST_MERIT or sum(map(len, kept.values())) >= limit:
+            break
+        if all(_compatible(labels, other) for other in kept[subset]):
+            kept[subset].append(labels)
+    return kept
+
+
+def _with_merits(candidates: Candidates) -> list[tuple[np.ndarray, float]]:
+    """The distinct candidates of a fair size, each with its merit.
+
+    Merit is how well all the autoencoders agree on a candidate, plus its margin from the other images.
+    """
+    sizes = candidates.labels.sum(1)
+    labels = candidates.labels[(sizes >= LEAST_IMAGES) & (sizes <= _LARGEST_SHARE * candidates.labels.shape[1])]
+    if not len(labels):
+        return []
+    labels = distinct_rows(labels)
+    agreement = np.mean([f1_scores(labels, trial).max(1) ** 4 for trial in candidates.trials if len(trial)], axis=0)
+    merits = agreement + sum(_margins(labels, view) for view in candidates.views[:2])
+    return list(zip(labels, merits, strict=True))
+
+
+def _margins(labels: np.ndarray, view: np.ndarray) -> np.ndarray:
+    """How much nearer to a candidate's centre its outlying members are than the nearest other images, as cosines."""
+    points = to_unit(view - view.mean(0))
+    few = max(LEAST_IMAGES, len(view) // 75)
+    margins = []
+    for members in labels:
+        cosines = points @ to_unit(points[members].sum(0))
+        margins.append(np.quantile(cosines[members], 0.2) - np.sort(cosines[~members])[-few:].mean())
+    return np.array(margins)
+
+
+def _compatible(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether two candidates are apart, or one lies inside the other and is clearly smaller."""
+    shared = (first & second).sum()
+    return shared / (first | second).sum() <= _SAME and not _APART < shared / min(first.sum(), second.sum()) < _INSIDE
+
+
+def _nested(subset: ParentSubset, kept: list[np.ndarray], data: ConceptData) -> dict[Concept, np.ndarray]:
+    """Numbered concepts, largest first, each under the smallest one that contains it."""
+    concepts: dict[Concept, np.ndarray] = {}
+    for number, labels in enumerate(sorted(kept, key=lambda labels: -labels.sum()), 1):
+        around = [other.id for other, own in concepts.items() if (own & labels).sum() >= _INSIDE * labels.sum()]
+        concepts[subset.concept(number, around[-1] if around else None, data.provided.index)] = labels
+    return concepts

@@ -1,4 +1,4 @@
-"""Every way of splitting by name. A line here offers it in Python, in the command and on the page."""
+"""Every recipe by name. A line here offers it in Python, in the command and on the page."""
 
 from hcep_core.concepts.discovery.recipes.base import Recipe
 from hcep_core.concepts.discovery.recipes.default import Default
