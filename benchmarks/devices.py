@@ -89,7 +89,7 @@ def discovery(recipe: str, device: str) -> float:
 
 def intervene(device: str) -> np.ndarray:
     model = load_model(read_workspace("fashion", device))
-    tester = model.testers["deep-hicem"]
+    tester = model.intervener
     return tester.predict(tester.set_everywhere([(0, model.test_truth[:, 0])])).labels
 
 

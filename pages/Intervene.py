@@ -4,28 +4,22 @@ import streamlit as st
 
 from hcep_core.tasks.held_out import AGREEMENT_NOTE, concept_measure
 from hcep_core.tasks.types import Workspace
+from hcep_ui.components.concept_model import has_model
 from hcep_ui.components.frame import needs_classes, show_workspace_page
-from hcep_ui.components.training import has_model
 from hcep_ui.components.widgets import views
 
 
 def draw(workspace: Workspace) -> None:
-    if has_model(workspace, "Intervene"):
-        from hcep_ui.views.intervene import one_image
-        from hcep_ui.views.intervene.test_set import (
-            draw_curves,
-            draw_test_set,  # only now, as they load PyTorch
-        )
+    if not has_model(workspace, "Intervene"):
+        return
+    # Here, as they load PyTorch.
+    from hcep_ui.views.intervene.one_image import draw_one_image
+    from hcep_ui.views.intervene.test_set import draw_curves, draw_test_set
 
-        if concept_measure(workspace) == "agreement":
-            st.info(AGREEMENT_NOTE)
-        views(
-            {
-                "One image": partial(one_image.draw, workspace),
-                "Test set": partial(draw_test_set, workspace),
-                "Curves": partial(draw_curves, workspace),
-            }
-        )
+    if concept_measure(workspace) == "agreement":
+        st.info(AGREEMENT_NOTE)
+    tabs = {"One image": draw_one_image, "Test set": draw_test_set, "Curves": draw_curves}
+    views({title: partial(draw_tab, workspace) for title, draw_tab in tabs.items()})
 
 
 show_workspace_page(

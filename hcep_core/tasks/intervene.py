@@ -1,16 +1,26 @@
-"""Setting concepts on one image or on the test set, and keeping those corrections for retraining."""
+"""Interventions: setting concepts in one image or in the whole test set, and saving corrections for retraining."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NotRequired, TypedDict
+from typing import NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 
-from hcep_core.concepts.interventions import InterventionPreview, Prediction, preview_interventions
+from hcep_core.concepts.interventions import ORDERS as ORDERS
+from hcep_core.concepts.interventions import SCOPES as SCOPES
+from hcep_core.concepts.interventions import (
+    Intervener,
+    Prediction,
+    correctable,
+    intervention_curve,
+    preview_interventions,
+    single_gains,
+)
+from hcep_core.concepts.interventions import InterventionPreview as InterventionPreview
 from hcep_core.concepts.tree import ConceptTree
 from hcep_core.linalg.vectors import check_shape, unit_rows
-from hcep_core.pursuit.metrics import mean_scores
+from hcep_core.pursuit.metrics import leak_note, mean_scores
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.concepts import save_edits
@@ -20,10 +30,20 @@ from hcep_core.tasks.discover.model import current_model, load_edits, named_tree
 from hcep_core.tasks.embed.images import embedding_of
 from hcep_core.tasks.held_out import concept_measure
 
-# MERGED Interventions on one image or on the test set, for the page, the command and Python alike.
 Setting = bool | float | str
 Settings = Mapping[str, Setting] | Sequence[tuple[str, Setting]]
+"""Concepts, by path or name, and what to set each to. A later setting undoes an earlier one that it contradicts."""
+Values = Sequence[tuple[int, float]]
+"""The same for concepts by number, with values from 0 to 1."""
+Curve = dict[int, float]
+"""Accuracy by the number of concepts corrected."""
+
 _WORDS = {"on": 1.0, "off": 0.0, "present": 1.0, "absent": 0.0, "true": 1.0, "false": 0.0}
+_SAME_IMAGE = 0.9995  # a cosine
+_MOST_GAINS = 300
+
+
+# One image
 
 
 class PredictionRecord(TypedDict):
@@ -36,80 +56,7 @@ class InterventionRecord(TypedDict):
     before: PredictionRecord
     after: PredictionRecord
     settings: dict[str, float]
-    """Those that stand: a later setting undoes an earlier one that it contradicts."""
-
-
-class Accuracy(TypedDict):
-    accuracy: float
-    accuracy_without_leaks: NotRequired[float | None]
-
-
-class AccuracyChange(TypedDict):
-    n_test: int
-    before: Accuracy
-    after: Accuracy
-
-
-class ChangedRows(AccuracyChange):
-    fixed: list[int]
-    broken: list[int]
-
-
-class ChangedFiles(AccuracyChange):
-    measure: str
-    fixed: list[str]
-    broken: list[str]
-
-
-def _value(concept: str, setting: Setting) -> float:
-    try:
-        return _WORDS[setting.lower()] if isinstance(setting, str) and setting.lower() in _WORDS else float(setting)
-    except ValueError as error:
-        raise HcepError(f"'{concept}' cannot be set to '{setting}'. Use on or off.") from error
-
-
-def preview_for(
-    workspace: Workspace, embedding: np.ndarray, settings: Sequence[tuple[int, float]]
-) -> InterventionPreview:
-    x = unit_rows(check_shape(embedding[None], workspace.width))[0]
-    return preview_interventions(current_model(workspace).network, x, settings)
-
-
-def preview_record(workspace: Workspace, preview: InterventionPreview) -> InterventionRecord:
-    classes = class_titles(workspace)
-    concepts = named_tree(workspace).titles
-
-    def describe(prediction: Prediction) -> PredictionRecord:
-        return {
-            "label": classes[prediction.labels[0]],
-            "probabilities": dict(zip(classes, prediction.classes[0].tolist(), strict=True)),
-            "concepts": dict(zip(concepts, prediction.concepts[0].tolist(), strict=True)),
-        }
-
-    standing = {concepts[concept]: value for concept, value in preview.standing}
-    return {"before": describe(preview.before), "after": describe(preview.after), "settings": standing}
-
-
-def fixable_mistake(workspace: Workspace) -> int | None:
-    """The position of a test image that the model gets wrong and its first suggestion puts right, if there is one."""
-    model = current_model(workspace)
-    y = model.test_classes
-    wrong = np.flatnonzero(model.testers["deep-hicem"].unaided.labels != y)
-    for position in wrong[:40].tolist():
-        preview = preview_interventions(model.network, model.data.x[model.data.test[position]], [])
-        concept = int(preview.expected_changes.argmax())
-        value = model.test_truth[position, concept]
-        if not np.isnan(value) and preview.flips[concept, int(value), y[position]] > 0.6:
-            return position
-    return None
-
-
-def _pairs(settings: Settings) -> list[tuple[str, Setting]]:
-    return list(settings.items() if isinstance(settings, Mapping) else settings)
-
-
-def numbered_settings(tree: ConceptTree, settings: Settings) -> list[tuple[int, float]]:
-    return [(tree.find(concept), _value(concept, setting)) for concept, setting in _pairs(settings)]
+    """Those that no later one undid."""
 
 
 def intervene(
@@ -128,55 +75,172 @@ def intervene(
     """
     opened = read_workspace(workspace, device)
     tree = named_tree(opened)
-    numbered = numbered_settings(tree, settings)
-    tree.resolve(numbered)  # before the slow step, so that a bad value is refused at once
-    return preview_record(opened, preview_for(opened, embedding_of(opened, image, row, progress), numbered))
+    values = _values(tree, settings)
+    tree.resolve(values)  # before the slow step, so that a bad value is refused at once
+    return preview_record(opened, preview_for(opened, embedding_of(opened, image, row, progress), values))
 
 
-def apply_to_test_set(workspace: Workspace, actions: Sequence[tuple[int, str]]) -> ChangedRows:
-    """Each action is ``correct``, ``on`` or ``off``. ``fixed`` and ``broken`` are the workspace's image rows."""
+def _numbered(tree: ConceptTree, settings: Settings) -> list[tuple[int, Setting]]:
+    pairs = settings.items() if isinstance(settings, Mapping) else settings
+    return [(tree.find(concept), setting) for concept, setting in pairs]
+
+
+def _values(tree: ConceptTree, settings: Settings) -> Values:
+    values = []
+    for concept, setting in _numbered(tree, settings):
+        try:
+            values.append((concept, float(_WORDS.get(str(setting).lower(), setting))))
+        except ValueError as error:
+            raise HcepError(f"'{tree.titles[concept]}' cannot be set to '{setting}'. Use on or off.") from error
+    return values
+
+
+def _unit(workspace: Workspace, embedding: np.ndarray) -> np.ndarray:
+    return unit_rows(check_shape(embedding[None], workspace.width))[0]
+
+
+def preview_for(workspace: Workspace, embedding: np.ndarray, values: Values) -> InterventionPreview:
+    """One image's prediction before and after, and what setting each further concept would do."""
+    return preview_interventions(current_model(workspace).network, _unit(workspace, embedding), values)
+
+
+def preview_record(workspace: Workspace, preview: InterventionPreview) -> InterventionRecord:
+    classes = class_titles(workspace)
+    concepts = named_tree(workspace).titles
+
+    def describe(prediction: Prediction) -> PredictionRecord:
+        return {
+            "label": classes[prediction.labels[0]],
+            "probabilities": dict(zip(classes, prediction.classes[0].tolist(), strict=True)),
+            "concepts": dict(zip(concepts, prediction.concepts[0].tolist(), strict=True)),
+        }
+
+    standing = {concepts[concept]: value for concept, value in preview.standing}
+    return {"before": describe(preview.before), "after": describe(preview.after), "settings": standing}
+
+
+def mistakes(workspace: Workspace) -> np.ndarray:
+    """(test images,): whether the model is wrong without help."""
     model = current_model(workspace)
-    tester = model.testers["deep-hicem"]
-    truth = model.test_truth
-    y = model.test_classes
-    settings = []
-    for concept, action in actions:
-        title = named_tree(workspace).titles[concept]
-        if action not in ("correct", "on", "off"):
-            raise HcepError(f"'{title}' cannot be set to '{action}' on the test set. Use correct, on or off.")
-        if action == "correct" and np.isnan(truth[:, concept]).all():
-            raise HcepError(f"'{title}' has no true labels, so it cannot be corrected. Force it on or off.")
-        settings.append((concept, truth[:, concept] if action == "correct" else np.full(len(y), _WORDS[action])))
-    before = tester.unaided.labels == y
-    after = tester.predict(tester.set_everywhere(settings)).labels == y
-    rows = model.rows[model.data.test]
-    return {
-        "n_test": len(y),
-        "before": mean_scores(model.data.leaked, accuracy=before),
-        "after": mean_scores(model.data.leaked, accuracy=after),
-        "fixed": rows[after & ~before].tolist(),
-        "broken": rows[before & ~after].tolist(),
-    }
+    return model.intervener.unaided.labels != model.test_classes
+
+
+def fixable_mistake(workspace: Workspace) -> int | None:
+    """The index of a test image that the model gets wrong and its first suggestion puts right, if there is one."""
+    model = current_model(workspace)
+    for index in np.flatnonzero(mistakes(workspace))[:40].tolist():
+        preview = preview_interventions(model.network, model.data.x[model.data.test[index]], [])
+        concept = int(preview.expected_changes.argmax())
+        value = model.test_truth[index, concept]
+        if not np.isnan(value) and preview.flips[concept, int(value), model.test_classes[index]] > 0.6:
+            return index
+    return None
+
+
+# The test set
+
+
+class Accuracy(TypedDict):
+    accuracy: float
+    accuracy_without_leaks: NotRequired[float | None]
+
+
+class AccuracyChange(TypedDict):
+    n_test: int
+    measure: str
+    before: Accuracy
+    after: Accuracy
+    fixed: list[str]
+    broken: list[str]
+
+
+class Effect(NamedTuple):
+    """What some actions do to the test set. ``fixed`` and ``broken`` are rows of the workspace."""
+
+    before: Accuracy
+    after: Accuracy
+    fixed: list[int]
+    broken: list[int]
+    leak_note: str | None
 
 
 def intervene_on_test_set(
     workspace: str, settings: Mapping[str, str] | Sequence[tuple[str, str]] = (), *, device: str | None = None
-) -> ChangedFiles:
+) -> AccuracyChange:
     """Test accuracy before and after concepts are set to ``correct``, ``on`` or ``off`` in every test image."""
     opened = read_workspace(workspace, device)
-    result = apply_to_test_set(opened, [(named_tree(opened).find(c), str(action)) for c, action in _pairs(settings)])
-    return ChangedFiles(
-        n_test=result["n_test"],
-        measure=concept_measure(opened),
-        before=result["before"],
-        after=result["after"],
-        fixed=[opened.images.file(row) for row in result["fixed"]],
-        broken=[opened.images.file(row) for row in result["broken"]],
+    actions = [(concept, str(action)) for concept, action in _numbered(named_tree(opened), settings)]
+    return effect_record(opened, apply_to_test_set(opened, actions))
+
+
+def apply_to_test_set(workspace: Workspace, actions: Sequence[tuple[int, str]]) -> Effect:
+    model = current_model(workspace)
+    intervener = model.intervener
+    settings = [(concept, values_on_test_set(workspace, concept, action)) for concept, action in actions]
+    before = ~mistakes(workspace)
+    after = intervener.predict(intervener.set_everywhere(settings)).labels == model.test_classes
+    leaked = model.data.leaked
+    return Effect(
+        before=mean_scores(leaked, accuracy=before),
+        after=mean_scores(leaked, accuracy=after),
+        fixed=model.test_rows[after & ~before].tolist(),
+        broken=model.test_rows[before & ~after].tolist(),
+        leak_note=leak_note(int(leaked.sum()), len(leaked)) if leaked.any() else None,
     )
 
 
-# MERGED Keeping the concepts that a person set for one image, so that retraining learns from them.
-_SAME_IMAGE = 0.9995
+def values_on_test_set(workspace: Workspace, concept: int, action: str) -> np.ndarray:
+    """(test images,): what ``correct``, ``on`` or ``off`` sets a concept to in each. NaN sets nothing."""
+    truth = current_model(workspace).test_truth[:, concept]
+    title = named_tree(workspace).titles[concept]
+    if action in ("on", "off"):
+        return np.full(len(truth), _WORDS[action])
+    if action != "correct":
+        raise HcepError(f"'{title}' cannot be set to '{action}' on the test set. Use correct, on or off.")
+    if np.isnan(truth).all():
+        raise HcepError(f"'{title}' has no true labels, so it cannot be corrected. Force it on or off.")
+    return truth
+
+
+def effect_record(workspace: Workspace, effect: Effect) -> AccuracyChange:
+    return AccuracyChange(
+        n_test=len(current_model(workspace).test_rows),
+        measure=concept_measure(workspace),
+        before=effect.before,
+        after=effect.after,
+        fixed=[workspace.images.file(row) for row in effect.fixed],
+        broken=[workspace.images.file(row) for row in effect.broken],
+    )
+
+
+def correction_gains(workspace: Workspace) -> dict[int, float | None]:
+    """For each concept with true labels, the change in accuracy from correcting it alone; None in a large tree."""
+    model = current_model(workspace)
+
+    def measure() -> dict[int, float | None]:
+        if len(model.network.tree) > _MOST_GAINS:
+            return dict.fromkeys(correctable(model.network.tree, model.test_truth))
+        return dict(single_gains(model.intervener, model.test_truth, model.test_classes))
+
+    return workspace.remember("gains", measure)
+
+
+def accuracy_curve(
+    workspace: Workspace, network: str, scope: str, order: str, error_rate: float, without_leaks: bool = False
+) -> Curve:
+    """``network`` is ``deep-hicem``, ``hicem`` or ``cem``. The corrector is wrong ``error_rate`` of the time."""
+
+    def measure() -> Curve:
+        model = current_model(workspace)
+        data = model.data
+        test = data.test[~data.leaked] if without_leaks else data.test
+        intervener = Intervener(model.networks[network], data.x[test])
+        return intervention_curve(intervener, data.truth(intervener.tree)[test], data.y[test], scope, order, error_rate)
+
+    return workspace.remember(("curve", network, scope, order, error_rate, without_leaks), measure)
+
+
+# Saved corrections
 
 
 def save_corrections(
@@ -193,54 +257,43 @@ def save_corrections(
     The arguments are those of ``intervene``. ``retrain_concepts`` then learns from the image, and tests on it no more.
     """
     opened = read_workspace(workspace, device)
-    numbered = numbered_settings(named_tree(opened), settings)
+    values = _values(named_tree(opened), settings)
     stored = opened.images.find(image) if isinstance(image, str) else -1
     if stored < 0:
-        stored = _row_of(opened, embedding_of(opened, image, row, progress))
-    keep_settings(opened, stored, numbered)
+        model = current_model(opened)
+        cosines = model.data.x @ _unit(opened, embedding_of(opened, image, row, progress))
+        stored = int(model.rows[cosines.argmax()]) if cosines.max() >= _SAME_IMAGE else -1
+    add_corrections(opened, stored, values)
 
 
-def _row_of(workspace: Workspace, embedding: np.ndarray) -> int:
-    model = current_model(workspace)
-    likeness = model.data.x @ unit_rows(check_shape(embedding[None], workspace.width))[0]
-    return int(model.rows[likeness.argmax()]) if likeness.max() >= _SAME_IMAGE else -1
-
-
-def _position(workspace: Workspace, row: int) -> int:
-    return int(current_model(workspace).findings.positions(np.array([row]))[0])
-
-
-def keep_settings(workspace: Workspace, row: int, settings: Sequence[tuple[int, float]]) -> None:
+def add_corrections(workspace: Workspace, row: int, values: Values) -> None:
     """They join those saved for the image before, and overrule any that they contradict."""
-    if not settings or any(value not in (0, 1) for _, value in settings):
+    if not values or any(value not in (0, 1) for _, value in values):
         raise HcepError("Only concepts that are set on or off can be saved. Set at least one, and none in between.")
-    if _position(workspace, row) < 0:
+    if current_model(workspace).position_of(row) < 0:
         raise HcepError(
             "A correction can be saved only for a labelled image that the concept model was given. "
             "Add this one to the workspace, label it, and retrain."
         )
-    _, standing = named_tree(workspace).resolve([*saved_settings(workspace, row), *settings])
-    _store(workspace, row, standing)
+    _, standing = named_tree(workspace).resolve([*saved_corrections(workspace, row), *values])
+    replace_corrections(workspace, row, standing)
 
 
-def forget_settings(workspace: Workspace, row: int) -> None:
-    _store(workspace, row, [])
-
-
-def saved_settings(workspace: Workspace, row: int) -> list[tuple[int, float]]:
+def saved_corrections(workspace: Workspace, row: int) -> Values:
     tree = named_tree(workspace)
-    position = str(_position(workspace, row))
+    position = str(current_model(workspace).position_of(row))
     marks = load_edits(workspace).marks
     return [(tree.index[id], float(own[position])) for id, own in marks.items() if position in own and id in tree.index]
 
 
-def _store(workspace: Workspace, row: int, settings: Sequence[tuple[int, float]]) -> None:
+def replace_corrections(workspace: Workspace, row: int, values: Values) -> None:
+    """Corrections are stored among the edits, as the image's marks."""
     tree = named_tree(workspace)
-    position = str(_position(workspace, row))
+    position = str(current_model(workspace).position_of(row))
     edits = load_edits(workspace)
     marks = {id: dict(own) for id, own in edits.marks.items()}
-    for concept, _ in saved_settings(workspace, row):
+    for concept, _ in saved_corrections(workspace, row):
         del marks[tree.ids[concept]][position]
-    for concept, value in settings:
+    for concept, value in values:
         marks.setdefault(tree.ids[concept], {})[position] = bool(value)
     save_edits(workspace, replace(edits, marks=marks))

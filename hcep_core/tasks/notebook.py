@@ -25,9 +25,8 @@ from hcep_core.pursuit.explanation import Explanation
 from hcep_core.pursuit.solvers.registry import DEFAULT_METHOD, check_method
 from hcep_core.runtime.errors import HcepError
 from hcep_core.store.workspace import Workspace, read_workspace
-from hcep_core.tasks.discover.heatmaps import concept_places
-from hcep_core.tasks.discover.labels import label_new_images
-from hcep_core.tasks.discover.model import current_model, exemplars_of, named_tree, saved_edits
+from hcep_core.tasks.discover.heatmaps import concept_heatmaps
+from hcep_core.tasks.discover.model import Cut, current_model, named_tree, saved_edits
 from hcep_core.tasks.explain import explain_embeddings
 from hcep_core.tasks.geometry import geometries
 
@@ -138,7 +137,7 @@ class OpenedWorkspace:
 
     def find_concepts(self, embeddings: ArrayLike) -> list[list[str]]:
         """For each row of new images, the paths of the concepts present, as the kept HiSAEs label them."""
-        found = label_new_images(self._workspace, self._unit(embeddings))
+        found = Cut(self._workspace).label_new(self._unit(embeddings))
         order = found.tree.subtree(-1)
         return [[found.tree.titles[concept] for concept in order if labels[concept] == 1] for labels in found.labels]
 
@@ -154,9 +153,9 @@ class OpenedWorkspace:
         """Typical training images of one of ``concepts``."""
         tree = named_tree(self._workspace)
         number = tree.find(concept)
-        exemplars = exemplars_of(self._workspace)
+        exemplars = current_model(self._workspace).exemplars
         rows = exemplars.typical(number, max(count, 1))
-        marker = concept_places(self._workspace)
+        marker = concept_heatmaps(self._workspace)
         pictures = [picture for row in rows if (picture := marker.picture(exemplars, number, row))]
         if not pictures:
             raise HcepError(f"'{self.name}' holds no pictures of '{concept}'. Build it from images.")
@@ -165,7 +164,7 @@ class OpenedWorkspace:
     def plot_intervention_curve(self, scope: str = "all", orders: Sequence[str] = ("suggested", "random")) -> Figure:
         """Test accuracy as more of the ``provided``, ``discovered`` or ``all`` concepts are corrected."""
         model = current_model(self._workspace)
-        test = (model.testers["deep-hicem"], model.test_truth, model.test_classes)
+        test = (model.intervener, model.test_truth, model.test_classes)
         return intervention_figure({order: list(intervention_curve(*test, scope, order).items()) for order in orders})
 
 

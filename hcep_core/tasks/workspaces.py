@@ -1,6 +1,7 @@
 """What the app does with whole workspaces and with the server's files: open, list, move, delete, and keep uploads."""
 
 from hcep_core.files.tables import to_csv as to_csv
+from hcep_core.files.text import loose as loose
 from hcep_core.store.access import check_readable as check_readable
 from hcep_core.store.access import confine_when as confine_when
 from hcep_core.store.access import confinement as confinement

@@ -8,43 +8,17 @@ from urllib.parse import urlencode, urlsplit
 import streamlit as st
 from streamlit.runtime.scriptrunner import get_script_run_ctx
 
-from hcep_core.jobs.control import all_jobs, job_of
-from hcep_core.runtime.devices import resolve_device, unusable_gpu
-from hcep_core.store import access
-from hcep_core.store.access import is_loopback
-from hcep_core.tasks.doctor import precision_in_use
+from hcep_core.tasks.doctor import precision_in_use, resolve_device, unusable_gpu
+from hcep_core.tasks.jobs import all_jobs, job_of
 from hcep_core.tasks.labels.history import refitted
 from hcep_core.tasks.types import Workspace
-from hcep_core.tasks.workspaces import is_copy_of_demo, read_workspace, workspace_names
+from hcep_core.tasks.workspaces import confine_when, is_copy_of_demo, is_loopback, read_workspace, workspace_names
 from hcep_ui.components.job_status import show_job
 from hcep_ui.components.markup import counted, markdown, tag
 from hcep_ui.components.uploads import last_photos
 from hcep_ui.components.widgets import explain_failure, inline_progress, mount, panel, show_failure
 
-# MERGED Whether a visitor is at the server's own machine, or at the end of a tunnel to it.
-_PROXY_HEADERS = ("forwarded", "via", "x-forwarded-", "x-real-ip", "x-original-", "cf-", "true-client-ip", "tailscale-")
 
-
-def came_from_elsewhere(headers: Mapping[str, str]) -> bool:
-    """A proxy that rewrites the host, and adds no header, still leaves the browser's origin as it was."""
-    named = {name.lower(): value for name, value in headers.items()}
-    if any(name.startswith(_PROXY_HEADERS) for name in named):
-        return True
-    host = named.get("host", "localhost")
-    origin = urlsplit(named.get("origin", "")).netloc
-    return not is_loopback(urlsplit(f"//{host}").hostname) or ("host" in named and origin != host)
-
-
-def is_remote() -> bool:
-    """In a thread that serves no page, nobody can tell, so the answer is yes."""
-    if not st.runtime.exists():
-        return False
-    if not is_loopback(st.get_option("server.address")) or get_script_run_ctx(suppress_warning=True) is None:
-        return True
-    return came_from_elsewhere(st.context.headers)
-
-
-# MERGED What surrounds every page: the sidebar, the chosen workspace, running jobs, and errors as messages.
 class Page(NamedTuple):
     icon: str
     workspace: str
@@ -72,6 +46,63 @@ _STYLE = """<style>
 div:has(> .st-key-notices) { position: sticky; top: 3.7rem; z-index: 99; }
 .st-key-notices { backdrop-filter: blur(40px); border-radius: 8px; max-height: 45vh; overflow-y: auto; }
 </style>"""
+_PROXY_HEADERS = ("forwarded", "via", "x-forwarded-", "x-real-ip", "x-original-", "cf-", "true-client-ip", "tailscale-")
+
+
+def show_page(page: str, title: str, draw: Callable[[str], None]) -> None:
+    """Draw a page in its frame. ``draw`` is given the chosen workspace's name."""
+    st.set_page_config(f"{page} · HCEP Explorer", _ICON, "wide", initial_sidebar_state=210)
+    confine_when(is_remote)
+    _follow_click_to_another_page()
+    st.html(_STYLE)
+    st.subheader(title, anchor=False)
+    try:
+        with st.container(key="notices"):  # always there, so that a notice does not shift and reset the widgets
+            names = workspace_names()
+            _follow_build(names)
+            name = _workspace_in_url(page, names)
+            _draw_sidebar(name, names)
+            _draw_notices(page, name)
+        draw(name)
+    except Exception as error:
+        st.error(explain_failure(error))
+
+
+def show_workspace_page(page: str, title: str, draw: Callable[[Workspace], None], refits: bool = True) -> None:
+    """The same with the workspace opened. If it ``refits``, the classifier is first brought up to date."""
+
+    def open_and_draw(name: str) -> None:
+        workspace = read_workspace(name)
+        with inline_progress() as progress:
+            if refits and workspace.needs_refit:
+                workspace = refitted(name, progress=progress)
+        manifest = workspace.manifest
+        images = counted(manifest["n_images"], "image") if manifest["n_images"] else "no images"
+        backbone = workspace.backbone or "backbone unknown"
+        classes = f"{manifest['n_classes']:,} classes" if manifest["n_classes"] > 1 else "1 class"
+        st.sidebar.caption(markdown(f"{classes}, {images}; {backbone}"))
+        if is_copy_of_demo(name):
+            st.sidebar.caption("This is your own copy of the demo. Deleting it, under Data, brings the original back.")
+        draw(workspace)
+
+    show_page(page, title, open_and_draw)
+
+
+def needs_classes(lacking: str, draw: Callable[[Workspace], None]) -> Callable[[Workspace], None]:
+    """Wrap a page that needs two classes or more. ``lacking`` follows "there is": ``nothing to score``."""
+
+    def draw_or_explain(workspace: Workspace) -> None:
+        if workspace.manifest["n_classes"] > 1:
+            draw(workspace)
+            return
+        has = "only one class" if workspace.images.is_labelled else "no labels"
+        link = tag("button.link", "Discover the groups in it →", send={"page": "Discover"})
+        sort = tag("button.link", "Or sort its images by class names →", send={"page": "Review", "view": "unconfirmed"})
+        can_sort = workspace.has_text and not workspace.images.is_labelled
+        sentence = tag("p.lead", f"This workspace has {has}, so there is {lacking}.")
+        panel("one-class", sentence, tag("p", link), tag("p", sort) if can_sort else None)
+
+    return draw_or_explain
 
 
 def _script(page: str) -> str:
@@ -79,7 +110,7 @@ def _script(page: str) -> str:
 
 
 def _workspace_in_url(page: str, names: list[str]) -> str:
-    """If the URL names none that exists, the page's own is put there."""
+    """The workspace that the URL names. If there is no such one, the page's demo is put there."""
     asked = st.query_params.get("ws")
     if asked is not None:
         if asked in names:
@@ -96,7 +127,7 @@ def _workspace_in_url(page: str, names: list[str]) -> str:
 
 
 def _follow_build(names: list[str]) -> None:
-    """Once the workspace that this tab set building is there, it is the chosen one."""
+    """Once the workspace that this tab began to build is there, switch to it."""
     name = st.query_params.get("building")
     if name in names and ((job := job_of(name)) is None or job.state == "done"):
         st.session_state["suggested"] = None
@@ -152,58 +183,23 @@ def _draw_notices(page: str, name: str) -> None:
         st.success(announcement)
 
 
-def show_page(page: str, title: str, draw: Callable[[str], None]) -> None:
-    """``draw`` is given the chosen workspace's name."""
-    st.set_page_config(f"{page} · HCEP Explorer", _ICON, "wide", initial_sidebar_state=210)
-    access.confine_when(is_remote)
-    _follow_click_to_another_page()
-    st.html(_STYLE)
-    st.subheader(title, anchor=False)
-    try:
-        with st.container(key="notices"):  # always there, lest a notice shift the widgets and reset them
-            names = workspace_names()
-            _follow_build(names)
-            name = _workspace_in_url(page, names)
-            _draw_sidebar(name, names)
-            _draw_notices(page, name)
-        draw(name)
-    except Exception as error:
-        st.error(explain_failure(error))
+def came_from_elsewhere(headers: Mapping[str, str]) -> bool:
+    """Whether a request came through a proxy or under a name other than the loopback's.
+
+    A proxy that rewrites the host, and adds no header, still leaves the browser's origin as it was.
+    """
+    named = {name.lower(): value for name, value in headers.items()}
+    if any(name.startswith(_PROXY_HEADERS) for name in named):
+        return True
+    host = named.get("host", "localhost")
+    origin = urlsplit(named.get("origin", "")).netloc
+    return not is_loopback(urlsplit(f"//{host}").hostname) or ("host" in named and origin != host)
 
 
-def show_workspace_page(page: str, title: str, draw: Callable[[Workspace], None], refits: bool = True) -> None:
-    """Unless it ``refits``, the page leaves the classifier behind the labels, so that editing them stays quick."""
-
-    def open_and_draw(name: str) -> None:
-        workspace = read_workspace(name)
-        with inline_progress() as progress:
-            if refits and workspace.needs_refit:
-                workspace = refitted(name, progress=progress)
-        manifest = workspace.manifest
-        images = counted(manifest["n_images"], "image") if manifest["n_images"] else "no images"
-        backbone = workspace.backbone or "backbone unknown"
-        classes = f"{manifest['n_classes']:,} classes" if manifest["n_classes"] > 1 else "1 class"
-        st.sidebar.caption(markdown(f"{classes}, {images}; {backbone}"))
-        if is_copy_of_demo(name):
-            st.sidebar.caption("This is your own copy of the demo. Deleting it, under Data, brings the original back.")
-        draw(workspace)
-
-    show_page(page, title, open_and_draw)
-
-
-# MERGED What a page that compares classes shows for a workspace with only one.
-def needs_classes(lacking: str, draw: Callable[[Workspace], None]) -> Callable[[Workspace], None]:
-    """``lacking`` follows "there is": ``nothing to score``."""
-
-    def draw_or_explain(workspace: Workspace) -> None:
-        if workspace.manifest["n_classes"] > 1:
-            draw(workspace)
-            return
-        has = "only one class" if workspace.images.is_labelled else "no labels"
-        link = tag("button.link", "Discover the groups in it →", send={"page": "Discover"})
-        sort = tag("button.link", "Or sort its images by class names →", send={"page": "Review", "view": "unconfirmed"})
-        can_sort = workspace.has_text and not workspace.images.is_labelled
-        sentence = tag("p.lead", f"This workspace has {has}, so there is {lacking}.")
-        panel("one-class", sentence, tag("p", link), tag("p", sort) if can_sort else None)
-
-    return draw_or_explain
+def is_remote() -> bool:
+    """Whether the visitor may be at another machine. In a thread that serves no page that is unknown, so yes."""
+    if not st.runtime.exists():
+        return False
+    if not is_loopback(st.get_option("server.address")) or get_script_run_ctx(suppress_warning=True) is None:
+        return True
+    return came_from_elsewhere(st.context.headers)

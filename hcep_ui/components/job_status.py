@@ -5,11 +5,15 @@ from typing import Any
 
 import streamlit as st
 
-from hcep_core.jobs.control import Job, cancel_job, dismiss_job, job_of
-from hcep_core.tasks.jobs import TASKS, start_job
+from hcep_core.tasks.jobs import TASKS, Job, cancel_job, dismiss_job, job_of, start_job
 from hcep_core.tasks.workspaces import workspace_names
 from hcep_ui.components.markup import markdown, table
 from hcep_ui.components.widgets import action_button, attempt, download, navigate, panel
+
+_NEXT_STEPS = {
+    "build": ("Explain with it", {"page": "Explain"}),
+    "add": ("Review them", {"page": "Review", "view": "unconfirmed"}),
+}
 
 
 def duration(seconds: float) -> str:
@@ -31,15 +35,19 @@ def _start(name: str, kind: str, **arguments: Any) -> None:
         navigate({"building": name})
 
 
-def job_button(label: str, name: str, kind: str, primary: bool = True, **arguments: Any) -> None:
+def job_button(
+    label: str, name: str, kind: str, primary: bool = True, help: str | None = None, **arguments: Any
+) -> None:
+    """A button that starts a job on a workspace. ``kind`` is a key of ``TASKS``, and ``arguments`` are the task's."""
     busy = is_busy(name)
     style = "primary" if primary else "secondary"
-    action_button(label, partial(_start, name, kind, **arguments), type=style, disabled=busy)
+    action_button(label, partial(_start, name, kind, **arguments), type=style, help=help, disabled=busy)
     if busy:
         st.caption("A job is running. Its progress is at the top of the page.")
 
 
 def show_job(job: Job) -> None:
+    """Its progress, or how it ended. One that ended well and has nothing to say is dismissed."""
     name = job.workspace
     doing = TASKS[job.kind].title if job.kind in TASKS else "Working on"
     title = markdown(f"{doing} '{name}'")
@@ -47,8 +55,8 @@ def show_job(job: Job) -> None:
         st.fragment(_watch, run_every=1)(name, title)
         return
     notes = [*job.result.get("warnings", []), *job.result.get("notes", [])]
-    is_of_no_interest = job.kind not in ("build", "add") and not notes and "summary" not in job.result
-    if job.state == "done" and (is_of_no_interest or name not in workspace_names()):
+    is_silent = job.kind not in _NEXT_STEPS and not notes and "summary" not in job.result
+    if job.state == "done" and (is_silent or name not in workspace_names()):
         dismiss_job(name)
         return
     with st.container(border=True):
@@ -77,21 +85,17 @@ def _show_skipped(job: Job) -> None:
 
 def _offer_next_steps(job: Job) -> None:
     name = job.workspace
-
-    def resume() -> None:
-        attempt(_start, name, job.kind, **job.arguments)
-
     with st.container(horizontal=True):
         if job.state != "done":
-            st.button("Resume", key=f"resume-{name}", on_click=resume)
-        elif job.kind == "build" and st.button("Explain with it", key=f"open-{name}", type="primary"):
-            dismiss_job(name)
-            navigate({"page": "Explain", "ws": name})
-            st.rerun()
-        elif job.kind == "add" and st.button("Review them", key=f"open-{name}", type="primary"):
-            dismiss_job(name)
-            navigate({"page": "Review", "ws": name, "view": "unconfirmed"})
-            st.rerun()
+            st.button(
+                "Resume", key=f"resume-{name}", on_click=partial(attempt, _start, name, job.kind, **job.arguments)
+            )
+        elif job.kind in _NEXT_STEPS:
+            label, destination = _NEXT_STEPS[job.kind]
+            if st.button(label, key=f"open-{name}", type="primary"):
+                dismiss_job(name)
+                navigate({"ws": name, **destination})
+                st.rerun()
         st.button("Dismiss", key=f"dismiss-{name}", on_click=attempt, args=(dismiss_job, name))
 
 

@@ -10,22 +10,21 @@ import streamlit as st
 from markupsafe import Markup
 from PIL import Image
 
-from hcep_core.backbones.images import decode_image
-from hcep_core.backbones.registry import is_available_offline
 from hcep_core.figures.overlays import heat_layer
-from hcep_core.patches.heatmaps import FAINT
 from hcep_core.runtime.errors import HcepError
-from hcep_core.tasks.heatmaps import NO_PATCHES, NO_PICTURE, compute_patches, known_patches
+from hcep_core.tasks.heatmaps import NO_PATCHES, NO_PICTURE, known_patches
+from hcep_core.tasks.photos import FAINT, Photo, cache_patches, is_available_offline
 from hcep_core.tasks.types import Patches, Workspace
 from hcep_ui.components import markup
 from hcep_ui.components.markup import markdown, tag
-from hcep_ui.components.uploads import Photo
 from hcep_ui.components.widgets import inline_progress
 
 _HEIGHT = 320
 
 
 class Layer(NamedTuple):
+    """A heatmap with its caption, and the one to show if nothing in it stands out."""
+
     heat: np.ndarray
     caption: str
     if_empty: str
@@ -36,31 +35,29 @@ def where_seen(name: str, heat: np.ndarray) -> Layer:
 
 
 def patches_for(workspace: Workspace, photo: Photo) -> Patches | None:
-    """If they need no model. Otherwise ``fetch_patches`` gets them once the rest of the page is drawn."""
+    """A photo's patches, if they need no model. Otherwise ``fetch_patches`` gets them after the page is drawn."""
     return known_patches(workspace, photo.embedding) if photo.picture else None
 
 
 def fetch_patches(workspace: Workspace, photo: Photo) -> None:
-    """Compute them and draw the page again, or say why not. A download waits for a click."""
+    """Compute a photo's patches and draw the page again, or say why not. A download waits for a click."""
     if not photo.picture or not workspace.backbone:
         st.caption(NO_PICTURE)
         return
     hint = "The model is downloaded once, as for your first upload."
     if not is_available_offline(workspace.backbone) and not st.button("Download the model, and show where", help=hint):
         return
-    compute_and_redraw(workspace, [(photo.picture, photo.embedding)], "There is no map.")
+    compute_and_redraw(workspace, [photo], "There is no map.")
 
 
-def compute_and_redraw(
-    workspace: Workspace, pictures: Sequence[tuple[bytes, np.ndarray]], lacking: str, stage: str | None = None
-) -> None:
-    """Compute the patches of some pictures, each given with its embedding. It returns only after saying why not."""
+def compute_and_redraw(workspace: Workspace, photos: Sequence[Photo], lacking: str, stage: str | None = None) -> None:
+    """Compute some photos' patches and draw the page again. On a failure it says ``lacking``, and why."""
     try:
         with inline_progress() as progress:
-            for done, (picture, embedding) in enumerate(pictures):
+            for done, photo in enumerate(photos):
                 if stage:
-                    progress(stage, done, len(pictures))
-                if compute_patches(workspace, decode_image(picture), embedding, progress) is None:
+                    progress(stage, done, len(photos))
+                if not cache_patches(workspace, photo, progress):
                     st.caption(NO_PATCHES)
                     return
     except HcepError as error:

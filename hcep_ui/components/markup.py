@@ -51,6 +51,7 @@ def with_classes(selector: str, **classes: bool) -> str:
 
 
 def percent(share: float) -> str:
+    """Never rounded to all or nothing."""
     if 0 < share < 0.005:
         return "<1%"
     if 0.995 <= share < 1:
@@ -63,6 +64,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def points(change: float) -> str:
+    """A change in a share, in signed percentage points."""
     return f"{100 * change:+z.1f}"
 
 
@@ -81,6 +83,7 @@ def words(phrases: Iterable[str]) -> Markup:
 
 @lru_cache(4096)
 def source(data: bytes, size: int) -> str:
+    """A thumbnail as a data URL, shrunk if it is far larger than ``size`` pixels. Empty if it is damaged."""
     try:
         image = Image.open(io.BytesIO(data), formats=("WEBP", "JPEG"))
         if max(image.size) > 3 * size:

@@ -10,23 +10,19 @@ from pathlib import Path, PurePosixPath
 from threading import Lock
 from typing import Any
 
-import numpy as np
 import streamlit as st
 from cachetools import TTLCache
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
-from hcep_core.backbones.images import ImageError, decode_image, thumbnail
 from hcep_core.runtime.errors import HcepError
-from hcep_core.runtime.progress import Progress
-from hcep_core.store.access import keep_upload
-from hcep_core.tasks.embed.images import embed_one
-from hcep_core.tasks.heatmaps import patches_of_file
+from hcep_core.tasks.photos import ImageError, Photo, embed_photo
 from hcep_core.tasks.types import Workspace
+from hcep_core.tasks.workspaces import keep_upload
 from hcep_ui.components.markup import markdown
 from hcep_ui.components.widgets import inline_progress, navigate
 
-# MERGED What is too large for the URL waits in the server's memory, under a token that the URL holds.
-# MERGED So it lasts through Back, a reload and a change of view, and is never written to the disk.
+DATASET_TYPES = ("zip", "tar", "gz", "tgz", "parquet", "npz", "npy")
+"""The kinds of file that hold a whole dataset. A table alone names images that are not uploaded with it."""
 HOURS_KEPT = 8
 _MOST_BYTES = 200_000_000
 
@@ -35,6 +31,7 @@ _lock = Lock()
 
 
 def hold_in_memory(value: object, n_bytes: int) -> str:
+    """A token for the URL, by which a value lasts through Back, a reload and a change of view. It is never saved."""
     token = secrets.token_urlsafe(12)
     with _lock:
         _held[token] = (value, min(n_bytes + 1000, _MOST_BYTES))
@@ -42,21 +39,9 @@ def hold_in_memory(value: object, n_bytes: int) -> str:
 
 
 def held_in_memory(key: str) -> Any:
-    """What that item of the URL stands for, or None if there is none or it has been let go."""
+    """What that item of the URL stands for, or None if there is none or it has expired."""
     with _lock:
         return _held.get(st.query_params.get(key, ""), (None, 0))[0]
-
-
-# MERGED Files that users upload: photos to embed, and datasets to keep for a job.
-DATASET_TYPES = ("zip", "tar", "gz", "tgz", "parquet", "npz", "npy")
-"""The kinds of file that hold a whole dataset. A table alone names images that are not uploaded with it."""
-
-
-@dataclass(frozen=True)
-class Photo:
-    name: str
-    picture: bytes | None
-    embedding: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -78,7 +63,7 @@ def photo_uploader(workspace: Workspace, label: str, resets: Sequence[str] = (),
         on_change=lambda: state.update(uploaded=key),
     )
     files = given if several else list(filter(None, [given]))
-    if "photos" in st.query_params and not _shelved(workspace):
+    if "photos" in st.query_params and not _held_photos(workspace):
         st.info(f"The photos that this link names are gone: uploads are held for {HOURS_KEPT} hours, and never saved.")
         navigate(dict.fromkeys(["photos", *resets]))
     if state.get("uploaded") == key:
@@ -88,7 +73,7 @@ def photo_uploader(workspace: Workspace, label: str, resets: Sequence[str] = (),
     state[f"earlier {key}"] = {file.file_id for file in files}
     if several:
         state["last photos"] = st.query_params.get("photos")
-    return list(_shelved(workspace).values())
+    return list(_held_photos(workspace).values())
 
 
 def remove_photos() -> None:
@@ -103,21 +88,21 @@ def last_photos() -> dict[str, str]:
     return {"photos": token} if token else {}
 
 
-def _shelved(workspace: Workspace) -> dict[str, Photo]:
+def _held_photos(workspace: Workspace) -> dict[str, Photo]:
     found = held_in_memory("photos")
     return found.photos if isinstance(found, _Uploaded) and found.backbone == workspace.backbone else {}
 
 
 def _take_uploads(workspace: Workspace, files: Sequence[UploadedFile], earlier: set[str], several: bool) -> None:
-    """Each is embedded once. A bad file gets a message, and the rest go on."""
+    """Embed the files that are not among the ``earlier`` ones. A bad file gets a message, and the rest go on."""
     removed = earlier - {file.file_id for file in files}
-    photos = {id: photo for id, photo in _shelved(workspace).items() if several and id not in removed}
+    photos = {id: photo for id, photo in _held_photos(workspace).items() if several and id not in removed}
     new = [file for file in files if file.file_id not in earlier]
     with inline_progress() as progress:
         for done, file in enumerate(new):
             progress("Embedding", done, len(new))
             try:
-                photos[file.file_id] = _embed(workspace, file, progress)
+                photos[file.file_id] = embed_photo(workspace, file.name, file.getvalue(), progress)
             except ImageError as error:
                 st.error(markdown(f"'{file.name}' was skipped: {error}."))
             except HcepError as error:
@@ -127,16 +112,8 @@ def _take_uploads(workspace: Workspace, files: Sequence[UploadedFile], earlier: 
     navigate({"photos": hold_in_memory(_Uploaded(workspace.backbone, photos), size) if photos else None})
 
 
-def _embed(workspace: Workspace, file: UploadedFile, progress: Progress) -> Photo:
-    data = file.getvalue()
-    image = decode_image(data, workspace.preprocessing)
-    patches = patches_of_file(workspace, data, progress, image)
-    embedding = patches.embedding if patches else embed_one(workspace, data, progress, image)
-    return Photo(file.name, thumbnail(image, 480), embedding)
-
-
 def keep_file(file: UploadedFile) -> Path:
-    """Where a job can read it. A page may ask at every click, and hashing gigabytes takes seconds."""
+    """Save an upload where a job can read it, once. A page asks at every click, and hashing gigabytes is slow."""
     key = f"kept {file.file_id}"
     if key not in st.session_state or not st.session_state[key].exists():
         st.session_state[key] = keep_upload(file.name, file.getvalue())
@@ -144,7 +121,7 @@ def keep_file(file: UploadedFile) -> Path:
 
 
 def keep_photos(files: Sequence[UploadedFile]) -> Path:
-    """Several photos, as one zip."""
+    """Save several photos as one zip."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive, warnings.catch_warnings(action="ignore"):  # of repeated names
         for file in files:

@@ -115,7 +115,7 @@ def test_edits_reach_the_labels_at_once_the_model_on_retraining_and_can_be_taken
     leaves = [n for n in range(len(tree)) if not tree.children(n)]
     halved = leaves[0]
     hidden = leaves[-1]
-    outsider = editor().cut.exemplars.near_misses(halved, 1)[0]
+    outsider = editor().exemplars.near_misses(halved, 1)[0]
     editor().hide(hidden)
     editor().mark(halved, outsider, True)
     editor().split(halved)

@@ -15,7 +15,7 @@ from hcep_core.pursuit.explanation import fork_between, forks_along, steps_worth
 from hcep_core.store.bundled import EXAMPLES, example_embeddings
 from hcep_core.store.workspace import read_workspace
 from hcep_core.tasks import heatmaps
-from hcep_core.tasks.discover.heatmaps import concept_places
+from hcep_core.tasks.discover.heatmaps import concept_heatmaps
 from hcep_core.tasks.discover.model import load_model
 from hcep_core.tasks.heatmaps import Heatmaps, known_patches
 from hcep_core.tasks.hierarchy.describe import (
@@ -161,7 +161,7 @@ def test_a_small_things_map_is_hot_in_scenes_that_have_it_and_empty_in_the_rest(
     egg = model.network.tree.index["Egg"]
     rows = model.rows[model.data.test][:72]
     patches = [known_patches(workspace, workspace.images.embeddings[row]) for row in rows]
-    peaks = np.array([concept_places(workspace).in_image(model.exemplars, own)[egg].max() for own in patches])
+    peaks = np.array([concept_heatmaps(workspace).in_image(model.exemplars, own)[egg].max() for own in patches])
     has_one = model.test_truth[:72, egg] == 1
     assert np.median(peaks[has_one]) > FAINT > np.quantile(peaks[~has_one], 0.75)
 

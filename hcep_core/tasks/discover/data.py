@@ -123,6 +123,11 @@ def find_splittable(workspace: Workspace, texts: Sequence[str]) -> tuple[str, ..
     return tuple(dict.fromkeys(paths[find_concept(text, paths, paths, names)] for text in texts))
 
 
+def has_pictures(workspace: Workspace) -> bool:
+    """Whether it has thumbnails, and a backbone to compute their patch vectors with."""
+    return bool(workspace.backbone and workspace.manifest["n_images"] and workspace.images.thumbnail(0))
+
+
 def class_titles(workspace: Workspace) -> list[str]:
     """The present names of the classes, in the order of a concept model's outputs."""
     tree = workspace.tree

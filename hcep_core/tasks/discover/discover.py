@@ -19,6 +19,7 @@ from hcep_core.concepts.discovery.pipeline import (
     train_networks,
 )
 from hcep_core.concepts.discovery.recipes.base import DiscoveryResult
+from hcep_core.concepts.discovery.recipes.registry import RECIPES as RECIPES
 from hcep_core.concepts.discovery.recipes.registry import recipe_named
 from hcep_core.concepts.discovery.regions import find_regions
 from hcep_core.concepts.networks.layers import ConceptNetwork
@@ -32,7 +33,6 @@ from hcep_core.store.concepts import save_model, save_preview
 from hcep_core.store.results import read_patches, save_patches
 from hcep_core.store.transactions import exclusive
 from hcep_core.store.workspace import Workspace, read_workspace
-from hcep_core.tasks.discover.cuts import check_granularity
 from hcep_core.tasks.discover.data import (
     class_titles,
     concept_data,
@@ -41,6 +41,7 @@ from hcep_core.tasks.discover.data import (
     own_concepts,
     sample_rows,
 )
+from hcep_core.tasks.discover.model import check_granularity
 from hcep_core.tasks.discover.names import Names, class_names, name_concepts
 from hcep_core.tasks.discover.patches import compute_codes
 from hcep_core.tasks.discover.runs import inherited_edits

@@ -9,54 +9,53 @@ from urllib.parse import urlsplit
 import numpy as np
 
 from hcep_core.concepts.tree import ConceptTree
-from hcep_core.files.text import clean, loose
+from hcep_core.files.text import Decoder, clean, loose
 from hcep_core.naming.vision import ask_for_name
+from hcep_core.runtime import llm
 from hcep_core.runtime.errors import HcepError
-from hcep_core.runtime.llm import is_configured
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.concepts import save_edits
 from hcep_core.store.transactions import exclusive
-from hcep_core.store.workspace import Workspace, read_workspace
-from hcep_core.tasks.discover.cuts import at_granularity, cut_of
-from hcep_core.tasks.discover.model import load_edits, load_model
+from hcep_core.store.workspace import read_workspace
+from hcep_core.tasks.discover.model import Cut, load_edits
 from hcep_core.tasks.discover.names import words_for
-from hcep_core.tasks.embed.words import embed_vocabulary
+from hcep_core.tasks.embed.words import embed_vocabulary, read_words
 from hcep_core.tasks.types import Outcome
 
 _PICTURES_SENT = 6
 
 
-class Editor:
-    """Each change is saved at once. Concepts are given by their numbers in the cut."""
-
-    def __init__(self, workspace: Workspace, granularity: int | None = None) -> None:
-        self.workspace = workspace
-        self.model = load_model(workspace)
-        self.edits = load_edits(workspace)
-        self.shown = at_granularity(self.model, self.edits, granularity)
-        self.cut = cut_of(workspace, self.model, self.shown)
-        self.tree = self.cut.tree
-
-    def find(self, text: str) -> int:
-        """By the path or name that is listed, which hiding or merging a concept above it has changed."""
-        listed = self.shown.tree_of(self.tree)
-        return self.tree.index[listed.ids[listed.find(text)]]
+class Editor(Cut):
+    """A cut that can be edited. Each change is saved at once, and shows in the next cut that is opened."""
 
     def _save(self, **changes: Any) -> None:
-        save_edits(self.workspace, replace(self.edits, **changes))
+        save_edits(self.workspace, replace(load_edits(self.workspace), **changes))
+
+    def keep_granularity(self) -> None:
+        self._save(granularity=self.edits.granularity)
+
+    def find(self, text: str) -> int:
+        """A concept by the path or name under which it is listed. Hiding or merging one above it changes its path."""
+        listed = self.edits.tree_of(self.tree)
+        return self.tree.index[listed.ids[listed.find(text)]]
 
     def rename(self, names: Mapping[int, str]) -> None:
         """All, or none if one cannot be used."""
         new = {self.tree.ids[concept]: clean(name).replace("/", "∕") for concept, name in names.items()}
         if not all(new.values()):
             raise HcepError("The name is blank. Type one.")
-        tree = self.tree.renamed(new)
-        left = replace(self.shown, names=self.shown.names | new).tree_of(tree)
-        for arranged in (tree, left):  # hiding and merging give concepts new siblings
-            for id in new.keys() & arranged.index.keys():
-                if loose(new[id]) in taken_names(arranged, arranged.index[id]):
+        edits = replace(self.edits, names=self.edits.names | new)
+        for tree in (edits.rename(self.tree), edits.tree_of(self.tree)):  # hiding and merging make new siblings
+            for id in new.keys() & tree.index.keys():
+                if _is_taken(new[id], tree, tree.index[id]):
                     raise HcepError(f"A concept beside it is named '{new[id]}'. Choose another, or merge them.")
-        self._save(names=self.edits.names | new)
+        self._save(names=edits.names)
+
+    def other_names(self, concept: int) -> list[str]:
+        """The suggested names that it could take, best first."""
+        words = self.suggestions.get(self.tree.ids[concept], [])
+        own = loose(self.tree.names[concept])
+        return [word for word in words if loose(word) != own and not _is_taken(word, self.tree, concept)]
 
     def hide(self, concept: int) -> None:
         self._save(hidden=[*self.edits.hidden, self.tree.ids[concept]])
@@ -67,17 +66,10 @@ class Editor:
         self._save(merged=self.edits.merged | {self.tree.ids[concept]: self.tree.ids[into]})
 
     def restore(self, concept: int) -> None:
+        """Undo hiding or merging it."""
         id = self.tree.ids[concept]
         hidden = [other for other in self.edits.hidden if other != id]
         self._save(hidden=hidden, merged={other: into for other, into in self.edits.merged.items() if other != id})
-
-    def can_split(self, concept: int) -> bool:
-        clusterings = self.model.findings.clusterings
-        return (
-            clusterings is not None
-            and clusterings.can_split(self.tree.ids[concept])
-            and not self.tree.children(concept)
-        )
 
     def split(self, concept: int) -> None:
         self._save(split=[*self.edits.split, self.tree.ids[concept]])
@@ -85,19 +77,20 @@ class Editor:
     def unsplit(self, concept: int) -> None:
         self._save(split=[id for id in self.edits.split if id != self.tree.ids[concept]])
 
-    def keep_granularity(self) -> None:
-        self._save(granularity=self.shown.granularity)
-
-    def _position(self, row: int) -> str:
-        return str(self.model.findings.positions(np.array([row]))[0])
+    def why_not_split(self, concept: int) -> str | None:
+        """None if a concept without children can be split."""
+        clusterings = self.model.findings.clusterings
+        if clusterings is None:
+            return "Only the default recipe's concepts can be split."
+        return None if clusterings.can_split(self.tree.ids[concept]) else "Its halves would be too small."
 
     def mark_of(self, concept: int, row: int) -> bool | None:
-        return self.edits.marks.get(self.tree.ids[concept], {}).get(self._position(row))
+        return self.edits.marks.get(self.tree.ids[concept], {}).get(str(self.model.position_of(row)))
 
     def mark(self, concept: int, row: int, right: bool) -> None:
         """Say whether an image shows a concept. Saying the same again takes it back."""
         id = self.tree.ids[concept]
-        position = self._position(row)
+        position = str(self.model.position_of(row))
         marks = dict(self.edits.marks.get(id, {}))
         if marks.pop(position, None) is not right:
             marks[position] = right
@@ -105,49 +98,38 @@ class Editor:
 
     def ask_vision_model(self, concept: int) -> str:
         """Send some exemplars to the endpoint that is set. Its answer becomes the first suggestion, not the name."""
-        thumbnails = map(self.workspace.images.thumbnail, self.cut.exemplars.typical(concept, _PICTURES_SENT))
+        thumbnails = map(self.workspace.images.thumbnail, self.exemplars.typical(concept, _PICTURES_SENT))
         pictures = [picture for picture in thumbnails if picture]
         if not pictures:
             raise HcepError("This concept has no pictures to send. Build the workspace from images.")
         tree = self.tree
         above = tree.names[tree.parents[concept]] if tree.parents[concept] >= 0 else ""
         name = ask_for_name(pictures, above, [tree.names[sibling] for sibling in tree.siblings(concept)])
-        suggestions = list(dict.fromkeys([name, *self.cut.suggestions.get(tree.ids[concept], [])]))
+        suggestions = list(dict.fromkeys([name, *self.suggestions.get(tree.ids[concept], [])]))
         self._save(suggestions=self.edits.suggestions | {tree.ids[concept]: suggestions})
         return name
 
     def use_words(self, own_words: Sequence[str], progress: Progress) -> int:
         """Name anew with a wider vocabulary, except where the user or the bank named. Returns how many changed."""
         tree = self.tree
-        data = self.model.data
-        findings = self.model.findings
-        vocabulary = embed_vocabulary(self.workspace, data.provided.names, own_words, progress)
-        found = findings.label(tree, data.x, data.truth(data.provided), np.arange(len(data.y)), self.model.network)
+        model = self.model
+        vocabulary = embed_vocabulary(self.workspace, model.data.provided.names, own_words, progress)
         settled = {*self.edits.names, *(concept.id for concept in tree.concepts if concept.id == concept.match)}
         wanted = [n for n in np.flatnonzero(tree.discovered).tolist() if tree.ids[n] not in settled]
-        names = {}
-        suggestions = {}
-        for concept, naming in words_for(found, data, vocabulary, wanted, findings.clusterings).items():
-            id = tree.ids[concept]
-            suggestions[id] = naming.runners_up
-            if naming.name and naming.name != tree.names[concept]:
-                names[id] = naming.name
+        namings = words_for(model.label_own_images(tree), model.data, vocabulary, wanted, model.findings.clusterings)
+
+        names = {tree.ids[n]: new.name for n, new in namings.items() if new.name and new.name != tree.names[n]}
         renamed = tree.renamed(names)
-        names = {id: name for id, name in names.items() if loose(name) not in taken_names(renamed, tree.index[id])}
+        names = {id: name for id, name in names.items() if not _is_taken(name, renamed, tree.index[id])}
+        suggestions = {tree.ids[n]: new.runners_up for n, new in namings.items()}
         self._save(proposed=self.edits.proposed | names, suggestions=self.edits.suggestions | suggestions)
         return len(names)
 
 
-def sending_notice() -> str:
-    """What the user must be told before a vision model is asked."""
-    if not is_configured():
-        raise HcepError("No vision-language model is set. Give its address in HCEP_LLM_URL.")
-    host = urlsplit(os.environ["HCEP_LLM_URL"]).hostname
-    return f"This sends up to {_PICTURES_SENT} of the concept's pictures to {host}."
-
-
-def taken_names(tree: ConceptTree, concept: int) -> set[str]:
-    return {loose(tree.names[other]) for other in tree.children(tree.parents[concept]) if other != concept}
+def _is_taken(name: str, tree: ConceptTree, concept: int) -> bool:
+    """Whether another child of the concept's parent has this name."""
+    others = (other for other in tree.children(tree.parents[concept]) if other != concept)
+    return any(loose(tree.names[other]) == loose(name) for other in others)
 
 
 def rename_concepts(workspace: str, names: Mapping[str, str], *, granularity: int | None = None) -> None:
@@ -163,3 +145,22 @@ def suggest_names(
     with exclusive(name):
         changed = Editor(read_workspace(name), granularity).use_words(words, progress)
     return {"warnings": [] if changed else ["No word fitted a concept better than its present name."]}
+
+
+def read_word_lists(files: Sequence[bytes]) -> tuple[list[str], list[str]]:
+    """The words in some text files or spreadsheets, and any warnings about their encoding."""
+    decoder = Decoder()
+    words = [word for data in files for word in read_words(data, decoder)]
+    return words, decoder.warnings
+
+
+def has_vision_model() -> bool:
+    return llm.is_configured()
+
+
+def sending_notice() -> str:
+    """What the user must be told before a vision model is asked."""
+    if not has_vision_model():
+        raise HcepError("No vision-language model is set. Give its address in HCEP_LLM_URL.")
+    host = urlsplit(os.environ["HCEP_LLM_URL"]).hostname
+    return f"This sends up to {_PICTURES_SENT} of the concept's pictures to {host}."

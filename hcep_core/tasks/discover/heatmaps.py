@@ -1,4 +1,4 @@
-"""Where concepts are seen: their maps in one image, and their exemplars with the region marked."""
+"""Where concepts are seen: their heatmaps in one image, and their exemplars with the region outlined."""
 
 from functools import cached_property, lru_cache
 
@@ -12,8 +12,8 @@ from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.heatmaps import Heatmaps, known_patches, stored_codes
 
 
-class ConceptPlaces:
-    """By the workspace's stored patches if it has any, and otherwise by directions among its embeddings."""
+class ConceptHeatmaps:
+    """Heatmaps learnt from the workspace's stored patches or, without any, from directions among its embeddings."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
@@ -29,7 +29,7 @@ class ConceptPlaces:
         return ConceptMaps(self._space, exemplars, whole_path)
 
     def in_image(self, exemplars: Exemplars, patches: Patches) -> list[np.ndarray]:
-        """A map for each concept."""
+        """A heatmap (rows, columns) for each concept, of what sets it apart from its parent."""
         if self._codes is None:
             return Heatmaps(self._workspace, patches).of_differences(exemplars.directions)
         book = self._codes.book
@@ -37,27 +37,21 @@ class ConceptPlaces:
         maps = self._maps(exemplars, False).heat(points, list(range(len(exemplars.tree))))
         return [patches.window.spread(heat) for heat in maps]
 
-    def can_mark(self, row: int) -> bool:
-        return self._patches(row) is not None
-
-    def _patches(self, row: int) -> Patches | None:
-        return known_patches(self._workspace, self._workspace.images.embeddings[row])
+    def picture(self, exemplars: Exemplars, concept: int, row: int) -> bytes | None:
+        """An image's thumbnail with the concept outlined. No backbone runs: without patches there is no outline."""
+        thumbnail = self._workspace.images.thumbnail(row)
+        heat = self._heat(exemplars, concept, row) if thumbnail else None
+        box = None if heat is None else hot_box(heat)
+        return marked(thumbnail, box) if thumbnail and box else thumbnail
 
     def _heat(self, exemplars: Exemplars, concept: int, row: int) -> np.ndarray | None:
         codes = self._codes
         if codes and (number := codes.number_of(row)) is not None:
             (heat,) = self._maps(exemplars, True).heat(codes.book.points(codes.codes[number]), [concept])
             return Window(*codes.windows[number].tolist()).spread(heat)
-        patches = self._patches(row)
+        patches = known_patches(self._workspace, self._workspace.images.embeddings[row])
         return Heatmaps(self._workspace, patches).of_differences(exemplars.looks[[concept]])[0] if patches else None
 
-    def picture(self, exemplars: Exemplars, concept: int, row: int) -> bytes | None:
-        """It computes no patch vectors: an image that has none at hand comes unmarked."""
-        thumbnail = self._workspace.images.thumbnail(row)
-        heat = self._heat(exemplars, concept, row) if thumbnail else None
-        box = None if heat is None else hot_box(heat)
-        return marked(thumbnail, box) if thumbnail and box else thumbnail
 
-
-def concept_places(workspace: Workspace) -> ConceptPlaces:
-    return workspace.remember("concept places", lambda: ConceptPlaces(workspace))
+def concept_heatmaps(workspace: Workspace) -> ConceptHeatmaps:
+    return workspace.remember("concept heatmaps", lambda: ConceptHeatmaps(workspace))

@@ -1,4 +1,4 @@
-"""Every image's labels and concepts, to take away."""
+"""Listing the concepts, and every image's label and concepts."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypedDict
@@ -8,15 +8,15 @@ import numpy as np
 from hcep_core.concepts.data import Labelled, node_paths
 from hcep_core.concepts.tree import ConceptTree
 from hcep_core.datasets.dataset import SPLITS
+from hcep_core.files.tables import table_bytes
 from hcep_core.linalg.vectors import unit_rows
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.images import blocks_of
 from hcep_core.store.labels import By
 from hcep_core.store.results import can_open_concepts
 from hcep_core.store.workspace import Workspace, read_workspace
-from hcep_core.tasks.discover.cuts import at_granularity, cut_of
 from hcep_core.tasks.discover.data import own_concepts, provided_labels
-from hcep_core.tasks.discover.model import load_edits, load_model
+from hcep_core.tasks.discover.model import Cut, load_model
 
 
 class ImageLabels(TypedDict):
@@ -48,6 +48,8 @@ class ConceptRecord(TypedDict):
 
 
 class LabelledBlock(NamedTuple):
+    """Some of the workspace's images: their rows, unit embeddings and concepts."""
+
     rows: np.ndarray
     x: np.ndarray
     found: Labelled
@@ -68,18 +70,17 @@ def _labeller(workspace: Workspace, granularity: int | None) -> Callable[[np.nda
         tops = ConceptTree.from_paths([path for path in own_concepts(workspace) if "/" not in path])
         return lambda rows, x: Labelled(tops, provided_labels(workspace, rows, workspace.tree, tops.ids))
 
-    model = load_model(workspace)
-    findings = model.findings
-    edits = at_granularity(model, load_edits(workspace), granularity)
-    tree = cut_of(workspace, model, edits).tree
+    cut = Cut(workspace, granularity)
+    findings = cut.model.findings
+    network = cut.model.network
 
     def label(rows: np.ndarray, x: np.ndarray) -> Labelled:
         given = provided_labels(workspace, rows, findings.hierarchy, findings.origin["provided"])
-        is_open = (workspace.images.labels[rows] < 0) & ~workspace.labelling.dropped[rows] & np.isnan(given).all(1)
-        if is_open.any() and len(findings.origin["provided"]) > 1:  # a lone label would be guessed of anything
-            given[is_open] = findings.guess_provided(x[is_open], model.network)
+        is_blank = (workspace.images.labels[rows] < 0) & ~workspace.labelling.dropped[rows] & np.isnan(given).all(1)
+        if is_blank.any() and len(findings.origin["provided"]) > 1:  # a lone label would be guessed of anything
+            given[is_blank] = findings.guess_provided(x[is_blank], network)
         positions = findings.positions(rows)
-        return edits.apply(findings.label(tree, x, given, positions, model.network), positions)
+        return cut.edits.apply(findings.label(cut.tree, x, given, positions, network), positions)
 
     return label
 
@@ -130,6 +131,11 @@ def as_rows(records: Sequence[ImageLabels]) -> list[dict[str, object]]:
     return rows
 
 
+def label_table(name: str, suffix: str, granularity: int | None = None) -> bytes:
+    """``label_images`` as a file of the kind that ``suffix`` names."""
+    return table_bytes(suffix, as_rows(label_images(name, granularity=granularity)))
+
+
 def list_concepts(
     workspace: str, *, granularity: int | None = None, device: str | None = None, progress: Progress = silent
 ) -> list[ConceptRecord]:
@@ -151,11 +157,3 @@ def list_concepts(
         )
         for concept in tree.subtree(-1)
     ]
-
-
-def label_new_images(workspace: Workspace, x: np.ndarray, granularity: int | None = None) -> Labelled:
-    """For the unit embeddings (n, d) of images that are not in the workspace."""
-    model = load_model(workspace)
-    edits = at_granularity(model, load_edits(workspace), granularity)
-    found = model.findings.label_new(cut_of(workspace, model, edits).tree, x, model.network)
-    return edits.apply(found, np.full(len(x), -1))

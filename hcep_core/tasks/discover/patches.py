@@ -14,16 +14,12 @@ from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.results import save_patches
 from hcep_core.store.transactions import exclusive
 from hcep_core.store.workspace import Workspace, read_workspace
-from hcep_core.tasks.discover.data import sample_rows
+from hcep_core.tasks.discover.data import has_pictures, sample_rows
 from hcep_core.tasks.embed.images import encoder_of
 from hcep_core.tasks.types import Outcome
 
 MOST_IMAGES = 5000
 _IMAGES_FOR_CODEBOOK = 300
-
-
-def has_pictures(workspace: Workspace) -> bool:
-    return bool(workspace.backbone and workspace.manifest["n_images"] and workspace.images.thumbnail(0))
 
 
 def rows_to_patch(workspace: Workspace) -> np.ndarray:

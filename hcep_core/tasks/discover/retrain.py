@@ -18,10 +18,9 @@ from hcep_core.runtime.training import Run
 from hcep_core.store.results import read_report
 from hcep_core.store.transactions import exclusive
 from hcep_core.store.workspace import Workspace, read_workspace
-from hcep_core.tasks.discover.cuts import Cut, cut_of
 from hcep_core.tasks.discover.data import concept_data, current_training_labels, sample_rows
 from hcep_core.tasks.discover.discover import score_and_save
-from hcep_core.tasks.discover.model import ConceptModel, load_edits, load_model
+from hcep_core.tasks.discover.model import ConceptModel, Cut, load_model
 from hcep_core.tasks.types import Outcome
 
 # A mark mostly says that the model is wrong, and one image among thousands would not move it.
@@ -33,9 +32,9 @@ def retrain_concepts(workspace: str, *, device: str | None = None, progress: Pro
     """Train the concept model on the concepts and labels as they now stand, as ``hcep retrain`` does."""
     with exclusive(workspace):
         opened = read_workspace(workspace, device)
-        model = load_model(opened)
-        edits = load_edits(opened)
-        cut = cut_of(opened, model, edits)
+        cut = Cut(opened)
+        model = cut.model
+        edits = cut.edits
         is_stale = opened.status("concepts") == "stale"
         findings = model.findings
         if is_stale:

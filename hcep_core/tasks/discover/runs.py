@@ -6,9 +6,13 @@ from typing import TYPE_CHECKING, TypedDict
 
 import numpy as np
 
+from hcep_core.concepts.reports import Origin
 from hcep_core.runtime.errors import HcepError, name_some
 from hcep_core.store.images import match_identities, mentions
-from hcep_core.store.results import earlier_runs, kept_digests, read_report, swap_run
+from hcep_core.store.results import MOST_RUNS as MOST_RUNS
+from hcep_core.store.results import can_open_concepts as can_open_concepts
+from hcep_core.store.results import earlier_runs, kept_digests, swap_run
+from hcep_core.store.results import read_report as read_report
 from hcep_core.store.transactions import exclusive
 from hcep_core.store.workspace import Workspace, read_workspace
 
@@ -23,6 +27,11 @@ class RunRecord(TypedDict):
     seed: int
     n_discovered: int
     task_accuracy: float
+
+
+def had_finer_labels(origin: Origin) -> bool:
+    """Whether labels finer than the provided ones could shape a model's concepts."""
+    return len(origin["labels_used"]) > len(origin["provided"])
 
 
 def runs_of(workspace: Workspace) -> list[RunRecord]:

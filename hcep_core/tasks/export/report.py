@@ -111,6 +111,6 @@ def _concepts(workspace: Workspace) -> list[dict[str, object]]:
         concept: editor.tree.index[left.ids[concept]] for concept in left.subtree(-1) if left.discovered[concept]
     }
     return [
-        {"path": left.titles[concept], "rows": editor.cut.exemplars.typical(number, 3)}
+        {"path": left.titles[concept], "rows": editor.exemplars.typical(number, 3)}
         for concept, number in list(numbers.items())[:_MOST_CLASSES]
     ]

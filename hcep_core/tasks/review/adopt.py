@@ -14,9 +14,8 @@ from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.concepts import save_edits
 from hcep_core.store.labels import Action, By, Change
 from hcep_core.store.workspace import Workspace, read_workspace
-from hcep_core.tasks.discover.cuts import at_granularity
 from hcep_core.tasks.discover.labels import labelled_blocks
-from hcep_core.tasks.discover.model import load_edits, load_model
+from hcep_core.tasks.discover.model import at_granularity, load_edits, load_model
 from hcep_core.tasks.labels.history import record, refitted
 
 _MOST_IN_SCENES = 0.2

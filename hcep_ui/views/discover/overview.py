@@ -1,76 +1,92 @@
-"""The Discover page: what was found, and making classes of it."""
+"""The Discover page once there are concepts: what was found, and what can be done with it."""
+
+from functools import partial
 
 import streamlit as st
 from markupsafe import Markup
 
-from hcep_core.concepts.discovery.options import GRANULARITIES
-from hcep_core.files.text import loose
 from hcep_core.tasks.discover.data import splittable
-from hcep_core.tasks.discover.edit import Editor
+from hcep_core.tasks.discover.edit import Editor, read_word_lists
+from hcep_core.tasks.discover.labels import label_table, list_concepts
+from hcep_core.tasks.discover.model import GRANULARITIES, Cut, load_model, load_preview
+from hcep_core.tasks.discover.runs import had_finer_labels
 from hcep_core.tasks.jobs import start_job
 from hcep_core.tasks.review.adopt import adopt_concepts
-from hcep_core.tasks.types import Controls
+from hcep_core.tasks.types import Controls, Workspace
+from hcep_ui.components.concept_model import discovery_settings, offer_earlier_runs, search_box, search_matches
 from hcep_ui.components.job_status import is_busy, job_button
-from hcep_ui.components.markup import counted, join, markdown, tag
-from hcep_ui.components.training import discovery_settings, had_finer_labels
+from hcep_ui.components.markup import counted, join, markdown, picture, tag
+from hcep_ui.components.uploads import photo_uploader
 from hcep_ui.components.widgets import (
     action_button,
     announce,
     attempt,
+    download,
     inline_progress,
     navigate,
     panel,
     slider,
-    text_box,
 )
-from hcep_ui.views.discover import extras
-from hcep_ui.views.discover.cards import Shown, flat_cards, overview
-from hcep_ui.views.discover.details import draw_concept, offer_regions
-from hcep_ui.views.discover.runs import offer_earlier_runs
+from hcep_ui.views.discover.cards import all_cards, flat_cards
+from hcep_ui.views.discover.details import draw_concept, offer_outlines
 
-# MERGED The Discover page: what was found, from which labels, and how it compares.
 _MOST_NOTES = 3
 
 
-def summary(shown: Shown) -> Markup:
-    origin = shown.model.findings.origin
-    notes = origin["notes"]
-    more_notes = tag(
-        "details.quiet", tag("summary", counted(len(notes) - _MOST_NOTES, "more note")), map(_note, notes[_MOST_NOTES:])
-    )
-    controls = shown.report["controls"] if shown.report else None
-    return join(
-        tag("p.lead", _headline(shown)),
-        tag("p", _method(shown), " ", _comparison(controls) if controls else None),
-        map(_note, notes[:_MOST_NOTES]),
-        more_notes if len(notes) > _MOST_NOTES else None,
-    )
+def draw_concepts(workspace: Workspace, preview: bool) -> None:
+    """All the concepts, or the one that the URL names. A ``preview`` cannot be edited."""
+    clusterings = (load_preview if preview else load_model)(workspace).findings.clusterings
+    steps = {str(step): step for step in GRANULARITIES} if clusterings and clusterings.per_subset else {}
+    granularity = steps.get(st.query_params.get("grain", ""))
+    editor = None if preview else Editor(workspace, granularity)
+    cut = editor or Cut(workspace, granularity, preview=True)
+    concept = cut.tree.index.get(st.query_params.get("concept", ""))
+
+    if editor:
+        _offer_discovery_under(workspace)
+    else:
+        st.caption("These are the new concepts. They can be edited once the concept model has been trained on them.")
+    if concept is None:
+        panel("lead", _summary(cut), _notes(cut.model.findings.origin["notes"]))
+    with st.container(horizontal=True, vertical_alignment="bottom", gap="medium"):
+        if steps and (concept is None or not cut.tree.discovered[concept]):
+            slider("Coarser or finer", GRANULARITIES, "grain", cut.edits.granularity, _step_name, width=340)
+        if concept is None:
+            search_box(cut.tree, width=240)
+        if editor:
+            _offer_adoption(editor, concept)
+            _offer_retraining(editor)
+    legend = st.container()
+    if concept is None:
+        panel("concepts", _cards(cut))
+    else:
+        draw_concept(cut, concept)
+    if editor:
+        _draw_footer(editor)
+    with legend:
+        offer_outlines(cut, concept)
 
 
-def _note(text: str) -> Markup:
-    return tag("p.quiet", text)
-
-
-def _headline(shown: Shown) -> Markup:
-    tree = shown.tree
-    origin = shown.model.findings.origin
-    n_found = sum(not shown.is_gone(concept) for concept in range(len(tree)) if tree.discovered[concept])
+def _summary(cut: Cut) -> Markup:
+    """How many concepts were found, from which labels, and how that compares."""
+    tree = cut.tree
+    origin = cut.model.findings.origin
+    n_found = sum(not cut.is_gone(concept) for concept in range(len(tree)) if tree.discovered[concept])
+    found = counted(n_found, "concept") if n_found else "no finer concepts"
     given = counted(len(origin["provided"]), "label") if origin["labels_used"] else "No labels"
-    if not n_found:
-        return join(tag("b", f"{given} in, no finer concepts out."))
-    if had_finer_labels(origin):
-        return join(tag("b", counted(n_found, "concept")), f" under {given}, with the help of finer labels.")
-    return join(tag("b", f"{given} in, {counted(n_found, 'concept')} out."))
-
-
-def _method(shown: Shown) -> str:
-    origin = shown.model.findings.origin
-    if not shown.tree.discovered.any():
-        return "The model predicts through your own labels."
-    if not had_finer_labels(origin):
-        return "They were found in the images, with no finer label. Click one to look inside."
-    bank = ", and picked and named them by the true concepts" if origin["used_bank"] else ""
-    return f"The {origin['recipe']} recipe read your classes{bank}, so this is not discovery from coarse labels alone."
+    headline = tag("b", f"{given} in, {found} out.")
+    if not tree.discovered.any():
+        method = "The model predicts through your own labels."
+    elif had_finer_labels(origin):
+        headline = join(tag("b", found), f" under {given}, with the help of finer labels.") if n_found else headline
+        bank = ", and picked and named them by the true concepts" if origin["used_bank"] else ""
+        method = (
+            f"The {origin['recipe']} recipe read your classes{bank}, so this is not discovery from coarse labels alone."
+        )
+    else:
+        method = "They were found in the images, with no finer label. Click one to look inside."
+    controls = cut.report["controls"] if cut.report else None
+    return join(tag("p.lead", headline), tag("p", method, " ", _comparison(controls) if controls else None))
 
 
 def _comparison(controls: Controls) -> str:
@@ -81,20 +97,56 @@ def _comparison(controls: Controls) -> str:
     )
 
 
-# MERGED The Discover page: making classes of its concepts.
-def offer_adoption(shown: Shown, concept: int | None) -> None:
-    """Of one concept, or of all that lie under it or on the page."""
-    tree = shown.tree
+def _notes(notes: list[str]) -> Markup:
+    lines = [tag("p.quiet", note) for note in notes]
+    more = lines[_MOST_NOTES:]
+    folded = tag("details.quiet", tag("summary", counted(len(more), "more note")), more)
+    return join(lines[:_MOST_NOTES], folded if more else None)
+
+
+def _step_name(step: int) -> str:
+    return f"{'finer' if step > 0 else 'coarser'} {abs(step)}" if step else "as found"
+
+
+def _cards(cut: Cut) -> Markup:
+    if not st.query_params.get("find", "").strip():
+        return all_cards(cut)
+    found = search_matches(cut.tree, cut.tree.subtree(-1))
+    return flat_cards(cut, found) if found else tag("p", "No concept has that in its name.")
+
+
+def _offer_discovery_under(workspace: Workspace) -> None:
+    """After a click on one of the user's labels, here or on the Hierarchy page."""
+    path = st.query_params.get("under")
+    if path is None or path not in splittable(workspace):
+        return
+
+    def start() -> None:
+        navigate({"under": None, "concept": None, "grain": None})
+        start_job(workspace.name, "discover", under=[path])
+
+    question = f"Look for finer concepts under '{path}' alone? The present model is kept, under Earlier models."
+    with st.container(border=True, horizontal=True, vertical_alignment="center"):
+        st.markdown(markdown(question))
+        st.button(
+            "Discover under it", type="primary", disabled=is_busy(workspace.name), on_click=attempt, args=(start,)
+        )
+        st.button("No", on_click=navigate, args=({"under": None},))
+
+
+def _offer_adoption(cut: Cut, concept: int | None) -> None:
+    """Making classes of one concept, of all that lie under it, or of all on the page."""
+    tree = cut.tree
     below = tree.subtree(-1 if concept is None else concept)
-    if not tree.discovered[below].any() or (concept is not None and shown.is_gone(concept)):
+    if not tree.discovered[below].any() or (concept is not None and cut.is_gone(concept)):
         return
     is_one = concept is not None and tree.discovered[concept]
-    name = shown.workspace.name
+    name = cut.workspace.name
 
     def adopt() -> None:
         chosen = [] if concept is None else [tree.ids[concept]]
         with inline_progress() as progress:
-            result = adopt_concepts(name, chosen, granularity=shown.edits.granularity, progress=progress)
+            result = adopt_concepts(name, chosen, granularity=cut.edits.granularity, progress=progress)
         if not result["changed"]:
             announce("That is in the tree already.")
             return
@@ -107,104 +159,66 @@ def offer_adoption(shown: Shown, concept: int | None) -> None:
     action_button("Add it to the tree" if is_one else "Add to the tree", adopt, help=hint, disabled=is_busy(name))
 
 
-# MERGED The Discover page.
-_FEWEST_TO_SEARCH = 30
-
-
-def draw_concepts(shown: Shown) -> None:
-    if shown.editor:
-        _offer_under(shown)
-    concept = shown.tree.index.get(st.query_params.get("concept", ""))
-    if concept is None:
-        panel("lead", summary(shown))
-    if concept is None or not shown.tree.discovered[concept]:
-        _toolbar(shown, concept)
-    elif shown.editor:
-        with st.container(horizontal=True):
-            offer_adoption(shown, concept)
-            _offer_retraining(shown.editor)
-    legend = st.container()
-    if concept is None:
-        _draw_all(shown)
-    else:
-        draw_concept(shown, concept)
-    if shown.editor:
-        _draw_extras(shown, shown.editor)
-    with legend:
-        offer_regions(shown, concept)
-
-
-def _offer_under(shown: Shown) -> None:
-    """After a click on one of the user's labels, here or on the Hierarchy page."""
-    path = st.query_params.get("under")
-    if path is None or path not in splittable(shown.workspace):
-        return
-
-    def start() -> None:
-        navigate({"under": None, "concept": None, "grain": None})
-        start_job(shown.workspace.name, "discover", under=[path])
-
-    with st.container(border=True, horizontal=True, vertical_alignment="center"):
-        st.markdown(
-            markdown(f"Look for finer concepts under '{path}' alone? The present model is kept, under Earlier models.")
-        )
-        st.button(
-            "Discover under it", type="primary", disabled=is_busy(shown.workspace.name), on_click=attempt, args=(start,)
-        )
-        st.button("No", on_click=navigate, args=({"under": None},))
-
-
-def _toolbar(shown: Shown, concept: int | None) -> None:
-    with st.container(horizontal=True, vertical_alignment="bottom", gap="medium"):
-        if shown.can_slide:
-            _slider(shown.edits.granularity)
-        if concept is None and len(shown.tree) > _FEWEST_TO_SEARCH:
-            text_box("Find a concept", "find", placeholder="Find a concept", label_visibility="collapsed", width=240)
-        if shown.editor:
-            offer_adoption(shown, concept)
-            _offer_retraining(shown.editor)
-
-
-def _slider(granularity: int) -> None:
-    def label(step: int) -> str:
-        return f"{'finer' if step > 0 else 'coarser'} {abs(step)}" if step else "as found"
-
-    slider("Coarser or finer", GRANULARITIES, "grain", granularity, label, width=340)
-
-
 def _offer_retraining(editor: Editor) -> None:
-    count = editor.shown.count_since(editor.model.findings.applied)
     name = editor.workspace.name
 
     def start() -> None:
         editor.keep_granularity()
         start_job(name, "retrain")
 
-    if count:
+    if count := editor.edits.count_since(editor.model.findings.applied):
         label = f"Retrain with your {counted(count, 'change')}"
         hint = "The downloads follow your changes at once. Intervene follows them after this."
         action_button(label, start, type="primary", help=hint, disabled=is_busy(name))
 
 
-def _draw_all(shown: Shown) -> None:
-    wanted = loose(st.query_params.get("find", "")).strip()
-    if not wanted:
-        panel("concepts", overview(shown))
-        return
-    found = [concept for concept in shown.tree.subtree(-1) if wanted in loose(shown.tree.titles[concept])]
-    panel("concepts", flat_cards(shown, found) if found else tag("p", "No concept has that in its name."))
-
-
-def _draw_extras(shown: Shown, editor: Editor) -> None:
-    workspace = shown.workspace
-    extras.downloads(shown)
+def _draw_footer(cut: Cut) -> None:
+    workspace = cut.workspace
+    _offer_downloads(workspace.name, cut.edits.granularity)
     if workspace.backbone:
         with st.expander("Try a new image", expanded="photos" in st.query_params):
-            extras.try_image(shown)
-    if workspace.has_text and shown.tree.discovered.any():
+            _try_image(cut)
+    if workspace.has_text and cut.tree.discovered.any():
         with st.expander("Better names"):
-            extras.better_names(editor)
+            _offer_word_lists(workspace.name, cut.edits.granularity)
     offer_earlier_runs(workspace)
     with st.expander("Discover again, with other settings"):
         st.caption("Your edits follow the concepts that are found again. The present model is kept, to bring back.")
         job_button("Discover again", workspace.name, "discover", primary=False, **discovery_settings(workspace))
+
+
+def _offer_downloads(name: str, granularity: int) -> None:
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.caption("Every image's concepts:", width="content")
+        for label, suffix in (("CSV", ".csv"), ("Excel", ".xlsx"), ("Parquet", ".parquet")):
+            download(label, f"{name}-labels{suffix}", partial(label_table, name, suffix, granularity))
+        st.caption("The list of concepts:", width="content")
+        download("CSV", "concepts.csv", partial(list_concepts, name, granularity=granularity))
+
+
+def _try_image(cut: Cut) -> None:
+    for photo in photo_uploader(cut.workspace, "Upload an image to see its concepts"):
+        found = cut.label_new(photo.embedding[None])
+        tree = found.tree
+        present = [concept for concept in tree.subtree(-1) if found.labels[0, concept] == 1]
+        chips = [tag("button.chip", tree.titles[n].replace("/", " › "), send={"concept": tree.ids[n]}) for n in present]
+        caveat = tag("p.quiet", "These are the nearest that it knows, even for a picture of something else.")
+        answer = join(tag(".wrap", chips), caveat) if chips else tag("p", "The model sees none of its concepts here.")
+        panel("firing", tag(".row", picture(photo.picture, 110, photo.name), tag(".grow", answer)))
+
+
+def _offer_word_lists(name: str, granularity: int) -> None:
+    st.caption(
+        "A concept is numbered when no word passes a check on its held-out images. "
+        "This tries WordNet's kinds of each label, and your own words. Names that you chose stay."
+    )
+    typed = st.text_area("Your own words, one a line", key="own words", persist_state="session")
+    file = st.file_uploader("Or a file of them", type=["txt", "csv", "xlsx"])
+
+    def start() -> None:
+        lists = [data for data in (typed.encode(), file.getvalue() if file else b"") if data.strip()]
+        words, warnings = read_word_lists(lists)
+        announce(" ".join(warnings))
+        start_job(name, "words", words=words, granularity=granularity)
+
+    action_button("Find names", start, disabled=is_busy(name))

@@ -2,12 +2,10 @@
 
 import streamlit as st
 
-from hcep_core.jobs.control import job_of
-from hcep_core.tasks.jobs import prepare_discovery
+from hcep_core.tasks.jobs import job_of, prepare_discovery
 from hcep_core.tasks.types import Workspace
 from hcep_core.tasks.workspaces import read_workspace
-from hcep_ui.components.training import has_model
-from hcep_ui.views.discover.runs import offer_earlier_runs
+from hcep_ui.components.concept_model import has_model, offer_earlier_runs
 
 
 def draw(workspace: Workspace) -> None:
@@ -16,24 +14,14 @@ def draw(workspace: Workspace) -> None:
     if is_discovering:
         st.fragment(_wait_for_preview, run_every=0.5)(workspace)
     has_preview = is_discovering and workspace.status("preview") == "ready"
-    has_concepts = has_preview or has_model(workspace, "Discover")
-    if not workspace.manifest["n_images"]:
-        return
-    if not has_concepts and not is_discovering:
-        prepare_discovery(workspace.name)
+    if has_preview or has_model(workspace, "Discover"):
+        from hcep_ui.views.discover.overview import draw_concepts  # here, as it loads PyTorch
 
-    from hcep_ui.views.discover.cards import (
-        previewed,
-        trained,  # they load PyTorch, so the button is drawn first
-    )
-    from hcep_ui.views.discover.overview import draw_concepts
-
-    if not has_concepts:
+        draw_concepts(workspace, has_preview)
+    elif workspace.manifest["n_images"]:
+        if not is_discovering:
+            prepare_discovery(workspace.name)
         offer_earlier_runs(workspace)
-        return
-    if has_preview:
-        st.caption("These are the new concepts. They can be edited once the Deep-HiCEM has been trained on them.")
-    draw_concepts(previewed(workspace) if has_preview else trained(workspace))
 
 
 def _wait_for_preview(workspace: Workspace) -> None:

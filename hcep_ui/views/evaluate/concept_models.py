@@ -11,9 +11,9 @@ from hcep_core.store.results import read_report
 from hcep_core.tasks.held_out import concept_measure
 from hcep_core.tasks.leakage import leaked_among
 from hcep_core.tasks.types import TEST, Workspace
+from hcep_ui.components.concept_model import finer_labels_note
 from hcep_ui.components.job_status import job_button
 from hcep_ui.components.markup import tag
-from hcep_ui.components.training import finer_labels_note
 from hcep_ui.components.widgets import chart, data_table, lead
 
 

@@ -11,9 +11,9 @@ from hcep_core.linalg.vectors import unit_rows
 from hcep_core.pursuit.explanation import Fork, fork_between, forks_along, steps_worth_showing
 from hcep_core.pursuit.solvers.registry import DEFAULT_METHOD, SOLVERS
 from hcep_core.tasks.hierarchy.describe import nearest_images, words_for_photo
+from hcep_core.tasks.photos import Photo
 from hcep_core.tasks.types import Explanation, Workspace
 from hcep_ui.components.markup import bar, bars, join, percent, tag, words
-from hcep_ui.components.uploads import Photo
 from hcep_ui.components.widgets import gallery, navigate, panel
 from hcep_ui.views.explain.paths import PathView, scattered_atoms, varying_columns
 

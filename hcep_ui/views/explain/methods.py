@@ -5,9 +5,9 @@ from markupsafe import Markup
 
 from hcep_core.linalg.vectors import unit_rows
 from hcep_core.tasks.explain import explain_embeddings
+from hcep_core.tasks.photos import Photo
 from hcep_core.tasks.types import Explanation, Hierarchy, Workspace
 from hcep_ui.components.markup import join, table, tag
-from hcep_ui.components.uploads import Photo
 from hcep_ui.components.widgets import panel, slider
 from hcep_ui.views.explain.paths import scattered_atoms
 

@@ -16,10 +16,11 @@ from hcep_core.tasks.embed.images import embed_one
 from hcep_core.tasks.explain import ExplanationRecord, explain_embeddings, to_record
 from hcep_core.tasks.heatmaps import Heatmaps
 from hcep_core.tasks.hierarchy.describe import sample_rows
+from hcep_core.tasks.photos import Photo
 from hcep_core.tasks.types import By, ImageSet, Workspace
 from hcep_ui.components.maps import Layer, fetch_patches, patches_for, photo_with_maps, where_seen
 from hcep_ui.components.markup import Send, picture, tag, tile
-from hcep_ui.components.uploads import Photo, photo_uploader, remove_photos
+from hcep_ui.components.uploads import photo_uploader, remove_photos
 from hcep_ui.components.widgets import choice, download, inline_progress, navigate, number_in_url, panel, svg_download
 from hcep_ui.views.explain.answer import Answer, describe_answer, draw_why_not, rival_in_url
 from hcep_ui.views.explain.methods import chosen_beam, draw_comparison

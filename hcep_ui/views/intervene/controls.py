@@ -1,4 +1,4 @@
-"""The Intervene page: the concepts' switches, whose settings are kept in the URL."""
+"""The Intervene page's list of concepts with a switch each, whose settings are kept in the URL."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -8,66 +8,75 @@ from typing import NamedTuple
 import streamlit as st
 from markupsafe import Markup
 
-from hcep_core.tasks.discover.heatmaps import concept_places
-from hcep_core.tasks.discover.model import exemplars_of, named_tree
-from hcep_core.tasks.types import Workspace
+from hcep_core.tasks.discover.heatmaps import concept_heatmaps
+from hcep_core.tasks.discover.model import load_model, named_tree
+from hcep_core.tasks.types import ConceptTree, Workspace
+from hcep_ui.components.concept_model import search_hint, search_matches
 from hcep_ui.components.markup import Send, picture, tag, with_classes
-from hcep_ui.components.widgets import navigate, text_box
+from hcep_ui.components.widgets import navigate
 
-# MERGED The Intervene page: the concepts that the user has set, kept in the URL.
-ACTIONS = {"m": "model", "y": "on", "n": "off", "c": "correct"}
+_ACTIONS = {"m": "model", "y": "on", "n": "off", "c": "correct"}
+_MOST_LISTED = 300
 
 
 class Clicks:
-    """Kept in the URL as ``3y.5-6n``: concept 3 on, then 5 and 6 off. Numbers hold for one trained model only."""
+    """The clicks on the switches, kept in the URL as ``3y.5-6n``: concept 3 on, then 5 and 6 off.
+
+    ``actions`` holds each concept's last one, in order. Concepts' numbers hold for one trained model only.
+    """
 
     def __init__(self, workspace: Workspace, key: str, letters: str) -> None:
         self._key = key
         self._model = workspace.stamp("concepts")["concepts"][-6:]
         pattern = rf"\d{{1,5}}(-\d{{1,5}})*[{letters}]"
-        self.entries = [entry for entry in st.query_params.get(key, "").split(".") if re.fullmatch(pattern, entry)]
-        if self.entries and st.query_params.get("model", self._model) != self._model:
+        self._entries = [entry for entry in st.query_params.get(key, "").split(".") if re.fullmatch(pattern, entry)]
+        if self._entries and st.query_params.get("model", self._model) != self._model:
             st.info("This link's settings were for an earlier concept model, so they have been cleared.")
-            self.entries = []
+            self._entries = []
             navigate({"set": None, "all": None, "model": None})
-        self.actions = _latest_actions(self.entries, len(named_tree(workspace)))
 
-    def _store(self, entries: list[str]) -> None:
-        navigate({self._key: ".".join(entries) or None, "model": self._model})
+        n_concepts = len(named_tree(workspace))
+        self.actions: dict[int, str] = {}
+        for entry in self._entries:
+            action = _ACTIONS[entry[-1]]
+            for concept in map(int, entry[:-1].split("-")):
+                self.actions.pop(concept, None)
+                if concept < n_concepts and action != "model":
+                    self.actions[concept] = action
 
-    def link(self, row: int, settings: Sequence[tuple[int, float]]) -> Send:
-        """To one image with these settings, leaving those of the test set in the URL."""
-        runs = groupby(settings, lambda setting: "y" if setting[1] else "n")
+    @property
+    def forced(self) -> list[tuple[int, float]]:
+        """The concepts that are set on (1) or off (0)."""
+        return [(concept, float(action == "on")) for concept, action in self.actions.items() if action != "correct"]
+
+    def overruled(self, tree: ConceptTree) -> list[int]:
+        """The forced concepts that a later click contradicts."""
+        standing = dict(tree.resolve(self.forced)[1])
+        return [concept for concept, _ in self.forced if concept not in standing]
+
+    def overruled_note(self, tree: ConceptTree) -> Markup | None:
+        names = ", ".join(tree.names[concept] for concept in self.overruled(tree))
+        return tag("p.bad", f"A later click overruled your setting of {names}.") if names else None
+
+    def link(self, row: int, values: Sequence[tuple[int, float]]) -> Send:
+        """To one image with these values set, leaving the test set's clicks in the URL."""
+        runs = groupby(values, lambda setting: "y" if setting[1] else "n")
         entries = ["-".join(str(concept) for concept, _ in run) + letter for letter, run in runs]
         return {"view": "one-image", "row": row, "set": ".".join(entries) or None, "model": self._model}
 
     def handle(self, sent: Send) -> None:
         if "add" not in sent:
             navigate(sent)
-        elif self.entries[-1:] != [sent["add"]]:
-            self._store([*self.entries, str(sent["add"])])
+        elif self._entries[-1:] != [sent["add"]]:
+            self._store([*self._entries, str(sent["add"])])
 
-    def buttons(self) -> None:
-        untouched = not self.entries
-        st.button("Undo", icon=":material/undo:", disabled=untouched, on_click=self._store, args=(self.entries[:-1],))
+    def draw_undo(self) -> None:
+        untouched = not self._entries
+        st.button("Undo", icon=":material/undo:", disabled=untouched, on_click=self._store, args=(self._entries[:-1],))
         st.button("Reset", disabled=untouched, on_click=self._store, args=([],))
 
-
-def _latest_actions(entries: list[str], n_concepts: int) -> dict[int, str]:
-    """Each concept's last action, in the order of those clicks. Those handed back to the model are left out."""
-    actions: dict[int, str] = {}
-    for entry in entries:
-        action = ACTIONS[entry[-1]]
-        for concept in map(int, entry[:-1].split("-")):
-            actions.pop(concept, None)
-            if concept < n_concepts and action != "model":
-                actions[concept] = action
-    return actions
-
-
-# MERGED The Intervene page: the list of concepts with their switches, for one image or for the test set.
-_MOST_LISTED = 300
-_MOST_WITHOUT_SEARCH = 30
+    def _store(self, entries: list[str]) -> None:
+        navigate({self._key: ".".join(entries) or None, "model": self._model})
 
 
 class Cells(NamedTuple):
@@ -78,58 +87,44 @@ class Cells(NamedTuple):
 
 
 def switch(concept: int, name: str, labels: Mapping[str, str], chosen: str, implied: str = "", off: str = "") -> Markup:
-    """Buttons by letter. ``implied`` is shown as following from another click, and ``off`` is not offered."""
-    buttons = []
-    for letter, label in labels.items():
-        pressed = ACTIONS[letter] == chosen and not implied
-        button = tag(
+    """A button for each letter in ``labels``. That of ``implied`` follows from another click; ``off`` is disabled."""
+    buttons = (
+        tag(
             with_classes("button", implied=letter == implied),
             label,
             send={"add": f"{concept}{letter}"},
-            aria_pressed="true" if pressed else "false",
+            aria_pressed="true" if _ACTIONS[letter] == chosen and not implied else "false",
             aria_label=f"{name}: {label}",
             disabled="" if letter == off else None,
         )
-        buttons.append(button)
+        for letter, label in labels.items()
+    )
     return tag("span.switch", buttons)
 
 
 def concept_rows(
     workspace: Workspace, cells: Callable[[int], Cells], priority: Callable[[int], tuple[bool, ...]]
 ) -> Markup:
-    """A line for each concept that the search finds. Families whose top has a higher ``priority`` come first."""
+    """A line for each concept that the search finds. Subtrees whose top has a higher ``priority`` come first."""
     tree = named_tree(workspace)
-    wanted = st.query_params.get("find", "").casefold()
-    families = workspace.remember("families", lambda: [tree.subtree(top) for top in tree.children(-1)])
-    found = []
-    for family in sorted(families, key=lambda family: priority(family[0]), reverse=True):
-        found += [concept for concept in family if wanted in tree.titles[concept].casefold()]
-    pictures = _pictures(workspace, found[:_MOST_LISTED])
+    subtrees = workspace.remember("subtrees", lambda: {top: tree.subtree(top) for top in tree.children(-1)})
+    tops = sorted(subtrees, key=priority, reverse=True)
+    found = search_matches(tree, (concept for top in tops for concept in subtrees[top]))
+    pictures: dict[int, Markup] = workspace.remember("concept pictures", dict)
 
     lines = []
     for concept in found[:_MOST_LISTED]:
+        if concept not in pictures:
+            pictures[concept] = _strongest_exemplar(workspace, concept)
         note, controls = cells(concept)
         name = tag("span" if tree.discovered[concept] else "b", tree.names[concept])
         text = tag("span.grow", name, tag(".quiet", note))
         indent = f"padding-left:{16 * tree.depths[concept]}px"
         lines.append(tag(".item", pictures[concept], text, controls, style=indent, data_map=concept))
-    if len(found) > _MOST_LISTED:
-        lines.append(tag("p.quiet", f"The first {_MOST_LISTED} of {len(found)} are listed. Search for the others."))
-    return tag(".scroll", lines)
+    return tag(".scroll", lines, search_hint(_MOST_LISTED, len(found)))
 
 
-def _pictures(workspace: Workspace, concepts: list[int]) -> Mapping[int, Markup]:
-    """The strongest exemplar of at least these concepts. Each is made once."""
-    exemplars = exemplars_of(workspace)
-    pictures: dict[int, Markup] = workspace.remember("concept pictures", dict)
-    for concept in concepts:
-        if concept not in pictures:
-            rows = exemplars.strongest(concept, 1)
-            marked = concept_places(workspace).picture(exemplars, concept, rows[0]) if rows else None
-            pictures[concept] = picture(marked, 34)
-    return pictures
-
-
-def search_box(workspace: Workspace) -> None:
-    if len(named_tree(workspace)) > _MOST_WITHOUT_SEARCH:
-        text_box("Find a concept", "find", placeholder="Find a concept", label_visibility="collapsed")
+def _strongest_exemplar(workspace: Workspace, concept: int) -> Markup:
+    exemplars = load_model(workspace).exemplars
+    rows = exemplars.strongest(concept, 1)
+    return picture(concept_heatmaps(workspace).picture(exemplars, concept, rows[0]) if rows else None, 34)

@@ -1,0 +1,40 @@
+"""One photo on a page, uploaded or stored: its embedding, and the patch vectors that its heatmaps need."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hcep_core.backbones.images import ImageError as ImageError
+from hcep_core.backbones.images import decode_image, thumbnail
+from hcep_core.backbones.registry import is_available_offline as is_available_offline
+from hcep_core.patches.heatmaps import FAINT as FAINT
+from hcep_core.runtime.progress import Progress
+from hcep_core.store.workspace import Workspace
+from hcep_core.tasks.embed.images import embed_one
+from hcep_core.tasks.heatmaps import compute_patches, patches_of_file
+
+
+@dataclass(frozen=True)
+class Photo:
+    name: str
+    picture: bytes | None
+    """A thumbnail. A workspace built from embeddings has none."""
+    embedding: np.ndarray
+
+
+def stored_photo(workspace: Workspace, row: int) -> Photo:
+    images = workspace.images
+    return Photo(images.file(row), images.thumbnail(row), images.embeddings[row])
+
+
+def embed_photo(workspace: Workspace, name: str, data: bytes, progress: Progress) -> Photo:
+    """From an image file's bytes. Its patch vectors come from the same forward pass, and are cached."""
+    image = decode_image(data, workspace.preprocessing)
+    patches = patches_of_file(workspace, data, progress, image)
+    embedding = patches.embedding if patches else embed_one(workspace, data, progress, image)
+    return Photo(name, thumbnail(image, 480), embedding)
+
+
+def cache_patches(workspace: Workspace, photo: Photo, progress: Progress) -> bool:
+    """Compute a photo's patch vectors from its thumbnail. False if the backbone gives none."""
+    return compute_patches(workspace, decode_image(photo.picture or b""), photo.embedding, progress) is not None
