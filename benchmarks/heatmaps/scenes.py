@@ -13,7 +13,7 @@ from hcep_core.concepts.discovery.pipeline import find_concepts, kmeans_under
 from hcep_core.runtime.training import Run
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.discover.data import concept_data, sample_rows
-from hcep_core.tasks.discover.discover import regions_for
+from hcep_core.tasks.discover.patches import regions_for
 
 OPTIONS = DiscoveryOptions()
 SEEDS = 3

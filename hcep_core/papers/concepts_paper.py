@@ -25,7 +25,7 @@ def _train(workspace: Workspace, what: str, seed: int, steps: Steps) -> Rows:
     from hcep_core.papers.baselines import concept_texts, run_baselines
     from hcep_core.runtime.training import Run
     from hcep_core.tasks.discover.data import concept_data, sample_rows
-    from hcep_core.tasks.discover.discover import regions_for
+    from hcep_core.tasks.discover.patches import regions_for
 
     rows = sample_rows(workspace)
     data = concept_data(workspace, rows, workspace.tree)

@@ -21,8 +21,8 @@ from hcep_core.runtime.training import Run
 from hcep_core.store.workspace import read_workspace
 from hcep_core.tasks.discover import patches
 from hcep_core.tasks.discover.data import concept_data, sample_rows
-from hcep_core.tasks.discover.discover import regions_for
 from hcep_core.tasks.discover.names import name_concepts
+from hcep_core.tasks.discover.patches import regions_for
 from hcep_core.tasks.embed.words import vocabulary_for
 from tests.samples import encoded, write_folder
 

@@ -1,4 +1,4 @@
-"""A workspace's images and labels as concept models take them."""
+"""A workspace's images and labels as concept models take them. Importing this loads no PyTorch."""
 
 from collections.abc import Collection, Sequence
 from functools import partial
@@ -13,6 +13,7 @@ from hcep_core.concepts.data import (
     node_paths,
     with_ancestors,
 )
+from hcep_core.concepts.discovery.options import GRANULARITIES
 from hcep_core.concepts.tree import find_concept
 from hcep_core.datasets.dataset import STAND_IN_CLASS, TEST, TRAIN, VAL, positions
 from hcep_core.hierarchy.edits import class_above
@@ -34,38 +35,6 @@ def sample_rows(workspace: Workspace) -> np.ndarray:
     return np.sort(np.concatenate(samples))
 
 
-def _column_labels(workspace: Workspace, rows: np.ndarray) -> dict[str, np.ndarray]:
-    images = workspace.images
-    if images.concepts is None:
-        return {}
-    return complete_labels(images.facts["concept_names"], np.asarray(images.concepts[rows], np.float32))
-
-
-def current_training_labels(workspace: Workspace, rows: np.ndarray) -> TrainingLabels:
-    images = workspace.images
-    return TrainingLabels(images.tree.classes, images.labels[rows], images.split[rows])
-
-
-def _targets_in(tree: Hierarchy, classes: Sequence[str]) -> np.ndarray:
-    """Each class's position among those of an earlier tree, or that of the class that it was split from, or -1."""
-    if tree.classes == [STAND_IN_CLASS]:
-        return np.zeros(len(classes), np.int64)
-    known = set(tree.classes)
-    return positions(tree, [class_above(label, known) or "" for label in classes])
-
-
-def provided_labels(workspace: Workspace, rows: np.ndarray, tree: Hierarchy, provided: Sequence[str]) -> np.ndarray:
-    """(rows, provided), with NaN where it is not known."""
-    images = workspace.images
-    y = np.append(_targets_in(tree, images.tree.classes), -1)[images.labels[rows]]
-    by_node = labels_from_hierarchy(tree, y, set(provided))
-    labels = {name: np.where(y < 0, np.float32(np.nan), column) for name, column in by_node.items()}
-    labels |= _column_labels(workspace, rows)
-    given = np.column_stack([labels[name] for name in provided])
-    given[workspace.labelling.dropped[rows]] = np.nan
-    return given
-
-
 def concept_data(
     workspace: Workspace,
     rows: np.ndarray,
@@ -73,9 +42,10 @@ def concept_data(
     given: Collection[str] = (),
     training_labels: TrainingLabels | None = None,
 ) -> ConceptData:
-    """The dataset's concept columns, or else the nodes of ``tree``, for ``training_labels`` or the current labels.
+    """Some images, labelled with the dataset's concept columns or else with the nodes of ``tree``.
 
-    The top concepts are provided. So are the ``given`` columns and nodes, with those above them.
+    The top concepts are provided. So are the ``given`` columns and nodes, with those above them; the rest are the bank.
+    The classes and splits are the current ones, unless ``training_labels`` gives those of a stored model.
     """
     images = workspace.images
     training_labels = training_labels or current_training_labels(workspace, rows)
@@ -106,21 +76,63 @@ def concept_data(
     )
 
 
+def current_training_labels(workspace: Workspace, rows: np.ndarray) -> TrainingLabels:
+    images = workspace.images
+    return TrainingLabels(images.tree.classes, images.labels[rows], images.split[rows])
+
+
+def _column_labels(workspace: Workspace, rows: np.ndarray) -> dict[str, np.ndarray]:
+    images = workspace.images
+    if images.concepts is None:
+        return {}
+    return complete_labels(images.facts["concept_names"], np.asarray(images.concepts[rows], np.float32))
+
+
+def provided_labels(workspace: Workspace, rows: np.ndarray, tree: Hierarchy, provided: Sequence[str]) -> np.ndarray:
+    """(rows, provided): the present labels for concept columns, or for nodes of an earlier ``tree``. NaN is unknown."""
+    images = workspace.images
+    y = np.append(_targets_in(tree, images.tree.classes), -1)[images.labels[rows]]
+    by_node = labels_from_hierarchy(tree, y, set(provided))
+    labels = {name: np.where(y < 0, np.float32(np.nan), column) for name, column in by_node.items()}
+    labels |= _column_labels(workspace, rows)
+    given = np.column_stack([labels[name] for name in provided])
+    given[workspace.labelling.dropped[rows]] = np.nan
+    return given
+
+
+def _targets_in(tree: Hierarchy, classes: Sequence[str]) -> np.ndarray:
+    """Each class's position among those of an earlier tree, or that of the class that it was split from, or -1."""
+    if tree.classes == [STAND_IN_CLASS]:
+        return np.zeros(len(classes), np.int64)
+    known = set(tree.classes)
+    return positions(tree, [class_above(label, known) or "" for label in classes])
+
+
 def own_concepts(workspace: Workspace) -> list[str]:
     """Every concept that the user has labels for: the concept columns, or else the tree's nodes."""
     return list(_column_labels(workspace, np.zeros(0, np.int64))) or node_paths(workspace.tree)
 
 
 def splittable(workspace: Workspace) -> list[str]:
-    """All that discovery can look under."""
+    """The paths of all that discovery can look under: the concept columns and the tree's nodes."""
     return list(dict.fromkeys([*own_concepts(workspace), *node_paths(workspace.tree)]))
 
 
 def find_splittable(workspace: Workspace, texts: Sequence[str]) -> tuple[str, ...]:
-    """The paths of concept columns or nodes, each given by its path or by a name that only one has."""
+    """Some of those paths, each given in full or by a name that only one has. A lone text will do."""
+    if not texts:
+        return ()
     paths = splittable(workspace)
     names = [path.rpartition("/")[2] for path in paths]
-    return tuple(dict.fromkeys(paths[find_concept(text, paths, paths, names)] for text in texts))
+    wanted = [texts] if isinstance(texts, str) else texts
+    return tuple(dict.fromkeys(paths[find_concept(text, paths, paths, names)] for text in wanted))
+
+
+def check_granularity(granularity: int, is_offered: bool) -> None:
+    if granularity not in GRANULARITIES:
+        raise HcepError(f"The granularity must be from {GRANULARITIES[0]} to {GRANULARITIES[-1]}, not {granularity}.")
+    if granularity and not is_offered:
+        raise HcepError("Only the default recipe keeps concepts of every granularity. Discover with that one.")
 
 
 def has_pictures(workspace: Workspace) -> bool:

@@ -55,36 +55,6 @@ class LabelledBlock(NamedTuple):
     found: Labelled
 
 
-def labelled_blocks(workspace: Workspace, granularity: int | None, progress: Progress) -> Iterator[LabelledBlock]:
-    """All the images, in order, with the user's edits applied. Without a model there are the provided concepts."""
-    images = workspace.require_images()
-    label = _labeller(workspace, granularity)
-    for embeddings, rows in blocks_of(images.embeddings, np.arange(len(images))):
-        progress("Labelling images", int(rows[0]), len(images))
-        x = unit_rows(embeddings)
-        yield LabelledBlock(rows, x, label(rows, x))
-
-
-def _labeller(workspace: Workspace, granularity: int | None) -> Callable[[np.ndarray, np.ndarray], Labelled]:
-    if not can_open_concepts(workspace) and granularity is None:
-        tops = ConceptTree.from_paths([path for path in own_concepts(workspace) if "/" not in path])
-        return lambda rows, x: Labelled(tops, provided_labels(workspace, rows, workspace.tree, tops.ids))
-
-    cut = Cut(workspace, granularity)
-    findings = cut.model.findings
-    network = cut.model.network
-
-    def label(rows: np.ndarray, x: np.ndarray) -> Labelled:
-        given = provided_labels(workspace, rows, findings.hierarchy, findings.origin["provided"])
-        is_blank = (workspace.images.labels[rows] < 0) & ~workspace.labelling.dropped[rows] & np.isnan(given).all(1)
-        if is_blank.any() and len(findings.origin["provided"]) > 1:  # a lone label would be guessed of anything
-            given[is_blank] = findings.guess_provided(x[is_blank], network)
-        positions = findings.positions(rows)
-        return cut.edits.apply(findings.label(cut.tree, x, given, positions, network), positions)
-
-    return label
-
-
 def label_images(
     workspace: str, *, granularity: int | None = None, device: str | None = None, progress: Progress = silent
 ) -> list[ImageLabels]:
@@ -157,3 +127,34 @@ def list_concepts(
         )
         for concept in tree.subtree(-1)
     ]
+
+
+def labelled_blocks(workspace: Workspace, granularity: int | None, progress: Progress) -> Iterator[LabelledBlock]:
+    """All the images, in order, with the user's edits applied. Without a model there are the provided concepts."""
+    images = workspace.require_images()
+    label = _labeller(workspace, granularity)
+    for embeddings, rows in blocks_of(images.embeddings, np.arange(len(images))):
+        progress("Labelling images", int(rows[0]), len(images))
+        x = unit_rows(embeddings)
+        yield LabelledBlock(rows, x, label(rows, x))
+
+
+def _labeller(workspace: Workspace, granularity: int | None) -> Callable[[np.ndarray, np.ndarray], Labelled]:
+    """A function from some rows and their unit embeddings to their concepts."""
+    if not can_open_concepts(workspace) and granularity is None:
+        tops = ConceptTree.from_paths([path for path in own_concepts(workspace) if "/" not in path])
+        return lambda rows, x: Labelled(tops, provided_labels(workspace, rows, workspace.tree, tops.ids))
+
+    cut = Cut(workspace, granularity)
+    findings = cut.model.findings
+    network = cut.model.network
+
+    def label(rows: np.ndarray, x: np.ndarray) -> Labelled:
+        given = provided_labels(workspace, rows, findings.hierarchy, findings.origin["provided"])
+        is_blank = (workspace.images.labels[rows] < 0) & ~workspace.labelling.dropped[rows] & np.isnan(given).all(1)
+        if is_blank.any() and len(findings.origin["provided"]) > 1:  # a lone label would be guessed of anything
+            given[is_blank] = findings.guess_provided(x[is_blank], network)
+        positions = findings.positions(rows)
+        return cut.edits.apply(findings.label(cut.tree, x, given, positions, network), positions)
+
+    return label

@@ -26,7 +26,7 @@ from hcep_core.runtime.errors import HcepError
 from hcep_core.store.concepts import read_edits, read_findings, read_networks
 from hcep_core.store.results import can_open_concepts, read_report, stale_notice
 from hcep_core.store.workspace import Workspace
-from hcep_core.tasks.discover.data import concept_data
+from hcep_core.tasks.discover.data import check_granularity, concept_data
 from hcep_core.tasks.discover.heatmaps import concept_heatmaps
 from hcep_core.tasks.discover.names import name_concepts
 from hcep_core.tasks.embed.words import vocabulary_for
@@ -178,13 +178,6 @@ def _with_node_names(tree: ConceptTree, workspace: Workspace, model: ConceptMode
     """Renaming a node of the hierarchy renames the provided concept that it is."""
     names = {id: path.rpartition("/")[2] for id, path in renamed_nodes(workspace, model).items()}
     return tree.renamed({id: name for id, name in names.items() if name != id.rpartition("/")[2]})
-
-
-def check_granularity(granularity: int, is_offered: bool) -> None:
-    if granularity not in GRANULARITIES:
-        raise HcepError(f"The granularity must be from {GRANULARITIES[0]} to {GRANULARITIES[-1]}, not {granularity}.")
-    if granularity and not is_offered:
-        raise HcepError("Only the default recipe keeps concepts of every granularity. Discover with that one.")
 
 
 def at_granularity(model: ConceptModel, edits: Edits, granularity: int | None) -> Edits:

@@ -10,24 +10,54 @@ import numpy as np
 from hcep_core.concepts.data import ConceptData, Labelled
 from hcep_core.concepts.discovery.clustering.result import Clusterings
 from hcep_core.concepts.discovery.matching import f1_scores
-from hcep_core.concepts.discovery.options import discovered_by_subset
+from hcep_core.concepts.discovery.options import DiscoveryOptions, discovered_by_subset
+from hcep_core.concepts.discovery.recipes.base import DiscoveryResult
+from hcep_core.concepts.discovery.recipes.registry import recipe_named
 from hcep_core.concepts.tree import ConceptTree
 from hcep_core.naming.candidates import Rules
 from hcep_core.naming.groups import Group, Naming, name_groups
 from hcep_core.naming.vocabulary import Vocabulary
+from hcep_core.store.workspace import Workspace
+from hcep_core.tasks.discover.data import class_titles
+from hcep_core.tasks.embed.words import vocabulary_for
 
 _MOST_IMAGES = 12_000
 _SAME_AS_CLASS = 0.9
 _MOST_CLASSES = 3
-# Out of its scene an egg passes for a potato.
+# Only kinds of the label are tried for a region, since out of its scene an egg passes for a potato.
 _FOR_REGIONS = Rules(kinds_only=True)
 
 
 class Names(NamedTuple):
-    """By id."""
+    """Each concept's name and its next best ones, by id."""
 
     chosen: dict[str, str]
     runners_up: dict[str, list[str]]
+
+
+def initial_names(workspace: Workspace, data: ConceptData, options: DiscoveryOptions, result: DiscoveryResult) -> Names:
+    """For a new discovery. A recipe that reads the classes may name by them; the bank's picks are named already."""
+    recipe = recipe_named(options.recipe)
+    if recipe.uses_bank(data, options):
+        return Names({}, {})
+    by_class = _class_names(result.found, data, class_titles(workspace)) if recipe.reads_finer_labels else {}
+    names = name_concepts(result.found.renamed(by_class), data, vocabulary_for(workspace), by_class, result.clusterings)
+    return Names(by_class | names.chosen, names.runners_up)
+
+
+def _class_names(found: Labelled, data: ConceptData, titles: list[str]) -> dict[str, str]:
+    """By id, for each discovered concept that amounts to a few of the user's classes: their names."""
+    y = data.y[data.train]
+    sizes = np.bincount(y, minlength=len(titles))
+    names: dict[str, str] = {}
+    for concept in np.flatnonzero(found.tree.discovered):
+        members = found.labels[data.train, concept] == 1
+        classes = np.flatnonzero(2 * np.bincount(y[members], minlength=len(titles)) > sizes)
+        is_alike = f1_scores(members[None], np.isin(y, classes)[None]).item() >= _SAME_AS_CLASS
+        name = " or ".join(titles[number] for number in classes).replace("/", "∕")
+        if is_alike and len(classes) <= _MOST_CLASSES and name not in names.values():
+            names[found.tree.ids[concept]] = name
+    return names
 
 
 def name_concepts(
@@ -37,7 +67,7 @@ def name_concepts(
     settled: Collection[str],
     clusterings: Clusterings | None = None,
 ) -> Names:
-    """For the discovered concepts whose ids are not ``settled``. It reads the training and validation images alone."""
+    """Name the discovered concepts whose ids are not ``settled``, from the training and validation images alone."""
     tree = found.tree
     wanted = [number for number in np.flatnonzero(tree.discovered).tolist() if tree.ids[number] not in settled]
     namings = words_for(found, data, vocabulary, wanted, clusterings)
@@ -52,8 +82,16 @@ def name_concepts(
     return Names({tree.ids[concept]: names[concept] for concept in wanted} | numbered, runners_up)
 
 
+def _numbered_after_parent(tree: ConceptTree, names: list[str], concept: int) -> list[str]:
+    """Under a group that has a word, "apple 2" says more than "Fruit 31"."""
+    parent = tree.parents[concept]
+    if not tree.discovered[parent] or names[parent][-1].isdigit():
+        return []
+    return [f"{names[parent]} {number}" for number in range(1, len(tree.children(parent)) + 1)]
+
+
 def _number_repeats(tree: ConceptTree, names: Sequence[str]) -> dict[str, str]:
-    """New names by id. One that was settled in another cut can meet itself here, in a sibling or an ancestor."""
+    """New names, by id, for concepts named like a sibling or an ancestor, as names chosen in other cuts can be."""
     names = list(names)
     numbered = {}
     for concept in np.flatnonzero(tree.discovered).tolist():
@@ -75,7 +113,7 @@ def words_for(
     concepts: Collection[int],
     clusterings: Clusterings | None = None,
 ) -> dict[int, Naming]:
-    """Concepts that a ``clusterings`` found in regions are named by those regions."""
+    """The vocabulary's best words for some concepts. Those that were found in regions are named by the regions."""
     if vocabulary is None or not concepts:
         return {}
     tree = found.tree
@@ -88,33 +126,8 @@ def words_for(
     namings: dict[int, Naming] = {}
     by_subset = discovered_by_subset(tree)
     for clustering in clusterings.per_subset if clusterings else []:
-        if clustering.region_latents:
+        if latents := clustering.region_latents:
             wanted = set(concepts).intersection(by_subset[clustering.subset])
-            namings |= name(
-                clustering.region_latents.rows, clustering.region_latents.embeddings(), wanted, _FOR_REGIONS
-            )
+            namings |= name(latents.rows, latents.embeddings(), wanted, _FOR_REGIONS)
     rows = np.sort(data.seen)[:: len(data.seen) // _MOST_IMAGES + 1]
     return namings | name(rows, data.x[rows], set(concepts) - namings.keys(), Rules())
-
-
-def _numbered_after_parent(tree: ConceptTree, names: list[str], concept: int) -> list[str]:
-    """Under a group that has a word, "apple 2" says more than "Fruit 31"."""
-    parent = tree.parents[concept]
-    if not tree.discovered[parent] or names[parent][-1].isdigit():
-        return []
-    return [f"{names[parent]} {number}" for number in range(1, len(tree.children(parent)) + 1)]
-
-
-def class_names(found: Labelled, data: ConceptData, titles: list[str]) -> dict[str, str]:
-    """By id, for each discovered concept that amounts to a few of the user's classes: their names."""
-    y = data.y[data.train]
-    sizes = np.bincount(y, minlength=len(titles))
-    names: dict[str, str] = {}
-    for concept in np.flatnonzero(found.tree.discovered):
-        members = found.labels[data.train, concept] == 1
-        classes = np.flatnonzero(2 * np.bincount(y[members], minlength=len(titles)) > sizes)
-        is_alike = f1_scores(members[None], np.isin(y, classes)[None]).item() >= _SAME_AS_CLASS
-        name = " or ".join(titles[number] for number in classes).replace("/", "∕")
-        if is_alike and len(classes) <= _MOST_CLASSES and name not in names.values():
-            names[found.tree.ids[concept]] = name
-    return names

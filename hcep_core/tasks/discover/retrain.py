@@ -23,7 +23,8 @@ from hcep_core.tasks.discover.discover import score_and_save
 from hcep_core.tasks.discover.model import ConceptModel, Cut, load_model
 from hcep_core.tasks.types import Outcome
 
-# A mark mostly says that the model is wrong, and one image among thousands would not move it.
+# A marked image counts many times: a mark mostly says that the model is wrong,
+# and one image among thousands would not move it.
 _WEIGHT_OF_A_MARK = 20
 _MOST_SHARE_OF_MARKS = 0.25
 
@@ -44,7 +45,7 @@ def retrain_concepts(workspace: str, *, device: str | None = None, progress: Pro
         data = concept_data(
             opened, findings.rows, findings.hierarchy, findings.origin["provided"], findings.training_labels
         )
-        findings = _edited(findings, model, data, cut, edits)
+        findings = _edited(findings, data, cut, edits)
 
         origin = findings.origin
         options = DiscoveryOptions(origin["recipe"], bank=origin["used_bank"])
@@ -56,7 +57,7 @@ def retrain_concepts(workspace: str, *, device: str | None = None, progress: Pro
 
 
 def retrain(name: str, progress: Progress = silent) -> Outcome:
-    """For a page, which then says what has changed."""
+    """The job that a page starts. Its summary compares the new model with the old."""
     before = read_report(read_workspace(name))
     after = retrain_concepts(name, progress=progress)
     was = f"{before['n_discovered']} and its test {before.get('measure', 'accuracy')} {before['task_accuracy']:.1%}"
@@ -67,19 +68,13 @@ def retrain(name: str, progress: Progress = silent) -> Outcome:
     return {"summary": f"The model's discovered concepts number {now}. Before, they numbered {was}. {back}"}
 
 
-def _with_earlier_names(workspace: Workspace, earlier: Hierarchy) -> Hierarchy:
-    """Concepts are known by the paths that their nodes had when they were found."""
-    names = dict(zip(earlier.ids, earlier.names, strict=True))
-    return Hierarchy(replace(node, name=names.get(node.id, node.name)) for node in workspace.tree.nodes)
-
-
 def can_retrain(workspace: Workspace) -> bool:
     """Whether the concepts that the model was given are still those that the labels give."""
     findings = load_model(workspace).findings
-    return workspace.status("concepts") != "stale" or _is_provided(workspace, findings)
+    return workspace.status("concepts") != "stale" or _has_same_provided(workspace, findings)
 
 
-def _is_provided(workspace: Workspace, findings: Findings) -> bool:
+def _has_same_provided(workspace: Workspace, findings: Findings) -> bool:
     provided = findings.origin["provided"]
     rows = sample_rows(workspace)
     _, firsts = np.unique(workspace.images.split[rows], return_index=True)
@@ -90,8 +85,15 @@ def _is_provided(workspace: Workspace, findings: Findings) -> bool:
     return set(data.provided.ids) == set(provided)
 
 
+def _with_earlier_names(workspace: Workspace, earlier: Hierarchy) -> Hierarchy:
+    """The present tree with the nodes' earlier names, since provided concepts are known by those paths."""
+    names = dict(zip(earlier.ids, earlier.names, strict=True))
+    return Hierarchy(replace(node, name=names.get(node.id, node.name)) for node in workspace.tree.nodes)
+
+
 def _on_present_labels(workspace: Workspace, findings: Findings, edits: Edits) -> Findings:
-    if not _is_provided(workspace, findings):
+    """The same concepts, for the images and labels as they now stand. An image once trained on is never tested on."""
+    if not _has_same_provided(workspace, findings):
         raise HcepError(
             f"The top of the tree of '{workspace.name}' is not the one that its concepts were found under. "
             "Discover again, or undo the change."
@@ -100,13 +102,12 @@ def _on_present_labels(workspace: Workspace, findings: Findings, edits: Edits) -
     rows = np.union1d(sample_rows(workspace), marked[workspace.images.labels[marked] >= 0])
     training_labels = current_training_labels(workspace, rows)
     trained_before = np.isin(rows, findings.rows[findings.training_labels.split == TRAIN])
+    split = np.where(trained_before, TRAIN, training_labels.split).astype(np.int8)
     return replace(
         findings.moved_to(rows),
         digests=workspace.images.digests[rows],
         hierarchy=_with_earlier_names(workspace, findings.hierarchy),
-        training_labels=replace(
-            training_labels, split=np.where(trained_before, TRAIN, training_labels.split).astype(np.int8)
-        ),
+        training_labels=replace(training_labels, split=split),
     )
 
 
@@ -118,15 +119,16 @@ def _with_marked_in_training(training_labels: TrainingLabels, edits: Edits) -> T
 
 
 def _weighted(data: ConceptData, edits: Edits) -> ConceptData:
+    """The data with its marked images repeated in the training set."""
     marked = edits.marked
     room = int(_MOST_SHARE_OF_MARKS * len(data.train)) // max(len(marked), 1)
     return replace(data, train=np.concatenate([data.train, marked.repeat(min(_WEIGHT_OF_A_MARK - 1, room))]))
 
 
-def _edited(findings: Findings, model: ConceptModel, data: ConceptData, cut: Cut, edits: Edits) -> Findings:
-    """With a forest the edits stay apart, and can be taken back. Otherwise they become part of the labels."""
+def _edited(findings: Findings, data: ConceptData, cut: Cut, edits: Edits) -> Findings:
+    """The findings with the edits applied. With clusterings those can still be undone; without, they are for good."""
     if not findings.clusterings:
-        found = edits.apply(_filled_in(findings, model, data))
+        found = edits.apply(_filled_in(findings, cut.model, data))
         stability = stability_of(found, data, findings.origin["seed"])
         folded = findings.folded.followed_by(Edits(names=edits.names, marks=edits.marks))
         return replace(findings, found=found, stability=stability, suggestions=cut.suggestions, folded=folded)
