@@ -31,7 +31,8 @@ from hcep_core.store.manifest import BUNDLED, MANIFEST, own_folder
 from hcep_core.store.transactions import copy_artifacts, draft_of
 from hcep_core.store.transfer import delete_workspace
 from hcep_core.store.workspace import read_workspace
-from hcep_core.tasks.build.build import BuildOptions, build_from_dataset, fit_stored
+from hcep_core.tasks.build.build import BuildOptions, build_from_dataset, fit_classifier
+from hcep_core.tasks.build.sources import Source
 from hcep_core.tasks.discover.patches import store_patches
 from hcep_core.tasks.evaluate import store_evaluation
 from hcep_core.tasks.geometry import store_map
@@ -110,7 +111,7 @@ def store_supermarket(settings: BuildOptions, progress: Progress) -> None:
 
 def build(name: str, progress: Progress) -> None:
     shutil.rmtree(BUNDLED / name, ignore_errors=True)
-    settings = BuildOptions(description=DESCRIPTIONS[name], dtype="<f2")
+    settings = BuildOptions(Source(description=DESCRIPTIONS[name]), dtype="<f2")
     if name == "supermarket":
         store_supermarket(settings, progress)
     else:
@@ -130,7 +131,7 @@ def refit(name: str, progress: Progress) -> None:
     if not workspace.manifest["n_images"]:
         return
     load_backbone()  # so that the classes' names are used
-    fit = fit_stored(workspace.images, workspace.tree, workspace.manifest, BuildOptions(), progress)
+    fit = fit_classifier(workspace.images, workspace.tree, workspace.manifest, None, progress)
     with draft_of(name) as draft:
         write_fit(draft.add("pursuit"), fit)
         draft.commit(workspace.manifest)

@@ -1,4 +1,4 @@
-"""Bringing more images to a workspace."""
+"""Adding images to a workspace."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, replace
@@ -19,7 +19,7 @@ from hcep_core.store.access import confinement
 from hcep_core.store.images import ImageSet, write_images, write_splits
 from hcep_core.store.transactions import draft_of, editing, exclusive
 from hcep_core.store.workspace import Workspace, read_workspace
-from hcep_core.tasks.build.build import BuildReport
+from hcep_core.tasks.build.build import BuildReport, report_of_build
 from hcep_core.tasks.build.sources import choices_for
 from hcep_core.tasks.embed.datasets import EmbeddedDataset, embed_for
 from hcep_core.tasks.embed.images import check_same_backbone
@@ -38,40 +38,32 @@ def add_images(
 ) -> BuildReport:
     """Add a source's images, labelled or not, as ``hcep add`` does. Those that are there already are skipped."""
     path = Path(source).expanduser()
+    origin = str(path.resolve())
     with exclusive(workspace):
         opened = read_workspace(workspace, device)
         progress("Reading the source", 0, 0)
-        choices = choices_for(workspace, str(path.resolve()), reading)
+        choices = choices_for(workspace, origin, reading)
         dataset = read_source_or_image(path, confinement(), choices)
         if not len(dataset):
             raise HcepError(f"'{path.name}' holds class names but no images. To sort images by names, use `hcep sort`.")
         _labels_of(dataset, opened)  # so that wrong ones are refused before the slow step
-        embedded = _embedded(dataset, opened, path, progress)
+        embedded = _embed(dataset, opened, path, progress)
         known = _known_already(embedded, opened.source_images)
         if len(known) < len(embedded.dataset):
             embedded = embedded.skip(known)
-            warnings = [*embedded.dataset.warnings, *_append(opened, embedded, path, choices, progress)]
+            warnings = [*embedded.dataset.warnings, *_append(opened, embedded, origin, choices, progress)]
         else:
             warnings = [f"Every image of '{path.name}' is in the workspace already, so nothing was added."]
         if known and dataset.is_labelled:
             warnings.append("Images that were there already keep their labels. To change those, use `hcep relabel`.")
-        grown = refitted(workspace, device, progress)
-    return BuildReport(
-        name=workspace,
-        n_images=len(grown.images),
-        n_classes=len(grown.tree.leaves),
-        n_nodes=len(grown.tree),
-        n_embedded=embedded.n_embedded,
-        skipped=embedded.dataset.skipped,
-        warnings=warnings,
-    )
+        return report_of_build(refitted(workspace, device, progress), embedded, warnings)
 
 
 def add_as_job(name: str, source: str, progress: Progress) -> BuildReport:
     return add_images(name, source, progress=progress)
 
 
-def _embedded(dataset: Dataset, workspace: Workspace, path: Path, progress: Progress) -> EmbeddedDataset:
+def _embed(dataset: Dataset, workspace: Workspace, path: Path, progress: Progress) -> EmbeddedDataset:
     if dataset.embeddings is None:
         return embed_for(workspace, dataset, progress)
     check_same_backbone(workspace, dataset.backbone, path.name)
@@ -80,56 +72,58 @@ def _embedded(dataset: Dataset, workspace: Workspace, path: Path, progress: Prog
 
 
 def _labels_of(dataset: Dataset, workspace: Workspace) -> list[str]:
-    """As the workspace spells them. One that matches none of its classes is a new class."""
+    """Each image's label as the workspace spells it. One that matches none of its classes is a new class."""
     lookup = ClassLookup(workspace)
     given = label_texts(dataset)
     spelled = {label: lookup.label_for(label) for label in set(given) - {""}}
     if workspace.labelling.by_names:
         spelled = {text: lookup.existing(label.rpartition("/")[2]) or label for text, label in spelled.items()}
-    if workspace.labelling.by_names and (unknown := set(spelled.values()) - set(workspace.tree.classes)):
-        raise HcepError(
-            f"'{workspace.name}' has no class {name_some(sorted(unknown))}, and knows its classes by name alone. "
-            "Give the images without labels, or build a workspace from them."
-        )
+        if unknown := set(spelled.values()) - set(workspace.tree.classes):
+            raise HcepError(
+                f"'{workspace.name}' has no class {name_some(sorted(unknown))}, and knows its classes by name alone. "
+                "Give the images without labels, or build a workspace from them."
+            )
     return [spelled.get(label, "") for label in given]
 
 
 def _known_already(embedded: EmbeddedDataset, images: ImageSet) -> dict[int, str]:
-    """Those with the name and the content of a stored image. A copy under another name is Review's to show."""
+    """Why to skip each image that has the name and content of a stored one. Review lists copies under other names."""
     stored = {(image.file, image.digest) for image in images.mentions()}
     pairs = zip(embedded.dataset.files, embedded.digests(images.dtype).tolist(), strict=True)
     return {number: "it is in the workspace already" for number, pair in enumerate(pairs) if pair in stored}
 
 
 def _append(
-    workspace: Workspace, embedded: EmbeddedDataset, path: Path, choices: Choices, progress: Progress
+    workspace: Workspace, embedded: EmbeddedDataset, origin: str, choices: Choices, progress: Progress
 ) -> list[str]:
-    """The rows that there were stay as they are, and so does all that was made from them. Returns warnings."""
+    """Store the images after the present ones, which keep their rows, so that nothing goes stale. Returns warnings."""
     images = workspace.source_images
     added = embedded.dataset
     labels = _labels_of(added, workspace)
-    old = {"", *workspace.labelling.texts, *workspace.labelling.beneath} if len(images) else {""}
-    is_new = np.array([label not in old for label in labels])
+    old_labels = {"", *workspace.labelling.texts, *workspace.labelling.beneath}
+    has_new_class = np.array([label not in old_labels for label in labels])
     batch = int(images.batches.max(initial=0)) + 1
-    everyone = np.arange(len(images))
-    whole = join(images.as_dataset(everyone), replace(added, batches=np.full(len(added), batch)), labels, added.tree)
-    sources = workspace.manifest.get("added_from", [])
+    rows = np.arange(len(images))
+    whole = join(images.as_dataset(rows), replace(added, batches=np.full(len(added), batch)), labels, added.tree)
+    origins = workspace.manifest.get("added_from", [])
+
     with draft_of(workspace.name) as draft:
         folder = draft.add("dataset")
-        write_images(folder, whole, chain(images.blocks(everyone), embedded.blocks(progress)), images.dtype)
+        write_images(folder, whole, chain(images.blocks(rows), embedded.blocks(progress)), images.dtype)
         groups = find_groups([ImageSet(folder)], progress).numbers
-        split = split_added(whole, len(images), is_new, workspace.manifest.get("seed", 0), groups)
+        split = split_added(whole, len(images), has_new_class, workspace.manifest.get("seed", 0), groups)
         write_splits(folder, replace(whole, split=split), groups)
         draft.keep_identity("dataset", workspace.stamp("dataset")["dataset"])
         draft.facts["n_images"] = len(whole)
-        draft.facts["added_from"] = [*sources, *[""] * (batch - 1 - len(sources)), str(path.resolve())]
-        draft.facts["readings"] = {str(path.resolve()): choices, **workspace.manifest.get("readings", {})}
+        draft.facts["added_from"] = [*origins, *[""] * (batch - 1 - len(origins)), origin]
+        draft.facts["readings"] = {origin: choices, **workspace.manifest.get("readings", {})}
         draft.facts["image_settings"] = asdict(embedded.preprocessing)
         with editing(workspace.name):
-            latest = read_workspace(workspace.name, workspace.device)
-            if latest.log.n_waiting:
-                latest.log.moved_to(ImageSet(folder), by_name=False).write(draft.add("labels"))
+            log = read_workspace(workspace.name, workspace.device).log
+            if log.n_waiting:  # some of these images may have been edited before a rebuild lost them
+                log.moved_to(ImageSet(folder), by_name=False).write(draft.add("labels"))
             draft.commit(workspace.manifest)
+
     warnings = []
     if new := sorted(set(labels) - {"", *workspace.tree.classes, *workspace.labelling.beneath}):
         warnings.append(f"New classes: {name_some(new)}.")

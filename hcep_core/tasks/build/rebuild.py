@@ -1,10 +1,11 @@
-"""What a workspace that is built again keeps of the one before: its settings, splits, tree, added images and edits."""
+"""What a workspace keeps when it is built again: its settings, splits, tree, added images and label edits."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from hcep_core.review.duplicates import is_same_picture
 from hcep_core.runtime.errors import HcepError, name_some
 from hcep_core.runtime.progress import Progress
 from hcep_core.store.edits import Arrangement, Earlier, read_senses, read_tree_history, write_arrangement
-from hcep_core.store.images import Block, ImageSet, match_identities, mentions, read_splits
+from hcep_core.store.images import Block, ImageSet, match_identities, read_splits
 from hcep_core.store.manifest import own_folder
 from hcep_core.store.results import keep_digests
 from hcep_core.store.transactions import Draft, unreadable_folder
@@ -29,184 +30,189 @@ from hcep_core.tasks.leakage import miniature_of
 
 
 class PreviousBuild:
-    """Each part is read on its own, so that damage to one loses no other."""
+    """The workspace that a build replaces, if any. Each part is read on its own, so damage to one loses no other.
 
-    def __init__(self, name: str, source: str) -> None:
-        self._name = name
-        self._earlier = salvage_workspace(name)
-        self._is_same_source = bool(self._earlier and source and self._earlier.manifest.get("source") == source)
+    The public methods are in the order in which a build calls them.
+    """
+
+    def __init__(self, name: str, origin: str) -> None:
+        self.name = name
+        self.workspace = salvage_workspace(name)
+        self._manifest: Mapping[str, Any] = self.workspace.manifest if self.workspace else {}
+        self.is_same_source = bool(origin) and self._manifest.get("source") == origin
+        self.seed: int = self._manifest.get("seed", 0)
         self._keeps_added = False
-        self._embedded_otherwise = False
-        self.warnings: list[str] = []
-        if self._earlier is None and own_folder(name).exists():
-            self.warnings.append(f"The old '{name}' had no readable manifest. Its files are in {unreadable_folder()}.")
-
-    @property
-    def seed(self) -> int:
-        return self._earlier.manifest.get("seed", 0) if self._earlier else 0
-
-    def backbone_for(self, dataset: Dataset) -> str | None:
-        """The one that the user chose before, unless the source names its own."""
-        earlier = self._earlier
-        if earlier and self._is_same_source and earlier.manifest.get("backbone_trusted") and not dataset.backbone:
-            return earlier.backbone
-        return None
-
-    def embedded_by(self, backbone: str | None) -> Workspace | None:
-        """The workspace before, if it has this backbone, whose revision and precision then stay."""
-        return self._earlier if self._earlier and self._earlier.backbone == backbone else None
+        self._embeds_differently = False
+        self._warnings: list[str] = []
+        if self.workspace is None and own_folder(name).exists():
+            self._warnings.append(f"The old '{name}' had no readable manifest. Its files are in {unreadable_folder()}.")
 
     @cached_property
     def _images(self) -> ImageSet | None:
         with suppress(HcepError):
-            return self._earlier.source_images if self._earlier else None
+            return self.workspace.source_images if self.workspace else None
         return None
 
     @property
-    def _had_added(self) -> bool:
-        if self._images is not None:
-            return bool(self._images.batches.any())
-        return bool(self._earlier and self._earlier.manifest.get("added_from"))
+    def _has_added(self) -> bool:
+        return bool(self._manifest.get("added_from") if self._images is None else self._images.batches.any())
 
-    @property
-    def readings_of_added(self) -> dict[str, Mapping[str, object]]:
-        if not self._earlier or not self._keeps_added:
-            return {}
-        manifest = self._earlier.manifest
-        return {source: own for source, own in manifest.get("readings", {}).items() if source != manifest["source"]}
+    def arrangement_for(self, source_tree: Hierarchy, workspace: Workspace | None = None) -> Arrangement | None:
+        """The user's own tree, unless it has nothing to do with the new classes."""
+        arrangement = _own_arrangement(workspace or self.workspace)
+        classes = set(source_tree.classes)
+        labels = arrangement.tree.classes if arrangement else []
+        return arrangement if self.is_same_source or any(class_above(label, classes) for label in labels) else None
+
+    def chosen_backbone(self, dataset: Dataset) -> str | None:
+        """The one that the user chose for this source, unless the source names its own."""
+        is_kept = self.is_same_source and self._manifest.get("backbone_trusted") and not dataset.backbone
+        return self._manifest["backbone"] if is_kept else None
 
     @property
     def preprocessing(self) -> Preprocessing:
         """The intensity windows stay, so that only new images are embedded."""
-        stored = self._earlier.manifest.get("image_settings") if self._earlier and self._is_same_source else None
-        return Preprocessing(self._earlier.preprocessing.windows) if self._earlier and stored else STANDARD
+        if self.workspace and self.is_same_source and self._manifest.get("image_settings"):
+            return Preprocessing(self.workspace.preprocessing.windows)
+        return STANDARD
 
-    def _is_same_set(self, dataset: Dataset) -> bool:
-        """Whether a source has most of the earlier one's files, as a new upload or a moved folder does."""
-        if self._is_same_source or self._images is None:
-            return self._is_same_source
+    def decide_on_added_images(
+        self, dataset: Dataset, backbone: str | None, replaces: bool, progress: Progress
+    ) -> None:
+        """They stay if the source is much the same, and their embeddings still fit or can be made again."""
+        if not self._has_added:
+            return
+        if dataset.embeddings is None:
+            can_stay = self._has_embeddings_by(backbone) or self._reader_of_added(progress) is not None
+        else:
+            can_stay = self._has_embeddings_by(backbone, dataset.embeddings.shape[1])
+        if self._images is not None and not can_stay and not replaces:
+            raise HcepError(
+                f"Images were added to '{self.name}' with another backbone, and their files are not there to embed "
+                "again, so they would be lost. Build under another name, or --replace it and add them again."
+            )
+        self._keeps_added = can_stay and (self.is_same_source or self._shares_most_files(dataset))
+        if not self._keeps_added:
+            origins = [origin for origin in self._manifest.get("added_from", []) if origin]
+            came = f", from {name_some(origins)}," if origins else ""
+            self._warnings.append(f"The images that were added{came} are gone. Add them again, and their edits return.")
+
+    def _has_embeddings_by(self, backbone: str | None, width: int | None = None) -> bool:
+        if self._images is None or backbone != self._manifest["backbone"]:
+            return False
+        return width in (None, self._images.embeddings.shape[1])
+
+    def _shares_most_files(self, dataset: Dataset) -> bool:
+        """A new upload or a moved folder does."""
         names = {tuple(file.split("/")[-2:]) for file in dataset.files}
-        before = self._images.files(np.flatnonzero(self._images.batches == 0))
+        before = [] if self._images is None else self._images.files(np.flatnonzero(self._images.batches == 0))
         return 2 * sum(tuple(file.split("/")[-2:]) in names for file in before) > len(before)
 
-    def _reread_added(self, progress: Progress) -> Dataset | None:
-        """The added images with their files, if those are all there."""
-        if self._earlier is None or self._images is None or not self._images.has_thumbnails:
+    def _reader_of_added(self, progress: Progress) -> Callable[[int], bytes] | None:
+        """Gives an added image's file by its row. None unless all those files are there."""
+        if self.workspace is None or self._images is None or not self._images.has_thumbnails:
             return None
-        originals = Originals(self._earlier, progress)
-        rows = np.flatnonzero(self._images.batches > 0)
+        originals = Originals(self.workspace, progress)
         try:
-            for row in rows.tolist():
+            for row in np.flatnonzero(self._images.batches).tolist():
                 originals.fetch(row)
         except ImageError:
             return None
-        return replace(self._images.as_dataset(rows), rows=rows, read=lambda row: originals.fetch(row).data)
+        return lambda row: originals.fetch(row).data
 
-    def check_added_can_stay(self, dataset: Dataset, backbone: str | None, replaces: bool, progress: Progress) -> None:
-        if not self._earlier or not self._had_added:
-            return
-        width = None if dataset.embeddings is None else dataset.embeddings.shape[1]
-        fits = self._images is not None and width in (None, self._images.embeddings.shape[1])
-        fits = fits and backbone == self._earlier.backbone
-        fits = fits or (dataset.embeddings is None and self._reread_added(progress) is not None)
-        self._keeps_added = fits and self._is_same_set(dataset)
-        if self._images is not None and not fits and not replaces:
-            raise HcepError(
-                f"Images were added to '{self._name}' with another backbone, and their files are not there to embed "
-                "again, so they would be lost. Build under another name, or --replace it and add them again."
-            )
-        if not self._keeps_added:
-            sources = [source for source in self._earlier.manifest.get("added_from", []) if source]
-            came = f", from {name_some(sources)}," if sources else ""
-            self.warnings.append(f"The images that were added{came} are gone. Add them again, and their edits return.")
-
-    def splits_for(self, embedded: EmbeddedDataset, dtype: str, seed: int) -> np.ndarray | None:
-        """(n,): the split that each image was in, or ``UNSPLIT``. Another seed asks for others."""
-        if not self._earlier or seed != self.seed or not len(embedded.dataset):
-            return None
-        known = read_splits(self._earlier.folder_of("dataset"), self._images)
-        splits = np.full(len(embedded.dataset), UNSPLIT, np.int8)
-        present = mentions(embedded.dataset.files, embedded.digests(dtype))
-        for image, row in match_identities(known, present, self._is_same_source).items():
-            splits[row] = known[image]
-        return splits
-
-    def with_added(
+    def with_added_images(
         self, embedded: EmbeddedDataset, how: EmbeddingOptions, dtype: str, progress: Progress
     ) -> tuple[Dataset, Iterator[Block]]:
-        """The source's images, followed by the added ones that it has not gained meanwhile."""
+        """The source's images followed by the added ones that it has not gained meanwhile, and their blocks."""
         images = self._images
-        self._embedded_otherwise = images is not None and self._is_embedded_otherwise(embedded)
+        self._embeds_differently = images is not None and self._differs_from(embedded)
         if images is None or not self._keeps_added:
             return embedded.dataset, embedded.blocks(progress)
-        own = images.batches == 0
-        contents = np.zeros(0, np.uint64) if embedded.dataset.contents is None else embedded.dataset.contents
-        is_gained = np.isin(images.digests, np.setdiff1d(embedded.digests(dtype), images.digests[own]))
-        is_gained |= np.isin(images.contents, np.setdiff1d(contents, images.contents[own]))
-        rows = np.flatnonzero(~own & ~is_gained)
+
+        is_added = images.batches > 0
+        is_gained = np.isin(images.digests, np.setdiff1d(embedded.digests(dtype), images.digests[~is_added]))
+        if embedded.dataset.contents is not None:
+            is_gained |= np.isin(images.contents, np.setdiff1d(embedded.dataset.contents, images.contents[~is_added]))
+        rows = np.flatnonzero(is_added & ~is_gained)
         added = images.as_dataset(rows)
         blocks = images.blocks(rows)
-        if len(rows) and self._embedded_otherwise:
-            if reread := self._reread_added(progress):
+
+        if len(rows) and self._embeds_differently:
+            if read := self._reader_of_added(progress):
                 how = replace(
                     how, preprocessing=embedded.preprocessing, precision=embedded.precision, may_move_windows=False
                 )
-                again = embed(replace(added, rows=rows, read=reread.read), embedded.backbone, how, progress)
+                again = embed(replace(added, rows=rows, read=read), embedded.backbone, how, progress)
                 added = replace(again.dataset, batches=images.batches[again.dataset.numbers])
                 blocks = again.blocks(progress)
             else:
-                self.warnings.append("The files of the added images are gone, so those keep their earlier embeddings.")
+                self._warnings.append("The files of the added images are gone, so those keep their earlier embeddings.")
         return join(embedded.dataset, added, label_texts(added), added.tree), chain(embedded.blocks(progress), blocks)
 
-    def _is_embedded_otherwise(self, embedded: EmbeddedDataset) -> bool:
-        if self._earlier is None or embedded.backbone is None:
+    def _differs_from(self, embedded: EmbeddedDataset) -> bool:
+        """Whether one file would get another embedding in the new build."""
+        if self.workspace is None or embedded.backbone is None:
             return False
-        before = self._earlier.preprocessing
+        before = self.workspace.preprocessing
         was_cropped = before.crop and not is_known_to_stretch(embedded.backbone)
-        is_other_backbone = split_revision(embedded.backbone)[0] != self._earlier.backbone
+        is_other_backbone = split_revision(embedded.backbone)[0] != self.workspace.backbone
         return is_other_backbone or was_cropped or before.windows != embedded.preprocessing.windows
 
-    def identity_of(self, images: ImageSet) -> str | None:
-        """What the dataset goes by. If its content is as before, so is this, and nothing goes stale."""
-        if self._earlier and self._images is not None and self._images.fingerprint == images.fingerprint:
-            return self._earlier.stamp("dataset")["dataset"]
-        # Adding images keeps an identity, so without them the content would pass for more than it is.
-        return None if self._had_added and not self._keeps_added else images.fingerprint
+    @property
+    def readings_of_added(self) -> dict[str, Mapping[str, object]]:
+        """The choices with which the added images were read, by their sources."""
+        readings = self._manifest.get("readings", {}) if self._keeps_added else {}
+        return {origin: choices for origin, choices in readings.items() if origin != self._manifest["source"]}
 
-    def arrangement_for(self, source: Hierarchy, earlier: Workspace | None = None) -> Arrangement | None:
-        """The user's own tree, unless it has nothing to do with the new classes."""
-        earlier = earlier or self._earlier
-        arrangement = _own_arrangement(earlier) if earlier else None
-        classes = set(source.classes)
-        labels = arrangement.tree.classes if arrangement else []
-        return arrangement if self._is_same_source or any(class_above(label, classes) for label in labels) else None
+    def splits_of(self, images: ImageSet, count: int, seed: int) -> np.ndarray | None:
+        """(count,): the split that each of the first images was in, or ``UNSPLIT``. None if the seed is another."""
+        if not self.workspace or seed != self.seed or not count:
+            return None
+        known = read_splits(self.workspace.folder_of("dataset"), self._images)
+        splits = np.full(count, UNSPLIT, np.int8)
+        for image, row in match_identities(known, images.mentions()[:count], self.is_same_source).items():
+            splits[row] = known[image]
+        return splits
 
     def hand_over(
-        self, draft: Draft, images: ImageSet, source: Hierarchy, chosen: Arrangement | None, backbone: str | None
+        self, draft: Draft, images: ImageSet, source_tree: Hierarchy, asked: Arrangement | None, backbone: str | None
     ) -> None:
-        """Write the tree and the log. Call it under the store's lock, so that an edit made during the build counts."""
-        latest = salvage_workspace(self._name)
-        kept = self.arrangement_for(source, latest)
-        history = _history(latest) if latest and kept else []
-        if kept and chosen and chosen.tree != kept.tree:
-            history.append(kept.to_record())
-            self.warnings.append("The tree has been replaced. Undo on the Hierarchy page brings the old one back.")
-        elif latest and not kept and latest.broken_file("hierarchy"):
-            self.warnings.append("The stored tree was damaged, so it has been made anew.")
-        elif latest and not kept and _own_arrangement(latest):
-            self.warnings.append("The old tree had none of these classes, and is gone.")
-        write_arrangement(draft, chosen or kept or Arrangement(source), history)
-        draft.facts["added_from"] = latest.manifest.get("added_from", []) if latest and self._keeps_added else []
-        if latest:
-            manifest = latest.manifest
-            read = [*manifest.get("also_read", []), manifest.get("source", ""), *manifest.get("added_from", [])]
-            draft.facts["also_read"] = list(dict.fromkeys(filter(None, read)))
-        if latest:
-            self._hand_over_log(draft, latest, images)
-            if self._images is not None and self._images.fingerprint != images.fingerprint:
+        """Complete the draft, and close its images. Call it under the store's lock, so that no edit is missed."""
+        latest = salvage_workspace(self.name)
+        self._hand_over_tree(draft, latest, source_tree, asked)
+
+        # The dataset's identity decides what goes stale. Adding images keeps it, so after their loss it must be new.
+        if latest and self._images is not None and self._images.fingerprint == images.fingerprint:
+            draft.keep_identity("dataset", latest.stamp("dataset")["dataset"])
+        else:
+            if self._keeps_added or not self._has_added:
+                draft.keep_identity("dataset", images.fingerprint)
+            if latest and self._images is not None:
                 keep_digests(latest, draft, self._images.digests)
-            if latest.backbone == backbone and not self._embedded_otherwise:
+
+        added_from = self._manifest.get("added_from", [])
+        draft.facts["added_from"] = added_from if self._keeps_added else []
+        if latest:
+            origins = [*latest.manifest.get("also_read", []), latest.manifest.get("source", ""), *added_from]
+            draft.facts["also_read"] = list(dict.fromkeys(filter(None, origins)))
+            self._hand_over_log(draft, latest, images)
+            if latest.backbone == backbone and not self._embeds_differently:
                 draft.restamp("test", "test-aside")
+        images.unmap()
+
+    def _hand_over_tree(
+        self, draft: Draft, latest: Workspace | None, source_tree: Hierarchy, asked: Arrangement | None
+    ) -> None:
+        kept = self.arrangement_for(source_tree, latest)
+        history = _history(latest) if latest and kept else []
+        if kept and asked and asked.tree != kept.tree:
+            history.append(kept.to_record())
+            self._warnings.append("The tree has been replaced. Undo on the Hierarchy page brings the old one back.")
+        elif latest and not kept and latest.broken_file("hierarchy"):
+            self._warnings.append("The stored tree was damaged, so it has been made anew.")
+        elif not kept and _own_arrangement(latest):
+            self._warnings.append("The old tree had none of these classes, and is gone.")
+        write_arrangement(draft, asked or kept or Arrangement(source_tree), history)
 
     def _hand_over_log(self, draft: Draft, latest: Workspace, images: ImageSet) -> None:
         if "labels" not in latest.manifest["parts"]:
@@ -215,47 +221,46 @@ class PreviousBuild:
             log = latest.log
         except HcepError:
             draft.drop("labels")
-            self.warnings.append("The log of label edits was damaged, so the labels are the source's again.")
+            self._warnings.append("The log of label edits was damaged, so the labels are the source's again.")
             return
-        log = log.set_aside(self._replaced_files(images)).moved_to(images, self._is_same_source)
+        log = log.set_aside(set(self._replaced_files(images))).moved_to(images, self.is_same_source)
         log.write(draft.add("labels"))
         if log.n_waiting:
-            self.warnings.append(f"Edited images that are not in the source now: {log.n_waiting:,}. Their edits wait.")
+            self._warnings.append(f"Edited images that are not in the source now: {log.n_waiting:,}. Their edits wait.")
 
-    def _replaced_files(self, images: ImageSet) -> set[str]:
-        """Those that show another picture now. One that was only saved again or resized does not."""
+    def _replaced_files(self, images: ImageSet) -> Iterator[str]:
+        """Those that show another picture than before. One that was only saved again or resized does not."""
         before = self._images
         if before is None:
-            return set()
+            return
         rows_before = {image.file: image.row for image in before.mentions()}
-        replaced = set()
         for file, digest, row in images.mentions():
             old = rows_before.get(file)
             if old is None or before.digests[old] == digest or 0 < before.contents[old] == images.contents[row]:
                 continue
-            if not before.contents[old] and self._embedded_otherwise:  # its thumbnail may differ for that reason
+            if not before.contents[old] and self._embeds_differently:  # its thumbnail may differ for that reason
                 continue
             first = miniature_of(before.thumbnail(old))
             second = miniature_of(images.thumbnail(row))
             if first is not None and second is not None and not is_same_picture(first, second):
-                replaced.add(file)
-        return replaced
+                yield file
 
-    def consequences(self, built: Workspace) -> list[str]:
-        """What the user would otherwise find out later."""
-        said = []
-        if self._earlier and self.arrangement_for(built.built_labelling.tree):
+    def consequences(self, built: Workspace) -> Iterator[str]:
+        """Warnings of what the new build has changed or lost."""
+        yield from self._warnings
+        if self.workspace is None:
+            return
+        if self.arrangement_for(built.built_labelling.tree):
             with suppress(HcepError):
-                if new := set(built.tree.classes) - set(self._earlier.tree.classes):
-                    said.append(f"New in your tree: {name_some(sorted(new))}.")
-                if gone := set(self._earlier.tree.classes) - set(built.tree.classes):
-                    said.append(f"Gone from your tree, as from the source: {name_some(sorted(gone))}.")
-        if self._earlier and "concepts" in built.manifest["parts"] and "dataset" in built.changes_under("concepts"):
+                if new := set(built.tree.classes) - set(self.workspace.tree.classes):
+                    yield f"New in your tree: {name_some(sorted(new))}."
+                if gone := set(self.workspace.tree.classes) - set(built.tree.classes):
+                    yield f"Gone from your tree, as from the source: {name_some(sorted(gone))}."
+        if "concepts" in built.manifest["parts"] and "dataset" in built.changes_under("concepts"):
             remedy = "Your edits follow if you discover again."
-            if self._earlier.backbone != built.backbone:
+            if self.workspace.backbone != built.backbone:
                 remedy = "It comes back, with your edits, if you build with the old backbone before you discover."
-            said.append(f"The images have changed, so the concept model is stale. {remedy}")
-        return [*self.warnings, *said]
+            yield f"The images have changed, so the concept model is stale. {remedy}"
 
 
 def _history(workspace: Workspace) -> list[Earlier]:
@@ -264,8 +269,10 @@ def _history(workspace: Workspace) -> list[Earlier]:
     return []
 
 
-def _own_arrangement(workspace: Workspace) -> Arrangement | None:
-    """None if the tree is just the source's. If in doubt, it is kept."""
+def _own_arrangement(workspace: Workspace | None) -> Arrangement | None:
+    """The stored tree, unless it is unreadable or just the source's. If in doubt, it is kept."""
+    if workspace is None:
+        return None
     try:
         tree = workspace.stored_tree
     except HcepError:

@@ -1,9 +1,9 @@
-"""Reading a source, and saying how it was understood, before anything is embedded."""
+"""Reading a source: for a build, for a preview of one, and to fetch a stored image's original file."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -13,99 +13,106 @@ from typing import Any, NamedTuple, TypedDict
 import numpy as np
 
 from hcep_core.backbones.images import ImageError, content_key, decode_image, read_header, thumbnail
+from hcep_core.backbones.registry import DEFAULT_BACKBONE, PRESETS, canonical_spec
 from hcep_core.datasets.dataset import SPLITS, Dataset, SkippedFile
 from hcep_core.datasets.listings import TAR_SUFFIXES
 from hcep_core.datasets.readers.registry import read_source, read_source_or_image
-from hcep_core.datasets.reading import Allowed, Choices, check_choices
+from hcep_core.datasets.reading import Choices, check_choices
 from hcep_core.datasets.splits import complete_splits, take_per_class
 from hcep_core.files.text import Decoder
 from hcep_core.hierarchy.tree import Hierarchy
+from hcep_core.runtime.devices import resolve_device
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.access import check_readable, confinement
 from hcep_core.store.images import content_number
 from hcep_core.store.manifest import check_name
 from hcep_core.store.workspace import Workspace, salvage_workspace
+from hcep_core.tasks.doctor import seconds_an_image
 from hcep_core.tasks.embed.datasets import pages_note
 from hcep_core.tasks.hierarchy import edit as hierarchies
 from hcep_core.tasks.leakage import miniature_of
 
-_MOST_OPENED = 30
+BACKBONE_SUMMARIES = {name: preset.summary for name, preset in PRESETS.items()}
+_MOST_HEADERS_READ = 30
+_MODEL_LOADING_SECONDS = 10
+_THUMBNAIL_TOLERANCE = 6
+"""How much a pixel of a miniature differs between two versions of the library that writes thumbnails."""
 
 
-class Preview(TypedDict):
-    n_images: int
-    n_classes: int
-    n_nodes: int
-    classes: list[str]
-    splits: dict[str, int]
-    reading: Mapping[str, Any]
-    """The fields of ``Reading``."""
-    skipped: Sequence[SkippedFile]
-    warnings: list[str]
+@dataclass(frozen=True)
+class Source:
+    """A path or a public dataset, and how to read it. The default stands for a dataset that is already in memory."""
+
+    origin: str = ""
+    """What a workspace knows it by: the absolute path, or the dataset's name."""
+    description: str = ""
+    path: Path | None = None
+    """For a public dataset, the user's own copy if there is one."""
+    choices: Choices = field(default_factory=Choices)
+    is_public: bool = False
+    usual_hierarchy: str | None = None
+
+    def read(self, per_class: int | None = None, seed: int = 0, progress: Progress = silent) -> Dataset:
+        """All of it, or at most ``per_class`` images of each class in each split."""
+        if per_class is not None and per_class < 1:
+            raise HcepError("The number of images a class must be at least 1.")
+        progress("Reading the source", 0, 0)
+        if self.path and not self.is_public:
+            dataset = read_source(self.path, confinement(), self.choices)
+        elif set(self.choices) - {"encoding"}:
+            raise HcepError(f"'{self.origin}' is read as it is published, so it takes no choice of tables or columns.")
+        else:
+            dataset = public_datasets().read_named(self.origin, self.path, progress)
+        dataset = note_one_class(dataset)
+        return take_per_class(complete_splits(dataset, seed), per_class, seed) if per_class else dataset
+
+    def preview(self, per_class: int | None = None, seed: int = 0, progress: Progress = silent) -> Dataset:
+        """The same, with the splits and warnings that can be told without embedding."""
+        dataset = self.read(per_class, seed, progress)
+        return complete_splits(dataset, seed).warn(*pages_note(_multi_page_files(dataset)))
+
+    def read_hierarchy(self, hierarchy: str | Path | None, dataset: Dataset) -> tuple[Dataset, Hierarchy | None]:
+        """The dataset with any new warnings, and the tree over its classes if ``hierarchy`` is a file."""
+        if not hierarchy or str(hierarchy) in hierarchies.SOURCES or len(dataset.tree.leaves) < 2:
+            return dataset, None
+        decoder = Decoder(self.choices.get("encoding"))
+        tree = hierarchies.from_file(Path(hierarchy).expanduser(), dataset.tree, decoder)
+        return dataset.warn(*decoder.warnings), tree
+
+
+def find_source(
+    location: str | Path,
+    workspace: str | None = None,
+    copy: str | Path | None = None,
+    reading: Mapping[str, Any] | None = None,
+) -> Source:
+    """The source at a path, or else the public dataset of that name. With a ``copy`` it is always the latter."""
+    location = str(location)
+    catalogue = public_datasets().CATALOGUE
+    if copy and location not in catalogue:
+        raise HcepError(f"--from goes with a dataset's name: {', '.join(catalogue)}.")
+    if location in catalogue and (copy or not os.path.exists(location)):
+        entry = catalogue[location]
+        own_copy = Path(copy).expanduser() if copy else None
+        choices = choices_for(workspace, location, reading)
+        return Source(location, entry.summary, own_copy, choices, is_public=True, usual_hierarchy=entry.hierarchy)
+    path = Path(location).expanduser()
+    origin = path.resolve()
+    return Source(str(origin), f"Built from {origin.name}", path, choices_for(workspace, str(origin), reading))
 
 
 def public_datasets() -> ModuleType:
-    """The papers' catalogue, loaded only when a dataset is asked for by name."""
+    """The papers' catalogue. It is loaded by name, so that no task depends on the experiments."""
     return import_module("hcep_core.papers.datasets.catalogue")
 
 
-def is_named(source: str, copy: str | Path | None) -> bool:
-    """Whether the source is a dataset's name. A path of the same name wins, unless a copy is given."""
-    if copy and source not in public_datasets().CATALOGUE:
-        raise HcepError(f"--from goes with a dataset's name: {', '.join(public_datasets().CATALOGUE)}.")
-    return source in public_datasets().CATALOGUE and (bool(copy) or not os.path.exists(source))
-
-
-def origin_of(source: str, copy: str | Path | None) -> str:
-    """What a workspace knows its source by."""
-    return source if is_named(source, copy) else str(Path(source).expanduser().resolve())
-
-
-def choices_for(name: str | None, origin: str, given: Mapping[str, Any] | None) -> Choices:
-    """Those given, over those with which the workspace was built from the same source."""
-    earlier = salvage_workspace(check_name(name)) if name else None
-    kept = earlier.manifest.get("readings", {}).get(origin, {}) if earlier else {}
-    choices = {**kept, **check_choices(given)}
+def choices_for(workspace: str | None, origin: str, given: Mapping[str, Any] | None = None) -> Choices:
+    """The given choices of tables and columns, over those with which the workspace last read the same source."""
+    previous = salvage_workspace(check_name(workspace)) if workspace else None
+    stored = previous.manifest.get("readings", {}).get(origin, {}) if previous else {}
+    choices = {**stored, **check_choices(given)}
     return check_choices({key: value for key, value in choices.items() if value is not None})
-
-
-def load_source(
-    source: str,
-    copy: str | None,
-    per_class: int | None,
-    seed: int,
-    allowed: Allowed = None,
-    progress: Progress = silent,
-    choices: Choices | None = None,
-) -> Dataset:
-    """Read a path, or a dataset by name."""
-    if per_class is not None and per_class < 1:
-        raise HcepError("The number of images a class must be at least 1.")
-    progress("Reading the source", 0, 0)
-    if not is_named(source, copy):
-        dataset = read_source(Path(source).expanduser(), allowed, choices)
-    elif set(choices or ()) - {"encoding"}:
-        raise HcepError(f"'{source}' is read as it is published, so it takes no choice of tables or columns.")
-    else:
-        dataset = public_datasets().read_named(source, Path(copy).expanduser() if copy else None, progress)
-    dataset = note_one_class(dataset)
-    return take_per_class(complete_splits(dataset, seed), per_class, seed) if per_class else dataset
-
-
-def as_previewed(dataset: Dataset, seed: int = 0) -> Dataset:
-    """With its splits as far as names decide them, and a note if the headers of some files show several pages."""
-    paged = []
-    rows = [row for row, file in enumerate(dataset.files) if file.lower().endswith((".tif", ".tiff", ".gif"))]
-    for row in rows[:: len(rows) // _MOST_OPENED + 1]:
-        with suppress(ImageError):
-            if (
-                dataset.read
-                and dataset.embeddings is None
-                and read_header(dataset.read(dataset.numbers[row])).n_frames > 1
-            ):
-                paged.append(dataset.files[row])
-    return complete_splits(dataset, seed).warn(*pages_note(paged))
 
 
 def note_one_class(dataset: Dataset) -> Dataset:
@@ -120,10 +127,16 @@ def note_one_class(dataset: Dataset) -> Dataset:
     return dataset if note in dataset.warnings else dataset.warn(note)
 
 
-def tree_from_file(hierarchy: str | None, classes: Hierarchy, decoder: Decoder) -> Hierarchy | None:
-    if not hierarchy or hierarchy in hierarchies.SOURCES or len(classes.leaves) < 2:
-        return None
-    return hierarchies.from_file(Path(hierarchy).expanduser(), classes, decoder)
+class Preview(TypedDict):
+    n_images: int
+    n_classes: int
+    n_nodes: int
+    classes: list[str]
+    splits: dict[str, int]
+    reading: Mapping[str, Any]
+    """The fields of ``Reading``."""
+    skipped: Sequence[SkippedFile]
+    warnings: list[str]
 
 
 def preview_source(
@@ -138,30 +151,48 @@ def preview_source(
     progress: Progress = silent,
 ) -> Preview:
     """How ``build_workspace`` would read a source, as ``hcep build --dry-run`` says it. Nothing is embedded."""
-    source = str(source)
-    choices = choices_for(name, origin_of(source, copy), reading)
-    dataset = load_source(source, str(copy) if copy else None, per_class, seed, confinement(), progress, choices)
-    dataset = as_previewed(dataset, seed)
-    decoder = Decoder(choices.get("encoding"))
-    tree = tree_from_file(str(hierarchy or ""), dataset.tree, decoder) or dataset.tree
+    found = find_source(source, name, copy, reading)
+    dataset, tree = found.read_hierarchy(hierarchy, found.preview(per_class, seed, progress))
+    tree = tree or dataset.tree
     return Preview(
         n_images=len(dataset),
         n_classes=len(tree.leaves),
         n_nodes=len(tree),
         classes=tree.classes,
-        splits=dict(zip(SPLITS, np.bincount(dataset.split, minlength=len(SPLITS)).tolist(), strict=True)),
+        splits={split: int(np.sum(dataset.split == number)) for number, split in enumerate(SPLITS)},
         reading=asdict(dataset.reading),
         skipped=dataset.skipped,
-        warnings=list(dict.fromkeys([*dataset.warnings, *decoder.warnings])),
+        warnings=list(dict.fromkeys(dataset.warnings)),
     )
 
 
-_ENCODERS_DIFFER_BY = 6
-"""In any pixel of a miniature, between two versions of the library that writes thumbnails."""
+def _multi_page_files(dataset: Dataset) -> list[str]:
+    """Those that have several pages or frames, among a sample of the files that could."""
+    if dataset.read is None or dataset.embeddings is not None:
+        return []
+    rows = [row for row, file in enumerate(dataset.files) if file.lower().endswith((".tif", ".tiff", ".gif"))]
+    files = []
+    for row in rows[:: len(rows) // _MOST_HEADERS_READ + 1]:
+        with suppress(ImageError):
+            if read_header(dataset.read(dataset.numbers[row])).n_frames > 1:
+                files.append(dataset.files[row])
+    return files
+
+
+class EmbeddingTime(NamedTuple):
+    cpu_seconds: float
+    """Roughly, on two cores."""
+    has_gpu: bool
+
+
+def embedding_time(n_inputs: int, backbone: str | None) -> EmbeddingTime:
+    """A backbone that is no preset is taken to be as fast as the default."""
+    preset = PRESETS.get(canonical_spec(backbone or DEFAULT_BACKBONE), PRESETS[DEFAULT_BACKBONE])
+    return EmbeddingTime(_MODEL_LOADING_SECONDS + n_inputs * seconds_an_image(preset), resolve_device() != "cpu")
 
 
 class ChangedImageError(ImageError):
-    """The file is there, and is no longer the one that was embedded."""
+    """The file is there, but is not the one that was embedded."""
 
 
 class Original(NamedTuple):
@@ -170,24 +201,25 @@ class Original(NamedTuple):
     """None inside an archive."""
 
 
-_Finder = dict[str, Callable[[], Original]]
-
-
 class Originals:
-    def __init__(self, workspace: Workspace, progress: Progress, moved_to: str | None = None) -> None:
+    """A workspace keeps only thumbnails, so this fetches its images' files from where they were read."""
+
+    def __init__(self, workspace: Workspace, progress: Progress, moved_to: str | Path | None = None) -> None:
         self._workspace = workspace
         self._progress = progress
-        self._sources = [workspace.manifest.get("source", ""), *workspace.manifest.get("added_from", [])]
-        self._by_batch: dict[int, _Finder] = {}
-        self._moved = self._files_in(moved_to or "", self._sources[0])
+        self._origins = dict(
+            enumerate([workspace.manifest.get("source", ""), *workspace.manifest.get("added_from", [])])
+        )
+        self._moved = self._files_in(str(moved_to or ""), self._origins[0])
+        self._by_batch: dict[int, Mapping[str, Callable[[], Original]]] = {}
 
     def fetch(self, row: int) -> Original:
-        """Raises ``ImageError`` if it is gone or changed."""
+        """Raises ``ImageError`` if the file is gone or has changed."""
         images = self._workspace.source_images
         batch = int(images.batches[row])
         if batch not in self._by_batch:
-            source = self._sources[batch] if batch < len(self._sources) else ""
-            self._by_batch[batch] = self._files_in(source, source)
+            origin = self._origins.get(batch, "")
+            self._by_batch[batch] = self._files_in(origin, origin)
         file = images.file(row)
         failure = ImageError("there is no such file")
         for fetch in filter(None, [self._moved.get(file), self._by_batch[batch].get(file)]):
@@ -207,31 +239,29 @@ class Originals:
         if stored is None:
             return True
         present = miniature_of(thumbnail(decode_image(data, self._workspace.preprocessing)))
-        return present is not None and np.abs(present.astype(int) - stored).max() <= _ENCODERS_DIFFER_BY
+        return present is not None and np.abs(present.astype(int) - stored).max() <= _THUMBNAIL_TOLERANCE
 
-    def _files_in(self, source: str, read_as: str) -> _Finder:
-        """By name. Empty if the source is gone."""
-        choices = choices_for(self._workspace.name, read_as, None)
+    def _files_in(self, location: str, origin: str) -> Mapping[str, Callable[[], Original]]:
+        """A function that fetches each file at a location, read as ``origin`` was. Empty if the location is gone."""
+        if not location:
+            return {}
+        path = Path(location).expanduser()
         try:
-            dataset = _read(check_readable(source), choices, self._progress) if source else None
+            check_readable(location)
+            if path.exists():
+                dataset = read_source_or_image(path, confinement(), choices_for(self._workspace.name, origin))
+            else:
+                dataset = find_source(location).read(progress=self._progress)
         except HcepError:
             return {}
-        if dataset is None or (read := dataset.read) is None:
+        if (read := dataset.read) is None:
             return {}
-        path = Path(source).expanduser().resolve()
-        base = path if path.is_dir() else path.parent
+        path = path.resolve()
+        folder = path if path.is_dir() else path.parent
         is_on_disk = path.exists() and not path.name.lower().endswith((".zip", *TAR_SUFFIXES))
 
         def original(file: str, number: int) -> Original:
-            return Original(read(number), base / file if is_on_disk and (base / file).is_file() else None)
+            return Original(read(number), folder / file if is_on_disk and (folder / file).is_file() else None)
 
-        return {
-            file: partial(original, file, n) for file, n in zip(dataset.files, dataset.numbers.tolist(), strict=True)
-        }
-
-
-def _read(source: str, choices: Choices, progress: Progress) -> Dataset:
-    path = Path(source).expanduser()
-    if path.exists():
-        return read_source_or_image(path, confinement(), choices)
-    return load_source(source, None, None, 0, confinement(), progress)
+        numbers = dataset.numbers.tolist()
+        return {file: partial(original, file, number) for file, number in zip(dataset.files, numbers, strict=True)}
