@@ -24,7 +24,7 @@ def test_a_refused_source_is_read_as_the_pickers_say_and_built_so(page, tmp_path
     expect(page.locator(".st-key-understood")).to_contain_text("24 images in 4 classes")
     pick(page, "Levels above the label", "*above*")
     expect(page.locator(".st-key-reading")).to_contain_text("Levels: '*above*'")
-    pick(page, "Group that a made split", "sender")
+    pick(page, "Group column", "sender")
     expect(page.locator(".st-key-reading")).to_contain_text("Groups: 'sender'")
     page.reload()
     settle(page)

@@ -35,7 +35,6 @@ from hcep_core.tasks.leakage import miniature_of
 
 BACKBONE_SUMMARIES = {name: preset.summary for name, preset in PRESETS.items()}
 _MOST_HEADERS_READ = 30
-_MODEL_LOADING_SECONDS = 10
 _THUMBNAIL_TOLERANCE = 6
 """How much a pixel of a miniature differs between two versions of the library that writes thumbnails."""
 
@@ -179,16 +178,13 @@ def _multi_page_files(dataset: Dataset) -> list[str]:
     return files
 
 
-class EmbeddingTime(NamedTuple):
-    cpu_seconds: float
-    """Roughly, on two cores."""
-    has_gpu: bool
+def seconds_an_image_of(backbone: str | None) -> float:
+    """Roughly, on two cores. A backbone that is no preset is taken to be as fast as the default."""
+    return seconds_an_image(PRESETS.get(canonical_spec(backbone or DEFAULT_BACKBONE), PRESETS[DEFAULT_BACKBONE]))
 
 
-def embedding_time(n_inputs: int, backbone: str | None) -> EmbeddingTime:
-    """A backbone that is no preset is taken to be as fast as the default."""
-    preset = PRESETS.get(canonical_spec(backbone or DEFAULT_BACKBONE), PRESETS[DEFAULT_BACKBONE])
-    return EmbeddingTime(_MODEL_LOADING_SECONDS + n_inputs * seconds_an_image(preset), resolve_device() != "cpu")
+def has_gpu() -> bool:
+    return resolve_device() != "cpu"
 
 
 class ChangedImageError(ImageError):

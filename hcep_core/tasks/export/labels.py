@@ -1,11 +1,12 @@
-"""The images in a folder for each split and class, as the labels now stand."""
+"""Exporting the labels as they stand: as a table, or as the images in a folder for each split and class."""
 
+import io
 import re
 import shutil
 import uuid
 import zipfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable
 from itertools import count
 from pathlib import Path, PurePosixPath
 from typing import TypedDict
@@ -15,6 +16,7 @@ import numpy as np
 from hcep_core.backbones.images import ImageError, decode_image, encode_png
 from hcep_core.datasets.dataset import SPLITS
 from hcep_core.datasets.readers.class_folders import LEVEL_MARK
+from hcep_core.files.tables import MAX_SHEET_ROWS, table_bytes
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.runtime.errors import HcepError, name_some
 from hcep_core.runtime.progress import Progress, silent
@@ -28,7 +30,10 @@ _SPLIT_WORD = re.compile(
 )
 """Hugging Face takes a folder with such a word, in lower case, for a split."""
 _USUAL_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
-"""torchvision passes over any other."""
+"""torchvision ignores any other."""
+
+_Writer = Callable[[PurePosixPath, Original | None], None]
+"""Writes a file at a relative path, or given None, makes an empty folder there."""
 
 
 class FolderReport(TypedDict):
@@ -37,95 +42,17 @@ class FolderReport(TypedDict):
     warnings: list[str]
 
 
-def _safe(name: str) -> str:
-    """A name that every system takes, and that no reader passes over."""
-    safe = re.sub(r'[<>:"/\\|?*\x00-\x1f]|^[. ]|[. ]$', "_", name) or "_"
-    return re.sub("^__+", "_", safe.encode()[-_LONGEST_NAME:].decode(errors="ignore"))
+def table_formats(workspace: Workspace) -> dict[str, str]:
+    """The name and suffix of each format that can hold the workspace's table."""
+    excel = {"Excel": ".xlsx"} if len(workspace.images) <= MAX_SHEET_ROWS else {}
+    return {"CSV": ".csv", **excel, "Parquet": ".parquet"}
 
 
-def _unused(place: PurePosixPath, taken: set[str]) -> PurePosixPath:
-    options = (place.with_stem(f"{place.stem} ({number})") if number > 1 else place for number in count(1))
-    free = next(option for option in options if str(option).casefold() not in taken)
-    taken.add(str(free).casefold())
-    return free
+def label_table(workspace: str, suffix: str, granularity: int | None = None) -> bytes:
+    """The file that ``hcep labels --out`` writes."""
+    from hcep_core.tasks.discover.labels import as_rows, label_images  # imported late, as it loads PyTorch
 
-
-def _folder_name(tree: Hierarchy, leaf: int) -> str:
-    """Its whole path in one name, as readers of class folders look one level deep. A long one loses its top."""
-    names = [tree.names[node] for node in tree.path(leaf)]
-    while len(names) > 1 and len(LEVEL_MARK.join(names).encode()) > _LONGEST_PATH_IN_NAME:
-        names.pop(0)
-    return _SPLIT_WORD.sub(lambda word: word[0].capitalize(), _safe(LEVEL_MARK.join(names)))
-
-
-class _Layout:
-    """Every split has a folder for every class, so that all number the classes alike."""
-
-    def __init__(self, workspace: Workspace, moved_to: str | None, progress: Progress) -> None:
-        self._images = workspace.require_images()
-        if not self._images.is_labelled:
-            raise HcepError(f"'{workspace.name}' has no labels, so there are no class folders to make.")
-        self._workspace = workspace
-        self._progress = progress
-        self._originals = Originals(workspace, progress, moved_to)
-        self._taken: set[str] = set()
-        tree = workspace.tree
-        self._folders = {
-            leaf: _unused(PurePosixPath(_folder_name(tree, leaf)), self._taken) for leaf in tree.leaves.tolist()
-        }
-        self._filled: Counter[PurePosixPath] = Counter()
-        self._missing: list[str] = []
-        self._changed: list[str] = []
-
-    def files(self) -> Iterator[tuple[PurePosixPath, Original]]:
-        images = self._images
-        rows = np.flatnonzero(self._workspace.leaves >= 0).tolist()
-        for done, row in enumerate(rows):
-            self._progress("Filing the images", done, len(rows))
-            file = images.file(row)
-            try:
-                name, original = self._readable(PurePosixPath(file).name, self._originals.fetch(row))
-            except ImageError as error:
-                (self._changed if isinstance(error, ChangedImageError) else self._missing).append(file)
-                continue
-            folder = SPLITS[images.split[row]] / self._folders[self._workspace.leaves[row]]
-            self._filled[folder] += 1
-            yield _unused(folder / _safe(name), self._taken), original
-        if not self._filled:
-            raise HcepError(
-                f"'{self._workspace.name}' keeps only thumbnails, and its images are not where they were read from. "
-                "Give their present place with `hcep labels --folders DIR --from SOURCE`."
-            )
-
-    def _readable(self, name: str, original: Original) -> tuple[str, Original]:
-        if name.lower().endswith(_USUAL_SUFFIXES):
-            return name, original
-        if original.data.startswith(b"\xff\xd8"):
-            return f"{name}.jpg", original
-        return f"{name}.png", Original(encode_png(decode_image(original.data, self._workspace.preprocessing)), None)
-
-    @property
-    def empty_folders(self) -> list[PurePosixPath]:
-        splits = sorted({folder.parent for folder in self._filled})
-        return [split / name for split in splits for name in self._folders.values() if split / name not in self._filled]
-
-    def report(self, n_linked: int) -> FolderReport:
-        warnings = []
-        if self._missing:
-            warnings.append(f"{len(self._missing):,} images were not found: {name_some(self._missing, 3)}.")
-        if self._changed:
-            warnings.append(
-                f"{len(self._changed):,} files have changed since they were labelled, and were left out: "
-                f"{name_some(self._changed, 3)}. Build the workspace again to take them in."
-            )
-        if n_left := int(np.count_nonzero(self._workspace.leaves < 0)):
-            warnings.append(f"{n_left:,} images are dropped or have no label, and were left out.")
-        if empty := self.empty_folders:
-            warnings.append(
-                f"The folder {name_some(empty, 3)} is empty, and keeps the classes' indices the same in every split. "
-                "Give torchvision's ImageFolder allow_empty=True."
-            )
-        return FolderReport(n_images=self._filled.total(), n_linked=n_linked, warnings=warnings)
+    return table_bytes(suffix, as_rows(label_images(workspace, granularity=granularity)))
 
 
 def export_class_folders(
@@ -143,36 +70,131 @@ def export_class_folders(
     target = Path(folder).expanduser().resolve()
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise HcepError(f"'{folder}' is there already, and nothing in it is ever overwritten. Give a new folder.")
-    layout = _Layout(read_workspace(workspace), str(source) if source else None, progress)
-    partial_folder = target.with_name(f".{uuid.uuid4().hex}")
-    n_linked = 0
-    try:
-        for place, original in layout.files():
-            path = partial_folder / place
-            path.parent.mkdir(parents=True, exist_ok=True)
-            if copy or original.path is None:
-                path.write_bytes(original.data)
-                continue
+    unfinished = target.with_name(f".{uuid.uuid4().hex}")
+
+    def write(place: PurePosixPath, original: Original | None) -> None:
+        path = unfinished / place
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if original is None:
+            path.mkdir()
+        elif copy or original.path is None:
+            path.write_bytes(original.data)
+        else:
             try:
                 path.symlink_to(original.path)
             except OSError as error:
                 raise HcepError(f"Links cannot be made in '{folder}' ({error.strerror}). Use --copy.") from error
-            n_linked += 1
-        for place in layout.empty_folders:
-            (partial_folder / place).mkdir()
+
+    try:
+        report = _write_class_folders(read_workspace(workspace), source, write, progress)
         if target.exists():
             target.rmdir()
-        partial_folder.rename(target)
+        unfinished.rename(target)
     finally:
-        shutil.rmtree(partial_folder, ignore_errors=True)
-    return layout.report(n_linked)
+        shutil.rmtree(unfinished, ignore_errors=True)
+    return {**report, "n_linked": sum(path.is_symlink() for path in target.glob("*/*/*"))}
 
 
-def zip_class_folders(workspace: Workspace, file: Path, progress: Progress = silent) -> FolderReport:
-    layout = _Layout(workspace, None, progress)
-    with zipfile.ZipFile(file, "w") as archive:
-        for place, original in layout.files():
-            archive.writestr(str(place), original.data)
-        for place in layout.empty_folders:
-            archive.mkdir(str(place))
-    return layout.report(0)
+def zip_class_folders(workspace: Workspace, progress: Progress = silent) -> tuple[bytes, FolderReport]:
+    """The same folders as a zip."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+
+        def write(place: PurePosixPath, original: Original | None) -> None:
+            if original is None:
+                archive.mkdir(str(place))
+            else:
+                archive.writestr(str(place), original.data)
+
+        report = _write_class_folders(workspace, None, write, progress)
+    return buffer.getvalue(), report
+
+
+def _write_class_folders(
+    workspace: Workspace, moved_to: str | Path | None, write: _Writer, progress: Progress
+) -> FolderReport:
+    """Every split gets a folder for every class, so that all number the classes alike."""
+    images = workspace.require_images()
+    if not images.is_labelled:
+        raise HcepError(f"'{workspace.name}' has no labels, so there are no class folders to make.")
+    originals = Originals(workspace, progress, moved_to)
+    taken: set[str] = set()
+    names = {leaf: _unused(_folder_name(workspace.tree, leaf), taken) for leaf in workspace.tree.leaves.tolist()}
+    rows = np.flatnonzero(workspace.leaves >= 0).tolist()
+
+    sizes: Counter[PurePosixPath] = Counter()
+    missing: list[str] = []
+    changed: list[str] = []
+    for done, row in enumerate(rows):
+        progress("Filing the images", done, len(rows))
+        file = images.file(row)
+        try:
+            name, original = _in_usual_format(workspace, PurePosixPath(file).name, originals.fetch(row))
+        except ImageError as error:
+            (changed if isinstance(error, ChangedImageError) else missing).append(file)
+            continue
+        folder = SPLITS[images.split[row]] / names[workspace.leaves[row]]
+        sizes[folder] += 1
+        write(_unused(folder / _safe(name), taken), original)
+    if not sizes:
+        raise HcepError(
+            f"'{workspace.name}' keeps only thumbnails, and its images are not where they were read from. "
+            "Give their present place with `hcep labels --folders DIR --from SOURCE`."
+        )
+
+    splits = sorted({folder.parent for folder in sizes})
+    empty = [split / name for split in splits for name in names.values() if split / name not in sizes]
+    for folder in empty:
+        write(folder, None)
+    warnings = _warnings(missing, changed, len(images) - len(rows), empty)
+    return FolderReport(n_images=sizes.total(), n_linked=0, warnings=warnings)
+
+
+def _warnings(missing: list[str], changed: list[str], n_unlabelled: int, empty: list[PurePosixPath]) -> list[str]:
+    warnings = []
+    if missing:
+        warnings.append(f"{len(missing):,} images were not found: {name_some(missing, 3)}.")
+    if changed:
+        warnings.append(
+            f"{len(changed):,} files have changed since they were labelled, and were left out: "
+            f"{name_some(changed, 3)}. Build the workspace again to take them in."
+        )
+    if n_unlabelled:
+        warnings.append(f"{n_unlabelled:,} images are dropped or have no label, and were left out.")
+    if empty:
+        warnings.append(
+            f"The folder {name_some(empty, 3)} is empty, and keeps the classes' indices the same in every split. "
+            "Give torchvision's ImageFolder allow_empty=True."
+        )
+    return warnings
+
+
+def _in_usual_format(workspace: Workspace, name: str, original: Original) -> tuple[str, Original]:
+    """A name and content that torchvision reads. A file that is no JPEG is converted to PNG."""
+    if name.lower().endswith(_USUAL_SUFFIXES):
+        return name, original
+    if original.data.startswith(b"\xff\xd8"):
+        return f"{name}.jpg", original
+    return f"{name}.png", Original(encode_png(decode_image(original.data, workspace.preprocessing)), None)
+
+
+def _folder_name(tree: Hierarchy, leaf: int) -> PurePosixPath:
+    """A class's whole path in one name, as readers of class folders look one level deep. A long one loses its top."""
+    names = [tree.names[node] for node in tree.path(leaf)]
+    while len(names) > 1 and len(LEVEL_MARK.join(names).encode()) > _LONGEST_PATH_IN_NAME:
+        names.pop(0)
+    return PurePosixPath(_SPLIT_WORD.sub(lambda word: word[0].capitalize(), _safe(LEVEL_MARK.join(names))))
+
+
+def _safe(name: str) -> str:
+    """A name that every system accepts, and that no reader ignores."""
+    safe = re.sub(r'[<>:"/\\|?*\x00-\x1f]|^[. ]|[. ]$', "_", name) or "_"
+    return re.sub("^__+", "_", safe.encode()[-_LONGEST_NAME:].decode(errors="ignore"))
+
+
+def _unused(place: PurePosixPath, taken: set[str]) -> PurePosixPath:
+    """The path, numbered if it is ``taken`` in any case of letters. It is taken afterwards."""
+    options = (place.with_stem(f"{place.stem} ({number})") if number > 1 else place for number in count(1))
+    free = next(option for option in options if str(option).casefold() not in taken)
+    taken.add(str(free).casefold())
+    return free

@@ -1,4 +1,4 @@
-"""A workspace as one HTML page, which needs no server, script or network."""
+"""Exporting a report on a workspace: one HTML page, which needs no server, script or network."""
 
 import base64
 from pathlib import Path
@@ -32,10 +32,10 @@ def export_report(
     check_writable(Path(file))
     if not replace:
         check_not_another(Path(file), is_as_written, "a report as this command left it")
-    write_file(Path(file), report_html(opened, progress).encode(errors="replace"))
+    write_file(Path(file), report_html(opened, progress))
 
 
-def report_html(workspace: Workspace, progress: Progress = silent) -> str:
+def report_html(workspace: Workspace, progress: Progress = silent) -> bytes:
     images = workspace.require_images()
     now = workspace.labelling
     reviewer = Reviewer(workspace, progress)
@@ -53,7 +53,7 @@ def report_html(workspace: Workspace, progress: Progress = silent) -> str:
     by_class = (workspace.leaves[own.rows], ~own.wrong) if own else (truth, right)
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     environment.filters |= {"percent": "{:.0%}".format, "number": "{:,}".format}
-    return environment.from_string(_TEMPLATE.read_text(encoding="utf-8")).render(
+    html = environment.from_string(_TEMPLATE.read_text(encoding="utf-8")).render(
         workspace=workspace,
         version=__version__,
         most=_MOST_SHOWN,
@@ -74,6 +74,7 @@ def report_html(workspace: Workspace, progress: Progress = silent) -> str:
         crosses=reviewer.crosses,
         steps=[step for step in steps_of(workspace) if not step["undone"]],
     )
+    return html.encode(errors="replace")
 
 
 def _test_results(workspace: Workspace) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -103,7 +104,7 @@ def _concepts(workspace: Workspace) -> list[dict[str, object]]:
     """The discovered ones, if their model is up to date."""
     if workspace.status("concepts") != "ready":
         return []
-    from hcep_core.tasks.discover.edit import Editor  # only now, as it loads PyTorch
+    from hcep_core.tasks.discover.edit import Editor  # imported late, as it loads PyTorch
 
     editor = Editor(workspace)
     left = editor.edits.tree_of(editor.tree)
