@@ -11,13 +11,11 @@ from hcep_core.concepts.tree import ConceptTree as ConceptTree
 from hcep_core.datasets.dataset import SPLITS as SPLITS
 from hcep_core.datasets.dataset import TEST as TEST
 from hcep_core.datasets.dataset import Dataset as Dataset
-from hcep_core.datasets.reading import (
-    Choices as Choices,
-    NONE as NONE,
-    ReadingError as ReadingError,
-    describe as describe,
-)
+from hcep_core.datasets.reading import NONE as NONE
+from hcep_core.datasets.reading import Choices as Choices
 from hcep_core.datasets.reading import Reading as Reading
+from hcep_core.datasets.reading import ReadingError as ReadingError
+from hcep_core.datasets.reading import describe as describe
 from hcep_core.hierarchy.tree import Hierarchy as Hierarchy
 from hcep_core.pursuit.comparison import MethodScores as MethodScores
 from hcep_core.pursuit.explanation import Explanation as Explanation
