@@ -48,7 +48,7 @@ def embed(spec: str, device: str) -> np.ndarray:
     batches = embed_batches(
         load_encoder(spec, device, "float32" if device == "cpu" else None), _scenes().__getitem__, range(len(_scenes()))
     )
-    return unit_rows(np.array([image.vector for batch in batches for image in batch]))
+    return unit_rows(np.array([image.vector for batch in batches for image in batch.values()]))
 
 
 def solve(method: str, device: str) -> np.ndarray:

@@ -9,8 +9,8 @@ import numpy as np
 from benchmarks.measure import best_time, data_file, empty_home, report
 from hcep_core import HierarchicalPursuit
 from hcep_core.backbones.batches import EncoderSettings, survey_images
-from hcep_core.backbones.cache import EmbeddingCache, fill_cache
-from hcep_core.backbones.registry import DEFAULT_BACKBONE, choose_precision, load_backbone
+from hcep_core.backbones.cache import fill_cache, read_cached
+from hcep_core.backbones.registry import DEFAULT_BACKBONE, load_backbone, precision_for
 from hcep_core.linalg.vectors import unit_rows
 from hcep_core.runtime.precision import FLOAT32, timed_once, worthwhile
 
@@ -22,8 +22,7 @@ def embedded(files: list[Path], precision: str) -> np.ndarray:
     """As a build does it: read, hashed, decoded, embedded, and cached with a thumbnail."""
     images = survey_images(lambda n: files[n].read_bytes(), len(files))
     found = fill_cache(EncoderSettings(DEFAULT_BACKBONE, precision), images, device="cpu")
-    with EmbeddingCache(DEFAULT_BACKBONE, precision) as cache:
-        return unit_rows(np.stack([cache.get(key).vector for key in found.keys.values()]))
+    return unit_rows(np.stack([image.vector for image in read_cached(found.keys.values())]))
 
 
 def spread_over(folder: str, count: int) -> list[Path]:
@@ -71,7 +70,7 @@ def main() -> None:
     parser.add_argument("--accuracy", action="store_true", help="Score Grocery at the chosen precision instead.")
     options = parser.parse_args()
     with empty_home():
-        chosen = choose_precision(DEFAULT_BACKBONE, "cpu", "auto")
+        chosen = precision_for(DEFAULT_BACKBONE, "cpu", "auto")
         report("Chosen, by one layer's speeds", f"{chosen}: {timed_once()['speeds']}")
         if options.accuracy:
             return accuracy(chosen)

@@ -19,21 +19,20 @@ from PIL import Image
 
 from hcep_core.backbones.images import ImageError, decode_image
 from hcep_core.backbones.patches import Features, Patches, Window, window_of
+from hcep_core.linalg.vectors import to_unit
 from hcep_core.runtime.devices import is_out_of_memory
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.paths import ASSETS
-from hcep_core.runtime.precision import FLOAT32
+from hcep_core.runtime.precision import FLOAT32, as_input, convert
 from hcep_core.runtime.progress import Progress
 
 if TYPE_CHECKING:
     import torch
 
 
-# MERGED What every backbone offers.
-_TEXT_BATCH = 32
 _CLIP_TYPICAL_COSINE = 0.28
-_TO_CALIBRATE = ("astronaut.jpg", "coffee.jpg")
-_TO_CHECK = "cat.jpg"
+_CALIBRATION_PHOTOS = ("astronaut.jpg", "coffee.jpg")
+_TEST_PHOTO = "cat.jpg"
 NOT_FINITE = "the model gives NaN or infinity for it"
 
 
@@ -57,9 +56,9 @@ class Backbone(ABC):
     typical_cosine: float
     """The cosine of an image with a caption that fits it."""
     classes: Sequence[str] = ()
-    """Those of a model that is a classifier."""
+    """The class names, if the model is a classifier."""
     revision: str | None = None
-    """Of one from the hub."""
+    """The commit, if the model is from the hub."""
     precision = FLOAT32
     _model: Any
 
@@ -68,7 +67,7 @@ class Backbone(ABC):
         self.device = device
         self._lock = threading.Lock()
         self._largest_batch = 1 << 30
-        self._twins: dict[str, Backbone] = {FLOAT32: self}
+        self._by_precision: dict[str, Backbone] = {FLOAT32: self}
 
     @abstractmethod
     def preprocess(self, image: Image.Image) -> torch.Tensor:
@@ -105,7 +104,7 @@ class Backbone(ABC):
         return None
 
     def features_and_logits(self, pixels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor | None]:
-        """From one pass. Only a classifier has the latter."""
+        """Embeddings (n, d) and, for a classifier, logits (n, classes), from one pass."""
         return self.image_features(pixels), None
 
     def _text_features(self, texts: list[str]) -> torch.Tensor:
@@ -117,46 +116,37 @@ class Backbone(ABC):
     def at(self, precision: str) -> Backbone:
         """This model with its image encoder in another precision. They share all that stays the same."""
         with self._lock:
-            if precision not in self._twins:
+            if precision not in self._by_precision:
                 try:
-                    self._twins[precision] = self._twins[FLOAT32]._converted(precision)
+                    self._by_precision[precision] = self._by_precision[FLOAT32]._converted(precision)
                 except (RuntimeError, AttributeError, TypeError, ValueError) as error:
                     cause = str(error).partition("\n")[0]
                     raise HcepError(
                         f"'{self.spec}' cannot run in {precision} ({cause}). Use --precision auto."
                     ) from error
-        return self._twins[precision]
+        return self._by_precision[precision]
 
     def _converted(self, precision: str) -> Backbone:
         import torch
 
-        from hcep_core.runtime.quantising import quantised, use_exact_gelu
-
-        twin = copy.copy(self)
-        twin.precision = precision
+        other = copy.copy(self)
+        other.precision = precision
         shared = {id(weights): torch.nn.Parameter(weights.data, False) for weights in self._model.parameters()}
-        twin._model = copy.deepcopy(self._model, shared)
-        if self.device == "cpu":
-            for module in twin._image_modules():
-                use_exact_gelu(module)
-        if precision == "bfloat16":
-            for module in twin._image_modules():
-                module.to(torch.bfloat16)
-            return twin
-        pixels = torch.stack([self._example(name) for name in _TO_CALIBRATE])
-        with torch.inference_mode():
-            quantised(twin._model, lambda model: twin.image_features(pixels))
-        return twin
+        other._model = copy.deepcopy(self._model, shared)
+        pixels = torch.stack([self._example(name) for name in _CALIBRATION_PHOTOS])
+        encoder = torch.nn.ModuleList(other._image_modules())
+        convert(encoder, precision, self.device, lambda: other.image_features(pixels))
+        return other
 
     def _example(self, name: str) -> torch.Tensor:
         return self.pixels_of(decode_image((ASSETS / "examples" / name).read_bytes()))
 
     def cosine_to_float32(self) -> float:
-        """On a photo that took no part in the calibration."""
-        pixels = self._example(_TO_CHECK)[None]
+        """Between the two embeddings of a photo that took no part in the calibration."""
+        pixels = self._example(_TEST_PHOTO)[None]
         with self._lock:
-            own, exact = (model._forward(pixels).vectors[0] for model in (self, self._twins[FLOAT32]))
-        return float(own @ exact / np.linalg.norm(own) / np.linalg.norm(exact))
+            own, exact = (model._forward(pixels).vectors[0] for model in (self, self._by_precision[FLOAT32]))
+        return float(to_unit(own) @ to_unit(exact))
 
     def _read_scale(self, model: Any) -> None:
         self.logit_scale = model.logit_scale.exp().item()
@@ -172,26 +162,26 @@ class Backbone(ABC):
         return vectors
 
     def encode(self, pixels: Sequence[torch.Tensor]) -> Encoded:
-        """Of preprocessed images. A row that is not finite is tried again in float32, and may still not be."""
+        """Embed preprocessed images. A row that is not finite is tried again in float32, and may still not be."""
         encoded = self._in_batches(pixels)
         failed = np.flatnonzero(~np.isfinite(encoded.vectors).all(1))
         if len(failed) and self.precision != FLOAT32:
-            again = self._twins[FLOAT32].encode([pixels[row] for row in failed.tolist()])
+            again = self._by_precision[FLOAT32].encode([pixels[row] for row in failed.tolist()])
             encoded.vectors[failed] = again.vectors
             encoded.answers[failed] = again.answers
         return encoded
 
     def _in_batches(self, pixels: Sequence[torch.Tensor]) -> Encoded:
-        """A batch ends where the shape changes. On running out of memory it is halved, for good."""
+        """A batch ends where the shape changes. Running out of memory halves it, and every later one."""
         import torch
 
-        parts = []
+        batches = []
         start = 0
         with nullcontext() if self.device == "cpu" else self._lock:
             while start < len(pixels):
                 batch = list(next(groupby(pixels[start : start + self._largest_batch], lambda each: each.shape))[1])
                 try:
-                    parts.append(self._forward(torch.stack(batch)))
+                    batches.append(self._forward(torch.stack(batch)))
                     start += len(batch)
                 except RuntimeError as error:
                     if not is_out_of_memory(error):
@@ -201,18 +191,13 @@ class Backbone(ABC):
                             f"One image does not fit in the memory of {self.device}. Free it, or use the cpu device."
                         ) from error
                     self._largest_batch = len(batch) // 2
-        return Encoded(*map(np.concatenate, zip(*parts, strict=True)))
-
-    def _as_input(self, pixels: torch.Tensor) -> torch.Tensor:
-        is_cuda = self.device.startswith("cuda")
-        pixels = (pixels.pin_memory() if is_cuda else pixels).to(self.device, non_blocking=is_cuda)
-        return pixels.bfloat16() if self.precision == "bfloat16" else pixels
+        return Encoded(*map(np.concatenate, zip(*batches, strict=True)))
 
     def _forward(self, batch: torch.Tensor) -> Encoded:
         import torch
 
         with torch.inference_mode():
-            features, logits = self.features_and_logits(self._as_input(batch))
+            features, logits = self.features_and_logits(as_input(batch, self.precision, self.device))
         answers = np.zeros(len(batch), np.int64) if logits is None else logits.argmax(1).cpu().numpy()
         return Encoded(features.float().cpu().numpy(), answers)
 
@@ -222,10 +207,10 @@ class Backbone(ABC):
         return lru_cache(256)(partial(window_of, self.preprocess))
 
     def embed_patches(self, image: Image.Image, crop: bool = False) -> Patches | None:
-        """Of an upright RGB image."""
+        """The patch vectors of an upright RGB image, or None if the model has none."""
         import torch
 
-        pixels = self._as_input(self.pixels_of(image, crop)[None])
+        pixels = as_input(self.pixels_of(image, crop)[None], self.precision, self.device)
         with self._lock, torch.inference_mode():
             features = self.patch_features(pixels)
         if features and not features.embeddings.isfinite().all():
@@ -234,24 +219,19 @@ class Backbone(ABC):
         return Patches.of(features, window) if features else None
 
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
-        """Unit-length embeddings (n, d) of phrases."""
+        """Unit-length embeddings (n, d) of one batch of phrases."""
         import torch
 
         if not self.has_text:
             raise HcepError(f"'{self.spec}' encodes images only, and this needs text. Use a backbone like siglip-base.")
-        parts = []
-        for start in range(0, len(texts), _TEXT_BATCH):
-            # Some tokenizers delete these characters, which would run words together.
-            batch = [text.replace("_", " ").replace("-", " ") for text in texts[start : start + _TEXT_BATCH]]
-            with self._lock, torch.inference_mode():
-                features = self._text_features(batch).float()
-                parts.append(torch.nn.functional.normalize(features).cpu().numpy())
-        return np.concatenate(parts)
+        # Some tokenizers delete these characters, which would run words together.
+        texts = [text.replace("_", " ").replace("-", " ") for text in texts]
+        with self._lock, torch.inference_mode():
+            return to_unit(self._text_features(texts).float().cpu().numpy())
 
 
-# MERGED What a way of loading backbones must say about itself.
 def split_revision(name: str) -> tuple[str, str | None]:
-    """A model on the hub may be followed by ``@`` and a commit."""
+    """``model@commit`` as the model and the commit, which is None if the name has none."""
     match = re.fullmatch(r"(.+)@([0-9a-f]{40})", name)
     return (match[1], match[2]) if match else (name, None)
 

@@ -33,13 +33,16 @@ if TYPE_CHECKING:
     import torch
 
 
-# MERGED Embedding many images: on a GPU in batches, while threads decode the next; on a CPU, an image to each core.
 T = TypeVar("T")
 ReadImage = Callable[[int], bytes]
+"""Gives the bytes of an image by its number, or raises ``ImageError``."""
+
 _CPU_BATCH = 8
 _GPU_BATCH = 128
 _MOST_WORKERS = 8
 """More would queue for the interpreter, so further cores are shared out among these."""
+_MOST_MEASURED = 200
+_TOLERATED_DRIFT = 0.25
 
 
 class EncoderSettings(NamedTuple):
@@ -50,32 +53,87 @@ class EncoderSettings(NamedTuple):
     preprocessing: Preprocessing = STANDARD
 
 
-class EmbeddedImage(NamedTuple):
-    number: int
+class Embedded(NamedTuple):
+    """The embedding (d,) of an image or a phrase."""
+
     vector: np.ndarray
-    thumbnail: bytes
+    thumbnail: bytes = b""
     answer: int = 0
-    """Its position in the classes of a model that has some."""
+    """The predicted position in ``Backbone.classes``, if the model is a classifier."""
 
 
-class FailedImage(NamedTuple):
-    """Its ``vector`` is there so that any outcome can be asked for one."""
-
-    number: int
-    vector: None
-    reason: str
+Batch = dict[int, Embedded | ImageError]
+"""Some images by their numbers, each with its embedding or the reason why it has none."""
 
 
-Outcome = EmbeddedImage | FailedImage
+@dataclass(frozen=True)
+class ImageSurvey:
+    """The content key and header of each image of a set, or why it cannot be read, by its number."""
+
+    read: ReadImage
+    contents: dict[int, str] = field(default_factory=dict)
+    headers: dict[int, Header] = field(default_factory=dict)
+    failures: dict[int, str] = field(default_factory=dict)
+
+    def windows(self, earlier: Mapping[str, IntensityWindow] | None = None) -> dict[str, IntensityWindow]:
+        """A window for each sample type, from up to 200 images. An ``earlier`` one stays while it nearly fits."""
+        windows = dict(earlier or {})
+        for sample_type in {header.sample_type for header in self.headers.values() if header.sample_type}:
+            deep = [number for number, header in self.headers.items() if header.sample_type == sample_type]
+            sample = sorted(deep, key=self.contents.__getitem__)[:_MOST_MEASURED]  # a draw that ignores their order
+            measured = _read_ahead(lambda number: value_range(self.read(number)), sample, 4)
+            if ranges := [each for _, each in measured if not isinstance(each, ImageError)]:
+                new = choose_window(ranges)
+                old = windows.get(sample_type, new)
+                nearly_fits = np.allclose(old, new, rtol=0, atol=_TOLERATED_DRIFT * (new[1] - new[0]))
+                windows[sample_type] = old if nearly_fits else new
+        return windows
 
 
-class _Prepared(NamedTuple):
-    number: int
-    pixels: torch.Tensor
-    thumbnail: bytes
+def survey_images(read: ReadImage, count: int, progress: Progress = silent) -> ImageSurvey:
+    def look(number: int) -> tuple[str, Header]:
+        data = read(number)
+        return content_key(data), read_header(data)
+
+    survey = ImageSurvey(read)
+    for number, found in _read_ahead(look, range(count), 32):
+        progress("Reading the images", number, count)
+        if isinstance(found, ImageError):
+            survey.failures[number] = str(found)
+        else:
+            survey.contents[number], survey.headers[number] = found
+    return survey
 
 
-def read_ahead(
+def embed_batches(
+    backbone: Backbone, read: ReadImage, numbers: Sequence[int], preprocessing: Preprocessing = STANDARD
+) -> Iterator[Batch]:
+    """Embed images in order: on a GPU in batches, while threads decode the next; on a CPU, an image to each core."""
+
+    def prepare(number: int) -> tuple[torch.Tensor, bytes]:
+        image = decode_image(read(number), preprocessing)
+        return backbone.pixels_of(image, preprocessing.crop), thumbnail(image)
+
+    def embed(images: list[tuple[torch.Tensor, bytes]]) -> list[Embedded | ImageError]:
+        pixels, thumbnails = zip(*images, strict=True)
+        vectors, answers = backbone.encode(pixels)
+        embedded = map(Embedded, vectors, thumbnails, answers.tolist())
+        return [image if np.isfinite(image.vector).all() else ImageError(NOT_FINITE) for image in embedded]
+
+    if backbone.device == "cpu":
+        pool = _pool_of_cores(len(numbers))
+        done = _read_ahead(lambda number: embed([prepare(number)])[0], numbers, 4 * _CPU_BATCH, pool)
+        while batch := dict(islice(done, _CPU_BATCH)):
+            yield batch
+        return
+    stream = _read_ahead(prepare, numbers, 2 * _GPU_BATCH)
+    while prepared := dict(islice(stream, _GPU_BATCH)):
+        ready = [item for item in prepared.values() if not isinstance(item, ImageError)]
+        results = iter(embed(ready) if ready else ())
+        yield {number: item if isinstance(item, ImageError) else next(results) for number, item in prepared.items()}
+
+
+def _read_ahead(
     work: Callable[[int], T], numbers: Iterable[int], ahead: int, pool: ThreadPoolExecutor | None = None
 ) -> Iterator[tuple[int, T | ImageError]]:
     """Do ``work`` on threads, in order, never more than ``ahead`` items in front of the consumer."""
@@ -84,7 +142,7 @@ def read_ahead(
         try:
             return number, work(number)
         except ImageError as error:
-            return number, error
+            return number, ImageError(str(error))  # without its traceback, which holds the file's bytes
 
     waiting: deque[Future[tuple[int, T | ImageError]]] = deque()
     spare_cores = (os.cpu_count() or 2) - 1
@@ -98,38 +156,6 @@ def read_ahead(
             yield waiting.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-def embed_batches(
-    backbone: Backbone, read: ReadImage, numbers: Sequence[int], preprocessing: Preprocessing = STANDARD
-) -> Iterator[list[Outcome]]:
-    """Batches come in order. Within one, the images may not."""
-
-    def prepare(number: int) -> _Prepared:
-        image = decode_image(read(number), preprocessing)
-        return _Prepared(number, backbone.pixels_of(image, preprocessing.crop), thumbnail(image))
-
-    if backbone.device == "cpu":
-        pool = _pool_of_cores(len(numbers))
-        done = read_ahead(lambda number: _embedded(backbone, [prepare(number)])[0], numbers, 4 * _CPU_BATCH, pool)
-        while outcomes := list(islice(done, _CPU_BATCH)):
-            yield [FailedImage(n, None, str(item)) if isinstance(item, ImageError) else item for n, item in outcomes]
-        return
-    stream = read_ahead(prepare, numbers, 2 * _GPU_BATCH)
-    while batch := list(islice(stream, _GPU_BATCH)):
-        failed = [FailedImage(number, None, str(item)) for number, item in batch if isinstance(item, ImageError)]
-        ready = [item for _, item in batch if not isinstance(item, ImageError)]
-        yield [*failed, *(_embedded(backbone, ready) if ready else ())]
-
-
-def _embedded(backbone: Backbone, images: Sequence[_Prepared]) -> list[Outcome]:
-    vectors, answers = backbone.encode([image.pixels for image in images])
-    return [
-        EmbeddedImage(image.number, vector, image.thumbnail, answer)
-        if np.isfinite(vector).all()
-        else FailedImage(image.number, None, NOT_FINITE)
-        for image, vector, answer in zip(images, vectors, answers.tolist(), strict=True)
-    ]
 
 
 def _pool_of_cores(n_images: int) -> ThreadPoolExecutor:
@@ -148,47 +174,3 @@ def _pool_of_cores(n_images: int) -> ThreadPoolExecutor:
         restoring.join()
 
     return ThreadPoolExecutor(workers, initializer=take_share)
-
-
-# MERGED A first pass over a set of image files: what each holds, and the intensity windows of the deep ones.
-_MOST_MEASURED = 200
-_TOLERATED_DRIFT = 0.25
-
-
-@dataclass(frozen=True)
-class ImageSurvey:
-    """By each image's number."""
-
-    read: ReadImage
-    contents: dict[int, str] = field(default_factory=dict)
-    headers: dict[int, Header] = field(default_factory=dict)
-    failures: dict[int, str] = field(default_factory=dict)
-
-    def windows(self, earlier: Mapping[str, IntensityWindow] | None = None) -> dict[str, IntensityWindow]:
-        """One for each sample type, from up to 200 of its images. An ``earlier`` one stays while it nearly fits."""
-        windows = dict(earlier or {})
-        for sample_type in {header.sample_type for header in self.headers.values() if header.sample_type}:
-            deep = [number for number, header in self.headers.items() if header.sample_type == sample_type]
-            sample = sorted(deep, key=self.contents.__getitem__)[:_MOST_MEASURED]  # a draw that ignores their order
-            measured = read_ahead(lambda number: value_range(self.read(number)), sample, 4)
-            if ranges := [each for _, each in measured if not isinstance(each, ImageError)]:
-                new = choose_window(ranges)
-                old = windows.get(sample_type, new)
-                nearly_fits = np.allclose(old, new, rtol=0, atol=_TOLERATED_DRIFT * (new[1] - new[0]))
-                windows[sample_type] = old if nearly_fits else new
-        return windows
-
-
-def survey_images(read: ReadImage, count: int, progress: Progress = silent) -> ImageSurvey:
-    def look(number: int) -> tuple[str, Header]:
-        data = read(number)
-        return content_key(data), read_header(data)
-
-    survey = ImageSurvey(read)
-    for number, found in read_ahead(look, range(count), 32):
-        progress("Reading the images", number, count)
-        if isinstance(found, ImageError):
-            survey.failures[number] = str(found)
-        else:
-            survey.contents[number], survey.headers[number] = found
-    return survey

@@ -8,11 +8,20 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageCms
 
-# MERGED From pixels of any colour space or transparency to sRGB.
+IntensityWindow = tuple[float, float]
+"""The range of a deep image's values that is spread over 8 bits."""
+
 _NEARLY_WHITE = 230
+_NO_DATA = (-99999, -32768, -32767, -9999, -999, 9999, 32767, 65535, 99999)
+_LARGEST_VALUE = 1e15
+_MEASURED_SIDE = 512
+_FEWEST_LEVELS = 8
+_USUAL_TOPS = (1.0, 255.0, 1023.0, 4095.0, 16383.0, 65535.0)
+_DARKEST_PEAK = 1 / 8
 
 
 def to_rgb(image: Image.Image) -> Image.Image:
+    """An image in sRGB, with a background behind any transparency."""
     profile = image.info.get("icc_profile")
     if not image.has_transparency_data:
         return _in_srgb(image, profile)
@@ -32,14 +41,14 @@ def _background(colours: Image.Image, alpha: Image.Image) -> str:
 def _in_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
     if image.mode != "CMYK":
         image = image.convert("RGB")
-    transform = profile_transform(profile, image.mode)
+    transform = _profile_transform(profile, image.mode)
     converted = transform.apply(image) if transform else image.convert("RGB")
     converted.info.pop("icc_profile", None)  # or a copy saved from it would be converted twice
     return converted
 
 
 @lru_cache(32)
-def profile_transform(profile: bytes | None, mode: str) -> ImageCms.ImageCmsTransform | None:
+def _profile_transform(profile: bytes | None, mode: str) -> ImageCms.ImageCmsTransform | None:
     """None if there is nothing to convert, or the profile is damaged or for another mode."""
     if not profile:
         return None
@@ -55,19 +64,8 @@ def profile_transform(profile: bytes | None, mode: str) -> ImageCms.ImageCmsTran
         return None
 
 
-# MERGED The intensity window: the range of a deep image's values that is spread over 8 bits.
-IntensityWindow = tuple[float, float]
-
-_NO_DATA = (-99999, -32768, -32767, -9999, -999, 9999, 32767, 65535, 99999)
-_LARGEST_VALUE = 1e15
-_MEASURED_SIDE = 512
-_FEWEST_LEVELS = 8
-_USUAL_TOPS = (1.0, 255.0, 1023.0, 4095.0, 16383.0, 65535.0)
-_DARKEST_PEAK = 1 / 8
-
-
 class ValueRange(NamedTuple):
-    """Of one image, without its hot pixels and the usual no-data values."""
+    """The range of one image's values, without its hot pixels and the usual no-data values."""
 
     floor: float
     """The least value, which may be a border or padding."""
@@ -96,7 +94,7 @@ def range_of(values: np.ndarray) -> ValueRange:
 
 
 def choose_window(ranges: Sequence[ValueRange]) -> IntensityWindow:
-    """One that holds all the images, but for a tenth at either end if those would leave the rest under a quarter."""
+    """A window for all the images, but for a tenth at either end if those would leave the rest under a quarter."""
     floors, lows, highs = np.array([each for each in ranges if each.high > each.floor] or ranges).T
     if (highs == floors).all():
         return usual_window(highs)

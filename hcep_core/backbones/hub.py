@@ -5,7 +5,6 @@ import json
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -27,12 +26,6 @@ class NoSafetensorsError(HcepError):
     """The weights are there, but only as pickles."""
 
 
-@dataclass
-class _Megabytes:
-    done: int = 0
-    total: int = 0
-
-
 def weights_folder(repository: Repository) -> Path | None:
     """The folder in the Hugging Face cache that has all the weights, if any. Its name is the revision."""
     from huggingface_hub import try_to_load_from_cache
@@ -48,16 +41,17 @@ def weights_folder(repository: Repository) -> Path | None:
 
 
 def downloaded(repository: Repository) -> Path | None:
-    """The same, if the model's settings are there too."""
+    """The ``weights_folder``, if the model's settings are there too."""
     folder = weights_folder(repository)
     return folder if folder and any(folder.glob("*config.json")) else None
 
 
 def download_model(spec: str, repository: Repository, progress: Progress) -> Path:
+    """The model's folder in the hub's own cache, after fetching it if it is not there."""
     if folder := downloaded(repository):
         return folder
 
-    megabytes = _Megabytes()
+    megabytes = {"done": 0, "total": 0}
     outcome: Future[Path] = Future()
 
     def fetch() -> None:
@@ -70,17 +64,17 @@ def download_model(spec: str, repository: Repository, progress: Progress) -> Pat
     thread = threading.Thread(target=fetch, daemon=True)
     thread.start()
     while thread.is_alive():
-        progress(f"Downloading {spec} (MB)", megabytes.done, megabytes.total)
+        progress(f"Downloading {spec} (MB)", megabytes["done"], megabytes["total"])
         thread.join(0.25)
     try:
         return outcome.result(timeout=0)
     except HcepError:
         raise
     except Exception as error:
-        raise HcepError(_why_not(spec, repository, error)) from error
+        raise HcepError(_explain_failure(spec, repository, error)) from error
 
 
-def _why_not(spec: str, repository: Repository, error: Exception) -> str:
+def _explain_failure(spec: str, repository: Repository, error: Exception) -> str:
     from huggingface_hub.errors import GatedRepoError, RevisionNotFoundError
 
     cause = error.__cause__ or error
@@ -109,7 +103,7 @@ def check_has_weights(where: str, files: Sequence[str], weights: str) -> None:
     raise HcepError(f"'{where}' has no weights named {weights}. Check the name, and its hf: or open_clip: prefix.")
 
 
-def _fetch(repository: Repository, megabytes: _Megabytes) -> Path:
+def _fetch(repository: Repository, megabytes: dict[str, int]) -> Path:
     import huggingface_hub
     from tqdm import tqdm
 
@@ -122,8 +116,8 @@ def _fetch(repository: Repository, megabytes: _Megabytes) -> Path:
         def update(self, n: float | None = 1) -> None:
             super().update(n)
             if self.unit == "B":
-                megabytes.total = int(self.total or 0) >> 20
-                megabytes.done = int(self.n) >> 20
+                megabytes["total"] = int(self.total or 0) >> 20
+                megabytes["done"] = int(self.n) >> 20
 
     name, revision, weights = repository
     files = [file.rfilename for file in huggingface_hub.model_info(name, revision=revision).siblings or ()]

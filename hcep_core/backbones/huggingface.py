@@ -45,8 +45,6 @@ class TransformersBackbone(Backbone):
             raise HcepError(f"The checkpoint of '{spec}' lacks weights such as '{min(missing)}'. Use a complete one.")
         self._pooled = not report["missing_keys"]
         self._model = model.eval().to(device)
-        if config.model_type == "siglip":
-            model.vision_model.embeddings.register_forward_hook(_contiguous)
         if is_classifier:
             self.classes = [str(config.id2label[number]) for number in range(config.num_labels)]
         self._processor = transformers.AutoImageProcessor.from_pretrained(folder, backend="pil", **safe)
@@ -153,11 +151,6 @@ class TransformersBackbone(Backbone):
             texts = [text.lower() for text in texts]  # as in training; the tokenizer of SigLIP 2 does not do it
         tokens = self._tokenizer(texts, padding="max_length", max_length=length, truncation=True, return_tensors="pt")
         return self._model.get_text_features(input_ids=tokens.input_ids.to(self.device)).pooler_output
-
-
-def _contiguous(_module: object, _inputs: object, tokens: torch.Tensor) -> torch.Tensor:
-    """SigLIP's tokens start out transposed, which would slow every later sum and norm."""
-    return tokens.contiguous()
 
 
 def _load(spec: str, source: str, device: str, progress: Progress) -> Backbone:

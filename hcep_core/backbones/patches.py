@@ -23,7 +23,7 @@ _ATTENTION_POWER = 0.25
 
 
 class Window(NamedTuple):
-    """The part of an upright image that a model sees, in shares of its width and height."""
+    """The rectangle of an upright image that a model sees, in shares of its width and height."""
 
     left: float = 0.0
     top: float = 0.0
@@ -38,7 +38,7 @@ class Window(NamedTuple):
 
 
 class Features(NamedTuple):
-    """Of a batch, from one forward pass."""
+    """The embeddings and patch vectors of a batch, from one forward pass."""
 
     embeddings: torch.Tensor
     """(n, d)."""
@@ -50,6 +50,8 @@ class Features(NamedTuple):
 
 @dataclass(frozen=True)
 class Patches:
+    """The patch vectors of one image."""
+
     embedding: np.ndarray
     """(d,), from the same forward pass."""
     vectors: np.ndarray
@@ -64,11 +66,9 @@ class Patches:
         grid = features.grids[0].float().cpu().numpy()
         weights = np.ones(grid.shape[:2], np.float32)
         if features.attention is not None:
-            weights = (
-                features.attention[0].float().cpu().numpy().reshape(weights.shape) * weights.size
-            ) ** _ATTENTION_POWER
-        vectors = to_unit(grid)
-        return cls(features.embeddings[0].float().cpu().numpy(), vectors, weights, window)
+            attention = features.attention[0].float().cpu().numpy().reshape(weights.shape)
+            weights = (attention * attention.size) ** _ATTENTION_POWER
+        return cls(features.embeddings[0].float().cpu().numpy(), to_unit(grid), weights, window)
 
 
 def _patch_of_each_cell(count: int, start: float, end: float) -> np.ndarray:
@@ -79,7 +79,7 @@ def _patch_of_each_cell(count: int, start: float, end: float) -> np.ndarray:
 
 
 def window_of(preprocess: Callable[[Image.Image], torch.Tensor], size: tuple[int, int]) -> Window:
-    """Found by preprocessing a picture of this shape whose red and green are its own coordinates.
+    """What ``preprocess`` keeps of a picture of this size, found with one whose red and green are its coordinates.
 
     That holds for any mixture of resizing, cropping and padding, however a library states it.
     """

@@ -7,13 +7,11 @@ from pathlib import Path
 
 from hcep_core.backbones import huggingface, openclip
 from hcep_core.backbones.base import Backbone, Loader, split_revision
-from hcep_core.runtime import precision as precisions
 from hcep_core.runtime.devices import resolve_device
 from hcep_core.runtime.errors import HcepError
-from hcep_core.runtime.precision import AUTO, FLOAT32, LEAST_COSINE
+from hcep_core.runtime.precision import choose_precision
 from hcep_core.runtime.progress import Progress, silent
 
-# MERGED From a backbone's name to a loaded model, shared by the whole process.
 LOADERS: list[Loader] = [
     openclip.LOADER,
     huggingface.LOADER,
@@ -102,7 +100,8 @@ def pinned(spec: str, revision: str | None) -> str:
     return spec if revision in (None, usual) else f"{spec}@{revision}"
 
 
-def _source_of(spec: str) -> str:
+def full_spec(spec: str) -> str:
+    """``prefix:source``, with a preset spelt out and at its revision."""
     name, revision = split_revision(spec)
     if name not in PRESETS:
         return spec
@@ -129,17 +128,19 @@ def is_available_offline(spec: str) -> bool:
     """False if loading it may start a download."""
     if is_loaded(spec) or local_folder(spec):
         return True
-    loader, source = _parse(_source_of(spec))
+    loader, source = _parse(full_spec(spec))
     return loader is not None and loader.is_downloaded(source)
 
 
 def load_backbone(spec: str = DEFAULT_BACKBONE, device: str | None = None, progress: Progress = silent) -> Backbone:
     """Load a backbone, downloading it the first time. It is in float32. Later calls return the same instance."""
-    key = (canonical_spec(spec), resolve_device(device))
+    name = canonical_spec(spec)
+    device = resolve_device(device)
     with _loading:
-        if key not in _loaded:
+        if (name, device) not in _loaded:
             try:
-                _loaded[key] = _load(*key, progress)
+                loader, source = _require_loader(full_spec(name))
+                backbone = loader.load(name, source, device, progress)
             except HcepError:
                 raise
             except Exception as error:  # the loaders raise a dozen unrelated types
@@ -149,59 +150,27 @@ def load_backbone(spec: str = DEFAULT_BACKBONE, device: str | None = None, progr
                     f"The backbone '{spec}' could not be loaded ({reason}). Check its name. A model must be "
                     "downloaded once, which needs a connection to huggingface.co."
                 ) from error
-            _loaded.setdefault((pinned(key[0], _loaded[key].revision), key[1]), _loaded[key])
-        return _loaded[key]
+            _loaded[name, device] = backbone
+            _loaded.setdefault((pinned(name, backbone.revision), device), backbone)
+        return _loaded[name, device]
 
 
-def _load(spec: str, device: str, progress: Progress) -> Backbone:
-    loader, source = _require_loader(_source_of(spec))
-    return loader.load(spec, source, device, progress)
-
-
-# MERGED Which precision a model runs in on this machine.
-def choose_precision(
+def precision_for(
     spec: str, device: str | None, asked: str | None, progress: Progress = silent, earlier: str | None = None
 ) -> str:
-    """The one asked for, else the ``earlier`` one if this machine runs it well, else the fastest that suits.
+    """What ``choose_precision`` gives for a backbone, which loads only if a precision must be tried on it."""
 
-    The model loads only the first time that it is tried on this processor.
-    """
-    device = resolve_device(device)
-    wanted = precisions.asked_precision(asked)
-    if wanted != AUTO:
-        _check_runs(wanted, device)
-        return wanted
-    keeps = None if asked else earlier
-    if keeps == FLOAT32:
-        return FLOAT32
-    if device != "cpu":
-        return precisions.on_gpu(device)
-    known = precisions.timed_once()
-    candidates = precisions.worthwhile(known["speeds"])
-    if keeps in candidates:
-        return keeps
-    if known["models"].get(spec) not in candidates:
-        model = load_backbone(spec, device, progress)
+    def cosine_at(precision: str) -> float:
+        backbone = load_backbone(spec, device, progress)
         progress("Choosing the precision", 0, 0)
-        known["models"][spec] = next(name for name in candidates if name == FLOAT32 or _suits(model, name))
-        precisions.remember(known)
-    return known["models"][spec]
+        with suppress(HcepError, RuntimeError, AttributeError):
+            return backbone.at(precision).cosine_to_float32()
+        return 0.0
 
-
-def _check_runs(precision: str, device: str) -> None:
-    if precision == "int8" and device != "cpu":
-        raise HcepError("int8 runs on the CPU only. Use --precision auto, or --device cpu.")
-    if precision == "int8" and not precisions.timed_once()["speeds"]["int8"]:
-        raise HcepError("This processor has no fast and exact int8 arithmetic in PyTorch. Use --precision auto.")
-
-
-def _suits(model: Backbone, precision: str) -> bool:
-    with suppress(HcepError, RuntimeError, AttributeError):
-        return model.at(precision).cosine_to_float32() >= LEAST_COSINE
-    return False
+    return choose_precision(spec, resolve_device(device), asked, earlier, cosine_at)
 
 
 def load_encoder(spec: str, device: str | None, precision: str | None = None, progress: Progress = silent) -> Backbone:
-    """A backbone, ready to embed images."""
-    chosen = choose_precision(spec, device, precision, progress)
+    """A backbone in the precision to embed images with."""
+    chosen = precision_for(spec, device, precision, progress)
     return load_backbone(spec, device, progress).at(chosen)

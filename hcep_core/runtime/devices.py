@@ -1,4 +1,4 @@
-"""Choosing between CUDA, Apple's MPS and the CPU, and saying why a GPU that is present is not used."""
+"""Choosing between CUDA, Apple's MPS and the CPU, computing there, and saying why a GPU is not used."""
 
 import ctypes
 import os
@@ -16,15 +16,95 @@ import numpy as np
 
 from hcep_core.runtime.errors import HcepError
 
-# MERGED Why a GPU that is present is not used, and what to type.
+Array = Any
+"""A NumPy array or a PyTorch tensor, used through the array API standard."""
+
+_FEWEST_CELLS = 1 << 12
+_PCI_DEVICES = Path("/sys/bus/pci/devices")
 _NVIDIA = "0x10de"
 _DISPLAY_CLASS = "0x03"
-_DEVICES = Path("/sys/bus/pci/devices")
 _REINSTALL = "pip install uv && uv pip install --reinstall --torch-backend=auto torch torchvision"
 """uv picks the build that suits the driver."""
 
 
+def resolve_device(device: str | None = None) -> str:
+    """The device asked for, else ``$HCEP_DEVICE``, else the best that is present."""
+    return _resolve((device or os.environ.get("HCEP_DEVICE") or "auto").strip().lower())
+
+
+@cache
+def _resolve(wanted: str) -> str:
+    if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", wanted):
+        raise HcepError(f"Unknown device '{wanted}'. Use auto, cpu, mps, cuda or cuda:N.")
+    if wanted == "cpu" or (wanted == "auto" and not _may_have_accelerator()):
+        return "cpu"
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # without which its sums vary from run to run
+    import torch
+
+    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
+    if wanted == "auto":
+        best = next((name for name, found in present.items() if found), "cpu")
+        return "cpu" if best == "cuda" and unusable_gpu() else best
+    kind, _, number = wanted.partition(":")
+    if not present[kind] or (number and int(number) >= torch.cuda.device_count()):
+        raise HcepError(f"PyTorch finds no device '{wanted}' on this machine. Use auto or cpu; `hcep doctor` says why.")
+    return wanted
+
+
+def is_out_of_memory(error: RuntimeError) -> bool:
+    """Judged by the message, as each of PyTorch's backends raises a type of its own."""
+    return any(words in str(error) for words in ("out of memory", "ALLOC_FAILED"))
+
+
+def _may_have_accelerator() -> bool:
+    """A check that spares machines without a GPU the seconds that importing torch takes."""
+    if sys.platform == "darwin":
+        return platform.machine() == "arm64"
+    if os.path.exists("/dev/kfd"):  # ROCm, which PyTorch presents as CUDA
+        return True
+    try:
+        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return False
+    return True
+
+
+class Backend:
+    """Runs one kernel on NumPy on the CPU, and on PyTorch on a GPU. ``force_torch`` uses PyTorch anyway, for tests."""
+
+    def __init__(self, device: str = "cpu", force_torch: bool = False) -> None:
+        self.device = device
+        self._on_torch = device != "cpu" or force_torch
+        self.precise: type[np.floating] = np.float32 if device == "mps" else np.float64
+        self._cells = 1 << (19 if device == "cpu" else 26)  # a CPU's cache, or enough to keep a GPU busy
+
+    @property
+    def xp(self) -> Any:
+        if not self._on_torch:
+            return np
+        import array_api_compat.torch
+
+        return array_api_compat.torch
+
+    def put(self, array: np.ndarray, dtype: Any = None) -> Array:
+        array = np.ascontiguousarray(array, dtype)
+        return array if self.xp is np else self.xp.asarray(array.copy(), device=self.device)
+
+    def get(self, array: Array) -> np.ndarray:
+        return array if self.xp is np else array.cpu().numpy()
+
+    def halve_batches(self) -> bool:
+        """Halve every later batch. False if they are as small as they get."""
+        self._cells //= 2
+        return self._cells >= _FEWEST_CELLS
+
+    def batch_size(self, cells_per_row: int, at_least: int = 128) -> int:
+        return max(at_least, self._cells // cells_per_row)
+
+
 class Advice(NamedTuple):
+    """Why a GPU that is present is not used, and what to type about it."""
+
     problem: str
     command: str
 
@@ -77,90 +157,8 @@ def _driver_report() -> str | None:
 
 def _has_card() -> bool:
     with suppress(OSError):
-        for device in _DEVICES.iterdir():
+        for device in _PCI_DEVICES.iterdir():
             is_nvidia = (device / "vendor").read_text().strip() == _NVIDIA
             if is_nvidia and (device / "class").read_text().startswith(_DISPLAY_CLASS):
                 return True
     return False
-
-
-# MERGED Choosing between CUDA, Apple's MPS and the CPU.
-def resolve_device(device: str | None = None) -> str:
-    """The device asked for, else ``$HCEP_DEVICE``, else the best that is present."""
-    return _resolve((device or os.environ.get("HCEP_DEVICE") or "auto").strip().lower())
-
-
-@cache
-def _resolve(wanted: str) -> str:
-    if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", wanted):
-        raise HcepError(f"Unknown device '{wanted}'. Use auto, cpu, mps, cuda or cuda:N.")
-    if wanted == "cpu" or (wanted == "auto" and not _may_have_accelerator()):
-        return "cpu"
-    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # without which its sums vary from run to run
-    import torch
-
-    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
-    if wanted == "auto":
-        best = next((name for name, found in present.items() if found), "cpu")
-        return "cpu" if best == "cuda" and unusable_gpu() else best
-    kind, _, number = wanted.partition(":")
-    if not present[kind] or (number and int(number) >= torch.cuda.device_count()):
-        raise HcepError(f"PyTorch finds no device '{wanted}' on this machine. Use auto or cpu; `hcep doctor` says why.")
-    return wanted
-
-
-def is_out_of_memory(error: RuntimeError) -> bool:
-    """By its words, as each of PyTorch's backends has its own way to say so."""
-    return any(words in str(error) for words in ("out of memory", "ALLOC_FAILED"))
-
-
-def _may_have_accelerator() -> bool:
-    """A check that spares machines without a GPU the seconds that importing torch takes."""
-    if sys.platform == "darwin":
-        return platform.machine() == "arm64"
-    if os.path.exists("/dev/kfd"):  # ROCm, which PyTorch presents as CUDA
-        return True
-    try:
-        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-    except OSError:
-        return False
-    return True
-
-
-_FEWEST_CELLS = 1 << 12
-
-Array = Any
-"""A NumPy array or a PyTorch tensor, used through the array API standard."""
-
-
-class Backend:
-    """Where a solver computes. ``force_torch`` runs the GPU's code on the CPU, for tests."""
-
-    def __init__(self, device: str = "cpu", force_torch: bool = False) -> None:
-        self.device = device
-        self._on_torch = device != "cpu" or force_torch
-        self.precise: type[np.floating] = np.float32 if device == "mps" else np.float64
-        self._cells = 1 << (19 if device == "cpu" else 26)  # a CPU's cache, or enough to keep a GPU busy
-
-    @property
-    def xp(self) -> Any:
-        if not self._on_torch:
-            return np
-        import array_api_compat.torch
-
-        return array_api_compat.torch
-
-    def put(self, array: np.ndarray, dtype: Any = None) -> Array:
-        array = np.ascontiguousarray(array, dtype)
-        return array if self.xp is np else self.xp.asarray(array.copy(), device=self.device)
-
-    def get(self, array: Array) -> np.ndarray:
-        return array if self.xp is np else array.cpu().numpy()
-
-    def halve_batches(self) -> bool:
-        """For good. False if they are as small as they get."""
-        self._cells //= 2
-        return self._cells >= _FEWEST_CELLS
-
-    def batch_size(self, cells_per_row: int, at_least: int = 128) -> int:
-        return max(at_least, self._cells // cells_per_row)

@@ -5,9 +5,12 @@
 Dividing by s moves the few large channels of x into the weights. Then each token and each output has its own scale.
 What follows a GELU is nearly all of one sign, and loses most. So it is centred before it is rounded, and its heaviest
 channels stay in float32.
+
+This kernel is our own because it embeds 1.7 to 2.7 times faster than float32, at a cosine of 0.9988, on processors
+where bfloat16 gains less or nothing. ONNX Runtime's dynamic int8 keeps only 0.992. See docs/results.md, and the
+benchmarks `embedding` and `runtimes`.
 """
 
-import threading
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -25,10 +28,8 @@ _USUAL_TOKENS = 784
 _KEPT_CHANNELS = 31
 _FEWEST_TOKENS = 16
 _SMALLEST_WIDTH = 64
-_TANH_GELUS = ("GELUTanh", "PytorchGELUTanh", "NewGELUActivation")
 _ONE_SIDED = 0.25
 """The most that the lowest value may be of the highest."""
-_latest = threading.local()
 
 
 class _Rounded(NamedTuple):
@@ -41,7 +42,7 @@ class _Rounded(NamedTuple):
 
 
 class _Rounder:
-    """Shared by the layers that read one input, such as query, key and value, so that it is rounded once."""
+    """Smooths and rounds one input. The layers that read it, such as query, key and value, share its smoothing."""
 
     def __init__(self, lows: Tensor, highs: Tensor, layers: Sequence[nn.Linear]) -> None:
         peaks = torch.maximum(highs, -lows)
@@ -54,17 +55,8 @@ class _Rounder:
             self.kept = (peaks * weight_peaks).topk(_KEPT_CHANNELS).indices
             self.smoothing[self.kept] = 0
             self._inverse[self.kept] = 0
-        self._is_shared = len(layers) > 1
 
-    def __call__(self, x: Tensor) -> _Rounded:
-        if getattr(_latest, "x", None) is x and _latest.rounder is self:
-            return _latest.rounded
-        rounded = self._round(x.flatten(0, -2))
-        if self._is_shared:
-            vars(_latest).update(x=x, rounder=self, rounded=rounded)
-        return rounded
-
-    def _round(self, tokens: Tensor) -> _Rounded:
+    def __call__(self, tokens: Tensor) -> _Rounded:
         smooth = tokens * self._inverse
         high = smooth.amax(1, keepdim=True)
         low = smooth.amin(1, keepdim=True)
@@ -82,7 +74,7 @@ class _Rounder:
 
 
 class _Product:
-    """On oneDNN's kernel, which has a fast path on more processors than ``torch._int_mm`` does."""
+    """The integer product, by oneDNN, which has a fast path on more processors than ``torch._int_mm`` does."""
 
     def __init__(self, steps: Tensor, scales: Tensor) -> None:
         self._packed = torch.ops.onednn.qlinear_prepack(steps.to(torch.int8), [_USUAL_TOKENS, steps.shape[1]])
@@ -127,7 +119,7 @@ class Int8Linear(nn.Module):
         self._round = rounder
 
     def forward(self, x: Tensor) -> Tensor:
-        rounded = self._round(x)
+        rounded = self._round(x.flatten(0, -2))
         result = self._product(rounded.values)
         torch.addcmul(self._bias, result, rounded.scales, out=result)
         if rounded.rest is not None:
@@ -135,8 +127,8 @@ class Int8Linear(nn.Module):
         return result.unflatten(0, x.shape[:-1])
 
 
-def quantised(model: nn.Module, calibrate: Callable[[nn.Module], object]) -> nn.Module:
-    """The model itself, with those layers replaced that ``calibrate`` runs on many tokens an image.
+def quantise(model: nn.Module, calibrate: Callable[[], object]) -> None:
+    """Replace the linear layers that ``calibrate``, a forward pass, runs on many tokens an image.
 
     Those that see one token, as in a pooling head, cost little and matter much, so they stay.
     """
@@ -157,23 +149,10 @@ def quantised(model: nn.Module, calibrate: Callable[[nn.Module], object]) -> nn.
     with ExitStack() as hooks:
         for layer in names:
             hooks.enter_context(layer.register_forward_pre_hook(observe))
-        calibrate(model)
+        calibrate()
     if not readers:
         raise ValueError("it has no large linear layers")
     for first, layers in readers.items():
         rounder = _Rounder(*ranges[first], layers)
         for layer in layers:
-            _put(model, names[layer], Int8Linear(layer, rounder))
-    return model
-
-
-def use_exact_gelu(model: nn.Module) -> None:
-    """Its CPU kernel is five times faster than that of the tanh form, and differs by less than bfloat16 rounds."""
-    for name, module in list(model.named_modules()):
-        if type(module).__name__ in _TANH_GELUS or getattr(module, "approximate", None) == "tanh":
-            _put(model, name, nn.GELU())
-
-
-def _put(model: nn.Module, name: str, module: nn.Module) -> None:
-    parent, _, own = name.rpartition(".")
-    setattr(model.get_submodule(parent), own, module)
+            model.set_submodule(names[layer], Int8Linear(layer, rounder))

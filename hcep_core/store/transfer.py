@@ -4,19 +4,16 @@ import json
 import shutil
 import uuid
 import zipfile
-from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 from typing import cast
 
-from hcep_core.backbones.cache import all_caches
+from hcep_core.backbones.cache import erase_from_cache, rename_in_cache
 from hcep_core.datasets.listings import open_zip
 from hcep_core.files.writing import check_not_another
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.paths import home
 from hcep_core.store.access import remove_unused_uploads, uploads_of
 from hcep_core.store.files import write_json
-from hcep_core.store.images import ImageSet, digests_of
 from hcep_core.store.manifest import (
     MANIFEST,
     Manifest,
@@ -31,36 +28,6 @@ from hcep_core.store.manifest import (
 from hcep_core.store.transactions import copy_artifacts, exclusive, scratch_folder, writing
 from hcep_core.store.workspace import Workspace, close_unused, read_workspace, salvage_workspace
 
-
-# MERGED Which images in the embedding cache go with a workspace that is deleted.
-def _digests_in(names: Iterable[str]) -> set[int]:
-    digests: set[int] = set()
-    for workspace in filter(None, map(salvage_workspace, names)):
-        for part in workspace.manifest["parts"].keys() & {"dataset", "test", "test-aside"}:
-            with suppress(HcepError), workspace.reading(part) as folder:
-                digests.update(ImageSet(folder).digests.tolist())
-    return digests
-
-
-def cached_only_for(name: str) -> set[str]:
-    """The content keys of its images that no other workspace has. Where no use was recorded, the embedding tells."""
-    own_digests = _digests_in([name])
-    other_digests = _digests_in(own_manifests().keys() - {name})
-    own: set[str] = set()
-    others: set[str] = set()
-    for cache in all_caches():
-        for workspace, content in cache.uses():
-            (own if workspace == name else others).add(content)
-        for content, vector in cache.image_vectors():
-            digest = int(digests_of(vector[None])[0])
-            if digest in own_digests:
-                own.add(content)
-            if digest in other_digests:
-                others.add(content)
-    return own - others
-
-
-# MERGED Renaming, deleting, exporting and importing whole workspaces.
 _LARGEST_MANIFEST = 1 << 20
 
 
@@ -78,8 +45,7 @@ def rename_workspace(name: str, new_name: str) -> None:
         manifest = read_manifest(source)
         if source == own_folder(name):
             _move(name, target)
-            for cache in all_caches():
-                cache.rename_user(name, new_name)
+            rename_in_cache(name, new_name)
         else:
             copy_artifacts(source, manifest, folder)
             write_json(folder / MANIFEST, manifest)
@@ -102,11 +68,9 @@ def delete_workspace(name: str) -> None:
         raise HcepError(f"'{name}' is bundled with the product and cannot be deleted.")
     with exclusive(name), scratch_folder() as folder:
         manifest = own_manifests().get(name)
-        contents = cached_only_for(name)
         with writing():
             _move(name, folder / "deleted")
-        for cache in all_caches():
-            cache.erase(name, contents)
+        erase_from_cache(name)
         remove_unused_uploads(uploads_of(manifest) if manifest else ())
         (home() / "jobs" / f"{name}.log").unlink(missing_ok=True)
 

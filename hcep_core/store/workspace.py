@@ -229,6 +229,11 @@ class Workspace:
         return PRESETS[self.backbone].has_text if self.backbone in PRESETS else bool(self.manifest.get("has_text"))
 
     @property
+    def text_backbone(self) -> str | None:
+        """The backbone at its recorded revision, if it has a text encoder. To load it, use ``require_text``."""
+        return pinned(self.backbone, self.manifest.get("revision")) if self.backbone and self.has_text else None
+
+    @property
     def precision(self) -> str | None:
         """That of its embeddings, or None if they came ready. Format 1 had one only."""
         return self.manifest.get("precision", "float32")

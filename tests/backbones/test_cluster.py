@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from hcep_core.backbones.batches import EncoderSettings, survey_images
-from hcep_core.backbones.cache import EmbeddingCache, fill_cache
+from hcep_core.backbones.cache import fill_cache, read_cached
 from hcep_core.backbones.images import decode_image
 from hcep_core.backbones.registry import load_backbone
 from tests.samples import image_bytes, photos, write_folder
@@ -48,7 +48,6 @@ def test_ray_gives_the_same_embeddings_though_a_worker_is_killed(address, tiny_b
     found = fill_cache(settings, survey, device="cpu", ray_address=address, progress=kill_a_worker)
     assert killed
     assert list(found.failures) == [0]
-    with EmbeddingCache(tiny_backbone) as cache:
-        vectors = [cache.get(key).vector for key in found.keys.values()]
+    vectors = [image.vector for image in read_cached(found.keys.values())]
     expected = load_backbone(tiny_backbone, "cpu").embed_images([decode_image(data) for data in images[1:]])
     assert np.allclose(vectors, expected, atol=1e-4)

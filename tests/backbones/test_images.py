@@ -9,7 +9,7 @@ import tifffile
 from PIL import Image, ImageCms, ImageColor
 
 from hcep_core import embed_images
-from hcep_core.backbones.images import ImageError, decode_image, read_header
+from hcep_core.backbones.images import ImageError, decode_image
 from hcep_core.store.workspace import read_workspace
 from tests.samples import ROOT, encoded, image_bytes, write_folder
 
@@ -118,7 +118,7 @@ def test_a_shape_on_transparency_gets_a_background_that_shows_it(ink, background
     assert decoded.getpixel((4, 4)) == ImageColor.getrgb(ink)
 
 
-def test_a_colour_profile_is_applied_once_and_changes_the_cache_key():
+def test_a_colour_profile_is_applied_once():
     srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     renamed = srgb.replace("sRGB".encode("utf-16-be"), "Mine".encode("utf-16-be"))
     swapped = renamed.replace(b"rXYZ", b"....").replace(b"bXYZ", b"rXYZ").replace(b"....", b"bXYZ")
@@ -126,11 +126,9 @@ def test_a_colour_profile_is_applied_once_and_changes_the_cache_key():
     data = encoded(red, "PNG", icc_profile=swapped)
     assert colour(data) == pytest.approx([0, 0, 255], abs=3)
     assert colour(encoded(decode_image(data), "PNG")) == colour(data)
-    assert read_header(data).is_converted
     for profile in (srgb, b"damaged"):
         plain = encoded(red, "PNG", icc_profile=profile)
         assert colour(plain) == [255, 0, 0]
-        assert not read_header(plain).is_converted
 
 
 ROWS, COLUMNS = np.mgrid[:64, :64]

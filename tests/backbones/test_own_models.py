@@ -17,6 +17,7 @@ from hcep_core.backbones import registry
 from hcep_core.backbones.images import decode_image
 from hcep_core.backbones.registry import canonical_spec, load_backbone
 from hcep_core.store.workspace import read_workspace
+from hcep_core.tasks.embed import words
 from tests.samples import image_bytes, photos, write_folder
 
 NAMES = ["Yellow", "red", "green", "blue"]
@@ -105,6 +106,18 @@ def test_open_clip_from_the_hub_fetches_its_weights_once(hub, tiny_backbone):
         (folder / name).touch()
     assert load_backbone("open_clip:hf-hub:someone/model").revision == hub.main
     assert sorted(hub.fetched) == ["open_clip_config.json", "open_clip_model.safetensors"]
+
+
+def test_each_revision_has_phrases_of_its_own(hub, home, tmp_path, tiny_backbone, monkeypatch):
+    monkeypatch.setattr(words, "bundled_phrases", lambda: ("a red square",))
+    monkeypatch.setattr("hcep_core.store.words.bundled_phrases", words.bundled_phrases)
+    for hub.main in ("a" * 40, "b" * 40):
+        shutil.copytree(Path(tiny_backbone.rpartition(":")[2]), hub.root / hub.main)
+        registry._loaded.clear()
+        build_workspace(write_folder(tmp_path / "data", photos(2)), hub.main, backbone="open_clip:hf-hub:someone/model")
+        assert words.bank_for(read_workspace(hub.main)) is None
+        words.prepare_phrases(hub.main)
+        assert words.bank_for(read_workspace(hub.main)) is not None
 
 
 def test_pickled_weights_and_gated_repositories_are_called_that(hub, monkeypatch):

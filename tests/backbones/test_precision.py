@@ -9,9 +9,9 @@ import torch
 
 from hcep_core import HcepError
 from hcep_core.backbones.batches import EncoderSettings, survey_images
-from hcep_core.backbones.cache import EmbeddingCache, fill_cache
+from hcep_core.backbones.cache import fill_cache, read_cached
 from hcep_core.backbones.images import decode_image
-from hcep_core.backbones.registry import choose_precision, load_backbone
+from hcep_core.backbones.registry import load_backbone, precision_for
 from hcep_core.linalg.vectors import unit_rows
 from hcep_core.runtime import precision
 from hcep_core.store.bundled import EXAMPLES
@@ -45,13 +45,14 @@ def test_siglip_keeps_its_embeddings_and_patches(siglip, name):
 def test_int8_does_not_overflow_on_a_processor_without_vnni():
     script = """
 import torch
-from hcep_core.runtime.quantising import quantised
+from hcep_core.runtime.quantising import quantise
 
 torch.manual_seed(0)
 x = torch.randn(1, 32, 256)
 model = torch.nn.Sequential(torch.nn.Linear(256, 256)).requires_grad_(False)
 exact = model(x)
-print(torch.cosine_similarity(quantised(model, lambda model: model(x))(x), exact, dim=-1).min().item())
+quantise(model, lambda: model(x))
+print(torch.cosine_similarity(model(x), exact, dim=-1).min().item())
 """
     limited = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}  # read once, as oneDNN starts
     cosine = subprocess.run([sys.executable, "-c", script], env=limited, capture_output=True, check=True).stdout
@@ -59,13 +60,13 @@ print(torch.cosine_similarity(quantised(model, lambda model: model(x))(x), exact
 
 
 def test_the_choice_is_made_once_and_passes_over_what_does_not_suit(timed, tiny_backbone, monkeypatch):
-    assert choose_precision(tiny_backbone, "cpu", None) == "bfloat16"  # its layers are too small for int8
+    assert precision_for(tiny_backbone, "cpu", None) == "bfloat16"  # its layers are too small for int8
     monkeypatch.setattr("hcep_core.backbones.registry.load_backbone", None)
-    assert choose_precision(tiny_backbone, "cpu", None) == "bfloat16"
-    assert choose_precision(tiny_backbone, "cpu", None, earlier="float32") == "float32"
+    assert precision_for(tiny_backbone, "cpu", None) == "bfloat16"
+    assert precision_for(tiny_backbone, "cpu", None, earlier="float32") == "float32"
     assert len(timed) == 1
     with pytest.raises(HcepError, match="Unknown precision 'half'"):
-        choose_precision(tiny_backbone, "cpu", "half")
+        precision_for(tiny_backbone, "cpu", "half")
 
 
 def test_a_workspace_records_its_precision_and_keeps_it(timed, hcep, tmp_path, tiny_backbone):
@@ -93,7 +94,7 @@ def test_no_row_that_is_not_finite_is_stored(home, tiny_backbone, monkeypatch):
 
     monkeypatch.setattr(exact.at("bfloat16"), "image_features", overflow)
     found = fill_cache(EncoderSettings(tiny_backbone, "bfloat16"), survey)
-    with EmbeddingCache(tiny_backbone, "bfloat16") as cache:
-        assert np.allclose(cache.get(found.keys[0]).vector, exact.embed_images([decode_image(data)]), atol=1e-5)
+    (cached,) = read_cached(found.keys.values())
+    assert np.allclose(cached.vector, exact.embed_images([decode_image(data)]), atol=1e-5)
     monkeypatch.setattr(exact, "image_features", overflow)
     assert "NaN or infinity" in fill_cache(EncoderSettings(tiny_backbone), survey).failures[0]

@@ -5,11 +5,10 @@ import os
 import pytest
 
 import hcep_core
-from hcep_core.backbones.cache import all_caches
 from hcep_core.store.access import keep_upload
 from hcep_core.store.transfer import delete_workspace, rename_workspace
 from hcep_core.store.workspace import read_workspace
-from tests.samples import image_bytes, photos, write_zip
+from tests.samples import image_bytes, photos, write_folder, write_zip
 
 
 @pytest.fixture
@@ -36,17 +35,11 @@ def test_an_old_upload_goes_only_if_no_workspace_names_it(upload, tiny_backbone,
     assert hcep_core.export_class_folders("w", tmp_path / "out")["n_images"] == 20
 
 
-@pytest.mark.parametrize("is_recorded", [True, False])
-def test_deleting_leaves_only_what_another_workspace_has(upload, home, tiny_backbone, is_recorded):
+def test_deleting_leaves_only_what_another_workspace_has(upload, home, tiny_backbone):
     mine, shared = upload(photos(5)), upload(photos(2))
     hcep_core.build_workspace(mine, "first", backbone=tiny_backbone)
     hcep_core.build_workspace(shared, "other", backbone=tiny_backbone)
-    if is_recorded:
-        hcep_core.build_workspace(mine, "first", precision="bfloat16")
-    else:  # as earlier releases left the cache
-        for cache in all_caches():
-            cache.erase("first", ())
-            cache.erase("other", ())
+    hcep_core.build_workspace(mine, "first", precision="bfloat16")
     rename_workspace("first", "w")
     images = read_workspace("w").images
     thumbnail = images.thumbnail(images.find("cool/blue/4.png"))
@@ -54,5 +47,11 @@ def test_deleting_leaves_only_what_another_workspace_has(upload, home, tiny_back
     delete_workspace("w")
     assert not any(thumbnail[:200] in path.read_bytes() for path in home.rglob("*") if path.is_file())
     assert (mine.exists(), shared.exists()) == (False, True)
-    assert len({content for cache in all_caches() for content, _ in cache.image_vectors()}) == 8
     assert hcep_core.build_workspace(shared, "other")["n_embedded"] == 0
+    assert hcep_core.build_workspace(upload(photos(5)), "again", backbone=tiny_backbone)["n_embedded"] == 12
+
+
+def test_a_cache_of_another_layout_goes_with_its_thumbnails(planted, home):
+    outdated = write_folder(home, {"cache/0123.sqlite": "thumbnails"}) / "cache/0123.sqlite"
+    delete_workspace(planted)
+    assert not outdated.exists()

@@ -8,9 +8,9 @@ import numpy as np
 
 from hcep_core.backbones.base import split_revision
 from hcep_core.backbones.batches import EncoderSettings, ImageSurvey, survey_images
-from hcep_core.backbones.cache import EmbeddingCache, fill_cache
+from hcep_core.backbones.cache import CacheKey, fill_cache, read_cached
 from hcep_core.backbones.images import STANDARD, ImageError, Preprocessing, decode_image, thumbnail
-from hcep_core.backbones.registry import PRESETS, choose_precision, load_backbone
+from hcep_core.backbones.registry import PRESETS, load_backbone, precision_for
 from hcep_core.datasets.dataset import Dataset
 from hcep_core.hierarchy.matching import match_classes
 from hcep_core.linalg.vectors import within_range
@@ -21,58 +21,49 @@ from hcep_core.store.images import Block, blocks_of, content_number, digests_of
 from hcep_core.store.workspace import Workspace
 
 
-# MERGED A classifier's own answers, as a dataset's predictions.
-def answer_meanings(dataset: Dataset, classes: Sequence[str]) -> tuple[Dataset, list[str]]:
-    """What to store for each of a model's ``classes``, which may list synonyms between commas; nothing if they are
-    not the dataset's. The dataset comes back with any warning.
-    """
-    if not dataset.is_labelled:
-        return dataset, [name.partition(",")[0] for name in classes]
-    labels = dict(zip(dataset.tree.leaves.tolist(), dataset.tree.classes, strict=True))
-    spellings = {name: [name, *map(str.strip, reversed(name.split(",")))] for name in classes}
-    leaves = match_classes({word for words in spellings.values() for word in words}, dataset.tree)
-    meanings = {
-        name: label
-        for name, words in spellings.items()
-        if (label := next((labels[leaves[word][0]] for word in words if len(leaves[word]) == 1), None))
-    }
-    if not meanings and list(classes) == [f"LABEL_{number}" for number in range(len(labels))]:
-        meanings = dict(zip(classes, sorted(labels.values()), strict=True))
-        dataset = dataset.warn("The model does not name its classes, so they are taken in alphabetical order.")
-    if 2 * len(set(meanings.values())) < len(labels):
-        warning = f"The model's own answers are not kept, as its classes are others: {name_some(classes, 3)}."
-        return dataset.warn(warning), []
-    return dataset, [meanings.get(name, name.partition(",")[0]) for name in classes]
+@dataclass(frozen=True)
+class EmbeddingOptions:
+    """Where and how a workspace's images are embedded."""
+
+    workspace: str
+    device: str | None = None
+    ray: str | None = None
+    precision: str | None = None
+    earlier_precision: str | None = None
+    """That of the images which these will be compared with."""
+    preprocessing: Preprocessing = STANDARD
+    may_move_windows: bool = False
+    """Whether the intensity windows may change, as they may only where all the images are embedded anew."""
 
 
-# MERGED Getting a dataset's embeddings and thumbnails, from a backbone or from an embeddings file.
 @dataclass(frozen=True)
 class EmbeddedDataset:
-    """A dataset without its unusable images, and where in the backbone's cache the others are."""
+    """A dataset without its unusable images, and where in the embedding cache the others are."""
 
     dataset: Dataset
     backbone: str | None = None
-    keys: list[str] | None = None
+    keys: list[CacheKey] | None = None
+    """None if the dataset came with its embeddings."""
     n_embedded: int = 0
     precision: str | None = None
     preprocessing: Preprocessing = STANDARD
 
     def blocks(self, progress: Progress) -> Iterator[Block]:
-        if self.keys is None or self.backbone is None:
+        """The embeddings and thumbnails, a few at a time."""
+        if self.keys is None:
             yield from self._ready_blocks(progress)
             return
-        with EmbeddingCache(self.backbone, self.precision or FLOAT32) as cache:
-            for start in range(0, len(self.keys), 1024):
-                progress("Saving", start, len(self.keys))
-                vectors, thumbnails = zip(*map(cache.get, self.keys[start : start + 1024]), strict=True)
-                yield np.stack(vectors), list(thumbnails)
+        for start in range(0, len(self.keys), 1024):
+            progress("Saving", start, len(self.keys))
+            images = list(read_cached(self.keys[start : start + 1024]))
+            yield np.stack([image.vector for image in images]), [image.thumbnail for image in images]
 
     def vectors(self) -> Iterator[np.ndarray]:
         """The blocks without their thumbnails, so that none are made."""
         return (vectors for vectors, _ in replace(self, dataset=replace(self.dataset, read=None)).blocks(silent))
 
     def digests(self, dtype: str) -> np.ndarray:
-        """(n,): as they will be once the embeddings are stored in this type."""
+        """(n,): the digests that the embeddings will have once they are stored in this type."""
         return np.concatenate([np.zeros(0, np.uint64), *(digests_of(block.astype(dtype)) for block in self.vectors())])
 
     def skip(self, reasons: dict[int, str]) -> "EmbeddedDataset":
@@ -98,22 +89,8 @@ class EmbeddedDataset:
                 yield within_range(vectors), [picture(number) for number in numbers] if illustrated else []
 
 
-@dataclass(frozen=True)
-class EmbeddingOptions:
-    """Where and how a workspace's images are embedded."""
-
-    workspace: str
-    device: str | None = None
-    ray: str | None = None
-    precision: str | None = None
-    earlier_precision: str | None = None
-    """That of the images which these will be compared with."""
-    preprocessing: Preprocessing = STANDARD
-    may_move_windows: bool = False
-    """Only where all the workspace's images are embedded anew."""
-
-
 def embed(dataset: Dataset, backbone: str | None, how: EmbeddingOptions, progress: Progress) -> EmbeddedDataset:
+    """Embed a dataset's images into the cache, unless it has embeddings. A classifier's predictions are kept too."""
     if dataset.embeddings is not None or dataset.read is None or backbone is None:
         return EmbeddedDataset(dataset, preprocessing=how.preprocessing)
     read = dataset.read
@@ -125,26 +102,33 @@ def embed(dataset: Dataset, backbone: str | None, how: EmbeddingOptions, progres
         fill_cache, images=images, workspace=how.workspace, device=how.device, ray_address=how.ray, progress=progress
     )
 
-    n_answered = 0
+    n_predicted = 0
     model = None if split_revision(backbone)[0] in PRESETS else load_backbone(backbone, how.device, progress)
     if model and model.classes and dataset.predictions is None:
-        dataset, meanings = answer_meanings(dataset, model.classes)
-        if meanings:  # its own answers come from its own preprocessing, crop and all
+        dataset, labels = _labels_of_classes(dataset, model.classes)
+        if labels:  # its own answers come from its own preprocessing, crop and all
             own = replace(preprocessing, crop=preprocessing.crop or not model.stretches)
-            answered = fill(settings._replace(preprocessing=own), classifies=True)
-            answers = [meanings[answered.answers[n]] if n in answered.answers else "" for n in range(len(dataset))]
-            dataset = replace(dataset, predictions=answers)
-            n_answered = answered.n_embedded
-    cached = fill(settings)
+            keys, _, n_predicted = fill(settings._replace(preprocessing=own))
+            answers = {n: labels[image.answer] for n, image in zip(keys, read_cached(keys.values()), strict=True)}
+            dataset = replace(dataset, predictions=[answers.get(n, "") for n in range(len(dataset))])
+    keys, failures, n_embedded = fill(settings)
 
     contents = [content_number(images.contents.get(n, "0")) for n in range(len(dataset))]
     dataset = replace(dataset, contents=np.array(contents, np.uint64))
     if not preprocessing.legacy_decoding:
         paged = [dataset.files[n] for n, header in images.headers.items() if header.n_frames > 1]
         dataset = dataset.warn(*pages_note(paged), *_window_notes(preprocessing, images))
-    n_embedded = max(cached.n_embedded, n_answered)
-    keys = list(cached.keys.values())
-    return EmbeddedDataset(dataset.skip(cached.failures), backbone, keys, n_embedded, settings.precision, preprocessing)
+    n_embedded = max(n_embedded, n_predicted)
+    usable = dataset.skip(failures)
+    return EmbeddedDataset(usable, backbone, list(keys.values()), n_embedded, settings.precision, preprocessing)
+
+
+def embed_for(workspace: Workspace, dataset: Dataset, progress: Progress) -> EmbeddedDataset:
+    """Embed as the workspace's own images were, so that a copy of one gets the same embedding."""
+    how = EmbeddingOptions(
+        workspace.name, workspace.device, earlier_precision=workspace.precision, preprocessing=workspace.preprocessing
+    )
+    return embed(dataset, workspace.require_backbone(), how, progress)
 
 
 def _with_windows(how: EmbeddingOptions, images: ImageSurvey) -> Preprocessing:
@@ -171,14 +155,30 @@ def pages_note(files: Sequence[str]) -> list[str]:
 
 def _precision(backbone: str, how: EmbeddingOptions, progress: Progress) -> str:
     if not how.ray:
-        return choose_precision(backbone, how.device, how.precision, progress, how.earlier_precision)
+        return precision_for(backbone, how.device, how.precision, progress, how.earlier_precision)
     asked = asked_precision(how.precision)
     return FLOAT32 if asked == AUTO else asked  # this machine's speeds say nothing of the workers'
 
 
-def embed_for(workspace: Workspace, dataset: Dataset, progress: Progress) -> EmbeddedDataset:
-    """As the workspace's own images were, so that a copy of one gets the same embedding."""
-    how = EmbeddingOptions(
-        workspace.name, workspace.device, earlier_precision=workspace.precision, preprocessing=workspace.preprocessing
-    )
-    return embed(dataset, workspace.require_backbone(), how, progress)
+def _labels_of_classes(dataset: Dataset, classes: Sequence[str]) -> tuple[Dataset, list[str]]:
+    """The prediction to store for each of a model's ``classes``, which may list synonyms between commas.
+
+    There are none if its classes are not the dataset's. The dataset comes back with any warning.
+    """
+    if not dataset.is_labelled:
+        return dataset, [name.partition(",")[0] for name in classes]
+    labels = dict(zip(dataset.tree.leaves.tolist(), dataset.tree.classes, strict=True))
+    spellings = {name: [name, *map(str.strip, reversed(name.split(",")))] for name in classes}
+    leaves = match_classes({word for words in spellings.values() for word in words}, dataset.tree)
+    meanings = {
+        name: label
+        for name, words in spellings.items()
+        if (label := next((labels[leaves[word][0]] for word in words if len(leaves[word]) == 1), None))
+    }
+    if not meanings and list(classes) == [f"LABEL_{number}" for number in range(len(labels))]:
+        meanings = dict(zip(classes, sorted(labels.values()), strict=True))
+        dataset = dataset.warn("The model does not name its classes, so they are taken in alphabetical order.")
+    if 2 * len(set(meanings.values())) < len(labels):
+        warning = f"The model's own answers are not kept, as its classes are others: {name_some(classes, 3)}."
+        return dataset.warn(warning), []
+    return dataset, [meanings.get(name, name.partition(",")[0]) for name in classes]

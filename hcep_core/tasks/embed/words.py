@@ -61,7 +61,7 @@ def embed_class_names(tree: Hierarchy, backbone: str, width: int, device: str, p
 # MERGED The phrases with which steps are put in words, and adding to them.
 def bank_for(workspace: Workspace) -> PhraseBank | None:
     """The phrase bank in this workspace's space, if there is one."""
-    bank = phrase_bank(workspace.backbone) if workspace.backbone and workspace.has_text else None
+    bank = phrase_bank(workspace.text_backbone) if workspace.text_backbone else None
     return bank if bank and bank.vectors.shape[1] == workspace.width else None
 
 
@@ -90,9 +90,9 @@ _BULLET = re.compile(r"^(?:[-*•]|\d+[.)])\s+")
 
 def vocabulary_for(workspace: Workspace) -> Vocabulary | None:
     """The words that are ready in this workspace's space, if any are. No model loads."""
-    if not workspace.backbone or not workspace.has_text:
+    if not workspace.text_backbone:
         return None
-    vocabulary = read_vocabulary(workspace.backbone, read_additions(workspace))
+    vocabulary = read_vocabulary(workspace.text_backbone, read_additions(workspace))
     fits = vocabulary is not None and vocabulary.vectors.shape[1] == workspace.width
     return vocabulary if fits else None
 
