@@ -1,4 +1,4 @@
-"""`exact` against its rivals on public data, what each of its parts adds, and what a tree is worth."""
+"""`exact` against its rivals on public data, what each of its parts adds, and what a tree is scores."""
 
 import argparse
 from collections.abc import Mapping, Sequence
@@ -18,9 +18,8 @@ from hcep_core.pursuit.parameters import Fit, Training
 from hcep_core.pursuit.solving import Pursuit
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.build.build import BuildOptions, build_from_dataset
-from hcep_core.tasks.evaluate import store_evaluation
+from hcep_core.tasks.evaluate import score_tree, shuffled, store_evaluation
 from hcep_core.tasks.held_out import held_out_set
-from hcep_core.tasks.hierarchy.scores import score_tree, shuffled
 
 RIVALS = ("exact", "whitened-mean", "linear-probe", "hierarchical-omp")
 _DRAWS = 5
@@ -65,7 +64,7 @@ def _variants(workspace: Workspace, training: Training, seed: int) -> dict[str, 
 
 
 def take_apart(name: str, shots: int | None) -> None:
-    """Accuracy, the reach of a mistake and that of the sure steps, with one part of `exact` taken away at a time."""
+    """Accuracy, the group sizes of mistakes and of unsure answers, with one part of `exact` taken away at a time."""
     workspace = read_workspace(name)
     training = workspace.method_comparison.training
     assert training is not None
@@ -75,7 +74,7 @@ def take_apart(name: str, shots: int | None) -> None:
     runs = [_variants(workspace, draw, seed) for seed, draw in enumerate(draws)]
     for variant in runs[0]:
         tree_scores = [score_tree(run[variant], test.x, classes) for run in runs]
-        figures = [(worth.right.mean(), worth.mistake_reach, worth.sure_reach) for worth in tree_scores]
+        figures = [(scores.right.mean(), scores.mistake_group_size, scores.unsure_group_size) for scores in tree_scores]
         accuracy, mistakes, sure = np.array(figures, float).mean(0)
         report(f"{name}, {shots or 'all'} a class: {variant}", f"{accuracy:.3f}; {mistakes:.1f}; {sure:.1f}")
 

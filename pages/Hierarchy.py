@@ -1,5 +1,5 @@
 from hcep_ui.components.frame import needs_classes, show_workspace_page
-from hcep_ui.views.hierarchy.page import draw
+from hcep_ui.views.hierarchy import draw
 
 show_workspace_page(
     "Hierarchy", "What is in this tree, and what does each step mean?", needs_classes("no tree to show", draw)

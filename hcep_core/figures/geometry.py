@@ -1,4 +1,4 @@
-"""The cones of a tree's nodes: all at once, one from the side, and one in three dimensions."""
+"""Plotly figures of the embedding space: the cones of a tree's nodes, and maps in two dimensions."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -14,14 +14,13 @@ from hcep_core.figures.style import (
     PALETTE,
     PERCENT_AXIS,
     PRINT_TEMPLATE,
-    finish,
+    escape_label,
     heading,
-    plain,
+    make_figure,
 )
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.pursuit.geometry import Geometry
 
-# MERGED A node's cone, seen from the side.
 _MOST_RAYS = 12
 _LEFT = -1
 _RIGHT = 1
@@ -29,6 +28,11 @@ _PIXELS = 220  # to a ray's length, which is the unit of the other distances
 _LABEL_GAP = 0.075
 _LEADER = 0.18
 _ROOM_FOR_LABELS = 0.9
+_MOST_CHILDREN = 14
+_MOST_INTRUDERS = 10
+_LABELS_APART = np.cos(np.radians(9))  # nearer rays are named on hovering only
+_MOST_NODES = 3000
+_SMALL_TREE = 200
 
 
 def cone_figure(geometry: Geometry, node: int) -> go.Figure:
@@ -40,26 +44,26 @@ def cone_figure(geometry: Geometry, node: int) -> go.Figure:
     tree = geometry.tree
     cone = geometry.cone(node)
     children = sorted(tree.children(node), key=lambda child: cone.angles[child])
-    sides = (("children", children, _LEFT, BLUE), ("intruders", cone.intruders.tolist(), _RIGHT, ORANGE))
+    halves = (("children", children, _LEFT, BLUE), ("intruders", cone.intruders.tolist(), _RIGHT, ORANGE))
     wedge = _tips(np.linspace(-cone.half_angle, cone.half_angle, 61))
     column = wedge[:, 0].max() + _LEADER
 
     traces = [_wedge(wedge, cone.half_angle), _axis_line()]
     labels = []
-    for kind, nodes, side, colour in sides:
+    for kind, nodes, sign, colour in halves:
         shown = nodes[:_MOST_RAYS]
         if not shown:
             continue
-        tips = _tips(side * cone.angles[shown])
+        tips = _tips(sign * cone.angles[shown])
         name = kind if len(shown) == len(nodes) else f"{kind} ({len(shown)} of {len(nodes):,})"
         traces.append(_rays(tips, name, colour))
-        texts = [f"{plain(tree.names[other])} {cone.angles[other]:.0f}°" for other in shown]
-        labels += _labels(tips, texts, side * column)
+        texts = [f"{escape_label(tree.names[other])} {cone.angles[other]:.0f}°" for other in shown]
+        labels += _labels(tips, texts, sign * column)
 
     bottom = min(wedge[:, 1].min(), 0) - _LABEL_GAP
     top = max([1.0, *(label.ay for label in labels)]) + _LABEL_GAP
     reach = column + _ROOM_FOR_LABELS
-    return finish(
+    return make_figure(
         traces,
         height=round(_PIXELS * (top - bottom)) + 95,
         template=PRINT_TEMPLATE,
@@ -129,13 +133,8 @@ def _labels(tips: np.ndarray, texts: Sequence[str], column: float) -> list[go.la
     return labels
 
 
-# MERGED The cones' interactive figures, as pure functions.
-_MOST_CHILDREN = 14
-_MOST_INTRUDERS = 10
-_LABELS_APART = np.cos(np.radians(9))  # nearer rays are named on hovering only
-
-
 def cone_overview(real: Geometry, control: Geometry, chosen: int) -> go.Figure:
+    """Every cone's half-angle against its share of intruders. A point's ``customdata`` is its node."""
     shuffled = go.Scatter(
         x=control.half_angles,
         y=control.intrusions,
@@ -150,12 +149,14 @@ def cone_overview(real: Geometry, control: Geometry, chosen: int) -> go.Figure:
         y=real.intrusions,
         mode="markers",
         name="this tree (click a node)",
-        text=[plain(real.tree.titles[node]) for node in real.groups],
+        text=[escape_label(real.tree.titles[node]) for node in real.groups],
         customdata=real.groups.tolist(),
         marker={"color": colours, "size": np.where(real.groups == chosen, 15, 9)},
         hovertemplate="%{text}: %{x:.1f}°, %{y:.1%}<extra></extra>",
     )
-    return finish([shuffled, ours], "half-angle (degrees)", "non-descendants inside the cone", 400, yaxis=PERCENT_AXIS)
+    return make_figure(
+        [shuffled, ours], "half-angle (degrees)", "non-descendants inside the cone", 400, yaxis=PERCENT_AXIS
+    )
 
 
 def cone_3d(geometry: Geometry, node: int) -> go.Figure:
@@ -167,7 +168,7 @@ def cone_3d(geometry: Geometry, node: int) -> go.Figure:
     directions = geometry.directions_in_3d(node, children + intruders)
 
     def label(other: int) -> str:
-        return f"{plain(tree.names[other])} {cone.angles[other]:.0f}°"
+        return f"{escape_label(tree.names[other])} {cone.angles[other]:.0f}°"
 
     traces = [_surface(np.array([0.0, 0.0, 1.0]), cone.half_angle, GREY)]
     labelled: list[np.ndarray] = []
@@ -180,7 +181,7 @@ def cone_3d(geometry: Geometry, node: int) -> go.Figure:
         traces.append(_ray(direction, label(child), BLUE, show_label=has_room))
     for intruder, direction in zip(intruders, directions[len(children) :], strict=True):
         traces.append(_ray(direction, label(intruder), ORANGE, show_label=False))
-    return finish(traces, height=400, scene=_scene(directions, cone.half_angle), showlegend=False, margin={"t": 0})
+    return make_figure(traces, height=400, scene=_scene(directions, cone.half_angle), showlegend=False, margin={"t": 0})
 
 
 def _surface(axis: np.ndarray, half_angle: float, colour: str) -> go.Mesh3d:
@@ -220,10 +221,6 @@ def _scene(directions: np.ndarray, half_angle: float) -> dict[str, Any]:
     }
 
 
-_MOST_NODES = 3000
-_SMALL_TREE = 200
-
-
 def embedding_map(
     tree: Hierarchy, nodes: np.ndarray, images: np.ndarray, rows: np.ndarray, leaves: np.ndarray, level: int
 ) -> go.Figure:
@@ -241,7 +238,7 @@ def embedding_map(
     traces = [_edges(tree, nodes, shown)]
     for number, colour in enumerate(PALETTE[: len(groups)]):
         members = largest_first[number :: len(PALETTE)]
-        name = plain(tree.titles[members[0]])
+        name = escape_label(tree.titles[members[0]])
         if len(members) > 1:
             name += f" and {len(members) - 1} more"
         own_images = np.isin(group_of_image, members)
@@ -250,7 +247,7 @@ def embedding_map(
         diamonds = _diamonds(tree, nodes[own_nodes], own_nodes, colour)
         for trace in (dots, diamonds):
             traces.append(trace.update(mode="markers", name=name, legendgroup=str(number), hoverinfo="text"))
-    return finish(traces, height=520, xaxis=HIDDEN_AXIS, yaxis=HIDDEN_AXIS, dragmode="select")
+    return make_figure(traces, height=520, xaxis=HIDDEN_AXIS, yaxis=HIDDEN_AXIS, dragmode="select")
 
 
 def _edges(tree: Hierarchy, places: np.ndarray, shown: np.ndarray) -> go.Scattergl:
@@ -265,7 +262,7 @@ def _dots(tree: Hierarchy, places: np.ndarray, rows: np.ndarray, leaves: np.ndar
     return go.Scattergl(
         x=places[:, 0],
         y=places[:, 1],
-        text=[plain(tree.names[leaf]) for leaf in leaves],
+        text=[escape_label(tree.names[leaf]) for leaf in leaves],
         customdata=rows.tolist(),
         marker={"color": colour, "size": 5, "opacity": 0.6},
         showlegend=False,
@@ -278,7 +275,7 @@ def _diamonds(tree: Hierarchy, places: np.ndarray, nodes: np.ndarray, colour: st
     return go.Scattergl(
         x=places[:, 0],
         y=places[:, 1],
-        text=[plain(tree.names[node]) for node in nodes],
+        text=[escape_label(tree.names[node]) for node in nodes],
         customdata=(-1 - nodes).tolist(),
         marker={"color": colour, "size": 13 if has_room else 7, "symbol": "diamond", "line": outline},
     )
@@ -290,5 +287,5 @@ def concept_map(groups: Mapping[str, np.ndarray]) -> go.Figure:
     for (name, places), colour in zip(groups.items(), (GREY, BLUE), strict=True):
         x, y = places.T
         marker = {"color": colour, "size": 5, "opacity": 0.6}
-        traces.append(go.Scatter(x=x, y=y, name=plain(name), mode="markers", hoverinfo="skip", marker=marker))
-    return finish(traces, height=260, xaxis=HIDDEN_AXIS, yaxis=HIDDEN_AXIS)
+        traces.append(go.Scatter(x=x, y=y, name=escape_label(name), mode="markers", hoverinfo="skip", marker=marker))
+    return make_figure(traces, height=260, xaxis=HIDDEN_AXIS, yaxis=HIDDEN_AXIS)

@@ -7,7 +7,6 @@ from typing import Any
 import plotly.graph_objects as go
 from plotly.basedatatypes import BaseTraceType
 
-# MERGED One palette, Okabe and Ito's, which colour-blind readers can tell apart on light and on dark.
 BLUE = "#1F83C0"
 ORANGE = "#E69F00"
 GREEN = "#009E73"
@@ -15,8 +14,6 @@ GREY = "#8C8C8C"
 PALETTE = (BLUE, ORANGE, GREEN, "#CC79A7", "#56B4E9", "#D55E00", "#B5A400", GREY)
 SYMBOLS = ("circle", "square", "diamond", "triangle-up", "x", "cross", "star", "triangle-down")
 
-
-# MERGED What all figures share: their frame, and the escaping of users' text.
 # For figures that leave the app. Applying a template takes about 25 ms, which the pages' other charts are spared.
 PRINT_TEMPLATE = "plotly_white"
 HIDDEN_AXIS = {"visible": False}
@@ -24,25 +21,32 @@ HIDDEN_AXIS = {"visible": False}
 PERCENT_AXIS = {"tickformat": ".0%", "autorangeoptions": {"clipmin": -0.03, "clipmax": 1.015}}
 
 
-def plain(text: str) -> str:
+def escape_label(text: str) -> str:
     """Plotly reads labels as HTML, and what lies between dollar signs as LaTeX."""
     return escape(text, quote=False).replace("$", "&#36;")
 
 
-def finish(
-    traces: Sequence[BaseTraceType], across: str = "", up: str = "", height: int = 340, **layout: Any
+def make_figure(
+    traces: Sequence[BaseTraceType], x_name: str = "", y_name: str = "", height: int = 340, **layout: Any
 ) -> go.Figure:
-    """A figure with the axis titles ``across`` and ``up``. ``layout`` is as for Plotly's ``update_layout``."""
+    """A figure with the axis titles ``x_name`` and ``y_name``. ``layout`` is as for Plotly's ``update_layout``."""
     base = {
         "height": height,
         "margin": {"l": 10, "r": 10, "t": 30, "b": 10},
         "legend": {"orientation": "h", "y": 1.02, "yanchor": "bottom"},
-        "xaxis": {"title": across},
-        "yaxis": {"title": up},
+        "xaxis": {"title": x_name},
+        "yaxis": {"title": y_name},
     }
     return go.Figure(list(traces), base).update_layout(**layout)
 
 
 def heading(text: str) -> dict[str, Any]:
     """A title at the top left, for a figure whose top margin is at least 45 pixels."""
-    return {"text": plain(text), "x": 0, "y": 1, "yanchor": "top", "pad": {"l": 10, "t": 12}, "font": {"size": 16}}
+    return {
+        "text": escape_label(text),
+        "x": 0,
+        "y": 1,
+        "yanchor": "top",
+        "pad": {"l": 10, "t": 12},
+        "font": {"size": 16},
+    }

@@ -1,7 +1,7 @@
 """Two classifiers on the same images: what the second fixes, what it breaks, and whether that is more than chance."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import NotRequired, TypedDict
@@ -14,174 +14,22 @@ from hcep_core.hierarchy.matching import match_classes
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.linalg.vectors import unit_rows
 from hcep_core.pursuit.metrics import SIGNIFICANT, PairedTest, leak_note, mean_scores, paired_test
-from hcep_core.pursuit.solvers.registry import DEFAULT_METHOD
+from hcep_core.pursuit.solvers.registry import DEFAULT_METHOD, SOLVERS
 from hcep_core.pursuit.solving import Pursuit
 from hcep_core.runtime.devices import Backend
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.classifier import read_fit
-from hcep_core.store.images import ImageIdentity, ImageSet, match_identities
+from hcep_core.store.images import ImageIdentity, match_identities
 from hcep_core.store.results import can_open_concepts, scored_images
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.discover.runs import runs_of
-from hcep_core.tasks.held_out import embed_test_source, other_test, pursuit_measure
-from hcep_core.tasks.leakage import leaked_among
+from hcep_core.tasks.held_out import HeldOut, class_labels, held_out_rows, held_out_source
 
-# MERGED The classifiers in a workspace that can be set beside another.
 BUILT = "built"
-CONCEPTS = "concepts"
+_CONCEPTS = "concepts"
 
 
-@dataclass(frozen=True)
-class Run:
-    workspace: Workspace
-    name: str
-    tree: Hierarchy
-    """Over the classes that it knows."""
-    trained_on: np.ndarray
-    """Rows of the workspace."""
-    answer: Callable[[np.ndarray], np.ndarray]
-    """From embeddings (n, d) to leaves (n,)."""
-
-    def __str__(self) -> str:
-        return f"{self.workspace.name}:{self.name}"
-
-
-def runs_in(workspace: Workspace) -> dict[str, str]:
-    """What each is, by its name."""
-    runs = {method: method for method in workspace.method_comparison.methods}
-    if workspace.stamp("labels")["labels"] and len(workspace.built_labelling.tree.leaves) > 1:
-        runs[BUILT] = "exact, before any edit of the labels"
-    if can_open_concepts(workspace):
-        runs[CONCEPTS] = "the Deep-HiCEM"
-    for record in runs_of(workspace):
-        runs[f"{CONCEPTS}-{record['run']}"] = f"earlier Deep-HiCEM {record['run']}"
-    return runs
-
-
-def open_run(workspace: Workspace, name: str) -> Run:
-    workspace.require_classes("nothing to compare")
-    if name not in runs_in(workspace):
-        raise HcepError(f"'{workspace.name}' has no run '{name}'. Use one of {', '.join(runs_in(workspace))}.")
-    if name == BUILT:
-        return _as_built(workspace)
-    if name.startswith(CONCEPTS):
-        return _concept_model(workspace, name)
-    trained_on = np.zeros(0, np.int64) if workspace.labelling.by_names else _training_rows(workspace.images.split)
-    return Run(workspace, name, workspace.tree, trained_on, partial(_run_answers, workspace, name))
-
-
-def _training_rows(split: np.ndarray) -> np.ndarray:
-    return np.flatnonzero(np.isin(split, (TRAIN, VAL)))
-
-
-def _run_answers(workspace: Workspace, method: str, x: np.ndarray) -> np.ndarray:
-    return workspace.method_comparison.codes(x, method).answers
-
-
-def _as_built(workspace: Workspace) -> Run:
-    built = workspace.built_labelling
-    tree = graft(workspace.stored_tree, built.tree.classes, built.tree)
-    with workspace.reading("pursuit") as folder:
-        pursuit = Pursuit(tree, read_fit(folder), Backend(workspace.device))
-    return Run(workspace, BUILT, tree, _training_rows(built.split), lambda x: pursuit.solve(x).answers)
-
-
-def _concept_model(workspace: Workspace, part: str) -> Run:
-    from hcep_core.concepts.interventions import Intervener  # only now, as they load PyTorch
-    from hcep_core.store.concepts import read_findings, read_networks
-
-    findings = read_findings(workspace, part)
-    network = read_networks(workspace, part)["deep-hicem"]
-    leaves = findings.hierarchy.leaves_of(findings.training_labels.classes)
-
-    def answer(x: np.ndarray) -> np.ndarray:
-        return leaves[Intervener(network, unit_rows(x)).unaided.labels]
-
-    return Run(
-        workspace, part, findings.hierarchy, findings.rows[_training_rows(findings.training_labels.split)], answer
-    )
-
-
-# MERGED The images that two runs can both be tested on, and the classes in which both can be marked.
-@dataclass(frozen=True)
-class TestedRun:
-    """The paired images as one workspace has them."""
-
-    x: np.ndarray
-    labels: np.ndarray
-    """(n,) texts."""
-    leaked: np.ndarray
-
-
-@dataclass(frozen=True)
-class Pairs:
-    first: TestedRun
-    second: TestedRun
-    rows: np.ndarray
-    """Among the second's test images."""
-    files: list[str]
-    warnings: list[str] = field(default_factory=list)
-
-
-def own_pairs(first: Run, second: Run) -> Pairs:
-    """The test images of both. Under different backbones an image is known by its file's name."""
-    first_images, first_rows = _held_out(first)
-    second_images, second_rows = _held_out(second)
-    if first.workspace.folder == second.workspace.folder:
-        first_rows = second_rows = np.intersect1d(first_rows, second_rows)
-    else:
-        places = match_identities(
-            _mentions(first_images, first_rows), _mentions(second_images, second_rows), by_name=True
-        )
-        matched = sorted((row, image.row) for image, row in places.items())
-        second_rows, first_rows = np.array(matched, np.int64).reshape(-1, 2).T
-    sides = _side(first, first_images, first_rows), _side(second, second_images, second_rows)
-    return Pairs(*sides, second_rows, second_images.files(second_rows))
-
-
-def _held_out(run: Run) -> tuple[ImageSet, np.ndarray]:
-    images, rows = scored_images(run.workspace)
-    return images, np.setdiff1d(rows, run.trained_on) if images is run.workspace.images else rows
-
-
-def _mentions(images: ImageSet, rows: np.ndarray) -> list[ImageIdentity]:
-    return list(map(ImageIdentity, images.files(rows), images.digests[rows].tolist(), rows.tolist()))
-
-
-def _side(run: Run, images: ImageSet, rows: np.ndarray) -> TestedRun:
-    labels = np.array(images.tree.classes, object)[images.labels[rows]]
-    return TestedRun(images.embeddings[rows], labels, leaked_among(run.workspace, rows, images))
-
-
-def other_pairs(first: Run, second: Run, source: str | Path, progress: Progress) -> Pairs:
-    """The images of a source, which each workspace embeds with its own backbone."""
-    both = [embed_test_source(run.workspace, source, progress) for run in (first, second)]
-    rows, *positions = np.intersect1d(both[0].dataset.numbers, both[1].dataset.numbers, return_indices=True)
-    sides = []
-    for run, embedded, chosen in zip((first, second), both, positions, strict=True):
-        labels = np.array(embedded.dataset.tree.classes, object)[embedded.dataset.labels[chosen]]
-        test = other_test(run.workspace, embedded)
-        sides.append(TestedRun(test.x[chosen], labels, test.leaked[chosen]))
-    files = [both[1].dataset.files[position] for position in positions[1]]
-    warnings = [warning for embedded in both for warning in embedded.dataset.warnings]
-    return Pairs(sides[0], sides[1], rows, files, list(dict.fromkeys(warnings)))
-
-
-def in_terms_of(labels: set[str], tree: Hierarchy, by_name: bool) -> dict[str, str]:
-    """Each label as the tree's class that it is or lies under, or else as itself. ``by_name`` also looks elsewhere."""
-    classes = dict(zip(tree.leaves.tolist(), tree.classes, strict=True))
-    known = set(tree.classes)
-    meanings = {}
-    for label, namesakes in match_classes(labels, tree).items():
-        steps = label.split("/")
-        above = [path for end in range(len(steps), 0, -1) if (path := "/".join(steps[:end])) in known]
-        elsewhere = [classes[namesakes[0]]] if by_name and len(namesakes) == 1 else []
-        meanings[label] = [*above, *elsewhere, label][0]
-    return meanings
-
-
-# MERGED Two runs on the same images: what the second fixes, what it breaks, and whether that is more than chance.
 class RunScores(TypedDict):
     workspace: str
     run: str
@@ -189,7 +37,7 @@ class RunScores(TypedDict):
     accuracy_without_leaks: NotRequired[float | None]
 
 
-class Change(TypedDict):
+class ChangedAnswer(TypedDict):
     """An image that only one of the two gets right, with the answer of each."""
 
     row: int
@@ -204,112 +52,227 @@ class Comparison(PairedTest):
     second: RunScores
     n_images: int
     measure: str
-    fixed: list[Change]
-    broken: list[Change]
+    fixed: list[ChangedAnswer]
+    broken: list[ChangedAnswer]
     notes: list[str]
+
+
+@dataclass(frozen=True)
+class _Run:
+    """One of a workspace's classifiers: a method, the workspace as it was built, or a concept model."""
+
+    workspace: Workspace
+    name: str
+    tree: Hierarchy
+    """Over the classes that it knows."""
+    trained_on: np.ndarray
+    """Rows of the workspace."""
+    predict: Callable[[np.ndarray], np.ndarray]
+    """From embeddings (n, d) to nodes of its tree (n,)."""
+
+    def __str__(self) -> str:
+        return f"{self.workspace.name}:{self.name}"
 
 
 def compare_runs(
     first: str, second: str, *, test: str | Path | None = None, device: str | None = None, progress: Progress = silent
 ) -> Comparison:
     """Set two classifiers side by side, as ``hcep compare`` does. Each is ``WORKSPACE`` or ``WORKSPACE:RUN``."""
-    before = _named(first, device)
-    after = _named(second, device)
+    before = _open_run(first, device)
+    after = _open_run(second, device)
     if test is None:
-        return compare_on_own_images(before, after, progress)
-    return _compare(before, after, other_pairs(before, after, test, progress), "accuracy", progress)
+        before_images, after_images = _shared_test_images(before, after)
+    else:
+        before_images, after_images = _source_images(before, after, test, progress)
+    if not len(after_images.rows):
+        raise HcepError(
+            f"'{before}' and '{after}' have no test image in common. "
+            "Build both from the same source and seed, or test both on other images."
+        )
+    progress("Answering", 0, 0)
+    return _compare(before, after, before_images, after_images)
 
 
-def compare_on_own_images(first: Run, second: Run, progress: Progress = silent) -> Comparison:
-    return _compare(first, second, own_pairs(first, second), pursuit_measure(second.workspace), progress)
+def runs_in(workspace: Workspace) -> dict[str, str]:
+    """A title for each run, by its name."""
+    runs = {method: method for method in workspace.method_comparison.methods}
+    if workspace.stamp("labels")["labels"] and len(workspace.built_labelling.tree.leaves) > 1:
+        runs[BUILT] = "exact, before any edit of the labels"
+    if can_open_concepts(workspace):
+        runs[_CONCEPTS] = "the Deep-HiCEM"
+    for record in runs_of(workspace):
+        runs[f"{_CONCEPTS}-{record['run']}"] = f"earlier Deep-HiCEM {record['run']}"
+    return runs
 
 
-def verdict(comparison: PairedTest) -> str:
-    if not comparison["n_fixed"] + comparison["n_broken"]:
+def quick_runs_in(workspace: Workspace) -> dict[str, str]:
+    """Without the methods that would have to be trained first."""
+    slow = {method for method, solver in SOLVERS.items() if solver.needs_training}
+    return {run: title for run, title in runs_in(workspace).items() if run not in slow}
+
+
+def verdict(test: PairedTest) -> str:
+    """A sentence on whether the difference is significant."""
+    if not test["n_fixed"] + test["n_broken"]:
         return "They are right on exactly the same images."
-    p_value = comparison["p_value"]
+    p_value = test["p_value"]
     evidence = "McNemar's test, " + ("p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}")
     if p_value >= SIGNIFICANT:
         return f"That could be chance ({evidence})."
-    return f"The {'second' if comparison['difference'] > 0 else 'first'} is better, beyond chance ({evidence})."
+    return f"The {'second' if test['difference'] > 0 else 'first'} is better, beyond chance ({evidence})."
 
 
-def _named(text: str, device: str | None) -> Run:
-    workspace, _, run = text.partition(":")
-    return open_run(read_workspace(workspace, device), run or DEFAULT_METHOD)
+def _open_run(text: str, device: str | None) -> _Run:
+    workspace_name, _, name = text.partition(":")
+    name = name or DEFAULT_METHOD
+    workspace = read_workspace(workspace_name, device)
+    workspace.require_classes("nothing to compare")
+    if name not in runs_in(workspace):
+        raise HcepError(f"'{workspace.name}' has no run '{name}'. Use one of {', '.join(runs_in(workspace))}.")
+    if name == BUILT:
+        return _as_built(workspace)
+    if name.startswith(_CONCEPTS):
+        return _concept_model(workspace, name)
+    trained_on = np.zeros(0, np.int64) if workspace.labelling.by_names else _training_rows(workspace.images.split)
+    codes = workspace.method_comparison.codes
+    return _Run(workspace, name, workspace.tree, trained_on, lambda x: codes(x, name).answers)
 
 
-def _compare(first: Run, second: Run, pairs: Pairs, measure: str, progress: Progress) -> Comparison:
-    if not len(pairs.rows):
-        raise HcepError(
-            f"'{first}' and '{second}' have no test image in common. "
-            "Build both from the same source and seed, or test both on other images."
-        )
-    of_first = in_terms_of({*first.tree.classes, *pairs.first.labels}, second.tree, by_name=False)
-    of_second = in_terms_of({*second.tree.classes, *pairs.second.labels}, first.tree, by_name=True)
-    first_knows = {of_first[label] for label in first.tree.classes}
-    second_knows = {of_second[label] for label in second.tree.classes}
-    truth = _translated(pairs.second.labels, of_second)
-    kept = np.flatnonzero([label in first_knows and label in second_knows for label in truth])
+def _training_rows(split: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(np.isin(split, (TRAIN, VAL)))
+
+
+def _as_built(workspace: Workspace) -> _Run:
+    built = workspace.built_labelling
+    tree = graft(workspace.stored_tree, built.tree.classes, built.tree)
+    with workspace.reading("pursuit") as folder:
+        pursuit = Pursuit(tree, read_fit(folder), Backend(workspace.device))
+    return _Run(workspace, BUILT, tree, _training_rows(built.split), lambda x: pursuit.solve(x).answers)
+
+
+def _concept_model(workspace: Workspace, part: str) -> _Run:
+    from hcep_core.concepts.interventions import Intervener  # imported here, as they load PyTorch
+    from hcep_core.store.concepts import read_findings, read_networks
+
+    findings = read_findings(workspace, part)
+    network = read_networks(workspace, part)["deep-hicem"]
+    leaves = findings.hierarchy.leaves_of(findings.training_labels.classes)
+    trained_on = findings.rows[_training_rows(findings.training_labels.split)]
+
+    def predict(x: np.ndarray) -> np.ndarray:
+        return leaves[Intervener(network, unit_rows(x)).unaided.labels]
+
+    return _Run(workspace, part, findings.hierarchy, trained_on, predict)
+
+
+def _shared_test_images(first: _Run, second: _Run) -> tuple[HeldOut, HeldOut]:
+    """The test images that both have and neither trained on, in one order, as each workspace holds them."""
+    first_rows = _unseen_rows(first)
+    second_rows = _unseen_rows(second)
+    if first.workspace.folder == second.workspace.folder:
+        first_rows = second_rows = np.intersect1d(first_rows, second_rows)
+    else:  # under different backbones, an image is known by its file's name
+        matches = match_identities(_identities(first, first_rows), _identities(second, second_rows), by_name=True)
+        pairs = sorted((row, image.row) for image, row in matches.items())
+        second_rows, first_rows = np.array(pairs, np.int64).reshape(-1, 2).T
+    return held_out_rows(first.workspace, first_rows), held_out_rows(second.workspace, second_rows)
+
+
+def _unseen_rows(run: _Run) -> np.ndarray:
+    images, rows = scored_images(run.workspace)
+    return np.setdiff1d(rows, run.trained_on) if images is run.workspace.images else rows
+
+
+def _identities(run: _Run, rows: np.ndarray) -> list[ImageIdentity]:
+    images, _ = scored_images(run.workspace)
+    return list(map(ImageIdentity, images.files(rows), images.digests[rows].tolist(), rows.tolist()))
+
+
+def _source_images(first: _Run, second: _Run, source: str | Path, progress: Progress) -> tuple[HeldOut, HeldOut]:
+    """The images of a source that both can use, each embedded by its workspace's own backbone."""
+    first_images = held_out_source(first.workspace, source, progress)
+    second_images = held_out_source(second.workspace, source, progress)
+    _, in_first, in_second = np.intersect1d(first_images.rows, second_images.rows, return_indices=True)
+    return first_images.take(in_first), second_images.take(in_second)
+
+
+def _compare(first: _Run, second: _Run, first_images: HeldOut, images: HeldOut) -> Comparison:
+    """Both are scored by the labels of the second's ``images``, in the coarser of the two runs' classes."""
+    from_first = partial(_in_classes_of, second.tree, by_name=False)
+    from_second = partial(_in_classes_of, first.tree, by_name=True)
+    first_classes = set(from_first(first.tree.classes))
+    second_classes = set(from_second(second.tree.classes))
+    truth = from_second(class_labels(second.workspace.tree, images.truth))
+    kept = np.flatnonzero([label in first_classes and label in second_classes for label in truth])
     if not len(kept):
         raise HcepError(f"'{first}' and '{second}' have no class in common, so they cannot be marked alike.")
 
-    progress("Answering", 0, 0)
-    first_says = _translated(_answers(first, pairs.first.x[kept]), of_first)
-    second_says = _translated(_answers(second, pairs.second.x[kept]), of_second)
-    first_right = first_says == truth[kept]
-    second_right = second_says == truth[kept]
+    notes = list(dict.fromkeys([*first_images.warnings, *images.warnings]))
+    if len(first_classes) < len(first.tree.classes) or len(second_classes) < len(second.tree.classes):
+        notes.append("One has finer classes than the other, so both are marked on the coarser ones.")
+    if len(kept) < len(truth):
+        notes.append(f"Images of a class that only one of them knows are left out: {len(truth) - len(kept):,}.")
+    first_images = first_images.take(kept)
+    images = images.take(kept)
+    truth = truth[kept]
+    if n_disputed := np.count_nonzero(from_first(class_labels(first.workspace.tree, first_images.truth)) != truth):
+        notes.append(f"Both are marked by the second's labels. The first has another label for {n_disputed:,} of them.")
 
-    def change(at: int) -> Change:
-        pair = kept[at]
-        file = pairs.files[pair]
-        return Change(
-            row=int(pairs.rows[pair]), file=file, label=truth[pair], first=first_says[at], second=second_says[at]
-        )
+    first_answers = from_first(class_labels(first.tree, first.predict(first_images.x)))
+    second_answers = from_second(class_labels(second.tree, second.predict(images.x)))
+    first_right = first_answers == truth
+    second_right = second_answers == truth
+    leaked = first_images.leaked | images.leaked
+    if leaked.any():
+        notes.append(_without_leaks(first_right, second_right, leaked, images.measure))
 
-    n_disputed = int((_translated(pairs.first.labels[kept], of_first) != truth[kept]).sum())
-    is_coarser = len(first_knows) < len(first.tree.classes) or len(second_knows) < len(second.tree.classes)
-    leaked = (pairs.first.leaked | pairs.second.leaked)[kept]
-    notes = [*pairs.warnings, *_notes(len(truth) - len(kept), n_disputed, is_coarser)]
+    def changes(is_changed: np.ndarray) -> list[ChangedAnswer]:
+        return [
+            ChangedAnswer(
+                row=int(images.rows[n]),
+                file=images.files[n],
+                label=truth[n],
+                first=first_answers[n],
+                second=second_answers[n],
+            )
+            for n in np.flatnonzero(is_changed)
+        ]
+
     return Comparison(
         first={"workspace": first.workspace.name, "run": first.name} | mean_scores(leaked, accuracy=first_right),
         second={"workspace": second.workspace.name, "run": second.name} | mean_scores(leaked, accuracy=second_right),
         n_images=len(kept),
-        measure=measure,
+        measure=images.measure,
         **paired_test(first_right, second_right),
-        fixed=[change(at) for at in np.flatnonzero(second_right & ~first_right).tolist()],
-        broken=[change(at) for at in np.flatnonzero(first_right & ~second_right).tolist()],
-        notes=[*notes, *_without_leaks(first_right, second_right, leaked, measure)],
+        fixed=changes(second_right & ~first_right),
+        broken=changes(first_right & ~second_right),
+        notes=notes,
     )
 
 
-def _without_leaks(first_right: np.ndarray, second_right: np.ndarray, leaked: np.ndarray, measure: str) -> list[str]:
-    if not leaked.any():
-        return []
-    note = leak_note(int(leaked.sum()), len(leaked))
-    if leaked.all():
-        return [note]
-    first, second = first_right[~leaked], second_right[~leaked]
-    change = f"Without leaks the {measure} goes from {first.mean():.1%} to {second.mean():.1%}."
-    return [f"{note} {change} {verdict(paired_test(first, second))}"]
+def _in_classes_of(tree: Hierarchy, labels: Sequence[str], by_name: bool) -> np.ndarray:
+    """Each label as the tree's class that it is or lies under, or else as itself.
 
-
-def _answers(run: Run, x: np.ndarray) -> list[str]:
-    """Classes, or an empty text where a search stopped above them."""
-    classes = dict(zip(run.tree.leaves.tolist(), run.tree.classes, strict=True))
-    return [classes.get(leaf, "") for leaf in run.answer(x).tolist()]
-
-
-def _translated(labels: np.ndarray | list[str], meanings: dict[str, str]) -> np.ndarray:
+    With ``by_name``, the tree's one class of the same name counts too, wherever it is filed.
+    """
+    classes = dict(zip(tree.leaves.tolist(), tree.classes, strict=True))
+    known = set(tree.classes)
+    meanings = {}
+    for label, namesakes in match_classes(set(filter(None, labels)), tree).items():
+        steps = label.split("/")
+        above = [path for end in range(len(steps), 0, -1) if (path := "/".join(steps[:end])) in known]
+        if above:
+            meanings[label] = above[0]
+        elif by_name and len(namesakes) == 1:
+            meanings[label] = classes[namesakes[0]]
     return np.array([meanings.get(label, label) for label in labels], object)
 
 
-def _notes(n_left_out: int, n_disputed: int, is_coarser: bool) -> list[str]:
-    notes = []
-    if is_coarser:
-        notes.append("One has finer classes than the other, so both are marked on the coarser ones.")
-    if n_left_out:
-        notes.append(f"Images of a class that only one of them knows are left out: {n_left_out:,}.")
-    if n_disputed:
-        notes.append(f"Both are marked by the second's labels. The first has another label for {n_disputed:,} of them.")
-    return notes
+def _without_leaks(first_right: np.ndarray, second_right: np.ndarray, leaked: np.ndarray, measure: str) -> str:
+    note = leak_note(int(leaked.sum()), len(leaked))
+    if leaked.all():
+        return note
+    first = first_right[~leaked]
+    second = second_right[~leaked]
+    change = f"Without leaks the {measure} goes from {first.mean():.1%} to {second.mean():.1%}."
+    return f"{note} {change} {verdict(paired_test(first, second))}"

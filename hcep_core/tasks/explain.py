@@ -1,25 +1,33 @@
-"""Explaining new images in a workspace."""
+"""Explaining images as paths down a workspace's tree, for ``hcep explain`` and for the Explain page."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from functools import partial
+from functools import cache, cached_property, partial
+from itertools import chain, count
 from pathlib import Path
-from typing import Any, TypedDict, cast
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
+from PIL import Image
 
 from hcep_core.backbones.images import ImageError, decode_image, read_image_file
+from hcep_core.backbones.patches import Patches
 from hcep_core.datasets.listings import has_image_suffix, legible, list_folder
-from hcep_core.figures.overlays import OverlayFolder
-from hcep_core.linalg.vectors import check_shape
-from hcep_core.pursuit.explanation import Explanation, explain
+from hcep_core.figures.overlays import overlay
+from hcep_core.linalg.vectors import check_shape, unit_rows
+from hcep_core.pursuit.explanation import Explanation, Fork, explain, fork_between, forks_along, steps_worth_showing
 from hcep_core.pursuit.solvers.registry import DEFAULT_METHOD, SOLVERS, check_method
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.precision import asked_precision
 from hcep_core.runtime.progress import Progress, silent
+from hcep_core.store.bundled import EXAMPLES, example_names
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.embed.images import Source, embed_files, is_embeddings_file, open_matching
 from hcep_core.tasks.heatmaps import Heatmaps, patches_of_file
+
+_OVERLAY_PIXELS = 1024
+_LONGEST_NAME = 30
 
 
 class ExplanationRecord(TypedDict):
@@ -42,16 +50,57 @@ class Failure(TypedDict):
 
 @dataclass
 class _Input:
-    """One image on its way to an embedding: still to ``read``, ``found``, or with the reason why it has none."""
+    """One image to explain: a file to ``read``, or a row of an embeddings file."""
 
     file: str
-    found: np.ndarray | str = ""
+    embedding: np.ndarray | str = ""
+    """(d,), or the reason why it has none."""
     read: Source | None = None
+
+
+def explain_files(
+    workspace: str,
+    inputs: Sequence[str | Path],
+    *,
+    method: str = DEFAULT_METHOD,
+    beam: int | None = None,
+    device: str | None = None,
+    progress: Progress = silent,
+    where: bool = False,
+    out: str | Path | None = None,
+    precision: str | None = None,
+) -> list[ExplanationRecord | Failure]:
+    """Explain images, folders of them and embeddings files, as ``hcep explain`` does. A bad file gets an ``error``.
+
+    With ``where`` each step gains a ``heatmap``. ``out`` implies that, and is a folder to draw them in.
+    """
+    opened = read_workspace(workspace, device)
+    opened.require_classes("no path to explain")
+    check_method(method)
+    asked_precision(precision)
+    paths = [inputs] if isinstance(inputs, str | Path) else inputs
+    images = [image for path in paths for image in _inputs_at(opened, Path(path).expanduser())]
+
+    if not where and out is None:
+        _embed(opened, images, precision, progress)
+        return _explain(opened, images, method, beam)
+
+    folder = None if out is None else _make_folder(Path(out).expanduser())
+    records = []
+    for done, image in enumerate(images):  # one at a time, as patch vectors are hundreds of times an embedding's size
+        progress("Mapping the evidence", done, len(images))
+        patches = _embed_with_patches(opened, image, precision, progress)
+        (record,) = _explain(opened, [image], method, beam)
+        if "error" not in record:
+            _add_heatmaps(opened, record, image, patches, folder)
+        records.append(record)
+    return records
 
 
 def explain_embeddings(
     workspace: Workspace, x: np.ndarray, method: str = DEFAULT_METHOD, beam: int | None = None
 ) -> list[Explanation]:
+    """One explanation for each row of (n, d)."""
     x = check_shape(x, workspace.pursuit.width)
     if not len(x):
         return []
@@ -89,90 +138,154 @@ def _inputs_at(workspace: Workspace, path: Path) -> list[_Input]:
     return [_Input(file, reasons.get(row, stored.embeddings[row])) for row, file in enumerate(stored.files)]
 
 
-def explain_files(
-    workspace: str,
-    inputs: Sequence[str | Path],
-    *,
-    method: str = DEFAULT_METHOD,
-    beam: int | None = None,
-    device: str | None = None,
-    progress: Progress = silent,
-    where: bool = False,
-    out: str | Path | None = None,
-    precision: str | None = None,
+def _embed(workspace: Workspace, images: list[_Input], precision: str | None, progress: Progress) -> None:
+    """Fill in the embeddings of those that are files."""
+    embeddings = iter(embed_files(workspace, [image.read for image in images if image.read], precision, progress))
+    for image in images:
+        if image.read:
+            image.embedding = next(embeddings)
+
+
+def _embed_with_patches(
+    workspace: Workspace, image: _Input, precision: str | None, progress: Progress
+) -> Patches | None:
+    """Fill in the image's embedding, and return its patch vectors if it has any. One forward pass gives both."""
+    try:
+        patches = patches_of_file(workspace, image.read(), progress, precision=precision) if image.read else None
+    except ImageError as error:
+        image.embedding = str(error)
+        return None
+    if patches:
+        image.embedding = patches.embedding
+    else:
+        _embed(workspace, [image], precision, silent)
+    return patches
+
+
+def _explain(
+    workspace: Workspace, images: list[_Input], method: str, beam: int | None
 ) -> list[ExplanationRecord | Failure]:
-    """Explain images, folders of them and embeddings files, as ``hcep explain`` does. A bad file gets an ``error``.
-
-    With ``where`` each step gains a ``heatmap``. ``out`` implies that, and is a folder to draw them in.
-    """
-    opened = read_workspace(workspace, device)
-    opened.require_classes("no path to explain")
-    check_method(method)
-    asked_precision(precision)
-    paths = [inputs] if isinstance(inputs, str | Path) else inputs
-    images = [image for path in paths for image in _inputs_at(opened, Path(path).expanduser())]
-    if where or out is not None:
-        folder = None if out is None else OverlayFolder(Path(out).expanduser())
-        return list(_explain_with_maps(opened, images, method, beam, precision, folder, progress))
-    return _explain_together(opened, images, method, beam, precision, progress)
-
-
-def _explain_with_maps(
-    workspace: Workspace,
-    images: list[_Input],
-    method: str,
-    beam: int | None,
-    precision: str | None,
-    folder: OverlayFolder | None,
-    progress: Progress,
-) -> Iterator[ExplanationRecord | Failure]:
-    """One at a time, as an image's patch vectors are hundreds of times the size of its embedding."""
-    for done, image in enumerate(images):
-        progress("Mapping the evidence", done, len(images))
-        try:
-            data = image.read() if image.read else b""
-            patches = patches_of_file(workspace, data, progress, precision=precision) if image.read else None
-        except ImageError as error:
-            yield Failure(file=image.file, error=str(error))
-            continue
-        if patches is None:
-            yield from map(_without_maps, _explain_together(workspace, [image], method, beam, precision, silent))
-            continue
-        (explanation,) = explain_embeddings(workspace, patches.embedding[None], method, beam)
-        steps = explanation.steps
-        maps = Heatmaps(workspace, patches).of_nodes([workspace.tree.index[step.id] for step in steps])
-        if folder:
-            folder.save(image.file, decode_image(data, workspace.preprocessing), [step.name for step in steps], maps)
-        record = to_record(image.file, explanation)
-        record["path"] = [asdict(step) | {"heatmap": _as_rows(heat)} for step, heat in zip(steps, maps, strict=True)]
-        yield record
-
-
-def _without_maps(record: ExplanationRecord | Failure) -> ExplanationRecord | Failure:
-    if "path" in record:
-        explained = cast(ExplanationRecord, record)
-        explained["path"] = [{**step, "heatmap": None} for step in explained["path"]]
-    return record
-
-
-def _as_rows(heat: np.ndarray) -> list[list[float]]:
-    return heat.astype(float).round(4).tolist()
-
-
-def _explain_together(
-    opened: Workspace, images: list[_Input], method: str, beam: int | None, precision: str | None, progress: Progress
-) -> list[ExplanationRecord | Failure]:
-    unread = [image for image in images if image.read]
-    embedded = embed_files(opened, [image.read for image in images if image.read], precision, progress)
-    for image, found in zip(unread, embedded, strict=True):
-        image.found = found
-
-    vectors = [image.found for image in images if not isinstance(image.found, str)]
-    explanations = iter(explain_embeddings(opened, np.stack(vectors), method, beam) if vectors else [])
+    vectors = [image.embedding for image in images if not isinstance(image.embedding, str)]
+    explanations = iter(explain_embeddings(workspace, np.stack(vectors), method, beam) if vectors else [])
     records: list[ExplanationRecord | Failure] = []
     for image in images:
-        if isinstance(image.found, str):
-            records.append(Failure(file=image.file, error=image.found))
+        if isinstance(image.embedding, str):
+            records.append(Failure(file=image.file, error=image.embedding))
         else:
             records.append(to_record(image.file, next(explanations)))
     return records
+
+
+def _add_heatmaps(
+    workspace: Workspace, record: ExplanationRecord, image: _Input, patches: Patches | None, folder: Path | None
+) -> None:
+    """Give each step a ``heatmap``, which is None without patch vectors. With a ``folder``, draw them there too."""
+    steps = record["path"]
+    if patches is None:
+        record["path"] = [{**step, "heatmap": None} for step in steps]
+        return
+    heatmaps = Heatmaps(workspace, patches).of_nodes([workspace.tree.index[step["id"]] for step in steps])
+    as_lists = [heatmap.astype(float).round(4).tolist() for heatmap in heatmaps]
+    record["path"] = [{**step, "heatmap": heatmap} for step, heatmap in zip(steps, as_lists, strict=True)]
+    if folder and image.read:
+        _save_overlays(folder, record, decode_image(image.read(), workspace.preprocessing), heatmaps)
+
+
+def _make_folder(folder: Path) -> Path:
+    if folder.exists() and not folder.is_dir():
+        raise HcepError(f"'{folder}' is a file. Give a folder for the overlays.")
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def _save_overlays(folder: Path, record: ExplanationRecord, picture: Image.Image, heatmaps: list[np.ndarray]) -> None:
+    """One file a step, named as ``cat-03-tabby.jpg``. No file is replaced: a name that is taken gets a number."""
+    picture.thumbnail((_OVERLAY_PIXELS, _OVERLAY_PIXELS))
+    names = [f"{number:02}-{_safe_name(step['name'])}.jpg" for number, step in enumerate(record["path"], 1)]
+    stem = _safe_name(Path(record["file"]).stem)
+    prefixes = chain([stem], (f"{stem}({number})" for number in count(2)))
+    prefix = next(free for free in prefixes if not any((folder / f"{free}-{name}").exists() for name in names))
+    for name, heatmap in zip(names, heatmaps, strict=True):
+        overlay(picture, heatmap).save(folder / f"{prefix}-{name}", quality=90)
+
+
+def _safe_name(name: str) -> str:
+    return re.sub(r"\W+", "_", name)[:_LONGEST_NAME]
+
+
+@cache
+def example_photos() -> dict[str, bytes]:
+    """The bundled photos, by their files' names."""
+    return {name: (EXAMPLES / name).read_bytes() for name in example_names()}
+
+
+class SearchStep(NamedTuple):
+    """One step of a beam search: the nodes kept, best first, those pruned, and the best one's residual."""
+
+    kept: list[int]
+    pruned: list[int]
+    residual: float
+
+
+class Answer:
+    """One image's explanation in node numbers, with what the Explain page asks about it."""
+
+    def __init__(
+        self, workspace: Workspace, embedding: np.ndarray, method: str = DEFAULT_METHOD, beam: int | None = None
+    ) -> None:
+        self.workspace = workspace
+        self.tree = workspace.tree
+        self.embedding = embedding
+        self.method = method
+        (self.explanation,) = explain_embeddings(workspace, embedding[None], method, beam)
+        self.atoms = [self.tree.index[step.id] for step in self.explanation.steps]
+        """The node of each step. Under flat orthogonal matching pursuit (OMP) they lie scattered over the tree."""
+        self.path = self.tree.path(self.tree.index.get(self.explanation.leaf, -1))
+        """From the top down to the answer. Empty if the method gives none."""
+        self.atoms_form_path = SOLVERS[method].gives_path and bool(self.atoms)
+
+    @cached_property
+    def probabilities(self) -> np.ndarray:
+        """(nodes,). Scaled as for the explanation, or rounding could show one probability as both 100% and >99%."""
+        (at_leaves,) = self.workspace.pursuit.leaf_probabilities(unit_rows(self.embedding[None]))
+        return self.tree.sum_up(at_leaves).clip(max=1)
+
+    def siblings(self, node: int) -> list[int]:
+        """The node and its siblings, likeliest first."""
+        return sorted(self.tree.children(self.tree.parents[node]), key=lambda sibling: -self.probabilities[sibling])
+
+    def decisive_steps(self) -> set[int]:
+        """The three or four atoms that most need showing: the last, and those that had a close rival."""
+        return steps_worth_showing(self.tree, self.atoms, self.probabilities)
+
+    def closest_fork(self) -> Fork | None:
+        """The step whose rival came closest, unless none had a real rival."""
+        forks = forks_along(self.tree, self.path, self.probabilities)
+        return forks[0] if forks and forks[0].is_real else None
+
+    def fork_to(self, leaf: int) -> Fork:
+        """The first step at which the path to another leaf differs from the answer's."""
+        return fork_between(self.tree, self.path[-1], leaf, self.probabilities)
+
+    def fork_to_default(self) -> Fork | None:
+        """The first step that the default method takes otherwise, if there is one."""
+        if self.method == DEFAULT_METHOD:
+            return None
+        (default,) = self.workspace.pursuit.solve(self.embedding[None]).answers.tolist()
+        return None if self.path[-1] in self.tree.path(default) else self.fork_to(default)
+
+    def beam_search(self, beam: int) -> list[SearchStep]:
+        """Hierarchical OMP's search for this image.
+
+        A child is pruned before it is fitted if it misses its parent's shortlist, and afterwards if it fits badly.
+        """
+        (x,) = unit_rows(self.embedding[None])
+        steps = []
+        kept = [-1]
+        for hypotheses in self.workspace.pursuit.trace(x, beam):
+            fitted = [hypothesis.node for hypothesis in hypotheses]
+            unlisted = [child for parent in kept for child in self.tree.children(parent) if child not in fitted]
+            kept = [hypothesis.node for hypothesis in hypotheses if hypothesis.kept]
+            pruned = [node for node in [*fitted, *unlisted] if node not in kept]
+            steps.append(SearchStep(kept, pruned, hypotheses[0].residual))
+        return steps

@@ -1,4 +1,4 @@
-"""Where in an image the evidence lies: its patch vectors, their background, and the heatmaps."""
+"""Heatmaps of where in an image the evidence lies, and the patch vectors that they are made from."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -28,107 +28,15 @@ from hcep_core.store.results import patches_to_show
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.embed.images import encoder_of
 
-# MERGED The background that a backbone's maps are measured against: the example photos, and three plain pictures.
-_GREYS = (0, 128, 255)
-_FROM_A_PHOTO = 128
-_FROM_A_BLANK = 32
-
-
-def _sampled(backbone: str, device: str, images: Sequence[Image.Image], count: int) -> np.ndarray:
-    """(images, at most count, d)."""
-    grids = [patches.vectors for image in images if (patches := load_backbone(backbone, device).embed_patches(image))]
-    vectors = np.array(grids).reshape(len(images), -1, grids[0].shape[-1])
-    return vectors[:, np.random.default_rng(0).permutation(vectors.shape[1])[:count]]
-
-
-@lru_cache(4)
-def compute_background(backbone: str, device: str) -> Background:
-    photos = [decode_image((EXAMPLES / name).read_bytes()) for name in example_names()]
-    blanks = [Image.new("RGB", (224, 224), (grey,) * 3) for grey in _GREYS]
-    ordinary = np.concatenate(list(_sampled(backbone, device, photos, _FROM_A_PHOTO)))
-    return Background(ordinary, _sampled(backbone, device, blanks, _FROM_A_BLANK))
-
-
-def background_for(workspace: Workspace) -> Background:
-    if workspace.backbone == DEFAULT_BACKBONE:
-        return bundled_background()
-    return compute_background(workspace.require_backbone(), workspace.device)
-
-
-def has_background(workspace: Workspace) -> bool:
-    """Whether it can be had without a download or the user's confirmation."""
-    try:
-        backbone = workspace.require_backbone()
-    except HcepError:
-        return False
-    return backbone == DEFAULT_BACKBONE or is_available_offline(backbone)
-
-
-# MERGED Where in an image the evidence lies: its patch vectors, and the maps that follow from them.
 NO_PICTURE = "There is no map, as only the embedding is here and not the image."
 NO_PATCHES = "There is no map, as this backbone gives no patch vectors."
 
+_GREYS = (0, 128, 255)
+_PATCHES_PER_PHOTO = 128
+_PATCHES_PER_BLANK = 32
 # In memory only, as uploaded photos are never written to the disk.
 _recent: LRUCache[tuple[str | None, str], Patches] = LRUCache(128)
 _lock = Lock()
-
-
-def known_patches(workspace: Workspace, embedding: np.ndarray) -> Patches | None:
-    """Those of the image with this embedding, if they are bundled, computed lately or stored. No model loads."""
-    if workspace.backbone == DEFAULT_BACKBONE and (patches := bundled_patches(embedding)):
-        return patches
-    with _lock:
-        patches = _recent.get((workspace.backbone, key_of(embedding)))
-    return patches or _decoded(workspace, embedding)
-
-
-def stored_codes(workspace: Workspace) -> PatchCodes | None:
-    if not has_background(workspace):
-        return None
-    return workspace.remember("patch codes", lambda: patches_to_show(workspace))
-
-
-def _decoded(workspace: Workspace, embedding: np.ndarray) -> Patches | None:
-    codes = stored_codes(workspace)
-    if codes is None:
-        return None
-    stored = workspace.images.embeddings
-    numbers = workspace.remember("patch keys", lambda: {key_of(stored[row]): n for n, row in enumerate(codes.rows)})
-    number = numbers.get(key_of(embedding))
-    if number is None:
-        return None
-    vectors = codes.book.decode(codes.codes[number])
-    return Patches(embedding, vectors, codes.weights_of(number), Window(*codes.windows[number].tolist()))
-
-
-def compute_patches(
-    workspace: Workspace,
-    image: Image.Image,
-    embedding: np.ndarray | None = None,
-    progress: Progress = silent,
-    precision: str | None = None,
-) -> Patches | None:
-    """They are remembered under the image's stored ``embedding``, if it has one. None if the backbone has none."""
-    patches = encoder_of(workspace, precision, progress).embed_patches(image, workspace.preprocessing.crop)
-    if patches:
-        with _lock:
-            _recent[workspace.backbone, key_of(patches.embedding if embedding is None else embedding)] = patches
-    return patches
-
-
-def patches_of_file(
-    workspace: Workspace,
-    data: bytes,
-    progress: Progress = silent,
-    decoded: Image.Image | None = None,
-    precision: str | None = None,
-) -> Patches | None:
-    """With the embedding, from one forward pass. The example photos need no model, nor does refusing a bad file."""
-    example = example_embeddings().get(content_key(data))
-    if example is not None and (patches := known_patches(workspace, example)):
-        return patches
-    image = decoded or decode_image(data, workspace.preprocessing)
-    return compute_patches(workspace, image, progress=progress, precision=precision)
 
 
 class Heatmaps:
@@ -138,7 +46,7 @@ class Heatmaps:
         self._pursuit = workspace.pursuit
         self._patches = patches
         whiten = self._pursuit.fit.whitening or np.asarray
-        background = workspace.remember("background", lambda: background_for(workspace).through(whiten))
+        background = workspace.remember("background", lambda: _background(workspace).through(whiten))
         self._field = PatchField(whiten(patches.vectors), patches.weights, background)
 
     def _along(self, directions: np.ndarray) -> list[np.ndarray]:
@@ -156,7 +64,7 @@ class Heatmaps:
         return for_node - for_rival
 
     def of_differences(self, differences: np.ndarray) -> list[np.ndarray]:
-        """For (n, d), each one mean of unit embeddings less another."""
+        """A map along each of some differences (n, d) between means of unit embeddings."""
         whitening = self._pursuit.fit.whitening
         return self._along(differences @ whitening.matrix if whitening else differences)
 
@@ -165,3 +73,88 @@ def node_directions(pursuit: Pursuit, nodes: Sequence[int]) -> np.ndarray:
     """(nodes, d): each prototype less the mean class, whitened. An atom would drop what the siblings share."""
     prototypes = pursuit.whitened.prototypes
     return prototypes[list(nodes)] - prototypes[pursuit.tree.leaves].mean(0)
+
+
+def known_patches(workspace: Workspace, embedding: np.ndarray) -> Patches | None:
+    """The patch vectors of the image with this embedding, if they are bundled, recent or stored. No model loads."""
+    if workspace.backbone == DEFAULT_BACKBONE and (patches := bundled_patches(embedding)):
+        return patches
+    with _lock:
+        patches = _recent.get((workspace.backbone, key_of(embedding)))
+    return patches or _stored_patches(workspace, embedding)
+
+
+def compute_patches(
+    workspace: Workspace,
+    image: Image.Image,
+    embedding: np.ndarray | None = None,
+    progress: Progress = silent,
+    precision: str | None = None,
+) -> Patches | None:
+    """Run the backbone, and remember the result under the image's stored ``embedding``. None if it gives no patches."""
+    patches = encoder_of(workspace, precision, progress).embed_patches(image, workspace.preprocessing.crop)
+    if patches:
+        with _lock:
+            _recent[workspace.backbone, key_of(patches.embedding if embedding is None else embedding)] = patches
+    return patches
+
+
+def patches_of_file(
+    workspace: Workspace,
+    data: bytes,
+    progress: Progress = silent,
+    decoded: Image.Image | None = None,
+    precision: str | None = None,
+) -> Patches | None:
+    """The patch vectors and embedding of an image's bytes. No model loads for an example photo or a bad file."""
+    example = example_embeddings().get(content_key(data))
+    if example is not None and (patches := known_patches(workspace, example)):
+        return patches
+    image = decoded or decode_image(data, workspace.preprocessing)
+    return compute_patches(workspace, image, progress=progress, precision=precision)
+
+
+def stored_codes(workspace: Workspace) -> PatchCodes | None:
+    """The workspace's compressed patch vectors, unless their background needs a download or a confirmation."""
+    try:
+        backbone = workspace.require_backbone()
+    except HcepError:
+        return None
+    if backbone != DEFAULT_BACKBONE and not is_available_offline(backbone):
+        return None
+    return workspace.remember("patch codes", lambda: patches_to_show(workspace))
+
+
+def _stored_patches(workspace: Workspace, embedding: np.ndarray) -> Patches | None:
+    codes = stored_codes(workspace)
+    if codes is None:
+        return None
+    stored = workspace.images.embeddings
+    numbers = workspace.remember("patch keys", lambda: {key_of(stored[row]): n for n, row in enumerate(codes.rows)})
+    number = numbers.get(key_of(embedding))
+    if number is None:
+        return None
+    vectors = codes.book.decode(codes.codes[number])
+    return Patches(embedding, vectors, codes.weights_of(number), Window(*codes.windows[number].tolist()))
+
+
+def _background(workspace: Workspace) -> Background:
+    if workspace.backbone == DEFAULT_BACKBONE:
+        return bundled_background()
+    return compute_background(workspace.require_backbone(), workspace.device)
+
+
+@lru_cache(4)
+def compute_background(backbone: str, device: str) -> Background:
+    """The patch vectors that a backbone's heatmaps are measured against: of the example photos and of plain greys."""
+    encoder = load_backbone(backbone, device)
+
+    def sample(images: Sequence[Image.Image], count: int) -> np.ndarray:
+        """(images, at most count, d)."""
+        grids = [patches.vectors for patches in map(encoder.embed_patches, images) if patches]
+        vectors = np.array(grids).reshape(len(images), -1, grids[0].shape[-1])
+        return vectors[:, np.random.default_rng(0).permutation(vectors.shape[1])[:count]]
+
+    photos = [decode_image((EXAMPLES / name).read_bytes()) for name in example_names()]
+    blanks = [Image.new("RGB", (224, 224), (grey,) * 3) for grey in _GREYS]
+    return Background(np.concatenate(list(sample(photos, _PATCHES_PER_PHOTO))), sample(blanks, _PATCHES_PER_BLANK))

@@ -23,6 +23,7 @@ from hcep_core.pursuit.explanation import Step as Step
 from hcep_core.pursuit.geometry import Geometry as Geometry
 from hcep_core.pursuit.geometry import Misplaced as Misplaced
 from hcep_core.pursuit.geometry import Recovery as Recovery
+from hcep_core.pursuit.solvers.registry import DEFAULT_METHOD as DEFAULT_METHOD
 from hcep_core.store.images import ImageSet as ImageSet
 from hcep_core.store.labels import Action as Action
 from hcep_core.store.labels import By as By

@@ -11,7 +11,7 @@ from hcep_core.pursuit.solving import Pursuit
 from hcep_core.store.classifier import read_fit, write_fit
 from hcep_core.store.workspace import read_workspace
 from hcep_core.tasks.embed import words as class_names
-from hcep_core.tasks.hierarchy.scores import score_tree, shuffled
+from hcep_core.tasks.evaluate import score_tree, shuffled
 
 CLASSES = [f"g{number // 5}/c{number:02}" for number in range(40)]
 TREE = Hierarchy.from_paths(CLASSES)
@@ -89,5 +89,5 @@ def test_a_good_tree_keeps_mistakes_close_and_sure_steps_deep():
     good = score_tree(Pursuit(TREE, fit), x, classes)
     random = score_tree(Pursuit(shuffled(TREE), fit), x, classes)
     assert good.right.mean() == pytest.approx(random.right.mean(), abs=0.03)
-    assert 5 <= good.mistake_reach < 10 < 25 < random.mistake_reach <= 40
-    assert 5 <= good.sure_reach < 10 < 25 < random.sure_reach <= 40
+    assert 5 <= good.mistake_group_size < 10 < 25 < random.mistake_group_size <= 40
+    assert 5 <= good.unsure_group_size < 10 < 25 < random.sure_reach <= 40

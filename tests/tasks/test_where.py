@@ -19,11 +19,11 @@ from hcep_core.tasks.discover.heatmaps import concept_heatmaps
 from hcep_core.tasks.discover.model import load_model
 from hcep_core.tasks.heatmaps import Heatmaps, known_patches
 from hcep_core.tasks.hierarchy.describe import (
-    checked_words,
+    contrasting_images,
     nearest_images,
+    node_phrases,
+    photo_phrases,
     sample_rows,
-    telling_images,
-    words_for_photo,
 )
 from tests.samples import photos, write_folder
 
@@ -107,10 +107,10 @@ def test_words_show_only_for_a_photo_that_they_suit(home):
     x = fashion.images.embeddings
     boot = x[fashion.leaves == fashion.tree.index["Footwear/Closed shoes/Ankle boot"]][-1]
     bag = x[fashion.leaves == fashion.tree.index["Dresses, trousers and bags/Bag"]][-1]
-    assert any("shoe" in phrase or "boot" in phrase for phrase in words_for_photo(fashion, footwear, boot))
-    assert not words_for_photo(fashion, footwear, bag)
+    assert any("shoe" in phrase or "boot" in phrase for phrase in photo_phrases(fashion, footwear, boot))
+    assert not photo_phrases(fashion, footwear, bag)
     imagenet = read_workspace("imagenet")
-    assert not words_for_photo(imagenet, imagenet.tree.index["n00001930"], CAT)
+    assert not photo_phrases(imagenet, imagenet.tree.index["n00001930"], CAT)
 
 
 def test_the_nearest_images_are_training_images_of_the_class(planted):
@@ -168,7 +168,7 @@ def test_a_small_things_map_is_hot_in_scenes_that_have_it_and_empty_in_the_rest(
 
 def test_a_phrase_must_hold_across_a_nodes_classes():
     workspace = read_workspace("imagenet")
-    words = {name: checked_words(workspace, node) for node, name in enumerate(workspace.tree.names)}
+    words = {name: node_phrases(workspace, node) for node, name in enumerate(workspace.tree.names)}
     assert words["mammal"] == words["carnivore"] == []
     assert "a white butterfly" not in words["English Setter"]
     assert words["musical instrument"] == ["a musical instrument"]
@@ -178,7 +178,7 @@ def test_without_a_phrase_pictures_tell_a_step_from_its_siblings():
     workspace = read_workspace("fashion")
     tree = workspace.tree
     node = tree.names.index("Sandal")
-    own, others = telling_images(workspace, node, 4)
+    own, others = contrasting_images(workspace, node, 4)
     assert workspace.leaves[own].tolist() == [node] * 4
     assert set(workspace.leaves[others]) == set(tree.leaves[tree.subtree(tree.parents[node])[tree.leaves]]) - {node}
 

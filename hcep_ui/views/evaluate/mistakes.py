@@ -1,152 +1,188 @@
-"""The Evaluate page: where a method goes wrong."""
+"""The Evaluate page's views of single images: one method's mistakes, and those that a second run fixes or makes."""
 
+import json
+from collections import Counter
 from functools import partial
 
-import numpy as np
 import streamlit as st
 from markupsafe import Markup
 
-from hcep_core.figures.charts import line_figure
-from hcep_core.figures.style import PERCENT_AXIS
-from hcep_core.pursuit.metrics import mistake_heights, score_without_note
-from hcep_core.pursuit.solvers.registry import SOLVERS
-from hcep_core.store.results import scored_images
-from hcep_core.tasks.evaluate import answers_of, leaked_in
-from hcep_core.tasks.held_out import pursuit_measure
-from hcep_core.tasks.types import Evaluation, Hierarchy, Workspace
-from hcep_ui.components.markup import counted, tag, with_classes
+from hcep_core.figures.charts import level_lines
+from hcep_core.runtime.errors import HcepError
+from hcep_core.tasks.compare import BUILT, ChangedAnswer, Comparison, compare_runs, quick_runs_in, verdict
+from hcep_core.tasks.evaluate import describe_leaks, find_mistakes
+from hcep_core.tasks.held_out import pursuit_measure, scored_images
+from hcep_core.tasks.types import DEFAULT_METHOD, Evaluation, Hierarchy, Workspace
+from hcep_core.tasks.workspaces import list_workspaces, read_workspace
+from hcep_ui.components.markup import counted, join, markdown, tag, with_classes
 from hcep_ui.components.widgets import chart, choice, download, first_few, image_tile, lead, panel
 
-# MERGED A confusion matrix in HTML, whose cells can be clicked.
+_MISTAKES_AT_FIRST = 16
+_CHANGES_AT_FIRST = 20
 _MOST_GROUPS = 22
 _LONGEST_NAME = 20
+_BASELINE_METHOD = "whitened-mean"
 
-
-def cell_key(true: int, answer: int) -> str:
-    """How the URL names a cell."""
-    return f"{true}-{answer}"
-
-
-def confusion_matrix(tree: Hierarchy, meant: np.ndarray, said: np.ndarray, chosen: str) -> Markup:
-    """From each image's true node and the node answered, both (n,). ``chosen`` is a cell's key."""
-    everyone = np.union1d(meant, said)
-    groups = _most_confused(tree, everyone, meant, said)
-    titles = [tag("th", tree.names[group][:_LONGEST_NAME]) for group in groups]
-    head = tag("thead", tag("tr", tag("td"), titles))
-    rows = []
-    for true, title in zip(groups, titles, strict=True):
-        answers = said[meant == true]
-        rows.append(tag("tr", title, [_cell(tree, true, answer, answers, chosen) for answer in groups]))
-    matrix = tag("table.matrix", head, tag("tbody", rows), style=f"--cell:{min(46, 400 // len(groups))}px")
-
-    note = "Rows are true and columns are answers; click a cell."
-    if len(groups) < len(everyone):
-        note += f" The {len(groups)} most confused of {len(everyone)} are shown."
-    return tag(".scroll", tag("p.quiet", note), matrix, style="max-height:none")
-
-
-def _most_confused(tree: Hierarchy, groups: np.ndarray, meant: np.ndarray, said: np.ndarray) -> list[int]:
-    wrong = meant != said
-    trouble = np.bincount(np.concatenate([meant[wrong], said[wrong]]), minlength=len(tree))
-    worst_first = groups[np.argsort(-trouble[groups], kind="stable")]
-    return sorted(worst_first[:_MOST_GROUPS].tolist())
-
-
-def _cell(tree: Hierarchy, true: int, answer: int, answers: np.ndarray, chosen: str) -> Markup:
-    """``answers`` are those for all the images of the row."""
-    count = int((answers == answer).sum())
-    if not count:
-        return tag("td", tag("span", style="background:var(--wash)"))
-    key = cell_key(true, answer)
-    hue = "blue" if true == answer else "orange"
-    strength = 15 + 60 * (count / len(answers)) ** 0.5
-    button = tag(
-        with_classes("button", chosen=key == chosen),
-        count,
-        send={"cell": key},
-        style=f"background:color-mix(in srgb,var(--{hue}) {strength:.0f}%,transparent)",
-        title=f"{tree.names[true]} taken for {tree.names[answer]}",
-    )
-    return tag("td", button)
-
-
-# MERGED The Evaluate page: where a method goes wrong.
-_MOST_TILES = 16
+Confusions = Counter[tuple[int, int]]
+"""The number of images for each pair of a true node and the node answered."""
 
 
 def draw_mistakes(workspace: Workspace, evaluation: Evaluation) -> None:
     tree = workspace.tree
+    truth = evaluation.truth
     top = st.container()
     methods = {method: method for method in evaluation.report["methods"]}
     levels = {str(level): f"Level {level}" for level in range(1, tree.depth + 1)}
+    menu = partial(choice, menu=True, resets=("cell",), width=220)
     with st.container(horizontal=True):
-        method = choice("Method", methods, "method", menu=True, resets=("cell",), width=220)
-        level = int(
-            choice("Level", levels, "level", menu=True, default=str(min(2, tree.depth)), resets=("cell",), width=220)
-        )
+        method = menu("Method", methods, "method")
+        level = int(menu("Level", levels, "level", default=str(min(2, tree.depth))))
 
     with st.spinner("Preparing the method"):
-        answers = answers_of(workspace, evaluation, method)
-    said = tree.at_level(answers, level)
-    meant = tree.at_level(evaluation.truth, level)
-    heights = mistake_heights(tree, answers, evaluation.truth)
-    n_mistakes = int(np.count_nonzero(heights))
-    n_near = np.count_nonzero((answers != evaluation.truth) & (tree.parents[answers] == tree.parents[evaluation.truth]))
+        answers, mistakes = find_mistakes(workspace, evaluation, method)
+    true_nodes = tree.at_level(truth, level)
+    answered_nodes = tree.at_level(answers, level)
+    n_between_siblings = (tree.parents[answers[mistakes]] == tree.parents[truth[mistakes]]).sum()
     measure = pursuit_measure(workspace)
     with top:
         lead(
-            f"{method} makes {counted(n_mistakes, 'mistake')}, {n_near:,} of them between siblings. "
-            f"At level {level} its {measure} is {(said == meant).mean():.1%}."
+            f"{method} makes {counted(len(mistakes), 'mistake')}, {n_between_siblings:,} of them between siblings. "
+            f"At level {level} its {measure} is {(answered_nodes == true_nodes).mean():.1%}."
         )
-        if note := score_without_note(said == meant, leaked_in(workspace, evaluation), measure):
+        if note := describe_leaks(workspace, evaluation, answered_nodes == true_nodes):
             st.caption(note)
 
-    cell = st.query_params.get("cell", "")
+    cells = list(zip(true_nodes.tolist(), answered_nodes.tolist(), strict=True))
+    chosen = st.query_params.get("cell", "")
     left, right = st.columns([1.4, 1], gap="medium")
     with left:
-        panel("confusion", confusion_matrix(tree, meant, said, cell))
-        download("CSV", "confusion.csv", partial(_confusion_rows, tree, meant, said))
-        _draw_levels(evaluation, measure)
+        panel("confusion", _confusion_matrix(tree, Counter(cells), chosen))
+        download("CSV", "confusion.csv", partial(_confusion_rows, tree, Counter(cells)))
+        chart(level_lines(evaluation.report["methods"], measure), "by-level")
 
-    shown = _in_cell(meant, said, cell)
-    if shown:
-        true, answer = meant[shown[0]], said[shown[0]]
-        title = tree.names[true] + (", answered rightly" if true == answer else f" taken for {tree.names[answer]}")
-    else:
-        title = "The worst mistakes"
-        shown = np.argsort(-heights, kind="stable")[:n_mistakes].tolist()
+    in_cell = [position for position, cell in enumerate(cells) if cell_key(*cell) == chosen]
+    title = _cell_title(tree, *cells[in_cell[0]]) if in_cell else "The worst mistakes"
+    shown, more = first_few(in_cell or mistakes, "mistakes", _MISTAKES_AT_FIRST)
     heading = tag("h4", title, tag("span.quiet", " · click one to explain it")) if shown else None
-    first, more = first_few(shown, "mistakes", _MOST_TILES)
-    tiles = [_tile(workspace, evaluation, method, position, answers[position]) for position in first]
+    tiles = []
+    for n in shown:
+        wrong = f"→ {tree.names[answers[n]]}" if answers[n] != truth[n] else ""
+        tiles.append(_tile(workspace, int(evaluation.rows[n]), tree.names[truth[n]], wrong, method))
     with right:
         panel("mistakes", heading, tag(".gallery", tiles), more)
 
 
-def _in_cell(meant: np.ndarray, said: np.ndarray, cell: str) -> list[int]:
-    """The positions of the test images in a cell of the confusion matrix."""
-    if not cell:
-        return []
-    pairs = zip(meant, said, strict=True)
-    return [position for position, (true, answer) in enumerate(pairs) if cell_key(true, answer) == cell]
-
-
-def _tile(workspace: Workspace, evaluation: Evaluation, method: str, position: int, answer: int) -> Markup:
-    names = workspace.tree.names
+def _tile(workspace: Workspace, row: int, label: str, wrong: str, method: str | None = None) -> Markup:
+    """A test image that opens on the Explain page."""
     images, _ = scored_images(workspace)
-    row = int(evaluation.rows[position])
-    true = evaluation.truth[position]
-    mistake = tag(".bad", f"→ {names[answer]}") if answer != true else None
-    return image_tile(images, row, 92, names[true], mistake, send={"page": "Explain", "test": row, "method": method})
+    link = {"page": "Explain", "test": row, "method": method}
+    return image_tile(images, row, 92, label, tag(".bad", wrong) if wrong else None, send=link)
 
 
-def _confusion_rows(tree: Hierarchy, meant: np.ndarray, said: np.ndarray) -> list[dict[str, object]]:
-    pairs, counts = np.unique(np.column_stack([meant, said]), axis=0, return_counts=True)
+def cell_key(true: int, answer: int) -> str:
+    """How the URL names a cell of the confusion matrix."""
+    return f"{true}-{answer}"
+
+
+def _cell_title(tree: Hierarchy, true: int, answer: int) -> str:
+    return tree.names[true] + (", answered rightly" if true == answer else f" taken for {tree.names[answer]}")
+
+
+def _confusion_matrix(tree: Hierarchy, counts: Confusions, chosen: str) -> Markup:
+    """In HTML, so that its cells can be clicked. ``chosen`` is a cell's key."""
+    n_images: Counter[int] = Counter()
+    n_confused: Counter[int] = Counter()
+    for (true, answer), count in counts.items():
+        n_images[true] += count
+        for node in (true, answer):
+            n_confused[node] += count if true != answer else 0
+    groups = sorted(sorted(n_confused, key=lambda node: (-n_confused[node], node))[:_MOST_GROUPS])
+
+    def cell(true: int, answer: int) -> Markup:
+        count = counts[true, answer]
+        if not count:
+            return tag("td", tag("span", style="background:var(--wash)"))
+        hue = "blue" if true == answer else "orange"
+        strength = 15 + 60 * (count / n_images[true]) ** 0.5
+        button = tag(
+            with_classes("button", chosen=cell_key(true, answer) == chosen),
+            count,
+            send={"cell": cell_key(true, answer)},
+            style=f"background:color-mix(in srgb,var(--{hue}) {strength:.0f}%,transparent)",
+            title=_cell_title(tree, true, answer),
+        )
+        return tag("td", button)
+
+    titles = {group: tag("th", tree.names[group][:_LONGEST_NAME]) for group in groups}
+    head = tag("thead", tag("tr", tag("td"), titles.values()))
+    rows = [tag("tr", titles[true], [cell(true, answer) for answer in groups]) for true in groups]
+    matrix = tag("table.matrix", head, tag("tbody", rows), style=f"--cell:{min(46, 400 // len(groups))}px")
+    note = "Rows are labels and columns are answers; click a cell."
+    if len(groups) < len(n_confused):
+        note += f" The {len(groups)} most confused of {len(n_confused)} are shown."
+    return tag(".scroll", tag("p.quiet", note), matrix, style="max-height:none")
+
+
+def _confusion_rows(tree: Hierarchy, counts: Confusions) -> list[dict[str, object]]:
     return [
-        {"true": tree.titles[true], "answer": tree.titles[answer], "images": int(count)}
-        for (true, answer), count in zip(pairs, counts, strict=True)
+        {"true": tree.titles[true], "answer": tree.titles[answer], "images": count}
+        for (true, answer), count in sorted(counts.items())
     ]
 
 
-def _draw_levels(evaluation: Evaluation, measure: str) -> None:
-    lines = {method: list(enumerate(scores["by_level"], 1)) for method, scores in evaluation.report["methods"].items()}
-    chart(line_figure(lines, "level", measure, order=SOLVERS, yaxis=PERCENT_AXIS), "by-level")
+def draw_comparison(workspace: Workspace) -> None:
+    """This workspace beside another, or two of its own runs."""
+    top = st.container()
+    names = {summary["name"]: summary["name"] for summary in list_workspaces() if "error" not in summary}
+    own_runs = quick_runs_in(workspace)
+    menu = partial(choice, menu=True, width=300)
+    with st.container(horizontal=True):
+        name = menu("First: workspace", names, "with", default=workspace.name, resets=("first",), width=240)
+        other = read_workspace(name)
+        own_default = BUILT if BUILT in own_runs else _BASELINE_METHOD
+        default = own_default if name == workspace.name else DEFAULT_METHOD
+        first = menu("First: run", quick_runs_in(other), "first", default=default)
+        second = menu("Second: run of this workspace", own_runs, "second")
+
+    def compare() -> Comparison:
+        with st.spinner("Answering the test images"):
+            return compare_runs(f"{name}:{first}", f"{workspace.name}:{second}")
+
+    try:
+        comparison = workspace.remember(("comparison", name, json.dumps(other.manifest), first, second), compare)
+    except HcepError as error:
+        st.info(markdown(error))
+        return
+    with top:
+        lead(_summary(comparison))
+    for note in comparison["notes"]:
+        st.caption(markdown(note))
+    changes = {"fixed": comparison["fixed"], "broken": comparison["broken"]}
+    for column, kind in zip(st.columns(2, gap="medium"), changes, strict=True):
+        with column:
+            panel(kind, _changed_images(workspace, kind, changes[kind]))
+    download("CSV", "comparison.csv", lambda: [{"change": kind, **row} for kind in changes for row in changes[kind]])
+
+
+def _summary(comparison: Comparison) -> Markup:
+    low, high = comparison["interval"]
+    return join(
+        f"On {counted(comparison['n_images'], 'test image')}, the second fixes ",
+        tag("b", f"{comparison['n_fixed']:,}"),
+        " and breaks ",
+        tag("b", f"{comparison['n_broken']:,}"),
+        f". The {comparison['measure']} goes from {comparison['first']['accuracy']:.1%} to "
+        f"{comparison['second']['accuracy']:.1%} (95% interval of the change: {100 * low:+.1f} to {100 * high:+.1f} "
+        f"points). {verdict(comparison)}",
+    )
+
+
+def _changed_images(workspace: Workspace, kind: str, changes: list[ChangedAnswer]) -> Markup:
+    shown, more = first_few(changes, kind, _CHANGES_AT_FIRST)
+    tiles = []
+    for change in shown:
+        label = change["label"].rpartition("/")[2]
+        wrong = (change["first"] if kind == "fixed" else change["second"]).rpartition("/")[2]
+        tiles.append(_tile(workspace, change["row"], label, f"not {wrong}"))
+    heading = tag("h4", f"{kind.capitalize()} by the second", tag("span.quiet", f" · {len(changes):,}"))
+    return join(heading, tag(".gallery", tiles), more)

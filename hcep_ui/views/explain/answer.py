@@ -1,64 +1,49 @@
 """The Explain page: the answer, the steps that lead to it, and why it is not another class."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from collections.abc import Sequence
+from itertools import groupby
 
 import numpy as np
 import streamlit as st
 from markupsafe import Markup
 
-from hcep_core.linalg.vectors import unit_rows
-from hcep_core.pursuit.explanation import Fork, fork_between, forks_along, steps_worth_showing
-from hcep_core.pursuit.solvers.registry import DEFAULT_METHOD, SOLVERS
-from hcep_core.tasks.hierarchy.describe import nearest_images, words_for_photo
-from hcep_core.tasks.photos import Photo
-from hcep_core.tasks.types import Explanation, Workspace
-from hcep_ui.components.markup import bar, bars, join, percent, tag, words
+from hcep_core.tasks.explain import Answer
+from hcep_core.tasks.hierarchy.describe import nearest_images, photo_phrases
+from hcep_core.tasks.types import DEFAULT_METHOD, Step
+from hcep_ui.components.markup import bar, bars, join, percent, tag, with_classes, words
 from hcep_ui.components.widgets import gallery, navigate, panel
-from hcep_ui.views.explain.paths import PathView, scattered_atoms, varying_columns
 
-# MERGED The Explain page: the verdict, the steps that lead to it, and the runners-up.
-_MOST_RIVALS = 6
+_COLUMN_WIDTHS = {"probability": "width:104px", "coefficient": "width:64px", "energy": "width:58px"}
+_LEAST_VARIATION = 0.2
+_RIVALS_UNDER_STEP = 3
+_RIVALS_IN_CARD = 6
+_NEAREST_IMAGES = 5
 
 
-@dataclass(frozen=True)
-class Answer:
-    workspace: Workspace
-    photo: Photo
-    explanation: Explanation
-    method: str
+def step_in_url(answer: Answer) -> int | None:
+    """The step that was clicked."""
+    node = answer.tree.index.get(st.query_params.get("node", ""))
+    return node if node in answer.path else None
 
-    @cached_property
-    def probabilities(self) -> np.ndarray:
-        """(nodes,). Scaled as for the explanation, or rounding could show one probability as both 100% and >99%."""
-        (at_leaves,) = self.workspace.pursuit.leaf_probabilities(unit_rows(self.photo.embedding[None]))
-        return self.workspace.tree.sum_up(at_leaves).clip(max=1)
 
-    @cached_property
-    def path(self) -> list[int]:
-        """The steps of a method that scatters its atoms are not the path to its answer."""
-        tree = self.workspace.tree
-        return tree.path(tree.index[self.explanation.leaf]) if self.explanation.leaf else []
-
-    @property
-    def opened(self) -> int | None:
-        """The step that was clicked."""
-        node = self.workspace.tree.index.get(st.query_params.get("node", ""))
-        return node if node in self.path else None
+def rival_in_url(answer: Answer) -> int | None:
+    """The class that "Why not" was asked about."""
+    rival = answer.tree.index.get(st.query_params.get("rival", ""))
+    return rival if rival is not None and not answer.tree.n_children[rival] else None
 
 
 def describe_answer(answer: Answer) -> Markup:
-    if SOLVERS[answer.method].gives_path and answer.explanation.steps:
-        steps = _steps(answer)
+    if answer.atoms_form_path:
+        steps = _path(answer)
     else:
         key = tag("p.quiet", "This method's atoms need not form a path. Those marked ● lead to its answer.")
-        steps = join(key, scattered_atoms(answer.workspace.tree, answer.explanation, answer.path))
+        steps = join(key, atom_tree(answer, answer.path))
     return join(tag("p.lead", _verdict(answer)), steps, _runners_up(answer))
 
 
 def _verdict(answer: Answer) -> Markup:
     explanation = answer.explanation
-    names = answer.workspace.tree.names
+    names = answer.tree.names
     if not answer.path:
         return join("This method gives no answer.")
     label = tag("b", explanation.label)
@@ -66,96 +51,143 @@ def _verdict(answer: Answer) -> Markup:
         warning = tag("b.bad", "This resembles nothing in the tree. ")
         return join(warning, "The nearest path, to ", label, ", means little.")
     opening = "This is " if explanation.sure_steps == len(answer.path) else "The best guess is "
-    said = join(opening, label, f" ({percent(explanation.confidence)})")
-    if fork := _parting_from_default(answer):
-        rival = join(tag("b", names[fork.rival]), f" ({percent(fork.rival_probability)})")
-        return join(said, f"; at {names[fork.node]} the default method prefers ", rival, ".")
-    forks = forks_along(answer.workspace.tree, answer.path, answer.probabilities)
-    if not forks or not forks[0].is_real:
+    said = join(opening, _with_probability(explanation.label, explanation.confidence))
+    if fork := answer.fork_to_default():
+        link = f"; at {names[fork.node]} the default method prefers "
+    elif not (fork := answer.closest_fork()):
         return join(said, "; no step had a real rival.")
-    closest = forks[0]
-    rival = join(tag("b", names[closest.rival]), f" ({percent(closest.rival_probability)})")
-    if closest.node == answer.path[-1]:
-        return join(said, "; its closest rival is ", rival, ".")
-    return join(
-        said, f"; the closest step was {names[closest.node]} ({percent(closest.probability)}) against ", rival, "."
-    )
+    elif fork.node == answer.path[-1]:
+        link = "; its closest rival is "
+    else:
+        link = f"; the closest step was {names[fork.node]} ({percent(fork.probability)}) against "
+    return join(said, link, _with_probability(names[fork.rival], fork.rival_probability), ".")
 
 
-def _parting_from_default(answer: Answer) -> Fork | None:
-    """The first step that the default method takes otherwise, if there is one."""
+def _with_probability(name: str, probability: float) -> Markup:
+    return join(tag("b", name), f" ({percent(probability)})")
+
+
+def _path(answer: Answer) -> Markup:
+    """The steps from the top down. Each run of steps that decided nothing is folded into a line."""
+    decisive = answer.decisive_steps()
+    columns = list(_COLUMN_WIDTHS)
     if answer.method == DEFAULT_METHOD:
-        return None
-    workspace = answer.workspace
-    (default,) = workspace.pursuit.solve(answer.photo.embedding[None]).answers.tolist()
-    if answer.path[-1] in workspace.tree.path(default):
-        return None
-    return fork_between(workspace.tree, answer.path[-1], default, answer.probabilities)
+        steps = zip(answer.atoms, answer.explanation.steps, strict=True)
+        columns = _varying_columns([step for node, step in steps if node in decisive])
+
+    rows = []
+    for is_decisive, run in groupby(answer.atoms, decisive.__contains__):
+        nodes = list(run)
+        drawn = join(_step(answer, node, columns) for node in nodes)
+        if not is_decisive:
+            summary = tag("summary.quiet", " › ".join(answer.tree.names[node] for node in nodes))
+            drawn = tag("details.folded", summary, drawn, open="" if step_in_url(answer) in nodes else None)
+        rows.append(drawn)
+    titles = (tag("span.figure", column, style=_COLUMN_WIDTHS[column]) for column in columns)
+    return join(tag(".item.quiet", tag("span.grow", "Click a step"), titles), tag("", rows))
 
 
-def _steps(answer: Answer) -> Markup:
-    tree = answer.workspace.tree
-    steps = answer.explanation.steps
-    view = PathView(
-        tree=tree,
-        explanation=answer.explanation,
-        probabilities=answer.probabilities,
-        words=partial(words_for_photo, answer.workspace, embedding=answer.photo.embedding),
-        unfolded=steps_worth_showing(tree, [tree.index[step.id] for step in steps], answer.probabilities),
-        opened={} if answer.opened is None else {answer.opened: _card(answer, answer.opened)},
+def _varying_columns(steps: Sequence[Step]) -> list[str]:
+    """The probabilities if they read differently, and the other figures if they differ by over a fifth."""
+    columns = ["probability"] if len({percent(step.probability) for step in steps}) > 1 else []
+    for column in ("coefficient", "energy"):
+        values = np.array([getattr(step, column) for step in steps])
+        if np.ptp(values) > _LEAST_VARIATION * np.abs(values).max():
+            columns.append(column)
+    return columns
+
+
+def _step(answer: Answer, node: int, columns: list[str]) -> Markup:
+    number = answer.atoms.index(node)
+    step = answer.explanation.steps[number]
+    is_open = node == step_in_url(answer)
+    phrases = photo_phrases(answer.workspace, node, answer.embedding)
+    cells = {
+        "probability": bar(step.probability),
+        "coefficient": tag("span.figure", f"{step.coefficient:.2f}", style=_COLUMN_WIDTHS["coefficient"]),
+        "energy": tag("span.figure", f"{step.energy:.2%}", style=_COLUMN_WIDTHS["energy"]),
+    }
+    line = tag(
+        with_classes("button.item", chosen=is_open),
+        tag("span.grow", tag("b", step.name), tag("span.quiet", (f" · {phrase}" for phrase in phrases[:2]))),
+        (cells[column] for column in columns),
+        send={"node": None if is_open else step.id, "rival": None},
     )
-    if answer.method == DEFAULT_METHOD:
-        view = replace(view, columns=varying_columns([step for step in steps if tree.index[step.id] in view.unfolded]))
-    return view.draw()
+    below = _card(answer, node, phrases) if is_open else _rejected_siblings(answer, node)
+    return tag(with_classes(".step", unsure=number >= answer.explanation.sure_steps), line, below, data_map=node)
 
 
-def _card(answer: Answer, node: int) -> Markup:
-    tree = answer.workspace.tree
-    probabilities = answer.probabilities
-    family = sorted(tree.children(tree.parents[node]), key=lambda sibling: -probabilities[sibling])
-    total = max(probabilities[family].sum(), 1e-300)
-    shares = [(tree.names[sibling], min(probabilities[sibling] / total, 1.0)) for sibling in family[:_MOST_RIVALS]]
+def _rejected_siblings(answer: Answer, node: int) -> Markup:
+    rivals = [sibling for sibling in answer.siblings(node) if sibling != node]
+    names = []
+    for rival in rivals[:_RIVALS_UNDER_STEP]:
+        name = answer.tree.names[rival]
+        probability = answer.probabilities[rival]
+        names.append(f"{name} {percent(probability)}" if probability >= 0.005 else name)
+    more = f" or {len(rivals) - len(names)} more" if len(rivals) > len(names) else ""
+    return tag(".wrap.quiet", "└ not ", ", ".join(names), more)
+
+
+def _card(answer: Answer, node: int, phrases: list[str]) -> Markup:
+    """What a clicked step shows."""
+    tree = answer.tree
+    siblings = answer.siblings(node)
+    shares = answer.probabilities[siblings] / max(answer.probabilities[siblings].sum(), 1e-300)
     return tag(
         ".card",
         tag("p", tree.nodes[node].definition),
-        words(words_for_photo(answer.workspace, node, answer.photo.embedding)),
+        words(phrases),
         tag("h4", "Against its rivals"),
-        bars(shares),
+        bars((tree.names[sibling], share) for sibling, share in zip(siblings[:_RIVALS_IN_CARD], shares, strict=False)),
         tag("button.link", "Open in the hierarchy", send={"page": "Hierarchy", "node": tree.ids[node]}),
     )
 
 
+def atom_tree(answer: Answer, path: list[int]) -> Markup:
+    """The part of the tree that the atoms touch, each marked as on or off a path. Unused runs are shortened."""
+    tree = answer.tree
+    coefficients = {tree.index[step.id]: step.coefficient for step in answer.explanation.steps}
+    touched = {ancestor for node in answer.atoms for ancestor in tree.path(node)}
+    needs_indents = len(touched) > max((tree.depths[node] for node in touched), default=0)
+
+    def label(node: int) -> Markup:
+        if node not in coefficients:
+            return tag("span.quiet", tree.names[node] if node >= 0 else "everything")
+        mark = tag("span.good", "● ") if node in path else tag("span.bad", "▲ ")
+        return join(mark, tree.names[node], tag("span.quiet", f" {coefficients[node]:+.2f}"))
+
+    def subtree(node: int) -> Markup:
+        children = [child for child in tree.children(node) if child in touched]
+        if node >= 0 and node not in coefficients and len(children) == 1:
+            return subtree(children[0])
+        below = map(subtree, children)
+        return tag("", label(node), tag(".branch", below) if needs_indents else below)
+
+    return subtree(-1)
+
+
 def _runners_up(answer: Answer) -> Markup:
-    tree = answer.workspace.tree
-    lines = []
-    for other in answer.explanation.alternatives:
-        where = f"after {tree.names[answer.path[other.shared_steps - 1]]}" if other.shared_steps else "at the top"
-        line = tag(
+    lines = [
+        tag(
             "button.item",
-            tag("span.grow", other.label, tag("span.quiet", f" · parts {where}")),
+            tag("span.grow", other.label, tag("span.quiet", f" · branches off {_after(answer, other.shared_steps)}")),
             bar(other.probability, muted=True),
             send={"rival": other.leaf, "node": None},
-            data_map=f"rival-{tree.index[other.leaf]}",
+            data_map=f"rival-{answer.tree.index[other.leaf]}",
         )
-        lines.append(line)
+        for other in answer.explanation.alternatives
+    ]
     return tag("", tag("h4", "Runner-up paths"), lines, style="margin-top:10px")
 
 
-# MERGED The Explain page: why the answer is not some other class.
-_NEAREST = 5
-_MOST_TIMES = 1_000_000
-
-
-def rival_in_url(answer: Answer) -> int | None:
-    tree = answer.workspace.tree
-    rival = tree.index.get(st.query_params.get("rival", ""))
-    return rival if answer.path and rival is not None and not tree.n_children[rival] else None
+def _after(answer: Answer, shared_steps: int) -> str:
+    return f"after {answer.tree.names[answer.path[shared_steps - 1]]}" if shared_steps else "at the top"
 
 
 def draw_why_not(answer: Answer) -> None:
     if not answer.path:
         return
-    tree = answer.workspace.tree
+    tree = answer.tree
     rival = rival_in_url(answer)
     st.session_state["rival-box"] = None if rival is None else tree.ids[rival]
     st.selectbox(
@@ -168,44 +200,38 @@ def draw_why_not(answer: Answer) -> None:
         width=420,
         on_change=lambda: navigate({"rival": st.session_state["rival-box"], "node": None}),
     )
-    if rival is None:
-        return
     if rival == answer.path[-1]:
         panel("why-not", tag("p", "That is the answer."))
-    else:
-        panel("why-not", _sentence(answer, rival), _nearest(answer, answer.path[-1]), _nearest(answer, rival))
+    elif rival is not None:
+        panel("why-not", _why_not(answer, rival), _nearest(answer, answer.path[-1]), _nearest(answer, rival))
 
 
-def _sentence(answer: Answer, rival: int) -> Markup:
-    tree = answer.workspace.tree
-    leaf = answer.path[-1]
-    fork = fork_between(tree, leaf, rival, answer.probabilities)
-    parent = tree.parents[fork.node]
-    where = f"after {tree.names[parent]}" if parent >= 0 else "at the top"
-    likelier, other = sorted((leaf, rival), key=lambda node: -answer.probabilities[node])
-    times = _times(answer.probabilities[likelier], answer.probabilities[other])
+def _why_not(answer: Answer, rival: int) -> Markup:
+    names = answer.tree.names
+    fork = answer.fork_to(rival)
+    likelier, other = sorted((answer.path[-1], rival), key=lambda leaf: -answer.probabilities[leaf])
+    times = _ratio(answer.probabilities[likelier], answer.probabilities[other])
     return tag(
         "p",
-        f"The paths part {where}: ",
-        tag("b", tree.names[fork.node]),
-        f" ({percent(fork.probability)}) against ",
-        tag("b", tree.names[fork.rival]),
-        f" ({percent(fork.rival_probability)}). In the end {tree.names[likelier]} is {times} as {tree.names[other]}.",
+        f"The paths part {_after(answer, answer.path.index(fork.node))}: ",
+        _with_probability(names[fork.node], fork.probability),
+        " against ",
+        _with_probability(names[fork.rival], fork.rival_probability),
+        f". In the end {names[likelier]} is {times} times as likely as {names[other]}.",
     )
 
 
-def _times(larger: float, smaller: float) -> str:
-    if larger >= _MOST_TIMES * smaller:
-        return "over a million times as likely"
+def _ratio(larger: float, smaller: float) -> str:
+    """To two significant digits."""
+    if larger >= 1_000_000 * smaller:
+        return "over a million"
     ratio = larger / smaller
-    return f"{ratio:.1f} times as likely" if ratio < 10 else f"{float(f'{ratio:.2g}'):,.0f} times as likely"
+    return f"{ratio:.1f}" if ratio < 10 else f"{float(f'{ratio:.2g}'):,.0f}"
 
 
 def _nearest(answer: Answer, leaf: int) -> Markup | None:
-    workspace = answer.workspace
-    rows = nearest_images(workspace, leaf, answer.photo.embedding, _NEAREST)
+    rows = nearest_images(answer.workspace, leaf, answer.embedding, _NEAREST_IMAGES)
     if not rows:
         return None
-    name = workspace.tree.names[leaf]
-    heading = tag("p.quiet", f"The nearest training images of {name}", style="margin-top:8px")
-    return join(heading, gallery(workspace.images, rows))
+    heading = tag("p.quiet", f"The nearest training images of {answer.tree.names[leaf]}", style="margin-top:8px")
+    return join(heading, gallery(answer.workspace.images, rows))

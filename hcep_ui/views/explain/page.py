@@ -1,4 +1,4 @@
-"""The Explain page, and the choice of its photo."""
+"""The Explain page: the choice of a photo, its heatmaps, and the same photo by the paper's methods."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,25 +9,33 @@ import streamlit as st
 from markupsafe import Markup
 
 from hcep_core.figures.charts import plot_path
-from hcep_core.pursuit.solvers.registry import DEFAULT_METHOD
-from hcep_core.store.bundled import EXAMPLES, example_names
-from hcep_core.store.results import scored_images
 from hcep_core.tasks.embed.images import embed_one
-from hcep_core.tasks.explain import ExplanationRecord, explain_embeddings, to_record
+from hcep_core.tasks.explain import Answer, ExplanationRecord, example_photos, explain_embeddings, to_record
 from hcep_core.tasks.heatmaps import Heatmaps
+from hcep_core.tasks.held_out import scored_images
 from hcep_core.tasks.hierarchy.describe import sample_rows
 from hcep_core.tasks.photos import Photo
-from hcep_core.tasks.types import By, ImageSet, Workspace
+from hcep_core.tasks.types import DEFAULT_METHOD, By, ImageSet, Workspace
 from hcep_ui.components.maps import Layer, fetch_patches, patches_for, photo_with_maps, where_seen
-from hcep_ui.components.markup import Send, picture, tag, tile
+from hcep_ui.components.markup import Send, join, picture, table, tag, tile
 from hcep_ui.components.uploads import photo_uploader, remove_photos
-from hcep_ui.components.widgets import choice, download, inline_progress, navigate, number_in_url, panel, svg_download
-from hcep_ui.views.explain.answer import Answer, describe_answer, draw_why_not, rival_in_url
-from hcep_ui.views.explain.methods import chosen_beam, draw_comparison
+from hcep_ui.components.widgets import (
+    choice,
+    download,
+    inline_progress,
+    navigate,
+    number_in_url,
+    panel,
+    slider,
+    svg_download,
+)
+from hcep_ui.views.explain.answer import atom_tree, describe_answer, draw_why_not, rival_in_url, step_in_url
 
-# MERGED The Explain page: choosing the photo.
 _NO_CHOICE = dict.fromkeys(("example", "row", "test", "upload", "node", "rival"))
-_TILE = 76
+"""Clears the items of the URL that belong to one photo."""
+_TILE_PIXELS = 76
+_BEAMS = (1, 2, 4, 8, 16, 32, 64)
+_MOST_NAMED = 2
 
 
 @dataclass(frozen=True)
@@ -40,62 +48,79 @@ class _Option:
     load: Callable[[], Photo]
 
 
-def upload_photos(workspace: Workspace) -> list[Photo]:
-    return photo_uploader(workspace, "Your own photos", list(_NO_CHOICE), several=True)
+def draw(workspace: Workspace) -> None:
+    left, right = st.columns([1, 1.7], gap="large")
+    with left:
+        top = st.container()
+        uploads = photo_uploader(workspace, "Your own photos", list(_NO_CHOICE), several=True)
+        photo = _choose_photo(workspace, uploads)
+        method = _choose_method(workspace)
+    # The beam's slider is drawn further down, so its value is read from the URL.
+    beam = {str(beam): beam for beam in _BEAMS}.get(st.query_params.get("beam", ""), workspace.pursuit.default_beam)
+    with top:
+        with st.spinner("Preparing the method"):
+            answer = Answer(workspace, photo.embedding, method, beam)
+        patches = patches_for(workspace, photo)
+        layers, first = _heatmap_layers(answer, Heatmaps(workspace, patches)) if patches and answer.path else ({}, None)
+        panel("photo", photo_with_maps(photo, layers, first))
+    with right:
+        panel("path", describe_answer(answer))
+        draw_why_not(answer)
+        is_upload = any(upload is photo for upload in uploads)
+        records = partial(_records, workspace, uploads if is_upload else [photo, *uploads], method, beam)
+        with st.container(horizontal=True):
+            download("JSON", "explanations.json", records)
+            download("CSV", "explanations.csv", lambda: _step_rows(records()))
+            svg_download("path", partial(plot_path, answer.explanation))
+    _draw_papers_methods(workspace, photo)
+    if patches is None:  # last, as it may have to load the model
+        with top:
+            fetch_patches(workspace, photo)
 
 
-def choose_photo(workspace: Workspace, uploads: list[Photo]) -> Photo:
+def _choose_photo(workspace: Workspace, uploads: list[Photo]) -> Photo:
     """Draw the tiles, and return the photo that the URL names, or else the newest upload, or else the first."""
     uploaded = [_uploaded(photo, number) for number, photo in enumerate(uploads)]
-    samples = _samples(workspace)
-    default = uploaded[-1] if uploaded else samples[0]
-    chosen = _option_in_url(workspace, uploaded) or default
-    tiles = (_tile(option, chosen) for option in uploaded + samples)
-    forget = tag("button.link", "Remove my photos", send={"remove": 1}) if uploads else None
-    panel("examples", tag("p.quiet", "Or click an example. ", forget), tag(".gallery", tiles), on_click=_clicked)
+    if workspace.manifest["n_images"]:
+        rows = workspace.remember("examples", partial(sample_rows, workspace.images))
+        samples = [_stored(workspace, workspace.images, "row", row) for row in rows]
+    else:
+        samples = [_example(workspace, name) for name in example_photos()]
+    chosen = _option_in_url(workspace, uploaded) or (uploaded[-1] if uploaded else samples[0])
+
+    def clicked(sent: Send) -> None:
+        if "remove" in sent:
+            remove_photos()
+        navigate(_NO_CHOICE if "remove" in sent else sent)
+
+    tiles = []
+    for option in uploaded + samples:
+        image = picture(option.picture, _TILE_PIXELS, option.name)
+        tiles.append(tile(image, _TILE_PIXELS, send=_NO_CHOICE | option.item, chosen=option.item == chosen.item))
+    remove = tag("button.link", "Remove my photos", send={"remove": 1}) if uploads else None
+    panel("examples", tag("p.quiet", "Or click an example. ", remove), tag(".gallery", tiles), on_click=clicked)
     return chosen.load()
 
 
-def _clicked(sent: Send) -> None:
-    if "remove" in sent:
-        remove_photos()
-    navigate(_NO_CHOICE if "remove" in sent else sent)
-
-
-def _tile(option: _Option, chosen: _Option) -> Markup:
-    image = picture(option.picture, _TILE, option.name)
-    return tile(image, _TILE, send=_NO_CHOICE | option.item, chosen=option.item == chosen.item)
-
-
-def _samples(workspace: Workspace) -> list[_Option]:
-    if not workspace.manifest["n_images"]:
-        return [_bundled(workspace, name) for name in example_names()]
-    rows = workspace.remember("examples", partial(sample_rows, workspace.images))
-    return [_stored(workspace, workspace.images, "row", row) for row in rows]
-
-
 def _option_in_url(workspace: Workspace, uploaded: list[_Option]) -> _Option | None:
-    number = number_in_url("upload", len(uploaded))
-    if number is not None:
+    if (number := number_in_url("upload", len(uploaded))) is not None:
         return uploaded[number]
-    row = number_in_url("row", workspace.manifest["n_images"])
-    if row is not None:
+    if (row := number_in_url("row", workspace.manifest["n_images"])) is not None:
         return _stored(workspace, workspace.images, "row", row)
     if "test" in st.query_params:
         images, _ = scored_images(workspace)
-        row = number_in_url("test", len(images))
-        if row is not None:
+        if (row := number_in_url("test", len(images))) is not None:
             return _stored(workspace, images, "test", row)
     name = st.query_params.get("example", "")
-    return _bundled(workspace, name) if name in example_names() else None
+    return _example(workspace, name) if name in example_photos() else None
 
 
 def _uploaded(photo: Photo, number: int) -> _Option:
     return _Option({"upload": number}, photo.name, photo.picture, lambda: photo)
 
 
-def _bundled(workspace: Workspace, name: str) -> _Option:
-    data = (EXAMPLES / name).read_bytes()
+def _example(workspace: Workspace, name: str) -> _Option:
+    data = example_photos()[name]
 
     def load() -> Photo:
         with inline_progress() as progress:
@@ -119,17 +144,24 @@ def _stored(workspace: Workspace, images: ImageSet, key: str, row: int) -> _Opti
     return _Option({key: row}, name, thumbnail, load)
 
 
-# MERGED The Explain page: the photo, with a map for each step and each rival.
-def photo_of(answer: Answer, heatmaps: Heatmaps | None) -> Markup:
-    if heatmaps is None or not answer.path:
-        return photo_with_maps(answer.photo, {}, None)
-    tree = answer.workspace.tree
+def _choose_method(workspace: Workspace) -> str:
+    methods = {method: method for method in workspace.method_comparison.methods}
+    with st.expander("Settings", expanded="method" in st.query_params):
+        method = choice("Method", methods, "method", menu=True, default=DEFAULT_METHOD)
+        st.caption(f"The method chooses the steps. Their probabilities always come from '{DEFAULT_METHOD}'.")
+    return method
+
+
+def _heatmap_layers(answer: Answer, heatmaps: Heatmaps) -> tuple[dict[str, Layer], str]:
+    """A layer for each step and each rival class, and the name of the one to show first."""
+    names = answer.tree.names
     leaf = answer.path[-1]
     maps = zip(answer.path, heatmaps.of_nodes(answer.path), strict=True)
-    layers = {str(node): where_seen(tree.names[node], heat) for node, heat in maps}
-    first = str(leaf if answer.opened is None else answer.opened)
+    layers = {str(node): where_seen(names[node], heat) for node, heat in maps}
+    opened = step_in_url(answer)
+    first = str(leaf if opened is None else opened)
 
-    rivals = [tree.index[other.leaf] for other in answer.explanation.alternatives]
+    rivals = [answer.tree.index[other.leaf] for other in answer.explanation.alternatives]
     asked = rival_in_url(answer)
     if asked is not None and asked != leaf:
         rivals.append(asked)
@@ -137,52 +169,14 @@ def photo_of(answer: Answer, heatmaps: Heatmaps | None) -> Markup:
     for rival in rivals:
         layers[f"rival-{rival}"] = Layer(
             heatmaps.between(leaf, rival),
-            f"Yellow: more like {tree.names[leaf]}. Pink: more like {tree.names[rival]}.",
-            f"No one place tells {tree.names[leaf]} from {tree.names[rival]}.",
+            f"Yellow: more like {names[leaf]}. Pink: more like {names[rival]}.",
+            f"No one place tells {names[leaf]} from {names[rival]}.",
         )
-    return photo_with_maps(answer.photo, layers, first)
-
-
-# MERGED The Explain page.
-def draw(workspace: Workspace) -> None:
-    left, right = st.columns([1, 1.7], gap="large")
-    with left:
-        top = st.container()
-        uploads = upload_photos(workspace)
-        photo = choose_photo(workspace, uploads)
-        method = _choose_method(workspace)
-    beam = chosen_beam(workspace)
-    with top:
-        with st.spinner("Preparing the method"):
-            (explanation,) = explain_embeddings(workspace, photo.embedding[None], method, beam)
-        answer = Answer(workspace, photo, explanation, method)
-        patches = patches_for(workspace, photo)
-        heatmaps = Heatmaps(workspace, patches) if patches else None
-        panel("photo", photo_of(answer, heatmaps))
-    with right:
-        panel("path", describe_answer(answer))
-        draw_why_not(answer)
-        is_upload = any(upload is photo for upload in uploads)
-        records = partial(_records, workspace, uploads if is_upload else [photo, *uploads], method, beam)
-        with st.container(horizontal=True):
-            download("JSON", "explanations.json", records)
-            download("CSV", "explanations.csv", lambda: _step_rows(records()))
-            svg_download("path", partial(plot_path, explanation))
-    draw_comparison(workspace, photo)
-    if heatmaps is None:
-        with top:
-            fetch_patches(workspace, photo)
-
-
-def _choose_method(workspace: Workspace) -> str:
-    methods = {method: method for method in workspace.method_comparison.methods}
-    with st.expander("Settings", expanded="method" in st.query_params):
-        method = choice("Method", methods, "method", menu=True, default=DEFAULT_METHOD)
-        st.caption(f"The method chooses the steps. Their probabilities always come from {DEFAULT_METHOD}.")
-    return method
+    return layers, first
 
 
 def _records(workspace: Workspace, photos: list[Photo], method: str, beam: int) -> list[ExplanationRecord]:
+    """As ``hcep explain --json`` prints them."""
     explanations = explain_embeddings(workspace, np.stack([photo.embedding for photo in photos]), method, beam)
     return [to_record(photo.name, explanation) for photo, explanation in zip(photos, explanations, strict=True)]
 
@@ -193,3 +187,48 @@ def _step_rows(records: list[ExplanationRecord]) -> list[dict[str, object]]:
         answer = {key: value for key, value in record.items() if key not in ("path", "alternatives")}
         rows += [{**answer, "step": number, **step} for number, step in enumerate(record["path"], 1)] or [answer]
     return rows
+
+
+def _draw_papers_methods(workspace: Workspace, photo: Photo) -> None:
+    """The paper's Figure 1."""
+    st.subheader("The same photo by the paper's methods", anchor=False, divider="gray")
+    st.caption("Orthogonal matching pursuit (OMP) picks atoms, one for each node, until their sum fits the embedding.")
+    if workspace.pursuit.fit.whitening is None:
+        st.caption("The paper's methods are made for prototypes from images, and do badly on these, from class names.")
+    beam = slider("Beam width of Hierarchical OMP", _BEAMS, "beam", workspace.pursuit.default_beam, width=260)
+    default = Answer(workspace, photo.embedding)
+    hierarchical = Answer(workspace, photo.embedding, "hierarchical-omp", beam)
+    flat = Answer(workspace, photo.embedding, "omp")
+
+    first, second, third = st.columns([1, 1.6, 1.2], gap="medium")
+    with first:
+        panel("exact", tag("h4", "Default: every path scored"), atom_tree(default, default.path))
+    with second:
+        search = join(tag("h4", "Its search, best first"), tag(".quiet", _search_table(default, beam)))
+        panel("beam", tag("h4", "Hierarchical OMP"), _against_default(hierarchical, default), search)
+    with third:
+        panel("omp", tag("h4", "Flat OMP"), _against_default(flat, default))
+
+
+def _against_default(answer: Answer, default: Answer) -> Markup:
+    atoms = set(answer.atoms)
+    said = join("It says ", tag("b", answer.explanation.label), ".") if answer.path else "It has no answer."
+    agreement = f"{len(atoms.intersection(default.path))} of its {len(atoms)} atoms are on the default's path (●)."
+    return join(tag("p", said), tag("p.quiet", agreement), atom_tree(answer, default.path))
+
+
+def _search_table(default: Answer, beam: int) -> Markup:
+    """A pruned node on the default's path comes first, and is marked."""
+    names = default.tree.names
+    rows = []
+    for number, step in enumerate(default.beam_search(beam), 1):
+        kept = [names[node] for node in step.kept]
+        pruned = [f"● {names[node]}" for node in step.pruned if node in default.path]
+        pruned += [names[node] for node in step.pruned if node not in default.path]
+        rows.append({"step": number, "kept": _shorten(kept), "pruned": _shorten(pruned), "residual": step.residual})
+    return table(rows)
+
+
+def _shorten(names: list[str]) -> str:
+    more = f" +{len(names) - _MOST_NAMED}" if len(names) > _MOST_NAMED else ""
+    return ", ".join(names[:_MOST_NAMED]) + more or "–"
