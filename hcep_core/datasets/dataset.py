@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from hcep_core.hierarchy.edits import graft, keep_classes
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.runtime.errors import HcepError, name_some
 
-# MERGED What every reader returns.
 TRAIN = 0
 VAL = 1
 TEST = 2
@@ -34,6 +33,7 @@ class Dataset:
     labels: np.ndarray
     """(n,): each image's position in ``tree.classes``, or -1 if it has no label."""
     split: np.ndarray
+    """(n,): TRAIN, VAL, TEST or UNSPLIT."""
     files: Sequence[str]
     read: Callable[[int], bytes] | None = None
     embeddings: np.ndarray | None = None
@@ -52,7 +52,7 @@ class Dataset:
     predictions: Sequence[str] | None = None
     """The answers of the user's own model, empty where it gave none."""
     batches: np.ndarray | None = None
-    """(n,): 0 for the source's images, and from 1 for each lot that was added to a workspace."""
+    """(n,): 0 for the source's images, and from 1 for each batch that was added to a workspace."""
     from_names: bool = False
     """The classes were typed before there were images."""
     facts: Mapping[str, Sequence[str]] = field(default_factory=dict)
@@ -76,6 +76,9 @@ class Dataset:
 
     def warn(self, *warnings: str) -> "Dataset":
         return replace(self, warnings=(*self.warnings, *warnings))
+
+    def with_reading(self, **changes: Any) -> "Dataset":
+        return replace(self, reading=replace(self.reading, **changes))
 
     def keep(self, kept: np.ndarray) -> "Dataset":
         """Only the images marked in ``kept`` (n,), and the classes that still have some."""
@@ -136,7 +139,6 @@ def check_concepts(values: np.ndarray, names: Sequence[str], n_images: int) -> t
     return values, names
 
 
-# MERGED One dataset after another.
 def label_texts(dataset: Dataset) -> list[str]:
     """Each image's label, or an empty text."""
     if not dataset.is_labelled:
@@ -145,7 +147,10 @@ def label_texts(dataset: Dataset) -> list[str]:
 
 
 def join(first: Dataset, second: Dataset, labels: Sequence[str], known: Hierarchy) -> Dataset:
-    """All but the images themselves. The second's get these ``labels``, of which ``known`` may place the new ones."""
+    """One dataset after the other, without the images themselves.
+
+    The second's images get these ``labels``. New classes go where the ``known`` tree has them.
+    """
     texts = [*label_texts(first), *labels]
     classes = {*texts, *(first.tree.classes if first.is_labelled else ())} - {""}
     tree = graft(first.tree, classes, known) if classes else first.tree
@@ -163,7 +168,7 @@ def join(first: Dataset, second: Dataset, labels: Sequence[str], known: Hierarch
         concepts=None if first.concepts is None else np.concatenate([first.concepts, _concepts(second, first)]),
         contents=np.concatenate([np.zeros(len(p), np.uint64) if p.contents is None else p.contents for p in parts]),
         from_names=first.from_names or not len(first),
-        facts=joined_facts(first, second),
+        facts={name: [*_fact(first, name), *_fact(second, name)] for name in {**first.facts, **second.facts}},
         read=None,
         embeddings=None,
         rows=None,
@@ -174,16 +179,12 @@ def _predictions(dataset: Dataset) -> Sequence[str]:
     return [""] * len(dataset) if dataset.predictions is None else dataset.predictions
 
 
-def joined_facts(first: Dataset, second: Dataset) -> dict[str, list[str]]:
-    return {name: [*_fact(first, name), *_fact(second, name)] for name in {**first.facts, **second.facts}}
-
-
 def _fact(dataset: Dataset, name: str) -> Sequence[str]:
     return dataset.facts.get(name, [""] * len(dataset))
 
 
 def _concepts(dataset: Dataset, like: Dataset) -> np.ndarray:
-    """Its columns under the other's names, and NaN for those that it lacks."""
+    """Its concepts in the order of the other's, with NaN for those that it lacks."""
     values = np.full((len(dataset), len(like.concept_names)), np.nan, np.float32)
     for column, name in enumerate(like.concept_names):
         if dataset.concepts is not None and name in dataset.concept_names:

@@ -1,7 +1,7 @@
-"""Groups of images that say much the same, such as one patient's, and so belong on one side of a split."""
+"""Groups of related images, such as one patient's, which belong in the same split."""
 
 import re
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -26,16 +26,16 @@ class Groups:
     numbers: np.ndarray
     """(n,), from 0. Most images are a group of their own."""
     kinds: tuple[str, ...] = ()
-    """What joined some, in words."""
+    """The reasons for which images were grouped, in words."""
 
     @classmethod
     def singletons(cls, count: int) -> Self:
         return cls(np.arange(count))
 
     def joined(self, pairs: np.ndarray, kind: str, labels: np.ndarray | None = None) -> "Groups":
-        """With each of some pairs of rows (k, 2) in one group.
+        """Merge the groups of each pair of rows (k, 2). ``kind`` is the reason.
 
-        Give the ``labels`` if the pairs are a guess: a group that holds nearly all of a class is then just that class.
+        Give the ``labels`` if the pairs are a guess: a group that would hold nearly all of a class is then not formed.
         """
         from scipy.sparse import coo_array
         from scipy.sparse.csgraph import connected_components
@@ -55,46 +55,29 @@ class Groups:
         return Groups(numbers, tuple(dict.fromkeys([*self.kinds, kind])))
 
 
-def pairs_sharing(keys: Iterable[Hashable]) -> np.ndarray:
-    """(k, 2): each row with the first that has its key, unless that is None."""
-    firsts: dict[Hashable, int] = {}
-    pairs = [(row, firsts.setdefault(key, row)) for row, key in enumerate(keys) if key is not None]
-    return np.array([pair for pair in pairs if pair[0] != pair[1]], np.int64).reshape(-1, 2)
-
-
-def _keys_in(cells: Iterable[str]) -> list[str | None]:
-    keys = (cell.strip().casefold().removesuffix(".0") for cell in cells)
-    return [None if key in _BLANK else key for key in keys]
-
-
-def guess_group_column(columns: Mapping[str, Sequence[str]], labels: Sequence[object]) -> str | None:
-    """The coarsest that is named like one, as a patient holds lesions. One that repeats the labels is no group."""
-    sizes = {}
-    for name in filter(names_a_group, columns):
-        keys = _keys_in(columns[name])
-        if len(set(zip(keys, labels, strict=True))) > len(set(labels)) and len(set(keys)) > 1:
-            sizes[name] = len(pairs_sharing(keys))
-    return max(sizes, key=sizes.__getitem__, default=None)
-
-
-def _without_splits(file: str) -> str:
-    *folders, name = file.casefold().split("/")
-    return "/".join([*(folder for folder in folders if split_of(folder) is None), name])
-
-
 def named_groups(dataset: Dataset) -> Groups:
-    """Those that the group column and the files' names give, with no look at the images."""
+    """The groups that the group column and the files' names give, with no look at the images."""
     groups = Groups.singletons(len(dataset))
     if dataset.group and dataset.group in dataset.facts:
-        pairs = pairs_sharing(_keys_in(dataset.facts[dataset.group]))
+        pairs = _pairs_sharing(_group_keys(dataset.facts[dataset.group]))
         groups = groups.joined(pairs, f"the images of one '{dataset.group}'")
     if not dataset.guesses_groups:
         return groups
     files = list(map(_without_splits, dataset.files))
     subjects = (match and (match[1], int(match[2][:18])) for match in map(_SUBJECT.search, files))
-    groups = groups.joined(pairs_sharing(subjects), "files that name one subject", dataset.labels)
+    groups = groups.joined(_pairs_sharing(subjects), "files that name one subject", dataset.labels)
     clips = (match and match[0] for match in map(_CLIP.match, files))
-    return groups.joined(pairs_sharing(clips), "files that name one clip or original", dataset.labels)
+    return groups.joined(_pairs_sharing(clips), "files that name one clip or original", dataset.labels)
+
+
+def guess_group_column(columns: Mapping[str, Sequence[str]], labels: Collection[object]) -> str | None:
+    """The coarsest column that is named like a group: the patient, not the lesion. Not one that repeats the labels."""
+    sizes = {}
+    for name in filter(names_a_group, columns):
+        keys = _group_keys(columns[name])
+        if len(set(zip(keys, labels, strict=True))) > len(set(labels)) and len(set(keys)) > 1:
+            sizes[name] = len(_pairs_sharing(keys))
+    return max(sizes, key=sizes.__getitem__, default=None)
 
 
 def numbered_series(files: Sequence[str]) -> list[np.ndarray]:
@@ -105,3 +88,20 @@ def numbered_series(files: Sequence[str]) -> list[np.ndarray]:
         if suffix.isalnum() and (match := _LAST_NUMBER.fullmatch(stem)):
             series.setdefault(match[1], []).append((int(match[2]), row))
     return [np.array([row for _, row in sorted(each)]) for each in series.values() if len(each) > 1]
+
+
+def _pairs_sharing(keys: Iterable[Hashable]) -> np.ndarray:
+    """(k, 2): each row with the first that has its key, unless that is None."""
+    firsts: dict[Hashable, int] = {}
+    pairs = [(row, firsts.setdefault(key, row)) for row, key in enumerate(keys) if key is not None]
+    return np.array([pair for pair in pairs if pair[0] != pair[1]], np.int64).reshape(-1, 2)
+
+
+def _group_keys(cells: Iterable[str]) -> list[str | None]:
+    keys = (cell.strip().casefold().removesuffix(".0") for cell in cells)
+    return [None if key in _BLANK else key for key in keys]
+
+
+def _without_splits(file: str) -> str:
+    *folders, name = file.casefold().split("/")
+    return "/".join([*(folder for folder in folders if split_of(folder) is None), name])

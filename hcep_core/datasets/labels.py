@@ -16,6 +16,26 @@ from hcep_core.hierarchy.outlines import split_written
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.runtime.errors import HcepError, name_some
 
+DROP = "(drop)"
+_YES = ("true", "yes", "y", "1", "1.0", "x", "✓", "wahr", "vrai", "verdadero", "vero", "verdadeiro", "waar")
+_NO = ("false", "no", "n", "0", "0.0", "", "nan", "falsch", "faux", "falso", "onwaar")
+_MISSING = ("nan", "n/a", "na", "<na>", "null", "?", "-", "--", "–", "—")
+_FORMULA_ERROR = re.compile(r"#(N/A|N/D|NV|[A-ZÀ-Ü/0¡¿]+[!?])|Err:\d+")
+_MIN_MULTI_LABEL_SHARE = 0.1
+_LIST = re.compile(r"\[(.*)\]")
+_WHOLE_NUMBER = re.compile(r"^(-?\d+)\.0$")
+
+
+@dataclass(frozen=True)
+class Classes:
+    """What a label column and its levels come to."""
+
+    labels: list[str]
+    """Each row's path in the tree, or an empty text."""
+    names: dict[str, str]
+    """By node, the names that hold a slash."""
+    warnings: list[str]
+
 
 def labelled(
     labels: Sequence[str] | np.ndarray,
@@ -24,11 +44,8 @@ def labelled(
     *,
     read: Callable[[int], bytes] | None = None,
     embeddings: np.ndarray | None = None,
-    backbone: str | None = None,
     concepts: np.ndarray | None = None,
     concept_names: Sequence[str] = (),
-    predictions: Sequence[str] | None = None,
-    warnings: Sequence[str] = (),
     names: Mapping[str, str] | None = None,
 ) -> Dataset:
     """A dataset from labels such as ``Fruit/Apple``, wnids or blanks. If all are blank, the images form one class.
@@ -44,12 +61,12 @@ def labelled(
     is_labelled = any(tidy)
     if not is_labelled:
         tidy = [STAND_IN_CLASS for _ in tidy]
-    homes = _find_homes(_splits_of(tidy, inverse, split))
+    merged = _trained_namesakes(_splits_of(tidy, inverse, split))
     merges = [
-        f"'{stray}' is filed as '{home}' in the training images. They are taken as one class."
-        for stray, home in homes.items()
+        f"'{label}' is filed as '{trained}' in the training images. They are taken as one class."
+        for label, trained in merged.items()
     ]
-    classes = [homes.get(label, label) for label in tidy]
+    classes = [merged.get(label, label) for label in tidy]
     named = [label for label in classes if label]
     tree = wnid_tree(named) if all(map(wordnet.is_known, named)) else Hierarchy.from_paths(named)
     if names:
@@ -61,19 +78,11 @@ def labelled(
         files,
         read=read,
         embeddings=embeddings,
-        backbone=backbone,
         concepts=concepts,
         concept_names=concept_names,
-        warnings=(*warnings, *merges),
+        warnings=tuple(merges),
         is_labelled=is_labelled,
-        predictions=predictions,
     )
-
-
-def likeness(name: str) -> str:
-    """A key that spellings of one class share. A sign at either end counts, as in ``-1`` or ``A+``."""
-    name = unicodedata.normalize("NFKC", name).rstrip(".,;")
-    return loose(name) + "".join(re.findall(r"^[+-]+|[+-]+$", name))
 
 
 def _splits_of(labels: list[str], numbers: np.ndarray, split: np.ndarray) -> dict[str, set[int]]:
@@ -85,63 +94,35 @@ def _splits_of(labels: list[str], numbers: np.ndarray, split: np.ndarray) -> dic
     return splits_of
 
 
-def _find_homes(splits_of: dict[str, set[int]]) -> dict[str, str]:
+def _trained_namesakes(splits_of: dict[str, set[int]]) -> dict[str, str]:
     """For a class filed in different places in different splits, the label that its training images have.
 
     Two real classes that share a name both have training images, or meet in some split; such pairs stay apart.
     """
     by_name = defaultdict(list)
     for label in splits_of:
-        by_name[likeness(label.rpartition("/")[2])].append(label)
-    homes = {}
+        by_name[spelling_key(label.rpartition("/")[2])].append(label)
+    merged = {}
     for namesakes in by_name.values():
         trained = [label for label in namesakes if TRAIN in splits_of[label]]
-        strays = [label for label in namesakes if TRAIN not in splits_of[label]]
-        for stray in strays:
-            apart = [label for label in trained if splits_of[label].isdisjoint(splits_of[stray])]
-            spelled_alike = [label for label in apart if loose(label) == loose(stray)]
+        untrained = [label for label in namesakes if TRAIN not in splits_of[label]]
+        for other in untrained:
+            apart = [label for label in trained if splits_of[label].isdisjoint(splits_of[other])]
+            spelled_alike = [label for label in apart if loose(label) == loose(other)]
             candidates = spelled_alike or apart
             if len(candidates) == 1:
-                homes[stray] = candidates[0]
-    return homes
+                merged[other] = candidates[0]
+    return merged
+
+
+def spelling_key(name: str) -> str:
+    """A key that spellings of one class share. A sign at either end counts, as in ``-1`` or ``A+``."""
+    name = unicodedata.normalize("NFKC", name).rstrip(".,;")
+    return loose(name) + "".join(re.findall(r"^[+-]+|[+-]+$", name))
 
 
 def wnid_tree(wnids: Sequence[str]) -> Hierarchy:
     return wordnet.wordnet_tree({wnid: wnid for wnid in wnids})
-
-
-DROP = "(drop)"
-_YES = ("true", "yes", "y", "1", "1.0", "x", "✓", "wahr", "vrai", "verdadero", "vero", "verdadeiro", "waar")
-_NO = ("false", "no", "n", "0", "0.0", "", "nan", "falsch", "faux", "falso", "onwaar")
-_MISSING = ("nan", "n/a", "na", "<na>", "null", "?", "-", "--", "–", "—")
-_FORMULA_ERROR = re.compile(r"#(N/A|N/D|NV|[A-ZÀ-Ü/0¡¿]+[!?])|Err:\d+")
-_FEWEST_COMBINED = 0.1
-_LISTED = re.compile(r"\[(.*)\]")
-_WHOLE_NUMBER = re.compile(r"^(-?\d+)\.0$")
-
-
-@dataclass(frozen=True)
-class Classes:
-    labels: list[str]
-    """Each row's, or an empty text."""
-    names: dict[str, str]
-    """By node, those that hold a slash."""
-    warnings: list[str]
-
-
-def is_formula_error(cell: str) -> bool:
-    return _FORMULA_ERROR.fullmatch(cell) is not None
-
-
-def says_yes_or_no(cells: Sequence[str]) -> bool:
-    return {cell.casefold() for cell in cells} <= {*_YES, *_NO}
-
-
-def is_marked_dropped(cell: str) -> bool:
-    """Spreadsheets write true and false in their own language."""
-    if cell.casefold() not in (*_YES, *_NO):
-        raise HcepError(f"'dropped' is '{cell}'. Use True or False.")
-    return cell.casefold() in _YES
 
 
 def tidy_labels(cells: Sequence[str], fold_case: bool, classes: Collection[str] = ()) -> tuple[list[str], list[str]]:
@@ -150,13 +131,13 @@ def tidy_labels(cells: Sequence[str], fold_case: bool, classes: Collection[str] 
     Also returns warnings.
     """
     written = list(dict.fromkeys(cells))
-    doubtful = [cell for cell in written if cell.strip().casefold() in (*_MISSING, "none")]
-    missing = [cell for cell in _missing(written) if cell not in classes]
-    tidy = {cell: "" if cell in missing else _bare(clean(cell)) for cell in written}
+    ambiguous = [cell for cell in written if cell.strip().casefold() in (*_MISSING, "none")]
+    missing = [cell for cell in _missing_values(written) if cell not in classes]
+    tidy = {cell: "" if cell in missing else _unwrapped(clean(cell)) for cell in written}
     warnings = []
-    if said := [cell for cell in doubtful if cell in missing]:
+    if said := [cell for cell in ambiguous if cell in missing]:
         warnings.append(f"The label {name_some(said)} is taken to mean that there is none.")
-    if said := [cell for cell in doubtful if cell not in missing]:
+    if said := [cell for cell in ambiguous if cell not in missing]:
         warnings.append(
             f"The label {name_some(said)} is taken as a class. If it means that there is none, leave it blank."
         )
@@ -169,14 +150,8 @@ def tidy_labels(cells: Sequence[str], fold_case: bool, classes: Collection[str] 
     return [tidy[cell] for cell in cells], warnings
 
 
-def told_apart(names: Sequence[str]) -> list[str]:
-    """Numbered classes that share a name, as ImageNet's two cranes do, stay two."""
-    counts = Counter(names)
-    return [name if counts[name] == 1 or not name else f"{name} ({number})" for number, name in enumerate(names)]
-
-
-def _missing(written: Sequence[str]) -> list[str]:
-    """Among real labels, "None" may be a class, and so may "NA" among codes of two letters."""
+def _missing_values(written: Sequence[str]) -> list[str]:
+    """The cells that mean no label. Among real labels, "None" may be a class, and so may "NA" among codes."""
     missing = [cell for cell in written if cell.strip().casefold() in _MISSING or is_formula_error(cell)]
     others = [cell for cell in written if cell.strip() and cell not in missing]
     if others == ["None"]:
@@ -185,15 +160,18 @@ def _missing(written: Sequence[str]) -> list[str]:
     return [cell for cell in missing if not (are_codes and cell == "NA")]
 
 
-def _bare(label: str) -> str:
+def _unwrapped(label: str) -> str:
     """``['cat']`` is a list of one, and ``5.0`` is how pandas writes 5 in a column that has blanks."""
-    if (listed := _LISTED.fullmatch(label)) and (not listed[1] or listed[1][0] in "'\"0123456789"):
+    if (listed := _LIST.fullmatch(label)) and (not listed[1] or listed[1][0] in "'\"0123456789"):
         label = "|".join(item.strip("'\" ") for item in listed[1].split(","))
     return _WHOLE_NUMBER.sub(r"\1", label)
 
 
 def classes_of(labels: Sequence[str], levels: Sequence[Sequence[str]], may_end_early: bool) -> Classes:
-    """With ``may_end_early``, the label is just the last level, so a row that lacks it ends in the one above."""
+    """Join each row's levels and label into a path.
+
+    With ``may_end_early``, the label is just the last level, so a row that lacks it ends in the one above.
+    """
     written = set(labels) - {""}
     parts = split_written(written)
     rows = list(zip(*levels, labels, strict=True))
@@ -211,12 +189,12 @@ def classes_of(labels: Sequence[str], levels: Sequence[Sequence[str]], may_end_e
         ids = [*(name.replace("/", "∕") for name in path[:-1]), *path[-1:]]
         paths[row] = "/".join(ids)
         names |= {"/".join(ids[:end]): name for end, name in enumerate(path, 1) if "/" in name}
-    return Classes([paths[row] for row in rows], names, _doubts(written, parts))
+    return Classes([paths[row] for row in rows], names, _label_warnings(written, parts))
 
 
-def _doubts(written: Collection[str], parts: Mapping[str, tuple[str, ...]]) -> list[str]:
+def _label_warnings(written: Collection[str], parts: Mapping[str, tuple[str, ...]]) -> list[str]:
     warnings = []
-    if several := _with_several(written):
+    if several := _multi_labels(written):
         warnings.append(
             f"Cells such as {name_some(several, 3)} seem to hold several labels, and each combination has become "
             "a class. Give one label an image, and the others as columns of 0 and 1."
@@ -227,8 +205,8 @@ def _doubts(written: Collection[str], parts: Mapping[str, tuple[str, ...]]) -> l
     return warnings
 
 
-def _with_several(labels: Collection[str]) -> list[str]:
-    """A bar always separates labels. Other marks do if the pieces recur, which those of one name seldom do."""
+def _multi_labels(labels: Collection[str]) -> list[str]:
+    """Cells that hold several labels. A bar always separates labels, and other marks do if the pieces recur."""
     several = {label for label in labels if "|" in label}
     pieces = {label: set(re.split(r"\s*[;,]\s*", label)) for label in labels}
     counts = Counter(piece for own in pieces.values() for piece in own)
@@ -237,6 +215,27 @@ def _with_several(labels: Collection[str]) -> list[str]:
     words = {label: re.split(r"[\s+&]+", label) for label in labels}
     by_words = {label for label, own in words.items() if len(own) > 1 and all(word in labels for word in own)}
     for found in (by_marks, by_words):
-        if len(found) >= _FEWEST_COMBINED * len(labels):
+        if len(found) >= _MIN_MULTI_LABEL_SHARE * len(labels):
             several |= found
     return sorted(several)
+
+
+def distinct_names(names: Sequence[str]) -> list[str]:
+    """The names of numbered classes, with the number after any that is repeated, as ImageNet's two cranes are."""
+    counts = Counter(names)
+    return [name if counts[name] == 1 or not name else f"{name} ({number})" for number, name in enumerate(names)]
+
+
+def is_formula_error(cell: str) -> bool:
+    return _FORMULA_ERROR.fullmatch(cell) is not None
+
+
+def says_yes_or_no(cells: Sequence[str]) -> bool:
+    return {cell.casefold() for cell in cells} <= {*_YES, *_NO}
+
+
+def is_marked_dropped(cell: str) -> bool:
+    """Spreadsheets write true and false in their own language."""
+    if cell.casefold() not in (*_YES, *_NO):
+        raise HcepError(f"'dropped' is '{cell}'. Use True or False.")
+    return cell.casefold() in _YES

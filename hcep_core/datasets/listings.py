@@ -1,4 +1,7 @@
-"""The files of a folder or an archive, behind one interface."""
+"""The files of a folder, a zip or a tar, behind one interface.
+
+An archive's members are read in place, and never written out under their own names.
+"""
 
 import io
 import os
@@ -22,8 +25,20 @@ from hcep_core.files.text import Decoder
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.paths import home
 
+TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
+MAX_BYTES = 200 * 1024**3
+MAX_FILES = 2_000_000
+_MAX_EXPANSION = 200
+_ALWAYS_FINE = 1024**3
+"""An archive may unpack to this many bytes, however small it is."""
+_ENCRYPTED_FLAG = 0x1
+_UTF8_FLAG = 0x800
+_UNPACK = "Unpack it and give the folder."
 _UNDECODED = re.compile("[\udc80-\udcff]")
-_LITTER = {"__macosx", "thumbs.db", "ehthumbs.db", "desktop.ini", "$recycle.bin", "system volume information", "@eadir"}
+"""How Python marks the bytes of a name that the system's own encoding does not cover."""
+_SYSTEM = {"__macosx", "thumbs.db", "ehthumbs.db", "desktop.ini", "$recycle.bin", "system volume information", "@eadir"}
+
+Member = TypeVar("Member")
 
 
 @dataclass(frozen=True)
@@ -36,10 +51,6 @@ class Listing:
     """For a file that may be too large to read at once."""
 
 
-def is_litter(part: str) -> bool:
-    return part.startswith((".", "~$")) or part.casefold() in _LITTER or part == "Icon\r"
-
-
 def has_image_suffix(name: str) -> bool:
     return os.path.splitext(name.strip())[1].lower() in SUFFIXES
 
@@ -47,6 +58,19 @@ def has_image_suffix(name: str) -> bool:
 def legible(name: str) -> str:
     """A path as text that can be stored, with forward slashes."""
     return unicodedata.normalize("NFC", name.encode(errors="replace").decode().replace("\\", "/"))
+
+
+def _is_system_file(name: str) -> bool:
+    return name.startswith((".", "~$")) or name.casefold() in _SYSTEM or name == "Icon\r"
+
+
+def _unused_name(name: str, taken: Collection[str]) -> str:
+    stem, suffix = os.path.splitext(name)
+    return name if name not in taken else f"{stem} ({len(taken)}){suffix}"
+
+
+def list_file(path: Path) -> Listing:
+    return Listing([legible(path.name)], lambda name: read_image_file(path), [], lambda name: path.open("rb"))
 
 
 def list_folder(folder: Path, allowed: Allowed = None, decoder: Decoder | None = None) -> Listing:
@@ -65,7 +89,7 @@ def list_folder(folder: Path, allowed: Allowed = None, decoder: Decoder | None =
             skipped.append(SkippedFile(file=legible(prefix) or ".", reason=reason))
             return
         for entry in entries:
-            if is_litter(entry.name):
+            if _is_system_file(entry.name):
                 continue
             name = prefix + entry.name
             if allowed and entry.is_symlink() and not allowed(Path(entry.path)):
@@ -77,12 +101,10 @@ def list_folder(folder: Path, allowed: Allowed = None, decoder: Decoder | None =
                 found[name] = entry.path
 
     walk(str(folder), "", frozenset())
-    # Python marks the bytes of a name that the system's own encoding does not cover.
-    undecoded = [os.fsencode(name) for name in found if _UNDECODED.search(name)]
-    decoded = (decoder or Decoder()).names(undecoded, folder.name)
+    decoded = (decoder or Decoder()).names(map(os.fsencode, filter(_UNDECODED.search, found)), folder.name)
     paths: dict[str, str] = {}
     for name, path in found.items():
-        paths[unused_name(legible(decoded.get(os.fsencode(name), name)), paths)] = path
+        paths[_unused_name(legible(decoded.get(os.fsencode(name), name)), paths)] = path
     return Listing(
         sorted(paths),
         lambda name: read_image_file(Path(paths[name])),
@@ -91,31 +113,8 @@ def list_folder(folder: Path, allowed: Allowed = None, decoder: Decoder | None =
     )
 
 
-def unused_name(name: str, taken: Collection[str]) -> str:
-    stem, suffix = os.path.splitext(name)
-    return name if name not in taken else f"{stem} ({len(taken)}){suffix}"
-
-
-MAX_BYTES = 200 * 1024**3
-MAX_FILES = 2_000_000
-TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
-_MAX_EXPANSION = 200
-_ALWAYS_FINE = 1024**3
-_ENCRYPTED_FLAG = 0x1
-_UTF8_FLAG = 0x800
-_UNPACK = "Unpack it and give the folder."
-
-Member = TypeVar("Member")
-
-
-def _check_limits(path: Path, n_files: int, size: int, remedy: str) -> None:
-    if n_files > MAX_FILES:
-        raise HcepError(f"'{path.name}' holds over {MAX_FILES:,} files. {remedy}")
-    if size > min(MAX_BYTES, max(_ALWAYS_FINE, _MAX_EXPANSION * path.stat().st_size)):
-        raise HcepError(
-            f"'{path.name}' unpacks to {size / 1024**3:.1f} GB or more. The limit is {MAX_BYTES // 1024**3} GB, and "
-            f"{_MAX_EXPANSION} times the file's own size. {remedy}"
-        )
+def list_archive(path: Path, decoder: Decoder) -> Listing:
+    return _list_zip(path, decoder) if path.suffix.lower() == ".zip" else _list_tar(path, decoder)
 
 
 def open_zip(path: Path, remedy: str = _UNPACK) -> zipfile.ZipFile:
@@ -128,34 +127,17 @@ def open_zip(path: Path, remedy: str = _UNPACK) -> zipfile.ZipFile:
     return archive
 
 
-def _by_name(names: Mapping[Member, str], kind: str) -> tuple[dict[str, Member], list[SkippedFile]]:
-    members: dict[str, Member] = {}
-    skipped = []
-    for member, written in names.items():
-        name = legible(written)
-        parts = [part for part in name.split("/") if part not in ("", ".")]
-        if ".." in parts:
-            skipped.append(SkippedFile(file=name, reason=f"its path leads outside the {kind}"))
-        elif parts and not name.endswith("/") and not any(map(is_litter, parts)):
-            members[unused_name("/".join(parts), members)] = member
-    return members, skipped
+def _check_limits(path: Path, n_files: int, size: int, remedy: str) -> None:
+    if n_files > MAX_FILES:
+        raise HcepError(f"'{path.name}' holds over {MAX_FILES:,} files. {remedy}")
+    if size > min(MAX_BYTES, max(_ALWAYS_FINE, _MAX_EXPANSION * path.stat().st_size)):
+        raise HcepError(
+            f"'{path.name}' unpacks to {size / 1024**3:.1f} GB or more. The limit is {MAX_BYTES // 1024**3} GB, and "
+            f"{_MAX_EXPANSION} times the file's own size. {remedy}"
+        )
 
 
-def _guarded(size_of: Callable[[str], int], opened: Callable[[str], IO[bytes]], kind: str) -> Callable[[str], bytes]:
-    lock = threading.Lock()
-
-    def read(name: str) -> bytes:
-        check_size(size_of(name))
-        try:
-            with lock, opened(name) as file:
-                return file.read(size_of(name) + 1)
-        except Exception as error:  # the archives and each decompressor have their own errors
-            raise ImageError(f"the {kind} is damaged here ({error})") from error
-
-    return read
-
-
-def list_zip(path: Path, decoder: Decoder) -> Listing:
+def _list_zip(path: Path, decoder: Decoder) -> Listing:
     archive = open_zip(path)
     # zipfile reads a name without the UTF-8 flag as code page 437, whatever it is. Another field may correct it.
     raw = {
@@ -172,20 +154,19 @@ def list_zip(path: Path, decoder: Decoder) -> Listing:
     def opened(name: str) -> IO[bytes]:
         return archive.open(members[name])
 
-    return Listing(sorted(members), _guarded(lambda name: members[name].file_size, opened, "zip"), skipped, opened)
+    read = _member_reader(lambda name: members[name].file_size, opened, "zip")
+    return Listing(sorted(members), read, skipped, opened)
 
 
-def list_tar(path: Path, decoder: Decoder) -> Listing:
+def _list_tar(path: Path, decoder: Decoder) -> Listing:
     """Links are listed as skipped."""
     try:
         with tarfile.open(path) as archive:
             is_plain = isinstance(archive.fileobj, io.BufferedReader)
             store = path.open("rb") if is_plain else _scratch_file()
             starts, links = _index_tar(path, archive, None if is_plain else store)
-    except (HcepError, PermissionError):
-        raise
     except Exception as error:  # tarfile and each decompressor have their own errors
-        if isinstance(error, OSError) and error.errno:
+        if isinstance(error, HcepError) or (isinstance(error, OSError) and error.errno):
             raise
         cause = str(error).partition(":")[0]
         raise HcepError(f"'{path.name}' is not a readable tar file ({cause}). Make or copy it again.") from error
@@ -199,12 +180,12 @@ def list_tar(path: Path, decoder: Decoder) -> Listing:
             return io.BytesIO(store.read(members[name].size))
 
     weakref.finalize(opened, store.close)
-    read = _guarded(lambda name: members[name].size, opened, "tar")
+    read = _member_reader(lambda name: members[name].size, opened, "tar")
     return Listing(sorted(members), read, [*skipped, *links], opened)
 
 
 def _scratch_file() -> IO[bytes]:
-    """A compressed tar can only be read from its start, so its content is copied. /tmp is often small."""
+    """A compressed tar can only be read from its start, so it is copied. The system's temporary folder may be small."""
     (home() / "cache").mkdir(parents=True, exist_ok=True)
     return tempfile.TemporaryFile(dir=home() / "cache")
 
@@ -212,7 +193,7 @@ def _scratch_file() -> IO[bytes]:
 def _index_tar(
     path: Path, archive: tarfile.TarFile, copy: IO[bytes] | None
 ) -> tuple[dict[tarfile.TarInfo, int], list[SkippedFile]]:
-    """Where each file's content starts, in the ``copy`` if there is one."""
+    """Where each file's content starts, in the ``copy`` if there is one, and the links."""
     starts = {}
     links = []
     size = 0
@@ -226,3 +207,34 @@ def _index_tar(
             if copy is not None:
                 shutil.copyfileobj(content, copy)
     return starts, links
+
+
+def _by_name(names: Mapping[Member, str], kind: str) -> tuple[dict[str, Member], list[SkippedFile]]:
+    """An archive's files by their tidied paths, and those that lead outside it."""
+    members: dict[str, Member] = {}
+    skipped = []
+    for member, written in names.items():
+        name = legible(written)
+        parts = [part for part in name.split("/") if part not in ("", ".")]
+        if ".." in parts:
+            skipped.append(SkippedFile(file=name, reason=f"its path leads outside the {kind}"))
+        elif parts and not name.endswith("/") and not any(map(_is_system_file, parts)):
+            members[_unused_name("/".join(parts), members)] = member
+    return members, skipped
+
+
+def _member_reader(
+    size_of: Callable[[str], int], opened: Callable[[str], IO[bytes]], kind: str
+) -> Callable[[str], bytes]:
+    """Reads one member at a time, within the limit on an image's size."""
+    lock = threading.Lock()
+
+    def read(name: str) -> bytes:
+        check_size(size_of(name))
+        try:
+            with lock, opened(name) as file:
+                return file.read(size_of(name) + 1)
+        except Exception as error:  # the archives and each decompressor have their own errors
+            raise ImageError(f"the {kind} is damaged here ({error})") from error
+
+    return read

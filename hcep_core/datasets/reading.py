@@ -1,4 +1,4 @@
-"""How a source was understood, and what a user may say instead."""
+"""The reading of a source (which tables and columns gave what), and the choices with which a user corrects it."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -29,16 +29,13 @@ class Choices(TypedDict, total=False):
     encoding: str | None
 
 
-LISTS = ("tables", "levels", "concepts")
-
-
 def check_choices(given: Mapping[str, Any] | None) -> Choices:
-    """As plain data. One name may stand for a list of one."""
+    """The choices as plain text and lists. One name may stand for a list of one."""
     choices = dict(given or {})
     if unknown := sorted(choices.keys() - Choices.__annotations__.keys()):
         raise HcepError(f"A reading has no {name_some(unknown)}. Use {', '.join(Choices.__annotations__)}.")
     for key, value in choices.items():
-        if value is not None and key in LISTS:
+        if value is not None and key in ("tables", "levels", "concepts"):
             choices[key] = [value] if isinstance(value, str) else list(map(str, value))
         elif value is not None:
             choices[key] = str(value)
@@ -47,10 +44,19 @@ def check_choices(given: Mapping[str, Any] | None) -> Choices:
 
 
 def chosen_columns(choices: Choices) -> list[str]:
-    """The names that were given, for any role."""
-    names = [choices.get(key) for key in ("file", "label", "split", "group", "prediction")]
-    names += [*(choices.get("levels") or ()), *(choices.get("concepts") or ())]
-    return [str(name) for name in names if name and str(name).casefold() != NONE]
+    """The columns that were chosen, for any role."""
+    names: list[Any] = [choices.get(key) for key in ("file", "label", "split", "group", "prediction")]
+    return list(filter(is_name, [*names, *(choices.get("levels") or ()), *(choices.get("concepts") or ())]))
+
+
+def is_none(choice: str | None) -> bool:
+    """Whether the choice turns a guess off."""
+    return (choice or "").casefold() == NONE
+
+
+def is_name(choice: str | None) -> bool:
+    """Whether the choice names a column or a table."""
+    return bool(choice) and not is_none(choice)
 
 
 @dataclass(frozen=True)
@@ -67,7 +73,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Reading:
-    """The arrays of an embeddings file count as columns."""
+    """The tables that were used, and the role of each column. The arrays of an embeddings file count as columns."""
 
     tables: Sequence[str] = ()
     columns: Sequence[str] = ()
@@ -98,7 +104,7 @@ class ReadingError(HcepError):
 
 
 def describe(reading: Reading) -> list[tuple[str, str]]:
-    """Each part that applies, with its title."""
+    """The title and text of each part that applies."""
 
     def listed(names: Sequence[str | None]) -> str:
         return name_some(filter(None, names), 12)

@@ -1,4 +1,4 @@
-"""Which split the name of a folder, a table or a cell means."""
+"""Which split a name means, and which folders of a tree are splits."""
 
 import re
 import unicodedata
@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from hcep_core.datasets.dataset import TEST, TRAIN, UNSPLIT, VAL
 
-# MERGED Which split the name of a folder, a table or a cell means.
 _EVALUATION = 3
 """Test, or validation where there is a test beside it."""
 _WORDS = {
@@ -20,6 +19,30 @@ _FILLERS = frozenset({"set", "data", "dataset", "split", "image", "images", "img
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+")
 _TRAIN_AND_VAL = re.compile(r"train[\W_]?val(id(ation)?)?", re.IGNORECASE)
 _RUN_TOGETHER = re.compile(rf"({'|'.join(_WORDS)})({'|'.join(sorted(_FILLERS))})")
+Folder = tuple[str, ...]
+
+
+class Place(NamedTuple):
+    """What a folder means: the path of its class, which is empty if it has none, and its split."""
+
+    path: Folder
+    split: int
+
+
+def split_of(name: str) -> int | None:
+    """The split of a name that says nothing else, such as ``Train`` or ``test_images``."""
+    split, others = _parse(name)
+    return None if others or split is None else min(split, TEST)
+
+
+def splits_mentioned(names: Iterable[str]) -> dict[str, int]:
+    """The split of each name that mentions one, whatever else it says. For tables and cells."""
+    splits = {name: _parse(_TRAIN_AND_VAL.sub("train", name))[0] for name in names}
+    return _resolve_evaluation({name: split for name, split in splits.items() if split is not None})
+
+
+def is_train_and_val(name: str) -> bool:
+    return _TRAIN_AND_VAL.search(name) is not None
 
 
 @lru_cache(4096)
@@ -31,58 +54,18 @@ def _parse(name: str) -> tuple[int | None, tuple[str, ...]]:
     return (splits.pop() if len(splits) == 1 else None), others
 
 
-def split_of(name: str) -> int | None:
-    """For a name that says nothing else, such as ``Train`` or ``test_images``."""
-    split, others = _parse(name)
-    return None if others or split is None else min(split, TEST)
-
-
-def other_words(name: str) -> str:
+def _other_words(name: str) -> str:
     """``cats`` of ``cats_train``."""
     return " ".join(_parse(name)[1])
 
 
-def is_train_and_val(name: str) -> bool:
-    return _TRAIN_AND_VAL.search(name) is not None
-
-
-def splits_mentioned(names: Iterable[str]) -> dict[str, int]:
-    """For names of tables and cells, in which any mention counts."""
-    splits = {name: _parse(_TRAIN_AND_VAL.sub("train", name))[0] for name in names}
-    return _settled({name: split for name, split in splits.items() if split is not None})
-
-
-def splits_among(names: Iterable[str]) -> dict[str, int]:
-    """For folders. ``seg_train`` is a split beside ``seg_test``; ``bullet_train`` beside ``test_tube`` is a class."""
-    alike: dict[tuple[str, ...], dict[str, int]] = defaultdict(dict)
-    for name in names:
-        split, others = _parse(name)
-        if split is not None:
-            alike[others][name] = split
-    found: dict[str, int] = {}
-    for others, splits in alike.items():
-        if not others or len(set(splits.values())) > 1:
-            found |= splits
-    return _settled(found)
-
-
-def _settled(splits: dict[str, int]) -> dict[str, int]:
+def _resolve_evaluation(splits: dict[str, int]) -> dict[str, int]:
     meaning = VAL if TEST in splits.values() else TEST
     return {name: meaning if split == _EVALUATION else split for name, split in splits.items()}
 
 
-# MERGED Which folders are splits, and what is left of a path without them.
-Folder = tuple[str, ...]
-
-
-class Place(NamedTuple):
-    """What a folder means: the path of its class, which is empty if it has none, and its split."""
-
-    path: Folder
-    split: int
-
-
 def splits_in_paths(names: Sequence[str]) -> list[int]:
+    """Each file's split, by the folders that it lies in."""
     folders = [tuple(name.split("/")[:-1]) for name in names]
     places = places_in_splits(set(folders))
     return [places[folder].split if folder in places else UNSPLIT for folder in folders]
@@ -91,7 +74,7 @@ def splits_in_paths(names: Sequence[str]) -> list[int]:
 def places_in_splits(folders: set[Folder]) -> dict[Folder, Place]:
     """The folders that lie in a split, each without that part of its path. Empty if there are no split folders."""
     children = _children(folders)
-    splits = splits_among({part for folder in folders for part in folder})
+    splits = _split_folders({part for folder in folders for part in folder})
     splits |= _missing_splits(children, splits)
     depths = _first_depths(folders, splits, start=0)
     if _are_classes(depths, splits, children):
@@ -103,7 +86,7 @@ def places_in_splits(folders: set[Folder]) -> dict[Folder, Place]:
 
     subjects = defaultdict(set)
     for folder, depth in depths.items():
-        subjects[folder[:depth], splits[folder[depth]]].add(other_words(folder[depth]))
+        subjects[folder[:depth], splits[folder[depth]]].add(_other_words(folder[depth]))
     places = {}
     for folder, depth in depths.items():
         above = folder[:depth]
@@ -113,8 +96,8 @@ def places_in_splits(folders: set[Folder]) -> dict[Folder, Place]:
         if inside and len(children[(*above, name)]) == 1 and splits.get(inside[0]) == splits[name]:
             inside = inside[1:]
         # cats_train beside dogs_train names the class too.
-        if not inside and other_words(name) and len(subjects[above, splits[name]] - {""}) > 1:
-            inside = (other_words(name),)
+        if not inside and _other_words(name) and len(subjects[above, splits[name]] - {""}) > 1:
+            inside = (_other_words(name),)
         places[folder] = Place(above + inside, splits[name])
     return places
 
@@ -125,6 +108,20 @@ def _children(folders: Iterable[Folder]) -> dict[Folder, set[str]]:
         for depth, part in enumerate(folder):
             children[folder[:depth]].add(part)
     return dict(children)
+
+
+def _split_folders(names: Iterable[str]) -> dict[str, int]:
+    """``seg_train`` is a split beside ``seg_test``, but ``bullet_train`` beside ``test_tube`` is a class."""
+    alike: dict[tuple[str, ...], dict[str, int]] = defaultdict(dict)
+    for name in names:
+        split, others = _parse(name)
+        if split is not None:
+            alike[others][name] = split
+    found: dict[str, int] = {}
+    for others, splits in alike.items():
+        if not others or len(set(splits.values())) > 1:
+            found |= splits
+    return _resolve_evaluation(found)
 
 
 def _missing_splits(children: dict[Folder, set[str]], splits: dict[str, int]) -> dict[str, int]:
@@ -157,6 +154,7 @@ def _count_splits(depths: dict[Folder, int], splits: dict[str, int]) -> int:
 
 
 def _first_depths(folders: Iterable[Folder], splits: dict[str, int], start: int) -> dict[Folder, int]:
+    """For each folder that has one, the position of its first part from ``start`` on that is a split."""
     depths = {}
     for folder in folders:
         for depth in range(start, len(folder)):

@@ -1,4 +1,4 @@
-"""The names that columns go by."""
+"""The usual headings of columns, as ``column_key`` spells them, the likeliest first."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -35,19 +35,19 @@ _NUMBERED = re.compile(r"(?:hierarchy|category|label)?(?:level|lvl|l)(\d+)")
 
 
 def column_key(cell: str) -> str:
+    """``filename`` for ``File Name`` or ``file_name``."""
     return loose(cell).replace(" ", "")
 
 
-def find_column(header: Sequence[str], words: Sequence[str]) -> int | None:
-    """The column named by the first of ``words`` that names any."""
-    keys = [column_key(cell) for cell in header]
-    return next((keys.index(word) for word in words if word in keys), None)
-
-
 def named(header: Iterable[str], words: Sequence[str]) -> list[str]:
-    """The headings that are among ``words``, in their order."""
+    """The headings that are among ``words``, in the order of those."""
     keys = {heading: column_key(heading) for heading in header}
     return [heading for word in words for heading, key in keys.items() if key == word]
+
+
+def find_column(header: Sequence[str], words: Sequence[str]) -> int | None:
+    """The position of the first heading that ``named`` gives."""
+    return next(map(header.index, named(header, words)), None)
 
 
 def numbered_levels(header: Iterable[str]) -> list[str]:
@@ -57,5 +57,5 @@ def numbered_levels(header: Iterable[str]) -> list[str]:
 
 
 def names_a_group(heading: str) -> bool:
-    """Such as ``Patient ID`` or ``video``: what several images can be of."""
+    """Whether it names something that several images may show, such as ``Patient ID`` or ``video``."""
     return _GROUP.fullmatch(re.sub(r"\W", "", column_key(heading))) is not None

@@ -116,19 +116,6 @@ def cell_text(value: object) -> str:
     return clean(str(value))
 
 
-def read_parquet(data: bytes, source: str) -> Rows:
-    """With the columns' names as the first row. Cells are guarded, since the readers of tables unguard them all."""
-    import pyarrow
-    import pyarrow.parquet
-
-    try:
-        table = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(data)).read()
-    except (pyarrow.ArrowException, OSError) as error:
-        raise HcepError(f"'{source}' is not a readable Parquet file ({error}). Save it again.") from error
-    columns = [[_FORMULA_START.sub("'", cell_text(value)) for value in column.to_pylist()] for column in table.columns]
-    return [table.column_names, *map(list, zip(*columns, strict=True))]
-
-
 def columns_of(rows: Iterable[Mapping[Any, object]]) -> list[Any]:
     """The keys of all the rows, in order of first appearance."""
     return list(dict.fromkeys(chain.from_iterable(rows)))

@@ -7,8 +7,7 @@ from hcep_core import HcepError, build_workspace
 from hcep_core.datasets.dataset import UNSPLIT
 from hcep_core.datasets.labels import labelled
 from hcep_core.datasets.readers import registry
-from hcep_core.datasets.readers.base import Reader, has_suffix
-from hcep_core.datasets.readers.registry import read_source
+from hcep_core.datasets.readers.registry import Reader, has_suffix, read_source
 from tests.samples import LABELS, planted_embeddings
 
 

@@ -2,7 +2,6 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from hcep_core.backbones.images import ImageError, decode_image
@@ -19,7 +18,7 @@ LEVEL_MARK = " › "
 """Between the levels of a path that is written as one folder's name."""
 _IMAGES = ("images", "image", "imgs", "img", "jpegimages")
 _CONTAINERS = (*_IMAGES, "photos", "pictures", "jpg", "jpeg", "png")
-NOT_PHOTOS = ("masks", "mask", "labels", "annotations", "segmentations")
+MASK_FOLDERS = ("masks", "mask", "labels", "annotations", "segmentations")
 _NO_CLASS = ("unknown", "unlabeled", "unlabelled", "none", "all", "allclasses", "0")
 
 
@@ -28,9 +27,14 @@ class Layout:
     """What the folders say of each image."""
 
     places: dict[str, Place]
+    """The class and split of each image that lies in a class folder."""
     outside: dict[str, int]
     """The images in no class, with their splits."""
     warnings: list[str]
+
+    @property
+    def images(self) -> set[str]:
+        return {*self.places, *self.outside}
 
     @property
     def has_classes(self) -> bool:
@@ -41,7 +45,7 @@ class Layout:
         return {place.path[-1] for place in self.places.values() if place.path}
 
     def with_images(self, found: dict[str, int]) -> "Layout":
-        """With some of those outside taken in, as something else gives their labels."""
+        """The layout with these images from outside the class folders too, as a table gives their labels."""
         places = self.places | {name: Place((), split) for name, split in found.items()}
         return replace(self, places=places, outside={n: split for n, split in self.outside.items() if n not in found})
 
@@ -49,8 +53,8 @@ class Layout:
     def unused_folders(self) -> list[str]:
         return sorted({"/".join(name.split("/")[:-1][:3]) or "." for name in self.outside})
 
-    def leaving_out(self, dataset: Dataset) -> Dataset:
-        """The dataset, with what the folders leave out listed."""
+    def report(self, dataset: Dataset) -> Dataset:
+        """The dataset with the layout's warnings, and with the images in no class listed as skipped."""
         skipped = [SkippedFile(file=name, reason="it lies outside every class folder") for name in self.outside]
         dataset = replace(dataset, warnings=(*self.warnings, *dataset.warnings), skipped=[*dataset.skipped, *skipped])
         if not skipped:
@@ -62,8 +66,10 @@ class Layout:
 
 
 def read_class_folders(listing: Listing, layout: Layout | None = None) -> Dataset:
-    layout = layout or lay_out(images_in(listing))
-    if not layout.places and not layout.outside:
+    layout = layout or find_layout(listing)
+    if not layout.images and listing.names:
+        raise HcepError(f"No images were found, only {name_some(listing.names, 3)}. If one is the dataset, give that.")
+    if not layout.images:
         raise HcepError("No images were found. Give a folder or zip of images, with a folder for each class if any.")
     if not layout.places:
         raise HcepError(
@@ -84,28 +90,12 @@ def read_class_folders(listing: Listing, layout: Layout | None = None) -> Datase
         splits_from="the folders" if max(splits) != UNSPLIT else None,
         unused=layout.unused_folders,
     )
-    return layout.leaving_out(replace(dataset, reading=reading))
+    return layout.report(replace(dataset, reading=reading))
 
 
-def images_in(listing: Listing) -> list[str]:
-    return [name for name in listing.names if _is_image(listing, name)]
-
-
-def _is_image(listing: Listing, name: str) -> bool:
-    """By its suffix, or by its content where it has none."""
-    if has_image_suffix(name):
-        return True
-    if os.path.splitext(name)[1]:
-        return False
-    try:
-        decode_image(listing.read(name))
-    except ImageError:
-        return False
-    return True
-
-
-def lay_out(images: Sequence[str]) -> Layout:
+def find_layout(listing: Listing) -> Layout:
     """Nesting is the hierarchy. Wrapper folders go; split folders may lie above the classes or inside them."""
+    images = [name for name in listing.names if _is_image(listing, name)]
     parts = {
         folder: path_parts(folder.replace(LEVEL_MARK, "/")) for folder in {name.rpartition("/")[0] for name in images}
     }
@@ -125,6 +115,19 @@ def lay_out(images: Sequence[str]) -> Layout:
         {name: split_by_folder.get(folder, UNSPLIT) for name, folder in folder_of.items() if folder not in places},
         warnings,
     )
+
+
+def _is_image(listing: Listing, name: str) -> bool:
+    """By its suffix, or by its content where it has none."""
+    if has_image_suffix(name):
+        return True
+    if os.path.splitext(name)[1]:
+        return False
+    try:
+        decode_image(listing.read(name))
+    except ImageError:
+        return False
+    return True
 
 
 def _holds_masks_of_split(name: str) -> bool:
@@ -156,7 +159,7 @@ def _without_masks(places: dict[Folder, Place]) -> dict[Folder, Place]:
     return {
         folder: place
         for folder, place in places.items()
-        if not (_ends_in(place.path, NOT_PHOTOS) and place.path[:-1] in parents)
+        if not (_ends_in(place.path, MASK_FOLDERS) and place.path[:-1] in parents)
     }
 
 

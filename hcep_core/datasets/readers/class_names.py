@@ -8,7 +8,6 @@ import numpy as np
 
 from hcep_core.datasets.dataset import Dataset
 from hcep_core.datasets.labels import wnid_tree
-from hcep_core.datasets.readers.base import Reader, has_suffix
 from hcep_core.datasets.reading import Reading, Request
 from hcep_core.files.text import clean
 from hcep_core.hierarchy.formats import from_name_paths, read_hierarchy
@@ -19,10 +18,17 @@ from hcep_core.hierarchy.wordnet import is_known, wordnet_tree
 from hcep_core.runtime.errors import name_some
 
 
+def read_names_file(path: Path, request: Request) -> Dataset:
+    decoder = request.decoder()
+    tree, warnings = read_class_names(decoder.text(path.read_bytes(), path.name), path.name)
+    dataset = Dataset(tree, np.zeros(0, np.int64), np.zeros(0, np.int8), [], reading=Reading(labels_from="the names"))
+    return dataset.warn(*decoder.warnings, *warnings)
+
+
 def read_class_names(text: str, source: str) -> tuple[Hierarchy, list[str]]:
-    """With warnings of the lines that gave no class."""
+    """The tree of the names, and warnings of the lines that gave no class."""
     if keyed := keyed_names(text):
-        return _from_keyed(keyed)
+        return _from_keyed_names(keyed)
     lines = text.strip().splitlines()
     is_json = text.lstrip().startswith(("{", "[")) or source.lower().endswith(".json")
     quoted = _quoted_names(text)
@@ -34,12 +40,12 @@ def read_class_names(text: str, source: str) -> tuple[Hierarchy, list[str]]:
     if all(map(is_known, tree.classes)):
         tree = wnid_tree(tree.classes)
     if quoted or is_json:
-        return tree, _lines_lost([(clean(name),) for name in quoted])
-    return tree, _lines_lost(outline_paths(text))
+        return tree, _lost_line_warnings([(clean(name),) for name in quoted])
+    return tree, _lost_line_warnings(outline_paths(text))
 
 
 def _quoted_names(text: str) -> list[str]:
-    """Those of a list as Python or JSON writes it, with its brackets or without."""
+    """The names in a list as Python or JSON writes it, with its brackets or without."""
     is_bare = all(line.rstrip().endswith(",") for line in text.strip().splitlines()[:-1])
     is_bare &= text.lstrip().startswith(("'", '"'))
     data = literal(f"[{text}]" if is_bare else text)
@@ -47,7 +53,7 @@ def _quoted_names(text: str) -> list[str]:
     return data if is_list else []
 
 
-def _from_keyed(names: dict[str, str]) -> tuple[Hierarchy, list[str]]:
+def _from_keyed_names(names: dict[str, str]) -> tuple[Hierarchy, list[str]]:
     counts = Counter(names.values())
     if all(map(is_known, names)):
         labels = {wnid: name if counts[name] == 1 else wnid for wnid, name in names.items()}
@@ -55,10 +61,10 @@ def _from_keyed(names: dict[str, str]) -> tuple[Hierarchy, list[str]]:
         return wordnet_tree(senses, {label: names[wnid] for wnid, label in labels.items()}), []
     parts = split_written(counts)
     paths = [parts[name] for name in names.values() if parts[name]]
-    return from_name_paths(paths), _lines_lost(paths)
+    return from_name_paths(paths), _lost_line_warnings(paths)
 
 
-def _lines_lost(paths: list[tuple[str, ...]]) -> list[str]:
+def _lost_line_warnings(paths: list[tuple[str, ...]]) -> list[str]:
     warnings = []
     if repeated := [path[-1] for path, count in Counter(paths).items() if count > 1]:
         warnings.append(f"The name {name_some(repeated)} is repeated, and counts once. To keep both, word them apart.")
@@ -66,13 +72,3 @@ def _lines_lost(paths: list[tuple[str, ...]]) -> list[str]:
     if lone := [path[-1] for path in paths if n_below[path] == 1]:
         warnings.append(f"{name_some(lone)} has one name indented below it, so it is a group and no class.")
     return warnings
-
-
-def _read(path: Path, request: Request) -> Dataset:
-    decoder = request.decoder()
-    tree, warnings = read_class_names(decoder.text(path.read_bytes(), path.name), path.name)
-    dataset = Dataset(tree, np.zeros(0, np.int64), np.zeros(0, np.int8), [], reading=Reading(labels_from="the names"))
-    return dataset.warn(*decoder.warnings, *warnings)
-
-
-READER = Reader("a .txt of class names", has_suffix(".txt", ".md", ".json"), _read)

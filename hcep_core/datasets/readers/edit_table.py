@@ -1,5 +1,6 @@
-"""Tables that say one thing of some of a workspace's images: their label, or a model's answer."""
+"""Tables that give one value for some of a workspace's images: their label, or a model's answer."""
 
+import io
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import PurePosixPath
@@ -7,9 +8,9 @@ from typing import NamedTuple
 
 from hcep_core.datasets.labels import is_marked_dropped
 from hcep_core.datasets.listings import legible
-from hcep_core.datasets.readers.tabular.table import HEADER_ROWS, rows_below
-from hcep_core.files.headings import FILE, ID, LABEL, find_column
-from hcep_core.files.tables import Rows, read_parquet, read_sheets
+from hcep_core.datasets.readers.tabular.formats import HEADER_ROWS, parquet_table, rows_below
+from hcep_core.files.headings import FILE, ID, LABEL, find_column, named
+from hcep_core.files.tables import Rows, read_sheets
 from hcep_core.files.text import Decoder, printable
 from hcep_core.runtime.errors import HcepError, name_some
 
@@ -25,9 +26,9 @@ class Exported(NamedTuple):
 
 class Entry(NamedTuple):
     line: int
-    """As a spreadsheet shows it, from 1."""
+    """The table's row as a spreadsheet shows it, from 1."""
     row: int
-    """The image's."""
+    """The image's row in the workspace."""
     value: str
     dropped: bool | None = None
     exported: Exported | None = None
@@ -37,19 +38,20 @@ def read_entries(
     data: bytes, source: str, value_columns: tuple[str, ...], files: Sequence[str], decoder: Decoder
 ) -> list[Entry]:
     """``files`` are the workspace's. A row that names no image, or more than one, refuses the table."""
-    sheets = [read_parquet(data, source)] if data.startswith(b"PAR1") else read_sheets(data, source, decoder)
-    sheet, start = _find_header(sheets, source, value_columns)
-    header = sheet[start]
-    file, row, value = (find_column(header, words) for words in (_FILE, ("row",), value_columns))
-    assert value is not None
-    dropped, path, by = (find_column(header, (word,)) for word in ("dropped", "path", "labelledby"))
-    if value_columns != LABEL:
-        dropped = None
+    header, body = _find_table(data, source, value_columns, decoder)
+    if not body:
+        raise HcepError(f"'{source}' has no rows under its header. Add one for each image.")
+    value = header.index(named(header, value_columns)[0])
+    file = find_column(header, _FILE)
+    row = find_column(header, ["row"])
+    path = find_column(header, ["path"])
+    by = find_column(header, ["labelledby"])
+    dropped = find_column(header, ["dropped"]) if value_columns == LABEL else None
     if path == file and by is not None and row is not None:  # an export that has lost its files
         file = None
-    finder = _Finder(files)
+    finder = _ImageFinder(files)
     entries = []
-    for line, cells in rows_below(sheet, start, source):
+    for line, cells in body.items():
         try:
             found = finder.find("" if file is None else cells[file], "" if row is None else cells[row])
             is_dropped = None if dropped is None else is_marked_dropped(cells[dropped])
@@ -57,8 +59,6 @@ def read_entries(
             raise bad_row(source, line, str(error)) from error
         exported = None if path is None or path == file else Exported(cells[path], "" if by is None else cells[by])
         entries.append(Entry(line, found, cells[value], is_dropped, exported))
-    if not entries:
-        raise HcepError(f"'{source}' has no rows under its header. Add one for each image.")
     return entries
 
 
@@ -66,21 +66,32 @@ def bad_row(source: str, line: int, problem: str) -> HcepError:
     return HcepError(f"Row {line} of '{source}': {problem} Nothing was changed.")
 
 
+def _find_table(
+    data: bytes, source: str, value_columns: tuple[str, ...], decoder: Decoder
+) -> tuple[list[str], dict[int, list[str]]]:
+    """The first header that names images and values, and the rows under it by line number."""
+    if data.startswith(b"PAR1"):
+        cells = parquet_table(lambda: io.BytesIO(data), source).cells
+        header = list(cells)
+        _find_header([[header]], source, value_columns)
+        return header, {line: row for line, *row in cells.itertuples(name=None) if any(row)}
+    sheet, start = _find_header(read_sheets(data, source, decoder), source, value_columns)
+    return sheet[start], rows_below(sheet, start, source)
+
+
 def _find_header(sheets: list[Rows], source: str, value_columns: tuple[str, ...]) -> tuple[Rows, int]:
     for sheet in sheets:
         for start, cells in enumerate(sheet[:HEADER_ROWS]):
-            if None not in (find_column(cells, (*_FILE, "row")), find_column(cells, value_columns)):
+            if named(cells, (*_FILE, "row")) and named(cells, value_columns):
                 return sheet, start
     first = next((cells for sheet in sheets for cells in sheet if any(cells)), None)
     found = f"its first row has {name_some(filter(None, first), 8)}" if first else "it is empty"
     raise HcepError(f"'{source}' needs the columns 'file' (or 'row') and '{value_columns[0]}', but {found}.")
 
 
-def _parts(file: str) -> tuple[str, ...]:
-    return tuple(part for part in printable(legible(file)).casefold().split("/") if part not in ("", "."))
+class _ImageFinder:
+    """Finds a workspace's image by its file or its row."""
 
-
-class _Finder:
     def __init__(self, files: Sequence[str]) -> None:
         self._files = files
         self._exact = defaultdict(list)
@@ -90,6 +101,22 @@ class _Finder:
             self._exact[file].append(row)
             self._by_name[_parts(file)[-1:]].append(row)
             self._by_stem[PurePosixPath(file).stem].append(row)
+
+    def find(self, file: str, row: str) -> int:
+        """The file decides, since rows shift in a rebuild. The row settles a name that several images have."""
+        if not file and not row:
+            raise HcepError("it names no image.")
+        if not file:
+            return self._number(row)
+        found = self._rows_of(file)
+        if not found:
+            raise HcepError(f"the workspace has no image '{file}'.")
+        if len(found) == 1:
+            return found[0]
+        if row and self._number(row) in found:
+            return self._number(row)
+        choices = name_some(self._files[number] for number in found)
+        raise HcepError(f"'{file}' could be {choices}. Give its whole path, or its 'row'.")
 
     def _rows_of(self, file: str) -> list[int]:
         """Those of that name, or else those where one path is an ending of the other, or else those with that id."""
@@ -107,18 +134,6 @@ class _Finder:
             raise HcepError(f"there is no image in row '{cell}'. They run from 0 to {len(self._files) - 1}.")
         return int(digits)
 
-    def find(self, file: str, row: str) -> int:
-        """The file decides, since rows shift in a rebuild. The row settles a name that several images have."""
-        if not file and not row:
-            raise HcepError("it names no image.")
-        if not file:
-            return self._number(row)
-        found = self._rows_of(file)
-        if not found:
-            raise HcepError(f"the workspace has no image '{file}'.")
-        if len(found) == 1:
-            return found[0]
-        if row and self._number(row) in found:
-            return self._number(row)
-        choices = name_some(self._files[number] for number in found)
-        raise HcepError(f"'{file}' could be {choices}. Give its whole path, or its 'row'.")
+
+def _parts(file: str) -> tuple[str, ...]:
+    return tuple(part for part in printable(legible(file)).casefold().split("/") if part not in ("", "."))

@@ -1,31 +1,46 @@
-"""The readers of users' files, and choosing one for a source."""
+"""Reading whatever the user points at as a dataset. A new format needs a function, and a line in ``READERS``."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from hcep_core.backbones.images import read_image_file
 from hcep_core.datasets.dataset import UNSPLIT, Dataset
-from hcep_core.datasets.labels import likeness
-from hcep_core.datasets.listings import Listing, has_image_suffix, legible
-from hcep_core.datasets.readers import class_names, embeddings_file
-from hcep_core.datasets.readers.base import Reader
+from hcep_core.datasets.labels import spelling_key
+from hcep_core.datasets.listings import TAR_SUFFIXES, has_image_suffix, list_file
 from hcep_core.datasets.readers.class_folders import read_class_folders
-from hcep_core.datasets.readers.folder import ARCHIVE_READER, FOLDER_READER, TABLE_READER
-from hcep_core.datasets.reading import NONE, Allowed, Choices, Request, chosen_columns
+from hcep_core.datasets.readers.class_names import read_names_file
+from hcep_core.datasets.readers.embeddings_file import read_embeddings
+from hcep_core.datasets.readers.folder import is_table, read_folder, read_table
+from hcep_core.datasets.reading import Allowed, Choices, Request, chosen_columns, is_name, is_none
 from hcep_core.hierarchy.wordnet import is_wnid
 from hcep_core.runtime.errors import HcepError, name_some
 
-# MERGED The readers of users' files.
-READERS: list[Reader] = [
-    FOLDER_READER,
-    ARCHIVE_READER,
-    TABLE_READER,
-    embeddings_file.READER,
-    class_names.READER,
+
+class Reader(NamedTuple):
+    description: str
+    """What it reads, to follow "Give" in a message: ``a .zip``."""
+    accepts: Callable[[Path], bool]
+    read: Callable[[Path, Request], Dataset]
+    """From a path that exists."""
+
+
+def has_suffix(*suffixes: str) -> Callable[[Path], bool]:
+    """Accepts paths with one of these lower-case suffixes, in any letter case."""
+    return lambda path: path.name.lower().endswith(suffixes)
+
+
+READERS = [
+    Reader("a folder", Path.is_dir, read_folder),
+    Reader("a .zip or .tar.gz", has_suffix(".zip", *TAR_SUFFIXES), read_folder),
+    Reader("a table (.csv, .tsv, .xlsx, .jsonl or .parquet)", is_table, read_table),
+    Reader("an .npz or .npy of embeddings", has_suffix(".npz", ".npy"), read_embeddings),
+    Reader("a .txt of class names", has_suffix(".txt", ".md", ".json"), read_names_file),
 ]
+"""The first that accepts a path reads it."""
 
 _SAVE = "np.savez('data.npz', embeddings=..., labels=...)"
 _CONVERSIONS = {
@@ -36,10 +51,33 @@ _CONVERSIONS = {
     (".xls", ".ods", ".numbers"): "Save it as .xlsx or .csv.",
     (".arrow", ".feather"): "Save it as .parquet.",
 }
+_MIN_IMAGES_TO_SUSPECT_IDS = 10
 
 
-def reader_for(path: Path) -> Reader:
-    """The first reader that accepts the path."""
+def read_source(path: Path, allowed: Allowed = None, choices: Choices | None = None) -> Dataset:
+    """Read anything that a registered reader accepts. ``allowed`` limits what may be read."""
+    if not path.exists():
+        raise HcepError(f"'{path}' does not exist. Check the path.")
+    choices = choices or {}
+    dataset = _reader_for(path).read(path, Request(allowed, choices))
+    if is_none(choices.get("split")) and not dataset.reading.split:
+        dataset = replace(dataset, split=np.full_like(dataset.split, UNSPLIT)).with_reading(splits_from=None)
+    if not dataset.reading.columns and (columns := chosen_columns(choices)):
+        dataset = dataset.warn(f"The column {name_some(columns)} was chosen, but '{path.name}' has no columns.")
+    if not dataset.reading.tables and any(map(is_name, choices.get("tables") or ())):
+        dataset = dataset.warn(f"A table was chosen, but none is read for '{path.name}'.")
+    warnings = tuple(dict.fromkeys([*_class_warnings(dataset), *dataset.warnings]))
+    return replace(dataset, warnings=warnings, guesses_groups=not is_none(choices.get("group")))
+
+
+def read_source_or_image(path: Path, allowed: Allowed = None, choices: Choices | None = None) -> Dataset:
+    """One image is no dataset, but can be added to one."""
+    if path.is_file() and has_image_suffix(path.name):
+        return read_class_folders(list_file(path))
+    return read_source(path, allowed, choices)
+
+
+def _reader_for(path: Path) -> Reader:
     for reader in READERS:
         if reader.accepts(path):
             return reader
@@ -50,44 +88,14 @@ def reader_for(path: Path) -> Reader:
     raise HcepError(f"'{path.name}' is no kind of dataset. Give {', '.join(others)}, or {last}.")
 
 
-# MERGED From whatever the user points at to a dataset.
-_FEWEST_FOR_IDS = 10
-
-
-def read_source(path: Path, allowed: Allowed = None, choices: Choices | None = None) -> Dataset:
-    """Read anything that a registered reader accepts. ``allowed`` limits what may be read."""
-    if not path.exists():
-        raise HcepError(f"'{path}' does not exist. Check the path.")
-    request = Request(allowed, choices or {})
-    dataset = reader_for(path).read(path, request)
-    if (request.choices.get("split") or "").casefold() == NONE and not dataset.reading.split:
-        dataset = replace(dataset, split=np.full_like(dataset.split, UNSPLIT))
-        dataset = replace(dataset, reading=replace(dataset.reading, splits_from=None))
-    dataset = replace(dataset, guesses_groups=(request.choices.get("group") or "").casefold() != NONE)
-    if not dataset.reading.columns and (columns := chosen_columns(request.choices)):
-        dataset = dataset.warn(f"The column {name_some(columns)} was chosen, but '{path.name}' has no columns.")
-    if not dataset.reading.tables and set(request.choices.get("tables") or ()) - {NONE, ""}:
-        dataset = dataset.warn(f"A table was chosen, but none is read for '{path.name}'.")
-    return replace(dataset, warnings=tuple(dict.fromkeys([*_suspicions(dataset), *dataset.warnings])))
-
-
-def read_source_or_image(path: Path, allowed: Allowed = None, choices: Choices | None = None) -> Dataset:
-    """One image is no dataset, but can be added to one."""
-    if path.is_file() and has_image_suffix(path.name):
-        return read_class_folders(
-            Listing([legible(path.name)], lambda name: read_image_file(path), [], lambda name: path.open("rb"))
-        )
-    return read_source(path, allowed, choices)
-
-
-def _suspicions(dataset: Dataset) -> list[str]:
-    """Outcomes that are seldom meant, whatever the source."""
+def _class_warnings(dataset: Dataset) -> list[str]:
+    """About repeated class names, and a class for nearly every image. Both are seldom meant."""
     tree = dataset.tree
     warnings = []
     classes = [(tree.names[leaf], label) for leaf, label in zip(tree.leaves, tree.classes, strict=True)]
-    counts = Counter(likeness(name) for name, label in classes if not is_wnid(label))
-    repeated = [(name, label) for name, label in classes if counts[likeness(name)] > 1]
-    labels = name_some((label for name, label in repeated if likeness(name) == likeness(repeated[0][0])), 3)
+    counts = Counter(spelling_key(name) for name, label in classes if not is_wnid(label))
+    repeated = [(name, label) for name, label in classes if counts[spelling_key(name)] > 1]
+    labels = name_some((label for name, label in repeated if spelling_key(name) == spelling_key(repeated[0][0])), 3)
     if repeated and len(counts) == 1:
         warnings.append(f"All classes have the same name: {labels}. Their last folder or level may be no class.")
     elif 2 * len(repeated) > len(classes):
@@ -98,6 +106,6 @@ def _suspicions(dataset: Dataset) -> list[str]:
     elif repeated:
         names = name_some(dict.fromkeys(name for name, _ in repeated))
         warnings.append(f"The name {names} is repeated, as in {labels}. Those are separate classes.")
-    if len(dataset) >= _FEWEST_FOR_IDS and len(classes) > 0.9 * len(dataset):
+    if len(dataset) >= _MIN_IMAGES_TO_SUSPECT_IDS and len(classes) > 0.9 * len(dataset):
         warnings.append("Nearly every image has a class of its own. The labels may be ids or captions.")
     return warnings

@@ -1,46 +1,195 @@
-"""From a file of any tabular format to its tables."""
+"""Reading a spreadsheet, a text list, JSON or Parquet as tables of text."""
 
 import json
 import re
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from hcep_core.backbones.images import ImageError
-from hcep_core.datasets.labels import told_apart
-from hcep_core.datasets.readers.tabular.table import IMAGE_NAME, Pictures, Table, list_in, table_in
+from hcep_core.backbones.images import SUFFIXES, ImageError
+from hcep_core.datasets.labels import distinct_names
 from hcep_core.datasets.split_names import split_of
-from hcep_core.files.headings import FILE, ID, named
-from hcep_core.files.tables import TABLE_SUFFIXES, cell_text, columns_of, read_named_sheets
+from hcep_core.files.headings import FILE, ID, LABEL, named
+from hcep_core.files.tables import TABLE_SUFFIXES, Rows, cell_text, columns_of, read_named_sheets, unguard
 from hcep_core.files.text import Decoder
 from hcep_core.runtime.errors import HcepError, name_some
 
-# MERGED Tables written as JSON: a record a line, a list of records, or a mapping between files and labels.
-_NOT_SPACE = re.compile(r"\S")
-_UNNAMED = "column 2"
-"""For a value that comes with a file, and with no word on what it is."""
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+Opener = Callable[[], IO[bytes]]
 Record = dict[str, Any]
 
+TABLE_ONLY_SUFFIXES = (*TABLE_SUFFIXES, ".jsonl", ".ndjson", ".parquet")
+TEXT_SUFFIXES = (".txt", ".json")
+"""Of files that may hold a table, class names or anything else."""
+HEADER_ROWS = 50
+"""How far down a header is looked for."""
+_IMAGE_NAME = re.compile(rf".*?(?:{'|'.join(map(re.escape, sorted(SUFFIXES)))})(?=$|[\s,;?])", re.IGNORECASE)
+_NOT_SPACE = re.compile(r"\S")
+_UNNAMED = "column 2"
+"""The heading of a JSON value that comes with a file, and with no key of its own."""
+_LONGEST_LIST = 32
+_row_group_lock = threading.Lock()
 
-def json_table(text: str, path: str) -> Table:
-    records = [_flat(record) for record in _records(text, path)]
+
+class ImageColumn(NamedTuple):
+    """A column that holds the images themselves. ``read`` takes a row, from 0."""
+
+    name: str
+    read: Callable[[int], bytes]
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    path: str
+    cells: "DataFrame"
+    """Text, indexed by each row's number in the file, from 1."""
+    sheet: str = ""
+    """Empty unless the workbook has several."""
+    has_header: bool = True
+    image_column: ImageColumn | None = None
+    warnings: Sequence[str] = ()
+
+    @property
+    def name(self) -> str:
+        return f"{self.path}:{self.sheet}" if self.sheet else self.path
+
+
+def read_tables(opened: Opener, path: str, decoder: Decoder) -> list[Table]:
+    """The file's one table, or one for each sheet that is not empty."""
+    name = path.lower()
+    if name.endswith(".parquet"):
+        return [parquet_table(opened, path)]
+    with opened() as file:
+        data = file.read()
+    if name.endswith((".json", ".jsonl", ".ndjson")):
+        tables = [_json_table(decoder.text(data, path), path)]
+    else:
+        sheets = {title: rows for title, rows in read_named_sheets(data, path, decoder).items() if any(map(any, rows))}
+        read = _list_table if name.endswith(".txt") else _sheet_table
+        tables = [replace(read(rows, path), sheet=title if len(sheets) > 1 else "") for title, rows in sheets.items()]
+    return [replace(table, warnings=decoder.warnings) for table in tables]
+
+
+def text_frame(columns: Mapping[str, Sequence[str]], index: Sequence[int]) -> "DataFrame":
+    """A frame of Python strings. pandas is slow to import, so the readers make all their frames here."""
+    import pandas
+
+    return pandas.DataFrame(columns, index, dtype=object)
+
+
+def _sheet_table(rows: Rows, path: str) -> Table:
+    """Title rows may come first. Without a header, the table starts at the first row that names an image."""
+    top = rows[:HEADER_ROWS]
+    first_image = next((number for number, cells in enumerate(top) if any(map(_IMAGE_NAME.fullmatch, cells))), len(top))
+    start = _header_row(top[:first_image], _usual_width(rows))
+    if start is None:
+        body = {line: cells for line, cells in enumerate(rows, 1) if any(cells) and line > first_image}
+        return _headless_table(body, max(map(len, rows)), path)
+    if repeated := sorted(cell for cell, count in Counter(rows[start]).items() if cell and count > 1):
+        raise HcepError(f"'{path}' has the column {name_some(repeated)} twice. Rename or remove one.")
+    return Table(path, _frame_of(rows[start], rows_below(rows, start, path)))
+
+
+def _header_row(rows: Rows, width: int) -> int | None:
+    """The first row that names files and labels, else the fullest that names files, else the first of full width."""
+    naming = [number for number, cells in enumerate(rows) if named(cells, (*FILE, *ID))]
+    for number in naming:
+        if named(rows[number], LABEL):
+            return number
+    if naming:
+        return max(naming, key=lambda number: len(set(rows[number]) - {""}))
+    return next((number for number, cells in enumerate(rows) if width and _width(cells) >= width), None)
+
+
+def _usual_width(rows: Rows) -> int:
+    widths = Counter(filter(None, map(_width, rows[: 20 * HEADER_ROWS])))
+    return max(widths, key=lambda width: (widths[width], width), default=0)
+
+
+def _width(cells: list[str]) -> int:
+    return max((place for place, cell in enumerate(cells, 1) if cell), default=0)
+
+
+def rows_below(rows: Rows, start: int, source: str) -> dict[int, list[str]]:
+    """The rows under the header at ``start``, by line number, without blank ones and repeats of the header."""
+    header = rows[start]
+    body = {}
+    for line, cells in enumerate(rows[start + 1 :], start + 2):
+        if any(cells[len(header) :]):
+            raise HcepError(f"Row {line} of '{source}' has more cells than the header. Quote its commas.")
+        if any(cells) and cells != header:
+            body[line] = _padded(cells, len(header))
+    return body
+
+
+def _padded(cells: list[str], width: int) -> list[str]:
+    return [*map(unguard, cells[:width]), *[""] * (width - len(cells))]
+
+
+def _headless_table(body: dict[int, list[str]], width: int, path: str) -> Table:
+    padded = {line: _padded(cells, width) for line, cells in body.items()}
+    return Table(path, _frame_of([""] * width, padded), has_header=False)
+
+
+def _frame_of(header: list[str], body: dict[int, list[str]]) -> "DataFrame":
+    """A column with no heading is named by its number, or left out if it is blank."""
+    columns = {}
+    for place, heading in enumerate(header):
+        cells = [row[place] for row in body.values()]
+        if heading or any(cells):
+            columns[unguard(heading) or f"column {place + 1}"] = cells
+    return text_frame(columns, list(body))
+
+
+def _list_table(rows: Rows, path: str) -> Table:
+    """A text file whose lines each name an image, often with its label after a space."""
+    if _usual_width(rows) < 2:
+        rows = _with_split_column([_split_at_spaces(",".join(cells)) for cells in rows])
+    if any(named(cells, (*FILE, *ID)) for cells in rows[:HEADER_ROWS]):
+        return _sheet_table(rows, path)
+    body = {line: cells for line, cells in enumerate(rows, 1) if any(cells) and not cells[0].startswith("#")}
+    return _headless_table(body, min(_usual_width(rows), HEADER_ROWS), path)
+
+
+def _split_at_spaces(line: str) -> list[str]:
+    """Both a path and a class name may hold spaces."""
+    name = _IMAGE_NAME.match(line)
+    file = name[0] if name else line.partition(" ")[0]
+    rest = line[len(file) :].split()
+    are_numbers = all(re.fullmatch(r"-?[\d.]+", word) for word in rest[1:])
+    return [file, *rest] if are_numbers else [file, " ".join(rest)]
+
+
+def _with_split_column(rows: Rows) -> Rows:
+    """If every label ends in a split's name, and not all in the same, that is a column of its own."""
+    parts = [cells[-1].rpartition(" ") for cells in rows if any(cells)]
+    end_in_splits = all(label and split_of(last) is not None for label, _, last in parts)
+    if not end_in_splits or len({last for _, _, last in parts}) < 2:
+        return rows
+    return [[*cells[:-1], *cells[-1].rsplit(" ", 1)] for cells in rows]
+
+
+def _json_table(text: str, path: str) -> Table:
+    """A nested value is headed by its last key, or by its whole path of keys where that is needed."""
+    records = [_flattened(record) for record in _json_records(text, path)]
     keys = columns_of(records)
     last_parts = Counter(key[-1] for key in keys)
     columns = {}
     for key in keys:
         heading = key[-1] if last_parts[key[-1]] == 1 else ".".join(key)
         columns[heading] = [record.get(key, "") for record in records]
-    has_header = _UNNAMED not in columns
-    return Table(path, columns, range(1, len(records) + 1), has_header=has_header)
+    return Table(path, text_frame(columns, range(1, len(records) + 1)), has_header=_UNNAMED not in columns)
 
 
-def _records(text: str, path: str) -> list[Record]:
+def _json_records(text: str, path: str) -> list[Record]:
     try:
         values = list(_documents(text))
     except json.JSONDecodeError as error:
@@ -51,15 +200,13 @@ def _records(text: str, path: str) -> list[Record]:
         values = values[0]
     elif len(values) == 1 and isinstance(values[0], dict) and path.lower().endswith(".json"):
         return _from_mapping(values[0], path)
-    if _are_rows(values):
-        return list(map(_as_record, values))
-    if not _are_records(values):
+    if not _are_records(values) and not _are_rows(values):
         raise HcepError(f"'{path}' is no list of records. Give one for each image, with its file and label.")
-    return values
+    return list(map(_as_record, values))
 
 
 def _documents(text: str) -> Iterator[Any]:
-    """One after another, on lines of their own or not."""
+    """JSON values one after another, on lines of their own or not."""
     decoder = json.JSONDecoder()
     end = 0
     while start := _NOT_SPACE.search(text, end):
@@ -71,7 +218,19 @@ def _are_records(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and all(isinstance(item, dict) for item in value)
 
 
+def _are_rows(value: list[Any]) -> bool:
+    """Whether the items are lists that start with an image's name."""
+    return bool(value) and all(isinstance(row, list) and row and _IMAGE_NAME.fullmatch(str(row[0])) for row in value)
+
+
+def _as_record(item: Any) -> Record:
+    if isinstance(item, list):
+        return {f"column {place}": value for place, value in enumerate(item, 1)}
+    return item if isinstance(item, dict) else {"file": item}
+
+
 def _from_mapping(data: Record, path: str) -> list[Record]:
+    """COCO's form, lists by split, one list of records, columns, labels by file, or files by label."""
     if all(_are_records(data.get(key)) for key in ("images", "annotations", "categories")):
         return _from_coco(data)
     lists = {key: value for key, value in data.items() if isinstance(value, list)}
@@ -82,7 +241,7 @@ def _from_mapping(data: Record, path: str) -> list[Record]:
         return list(map(_as_record, tables[0]))
     if named(data, (*FILE, *ID)) and all(isinstance(cells, list | dict) for cells in data.values()):
         return _from_columns(data)
-    if data and (all(map(IMAGE_NAME.fullmatch, data)) or _are_labels_by_id(data)):
+    if data and (all(map(_IMAGE_NAME.fullmatch, data)) or _are_labels_by_id(data)):
         return [{"file": file} | (own if isinstance(own, dict) else {_UNNAMED: own}) for file, own in data.items()]
     if data and len(lists) == len(data):
         return [{"file": file, "label": label} for label, files in lists.items() for file in files]
@@ -94,19 +253,8 @@ def _are_labels_by_id(data: Record) -> bool:
     return all(isinstance(label, str) for label in data.values()) and 2 * len(set(data.values())) <= len(data)
 
 
-def _are_rows(value: list[Any]) -> bool:
-    """Lists that start with an image's name."""
-    return bool(value) and all(isinstance(row, list) and row and IMAGE_NAME.fullmatch(str(row[0])) for row in value)
-
-
-def _as_record(item: Any) -> Record:
-    if isinstance(item, list):
-        return {f"column {place}": value for place, value in enumerate(item, 1)}
-    return item if isinstance(item, dict) else {"file": item}
-
-
 def _from_columns(data: Record) -> list[Record]:
-    """As pandas writes a table: each column a list, or a mapping from the rows' names."""
+    """Each column is a list, or a mapping from the rows' names."""
     rows: dict[str, Record] = defaultdict(dict)
     for heading, cells in data.items():
         for row, cell in cells.items() if isinstance(cells, dict) else enumerate(cells):
@@ -128,81 +276,72 @@ def _from_coco(data: Record) -> list[Record]:
     ]
 
 
-def _flat(record: Record) -> dict[tuple[str, ...], str]:
-    """Each value under its path of keys. Those of a list are joined."""
+def _flattened(record: Record) -> dict[tuple[str, ...], str]:
+    """Each value under its path of keys, with those of a list joined. ``pandas.json_normalize`` stops at lists."""
     values = defaultdict(list)
-    for key, text in _leaves(record, ()):
-        values[key].append(text)
+
+    def collect(value: Any, key: tuple[str, ...]) -> None:
+        if isinstance(value, dict):
+            for name, inner in value.items():
+                collect(inner, (*key, cell_text(name)))
+        elif isinstance(value, list):
+            for inner in value:
+                collect(inner, key)
+        else:
+            values[key].append(cell_text(value).encode(errors="replace").decode())
+
+    collect(record, ())
     return {key: "|".join(dict.fromkeys(texts)) for key, texts in values.items()}
 
 
-def _leaves(value: Any, key: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], str]]:
-    if isinstance(value, dict):
-        for name, inner in value.items():
-            yield from _leaves(inner, (*key, cell_text(name)))
-    elif isinstance(value, list):
-        for inner in value:
-            yield from _leaves(inner, key)
-    else:
-        yield key, cell_text(value).encode(errors="replace").decode()
-
-
-# MERGED Parquet tables, whose images may lie in them, as Hugging Face publishes its datasets.
-_LONGEST_LIST = 32
-_lock = threading.Lock()
-
-
-def parquet_table(opened: Callable[[], IO[bytes]], path: str) -> Table:
-    """The images are left in the file until they are asked for."""
+def parquet_table(opened: Opener, path: str) -> Table:
+    """Images that it holds, as Hugging Face's datasets do, stay in the file until they are asked for."""
     import pyarrow
     import pyarrow.parquet
 
     try:
         with opened() as file:
-            return _read(pyarrow.parquet.ParquetFile(file), opened, path)
+            return _read_parquet(pyarrow.parquet.ParquetFile(file), opened, path)
     except (pyarrow.ArrowException, OSError) as error:
         raise HcepError(f"'{path}' is not a readable Parquet file ({error}). Save or fetch it again.") from error
 
 
-def _read(parquet: Any, opened: Callable[[], IO[bytes]], path: str) -> Table:
-    class_names = _class_names(parquet.schema_arrow.metadata or {})
-    columns = {}
-    pictures = None
-    unused = []
+def _read_parquet(parquet: Any, opened: Opener, path: str) -> Table:
+    class_names = _hugging_face_classes(parquet.schema_arrow.metadata or {})
     n_rows = parquet.metadata.num_rows
+    columns = {}
+    images = None
+    unused = []
     for field in parquet.schema_arrow:
         kind = str(field.type)
-        if "binary" in kind or kind.startswith("struct<path"):
-            if pictures or "list" in kind:
-                unused.append(field.name)
-                continue
-            has_paths = "path:" in kind
-            paths = parquet.read([f"{field.name}.path"]).flatten()[0].to_pylist() if has_paths else [""] * n_rows
+        is_image = "binary" in kind or kind.startswith("struct<path")
+        if is_image and not images and "list" not in kind:
+            paths = parquet.read([f"{field.name}.path"]).flatten()[0].to_pylist() if "path:" in kind else [""] * n_rows
             columns[field.name] = list(map(cell_text, paths))
             if "binary" in kind and _holds_bytes(parquet, field.name):
-                pictures = Pictures(field.name, _picture_reader(parquet, opened, field.name))
-        elif "struct" in kind or ("list" in kind and any(word in kind for word in ("float", "double"))):
+                images = ImageColumn(field.name, _image_reader(parquet, opened, field.name))
+        elif is_image or re.search("struct|list.*(float|double)", kind):
             unused.append(field.name)
         else:
             values = parquet.read([field.name])[0].to_pylist()
-            columns[field.name] = [_text(value, class_names.get(field.name)) for value in values]
+            columns[field.name] = [_parquet_text(value, class_names.get(field.name)) for value in values]
     warnings = [f"The column {name_some(unused)} of '{path}' is no text or number, and is not used."] if unused else []
-    return Table(path, columns, range(1, n_rows + 1), pictures=pictures, warnings=warnings)
+    return Table(path, text_frame(columns, range(1, n_rows + 1)), image_column=images, warnings=warnings)
 
 
-def _class_names(metadata: dict[bytes, bytes]) -> dict[str, list[str]]:
-    """Hugging Face stores a class as a number, and the names beside the table."""
+def _hugging_face_classes(metadata: dict[bytes, bytes]) -> dict[str, list[str]]:
+    """By column, the names of the classes that it stores as numbers."""
     with suppress(LookupError, ValueError, TypeError, AttributeError):
         features = json.loads(metadata[b"huggingface"])["info"]["features"]
-        return {name: told_apart(feature["names"]) for name, feature in features.items() if "names" in feature}
+        return {name: distinct_names(feature["names"]) for name, feature in features.items() if "names" in feature}
     return {}
 
 
-def _text(value: Any, names: list[str] | None) -> str:
+def _parquet_text(value: Any, class_names: list[str] | None) -> str:
     if isinstance(value, list):
-        return "|".join(_text(item, names) for item in value[:_LONGEST_LIST])
-    if names and isinstance(value, int):
-        return cell_text(names[value]) if 0 <= value < len(names) else ""
+        return "|".join(_parquet_text(item, class_names) for item in value[:_LONGEST_LIST])
+    if class_names and isinstance(value, int):
+        return cell_text(class_names[value]) if 0 <= value < len(class_names) else ""
     return cell_text(value)
 
 
@@ -216,14 +355,14 @@ def _holds_bytes(parquet: Any, column: str) -> bool:
     return first is not None and any(map(_bytes_of, first[0].to_pylist()))
 
 
-def _picture_reader(parquet: Any, opened: Callable[[], IO[bytes]], column: str) -> Callable[[int], bytes]:
+def _image_reader(parquet: Any, opened: Opener, column: str) -> Callable[[int], bytes]:
     sizes = [parquet.metadata.row_group(group).num_rows for group in range(parquet.num_row_groups)]
     starts = np.cumsum([0, *sizes])
 
     def read(row: int) -> bytes:
         group = int(np.searchsorted(starts, row, "right")) - 1
         try:
-            with _lock:
+            with _row_group_lock:
                 cells = _row_group(opened, column, group)
         except Exception as error:  # Arrow and each decompressor have their own errors
             raise ImageError(f"the Parquet file is damaged here ({error})") from error
@@ -233,34 +372,9 @@ def _picture_reader(parquet: Any, opened: Callable[[], IO[bytes]], column: str) 
 
 
 @lru_cache(2)
-def _row_group(opened: Callable[[], IO[bytes]], column: str, group: int) -> Any:
-    """Images are read in order, but for a few threads' lead."""
+def _row_group(opened: Opener, column: str, group: int) -> Any:
+    """Two are cached, as threads read the images nearly in order."""
     import pyarrow.parquet
 
     with opened() as file:
         return pyarrow.parquet.ParquetFile(file).read_row_group(group, [column])[0]
-
-
-# MERGED From a file of any tabular format to its tables.
-PLAIN_SUFFIXES = (*TABLE_SUFFIXES, ".jsonl", ".ndjson", ".parquet")
-"""Of files that can be nothing but tables."""
-OPEN_SUFFIXES = (".txt", ".json")
-"""Of files that may be anything."""
-
-
-def read_tables(opened: Callable[[], IO[bytes]], path: str, decoder: Decoder) -> list[Table]:
-    """One, or one for each sheet that is not empty."""
-    name = path.lower()
-    if name.endswith(".parquet"):
-        return [parquet_table(opened, path)]
-    with opened() as file:
-        data = file.read()
-    if name.endswith((".json", ".jsonl", ".ndjson")):
-        tables = [json_table(decoder.text(data, path), path)]
-    else:
-        sheets = {title: rows for title, rows in read_named_sheets(data, path, decoder).items() if any(map(any, rows))}
-        if name.endswith(".txt"):
-            tables = [list_in(rows, path) for rows in sheets.values()]
-        else:
-            tables = [table_in(rows, path, title if len(sheets) > 1 else "") for title, rows in sheets.items()]
-    return [replace(table, warnings=decoder.warnings) for table in tables]
