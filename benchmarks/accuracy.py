@@ -14,7 +14,8 @@ from hcep_core import build_workspace, compare_runs, evaluate_workspace
 from hcep_core.backbones.registry import load_backbone
 from hcep_core.datasets.dataset import Dataset
 from hcep_core.pursuit.fitting import fit_images
-from hcep_core.pursuit.parameters import Fit, Training
+from hcep_core.pursuit.parameters import Fit
+from hcep_core.pursuit.solvers.base import TrainingSet
 from hcep_core.pursuit.solving import Pursuit
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.build.build import BuildOptions, build_from_dataset
@@ -45,7 +46,7 @@ def score_names(name: str, test: Path) -> None:
     compare(f"{name}, from names", [evaluate_workspace(name, test=test, methods=("exact", "nearest"))], "≥ 0.81")
 
 
-def _variants(workspace: Workspace, training: Training, seed: int) -> dict[str, Pursuit]:
+def _variants(workspace: Workspace, training: TrainingSet, seed: int) -> dict[str, Pursuit]:
     tree = workspace.tree
     names = workspace.pursuit.fit.names_of(tree.classes)
     assert names is not None

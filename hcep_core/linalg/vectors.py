@@ -1,11 +1,16 @@
 """Rows of vectors: checking them, scaling them to unit length, and taking them by batch or by group."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from hcep_core.runtime.errors import HcepError
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 _SMALLEST = 2.0**-50
 _LARGEST = 2.0**50
@@ -67,6 +72,14 @@ def check_shape(embeddings: Any, width: int | None = None) -> np.ndarray:
 def batches(count: int, size: int) -> Iterator[slice]:
     """Consecutive slices of at most ``size`` that cover ``count`` rows."""
     return (slice(start, min(start + size, count)) for start in range(0, count, size))
+
+
+def membership(groups: np.ndarray, n_groups: int, weights: np.ndarray | None = None) -> csr_array:
+    """(groups, n): each row's weight, or one, in its group. Multiplying rows (n, d) by it sums them by group."""
+    from scipy.sparse import csr_array
+
+    values = np.ones(len(groups), np.float32) if weights is None else weights
+    return csr_array((values, (groups, np.arange(len(groups)))), shape=(n_groups, len(groups)))
 
 
 def group_means(x: np.ndarray, groups: np.ndarray) -> np.ndarray:

@@ -1,9 +1,10 @@
-"""Comparing methods on held-out embeddings."""
+"""Running every method on one training set and one test set: their scores, and the first paper's curves."""
 
 import math
 import time
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import product
 from typing import NotRequired, TypedDict
 
 import numpy as np
@@ -20,8 +21,7 @@ from hcep_core.pursuit.metrics import (
     mistake_heights,
     score_codes,
 )
-from hcep_core.pursuit.parameters import Training
-from hcep_core.pursuit.solvers.base import Limits, Solver, TrainedSolver
+from hcep_core.pursuit.solvers.base import Limits, TrainedSolver, TrainingSet
 from hcep_core.pursuit.solvers.registry import SOLVERS, check_method, untrained_methods
 from hcep_core.pursuit.solving import Pursuit
 from hcep_core.runtime.errors import HcepError
@@ -91,26 +91,29 @@ class Curves(TypedDict):
 
 
 class MethodComparison:
-    """All methods on one training set. The trained ones need ``training``, and are fitted when first used."""
+    """All methods on one training set. The trained ones need ``training``, and are trained when first used.
+
+    Test sets are embeddings ``x`` (n, d), their true leaves (n,) and, if known, which of them are ``leaked`` (n,).
+    """
 
     def __init__(
-        self, pursuit: Pursuit, training: Training | None, weights: Mapping[str, Linear] | None = None
+        self, pursuit: Pursuit, training: TrainingSet | None, weights: Mapping[str, Linear] | None = None
     ) -> None:
-        self.weights = dict(weights or {})
-        """By method, those that have been trained, now or for a stored evaluation."""
         self.pursuit = pursuit
         self.tree = pursuit.tree
         self.training = training
+        self.weights = dict(weights or {})
+        """The linear maps of the methods that have been trained, here or for a stored evaluation."""
         self._device = pursuit.backend.device
 
     @property
     def methods(self) -> list[str]:
-        """Those that this training set, or the lack of one, allows."""
+        """The methods that this training set, or the lack of one, allows."""
         return list(SOLVERS) if self.training else untrained_methods()
 
     @property
     def default_methods(self) -> list[str]:
-        """Those of ``methods`` that are run unasked. Among very many classes, training would dwarf the rest."""
+        """The methods that run if none is named. Among very many classes, training would dwarf the rest."""
         is_slow = self._device == "cpu" and len(self.tree.leaves) > _MOST_CLASSES_TO_TRAIN
         return untrained_methods() if is_slow else self.methods
 
@@ -130,64 +133,21 @@ class MethodComparison:
             )
         return notes
 
-    def _is_head_too_large(self) -> bool:
-        return self.training is not None and len(self.tree) * len(self.tree.leaves) > _LARGEST_HEAD
-
     def with_shots(self, shots: int, seed: int = 0) -> "MethodComparison":
-        few = self._require("a number of images a class").few(shots, seed)
+        """The same comparison, fitted on at most ``shots`` images a class."""
+        few = self._require_training("a number of images a class").few(shots, seed)
         names = self.pursuit.fit.names_of(self.tree.classes)
-        fit = fit_images(self.tree, few.embeddings, few.targets, seed=seed, device=self._device, names=names)
+        fit = fit_images(self.tree, few.embeddings, few.targets, seed, self._device, names=names)
         return MethodComparison(Pursuit(self.tree, fit, self.pursuit.backend), few)
 
-    def _require(self, what: str) -> Training:
-        if self.training is None:
-            raise HcepError(f"This workspace has no training images, which {what} needs. Build one from images.")
-        return self.training
-
-    @cached_property
-    def _sample(self) -> Training:
-        training = self._require("a trained method")
-        rows = np.flatnonzero(training.targets >= 0)
-        if len(rows) > _MOST_TRAINING_ROWS:
-            training = training.few(max(_MOST_TRAINING_ROWS // len(self.tree.leaves), 2))
-            rows = np.arange(len(training.targets))
-        return Training(unit_rows(training.embeddings[rows]), training.targets[rows], training.validation[rows])
-
-    @cached_property
-    def _trained(self) -> Pursuit:
-        return Pursuit(self.tree, self.pursuit.fit, self.pursuit.backend, self._sample)
-
-    def _trained_solver(self, method: str) -> Solver:
-        kind = SOLVERS[method]
-        if issubclass(kind, TrainedSolver) and method in self.weights:
-            return kind(self.pursuit, self.weights[method])
-        solver = self._trained.solver(method)
-        if isinstance(solver, TrainedSolver):
-            self.weights[method] = solver.weights
-        return solver
-
     def codes(self, x: np.ndarray, method: str, sparsity: int | None = None, beam: int | None = None) -> Codes:
-        if SOLVERS[check_method(method)].needs_training:
-            return self._trained_solver(method).solve(unit_rows(x), Limits(beam, sparsity))
-        return self.pursuit.solve(x, method, beam, sparsity).first(sparsity)
-
-    def _head_is_right(
-        self,
-        codes: Codes,
-        truth: np.ndarray,
-        method: str,
-        sparsity: int | None,
-        epochs: int,
-        progress: Progress = silent,
-    ) -> np.ndarray | None:
-        if self.training is None or not SOLVERS[method].is_sparse_code or self._is_head_too_large():
-            return None
-        progress(f"Training a head on the codes of {method}", 0, 0)
-        known = self.codes(self._sample.embeddings, method, sparsity).sparse(len(self.tree))
-        head = fit_head(known, self._sample.targets, len(self.tree.leaves), epochs, self._device)
-        logits = head(codes.sparse(len(self.tree)))
-        answers = self.tree.leaves[logits.argmax(1)]
-        return answers == truth
+        """Any method's codes, of at most ``sparsity`` atoms."""
+        kind = SOLVERS[check_method(method)]
+        if not issubclass(kind, TrainedSolver):
+            return self.pursuit.solve(x, method, beam, sparsity).first(sparsity)
+        if method not in self.weights:
+            self.weights[method] = kind.train(self.pursuit, self._training_sample)
+        return kind(self.pursuit, self.weights[method]).solve(unit_rows(x), Limits(beam, sparsity))
 
     def score(
         self,
@@ -198,16 +158,17 @@ class MethodComparison:
         progress: Progress = silent,
         leaked: np.ndarray | None = None,
     ) -> tuple[MethodScores, Codes]:
-        """One method's figures on embeddings (n, d) with their true leaves. ``seconds`` leaves training out."""
+        """One method's scores and codes. ``seconds`` leaves training out."""
         if SOLVERS[check_method(method)].needs_training:
             progress(f"Training {method}", 0, 0)
         self.codes(x[:_WARM_UP_ROWS], method)
         started = time.perf_counter()
         codes = self.codes(x, method)
         seconds = time.perf_counter() - started
+
         scores = score_codes(self.tree, codes, truth)
         heights = mistake_heights(self.tree, codes.answers, truth)
-        by_head = self._head_is_right(codes, truth, method, None, _HEAD_EPOCHS, progress) if head else None
+        by_head = self._head_is_right(codes, truth, method, progress=progress) if head else None
         result: MethodScores = mean_scores(leaked, **scores, head_accuracy=by_head)
         result["seconds"] = seconds
         result["mistake_height"] = float(heights[heights > 0].mean()) if heights.any() else 0.0
@@ -221,50 +182,6 @@ class MethodComparison:
             result["calibration_error"] = calibration_error(codes.confidence, scores["accuracy"])
         return result, codes
 
-    def _point(self, codes: Codes, truth: np.ndarray, setting: Setting, leaked: np.ndarray | None) -> CurvePoint:
-        return setting | mean_scores(leaked, **score_codes(self.tree, codes, truth))
-
-    def sparsity_curve(
-        self, x: np.ndarray, truth: np.ndarray, epochs: int = _HEAD_EPOCHS, leaked: np.ndarray | None = None
-    ) -> list[CurvePoint]:
-        """Figures 7 and 8. A path cut short names no class, so accuracy here is that of the paper's head."""
-        methods = [method for method in self.default_methods if SOLVERS[method].is_sparse_code]
-        sparsities = np.unique(np.linspace(1, self.tree.depth, 6).round().astype(int)).tolist()
-        points = []
-        for method in methods:
-            for sparsity in sparsities:
-                codes = self.codes(x, method, sparsity)
-                point = self._point(codes, truth, Setting(method=method, sparsity=sparsity), leaked)
-                by_head = self._head_is_right(codes, truth, method, sparsity, epochs)
-                points.append(point | mean_scores(leaked, accuracy=by_head))
-        return points
-
-    def beam_curve(self, x: np.ndarray, truth: np.ndarray, leaked: np.ndarray | None = None) -> list[CurvePoint]:
-        """Figure 10."""
-        method = "hierarchical-omp"
-        points = []
-        for beam in _BEAMS:
-            codes = self.codes(x, method, beam=beam)
-            points.append(self._point(codes, truth, Setting(method=method, beam=beam), leaked))
-        return points
-
-    def shots_curve(
-        self, x: np.ndarray, truth: np.ndarray, shots: Sequence[int], leaked: np.ndarray | None = None
-    ) -> list[CurvePoint]:
-        """Table 1."""
-        points = []
-        for count in shots:
-            points += self.with_shots(count)._every_method(x, truth, count, leaked)
-        return points
-
-    def _every_method(
-        self, x: np.ndarray, truth: np.ndarray, shots: int, leaked: np.ndarray | None
-    ) -> list[CurvePoint]:
-        return [
-            self._point(self.codes(x, method), truth, Setting(method=method, shots=shots), leaked)
-            for method in self.default_methods
-        ]
-
     def curves(self, x: np.ndarray, truth: np.ndarray, leaked: np.ndarray, progress: Progress = silent) -> Curves:
         """All three curves, on at most 5,000 evenly spaced test rows, with briefly trained heads."""
         every = math.ceil(len(x) / _CURVE_ROWS)
@@ -274,11 +191,80 @@ class MethodComparison:
         progress("Drawing curves", 0, 3)
         beam = self.beam_curve(x, truth, leaked)
         progress("Drawing curves", 1, 3)
-        sparsity = self.sparsity_curve(x, truth, _QUICK_HEAD_EPOCHS, leaked)
+        sparsity = self.sparsity_curve(x, truth, leaked, _QUICK_HEAD_EPOCHS)
         progress("Drawing curves", 2, 3)
-        shots = []
-        if self.training:
-            largest = int(np.bincount(self.training.targets[self.training.targets >= 0]).max())
-            shots = self.shots_curve(x, truth, [count for count in (1, 5) if count < largest], leaked)
-            shots += self._every_method(x, truth, largest, leaked)
-        return Curves(beam=beam, shots=shots, sparsity=sparsity)
+        return Curves(beam=beam, shots=self._shots_curve(x, truth, leaked), sparsity=sparsity)
+
+    def beam_curve(self, x: np.ndarray, truth: np.ndarray, leaked: np.ndarray | None = None) -> list[CurvePoint]:
+        """Figure 10: the scores at each width of the beam."""
+        methods = [method for method in self.default_methods if SOLVERS[method].has_beam]
+        return [
+            self._point(Setting(method=method, beam=beam), self.codes(x, method, beam=beam), truth, leaked)
+            for method, beam in product(methods, _BEAMS)
+        ]
+
+    def sparsity_curve(
+        self, x: np.ndarray, truth: np.ndarray, leaked: np.ndarray | None = None, epochs: int = _HEAD_EPOCHS
+    ) -> list[CurvePoint]:
+        """Figures 7 and 8. A path cut short names no class, so accuracy here is that of the paper's head."""
+        methods = [method for method in self.default_methods if SOLVERS[method].is_sparse_code]
+        sparsities = np.unique(np.linspace(1, self.tree.depth, 6).round().astype(int)).tolist()
+        points = []
+        for method, sparsity in product(methods, sparsities):
+            codes = self.codes(x, method, sparsity)
+            point = self._point(Setting(method=method, sparsity=sparsity), codes, truth, leaked)
+            by_head = self._head_is_right(codes, truth, method, sparsity, epochs)
+            points.append(point | mean_scores(leaked, accuracy=by_head))
+        return points
+
+    def _shots_curve(self, x: np.ndarray, truth: np.ndarray, leaked: np.ndarray) -> list[CurvePoint]:
+        """Table 1: the scores with one, five and all of a class's images."""
+        if self.training is None:
+            return []
+        largest = int(np.bincount(self.training.targets[self.training.targets >= 0]).max())
+        points = []
+        for shots in [*(count for count in (1, 5) if count < largest), largest]:
+            comparison = self if shots == largest else self.with_shots(shots)
+            for method in self.default_methods:
+                codes = comparison.codes(x, method)
+                points.append(self._point(Setting(method=method, shots=shots), codes, truth, leaked))
+        return points
+
+    def _point(self, setting: Setting, codes: Codes, truth: np.ndarray, leaked: np.ndarray | None) -> CurvePoint:
+        return setting | mean_scores(leaked, **score_codes(self.tree, codes, truth))
+
+    def _head_is_right(
+        self,
+        codes: Codes,
+        truth: np.ndarray,
+        method: str,
+        sparsity: int | None = None,
+        epochs: int = _HEAD_EPOCHS,
+        progress: Progress = silent,
+    ) -> np.ndarray | None:
+        """(n,) booleans, for the paper's head: a linear classifier on the method's codes. None if it can have none."""
+        if self.training is None or not SOLVERS[method].is_sparse_code or self._is_head_too_large():
+            return None
+        progress(f"Training a head on the codes of {method}", 0, 0)
+        sample = self._training_sample
+        known = self.codes(sample.embeddings, method, sparsity).sparse(len(self.tree))
+        head = fit_head(known, sample.targets, len(self.tree.leaves), epochs, self._device)
+        logits = head(codes.sparse(len(self.tree)))
+        return self.tree.leaves[logits.argmax(1)] == truth
+
+    def _is_head_too_large(self) -> bool:
+        return self.training is not None and len(self.tree) * len(self.tree.leaves) > _LARGEST_HEAD
+
+    @cached_property
+    def _training_sample(self) -> TrainingSet:
+        """What heads and trained methods learn from: about 50,000 unit embeddings at most, all with a target."""
+        training = self._require_training("a trained method")
+        if np.count_nonzero(training.targets >= 0) > _MOST_TRAINING_ROWS:
+            training = training.few(max(_MOST_TRAINING_ROWS // len(self.tree.leaves), 2))
+        rows = np.flatnonzero(training.targets >= 0)
+        return TrainingSet(unit_rows(training.embeddings[rows]), training.targets[rows], training.validation[rows])
+
+    def _require_training(self, what: str) -> TrainingSet:
+        if self.training is None:
+            raise HcepError(f"This workspace has no training images, which {what} needs. Build one from images.")
+        return self.training

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections import defaultdict
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -22,92 +21,6 @@ from hcep_core.pursuit.solving import Pursuit
 from hcep_core.runtime.devices import Backend, resolve_device
 from hcep_core.runtime.errors import HcepError, name_some
 
-
-# MERGED Matching an estimator's labels to a tree's classes, also after scikit-learn has replaced them by 0, 1, 2...
-def classes_named_by(tree: Hierarchy, labels: np.ndarray) -> list[str]:
-    """The class of the tree that each of some distinct labels stands for.
-
-    Labels that are all classes stand for themselves. Other integers are places in the sorted classes, which is how
-    ``cross_val_predict`` and the ensembles hand labels on.
-    """
-    names: list[str] = labels.astype(str).tolist()
-    last = len(tree.classes) - 1
-    could_be_places = labels.dtype.kind in "iu" and labels.min() >= 0 and labels.max() <= last
-    if set(names) <= set(tree.classes) or not could_be_places:
-        tree.leaves_of(names)  # refuses those that it lacks
-        return names
-    classes = _sorted_classes(tree)
-    # Only the last place proves that the labels were numbered over all of the tree's classes, and not just some.
-    if labels.max() < last:
-        raise HcepError(
-            f"The hierarchy has no class {name_some(name for name in names if name not in classes)}, and as places "
-            f"among its {len(classes)} sorted classes these labels are ambiguous, since they stop at {labels.max()}. "
-            "Give a hierarchy with only the data's classes, such as Hierarchy.from_paths(y), and keep an image of "
-            f"the last, '{classes[-1]}', in every training fold."
-        )
-    return [classes[place] for place in labels]
-
-
-def _sorted_classes(tree: Hierarchy) -> list[str]:
-    """In the order of the labels that they came from, which may have been text or numbers."""
-    as_text = sorted(tree.classes)
-    try:
-        as_numbers = sorted(as_text, key=float)
-    except ValueError:
-        return as_text
-    # In a tree with no groups, one leaf is as good as another.
-    if as_numbers != as_text and tree.depth > 1:
-        raise HcepError(
-            "The labels look like places among the hierarchy's sorted classes, which is ambiguous: those classes sort "
-            "one way as numbers and another as text. Number the classes from 0, or give them names."
-        )
-    return as_numbers
-
-
-# MERGED Sample weights, such that a weight of two and a repeated row give the same fit.
-@dataclass(frozen=True)
-class WeightedRows:
-    rows: np.ndarray
-    weights: np.ndarray | None
-    """One for each of ``rows``, with a mean of one. None where all are equal."""
-
-
-def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
-    """(n,): finite, not negative and not all zero. None means equal weights, and so does a single number."""
-    weights = np.asarray(1.0 if sample_weight is None else sample_weight, np.float64)
-    if weights.ndim == 0:
-        weights = np.full(n_rows, weights)
-    if weights.shape != (n_rows,):
-        raise HcepError(f"sample_weight has shape {weights.shape}. Give one weight for each of the {n_rows} rows.")
-    if not np.isfinite(weights).all() or (weights < 0).any():
-        raise HcepError("sample_weight holds a negative number, NaN or infinity. Give weights of zero or more.")
-    if not weights.any():
-        raise HcepError("Every sample weight is zero, so there is nothing to learn from. Give some rows a weight.")
-    return weights
-
-
-def merge_repeats(embeddings: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> WeightedRows:
-    """One row for each distinct embedding and target of any weight, with the total weight of its copies.
-
-    Copies must share a fold, as the one weighted row would. Folds are dealt by position, so rows of unequal weight are
-    put in an order that depends only on their content. Rows of equal weight keep the order that they came in.
-    """
-    first_rows: dict[tuple[int, bytes], int] = {}
-    totals: dict[tuple[int, bytes], float] = defaultdict(float)
-    embeddings = within_range(embeddings)
-    for row in np.flatnonzero(weights).tolist():
-        digest = hashlib.sha256(embeddings[row].astype(np.float32).tobytes()).digest()
-        content = (int(targets[row]), digest)
-        first_rows.setdefault(content, row)
-        totals[content] += weights[row]
-    if len(set(totals.values())) == 1:
-        return WeightedRows(np.array(list(first_rows.values())), None)
-    contents = sorted(totals)
-    merged = np.array([totals[content] for content in contents])
-    return WeightedRows(np.array([first_rows[content] for content in contents]), merged / merged.mean())
-
-
-# MERGED The scikit-learn face of hierarchical pursuit.
 _NO_EXPLANATION = Explanation("", "", confidence=0.0, steps=(), sure_steps=0, unfamiliar=True, alternatives=())
 
 
@@ -123,7 +36,7 @@ class HierarchicalPursuit(ClassifierMixin, TransformerMixin, BaseEstimator):
         method: ``exact``, ``hierarchical-omp``, ``omp``, ``hierarchical-nn``, ``nearest`` or ``whitened-mean``.
         ridge: `exact`'s pull of coefficients towards one. By default cross-validation chooses it.
         beam: The beam of ``hierarchical-omp``. By default 8, 16 or 32, by the number of classes.
-        max_steps: The most atoms that either OMP may take. By default the tree's depth.
+        max_steps: The most atoms that either orthogonal matching pursuit may take. By default the tree's depth.
         tolerance: The residual length at which ``hierarchical-omp`` stops early.
         device: ``cpu``, ``cuda`` or ``mps``. By default the best present.
         random_state: Seeds the folds.
@@ -166,21 +79,23 @@ class HierarchicalPursuit(ClassifierMixin, TransformerMixin, BaseEstimator):
         X, y = validate_data(self, X, y)
         check_classification_targets(y)
         labels, numbers = np.unique(y, return_inverse=True)
-        sample = merge_repeats(check_shape(X), numbers, _usable_weights(X, sample_weight))
-        present, positions = np.unique(numbers[sample.rows], return_inverse=True)
+        rows, weights = _merge_repeats(check_shape(X), numbers, _checked_weights(X, sample_weight))
+        present, positions = np.unique(numbers[rows], return_inverse=True)
+        if len(present) < 2:
+            raise HcepError("There is only one class, so there is nothing to tell apart. Give at least two.")
         self.classes_ = labels[present]
 
         given = self.hierarchy or Hierarchy.from_paths(self.classes_.astype(str))
-        classes = classes_named_by(given, self.classes_)
+        classes = _classes_named_by(given, self.classes_)
         tree = keep_classes(given, set(classes))
         self.hierarchy_ = tree
         self._columns = np.searchsorted(tree.leaves, tree.leaves_of(classes))
 
-        if not np.array_equal(sample.rows, np.arange(len(X))):  # spares most fits a copy
-            X = X[sample.rows]
+        if not np.array_equal(rows, np.arange(len(X))):  # spares most fits a copy
+            X = X[rows]
         device = resolve_device(self.device)
         targets = self._columns[positions]
-        fit = fit_images(tree, X, targets, self.ridge, self.random_state, device, weights=sample.weights)
+        fit = fit_images(tree, X, targets, self.random_state, device, weights=weights, ridge=self.ridge)
         self._pursuit = Pursuit(tree, fit, Backend(device))
         self.ridge_ = fit.ridge
         return self
@@ -244,12 +159,11 @@ class HierarchicalPursuit(ClassifierMixin, TransformerMixin, BaseEstimator):
         return X, blank
 
     def _solve(self, X: np.ndarray) -> Codes:
-        method = check_method(self.method, untrained_methods())
-        return self._pursuit.solve(X, method, self.beam, self.max_steps, self.tolerance)
+        return self._pursuit.solve(X, self.method, self.beam, self.max_steps, self.tolerance)
 
 
 def estimator_around(pursuit: Pursuit) -> HierarchicalPursuit:
-    """One that is fitted already."""
+    """An estimator that is fitted already."""
     tree = pursuit.tree
     estimator = HierarchicalPursuit(tree)
     estimator.classes_ = np.array(sorted(tree.classes))
@@ -268,12 +182,81 @@ def _blank_rows(X: np.ndarray) -> np.ndarray:
     return np.count_nonzero(X, axis=1) == 0
 
 
-def _usable_weights(X: np.ndarray, sample_weight: Any) -> np.ndarray:
-    """(n,): the weights, with zero for blank rows. Other rows of zeros are refused here, under the user's numbering."""
-    weights = np.where(_blank_rows(X), 0, check_weights(sample_weight, len(X)))
+def _checked_weights(X: np.ndarray, sample_weight: Any) -> np.ndarray:
+    """(n,): the weights, with zero for blank rows. None means equal weights, and so does a single number."""
+    weights = np.asarray(1.0 if sample_weight is None else sample_weight, np.float64)
+    if weights.shape not in ((), (len(X),)):
+        raise HcepError(f"sample_weight has shape {weights.shape}. Give one weight for each of the {len(X)} rows.")
+    if not np.isfinite(weights).all() or (weights < 0).any():
+        raise HcepError("sample_weight holds a negative number, NaN or infinity. Give weights of zero or more.")
+    if not weights.any():
+        raise HcepError("Every sample weight is zero, so there is nothing to learn from. Give some rows a weight.")
+    weights = np.where(_blank_rows(X), 0, weights)
     if not weights.any():
         raise HcepError("Every embedding is all zero, so there is nothing to learn from.")
+    # Refused here, while rows still have the user's numbering.
     refused = np.flatnonzero(~X.any(1) & (weights > 0))
     if len(refused):
         raise HcepError(f"Embedding {refused[0]} is all zero. Remove it.")
     return weights
+
+
+def _merge_repeats(X: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    """One row for each distinct embedding and target of any weight, and the total weight of its copies.
+
+    The weights average one, and are None where all are equal. Copies must share a fold, as the one weighted row would.
+    Folds are dealt by position, so rows of unequal weight are put in an order that depends only on their content.
+    """
+    first_rows: dict[tuple[int, bytes], int] = {}
+    totals: dict[tuple[int, bytes], float] = defaultdict(float)
+    X = within_range(X)
+    for row in np.flatnonzero(weights).tolist():
+        digest = hashlib.sha256(X[row].astype(np.float32).tobytes()).digest()
+        content = (int(targets[row]), digest)
+        first_rows.setdefault(content, row)
+        totals[content] += weights[row]
+    if len(set(totals.values())) == 1:
+        return np.array(list(first_rows.values())), None
+    contents = sorted(totals)
+    merged = np.array([totals[content] for content in contents])
+    return np.array([first_rows[content] for content in contents]), merged / merged.mean()
+
+
+def _classes_named_by(tree: Hierarchy, labels: np.ndarray) -> list[str]:
+    """The class of the tree that each of some distinct labels stands for.
+
+    Labels that are all classes stand for themselves. Other integers are places in the sorted classes, which is how
+    ``cross_val_predict`` and the ensembles hand labels on.
+    """
+    names: list[str] = labels.astype(str).tolist()
+    last = len(tree.classes) - 1
+    could_be_places = labels.dtype.kind in "iu" and labels.min() >= 0 and labels.max() <= last
+    if set(names) <= set(tree.classes) or not could_be_places:
+        tree.leaves_of(names)  # refuses those that it lacks
+        return names
+    classes = _sorted_classes(tree)
+    # Only the last place proves that the labels were numbered over all of the tree's classes, and not just some.
+    if labels.max() < last:
+        raise HcepError(
+            f"The hierarchy has no class {name_some(name for name in names if name not in classes)}, and as places "
+            f"among its {len(classes)} sorted classes these labels are ambiguous, since they stop at {labels.max()}. "
+            "Give a hierarchy with only the data's classes, such as Hierarchy.from_paths(y), and keep an image of "
+            f"the last, '{classes[-1]}', in every training fold."
+        )
+    return [classes[place] for place in labels]
+
+
+def _sorted_classes(tree: Hierarchy) -> list[str]:
+    """In the order of the labels that they came from, which may have been text or numbers."""
+    as_text = sorted(tree.classes)
+    try:
+        as_numbers = sorted(as_text, key=float)
+    except ValueError:
+        return as_text
+    # In a tree with no groups, one leaf is as good as another.
+    if as_numbers != as_text and tree.depth > 1:
+        raise HcepError(
+            "The labels look like places among the hierarchy's sorted classes, which is ambiguous: those classes sort "
+            "one way as numbers and another as text. Number the classes from 0, or give them names."
+        )
+    return as_numbers

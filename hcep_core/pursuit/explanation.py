@@ -8,12 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from hcep_core.hierarchy.tree import Hierarchy
-from hcep_core.linalg.vectors import batches, check_shape, unit_rows
+from hcep_core.linalg.vectors import batches, check_shape, to_unit, unit_rows
 from hcep_core.pursuit.dictionary import Codes
 from hcep_core.pursuit.solving import Pursuit
 
-# MERGED Codes as named steps that a person can read.
 SURE = 0.75
+_REAL_RIVAL = 0.02
+_FEWEST_SHOWN = 3
+_MOST_SHOWN = 4
 
 
 @dataclass(frozen=True)
@@ -74,9 +76,10 @@ def explain(
     """Describe the codes of embeddings (n, d). ``whitened`` says which space the codes were found in."""
     tree = pursuit.tree
     embeddings = check_shape(embeddings, pursuit.width)
+    class_directions = to_unit(pursuit.means)
     for rows in batches(len(embeddings), 256):
         x = unit_rows(embeddings[rows], rows.start)
-        resemblance = pursuit.resemblance(x)
+        nearest_cosines = (x @ class_directions.T).max(1)
         at_leaves = pursuit.leaf_probabilities(x)
         at_nodes = np.minimum(tree.sum_up(at_leaves.T).T, 1)
         for row, number in enumerate(range(rows.start, rows.stop)):
@@ -85,16 +88,27 @@ def explain(
             probabilities = at_nodes[row]
             used = codes.nodes[number] >= 0
             nodes = codes.nodes[number, used].tolist()
-            energies = pursuit.energies(x[row], nodes, whitened)
+            energies = _energies(pursuit, x[row], nodes, whitened)
             yield Explanation(
                 label=tree.names[answer] if path else "",
                 leaf=tree.ids[answer] if path else "",
                 confidence=float(probabilities[answer]) if path else 0.0,
                 steps=_steps(tree, nodes, codes.coefficients[number, used], energies, probabilities),
                 sure_steps=int((probabilities[path] >= SURE).sum()),
-                unfamiliar=bool(resemblance[row] < pursuit.fit.familiar),
+                unfamiliar=bool(nearest_cosines[row] < pursuit.fit.familiar),
                 alternatives=_alternatives(tree, answer, at_leaves[row], n_alternatives),
             )
+
+
+def _energies(pursuit: Pursuit, x: np.ndarray, nodes: list[int], whitened: bool) -> np.ndarray:
+    """For a unit embedding (d,): the share of its energy that each node's atom explains beyond those before it."""
+    if whitened and pursuit.fit.whitening:
+        x = pursuit.fit.whitening(x)
+    dictionary = pursuit.whitened if whitened else pursuit.dictionary
+    basis, triangle = np.linalg.qr(dictionary.atoms[nodes].T)
+    independent = np.abs(triangle.diagonal()) > 1e-9
+    shares = np.where(independent, (x @ basis) ** 2, 0) / max(float(x @ x), 1e-12)
+    return np.pad(shares, (0, len(nodes) - len(shares)))
 
 
 def _steps(
@@ -119,14 +133,8 @@ def _alternatives(tree: Hierarchy, answer: int, at_leaves: np.ndarray, count: in
     return tuple(alternatives[:count])
 
 
-# MERGED Which steps of a path decided something, and where another class parts from it.
-_REAL_RIVAL = 0.02
-_FEWEST_SHOWN = 3
-_MOST_SHOWN = 4
-
-
 class Fork(NamedTuple):
-    """Two siblings, and the probability of each."""
+    """A node of a path and a sibling that it was preferred to, with the probability of each."""
 
     node: int
     rival: int
@@ -139,6 +147,7 @@ class Fork(NamedTuple):
 
     @property
     def is_real(self) -> bool:
+        """Whether the rival was likely enough to mention."""
         return self.rival_share >= _REAL_RIVAL
 
 
@@ -157,8 +166,8 @@ def forks_along(tree: Hierarchy, path: Sequence[int], probabilities: np.ndarray)
 
 def steps_worth_showing(tree: Hierarchy, path: Sequence[int], probabilities: np.ndarray) -> set[int]:
     """The answer and the closest steps that had a real rival. The deepest of the rest make up the number."""
-    contested = [fork.node for fork in forks_along(tree, path, probabilities) if fork.is_real]
-    chosen = list(dict.fromkeys([*path[-1:], *contested]))[:_MOST_SHOWN]
+    close = [fork.node for fork in forks_along(tree, path, probabilities) if fork.is_real]
+    chosen = list(dict.fromkeys([*path[-1:], *close]))[:_MOST_SHOWN]
     others = [node for node in reversed(path) if node not in chosen]
     return {*chosen, *others[: max(_FEWEST_SHOWN - len(chosen), 0)]}
 

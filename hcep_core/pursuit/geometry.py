@@ -44,7 +44,7 @@ class LevelAngle(TypedDict):
 
 
 class Recovery(TypedDict):
-    """Each is (paths,)."""
+    """Tropp's coefficients (paths,), as ``Geometry.recovery`` defines them."""
 
     flat: np.ndarray
     restricted: np.ndarray
@@ -61,10 +61,6 @@ class Misplaced(TypedDict):
     node: int
     nearer: int
     gap: float
-
-
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    return to_unit(vectors)
 
 
 def _degrees(cosines: np.ndarray) -> np.ndarray:
@@ -99,6 +95,7 @@ class Cone:
 
     @property
     def intruders(self) -> np.ndarray:
+        """The outsiders that lie inside the cone, deepest first."""
         inside = self.outsiders[self.angles[self.outsiders] < self.half_angle]
         return inside[np.argsort(self.angles[inside])]
 
@@ -109,8 +106,8 @@ class Geometry:
     def __init__(self, dictionary: Dictionary) -> None:
         self.dictionary = dictionary
         self.tree = dictionary.tree
-        self._prototypes = _unit(dictionary.prototypes)
-        self._atoms = _unit(dictionary.atoms).astype(np.float32)
+        self._prototypes = to_unit(dictionary.prototypes)
+        self._atoms = to_unit(dictionary.atoms).astype(np.float32)
 
         self.children = np.flatnonzero(self.tree.parents >= 0)
         self.parent_cosines = self._cosines_with_parents()
@@ -119,6 +116,7 @@ class Geometry:
         inner = np.flatnonzero(self.tree.n_children)
         self.groups = _sample(inner, _MOST_GROUPS)
         self.sampled = len(inner) > _MOST_GROUPS
+        # From here on, each array has a row for each of the groups.
         self._cosines = self._prototypes[self.groups] @ self._prototypes.T
         cones = [self._cone(node, row) for node, row in zip(self.groups.tolist(), self._cosines, strict=True)]
         self.half_angles = np.array([cone.half_angle for cone in cones])
@@ -133,14 +131,14 @@ class Geometry:
         return np.einsum("nd,nd->n", self._atoms[self.children], self._prototypes[parents])
 
     def _cosines_with_others(self) -> np.ndarray:
-        """(children,): Figure 5's rival, the same cosine with a random other node as the parent."""
+        """(children,): Figure 5's control, the same cosine with a random other node as the parent."""
         parents = self.tree.parents[self.children]
         drawn = np.random.default_rng(0).integers(0, max(len(self.tree) - 2, 1), len(parents))
         # Skip the parent and then the child, which always has the higher number.
         drawn[drawn >= parents] += 1
         drawn[drawn >= self.children] += 1
         prototypes = self.dictionary.prototypes
-        steps = _unit(prototypes[self.children] - prototypes[drawn])
+        steps = to_unit(prototypes[self.children] - prototypes[drawn])
         return np.einsum("nd,nd->n", steps, self._prototypes[drawn])
 
     def cone(self, node: int) -> Cone:
@@ -191,7 +189,7 @@ class Geometry:
         """Tropp's coefficient (Definition B.2) for a sample of paths; under 1 guarantees recovery.
 
         ``flat`` ranges over all other atoms, ``restricted`` over the siblings of the path's nodes, which are all
-        that Hierarchical OMP ever weighs while it is on the right path (Proposition 4.1).
+        that hierarchical orthogonal matching pursuit compares while on the right path (Proposition 4.1).
         """
         flat = []
         restricted = []
@@ -219,7 +217,7 @@ class Geometry:
         # A parent contains its child, which would flatter it: compare with the mean of the siblings alone.
         parents = tree.parents[nodes]
         prototypes = self.dictionary.prototypes
-        siblings = _unit(prototypes[parents] * tree.n_children[parents, None] - prototypes[nodes])
+        siblings = to_unit(prototypes[parents] * tree.n_children[parents, None] - prototypes[nodes])
         own = _degrees(np.einsum("nd,nd->n", siblings, self._prototypes[nodes]))
         cosines = self._cosines.copy()
         for row, group in enumerate(self.groups):
@@ -261,5 +259,5 @@ class Geometry:
         vectors = self._prototypes[others]
         across = vectors - np.outer(vectors @ axis, axis)
         plane = across @ np.linalg.svd(across, full_matrices=False).Vh[:2].T
-        bearings = _unit(np.pad(plane, ((0, 0), (0, 2 - plane.shape[1]))))
+        bearings = to_unit(np.pad(plane, ((0, 0), (0, 2 - plane.shape[1]))))
         return np.column_stack([bearings * np.linalg.norm(across, axis=1, keepdims=True), vectors @ axis])

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, TypedDict
 import numpy as np
 
 from hcep_core.hierarchy.tree import Hierarchy, Node
-from hcep_core.linalg.vectors import batches
+from hcep_core.linalg.vectors import batches, to_unit
 from hcep_core.pursuit.dictionary import Codes, Dictionary
 from hcep_core.pursuit.metrics import score_codes
 from hcep_core.pursuit.solvers.exact import PathSolver
@@ -17,8 +17,10 @@ from hcep_core.pursuit.solvers.omp import FlatSolver
 from hcep_core.runtime.devices import Backend
 from hcep_core.runtime.errors import HcepError
 
-MOST_LEAVES = 5000
+_MOST_LEAVES = 5000
 _ROOT_LENGTH = 0.8
+_SAMPLES_A_LEAF = 5
+_BEAM = 8
 
 
 @dataclass(frozen=True)
@@ -45,9 +47,9 @@ class Construction:
                 f"Each of {self.depth} levels uses up a dimension and {self.branching} children need room for their "
                 f"simplex, so the dimension must be at least {self.depth + self.branching} (Proposition 3.3)."
             )
-        if self.branching**self.depth > MOST_LEAVES:
+        if self.branching**self.depth > _MOST_LEAVES:
             raise HcepError(
-                f"That is {self.branching**self.depth:,} leaves, over the limit of {MOST_LEAVES:,}. "
+                f"That is {self.branching**self.depth:,} leaves, over the limit of {_MOST_LEAVES:,}. "
                 "Lower the branching or the depth."
             )
 
@@ -74,42 +76,40 @@ def construct(settings: Construction) -> IdealTree:
     rng = np.random.default_rng(settings.seed)
     branching = settings.branching
     simplex = _simplex(branching)
-    root = rng.normal(size=settings.dimension)
-    root *= _ROOT_LENGTH / np.linalg.norm(root)
-    lines = root[None, None]  # (nodes of a level, their ancestors and themselves, d)
+    root = _ROOT_LENGTH * to_unit(rng.normal(size=settings.dimension))
+    paths = root[None, None]  # (nodes of a level, their ancestors and themselves, d)
     vectors = []
     for level in range(settings.depth):
         if settings.orientation == "random":
-            wanted = rng.normal(size=(len(lines), branching - 1, settings.dimension))
+            wanted = rng.normal(size=(len(paths), branching - 1, settings.dimension))
         else:
             axes = np.eye(settings.dimension)[level + 1 : level + branching]
-            wanted = np.broadcast_to(axes, (len(lines), *axes.shape))
-        free = _at_right_angles(wanted, lines)
+            wanted = np.broadcast_to(axes, (len(paths), *axes.shape))
+        free = _at_right_angles(wanted, paths)
         angle = np.radians(settings.angle * settings.decay**level)
-        lengths = np.linalg.norm(lines[:, -1], axis=1) * np.tan(angle)
+        lengths = np.linalg.norm(paths[:, -1], axis=1) * np.tan(angle)
         atoms = lengths[:, None, None] * (simplex @ free)
-        children = (lines[:, -1:] + atoms).reshape(-1, settings.dimension)
-        lines = np.concatenate([lines.repeat(branching, axis=0), children[:, None]], axis=1)
+        children = (paths[:, -1:] + atoms).reshape(-1, settings.dimension)
+        paths = np.concatenate([paths.repeat(branching, axis=0), children[:, None]], axis=1)
         vectors.append(children)
     return IdealTree(_full_tree(branching, settings.depth), root, np.concatenate(vectors))
 
 
-def _at_right_angles(wanted: np.ndarray, lines: np.ndarray) -> np.ndarray:
-    """For each node, ``wanted`` (nodes, k, d) made orthonormal, and orthogonal to its ``lines`` (nodes, j, d).
+def _at_right_angles(wanted: np.ndarray, paths: np.ndarray) -> np.ndarray:
+    """For each node, ``wanted`` (nodes, k, d) made orthonormal, and orthogonal to its ``paths`` (nodes, j, d).
 
     This is Gram-Schmidt, which has one answer. An SVD gives any basis of the null space, by the machine's rounding.
     """
-    basis, triangle = np.linalg.qr(np.concatenate([lines, wanted], axis=1).mT)
+    basis, triangle = np.linalg.qr(np.concatenate([paths, wanted], axis=1).mT)
     signs = np.sign(np.diagonal(triangle, axis1=1, axis2=2))
-    return (basis.mT * signs[..., None])[:, lines.shape[1] :]
+    return (basis.mT * signs[..., None])[:, paths.shape[1] :]
 
 
 def _simplex(corners: int) -> np.ndarray:
     """(corners, corners - 1): unit vectors with equal angles between them."""
     from scipy.linalg import helmert
 
-    simplex = helmert(corners).T
-    return simplex / np.linalg.norm(simplex, axis=1, keepdims=True)  # equation 7 leaves this out
+    return to_unit(helmert(corners).T)  # equation 7 leaves the scaling out
 
 
 def _full_tree(branching: int, depth: int) -> Hierarchy:
@@ -127,33 +127,29 @@ def _full_tree(branching: int, depth: int) -> Hierarchy:
     return Hierarchy(nodes)
 
 
-def recover(
-    settings: Construction, per_leaf: int = 5, limit: int | None = None, beam: int = 8, device: str = "cpu"
-) -> list[RecoveryPoint]:
+def recover(settings: Construction, limit: int | None = None, device: str = "cpu") -> list[RecoveryPoint]:
     """Each solver's precision and recall at each sparsity, on noisy copies of the leaves less the known root."""
     tree, root, vectors = construct(settings)
     dictionary = Dictionary(tree, vectors - root)
     rng = np.random.default_rng(settings.seed)
-    truth = rng.permutation(tree.leaves.repeat(per_leaf))[:limit]
+    truth = rng.permutation(tree.leaves.repeat(_SAMPLES_A_LEAF))[:limit]
     x = dictionary.prototypes[truth] + rng.normal(0, settings.noise**0.5, (len(truth), len(root)))
     points = []
-    for method, solve in _kernels(dictionary, beam, Backend(device)).items():
+    for method, solve in _kernels(dictionary, Backend(device)).items():
         found = [(solve(x[rows]), truth[rows]) for rows in batches(len(x), 512)]
         for sparsity in range(1, tree.depth + 1):
             scores = [score_codes(tree, codes.first(sparsity), leaves) for codes, leaves in found]
-            precision = sum(part["precision"].sum() for part in scores) / len(x)
-            recall = sum(part["recall"].sum() for part in scores) / len(x)
-            points.append(
-                RecoveryPoint(method=method, sparsity=sparsity, precision=float(precision), recall=float(recall))
-            )
+            precision = float(np.concatenate([part["precision"] for part in scores]).mean())
+            recall = float(np.concatenate([part["recall"] for part in scores]).mean())
+            points.append(RecoveryPoint(method=method, sparsity=sparsity, precision=precision, recall=recall))
     return points
 
 
-def _kernels(dictionary: Dictionary, beam: int, backend: Backend) -> dict[str, Callable[[np.ndarray], Codes]]:
+def _kernels(dictionary: Dictionary, backend: Backend) -> dict[str, Callable[[np.ndarray], Codes]]:
     """The bare kernels, since the registered solvers take unit embeddings and make parents the means of leaves."""
     return {
         "omp": partial(FlatSolver(dictionary, backend, backend.precise).solve, n_atoms=dictionary.tree.depth),
-        "hierarchical-omp": partial(BeamSolver(dictionary, backend).solve, beam=beam),
+        "hierarchical-omp": partial(BeamSolver(dictionary, backend).solve, beam=_BEAM),
         # The noise is far below single precision's reach under a ridge, so the pull to one is applied in double.
         "exact": PathSolver(dictionary, ridge=9e-4, backend=backend).solve,
     }

@@ -17,9 +17,10 @@ from hcep_core.datasets.dataset import TEST, VAL
 from hcep_core.hierarchy.edits import graft
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.pursuit.comparison import MethodComparison
-from hcep_core.pursuit.fitting import fit_classes
+from hcep_core.pursuit.fitting import fit_images
 from hcep_core.pursuit.linear import Linear
-from hcep_core.pursuit.parameters import Fit, Training
+from hcep_core.pursuit.parameters import Fit
+from hcep_core.pursuit.solvers.base import TrainingSet
 from hcep_core.pursuit.solving import Pursuit
 from hcep_core.runtime.devices import Backend, resolve_device
 from hcep_core.runtime.errors import HcepError
@@ -179,7 +180,7 @@ class Workspace:
             built = read_fit(folder)
         names = built.names_of(self.tree.classes)
         seed = self.manifest.get("seed", 0)
-        return fit_classes(self.tree, self.images.embeddings, self._targets, seed, self.device, progress, names)
+        return fit_images(self.tree, self.images.embeddings, self._targets, seed, self.device, progress, names)
 
     @cached_property
     def pursuit(self) -> Pursuit:
@@ -212,7 +213,7 @@ class Workspace:
     def method_comparison(self) -> MethodComparison:
         if self.labelling.by_names:
             return MethodComparison(self.pursuit, None)
-        training = Training(self.images.embeddings, self._targets, self.images.split == VAL)
+        training = TrainingSet(self.images.embeddings, self._targets, self.images.split == VAL)
         return MethodComparison(self.pursuit, training, self._evaluated_weights())
 
     def _evaluated_weights(self) -> dict[str, Linear]:

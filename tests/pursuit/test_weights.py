@@ -4,8 +4,8 @@ import pytest
 from hcep_core import HcepError, HierarchicalPursuit, Hierarchy
 from hcep_core.linalg.vectors import unit_rows
 from hcep_core.linalg.whitening import Scatter
+from hcep_core.pursuit.cross_validation import calibrate
 from hcep_core.pursuit.fitting import fit_images
-from hcep_core.pursuit.parameters import calibrate
 from tests.samples import planted_embeddings
 
 X, Y = planted_embeddings(noise=0.6)

@@ -1,4 +1,7 @@
-"""What a solver is given, and what it must offer."""
+"""What a solver is given, and what it must offer.
+
+To add one, subclass ``Solver`` in a file beside this, as ``nearest.py`` does, and give it a line in ``registry.py``.
+"""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -8,23 +11,21 @@ from typing import ClassVar
 import numpy as np
 
 from hcep_core.hierarchy.tree import Hierarchy
+from hcep_core.linalg.sampling import shuffled_by_class
 from hcep_core.pursuit.dictionary import Codes, Dictionary
 from hcep_core.pursuit.linear import Linear
-from hcep_core.pursuit.parameters import Fit, Training
+from hcep_core.pursuit.parameters import Fit
 from hcep_core.runtime.devices import Backend
 from hcep_core.runtime.errors import HcepError
 
 
 class Problem:
-    """A tree with its prototypes. ``training`` is there only for solvers that ask for it."""
+    """A tree, the ``means`` (classes, d) of its classes in the tree's order, and the dictionaries that they give."""
 
-    def __init__(
-        self, tree: Hierarchy, fit: Fit, backend: Backend | None = None, training: Training | None = None
-    ) -> None:
+    def __init__(self, tree: Hierarchy, fit: Fit, backend: Backend | None = None) -> None:
         self.tree = tree
         self.fit = fit
         self.backend = backend or Backend()
-        self.training = training
         position = {label: number for number, label in enumerate(fit.classes)}
         self._order = [position[label] for label in tree.classes]
         self.means = fit.means[self._order].astype(np.float64)
@@ -39,11 +40,12 @@ class Problem:
 
     @cached_property
     def dictionary(self) -> Dictionary:
-        """In the backbone's own space."""
+        """The dictionary in the backbone's own space."""
         return Dictionary.from_leaves(self.tree, self.means)
 
     @cached_property
     def whitened(self) -> Dictionary:
+        """The dictionary in the space of ``fit.whitening``."""
         whitening = self.fit.whitening
         if whitening is None:
             return self.dictionary
@@ -51,15 +53,10 @@ class Problem:
             return Dictionary.from_leaves(self.tree, whitening(self.means))
         return self.fit.shaping.in_order(self._order).dictionary(self.tree, self.means, whitening)
 
-    def require_training(self, what: str = "a trained method") -> Training:
-        if self.training is None:
-            raise HcepError(f"This workspace has no training images, which {what} needs. Build one from images.")
-        return self.training
-
 
 @dataclass(frozen=True)
 class Limits:
-    """Bounds on a search. A solver heeds those that mean something to it."""
+    """Bounds on a search. A solver ignores those that do not apply to it."""
 
     beam: int | None = None
     max_steps: int | None = None
@@ -67,16 +64,18 @@ class Limits:
 
 
 class Solver(ABC):
-    """One method of explaining. The class attributes are all that other code may branch on."""
+    """One method of finding codes. The class attributes are all that other code may branch on."""
 
     needs_training: ClassVar[bool] = False
-    """It learns from ``problem.training``, so it is slow to prepare and needs a workspace with images."""
+    """It is a ``TrainedSolver``, so it is slow to prepare and needs a workspace with images."""
     whitens: ClassVar[bool] = False
     """Its atoms are those of ``problem.whitened``."""
     gives_path: ClassVar[bool] = True
-    """Its atoms are one path from the top down, and not a scatter over the tree."""
+    """Its atoms are one path from the top down, and not spread over the tree."""
     is_sparse_code: ClassVar[bool] = True
     """It picks atoms one by one, so a limit on their number and the paper's head on its codes make sense."""
+    has_beam: ClassVar[bool] = False
+    """Its result depends on ``limits.beam``."""
 
     @abstractmethod
     def __init__(self, problem: Problem) -> None:
@@ -87,14 +86,33 @@ class Solver(ABC):
         """The codes of unit embeddings (n, d)."""
 
 
+@dataclass(frozen=True)
+class TrainingSet:
+    """Embeddings (n, d), their positions in ``tree.classes`` or -1 where not for training, and the validation rows."""
+
+    embeddings: np.ndarray
+    targets: np.ndarray
+    validation: np.ndarray
+
+    def few(self, shots: int, seed: int = 0) -> "TrainingSet":
+        """At most ``shots`` rows a class, of which every fourth is for validation."""
+        if shots < 1:
+            raise HcepError("The number of images a class must be at least 1.")
+        rows, ranks = shuffled_by_class(self.targets, seed)
+        kept = ranks < shots
+        return TrainingSet(self.embeddings[rows[kept]], self.targets[rows[kept]], ranks[kept] % 4 == 1)
+
+
 class TrainedSolver(Solver):
-    """One that learns a linear map. Rounding makes that differ a little between machines, so it can be handed one."""
+    """A solver that learns a linear map. The map differs a little between machines, so an evaluation stores it."""
 
     needs_training = True
 
-    def __init__(self, problem: Problem, weights: Linear | None = None) -> None:
+    def __init__(self, problem: Problem, weights: Linear) -> None:
         self.tree = problem.tree
-        self.weights = weights or self.train(problem.require_training(), problem.backend.device)
+        self.weights = weights
 
+    @staticmethod
     @abstractmethod
-    def train(self, training: Training, device: str) -> Linear: ...
+    def train(problem: Problem, training: TrainingSet) -> Linear:
+        """The map, from unit embeddings that all have a target."""

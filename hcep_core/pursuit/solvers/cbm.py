@@ -1,11 +1,10 @@
-"""The first paper's concept bottleneck: one logistic unit for each node, on when the node is on the image's path."""
+"""The first paper's concept bottleneck model (CBM): a logistic unit a node, on if the node is on the image's path."""
 
 import numpy as np
 
 from hcep_core.pursuit.dictionary import Codes
 from hcep_core.pursuit.linear import SATURATED, Linear, fit_linear
-from hcep_core.pursuit.parameters import Training
-from hcep_core.pursuit.solvers.base import Limits, TrainedSolver
+from hcep_core.pursuit.solvers.base import Limits, Problem, TrainedSolver, TrainingSet
 from hcep_core.runtime.devices import Array
 
 _EPOCHS = 500
@@ -14,10 +13,11 @@ _EPOCHS = 500
 class Bottleneck(TrainedSolver):
     gives_path = False
 
-    def train(self, training: Training, device: str) -> Linear:
-        tree = self.tree
+    @staticmethod
+    def train(problem: Problem, training: TrainingSet) -> Linear:
+        tree = problem.tree
         on_path = Codes.along(tree, tree.leaves[training.targets]).dense(len(tree))
-        return fit_linear(training.embeddings, on_path, len(tree), _sigmoid_error, 0.0, _EPOCHS, device)
+        return fit_linear(training.embeddings, on_path, len(tree), _sigmoid_error, 0.0, _EPOCHS, problem.backend.device)
 
     def solve(self, x: np.ndarray, limits: Limits) -> Codes:
         """The nodes that are on, strongest first, or the ``max_steps`` strongest. The answer is the likeliest leaf."""

@@ -1,4 +1,4 @@
-"""Fitting every path at once.
+"""The default solver, which fits every path at once.
 
 Along a path with atoms D, minimise |x - D z|^2 + ridge * |z - prior|^2. With L L' = D'D + ridge * I, the minimum is
 |x|^2 minus the sum over the path of (u^2 - ridge * prior^2), where u = inv(L) (D'x + ridge * prior). A node's row of

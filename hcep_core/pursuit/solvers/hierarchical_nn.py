@@ -1,4 +1,4 @@
-"""Hierarchical NN: from the root, step to the child of highest cosine until a leaf."""
+"""Hierarchical nearest neighbour: from the root, step to the child of highest cosine until a leaf."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Hierarchical OMP (Algorithms 1 to 4), batched."""
+"""Hierarchical orthogonal matching pursuit (OMP): a beam search down the tree (Algorithms 1 to 4), batched."""
 
 from dataclasses import dataclass
 
@@ -33,22 +33,22 @@ class BeamSolver:
         self._parents = put(self.tree.parents)
         self._is_leaf = put(self.tree.n_children == 0)
         _, starts, sizes = np.unique(self.tree.parents, return_index=True, return_counts=True)
+        # Sets of siblings, gathered by their size: each is (parents, size).
         self._families = [put(starts[sizes == size, None] + np.arange(size)) for size in np.unique(sizes)]
 
-    def solve(self, x: np.ndarray, beam: int = 8, tolerance: float = 0.0, max_steps: int | None = None) -> Codes:
+    def solve(self, x: np.ndarray, beam: int, tolerance: float = 0.0, max_steps: int | None = None) -> Codes:
+        """The best path that the search finds for each row of x (n, d)."""
         projections = self._paths.project(x)
-        ends = self._search(x, projections, beam, tolerance, max_steps, None)
+        ends = self._search(x, projections, beam, tolerance, max_steps)
         answers = self.backend.get(ends)
         coefficients = self._paths.coefficients(projections, ends)
         found = answers[:, None] >= 0  # an input shorter than the tolerance keeps the null hypothesis
         return Codes(np.where(found, self.tree.paths[answers], -1), coefficients * found, answers)
 
-    def trace(
-        self, x: np.ndarray, beam: int = 8, tolerance: float = 0.0, max_steps: int | None = None
-    ) -> list[list[Hypothesis]]:
+    def trace(self, x: np.ndarray, beam: int) -> list[list[Hypothesis]]:
         """For one embedding (d,): each step's hypotheses, best first."""
         steps: list[list[Hypothesis]] = []
-        self._search(x[None], self._paths.project(x[None]), beam, tolerance, max_steps, steps)
+        self._search(x[None], self._paths.project(x[None]), beam, trace=steps)
         return steps
 
     def _shortlist(self, projections: Array, beam: int) -> Array:
@@ -67,9 +67,9 @@ class BeamSolver:
         x: np.ndarray,
         projections: Array,
         beam: int,
-        tolerance: float,
-        max_steps: int | None,
-        trace: list[list[Hypothesis]] | None,
+        tolerance: float = 0.0,
+        max_steps: int | None = None,
+        trace: list[list[Hypothesis]] | None = None,
     ) -> Array:
         """(n,): the node at which each row's best hypothesis ends. The first row's steps are added to ``trace``."""
         if beam < 1 or (max_steps is not None and max_steps < 1):
@@ -118,6 +118,8 @@ def _hypotheses(nodes: Array, squared_residuals: Array, beam: int) -> list[Hypot
 
 
 class HierarchicalOMP(Solver):
+    has_beam = True
+
     def __init__(self, problem: Problem) -> None:
         self.search = BeamSolver(problem.dictionary, problem.backend)
         self._default_beam = problem.default_beam

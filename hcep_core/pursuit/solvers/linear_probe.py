@@ -1,6 +1,6 @@
 """Logistic regression on the embeddings. Its path is the one to the class that it names.
 
-PyTorch is imported inside functions, so that listing the solvers does not load it.
+It is in PyTorch, as scikit-learn's cannot use a GPU. That is imported late, so that listing the solvers stays quick.
 """
 
 from __future__ import annotations
@@ -11,8 +11,7 @@ import numpy as np
 
 from hcep_core.pursuit.dictionary import Codes
 from hcep_core.pursuit.linear import Linear
-from hcep_core.pursuit.parameters import Training
-from hcep_core.pursuit.solvers.base import Limits, TrainedSolver
+from hcep_core.pursuit.solvers.base import Limits, Problem, TrainedSolver, TrainingSet
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -24,8 +23,10 @@ _DEFAULT_PENALTY = 0.1
 class LinearProbe(TrainedSolver):
     is_sparse_code = False
 
-    def train(self, training: Training, device: str) -> Linear:
-        return fit_probe(training.embeddings, training.targets, training.validation, len(self.tree.leaves), device)
+    @staticmethod
+    def train(problem: Problem, training: TrainingSet) -> Linear:
+        n_classes = len(problem.tree.leaves)
+        return fit_probe(training.embeddings, training.targets, training.validation, n_classes, problem.backend.device)
 
     def solve(self, x: np.ndarray, limits: Limits) -> Codes:
         return Codes.along(self.tree, self.tree.leaves[self.weights(x).argmax(1)])

@@ -13,9 +13,10 @@ class WhitenedMean(Solver):
     def __init__(self, problem: Problem) -> None:
         whitening = problem.fit.whitening
         points = whitening(problem.means) if whitening else problem.means
-        weights = points @ whitening.matrix.T if whitening else points
+        weights = points
         bias = -(points**2).sum(1) / 2
-        if whitening:
+        if whitening:  # folded into the weights, so that embeddings need no product of their own
+            weights = points @ whitening.matrix.T
             bias -= weights @ whitening.centre
         self._tree = problem.tree
         self._backend = problem.backend

@@ -14,7 +14,7 @@ from hcep_core.datasets.splits import complete_splits, divided
 from hcep_core.hierarchy.edits import graft, keep_classes
 from hcep_core.hierarchy.senses import check_class_count
 from hcep_core.hierarchy.tree import Hierarchy
-from hcep_core.pursuit.fitting import fit_classes
+from hcep_core.pursuit.fitting import fit_images
 from hcep_core.pursuit.parameters import Fit
 from hcep_core.pursuit.solving import Pursuit
 from hcep_core.runtime.devices import resolve_device, unusable_gpu
@@ -270,7 +270,7 @@ def fit_classifier(images: ImageSet, tree: Hierarchy, facts: Facts, device: str 
     names = None
     if model and facts["has_text"]:
         names = embed_class_names(tree, model, images.embeddings.shape[1], device, progress)
-    return fit_classes(tree, images.embeddings, targets, facts["seed"], device, progress, names)
+    return fit_images(tree, images.embeddings, targets, facts["seed"], device, progress, names)
 
 
 def _model_of(facts: Facts) -> str | None:
