@@ -1,4 +1,4 @@
-"""Projections that bring out what matters in embeddings."""
+"""Linear projections of embeddings: regression residuals, principal axes and discriminant axes."""
 
 import numpy as np
 

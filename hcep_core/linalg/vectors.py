@@ -1,4 +1,4 @@
-"""Rows of vectors: checking them, scaling them to unit length, and taking them by batch or by group."""
+"""Rows of vectors: checking them, scaling them to unit length, and taking them by batch, rank or group."""
 
 from __future__ import annotations
 
@@ -72,6 +72,13 @@ def check_shape(embeddings: Any, width: int | None = None) -> np.ndarray:
 def batches(count: int, size: int) -> Iterator[slice]:
     """Consecutive slices of at most ``size`` that cover ``count`` rows."""
     return (slice(start, min(start + size, count)) for start in range(0, count, size))
+
+
+def top_k(scores: np.ndarray, count: int) -> np.ndarray:
+    """(..., at most count): the positions of the highest scores along the last axis, highest first."""
+    best = np.argpartition(-scores, min(count, scores.shape[-1]) - 1)[..., :count]
+    order = np.argsort(-np.take_along_axis(scores, best, -1))
+    return np.take_along_axis(best, order, -1)
 
 
 def membership(groups: np.ndarray, n_groups: int, weights: np.ndarray | None = None) -> csr_array:

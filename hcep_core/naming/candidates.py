@@ -7,30 +7,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from hcep_core.files.text import loose
+from hcep_core.linalg.vectors import top_k
 from hcep_core.naming.vocabulary import Vocabulary
 
-
-# MERGED Whether a word is true of images that had no part in choosing it.
-def separation(inside: np.ndarray, outside: np.ndarray) -> np.ndarray:
-    """(words,): the AUC with which scores (n, words) of a group's images exceed those (m, words) of others."""
-    return (1 + np.sign(inside[:, None] - outside[None]).mean((0, 1))) / 2
-
-
-def chance_spread(n_inside: int, n_outside: int) -> float:
-    """The standard deviation of an AUC where the two sets are alike: sqrt((n + m + 1) / 12nm)."""
-    return float(np.sqrt((n_inside + n_outside + 1) / (12 * n_inside * n_outside)))
-
-
-def agreement(scores: np.ndarray, rival_scores: np.ndarray, conflicts: np.ndarray, top: int) -> np.ndarray:
-    """(words,): the share of images on which fewer than ``top`` conflicting rivals outscore a word.
-
-    The scores are (n, words) and (n, rivals), and ``conflicts`` is (words, rivals) booleans.
-    """
-    beaten = (rival_scores[:, None, :] > scores[:, :, None]) & conflicts
-    return (beaten.sum(2) < top).mean(0)
-
-
-# MERGED One group's best words: chosen on one half of its images, and checked on the other.
 _MOST_IMAGES = 128
 _CANDIDATES = 10
 _RIVALS = 48
@@ -40,7 +19,10 @@ _PLAUSIBLE_AGREEMENT = 0.1
 
 @dataclass(frozen=True)
 class Rules:
-    """Priors and margins are in standard deviations of a group's scores over all words."""
+    """How words are scored, and what a name must pass.
+
+    Priors and margins are in standard deviations of a group's scores over all words.
+    """
 
     contrast: float = 0.2
     """A word's score is its cosine with the group's mean, less this share of that with the siblings'."""
@@ -63,7 +45,7 @@ class Rules:
 
 
 class Halves(NamedTuple):
-    """Rows of ``x``."""
+    """A group's rows: those that choose its words, and those that check them."""
 
     choosing: np.ndarray
     held_out: np.ndarray
@@ -78,12 +60,12 @@ class Halves(NamedTuple):
 
 
 class Contrast(NamedTuple):
-    """What are the images ``inside``, that those ``outside`` are not?"""
+    """A group to name, ``inside``, and the images that its name must set it apart from, ``outside``."""
 
     inside: Halves
     outside: Halves
     prior: np.ndarray
-    """(words,)"""
+    """(words,): a bonus on each word's score."""
     has_children: bool
 
 
@@ -93,46 +75,44 @@ class Candidate(NamedTuple):
     is_plausible: bool
     """Whether it passed, or failed narrowly enough to offer."""
     strength: float
+    """Its AUC times its agreement."""
 
 
 class WordRanking(NamedTuple):
     candidates: list[Candidate]
     """Best first."""
-    likeness: np.ndarray
+    similarity: np.ndarray
     """(words,): the mean cosine with the held-out images."""
 
 
 def rank_words(
-    x: np.ndarray, questions: Sequence[Contrast], vocabulary: Vocabulary, rules: Rules
+    x: np.ndarray, contrasts: Sequence[Contrast], vocabulary: Vocabulary, rules: Rules
 ) -> Iterator[WordRanking]:
-    """Only means meet the whole vocabulary. Single images meet the few dozen words that their mean is nearest to."""
-    if not questions:
+    """The best words for each contrast among unit embeddings (n, d).
+
+    Only means are compared with the whole vocabulary, and single images with the few dozen words nearest to their mean.
+    """
+    if not contrasts:
         return
-    contrasts = np.array([_contrast(x, question, rules) for question in questions]) @ vocabulary.vectors.T
-    contrasts /= np.maximum(contrasts.std(1, keepdims=True), 1e-9)
-    likenesses = np.array([_mean(x, question.inside.held_out) for question in questions]) @ vocabulary.vectors.T
-    for question, contrast, likeness in zip(questions, contrasts, likenesses, strict=True):
-        scores = contrast + question.prior
-        yield WordRanking(_check(x, question, scores, likeness, vocabulary, rules), likeness)
+    differences = np.array([_difference(x, contrast, rules) for contrast in contrasts]) @ vocabulary.vectors.T
+    differences /= np.maximum(differences.std(1, keepdims=True), 1e-9)
+    similarities = np.array([_mean(x, contrast.inside.held_out) for contrast in contrasts]) @ vocabulary.vectors.T
+    for contrast, difference, similarity in zip(contrasts, differences, similarities, strict=True):
+        scores = difference + contrast.prior
+        yield WordRanking(_check(x, contrast, scores, similarity, vocabulary, rules), similarity)
 
 
 def _mean(x: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return x[rows].mean(0, dtype=np.float32)
 
 
-def _contrast(x: np.ndarray, question: Contrast, rules: Rules) -> np.ndarray:
-    return _mean(x, question.inside.choosing) - rules.contrast * _mean(x, question.outside.choosing)
-
-
-def _highest(scores: np.ndarray, count: int) -> list[int]:
-    count = min(count, len(scores))
-    best = np.argpartition(scores, -count)[-count:]
-    return best[np.argsort(-scores[best])].tolist()
+def _difference(x: np.ndarray, contrast: Contrast, rules: Rules) -> np.ndarray:
+    return _mean(x, contrast.inside.choosing) - rules.contrast * _mean(x, contrast.outside.choosing)
 
 
 def _shortlist(scores: np.ndarray, vocabulary: Vocabulary, rules: Rules) -> list[int]:
     """The best words by their scores (words,), with a compound's last word before it if they nearly tie."""
-    best = {vocabulary.words[number]: number for number in _highest(scores, _CANDIDATES)}
+    best = {vocabulary.words[number]: number for number in top_k(scores, _CANDIDATES).tolist()}
     ranked = []
     for word, number in best.items():
         head = best.get(word.rpartition(" ")[2], number)
@@ -142,38 +122,58 @@ def _shortlist(scores: np.ndarray, vocabulary: Vocabulary, rules: Rules) -> list
     return list(dict.fromkeys(ranked))
 
 
-def _cover_the_best(words: Sequence[int], vocabulary: Vocabulary) -> np.ndarray:
+def _hypernyms_of_best(words: Sequence[int], vocabulary: Vocabulary) -> np.ndarray:
     """(words,) booleans: the hypernyms of the first. They score less, but may be all that is true of a mixture."""
     kind_of = vocabulary.entry(vocabulary.words[words[0]]).kind_of
     return np.array([loose(vocabulary.words[word]) in kind_of for word in words])
 
 
 def _check(
-    x: np.ndarray, question: Contrast, scores: np.ndarray, likeness: np.ndarray, vocabulary: Vocabulary, rules: Rules
+    x: np.ndarray, contrast: Contrast, scores: np.ndarray, similarity: np.ndarray, vocabulary: Vocabulary, rules: Rules
 ) -> list[Candidate]:
+    """The best words, each tested on the held-out images: it must separate the group, and suit most of its images."""
     words = _shortlist(scores, vocabulary, rules)
-    rivals = list({*words, *_highest(likeness, _RIVALS)})
+    rivals = list({*words, *top_k(similarity, _RIVALS).tolist()})
     vectors = vocabulary.vectors[words]
-    images = x[question.inside.held_out]
-    others = x[question.outside.held_out]
+    images = x[contrast.inside.held_out]
+    others = x[contrast.outside.held_out]
 
-    aucs = separation(images @ vectors.T, others @ vectors.T)
-    least_auc = max(rules.least_auc, 0.5 + rules.least_z * chance_spread(len(images), len(others)))
+    aucs = auc(images @ vectors.T, others @ vectors.T)
+    least_auc = max(rules.least_auc, 0.5 + rules.least_z * null_auc_deviation(len(images), len(others)))
 
     images = images - rules.contrast * others.mean(0)
     conflicts = vocabulary.conflicts(words, rivals)
     shares = agreement(images @ vectors.T, images @ vocabulary.vectors[rivals].T, conflicts, rules.top)
-    least_share = rules.least_agreement_of_parent if question.has_children else rules.least_agreement
+    least_share = rules.least_agreement_of_parent if contrast.has_children else rules.least_agreement
 
     in_reach = scores[words] >= scores.max() - rules.reach
-    if question.has_children:
-        in_reach |= _cover_the_best(words, vocabulary)
+    if contrast.has_children:
+        in_reach |= _hypernyms_of_best(words, vocabulary)
 
     passes = (aucs >= least_auc) & (shares > least_share) & in_reach
     if rules.kinds_only:
-        passes &= question.prior[words] > 0
+        passes &= contrast.prior[words] > 0
     plausible = (aucs >= _PLAUSIBLE_AUC) & (shares >= _PLAUSIBLE_AGREEMENT)
     return [
         Candidate(vocabulary.words[word], bool(passes[n]), bool(plausible[n]), float(aucs[n] * shares[n]))
         for n, word in enumerate(words)
     ]
+
+
+def auc(inside: np.ndarray, outside: np.ndarray) -> np.ndarray:
+    """(words,): the AUC with which scores (n, words) of a group's images exceed those (m, words) of others."""
+    return (1 + np.sign(inside[:, None] - outside[None]).mean((0, 1))) / 2
+
+
+def null_auc_deviation(n_inside: int, n_outside: int) -> float:
+    """The standard deviation of an AUC where the two sets are alike: sqrt((n + m + 1) / 12nm)."""
+    return float(np.sqrt((n_inside + n_outside + 1) / (12 * n_inside * n_outside)))
+
+
+def agreement(scores: np.ndarray, rival_scores: np.ndarray, conflicts: np.ndarray, top: int) -> np.ndarray:
+    """(words,): the share of images on which fewer than ``top`` conflicting rivals outscore a word.
+
+    The scores are (n, words) and (n, rivals), and ``conflicts`` is (words, rivals) booleans.
+    """
+    beaten = (rival_scores[:, None, :] > scores[:, :, None]) & conflicts
+    return (beaten.sum(2) < top).mean(0)

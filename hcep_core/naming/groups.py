@@ -33,19 +33,21 @@ class Naming(NamedTuple):
 def name_groups(
     x: np.ndarray, groups: Sequence[Group], vocabulary: Vocabulary, rules: Rules | None = None
 ) -> dict[int, Naming]:
-    """For each group that needs a name, by its position. ``x`` (n, d) holds unit embeddings of the images."""
+    """A naming for each group that needs one, by its position. ``x`` (n, d) holds the images' unit embeddings."""
     rules = rules or Rules()
-    questions = _questions(groups, vocabulary, rules)
-    answers = dict(zip(questions, rank_words(x, list(questions.values()), vocabulary, rules), strict=True))
+    contrasts = _contrasts(groups, vocabulary, rules)
+    rankings = dict(zip(contrasts, rank_words(x, list(contrasts.values()), vocabulary, rules), strict=True))
     namings = {number: Naming(None, []) for number, group in enumerate(groups) if group.needs_name}
     names = {number: group.name for number, group in enumerate(groups) if not group.needs_name}
     for parent, siblings in _families(groups).items():
         ancestors = [names[number] for number in _lineage(groups, parent) if number in names]
         suggested = namings[parent].name if parent in namings else None
-        news = {n: _news(answers[n].candidates, ancestors, vocabulary) for n in siblings if n in answers}
-        eligible = {n: _eligible(news[n], answers[n], suggested, vocabulary) for n in news}
-        names |= _share_out(eligible, [names[number] for number in siblings if number in names], vocabulary)
-        for number, candidates in news.items():
+        informative = {
+            n: _informative(rankings[n].candidates, ancestors, vocabulary) for n in siblings if n in rankings
+        }
+        eligible = {n: _eligible(informative[n], rankings[n], suggested, vocabulary) for n in informative}
+        names |= _assign_names(eligible, [names[number] for number in siblings if number in names], vocabulary)
+        for number, candidates in informative.items():
             name = names.get(number)
             runners_up = [option.word for option in candidates if option.is_plausible and option.word != name]
             namings[number] = Naming(name, runners_up[:_RUNNERS_UP])
@@ -82,19 +84,19 @@ def _nearest_label(groups: Sequence[Group], number: int) -> str:
     return next((groups[above].name for above in _lineage(groups, number) if not groups[above].needs_name), "")
 
 
-def _questions(groups: Sequence[Group], vocabulary: Vocabulary, rules: Rules) -> dict[int, Contrast]:
-    """For the groups that need a name and have enough images to check one."""
+def _contrasts(groups: Sequence[Group], vocabulary: Vocabulary, rules: Rules) -> dict[int, Contrast]:
+    """A contrast for each group that needs a name and has enough images to check one."""
     labels = {number: _nearest_label(groups, number) for number, group in enumerate(groups) if group.needs_name}
     own_prior = rules.own_prior * vocabulary.is_own
     priors = {label: own_prior + rules.hyponym_prior * vocabulary.kinds_of(label) for label in set(labels.values())}
     parents = {group.parent for group in groups}
-    questions = {}
+    contrasts = {}
     for number, label in labels.items():
         inside = groups[number].members
         outside = _others(groups, number)
         if min(np.count_nonzero(inside), np.count_nonzero(outside)) >= _FEWEST_IMAGES:
-            questions[number] = Contrast(Halves.of(inside), Halves.of(outside), priors[label], number in parents)
-    return questions
+            contrasts[number] = Contrast(Halves.of(inside), Halves.of(outside), priors[label], number in parents)
+    return contrasts
 
 
 def _aliases(names: Iterable[str], vocabulary: Vocabulary) -> set[str]:
@@ -103,8 +105,8 @@ def _aliases(names: Iterable[str], vocabulary: Vocabulary) -> set[str]:
     return keys.union(*(vocabulary.entry(key).synonyms for key in keys))
 
 
-def _news(candidates: Sequence[Candidate], ancestors: Sequence[str], vocabulary: Vocabulary) -> list[Candidate]:
-    """Those that say something which the ancestors' names do not: under "apple", neither "apples" nor "fruit"."""
+def _informative(candidates: Sequence[Candidate], ancestors: Sequence[str], vocabulary: Vocabulary) -> list[Candidate]:
+    """The words that say something which the ancestors' names do not: under "apple", neither "apples" nor "fruit"."""
     known = _aliases(ancestors, vocabulary)
     for ancestor in ancestors:
         for spelling in spellings(ancestor):
@@ -113,23 +115,23 @@ def _news(candidates: Sequence[Candidate], ancestors: Sequence[str], vocabulary:
 
 
 def _eligible(
-    candidates: Sequence[Candidate], found: WordRanking, parent_name: str | None, vocabulary: Vocabulary
+    candidates: Sequence[Candidate], ranking: WordRanking, parent_name: str | None, vocabulary: Vocabulary
 ) -> list[Candidate]:
-    """Those that pass. Under a suggested "melon", a word for no kind of melon must suit the images better than it."""
+    """The words that pass. Under a suggested "melon", one that is no kind of melon must suit the images better."""
     passed = [option for option in candidates if option.passes]
     if parent_name is None:
         return passed
-    bar = found.likeness[vocabulary.positions[parent_name]]
+    bar = ranking.similarity[vocabulary.positions[parent_name]]
     return [
         option
         for option in passed
         if option.word in vocabulary.own
         or loose(parent_name) in vocabulary.entry(option.word).kind_of
-        or found.likeness[vocabulary.positions[option.word]] > bar
+        or ranking.similarity[vocabulary.positions[option.word]] > bar
     ]
 
 
-def _share_out(
+def _assign_names(
     eligible: Mapping[int, Sequence[Candidate]], given: Sequence[str], vocabulary: Vocabulary
 ) -> dict[int, str]:
     """Give siblings different names. A word goes to the one that ranks it highest, then to the one it suits best."""

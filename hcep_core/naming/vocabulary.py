@@ -12,7 +12,7 @@ import numpy as np
 from hcep_core.files.text import loose
 from hcep_core.linalg.vectors import to_unit
 
-# MERGED The words that may name a group of images, with their embeddings and what each is a kind of.
+_LIKE_WEIGHT = 0.3
 _LIST_MARKS = re.compile(r"[,;/&]|\b(?:and|or)\b")
 _PLURAL_ENDINGS = {"s": "", "es": "", "ies": "y", "ves": "f", "ives": "ife", "men": "man", "people": "person"}
 
@@ -50,6 +50,8 @@ def label_phrases(label: str) -> list[list[str]]:
 
 @dataclass(frozen=True, eq=False)
 class Vocabulary:
+    """The words that may name a group of images."""
+
     words: list[str]
     vectors: np.ndarray
     """(words, d): unit embeddings of the words' captions."""
@@ -77,7 +79,7 @@ class Vocabulary:
             entry = self.entry(self.words[word])
             key = self._keys[word]
             same_or_broader = {key, *entry.synonyms, *entry.kind_of}
-            narrower = self._kinds.get(key, ())
+            narrower = self._hyponyms.get(key, ())
             found[row] = [
                 rival_key not in same_or_broader and rival not in narrower
                 for rival, rival_key in zip(rivals, rival_keys, strict=True)
@@ -90,7 +92,8 @@ class Vocabulary:
         return np.array([word in self.own for word in self.words], dtype=bool)
 
     @cached_property
-    def _kinds(self) -> dict[str, set[int]]:
+    def _hyponyms(self) -> dict[str, set[int]]:
+        """The positions of each ``loose`` name's hyponyms."""
         kinds = defaultdict(set)
         for number, word in enumerate(self.words):
             for broader in self.entry(word).kind_of:
@@ -103,7 +106,7 @@ class Vocabulary:
         for phrases in label_phrases(label):
             for phrase in phrases:
                 for spelling in spellings(phrase):
-                    found[list(self._kinds.get(spelling, ()))] = True
+                    found[list(self._hyponyms.get(spelling, ()))] = True
         return found
 
     def extended(self, entries: Sequence[Entry], vectors: np.ndarray, own: frozenset[str]) -> "Vocabulary":
@@ -118,20 +121,17 @@ class Vocabulary:
         )
 
 
-# MERGED Phrases for a direction in embedding space.
-_LIKENESS = 0.3
-
-
 @dataclass(frozen=True)
 class PhraseBank:
+    """The phrases that may describe a direction in embedding space."""
+
     phrases: list[str]
     vectors: np.ndarray
     """Centred and of unit length: what all phrases share says nothing about a difference."""
 
     @classmethod
     def of(cls, phrases: list[str], embeddings: np.ndarray) -> Self:
-        centred = embeddings - embeddings.mean(0)
-        return cls(phrases, to_unit(centred))
+        return cls(phrases, to_unit(embeddings - embeddings.mean(0)))
 
     def nearest(self, direction: np.ndarray, count: int = 5, like: np.ndarray | None = None) -> list[str]:
         """Section 5.3: the phrases that point most nearly along a difference of embeddings.
@@ -140,6 +140,6 @@ class PhraseBank:
         """
         scores = self.vectors @ direction.astype(np.float32)
         if like is not None:
-            likeness = self.vectors @ like.astype(np.float32)
-            scores += _LIKENESS * scores.std() / max(likeness.std(), 1e-9) * likeness
+            similarity = self.vectors @ like.astype(np.float32)
+            scores += _LIKE_WEIGHT * scores.std() / max(similarity.std(), 1e-9) * similarity
         return [self.phrases[n] for n in np.argsort(-scores)[:count]]

@@ -1,6 +1,6 @@
-"""Copies and near-copies, by their embeddings and by their pixels.
+"""Images that are not independent: copies, near-copies, and the frames of one burst or clip.
 
-Shrinking a photo moves its embedding further than a second shot of the same shelf does, so embeddings alone miss it.
+Shrinking a photo moves its embedding further than a second shot of the same scene does, so pixels are compared too.
 """
 
 from collections.abc import Sequence
@@ -9,17 +9,22 @@ from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
+from scipy.ndimage import uniform_filter
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from hcep_core.linalg.neighbours import Neighbours, nearest
-from hcep_core.linalg.vectors import to_unit
+from hcep_core.linalg.vectors import batches, to_unit
 
 MINIATURE_SIZE = 32
+
+# Copies by their embeddings, in cosine distances.
 _IDENTICAL = 1e-5
 _FURTHEST = 0.02
 _SHARE_OF_USUAL = 0.15
 _USUAL_RANK = 5
+
+# Copies by their pixels.
 _CANDIDATES = 5
 _ALIKE_IN_OUTLINE = 0.01
 _ALIKE_IN_DETAIL = 0.88
@@ -27,9 +32,24 @@ _MOST_COLOUR_ERROR = 10
 _MOST_PIXEL_ERROR = 12
 _PAIRS_AT_ONCE = 4096
 
+# Bursts.
+_SHARE_OF_TENTH = 0.6
+_SHARE_OF_RANDOM = 0.15
+_MOST_SHIFT = 4
+_LEAST_CORRELATION = 0.7
+
+# Clips.
+_LAG = 3
+_LEAST_ORDER = 0.75
+_LEAST_Z = 4.0
+_CUT = 2.5
+_RUNS = 5
+
 
 @dataclass(frozen=True)
 class Miniatures:
+    """Images shrunk to 32 by 32 pixels, for comparing."""
+
     rows: np.ndarray
     """The images that have a picture."""
     pixels: np.ndarray
@@ -41,10 +61,10 @@ def miniature(image: Image.Image) -> np.ndarray:
 
 
 class CopyPairs(NamedTuple):
-    """Each is (k, 2)."""
+    """Each is pairs of rows (k, 2)."""
 
     same: np.ndarray
-    """In every pixel of their miniatures, or in their whole embeddings."""
+    """Equal in every pixel of their miniatures, or in their whole embeddings."""
     near: np.ndarray
 
 
@@ -69,8 +89,13 @@ def first_copies(neighbours: Neighbours, miniatures: Miniatures | None) -> np.nd
     return np.unique(sets, return_index=True)[1][sets]
 
 
+def is_same_picture(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether two miniatures show the same picture."""
+    return np.array_equal(first, second) or bool(_match(*np.array([[first], [second]], np.float32))[0])
+
+
 def _pairs_within(neighbours: Neighbours, reach: float) -> np.ndarray:
-    """(pairs, 2)."""
+    """(pairs, 2): the neighbours no further apart than ``reach``."""
     rows, ranks = np.nonzero(neighbours.distances <= reach)
     return np.column_stack([rows, neighbours.rows[rows, ranks]])
 
@@ -82,20 +107,13 @@ def _near_in_embedding(neighbours: Neighbours) -> np.ndarray:
     return _pairs_within(neighbours, float(np.clip(_SHARE_OF_USUAL * usual, _IDENTICAL, _FURTHEST)))
 
 
-def _unit(values: np.ndarray) -> np.ndarray:
-    flat = values.reshape(len(values), -1)
-    flat = flat - flat.mean(1, keepdims=True)
-    return to_unit(flat)
-
-
 def _same_pictures(pixels: np.ndarray) -> np.ndarray:
     """(pairs, 2). Those alike at 8 by 8 are compared in full, as all trousers on black are alike at that size."""
     blocks = pixels.reshape(len(pixels), 8, MINIATURE_SIZE // 8, 8, -1)
-    outlines = _unit(blocks.mean((2, 4), dtype=np.float32))
+    outlines = _standardised(blocks.mean((2, 4), dtype=np.float32))
     pairs = _pairs_within(nearest(outlines, _CANDIDATES), _ALIKE_IN_OUTLINE)
     is_same = np.zeros(len(pairs), bool)
-    for start in range(0, len(pairs), _PAIRS_AT_ONCE):
-        batch = slice(start, start + _PAIRS_AT_ONCE)
+    for batch in batches(len(pairs), _PAIRS_AT_ONCE):
         is_same[batch] = _match(*pixels[pairs[batch].T].astype(np.float32))
     return pairs[is_same]
 
@@ -104,26 +122,16 @@ def _match(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """(pairs,): whether the colours agree, and the fine detail too."""
 
     def detail(pixels: np.ndarray) -> np.ndarray:
-        return _unit(np.diff(np.diff(pixels.mean(-1), axis=1), axis=2))
+        return _standardised(np.diff(np.diff(pixels.mean(-1), axis=1), axis=2))
 
     colour_error = np.sqrt(((first - second) ** 2).mean((1, 2, 3)))
     return (colour_error <= _MOST_COLOUR_ERROR) & ((detail(first) * detail(second)).sum(1) >= _ALIKE_IN_DETAIL)
 
 
-def is_same_picture(first: np.ndarray, second: np.ndarray) -> bool:
-    """For two miniatures."""
-    return np.array_equal(first, second) or bool(_match(*np.array([[first], [second]], np.float32))[0])
-
-
-_SHARE_OF_TENTH = 0.6
-_SHARE_OF_RANDOM = 0.15
-_MOST_SHIFT = 4
-_LEAST_CORRELATION = 0.7
-_LAG = 3
-_LEAST_ORDER = 0.75
-_LEAST_Z = 4.0
-_CUT = 2.5
-_RUNS = 5
+def _standardised(pictures: np.ndarray) -> np.ndarray:
+    """Flattened, centred and of unit length, so that the product of two is their correlation."""
+    flat = pictures.reshape(len(pictures), -1)
+    return to_unit(flat - flat.mean(1, keepdims=True))
 
 
 class Links(NamedTuple):
@@ -135,19 +143,10 @@ class Links(NamedTuple):
     clips: np.ndarray
 
 
-def _distances(x: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return 1 - np.einsum("nd,nd->n", x[first], x[second])
-
-
-def _is_beyond_chance(in_order: np.ndarray) -> bool:
-    """A sign test."""
-    return len(in_order) > 0 and in_order.mean() >= max(_LEAST_ORDER, 0.5 + _LEAST_Z * 0.5 / len(in_order) ** 0.5)
-
-
 def sequence_links(
     x: np.ndarray, neighbours: Neighbours, miniatures: Miniatures | None, series: Sequence[np.ndarray]
 ) -> Links:
-    """For unit embeddings (n, d), and the rows of each series of files in order.
+    """Bursts and clips, from unit embeddings (n, d) and the rows of each series of numbered files, in order.
 
     A burst's next shot is far closer than images usually are, and its pixels line up. In a clip the next frame is
     closer than the third next, which holds half of the time for photos that are merely of one kind.
@@ -159,7 +158,7 @@ def sequence_links(
     orders = [
         step[: 1 - _LAG] < _distances(x, rows[:-_LAG], rows[_LAG:]) for rows, step in zip(series, steps, strict=True)
     ]
-    are_mostly_clips = _is_beyond_chance(np.concatenate([[], *orders]))
+    are_mostly_clips = _passes_sign_test(np.concatenate([[], *orders]))
 
     none = np.zeros((0, 2), np.int64)
     bursts, shots, clips = [none], [none], [none]
@@ -167,19 +166,26 @@ def sequence_links(
         pairs = np.column_stack([rows[:-1], rows[1:]])
         reach = np.maximum(_SHARE_OF_TENTH * tenth[pairs].max(1), _SHARE_OF_RANDOM * at_random)
         bursts.append(pairs[step <= reach])
-        if _is_beyond_chance(in_order) or (are_mostly_clips and 2 * in_order.sum() >= max(len(in_order), 1)):
+        if _passes_sign_test(in_order) or (are_mostly_clips and 2 * in_order.sum() >= max(len(in_order), 1)):
             is_cut = step > _CUT * np.median(step)
             if not is_cut.any():
                 is_cut = np.diff(np.arange(len(rows)) * _RUNS // len(rows)) > 0
             shots.append(pairs[~is_cut])
             clips.append(pairs)
-    return Links(_lining_up(np.concatenate(bursts), miniatures), np.concatenate(shots), np.concatenate(clips))
+    return Links(_aligned_pairs(np.concatenate(bursts), miniatures), np.concatenate(shots), np.concatenate(clips))
 
 
-def _lining_up(pairs: np.ndarray, miniatures: Miniatures | None) -> np.ndarray:
+def _distances(x: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return 1 - np.einsum("nd,nd->n", x[first], x[second])
+
+
+def _passes_sign_test(in_order: np.ndarray) -> bool:
+    """Whether the booleans (n,) are mostly true, and far more often than a fair coin would be."""
+    return len(in_order) > 0 and in_order.mean() >= max(_LEAST_ORDER, 0.5 + _LEAST_Z * 0.5 / len(in_order) ** 0.5)
+
+
+def _aligned_pairs(pairs: np.ndarray, miniatures: Miniatures | None) -> np.ndarray:
     """The pairs whose detail correlates under some small shift. Without pictures, a burst is like any small kind."""
-    from scipy.ndimage import uniform_filter
-
     if miniatures is None:
         return pairs[:0]
     pairs = pairs[np.isin(pairs, miniatures.rows).all(1)]

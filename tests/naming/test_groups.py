@@ -3,7 +3,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import normalize
 
-from hcep_core.naming.candidates import agreement, chance_spread, separation
+from hcep_core.naming.candidates import agreement, auc, null_auc_deviation
 from hcep_core.naming.groups import Group, name_groups
 from hcep_core.naming.vocabulary import Entry, Vocabulary
 
@@ -60,9 +60,9 @@ def test_the_checks_match_their_definitions():
     inside = rng.integers(0, 6, (9, 3)).astype(float)
     outside = rng.integers(0, 5, (14, 3)).astype(float)
     expected = [roc_auc_score([1] * 9 + [0] * 14, scores) for scores in np.vstack([inside, outside]).T]
-    assert separation(inside, outside) == pytest.approx(expected)
-    by_chance = separation(rng.normal(size=(9, 5000)), rng.normal(size=(14, 5000)))
-    assert chance_spread(9, 14) == pytest.approx(by_chance.std(), rel=0.05)
+    assert auc(inside, outside) == pytest.approx(expected)
+    by_chance = auc(rng.normal(size=(9, 5000)), rng.normal(size=(14, 5000)))
+    assert null_auc_deviation(9, 14) == pytest.approx(by_chance.std(), rel=0.05)
     rivals = rng.integers(0, 6, (9, 7))
     conflicts = rng.random((3, 7)) < 0.7
     for word, share in enumerate(agreement(inside, rivals, conflicts, 2)):

@@ -68,12 +68,12 @@ def test_a_workspace_keeps_its_names_for_few_shots_and_new_labels(home, tmp_path
     np.savez(tmp_path / "a.npz", embeddings=x, labels=np.array(CLASSES)[targets], files=files, backbone="siglip-base")
     monkeypatch.setattr(class_names, "embed_texts", lambda *given: NAMES)
     scores = {}
-    for name, at_hand in (("plain", False), ("named", True)):
-        monkeypatch.setattr(class_names, "is_at_hand", lambda _, at_hand=at_hand: at_hand)
+    for name, is_cached in (("plain", False), ("named", True)):
+        monkeypatch.setattr(class_names, "is_available_offline", lambda _, is_cached=is_cached: is_cached)
         build_workspace(tmp_path / "a.npz", name)
         report = evaluate_workspace(name, shots=2, methods=["exact"])
         scores[name] = report["methods"]["exact"]["accuracy"]
-        assert (report["settings"]["name_weight"] > 0) == at_hand
+        assert (report["settings"]["name_weight"] > 0) == is_cached
     assert scores["named"] > scores["plain"] + 0.05
 
     (tmp_path / "new.csv").write_text("file,label\n" + "".join(f"{n}.jpg,g0/new\n" for n in range(4)))
