@@ -113,11 +113,13 @@ def recursive_deep_hicem(network, x, overrides):
         return leaky_relu(torch.cat(mixed, 1) @ compressor + network.compressor_biases[depth][family])
 
     def mix(concept, positive, negative):
-        chance = torch.sigmoid(torch.cat([positive, negative], 1) @ network.scorer.view(-1, 1) + network.scorer_bias)
-        probabilities[concept] = chance = (
-            torch.full_like(chance, overrides[concept]) if concept in overrides else chance
+        probability = torch.sigmoid(
+            torch.cat([positive, negative], 1) @ network.scorer.view(-1, 1) + network.scorer_bias
         )
-        return chance * module(concept, True, positive) + (1 - chance) * module(concept, False, negative)
+        if concept in overrides:
+            probability = torch.full_like(probability, overrides[concept])
+        probabilities[concept] = probability
+        return probability * module(concept, True, positive) + (1 - probability) * module(concept, False, negative)
 
     top = torch.cat([mix(concept, *_top_pair(network, x, concept)) for concept in tree.children(-1)], 1)
     return top @ network.head + network.head_bias, torch.cat([probabilities[n] for n in range(len(tree))], 1)
@@ -130,7 +132,7 @@ def looped_hicem(network, x):
     def score(embedding):
         return torch.sigmoid(embedding @ network.scorer + network.scorer_bias)[:, None]
 
-    def side(concept, positive, embedding):
+    def branch(concept, positive, embedding):
         rows = [child - network.n_top for child in tree.children(concept) if tree.positive[child] == positive]
         if not rows:
             return score(embedding), embedding
@@ -141,6 +143,6 @@ def looped_hicem(network, x):
         )
 
     for concept in tree.children(-1):
-        (a, positive), (b, negative) = (side(concept, not n, e) for n, e in enumerate(_top_pair(network, x, concept)))
+        (a, positive), (b, negative) = (branch(concept, not n, e) for n, e in enumerate(_top_pair(network, x, concept)))
         mixed.append((a + 1 - b) / 2 * positive + (1 - (a + 1 - b) / 2) * negative)
     return torch.cat(mixed, 1) @ network.head + network.head_bias

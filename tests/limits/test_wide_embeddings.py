@@ -7,12 +7,12 @@ import pytest
 import hcep_core
 from hcep_core.concepts.discovery.clustering.projection import projections_for
 from hcep_core.hierarchy.tree import Hierarchy
-from hcep_core.linalg import whitening as projections
+from hcep_core.linalg import projections, whitening
 from hcep_core.linalg.vectors import unit_rows
 from hcep_core.linalg.whitening import LowRankScaling, basis_of
 from hcep_core.pursuit import fitting
 from hcep_core.pursuit.solving import Pursuit
-from hcep_core.review import suspects as held_out
+from hcep_core.review import suspects
 from hcep_core.runtime.errors import HcepError
 from hcep_core.store.classifier import read_fit, write_fit
 from tests.samples import LABELS, planted_embeddings
@@ -25,15 +25,15 @@ def sample(per_class, width, noise=1.5):
     return unit_rows(x), np.searchsorted(TREE.leaves, TREE.leaves_of(labels))
 
 
-def test_a_stretch_multiplies_as_its_matrix_does():
+def test_a_low_rank_scaling_multiplies_as_its_matrix_does():
     rng = np.random.default_rng(0)
     axes = basis_of(rng.normal(size=(3, 7)))
     scales = np.array([0.5, 2.0, 3.0])
     matrix = axes @ np.diag(scales) @ axes.T + 4 * (np.eye(7) - axes @ axes.T)
-    stretch = LowRankScaling(axes, scales, 4.0)
+    scaling = LowRankScaling(axes, scales, 4.0)
     x = rng.normal(size=(2, 5, 7))
-    assert np.allclose(x @ (stretch / 2), x @ matrix / 2)
-    assert np.allclose(stretch @ x[0].T, matrix @ x[0].T)
+    assert np.allclose(x @ (scaling / 2), x @ matrix / 2)
+    assert np.allclose(scaling @ x[0].T, matrix @ x[0].T)
 
 
 @pytest.mark.parametrize(("per_class", "weighted"), [(1, False), (5, False), (5, True)])
@@ -61,15 +61,15 @@ def test_a_fit_in_the_span_is_the_full_fit(monkeypatch, tmp_path, per_class, wei
 def test_review_in_the_span_is_the_full_review(monkeypatch):
     x, y = sample(5, 100)
     arguments = (x, y, np.arange(len(x)) % 5, np.ones(len(x), bool))
-    found = held_out.score_out_of_fold(*arguments)
-    monkeypatch.setattr(held_out, "basis_of", lambda rows: np.eye(100))
-    assert np.allclose(found.margins, held_out.score_out_of_fold(*arguments).margins, atol=1e-4)
+    found = suspects.score_out_of_fold(*arguments)
+    monkeypatch.setattr(suspects, "basis_of", lambda rows: np.eye(100))
+    assert np.allclose(found.margins, suspects.score_out_of_fold(*arguments).margins, atol=1e-4)
 
 
 @pytest.mark.parametrize(
     "view",
     [
-        lambda x, y, others: others @ projections.within_class_whitening(x, y, 0.3),
+        lambda x, y, others: others @ whitening.within_class_whitening(x, y, 0.3),
         lambda x, y, others: others @ projections.leading_axes(x - x.mean(0), 5),
         lambda x, y, others: projections_for([x[:20], x[20:]])[0](x[:20]),
     ],
@@ -78,12 +78,12 @@ def test_discovery_sees_the_same_angles_in_the_span(monkeypatch, view):
     x, y = sample(5, 100)
     others, _ = sample(3, 100, noise=3)
     full = view(x, y, others)
-    monkeypatch.setattr(projections, "_NARROW", 10)
+    monkeypatch.setattr(whitening, "_NARROW", 10)
     found = view(x, y, others)
     assert np.allclose(found @ found.T, full @ full.T, rtol=1e-3, atol=1e-3)
 
 
-def test_no_command_makes_a_square_matrix_of_the_width(planted, tmp_path):
+def test_no_command_makes_a_square_matrix_of_the_width(planted, brief_networks, tmp_path):
     def work(name):
         hcep_core.discover_concepts(name)
         hcep_core.review_workspace(name)

@@ -76,7 +76,7 @@ def test_naming_loads_neither_a_model_nor_wordnet(home):
 import sys
 from hcep_core.naming.groups import Group, name_groups
 from hcep_core.store.workspace import read_workspace
-from hcep_core.tasks.words import vocabulary_for
+from hcep_core.tasks.embed.words import vocabulary_for
 workspace = read_workspace("fashion", "cpu")
 groups = [Group("", -1, workspace.images.labels == label, True) for label in range(10)]
 namings = name_groups(workspace.images.embeddings, groups, vocabulary_for(workspace))

@@ -12,6 +12,11 @@ from tests.samples import LABELS, planted_embeddings
 X, Y = planted_embeddings()
 
 
+@pytest.fixture(scope="module")
+def model():
+    return HierarchicalPursuit().fit(X, Y)
+
+
 @pytest.mark.parametrize("method", untrained_methods())
 def test_a_result_does_not_depend_on_its_batch(method):
     model = HierarchicalPursuit(method=method).fit(X, Y)
@@ -40,8 +45,7 @@ def test_an_explanation_is_a_table_in_a_notebook():
     assert table.find("tbody")[2][1].text == f"{explanation.confidence:.0%}"
 
 
-def test_it_stops_where_it_is_unsure():
-    model = HierarchicalPursuit().fit(X, Y)
+def test_it_stops_where_it_is_unsure(model):
     assert model.explain(X[:80].mean(0, keepdims=True))[0].sure_steps == 2
 
 
@@ -63,9 +67,9 @@ def test_one_image_a_class_is_enough():
 
 
 @pytest.mark.parametrize(("x", "cause"), [(X[:2] * 0, "all zero"), (X[:2] * np.nan, "NaN"), (X[:2, :5], "features")])
-def test_bad_embeddings_are_named(x, cause):
+def test_bad_embeddings_are_named(model, x, cause):
     with pytest.raises(ValueError, match=cause):
-        HierarchicalPursuit().fit(X, Y).predict(x)
+        model.predict(x)
 
 
 def test_bad_labels_are_named():

@@ -5,17 +5,18 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as some
-from sklearn.linear_model import orthogonal_mp
+from sklearn.linear_model import LogisticRegression, orthogonal_mp
 
 from hcep_core.pursuit.dictionary import Dictionary
 from hcep_core.pursuit.parameters import Fit, Temperature
 from hcep_core.pursuit.solvers.exact import PathSolver
 from hcep_core.pursuit.solvers.hierarchical_omp import BeamSolver
+from hcep_core.pursuit.solvers.linear_probe import fit_probe
 from hcep_core.pursuit.solvers.omp import FlatSolver
 from hcep_core.pursuit.solving import Pursuit
 from hcep_core.runtime.devices import Backend
 from tests import oracles
-from tests.samples import random_tree
+from tests.samples import planted_embeddings, random_tree
 
 seeds = some.integers(0, 10**6)
 backends = some.booleans().map(lambda on_torch: Backend(force_torch=on_torch))
@@ -98,7 +99,7 @@ def test_flat_omp_agrees_with_algorithm_5_and_scikit_learn(seed, n_atoms, backen
 
 
 @given(seeds, backends)
-def test_neighbours(seed, backend):
+def test_nearest_leaf_and_nearest_child_go_by_cosine(seed, backend):
     dictionary, x = problem(seed)
     tree = dictionary.tree
     leaves = tree.leaves
@@ -106,3 +107,11 @@ def test_neighbours(seed, backend):
     cosines = x @ dictionary.prototypes[leaves].T / np.linalg.norm(dictionary.prototypes[leaves], axis=1)
     assert pursuit.solve(x, "nearest").answers.tolist() == leaves[cosines.argmax(1)].tolist()
     assert pursuit.solve(x, "hierarchical-nn").answers.tolist() == [oracles.nearest_child(dictionary, row) for row in x]
+
+
+def test_the_probe_is_logistic_regression():
+    x, labels = planted_embeddings(noise=1.0)
+    y = np.unique(labels, return_inverse=True)[1]
+    scaled = (x - x.mean(0)) / np.sqrt(x.var(0).sum())
+    reference = LogisticRegression(C=10, max_iter=1000).fit(scaled, y).predict(scaled)
+    assert (fit_probe(x, y, np.zeros(len(y), bool), 8)(x).argmax(1) == reference).mean() > 0.98

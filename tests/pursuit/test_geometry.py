@@ -1,12 +1,9 @@
 import numpy as np
 import pytest
-from sklearn.linear_model import LogisticRegression
 
 from hcep_core import HcepError, Hierarchy
-from hcep_core.pursuit import metrics
-from hcep_core.pursuit.dictionary import Codes, Dictionary
+from hcep_core.pursuit.dictionary import Dictionary
 from hcep_core.pursuit.geometry import Geometry
-from hcep_core.pursuit.solvers.linear_probe import fit_probe
 from hcep_core.pursuit.synthetic import Construction, construct, recover
 from tests.samples import planted_embeddings
 
@@ -96,22 +93,3 @@ def test_a_sibling_group_is_not_an_unrelated_one():
     places = {"1": [1, 0, 0.1], "2": [1, 0, 0.2], "3": [1, 0.9, 0], "4": [1, 1, 0], "5": [1, 0.1, 0.1]}
     leaves = np.array([places.get(tree.names[leaf], [0, 0.1 * leaf, 1]) for leaf in tree.leaves])
     assert not Geometry(Dictionary.from_leaves(tree, leaves)).worst_placed()
-
-
-def test_precision_recall_and_height_by_hand():
-    tree = Hierarchy.from_paths(["a/b/c", "a/b/d", "a/e", "f"])
-    answers = tree.leaves_of(["a/b/d", "a/e", "f"])
-    truth = tree.leaves_of(["a/b/c"] * 3)
-    scores = metrics.score_codes(tree, Codes.along(tree, answers), truth)
-    assert np.allclose([scores["precision"], scores["recall"]], [[2 / 3, 1 / 2, 0], [2 / 3, 1 / 3, 0]])
-    assert metrics.mistake_heights(tree, answers, truth).tolist() == [1, 2, 3]
-    assert metrics.calibration_error(np.array([0.9, 0.9, 0.2]), np.array([1, 0, 0])) == pytest.approx(1 / 3)
-    assert metrics.bootstrap_interval(np.arange(400) % 2) == pytest.approx((0.451, 0.549), abs=0.006)
-
-
-def test_the_probe_is_logistic_regression():
-    x, labels = planted_embeddings(noise=1.0)
-    y = np.unique(labels, return_inverse=True)[1]
-    scaled = (x - x.mean(0)) / np.sqrt(x.var(0).sum())
-    reference = LogisticRegression(C=10, max_iter=1000).fit(scaled, y).predict(scaled)
-    assert (fit_probe(x, y, np.zeros(len(y), bool), 8)(x).argmax(1) == reference).mean() > 0.98

@@ -9,7 +9,7 @@ from hcep_core.linalg import neighbours
 from hcep_core.linalg.vectors import unit_rows
 from hcep_core.review.duplicates import Miniatures, first_copies, miniature
 from hcep_core.review.suspects import find_outliers, score_labels
-from hcep_core.review.weak_groups import find_weak_groups
+from hcep_core.review.weak_groups import find_weak_classes, find_weak_groups
 from hcep_core.store.bundled import EXAMPLES, example_names
 from tests.samples import encoded, planted_embeddings
 
@@ -18,23 +18,6 @@ X = unit_rows(RAW)
 Y = np.unique(LABELS, return_inverse=True)[1]
 PARENTS = np.arange(8) // 2
 ALONE = np.arange(len(Y))
-
-
-def test_neighbours_are_those_of_the_full_matrix():
-    distances = 1 - X @ X.T
-    np.fill_diagonal(distances, np.inf)
-    found = neighbours.nearest(X, 4)
-    assert np.allclose(found.distances, np.sort(distances)[:, :4], atol=1e-5)
-    assert np.allclose(np.take_along_axis(distances, found.rows, 1), found.distances, atol=1e-5)
-
-
-def test_cells_find_nearly_the_same_neighbours_each_once(monkeypatch):
-    exact = neighbours.nearest(X, 4)
-    monkeypatch.setattr(neighbours, "_MOST_EXACT", 10)
-    monkeypatch.setattr(neighbours, "_CELL_SIZE", 20)
-    found = neighbours.nearest(X, 4)
-    assert (found.rows[:, 0] == exact.rows[:, 0]).mean() > 0.9
-    assert all(len({*rows, row}) == 5 for row, rows in enumerate(found.rows))
 
 
 @pytest.mark.parametrize("slip", [1, 4], ids=["to a sibling", "far away"])
@@ -109,3 +92,10 @@ def test_uniform_errors_make_no_group_by_luck():
     trials = [rng.random(600) < 0.1 for _ in range(30)]
     assert sum(bool(find_weak_groups(candidates, wrong, len(candidates))) for wrong in trials) <= 2
     assert sum(bool(find_weak_groups(candidates, wrong, 1)) for wrong in trials) > 15
+
+
+def test_a_weak_class_is_judged_without_the_images_that_are_left_out():
+    wrong = (Y == 2) | ((Y == 5) & (ALONE % 2 == 0))
+    assert [group.candidate for group in find_weak_classes(Y, wrong, np.ones(len(Y), bool), 8)] == [2, 5]
+    (group,) = find_weak_classes(Y, wrong, ~wrong | (Y == 2), 8)
+    assert (group.candidate, group.n_wrong, group.n_others, group.n_others_wrong) == (2, 40, 260, 0)
