@@ -1,4 +1,4 @@
-"""A workspace as a researcher's arrays, models and figures."""
+"""``open_workspace``: a workspace as arrays, models and figures, for notebooks."""
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
@@ -50,7 +50,7 @@ class OpenedWorkspace:
         self.name = workspace.name
         self.backbone = workspace.backbone
         with suppress(HcepError):  # damage is reported when the concepts are asked for
-            saved_edits(workspace)  # now, as a few more edits in the app would replace their file
+            saved_edits(workspace)  # read at once, as a few more edits in the app would replace their file
 
     def __repr__(self) -> str:
         return f"<workspace '{self.name}': {len(self._workspace.images):,} images, {len(self.classes):,} classes>"
@@ -66,7 +66,7 @@ class OpenedWorkspace:
 
     @property
     def classes(self) -> list[str]:
-        """The labels that there are."""
+        """The label of each class."""
         return list(self._workspace.images.tree.classes)
 
     @property
@@ -76,7 +76,7 @@ class OpenedWorkspace:
 
     @property
     def split(self) -> np.ndarray:
-        """(n,): ``train``, ``val`` or ``test``, or an empty text where the label is."""
+        """(n,): ``train``, ``val`` or ``test``, or an empty text if the image is dropped or has no label."""
         return np.array([*SPLITS, ""])[self._workspace.images.split]
 
     @property
@@ -91,24 +91,22 @@ class OpenedWorkspace:
 
     @property
     def concept_model(self) -> DeepHiCEM:
-        """A new copy of the trained Deep-HiCEM each time, yours to train on or move."""
+        """A new copy of the trained Deep-HiCEM, the hierarchical concept embedding model, to train on or move."""
         return own_copy(current_model(self._workspace).network, named_tree(self._workspace), self.classes)
 
     def autoencoder(self, concept: str) -> tuple[HiSAE, Callable[[ArrayLike], np.ndarray]]:
-        """A copy of the HiSAE that split a provided concept, and the function from embeddings to its inputs."""
+        """A copy of the hierarchical sparse autoencoder (HiSAE) that split a provided concept.
+
+        With it comes the function from embeddings to its inputs.
+        """
         clusterings = current_model(self._workspace).findings.clusterings
         tree = named_tree(self._workspace)
         subset = ParentSubset(tree.ids[tree.find(concept)])
-        clustering = (
-            next((clustering for clustering in clusterings.per_subset if clustering.subset == subset), None)
-            if clusterings
-            else None
-        )
-        if clustering is None:
+        by_subset = {clustering.subset: clustering for clustering in clusterings.per_subset} if clusterings else {}
+        if subset not in by_subset:
             raise HcepError(f"No HiSAE is kept for '{concept}'. The default recipe keeps one for each that it splits.")
-        return copy.deepcopy(clustering.autoencoder).requires_grad_(True), lambda x: clustering.projection(
-            self._unit(x)
-        )
+        autoencoder = copy.deepcopy(by_subset[subset].autoencoder).requires_grad_(True)
+        return autoencoder, lambda x: by_subset[subset].projection(self._unit(x))
 
     def _unit(self, embeddings: ArrayLike) -> np.ndarray:
         x = check_shape(np.asarray(embeddings), self._workspace.pursuit.width)
@@ -143,11 +141,9 @@ class OpenedWorkspace:
 
     def plot_cone(self, node: str) -> Figure:
         """A node's cone, with its descendants. ``node`` is its id, or a name that only one node has."""
-        return cone_figure(geometries(self._workspace)[0], self._node(node))
-
-    def _node(self, text: str) -> int:
         tree = self.tree
-        return find_concept(text, node_paths(tree), list(tree.ids), list(tree.names))
+        real, _ = geometries(self._workspace)
+        return cone_figure(real, find_concept(node, node_paths(tree), tree.ids, tree.names))
 
     def plot_exemplars(self, concept: str, count: int = 8) -> Figure:
         """Typical training images of one of ``concepts``."""
@@ -155,8 +151,8 @@ class OpenedWorkspace:
         number = tree.find(concept)
         exemplars = current_model(self._workspace).exemplars
         rows = exemplars.typical(number, max(count, 1))
-        marker = concept_heatmaps(self._workspace)
-        pictures = [picture for row in rows if (picture := marker.picture(exemplars, number, row))]
+        heatmaps = concept_heatmaps(self._workspace)
+        pictures = [picture for row in rows if (picture := heatmaps.picture(exemplars, number, row))]
         if not pictures:
             raise HcepError(f"'{self.name}' holds no pictures of '{concept}'. Build it from images.")
         return exemplars_figure(tree.titles[number], pictures)

@@ -260,6 +260,7 @@ def test_a_confusion_cell_shows_more_and_a_diagonal_one_is_no_mistake(page):
     bag = workspace.tree.names.index("Bag")
     visit(page, f"/Evaluate?ws=fashion&view=mistakes&level={workspace.tree.depth}&cell={cell_key(bag, bag)}")
     expect(page.get_by_text("Bag, answered rightly")).to_be_visible()
+    expect(page.locator(".matrix .chosen")).to_have_attribute("title", "Bag, answered rightly")
     expect(page.locator("button.tile")).to_have_count(16)
     page.get_by_role("button", name="More", exact=True).click()
     expect(page.locator("button.tile").nth(50)).to_be_visible()

@@ -113,6 +113,14 @@ def marked_up_cone():
     return cone_figure(measured, measured.tree.index["a"])
 
 
+@pytest.fixture(scope="module")
+def as_svg():
+    """One Chromium for all the figures."""
+    kaleido.start_sync_server(path=require_chromium(), mathjax=False)
+    yield lambda figure: ElementTree.fromstring(kaleido.calc_fig_sync(figure, opts={"format": "svg"}))
+    kaleido.stop_sync_server()
+
+
 @pytest.mark.parametrize(
     ("make", "text", "n_pictures"),
     [
@@ -123,9 +131,8 @@ def marked_up_cone():
     ],
     ids=["path", "cone", "exemplars", "curve"],
 )
-def test_a_figure_exports_as_vectors_with_users_text_as_text(make, text, n_pictures):
-    offline = {"path": require_chromium(), "mathjax": False}
-    svg = ElementTree.fromstring(kaleido.calc_fig_sync(make(), opts={"format": "svg"}, kopts=offline))
+def test_a_figure_exports_as_vectors_with_users_text_as_text(as_svg, make, text, n_pictures):
+    svg = as_svg(make())
     assert text in ["".join(element.itertext()) for element in svg.iter(f"{SVG}text")]
     assert len(list(svg.iter(f"{SVG}image"))) == n_pictures
 

@@ -90,4 +90,4 @@ def test_a_good_tree_keeps_mistakes_close_and_sure_steps_deep():
     random = score_tree(Pursuit(shuffled(TREE), fit), x, classes)
     assert good.right.mean() == pytest.approx(random.right.mean(), abs=0.03)
     assert 5 <= good.mistake_group_size < 10 < 25 < random.mistake_group_size <= 40
-    assert 5 <= good.unsure_group_size < 10 < 25 < random.sure_reach <= 40
+    assert 5 <= good.unsure_group_size < 10 < 25 < random.unsure_group_size <= 40

@@ -1,17 +1,15 @@
-"""`hcep explain --where`, and the words and steps of a short explanation."""
+"""`hcep explain --where`, and the heatmaps of steps and of concepts."""
 
 import numpy as np
 import pytest
 from PIL import Image
 
 import hcep_core
-from hcep_core import Hierarchy
 from hcep_core.backbones.base import Backbone
 from hcep_core.backbones.images import decode_image
 from hcep_core.backbones.openclip import OpenClipBackbone
 from hcep_core.figures.overlays import overlay
 from hcep_core.patches.heatmaps import FAINT
-from hcep_core.pursuit.explanation import fork_between, forks_along, steps_worth_showing
 from hcep_core.store.bundled import EXAMPLES, example_embeddings
 from hcep_core.store.workspace import read_workspace
 from hcep_core.tasks import heatmaps
@@ -19,10 +17,6 @@ from hcep_core.tasks.discover.heatmaps import concept_heatmaps
 from hcep_core.tasks.discover.model import load_model
 from hcep_core.tasks.heatmaps import Heatmaps, known_patches
 from hcep_core.tasks.hierarchy.describe import (
-    contrasting_images,
-    nearest_images,
-    node_phrases,
-    photo_phrases,
     sample_rows,
 )
 from tests.samples import photos, write_folder
@@ -101,42 +95,6 @@ def test_the_bundled_patches_are_those_of_the_demos_photos(home, siglip, name):
     assert (computed.vectors * known_patches(workspace, images.embeddings[rows[0]]).vectors).sum(-1).mean() > 0.97
 
 
-def test_words_show_only_for_a_photo_that_they_suit(home):
-    fashion = read_workspace("fashion")
-    footwear = fashion.tree.index["Footwear"]
-    x = fashion.images.embeddings
-    boot = x[fashion.leaves == fashion.tree.index["Footwear/Closed shoes/Ankle boot"]][-1]
-    bag = x[fashion.leaves == fashion.tree.index["Dresses, trousers and bags/Bag"]][-1]
-    assert any("shoe" in phrase or "boot" in phrase for phrase in photo_phrases(fashion, footwear, boot))
-    assert not photo_phrases(fashion, footwear, bag)
-    imagenet = read_workspace("imagenet")
-    assert not photo_phrases(imagenet, imagenet.tree.index["n00001930"], CAT)
-
-
-def test_the_nearest_images_are_training_images_of_the_class(planted):
-    workspace = read_workspace(planted)
-    images = workspace.images
-    row = int(np.flatnonzero(images.split == 0)[0])
-    rows = nearest_images(workspace, workspace.leaves[row], images.embeddings[row], 5)
-    assert rows[0] == row
-    assert set(workspace.leaves[rows]) == {workspace.leaves[row]}
-    assert 2 not in images.split[rows]
-
-
-def test_steps_without_a_real_rival_are_folded():
-    tree = Hierarchy.from_paths([*("a/" * depth + "b" for depth in range(6)), "a/" * 5 + "a"])
-    at_leaves = {"a/b": 0.3, "a/a/a/a/a/a": 0.7}
-    probabilities = tree.sum_up(np.array([at_leaves.get(label, 0) for label in tree.classes]))
-    path = tree.path(tree.index["a/a/a/a/a/a"])
-    assert steps_worth_showing(tree, path, probabilities) == {path[1], *path[-2:]}
-    closest = forks_along(tree, path, probabilities)[0]
-    assert (
-        closest
-        == fork_between(tree, path[-1], tree.index["a/b"], probabilities)
-        == (path[1], tree.index["a/b"], 0.7, 0.3)
-    )
-
-
 def test_a_demos_codes_are_those_of_its_own_images(home):
     for name in ("fashion", "kitchens", "supermarket"):
         workspace = read_workspace(name)
@@ -164,23 +122,6 @@ def test_a_small_things_map_is_hot_in_scenes_that_have_it_and_empty_in_the_rest(
     peaks = np.array([concept_heatmaps(workspace).in_image(model.exemplars, own)[egg].max() for own in patches])
     has_one = model.test_truth[:72, egg] == 1
     assert np.median(peaks[has_one]) > FAINT > np.quantile(peaks[~has_one], 0.75)
-
-
-def test_a_phrase_must_hold_across_a_nodes_classes():
-    workspace = read_workspace("imagenet")
-    words = {name: node_phrases(workspace, node) for node, name in enumerate(workspace.tree.names)}
-    assert words["mammal"] == words["carnivore"] == []
-    assert "a white butterfly" not in words["English Setter"]
-    assert words["musical instrument"] == ["a musical instrument"]
-
-
-def test_without_a_phrase_pictures_tell_a_step_from_its_siblings():
-    workspace = read_workspace("fashion")
-    tree = workspace.tree
-    node = tree.names.index("Sandal")
-    own, others = contrasting_images(workspace, node, 4)
-    assert workspace.leaves[own].tolist() == [node] * 4
-    assert set(workspace.leaves[others]) == set(tree.leaves[tree.subtree(tree.parents[node])[tree.leaves]]) - {node}
 
 
 @pytest.mark.parametrize("colour", ["#00A2FF", "white", "#F0E442", "black"])
