@@ -12,7 +12,7 @@ import numpy as np
 from benchmarks.measure import data_file, report
 from hcep_core import build_workspace
 from hcep_core.papers.concepts_paper import trained
-from hcep_core.papers.report import Steps
+from hcep_core.papers.steps import Steps
 from hcep_core.runtime.devices import resolve_device
 from hcep_core.runtime.progress import silent
 from hcep_core.store.manifest import workspace_names

@@ -15,20 +15,6 @@ _LABELS_IN_A_SCENE = 1.5
 _RARELY = 0.02
 
 
-def nearest_above(name: str, names: Collection[str]) -> str | None:
-    """The longest of ``names`` that a path such as ``Fruit/Apple/Red`` lies under."""
-    while "/" in name:
-        name = name.rpartition("/")[0]
-        if name in names:
-            return name
-    return None
-
-
-def with_ancestors(names: Collection[str]) -> set[str]:
-    above = {name[:end] for name in names for end, letter in enumerate(name) if letter == "/"}
-    return above | set(names)
-
-
 @dataclass(frozen=True)
 class TrainingLabels:
     """The classes and splits of a model's images when it was trained. Each array is (n,)."""
@@ -134,39 +120,6 @@ class ConceptData:
         return [name for name in self.bank if self.owner(name) == parent and goes_with(name) == positive]
 
 
-def any_of(labels: np.ndarray) -> np.ndarray:
-    """(n,) from (n, k): present if one is, and otherwise unknown if one is."""
-    return np.where((labels == 1).any(1), np.float32(1), labels.max(1))
-
-
-def complete_labels(names: Sequence[str], values: np.ndarray) -> dict[str, np.ndarray]:
-    """Labels by name. Where ``Fruit/Apple`` is given without ``Fruit``, that is the OR of its members."""
-    labels = dict(zip(names, values.T, strict=True))
-    for top in dict.fromkeys(name.partition("/")[0] for name in names):
-        if top not in labels:
-            labels[top] = any_of(values[:, [name.partition("/")[0] == top for name in names]])
-    return labels
-
-
-def node_paths(tree: Hierarchy) -> list[str]:
-    """Each node's name as a concept."""
-    names: list[str] = []
-    taken: set[str] = set()
-    for node, parent in enumerate(tree.parents.tolist()):
-        own = tree.names[node].replace("/", "∕")
-        name = f"{names[parent]}/{own}" if parent >= 0 else own
-        names.append(f"{name} ({node})" if name in taken else name)
-        taken.add(names[-1])
-    return names
-
-
-def labels_from_hierarchy(tree: Hierarchy, y: np.ndarray, only: Collection[str] | None = None) -> dict[str, np.ndarray]:
-    """The top level is provided and the deeper levels are the bank. ``y`` holds positions in ``tree.classes``."""
-    leaves = tree.leaves[y]
-    nodes = {name: node for node, name in enumerate(node_paths(tree)) if only is None or name in only}
-    return {name: tree.subtree(node)[leaves].astype(np.float32) for name, node in nodes.items()}
-
-
 @dataclass(frozen=True)
 class Labelled:
     """A tree of concepts with ``labels`` (n, concepts), which are NaN where unknown, as on test rows."""
@@ -202,3 +155,51 @@ class Labelled:
 def are_scenes(top_labels: np.ndarray) -> bool:
     """Whether images tend to have several of the top concepts (n, tops), so that no one of them fills the picture."""
     return bool((top_labels == 1).sum() >= _LABELS_IN_A_SCENE * len(top_labels))
+
+
+def any_of(labels: np.ndarray) -> np.ndarray:
+    """(n,) from (n, k): present if one is, and otherwise unknown if one is."""
+    return np.where((labels == 1).any(1), np.float32(1), labels.max(1))
+
+
+def complete_labels(names: Sequence[str], values: np.ndarray) -> dict[str, np.ndarray]:
+    """Labels by name. Where ``Fruit/Apple`` is given without ``Fruit``, that is the OR of its members."""
+    labels = dict(zip(names, values.T, strict=True))
+    for top in dict.fromkeys(name.partition("/")[0] for name in names):
+        if top not in labels:
+            labels[top] = any_of(values[:, [name.partition("/")[0] == top for name in names]])
+    return labels
+
+
+def labels_from_hierarchy(tree: Hierarchy, y: np.ndarray, only: Collection[str] | None = None) -> dict[str, np.ndarray]:
+    """The top level is provided and the deeper levels are the bank. ``y`` holds positions in ``tree.classes``."""
+    leaves = tree.leaves[y]
+    nodes = {name: node for node, name in enumerate(node_paths(tree)) if only is None or name in only}
+    return {name: tree.subtree(node)[leaves].astype(np.float32) for name, node in nodes.items()}
+
+
+def node_paths(tree: Hierarchy) -> list[str]:
+    """Each node's name as a concept."""
+    names: list[str] = []
+    taken: set[str] = set()
+    for node, parent in enumerate(tree.parents.tolist()):
+        own = tree.names[node].replace("/", "∕")
+        name = f"{names[parent]}/{own}" if parent >= 0 else own
+        names.append(f"{name} ({node})" if name in taken else name)
+        taken.add(names[-1])
+    return names
+
+
+def nearest_above(name: str, names: Collection[str]) -> str | None:
+    """The longest of ``names`` that a path such as ``Fruit/Apple/Red`` lies under."""
+    while "/" in name:
+        name = name.rpartition("/")[0]
+        if name in names:
+            return name
+    return None
+
+
+def with_ancestors(names: Collection[str]) -> set[str]:
+    """The paths, and all those above them."""
+    above = {name[:end] for name in names for end, letter in enumerate(name) if letter == "/"}
+    return above | set(names)

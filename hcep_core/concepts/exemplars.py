@@ -1,4 +1,4 @@
-"""The images that show what each concept means."""
+"""The images that show what each concept means, and the maps that show where it is in an image."""
 
 from typing import NamedTuple
 
@@ -14,33 +14,16 @@ from hcep_core.patches.heatmaps import heat_of, median_and_spread
 _MOST_POINTS = 1200
 _TYPICAL_SHARE = 0.6
 _SHRINKAGE = 0.1
+_SAMPLE = 3000
+_FEWEST_OTHERS = 50
+_PATCH_SHRINKAGE = 0.02
 
 
 class Places(NamedTuple):
-    """Points (·, 2)."""
+    """Points (·, 2) for a scatter plot: the parent's other images, and a concept's own."""
 
     others: np.ndarray
     own: np.ndarray
-
-
-def added_by_each(x: np.ndarray, own: np.ndarray) -> np.ndarray:
-    """(concepts, d): the ridge regression of vectors (n, d) on which concepts (n, concepts) they have."""
-    design = (own - own.mean(0)).astype(np.float32)
-    return np.linalg.solve(design.T @ design + np.eye(own.shape[1], dtype=np.float32), design.T @ x)
-
-
-def _among_other_things(x: np.ndarray, own: np.ndarray, tree: ConceptTree) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For scenes, where a difference of means holds whatever goes with a concept too. Each result is (concepts, d).
-
-    They are what each concept adds to an embedding, by regression on them all; the sum of that down its path; and that
-    sum with the clutter whitened away, to rank images by.
-    """
-    added = added_by_each(x, own)
-    looks = tree.along_paths(added)
-    clutter = x - own @ added
-    clutter -= clutter.mean(0)
-    whitening = Scatter.of(clutter).whitening(_SHRINKAGE)
-    return added, looks, looks @ whitening @ whitening.T
 
 
 class Exemplars:
@@ -60,7 +43,7 @@ class Exemplars:
         self._rest &= ~self.members
         self.are_scenes = are_scenes(self.members[tree.children(-1)].T)
         if self.are_scenes:
-            self.directions, self.looks, ranking = _among_other_things(x, self.members.T, tree)
+            self.directions, self.looks, ranking = _scene_directions(x, self.members.T, tree)
         else:
             means = self._means(self.members)
             self.directions = ranking = means - self._means(self._rest)
@@ -86,6 +69,7 @@ class Exemplars:
         return self._ranked(concept, self.members[concept])[::-1][:count].tolist()
 
     def near_misses(self, concept: int, count: int) -> list[int]:
+        """The strongest of its parent's images that do not have it."""
         return self._ranked(concept, self._rest[concept])[:count].tolist()
 
     def classes(self, concept: int, count: int = 4) -> list[tuple[int, float]]:
@@ -102,13 +86,28 @@ class Exemplars:
         return Places(points[~own], points[own])
 
 
-_SAMPLE = 3000
-_FEWEST_OTHERS = 50
-_PATCH_SHRINKAGE = 0.02
+def _scene_directions(x: np.ndarray, own: np.ndarray, tree: ConceptTree) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For scenes, where a difference of means holds whatever goes with a concept too. Each result is (concepts, d).
+
+    They are what each concept adds to an embedding, by regression on them all; the sum of that down its path; and that
+    sum with the clutter whitened away, to rank images by.
+    """
+    added = _concept_effects(x, own)
+    looks = tree.along_paths(added)
+    clutter = x - own @ added
+    clutter -= clutter.mean(0)
+    whitening = Scatter.of(clutter).whitening(_SHRINKAGE)
+    return added, looks, looks @ whitening @ whitening.T
+
+
+def _concept_effects(x: np.ndarray, own: np.ndarray) -> np.ndarray:
+    """(concepts, d): the ridge regression of vectors (n, d) on which concepts (n, concepts) they have."""
+    design = (own - own.mean(0)).astype(np.float32)
+    return np.linalg.solve(design.T @ design + np.eye(own.shape[1], dtype=np.float32), design.T @ x)
 
 
 class PatchSpace:
-    """What every cut of the concepts needs of the codes."""
+    """The statistics of a workspace's stored patches, which the maps of any concepts share."""
 
     def __init__(self, codes: PatchCodes) -> None:
         self.rows = codes.rows
@@ -123,14 +122,15 @@ class PatchSpace:
 class ConceptMaps:
     """Each concept's linear discriminant among patches, in deviations of the patches of images without it.
 
-    With ``whole_path`` a concept's ancestors count too: the whole red apple, not what makes it redder than others.
+    A direction among whole embeddings would miss small things, which the backbone's pooling hardly keeps. With
+    ``whole_path`` a concept's ancestors count too: the whole red apple, not what makes it redder than others.
     """
 
     def __init__(self, space: PatchSpace, exemplars: Exemplars, whole_path: bool) -> None:
         tree = exemplars.tree
         _, among_exemplars, among_codes = np.intersect1d(exemplars.rows, space.rows, return_indices=True)
         own = exemplars.members[:, among_exemplars]
-        added = added_by_each(space.means[among_codes], own.T)
+        added = _concept_effects(space.means[among_codes], own.T)
         self._directions = (tree.along_paths(added) if whole_path else added) @ space.precision
         self._levels = np.full(len(tree), np.inf)
         self._spreads = np.ones(len(tree))

@@ -1,4 +1,4 @@
-"""Predicting under interventions, for one image or a whole set."""
+"""Predicting under interventions, and scoring a network as its concepts are corrected (Figures 2 and 3)."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,9 +12,12 @@ from hcep_core.concepts.reports import NetworkScores
 from hcep_core.concepts.tree import ConceptTree
 from hcep_core.runtime.errors import HcepError
 
-# MERGED Predicting under interventions, for one image or a whole set.
 _CELLS = 1 << 20  # concepts x rows x size in one pass: small enough to stay in a CPU's cache
 _SHORTLIST = 8
+SCOPES = ("provided", "discovered", "all")
+ORDERS = ("fixed", "random", "uncertain", "suggested")
+_ADAPTIVE_STEPS = 3
+NamedCurves = dict[str, list[tuple[int, float]]]
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,9 @@ class Prediction:
     @property
     def labels(self) -> np.ndarray:
         return self.classes.argmax(1)
+
+    def accuracy(self, y: np.ndarray) -> float:
+        return float((self.labels == y).mean())
 
 
 class Intervener:
@@ -45,6 +51,7 @@ class Intervener:
         self.unaided = self.predict(self.blank())
 
     def blank(self) -> np.ndarray:
+        """Overrides (n, concepts) that leave every concept to the model."""
         return np.full((self.count, len(self.tree)), np.nan, np.float32)
 
     @torch.no_grad()
@@ -79,37 +86,39 @@ class Intervener:
         """
         now = self.predict(overrides)
         rows = np.arange(self.count)
-        doubt = np.where(allowed & np.isnan(overrides), now.concepts * (1 - now.concepts), -1)
-        scores = doubt.astype(np.float64) * 1e-9
+        variance = np.where(allowed & np.isnan(overrides), now.concepts * (1 - now.concepts), -1)
+        scores = variance.astype(np.float64) * 1e-9
 
         def movement(concepts: np.ndarray, value: float) -> np.ndarray:
             then = self.predict(self.set_each(overrides, concepts, np.full(self.count, value)))
             return np.abs(then.classes - now.classes).sum(1)
 
-        shortlist = np.argsort(-doubt, axis=1)[:, : min(_SHORTLIST, int(allowed.sum()))]
+        shortlist = np.argsort(-variance, axis=1)[:, : min(_SHORTLIST, int(allowed.sum()))]
         for concepts in shortlist.T:
-            chance = now.concepts[rows, concepts]
-            expected = ((1 - chance) * movement(concepts, 0.0) + chance * movement(concepts, 1.0)) / 2
-            scores[rows, concepts] += np.where(doubt[rows, concepts] >= 0, expected, 0)
+            probability = now.concepts[rows, concepts]
+            expected = ((1 - probability) * movement(concepts, 0.0) + probability * movement(concepts, 1.0)) / 2
+            scores[rows, concepts] += np.where(variance[rows, concepts] >= 0, expected, 0)
         return scores
 
 
-# MERGED One image under some settings, and what one more would do.
 @dataclass(frozen=True)
 class InterventionPreview:
+    """One image before and after some settings, and what one more would do."""
+
     before: Prediction
     after: Prediction
     overrides: np.ndarray
     standing: list[tuple[int, float]]
+    """The settings that no later one contradicts."""
     flips: np.ndarray
     """(concepts, 2, classes): the class probabilities were each concept now set absent, or present."""
 
     @property
     def expected_changes(self) -> np.ndarray:
         """(concepts,): the expected total variation of the class probabilities; zero for settled concepts."""
-        chance = self.after.concepts[0]
+        probability = self.after.concepts[0]
         moves = np.abs(self.flips - self.after.classes[0]).sum(2) / 2
-        return np.where(np.isnan(self.overrides), (1 - chance) * moves[:, 0] + chance * moves[:, 1], 0)
+        return np.where(np.isnan(self.overrides), (1 - probability) * moves[:, 0] + probability * moves[:, 1], 0)
 
 
 def preview_interventions(
@@ -127,13 +136,6 @@ def preview_interventions(
     return InterventionPreview(alone.unaided, alone.predict(overrides), overrides, standing, flips)
 
 
-# MERGED Accuracy as concepts are corrected on every image (Figures 2 and 3).
-SCOPES = ("provided", "discovered", "all")
-ORDERS = ("fixed", "random", "uncertain", "suggested")
-_ADAPTIVE_STEPS = 3
-NamedCurves = dict[str, list[tuple[int, float]]]
-
-
 def correctable(tree: ConceptTree, truth: np.ndarray, scope: str = "all") -> list[int]:
     """The concepts of a scope that have true labels, in the paper's order: children before their parent."""
 
@@ -149,8 +151,49 @@ def correctable(tree: ConceptTree, truth: np.ndarray, scope: str = "all") -> lis
 
 
 def corrected_accuracy(intervener: Intervener, truth: np.ndarray, y: np.ndarray, concepts: list[int]) -> float:
+    """With these concepts set to their true labels in every image."""
     overrides = intervener.set_everywhere([(concept, truth[:, concept]) for concept in concepts])
-    return float((intervener.predict(overrides).labels == y).mean())
+    return intervener.predict(overrides).accuracy(y)
+
+
+def single_gains(intervener: Intervener, truth: np.ndarray, y: np.ndarray) -> dict[int, float]:
+    """The change in accuracy from correcting each concept alone."""
+    start = intervener.unaided.accuracy(y)
+    return {c: corrected_accuracy(intervener, truth, y, [c]) - start for c in correctable(intervener.tree, truth)}
+
+
+def intervention_curve(
+    intervener: Intervener,
+    truth: np.ndarray,
+    y: np.ndarray,
+    scope: str = "all",
+    order: str = "fixed",
+    error_rate: float = 0.0,
+    seed: int = 0,
+) -> dict[int, float]:
+    """Accuracy by the number of concepts corrected in each image, by a person wrong ``error_rate`` of the time."""
+    if scope not in SCOPES or order not in ORDERS:
+        raise HcepError(f"The scope must be one of {', '.join(SCOPES)}, and the order one of {', '.join(ORDERS)}.")
+    rng = np.random.default_rng(seed)
+    rows = np.arange(len(y))
+    concepts = correctable(intervener.tree, truth, scope)
+    allowed = np.isin(np.arange(truth.shape[1]), concepts)
+    answers = np.where(rng.random(truth.shape) < error_rate, 1 - truth, truth)
+    priority = _first_priority(order, concepts, intervener.unaided.concepts, rng)
+    counts = {1, 2, 3, *np.linspace(0, len(concepts), 13).round().astype(int).tolist()}
+
+    overrides = intervener.blank()
+    left = np.tile(allowed, (len(y), 1))
+    curve = {0: intervener.unaided.accuracy(y)}
+    for count in range(1, len(concepts) + 1):
+        if order == "suggested" and count <= _ADAPTIVE_STEPS:
+            priority = intervener.expected_changes(overrides, allowed)
+        chosen = np.where(left, priority, -np.inf).argmax(1)
+        left[rows, chosen] = False
+        overrides = intervener.set_each(overrides, chosen, answers[rows, chosen])
+        if count in counts:
+            curve[count] = intervener.predict(overrides).accuracy(y)
+    return curve
 
 
 def _first_priority(order: str, concepts: list[int], probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -164,84 +207,20 @@ def _first_priority(order: str, concepts: list[int], probabilities: np.ndarray, 
     return probabilities * (1 - probabilities)
 
 
-def intervention_curve(
-    intervener: Intervener,
-    truth: np.ndarray,
-    y: np.ndarray,
-    scope: str = "all",
-    order: str = "fixed",
-    error_rate: float = 0.0,
-    seed: int = 0,
-) -> dict[int, float]:
-    """Accuracy by the number of concepts corrected in each image, by a corrector wrong ``error_rate`` of the time."""
-    if scope not in SCOPES or order not in ORDERS:
-        raise HcepError(f"The scope must be one of {', '.join(SCOPES)}, and the order one of {', '.join(ORDERS)}.")
-    rng = np.random.default_rng(seed)
-    rows = np.arange(len(y))
-    concepts = correctable(intervener.tree, truth, scope)
-    allowed = np.isin(np.arange(truth.shape[1]), concepts)
-    answers = np.where(rng.random(truth.shape) < error_rate, 1 - truth, truth)
-    priority = _first_priority(order, concepts, intervener.unaided.concepts, rng)
-    counts = {1, 2, 3, *np.linspace(0, len(concepts), 13).round().astype(int).tolist()}
-
-    overrides = intervener.blank()
-    left = np.tile(allowed, (len(y), 1))
-    curve = {0: float((intervener.unaided.labels == y).mean())}
-    for count in range(1, len(concepts) + 1):
-        if order == "suggested" and count <= _ADAPTIVE_STEPS:
-            priority = intervener.expected_changes(overrides, allowed)
-        chosen = np.where(left, priority, -np.inf).argmax(1)
-        left[rows, chosen] = False
-        overrides = intervener.set_each(overrides, chosen, answers[rows, chosen])
-        if count in counts:
-            curve[count] = float((intervener.predict(overrides).labels == y).mean())
-    return curve
-
-
-def _on_test_rows(network: ConceptNetwork, data: ConceptData) -> tuple[Intervener, np.ndarray, np.ndarray]:
-    return Intervener(network, data.x[data.test]), data.truth(network.tree)[data.test], data.y[data.test]
-
-
-def curves_by_scope(network: ConceptNetwork, data: ConceptData) -> NamedCurves:
-    """The paper's curves, in its fixed order."""
-    test = _on_test_rows(network, data)
+def accuracy_curves(network: ConceptNetwork, data: ConceptData, by_order: bool = False) -> NamedCurves:
+    """On the test images: the paper's curve for each scope, or else one over all concepts for each order."""
+    test = Intervener(network, data.x[data.test]), data.truth(network.tree)[data.test], data.y[data.test]
+    if by_order:
+        return {order: list(intervention_curve(*test, order=order).items()) for order in ORDERS}
     return {scope: list(intervention_curve(*test, scope).items()) for scope in SCOPES}
 
 
-def curves_by_order(network: ConceptNetwork, data: ConceptData) -> NamedCurves:
-    """Over all concepts."""
-    test = _on_test_rows(network, data)
-    return {order: list(intervention_curve(*test, "all", order).items()) for order in ORDERS}
-
-
-def single_gains(intervener: Intervener, truth: np.ndarray, y: np.ndarray) -> dict[int, float]:
-    """The change in accuracy from correcting each concept alone."""
-    start = float((intervener.unaided.labels == y).mean())
-    return {c: corrected_accuracy(intervener, truth, y, [c]) - start for c in correctable(intervener.tree, truth)}
-
-
-# MERGED Scoring a concept network on the test images.
-def concept_aucs(probabilities: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """(concepts,): each one's ROC-AUC over the rows where it is known; NaN unless both values occur."""
-    from sklearn.metrics import roc_auc_score
-
-    aucs = np.full(truth.shape[1], np.nan)
-    for concept in np.flatnonzero((truth == 0).any(0) & (truth == 1).any(0)):
-        known = ~np.isnan(truth[:, concept])
-        aucs[concept] = roc_auc_score(truth[known, concept], probabilities[known, concept])
-    return aucs
-
-
-def mean_or_none(values: np.ndarray) -> float | None:
-    return None if np.isnan(values).all() else float(np.nanmean(values))
-
-
 def score_network(network: ConceptNetwork, data: ConceptData) -> NetworkScores:
+    """On the test images, and again without those that are leaked."""
     scores = _score_rows(network, data, data.test)
     if data.leaked.any():
-        scores["without_leaks"] = (
-            None if data.leaked.all() else dict(_score_rows(network, data, data.test[~data.leaked]))
-        )
+        clean = data.test[~data.leaked]
+        scores["without_leaks"] = dict(_score_rows(network, data, clean)) if len(clean) else None
     return scores
 
 
@@ -257,9 +236,24 @@ def _score_rows(network: ConceptNetwork, data: ConceptData, rows: np.ndarray) ->
         return corrected_accuracy(intervener, truth, y, concepts) if concepts else None
 
     return NetworkScores(
-        task_accuracy=float((intervener.unaided.labels == y).mean()),
+        task_accuracy=intervener.unaided.accuracy(y),
         provided_auc=mean_or_none(aucs[~tree.discovered]),
         discovered_auc=mean_or_none(aucs[tree.discovered]),
         intervened_accuracy={scope: corrected(scope) for scope in SCOPES},
         concept_aucs={id: float(auc) for id, auc in zip(tree.ids, aucs, strict=True) if not np.isnan(auc)},
     )
+
+
+def concept_aucs(probabilities: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """(concepts,): each one's ROC-AUC over the rows where it is known; NaN unless both values occur."""
+    from sklearn.metrics import roc_auc_score
+
+    aucs = np.full(truth.shape[1], np.nan)
+    for concept in np.flatnonzero((truth == 0).any(0) & (truth == 1).any(0)):
+        known = ~np.isnan(truth[:, concept])
+        aucs[concept] = roc_auc_score(truth[known, concept], probabilities[known, concept])
+    return aucs
+
+
+def mean_or_none(values: np.ndarray) -> float | None:
+    return None if np.isnan(values).all() else float(np.nanmean(values))

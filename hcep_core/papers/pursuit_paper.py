@@ -1,12 +1,11 @@
-"""The experiments of Hierarchical Concept Embedding and Pursuit."""
+"""The experiments of the first paper, Hierarchical Concept Embedding and Pursuit."""
 
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
-from hcep_core.papers import published
-from hcep_core.papers.report import Rows, Steps, dataset_of
+from hcep_core.papers.steps import Rows, Steps, dataset_of
 from hcep_core.pursuit.comparison import CurvePoint, MethodComparison, MethodScores
 from hcep_core.pursuit.solvers.registry import SOLVERS
 from hcep_core.pursuit.synthetic import Construction, recover
@@ -14,9 +13,18 @@ from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.geometry import measure_geometry
 from hcep_core.tasks.held_out import held_out_set
 
+# Table 1, on ImageNet with CLIP ViT-L/14 at sparsity 14: head accuracy, precision and recall for each number of shots.
+_PUBLISHED_DATASET = "imagenet-1k"
+_PUBLISHED_SHOTS = (12, 25, 50, None)
+_PUBLISHED = {
+    "omp": ((0.458, 0.156, 0.366), (0.529, 0.163, 0.379), (0.574, 0.166, 0.383), (0.707, 0.175, 0.410)),
+    "hierarchical-nn": ((0.281, 0.479, 0.441), (0.290, 0.482, 0.440), (0.298, 0.486, 0.441), (0.157, 0.349, 0.287)),
+    "cbm": ((0.247, 0.305, 0.600), (0.344, 0.318, 0.629), (0.440, 0.333, 0.662), (0.785, 0.456, 0.973)),
+    "hierarchical-omp": ((0.521, 0.712, 0.718), (0.573, 0.722, 0.727), (0.613, 0.730, 0.734), (0.652, 0.701, 0.711)),
+}
 _CONSTRUCTIONS = (Construction(), Construction(orientation="random"), Construction(orientation="random", noise=1e-3))
 _SCORES = ("accuracy", "head_accuracy", "precision", "recall")
-_SHOTS = (5, *published.SHOTS)
+_SHOTS = (5, *_PUBLISHED_SHOTS)
 _DrawCurve = Callable[[MethodComparison, np.ndarray, np.ndarray], list[CurvePoint]]
 
 
@@ -54,7 +62,7 @@ def few_shot(steps: Steps) -> Rows:
     for workspace in steps.workspaces:
         for shots in _possible_shots(workspace):
             rows += _mean_scores(steps, workspace, shots)
-    if published.FEW_SHOT_DATASET not in map(dataset_of, steps.workspaces):
+    if _PUBLISHED_DATASET not in map(dataset_of, steps.workspaces):
         rows += _published_only()
     return rows
 
@@ -80,7 +88,7 @@ def _mean_scores(steps: Steps, workspace: Workspace, shots: int | None) -> Rows:
     runs = []
     for seed in range(steps.seeds if shots else 1):
         runs.append(steps.once(workspace, f"shots-{shots}-{seed}", partial(_score_methods, workspace, shots, seed)))
-    is_the_papers = dataset_of(workspace) == published.FEW_SHOT_DATASET
+    is_the_papers = dataset_of(workspace) == _PUBLISHED_DATASET
     rows = []
     for method in SOLVERS:
         means = {score: _mean([run[method][score] for run in runs]) for score in _SCORES}
@@ -95,19 +103,19 @@ def _mean(values: list[float]) -> float | None:
 
 
 def _published_only() -> Rows:
-    dataset = f"{published.FEW_SHOT_DATASET} (not run)"
+    dataset = f"{_PUBLISHED_DATASET} (not run)"
     blanks = dict.fromkeys(_SCORES)
     return [
         {"dataset": dataset, "method": method, "shots": shots or "all", **blanks, "paper": _printed(method, shots)}
-        for shots in published.SHOTS
-        for method in published.FEW_SHOT
+        for shots in _PUBLISHED_SHOTS
+        for method in _PUBLISHED
     ]
 
 
 def _printed(method: str, shots: int | None) -> str | None:
-    if method not in published.FEW_SHOT or shots not in published.SHOTS:
+    if method not in _PUBLISHED or shots not in _PUBLISHED_SHOTS:
         return None
-    head_accuracy, precision, recall = published.FEW_SHOT[method][published.SHOTS.index(shots)]
+    head_accuracy, precision, recall = _PUBLISHED[method][_PUBLISHED_SHOTS.index(shots)]
     return f"head accuracy {head_accuracy}, precision {precision}, recall {recall}"
 
 

@@ -1,57 +1,18 @@
-"""An experiment's results: each finished step, kept so that a rerun resumes, and all as one HTML file."""
+"""An experiment's results as CSV, as JSON, and as one HTML file that needs no network."""
 
-import hashlib
 import json
-from collections.abc import Callable
-from dataclasses import dataclass
 from html import escape
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import TypedDict
 
 import plotly.graph_objects as go
 from plotly.offline import get_plotlyjs
 
 from hcep_core.figures.charts import line_figure
 from hcep_core.figures.style import PERCENT_AXIS, PRINT_TEMPLATE, heading
-from hcep_core.runtime.progress import Progress
-from hcep_core.store.files import write_json
-from hcep_core.store.workspace import Workspace
-from hcep_core.version import __version__
+from hcep_core.files.tables import to_csv
+from hcep_core.papers.steps import Rows
 
-# MERGED The context of a running experiment, which keeps each finished step so that a rerun resumes.
-Rows = list[dict[str, Any]]
-"""A table. Each experiment has columns of its own, of which the first is ``dataset``."""
-
-
-@dataclass(frozen=True)
-class Steps:
-    workspaces: list[Workspace]
-    folder: Path
-    seeds: int
-    device: str
-    progress: Progress
-    autoencoder_epochs: int | None = None
-
-    def once(self, workspace: Workspace | None, step: str, compute: Callable[[], Any]) -> Any:
-        """The result of a step, computed only if this release has not had it on this data and tree."""
-        name = workspace.name if workspace else "synthetic"
-        stamp = workspace.stamp("dataset", "labels", "hierarchy") if workspace else None
-        digest = hashlib.sha256(json.dumps([__version__, stamp]).encode()).hexdigest()
-        path = self.folder / "steps" / f"{name}-{step}-{digest[:8]}.json"
-        if not path.exists():
-            self.progress(f"{name}: {step}", 0, 0)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            write_json(path, compute())
-        return json.loads(path.read_bytes())
-
-
-def dataset_of(workspace: Workspace) -> str:
-    """The catalogue's name for a workspace built by name, or else the workspace's own."""
-    source = workspace.manifest.get("source") or ""
-    return source if source and not Path(source).is_absolute() else workspace.name
-
-
-# MERGED An experiment's results as one HTML file that needs no network.
 _MEASURES = ("accuracy", "precision", "recall")
 _DOUBLING = ("beam", "shots")
 _CHART_CONFIG = {"displaylogo": False, "toImageButtonOptions": {"format": "svg"}}
@@ -69,6 +30,18 @@ class Report(TypedDict):
     """What the paper reports."""
     setting: list[str]
     rows: Rows
+
+
+def save_report(report: Report, across: str | None, out: Path) -> list[str]:
+    """Returns the paths of the three files."""
+    texts = {"csv": to_csv(report["rows"]), "json": json.dumps(report, indent=1), "html": to_html(report, across)}
+    out.mkdir(parents=True, exist_ok=True)
+    files = []
+    for suffix, text in texts.items():
+        path = out / f"{report['experiment']}.{suffix}"
+        path.write_text(text, encoding="utf-8", newline="")
+        files.append(str(path))
+    return files
 
 
 def to_html(report: Report, across: str | None) -> str:

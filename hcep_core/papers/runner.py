@@ -1,14 +1,13 @@
 """The experiments by name, and running one into CSV, JSON and HTML."""
 
-import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from hcep_core.files.tables import to_csv
 from hcep_core.papers import concepts_paper, pursuit_paper
-from hcep_core.papers.report import Report, Rows, Steps, to_html
+from hcep_core.papers.report import Report, save_report
+from hcep_core.papers.steps import Rows, Steps
 from hcep_core.runtime.devices import resolve_device
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.progress import Progress, silent
@@ -99,7 +98,7 @@ def run_experiment(
     steps = Steps(opened, out, seeds, resolve_device(device), progress, autoencoder_epochs)
     rows = experiment.run(steps)
     report = Report(experiment=name, title=experiment.title, paper=experiment.paper, setting=_setting(steps), rows=rows)
-    files = _save(report, experiment.across, out)
+    files = save_report(report, experiment.across, out)
     return {**report, "files": files}
 
 
@@ -120,14 +119,3 @@ def _setting(steps: Steps) -> list[str]:
     if steps.autoencoder_epochs:
         lines.append(f"The paper's autoencoders were stopped at {steps.autoencoder_epochs} epochs")
     return lines
-
-
-def _save(report: Report, across: str | None, out: Path) -> list[str]:
-    texts = {"csv": to_csv(report["rows"]), "json": json.dumps(report, indent=1), "html": to_html(report, across)}
-    out.mkdir(parents=True, exist_ok=True)
-    files = []
-    for suffix, text in texts.items():
-        path = out / f"{report['experiment']}.{suffix}"
-        path.write_text(text, encoding="utf-8", newline="")
-        files.append(str(path))
-    return files

@@ -3,7 +3,8 @@ import json
 
 import pytest
 
-from hcep_core.papers import concepts_paper, published
+from hcep_core.concepts.discovery.recipes import guided
+from hcep_core.papers import concepts_paper
 from tests.samples import save_planted
 
 CHART = 'id="chart-0"'
@@ -33,6 +34,7 @@ def test_sparsity_and_geometry(hcep, planted, tmp_path):
 
 
 def test_the_second_papers_five_experiments_share_their_models(hcep, tmp_path, monkeypatch, small_paper):
+    monkeypatch.setattr(guided, "SIZES", (3,))
     hcep("build", save_planted(tmp_path / "a.npz"), "--name", "cub")
     options = ("--workspace", "cub", "--out", tmp_path, "--seeds", 1, "--autoencoder-epochs", 5)
     rows = {(row["dataset"], row["model"]): row for row in hcep("reproduce", "table-2", *options)["rows"]}
@@ -44,12 +46,12 @@ def test_the_second_papers_five_experiments_share_their_models(hcep, tmp_path, m
     monkeypatch.setattr(concepts_paper, "_train", lambda *arguments: 1 / 0)  # nothing may train again
     for name in ("table-1", "table-5"):
         found = hcep("reproduce", name, *options)["rows"]
-        assert next(row["ours"] for row in found if row["model"] == published.DEEP_HICEM) > 0.7
+        assert next(row["ours"] for row in found if row["model"] == concepts_paper.DEEP_HICEM) > 0.7
         assert len([*csv.DictReader((tmp_path / f"{name}.csv").read_text().splitlines())]) == len(found)
         assert "stopped at 5 epochs" in (tmp_path / f"{name}.html").read_text()
     for name in ("figure-2", "figure-3"):
         starts = {r["method"]: r["accuracy"] for r in hcep("reproduce", name, *options)["rows"] if not r["corrected"]}
-        assert starts[published.DEEP_HICEM] == rows["cub", published.DEEP_HICEM]["ours"]
+        assert starts[concepts_paper.DEEP_HICEM] == rows["cub", concepts_paper.DEEP_HICEM]["ours"]
         assert CHART in (tmp_path / f"{name}.html").read_text(encoding="utf-8")
 
 

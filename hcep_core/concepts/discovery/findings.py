@@ -1,4 +1,4 @@
-"""What a discovery found, apart from the networks that are then trained on it."""
+"""What a discovery found, apart from its networks, and how a person's edits pass from one discovery to the next."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
@@ -18,31 +18,36 @@ from hcep_core.concepts.tree import ConceptTree
 from hcep_core.files.text import loose
 from hcep_core.hierarchy.tree import Hierarchy
 
+_SAME_IMAGES = 0.75
+_BONUS_IF_SHOWN = 0.1
+
 
 @dataclass(frozen=True)
 class Findings:
+    """The stored part of a discovery: its concepts, their labels, and the images that they were found in."""
+
     origin: Origin
     rows: np.ndarray
     """The workspace's images that are the model's data, in order."""
     hierarchy: Hierarchy
-    """As it was then."""
+    """As it was at the discovery."""
     found: Labelled
     """What the networks train on."""
     clusterings: Clusterings | None
     stability: dict[str, float] | None
     """By id, as are the next two. Format 1 stored none."""
     names: dict[str, str]
-    """Those chosen so far for a forest's nodes, so that they stay the same at every granularity."""
+    """Those chosen so far for the clusterings' nodes, so that they stay the same at every granularity."""
     suggestions: dict[str, list[str]]
     applied: Edits
-    """The edits behind ``found`` that can still be taken back, which takes a forest."""
+    """The edits behind ``found`` that can still be taken back, which takes clusterings."""
     training_labels: TrainingLabels
     first_classes: list[str]
-    """Those that there were at the discovery, before any of its concepts became one."""
+    """The classes that there were at the discovery, before any of its concepts became one."""
     digests: np.ndarray | None
     """Of its images, to know them again after a rebuild. Format 1 stored none."""
     folded: Edits = field(default_factory=Edits)
-    """The names and marks that have become part of ``found``, where there is no forest."""
+    """The names and marks that have become part of ``found``, where there are no clusterings."""
 
     def positions(self, rows: np.ndarray) -> np.ndarray:
         """Where some of the workspace's images are in the model's data, or -1."""
@@ -67,7 +72,7 @@ class Findings:
     ) -> Labelled:
         """A cut's labels for unit embeddings (n, d) with provided labels (n, provided).
 
-        A forest's HiSAEs label any image. Without them the stored labels stand, and the network fills in the rest.
+        Clusterings label any image. Without them the stored labels stand, and the network fills in the rest.
         An image with a blank label has neither that concept nor any found in its presence or absence.
         """
         if self.clusterings:
@@ -88,13 +93,9 @@ class Findings:
         return self.label(tree, x, self.guess_provided(x, network), np.full(len(x), -1), network)
 
     def guess_provided(self, x: np.ndarray, network: ConceptNetwork) -> np.ndarray:
-        """(n, provided)."""
+        """(n, provided): the network's labels for the provided concepts."""
         present = network.tree.likeliest(Intervener(network, x).unaided.concepts)
         return present[:, [network.tree.index[id] for id in self.origin["provided"]]].astype(np.float32)
-
-
-_SAME_IMAGES = 0.75
-_BONUS_IF_SHOWN = 0.1
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,10 @@ class Followed:
 
 
 def follow(edits: Edits, old: Findings, new: Findings, x: np.ndarray, before: np.ndarray) -> Followed:
-    """``x`` holds the new data's unit embeddings, and ``before`` their positions in the old data, or -1."""
+    """Carry edits to a new discovery's concepts that have the same images as the old ones.
+
+    ``x`` holds the new data's unit embeddings, and ``before`` their positions in the old data, or -1.
+    """
     marks = {id for id, own in edits.marks.items() if own}
     edited = {*edits.names, *edits.hidden, *edits.merged, *edits.merged.values(), *marks, *edits.split}
     same = {id: id for id in edited if id in old.origin["provided"] and id in new.origin["provided"]}
@@ -117,21 +121,20 @@ def follow(edits: Edits, old: Findings, new: Findings, x: np.ndarray, before: np
         same |= _pair(wanted, _members(new, x[shared], shared), new.found.tree)
 
     moved = edits.moved(before)
+    split = [same[id] for id in edits.split if id in same]
     followed = Edits(
         names={same[id]: name for id, name in edits.names.items() if id in same},
         hidden=[same[id] for id in edits.hidden if id in same],
         merged={same[id]: same[into] for id, into in edits.merged.items() if id in same and into in same},
         marks={same[id]: own for id, own in moved.marks.items() if id in same and own},
-        split=[
-            same[id] for id in edits.split if id in same and new.clusterings and new.clusterings.can_split(same[id])
-        ],
+        split=[id for id in split if new.clusterings and new.clusterings.can_split(id)],
         granularity=new.applied.granularity,
     )
     return Followed(_with_room_for_names(followed, new.found.tree), sorted(edited - same.keys()))
 
 
 def _is_labelled(findings: Findings, positions: np.ndarray) -> np.ndarray:
-    """Test images are not."""
+    """Which images have any known label. Test images have none."""
     return ~np.isnan(findings.found.labels[positions]).all(1)
 
 
@@ -153,7 +156,7 @@ def _members(
 
 
 def _pair(old: dict[str, np.ndarray], new: dict[str, np.ndarray], shown: ConceptTree) -> dict[str, str]:
-    """One to one. Among near equals, a concept that is on the page wins."""
+    """Old ids to new ones, one to one by their images. Among near equals, a concept that is on the page wins."""
     if not old or not new:
         return {}
     scores = f1_scores(np.array(list(old.values())), np.array(list(new.values())))

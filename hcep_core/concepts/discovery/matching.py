@@ -8,22 +8,7 @@ import numpy as np
 from hcep_core.concepts.data import ConceptData, Labelled, any_of, nearest_above
 from hcep_core.concepts.tree import Concept, ConceptTree
 
-# MERGED How far sets of images coincide. Each is a row of booleans.
 _ROWS_AT_ONCE = 4096
-
-
-def overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """(len(first), len(second)): how many images each pair of label rows shares."""
-    right = second.T.astype(np.float32)
-    starts = range(0, max(len(first), 1), _ROWS_AT_ONCE)
-    return np.concatenate([first[start : start + _ROWS_AT_ONCE].astype(np.float32) @ right for start in starts])
-
-
-def f1_scores(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return 2 * overlaps(first, second) / np.maximum(first.sum(1)[:, None] + second.sum(1), 1)
-
-
-# MERGED Matching sets of images to a bank of true concepts (section 5.2).
 LEAST_AUC = 0.7
 RECOVERED_F1 = 0.6
 _MOSTLY = 0.5
@@ -43,13 +28,25 @@ def compare(labels: np.ndarray, truth: np.ndarray) -> Agreement:
     """
     present = truth == 1
     absent = truth == 0
-    hits = overlaps(labels, present).T
-    alarms = overlaps(labels, absent).T
+    true_positives = _overlaps(labels, present).T
+    false_positives = _overlaps(labels, absent).T
     n_present = present.sum(1)[:, None]
     n_absent = absent.sum(1)[:, None]
-    auc = (hits / np.maximum(n_present, 1) + 1 - alarms / np.maximum(n_absent, 1)) / 2
-    f1 = 2 * hits / np.maximum(hits + alarms + n_present, 1)
+    auc = (true_positives / np.maximum(n_present, 1) + 1 - false_positives / np.maximum(n_absent, 1)) / 2
+    f1 = 2 * true_positives / np.maximum(true_positives + false_positives + n_present, 1)
     return Agreement(np.where(n_present * n_absent > 0, auc, 0.5), f1)
+
+
+def f1_scores(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """(len(first), len(second)), for rows of booleans."""
+    return 2 * _overlaps(first, second) / np.maximum(first.sum(1)[:, None] + second.sum(1), 1)
+
+
+def _overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """(len(first), len(second)): how many images each pair of label rows shares."""
+    right = second.T.astype(np.float32)
+    starts = range(0, max(len(first), 1), _ROWS_AT_ONCE)
+    return np.concatenate([first[start : start + _ROWS_AT_ONCE].astype(np.float32) @ right for start in starts])
 
 
 def match_by_f1(labels: np.ndarray, truth: np.ndarray, least_f1: float = 0.0) -> dict[int, int]:

@@ -1,4 +1,4 @@
-"""The Deep-HiCEM as an ordinary module, for anyone's tensors."""
+"""The deep hierarchical concept embedding model (Deep-HiCEM) as an ordinary module, for anyone's tensors."""
 
 import copy
 from collections.abc import Mapping, Sequence
@@ -140,7 +140,7 @@ class DeepHiCEM(nn.Module):
         data = ConceptData(inputs, classes, shape["n_classes"], np.arange(len(inputs)), no_rows, no_rows, {})
         found = Labelled(self.network.tree, labels[:, np.argsort(self._numbers)])
         least_steps = CLEAN_LABELS.schedule.least_steps * epochs // CLEAN_LABELS.schedule.epochs
-        schedule = replace(CLEAN_LABELS.schedule, epochs=epochs, patience=epochs, least_steps=least_steps)
+        schedule = replace(CLEAN_LABELS.schedule, epochs=epochs, least_steps=least_steps)
         plan = replace(CLEAN_LABELS, schedule=schedule, size=shape["size"], capped=shape["capped"])
         run = Run(self.seed, str(self.network.entry.device), progress)
         trained = train_network(DeepNetwork, found, data, plan, run, "Training the Deep-HiCEM")

@@ -1,4 +1,4 @@
-"""What concept networks share.
+"""The layers of the concept embedding model (CEM), and of its hierarchical forms, the HiCEM and the Deep-HiCEM.
 
 Each works in two halves. ``encode`` does all that interventions cannot change, and ``decide`` the rest, so that a
 toggle repeats only the second. Tensors are laid out (concepts, n, ...), and a level is one batched product.
@@ -16,8 +16,11 @@ from hcep_core.concepts.tree import ConceptTree
 from hcep_core.linalg.whitening import Matrix
 from hcep_core.runtime.training import Random
 
-NEAR_CERTAIN = 1e-6
+_NEAR_CERTAIN = 1e-6
 """The model never says exactly 0 or 1, which are kept for interventions."""
+_LARGEST_LOGIT = 13.8  # that of 1 - _NEAR_CERTAIN
+_SHARPNESS = 200
+_LEAST_EXPONENT = -25  # smaller weights lead to subnormal gradients, which slow a CPU tenfold
 
 
 class Encoding(NamedTuple):
@@ -35,23 +38,12 @@ class Decision(NamedTuple):
 
 
 class Shape(TypedDict):
-    """With its tree, all that makes a network again."""
+    """The arguments that, with its tree, make a network again."""
 
     width: int
     n_classes: int
     size: int
     capped: bool
-
-
-def uniform(random: Random, fan_in: int, *shape: int) -> nn.Parameter:
-    """PyTorch's usual start for a linear layer."""
-    return nn.Parameter((2 * random.uniform(*shape) - 1) / fan_in**0.5)
-
-
-def probabilities_of(logits: Tensor, overrides: Tensor | None) -> Tensor:
-    """Probabilities, replaced wherever an override is not NaN."""
-    own = logits.sigmoid().clamp(NEAR_CERTAIN, 1 - NEAR_CERTAIN)
-    return own if overrides is None else torch.where(overrides.isnan(), own, overrides)
 
 
 class ConceptNetwork(nn.Module, ABC):
@@ -96,7 +88,7 @@ class ConceptNetwork(nn.Module, ABC):
         self.entry.copy_(self.entry.new_tensor(matrix @ self.entry.detach().cpu().numpy()))
         self.entry_bias.sub_(self.entry.new_tensor(centre) @ self.entry)
 
-    def _keep(self, name: str, array: np.ndarray) -> None:
+    def _add_buffer(self, name: str, array: np.ndarray) -> None:
         self.register_buffer(name, torch.tensor(array), persistent=False)
 
     def _top_embeddings(self, x: Tensor) -> Tensor:
@@ -108,18 +100,18 @@ class ConceptNetwork(nn.Module, ABC):
         return torch.addmm(self.head_bias, mixed.transpose(0, 1).flatten(1), self.head)
 
     def _slots(self, depth: int) -> np.ndarray:
-        """For each concept of a level, the row of the level above's embeddings that it grows from."""
+        """For each concept of a level, the row of the level above's embeddings that it is made from."""
         above = self.tree.levels[depth - 1]
         level = self.tree.levels[depth]
         to_negative = np.where(self.tree.positive[level], 0, above.stop - above.start)
         return self.tree.parents[level] - above.start + to_negative
 
 
-_LARGEST_LOGIT = 13.8  # that of 1 - NEAR_CERTAIN
-
-
 class DeepNetwork(ConceptNetwork):
-    """When ``capped``, no sub-concept is likelier than its parent allows."""
+    """The Deep-HiCEM (section 4), which on a flat tree is a CEM.
+
+    When ``capped``, no sub-concept is likelier than its parent allows.
+    """
 
     kind = "deep-hicem"
 
@@ -131,14 +123,14 @@ class DeepNetwork(ConceptNetwork):
         self.generator_biases = nn.ParameterList()
         self.compressors = nn.ParameterList()
         self.compressor_biases = nn.ParameterList()
-        self._keep("kin", self.tree.families)
-        self._keep("exclusive", self.tree.exclusive[:, None])
+        self._add_buffer("family_of", self.tree.families)
+        self._add_buffer("exclusive", self.tree.exclusive[:, None])
         for depth in range(1, len(self.tree.levels)):
             slots = self._slots(depth)
             filled, families, sizes = np.unique(slots, return_inverse=True, return_counts=True)
-            self._keep(f"slots{depth}", slots)
-            self._keep(f"filled{depth}", filled)
-            self._keep(f"families{depth}", families)
+            self._add_buffer(f"slots{depth}", slots)
+            self._add_buffer(f"filled{depth}", filled)
+            self._add_buffer(f"families{depth}", families)
             self.generators.append(uniform(random, m, 2 * len(slots), m, m))
             self.generator_biases.append(uniform(random, m, 2 * len(slots), 1, m))
             # A layer over concatenated children is a sum of one block for each child.
@@ -167,10 +159,10 @@ class DeepNetwork(ConceptNetwork):
 
         Those that are not overridden share what the others leave: p = (1 - taken) * odds / (1 + their summed odds).
         """
-        kin = self.get_buffer("kin")
+        family_of = self.get_buffer("family_of")
 
         def family_total(values: Tensor) -> Tensor:
-            return torch.zeros_like(values).index_add(0, kin, values).index_select(0, kin)
+            return torch.zeros_like(values).index_add(0, family_of, values).index_select(0, family_of)
 
         free = torch.ones_like(logits, dtype=torch.bool) if overrides is None else overrides.isnan().expand_as(logits)
         odds = torch.where(free, logits.clamp(-_LARGEST_LOGIT, _LARGEST_LOGIT).exp(), 0)
@@ -185,7 +177,7 @@ class DeepNetwork(ConceptNetwork):
         return capped
 
     def _mix(self, embeddings: list[Tensor], by_level: list[Tensor]) -> Tensor:
-        """From the deepest level up, each family's mixed embeddings replace the one that they grew from."""
+        """From the deepest level up, each family's mixed embeddings replace the one that they were made from."""
         current = embeddings[-1]
         for depth in reversed(range(len(by_level))):
             positive, negative = current.chunk(2)
@@ -197,26 +189,26 @@ class DeepNetwork(ConceptNetwork):
         return mixed
 
 
-_SHARPNESS = 200
-_LEAST_EXPONENT = -25  # smaller weights lead to subnormal gradients, which slow a CPU tenfold
-
-
 class HiCEM(ConceptNetwork):
-    """A child has one embedding, a parent's probability comes from its children's, and siblings exclude."""
+    """The two-level HiCEM.
+
+    A child has one embedding, a parent's probability comes from its children's, and siblings exclude each other.
+    """
 
     kind = "hicem"
 
     def _build(self, random: Random) -> None:
         m = self.size
         slots = self._slots(1) if len(self.tree.levels) > 1 else np.zeros(0, np.int64)
-        self._keep("slots", slots)
-        self._keep("childless", ~np.isin(np.arange(2 * self.n_top), slots)[:, None])
+        self._add_buffer("slots", slots)
+        self._add_buffer("childless", ~np.isin(np.arange(2 * self.n_top), slots)[:, None])
         self.scorer = uniform(random, m, m)
         self.scorer_bias = uniform(random, m, 1)
         self.generators = uniform(random, m, len(slots), m, m)
         self.generator_bias = uniform(random, m, len(slots), 1, m)
 
     def _total(self, values: Tensor) -> Tensor:
+        """For each top embedding, the sum of its children's values."""
         return values.new_zeros(2 * self.n_top, *values.shape[1:]).index_add(0, self.get_buffer("slots"), values)
 
     def _largest(self, values: Tensor) -> Tensor:
@@ -236,20 +228,20 @@ class HiCEM(ConceptNetwork):
         soft_maximum = self._total(weights * probabilities) / self._total(weights).clamp_min(1)
         own = (top @ self.scorer + self.scorer_bias).sigmoid()
         positive, negative = torch.where(self.get_buffer("childless"), own, soft_maximum).chunk(2)
-        top_logits = torch.logit((positive + 1 - negative) / 2, NEAR_CERTAIN)
+        top_logits = torch.logit((positive + 1 - negative) / 2, _NEAR_CERTAIN)
         return Encoding(torch.cat([top_logits, child_logits]), [top, children])
 
     def decide(self, encoding: Encoding, overrides: Tensor | None = None) -> Decision:
         top, child_embeddings = encoding.embeddings
         probabilities = probabilities_of(encoding.logits, overrides)
         parents = probabilities[: self.n_top]
-        children = self._silence_siblings(probabilities[self.n_top :])
-        grown = self._total(children[..., None] * child_embeddings)
-        positive, negative = torch.where(self.get_buffer("childless")[..., None], top, grown).chunk(2)
+        children = self._exclude_siblings(probabilities[self.n_top :])
+        summed = self._total(children[..., None] * child_embeddings)
+        positive, negative = torch.where(self.get_buffer("childless")[..., None], top, summed).chunk(2)
         mixed = torch.lerp(negative, positive, parents[..., None])
         return Decision(self._classify(mixed), torch.cat([parents, children]))
 
-    def _silence_siblings(self, children: Tensor) -> Tensor:
+    def _exclude_siblings(self, children: Tensor) -> Tensor:
         """In a family with some child set present, the last such child alone is."""
         numbers = torch.arange(1.0, len(children) + 1, device=children.device)[:, None]
         ranks = torch.where(children == 1, numbers, 0)
@@ -257,34 +249,16 @@ class HiCEM(ConceptNetwork):
         return torch.where(last > 0, (ranks == last).float(), children)
 
 
-_HIDDEN = 128
+NETWORKS: dict[str, type[ConceptNetwork]] = {network.kind: network for network in (DeepNetwork, HiCEM)}
+"""By the names under which they are stored."""
 
 
-class CBM(ConceptNetwork):
-    """The class is predicted from the provided concepts' probabilities alone.
-
-    Its head has two hidden layers, as in the authors' scripts, though their paper speaks of a single layer.
-    """
-
-    kind = "cbm"
-
-    def _widths(self) -> tuple[int, int]:
-        return self.n_top, _HIDDEN
-
-    def _build(self, random: Random) -> None:
-        self.first = uniform(random, self.n_top, self.n_top, _HIDDEN)
-        self.first_bias = uniform(random, self.n_top, _HIDDEN)
-        self.second = uniform(random, _HIDDEN, _HIDDEN, _HIDDEN)
-        self.second_bias = uniform(random, _HIDDEN, _HIDDEN)
-
-    def encode(self, x: Tensor) -> Encoding:
-        return Encoding(torch.addmm(self.entry_bias, x, self.entry).T, [])
-
-    def decide(self, encoding: Encoding, overrides: Tensor | None = None) -> Decision:
-        probabilities = probabilities_of(encoding.logits, overrides)
-        hidden = leaky_relu(torch.addmm(self.first_bias, probabilities.T, self.first))
-        hidden = leaky_relu(torch.addmm(self.second_bias, hidden, self.second))
-        return Decision(torch.addmm(self.head_bias, hidden, self.head), probabilities)
+def uniform(random: Random, fan_in: int, *shape: int) -> nn.Parameter:
+    """PyTorch's usual start for a linear layer."""
+    return nn.Parameter((2 * random.uniform(*shape) - 1) / fan_in**0.5)
 
 
-NETWORKS: dict[str, type[ConceptNetwork]] = {network.kind: network for network in (DeepNetwork, HiCEM, CBM)}
+def probabilities_of(logits: Tensor, overrides: Tensor | None) -> Tensor:
+    """Probabilities, replaced wherever an override is not NaN."""
+    own = logits.sigmoid().clamp(_NEAR_CERTAIN, 1 - _NEAR_CERTAIN)
+    return own if overrides is None else torch.where(overrides.isnan(), own, overrides)

@@ -12,7 +12,6 @@ from hcep_core.datasets.listings import has_image_suffix, list_folder
 from hcep_core.papers.datasets.downloads import columns, find, from_files, search
 from hcep_core.runtime.errors import HcepError
 
-# MERGED CUB-200-2011 and Animals with Attributes 2, with the concepts that Hill et al. use.
 _LIGHT = ("white", "yellow", "blue", "buff", "iridescent", "green", "pink", "orange", "red")
 _AWA_GROUPS = {
     "patterned": range(8, 11),
@@ -21,15 +20,7 @@ _AWA_GROUPS = {
     "weapons": range(30, 33),
 }
 _AWA_COLUMNS = (*range(33), 43, 44, 45)
-
-
-def _with_parents(members: dict[str, dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
-    """Each provided concept is the OR of its members, which form the bank."""
-    concepts = {parent: np.any(list(found.values()), axis=0) for parent, found in members.items()}
-    for parent, found in members.items():
-        for name, present in found.items():
-            concepts[f"{parent}/{name}"] = present
-    return concepts
+_WITH_VARIANTS = ("Apple", "Potato", "Pepper")
 
 
 def read_cub(root: Path) -> Dataset:
@@ -76,6 +67,15 @@ def _colour_concepts(base: Path, targets: np.ndarray) -> dict[str, np.ndarray]:
     return _with_parents({parent: found for parent, found in members.items() if found})
 
 
+def _with_parents(members: dict[str, dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    """Each provided concept is the OR of its members, which form the bank."""
+    concepts = {parent: np.any(list(found.values()), axis=0) for parent, found in members.items()}
+    for parent, found in members.items():
+        for name, present in found.items():
+            concepts[f"{parent}/{name}"] = present
+    return concepts
+
+
 def read_awa2(root: Path) -> Dataset:
     """The classes are flat; the catalogue asks WordNet for their tree."""
     base = find(root, "predicate-matrix-binary.txt").parent
@@ -102,26 +102,30 @@ def _awa_concepts(predicates: list[str], truth: np.ndarray) -> dict[str, np.ndar
     def named(chosen: Iterable[int]) -> dict[str, np.ndarray]:
         return {predicates[column]: truth[:, column] for column in chosen}
 
-    grouped = {column for span in _AWA_GROUPS.values() for column in span}
-    concepts = _with_parents({name: named(span) for name, span in _AWA_GROUPS.items()})
+    grouped = {column for group in _AWA_GROUPS.values() for column in group}
+    concepts = _with_parents({name: named(group) for name, group in _AWA_GROUPS.items()})
     return concepts | named(column for column in _AWA_COLUMNS if column not in grouped)
 
 
-# MERGED PseudoKitchens and PseudoKitchens-2. A concept means visible, which only the OpenEXR object masks tell.
-_WITH_VARIANTS = ("Apple", "Potato", "Pepper")
+def read_pseudokitchens(root: Path, variants: bool = False) -> Dataset:
+    """Groups and ungrouped ingredients are provided. Members, and with ``variants`` their kinds, are the bank.
 
-
-def _visible(path: Path) -> set[str]:
-    """The objects whose Cryptomatte ids, which are float32 bit patterns, appear in some pixel."""
-    try:
-        import OpenEXR
-    except ImportError as error:
-        raise HcepError("PseudoKitchens needs OpenEXR. Install it: pip install 'hcep-explorer[exr]'.") from error
-    with OpenEXR.File(str(path), separate_channels=True) as file:
-        manifest = json.loads(file.header()["cryptomatte/f42029d/manifest"])
-        planes = [file.channels()[f"CryptoAsset00.{plane}"].pixels.astype(np.float32) for plane in "rb"]
-    ids = set(np.unique(np.stack(planes).view(np.uint32)).tolist())
-    return {name for name, id in manifest.items() if int(id, 16) in ids}
+    A concept is present if it is visible, which only the OpenEXR object masks tell.
+    """
+    base = find(root, "info.json").parent
+    info = json.loads((base / "info.json").read_text(encoding="utf-8"))
+    concepts = _concept_objects(info["ingredient_groups"], info["object_counts"]["ingredient_counts"], variants)
+    recipes = sorted(info["recipes"])
+    split_of = {path: split for split, name in enumerate(SPLITS) for path in sorted((base / name).glob("[0-9]*.png"))}
+    labels = []
+    present = []
+    for path in split_of:
+        scene = json.loads(path.with_suffix(".json").read_bytes())
+        labels.append(recipes[scene["recipe_idx"]])
+        visible = _visible(path.with_suffix(".exr"))
+        present.append([not things.isdisjoint(visible) for things in concepts.values()])
+    files = [path.relative_to(base).as_posix() for path in split_of]
+    return from_files(base, files, labels, list(split_of.values()), np.array(present), list(concepts))
 
 
 def _concept_objects(groups: dict[str, list[str]], counts: dict[str, int], variants: bool) -> dict[str, set[str]]:
@@ -141,19 +145,14 @@ def _concept_objects(groups: dict[str, list[str]], counts: dict[str, int], varia
     return concepts
 
 
-def read_pseudokitchens(root: Path, variants: bool = False) -> Dataset:
-    """Groups and ungrouped ingredients are provided. Members, and with ``variants`` their kinds, are the bank."""
-    base = find(root, "info.json").parent
-    info = json.loads((base / "info.json").read_text(encoding="utf-8"))
-    concepts = _concept_objects(info["ingredient_groups"], info["object_counts"]["ingredient_counts"], variants)
-    recipes = sorted(info["recipes"])
-    split_of = {path: split for split, name in enumerate(SPLITS) for path in sorted((base / name).glob("[0-9]*.png"))}
-    labels = []
-    present = []
-    for path in split_of:
-        scene = json.loads(path.with_suffix(".json").read_bytes())
-        labels.append(recipes[scene["recipe_idx"]])
-        visible = _visible(path.with_suffix(".exr"))
-        present.append([not things.isdisjoint(visible) for things in concepts.values()])
-    files = [path.relative_to(base).as_posix() for path in split_of]
-    return from_files(base, files, labels, list(split_of.values()), np.array(present), list(concepts))
+def _visible(path: Path) -> set[str]:
+    """The objects whose Cryptomatte ids, which are float32 bit patterns, appear in some pixel."""
+    try:
+        import OpenEXR
+    except ImportError as error:
+        raise HcepError("PseudoKitchens needs OpenEXR. Install it: pip install 'hcep-explorer[exr]'.") from error
+    with OpenEXR.File(str(path), separate_channels=True) as file:
+        manifest = json.loads(file.header()["cryptomatte/f42029d/manifest"])
+        channels = [file.channels()[f"CryptoAsset00.{colour}"].pixels.astype(np.float32) for colour in "rb"]
+    ids = set(np.unique(np.stack(channels).view(np.uint32)).tolist())
+    return {name for name, id in manifest.items() if int(id, 16) in ids}

@@ -20,12 +20,31 @@ from hcep_core.runtime.paths import home
 from hcep_core.runtime.progress import Progress
 
 
-# MERGED Fetching and unpacking the archives of public datasets.
 @dataclass(frozen=True)
 class Download:
     url: str
     checksum: str | None = None
     """As ``md5:...`` or ``sha256:...``, where the publisher gives one."""
+
+
+def fetch(download: Download, name: str, progress: Progress) -> Path:
+    """The file, downloaded once into ``$HCEP_HOME/downloads``. A partial or wrong file is never kept."""
+    import pooch
+    import requests
+
+    pooch.get_logger().setLevel("ERROR")
+    file = download.url.rpartition("/")[2]
+    downloader = pooch.HTTPDownloader(progressbar=_Bar(file, progress), chunk_size=1 << 20, timeout=60)
+    remedy = "Try again, or download it yourself and give it with --from."
+    folder = home() / "downloads" / name
+    try:
+        return Path(pooch.retrieve(download.url, download.checksum, file, folder, downloader=downloader))
+    except requests.RequestException as error:
+        raise HcepError(f"The download of {download.url} failed ({type(error).__name__}). {remedy}") from error
+    except HcepError:
+        raise
+    except ValueError as error:
+        raise HcepError(f"The download of {download.url} has the wrong checksum. {remedy}") from error
 
 
 class _Bar:
@@ -47,26 +66,6 @@ class _Bar:
 
     def close(self) -> None:
         """Nothing is open."""
-
-
-def fetch(download: Download, name: str, progress: Progress) -> Path:
-    """The file, downloaded once into ``$HCEP_HOME/downloads``. A partial or wrong file is never kept."""
-    import pooch
-    import requests
-
-    pooch.get_logger().setLevel("ERROR")
-    file = download.url.rpartition("/")[2]
-    downloader = pooch.HTTPDownloader(progressbar=_Bar(file, progress), chunk_size=1 << 20, timeout=60)
-    remedy = "Try again, or download it yourself and give it with --from."
-    folder = home() / "downloads" / name
-    try:
-        return Path(pooch.retrieve(download.url, download.checksum, file, folder, downloader=downloader))
-    except requests.RequestException as error:
-        raise HcepError(f"The download of {download.url} failed ({type(error).__name__}). {remedy}") from error
-    except HcepError:
-        raise
-    except ValueError as error:
-        raise HcepError(f"The download of {download.url} has the wrong checksum. {remedy}") from error
 
 
 def unpack(archive: Path, name: str, progress: Progress) -> Path:
@@ -113,9 +112,8 @@ def _extract_file(archive: tarfile.TarFile, entry: tarfile.TarInfo, folder: Path
             shutil.copyfileobj(content, file)
 
 
-# MERGED Steps that the readers of public datasets share.
 def search(root: Path, pattern: str, fits: Callable[[Path], bool] = Path.exists) -> Path | None:
-    """A landmark of a layout, in the folder or a few levels below it."""
+    """The first match of a pattern that ``fits``, in the folder or a few levels below it."""
     for depth in range(5):
         if found := next(filter(fits, sorted(root.glob("*/" * depth + pattern))), None):
             return found

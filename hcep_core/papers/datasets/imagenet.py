@@ -86,12 +86,12 @@ def _images_in(place: Path, start: int = 0) -> list[tuple[str, Callable[[], byte
             members = [member for member in archive if member.isfile() and has_image_suffix(member.name)]
     members.sort(key=lambda member: member.name)
     return [
-        (member.name.removeprefix("./"), partial(_read_span, place, member.offset_data, member.size))
+        (member.name.removeprefix("./"), partial(_read_range, place, member.offset_data, member.size))
         for member in members
     ]
 
 
-def _read_span(path: Path, start: int, size: int) -> bytes:
+def _read_range(path: Path, start: int, size: int) -> bytes:
     with path.open("rb") as file:
         file.seek(start)
         return file.read(size)

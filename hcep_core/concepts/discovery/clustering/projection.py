@@ -1,11 +1,13 @@
-"""The space in which a parent's images are split. It is made from the images alone."""
+"""The space in which a subset's images are clustered. It is made from the images alone."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
+from hcep_core.linalg.neighbours import nearest
 from hcep_core.linalg.vectors import to_unit
 from hcep_core.linalg.whitening import Matrix, Scatter, basis_of, is_wide
 
@@ -22,14 +24,6 @@ class Projection:
     def __call__(self, x: np.ndarray) -> np.ndarray:
         """Unit embeddings (n, d) as unit points (n, at most 64)."""
         return to_unit((x - self.centre) @ self.matrix).astype(np.float32)
-
-
-def nearest_neighbours(points: np.ndarray, count: int) -> np.ndarray:
-    """(n, count): each point's nearest others."""
-    from sklearn.neighbors import NearestNeighbors
-
-    search = NearestNeighbors(n_neighbors=min(count, len(points) - 1), algorithm="brute")
-    return search.fit(points).kneighbors(return_distance=False)
 
 
 def projections_for(parents: Sequence[np.ndarray]) -> list[Projection]:
@@ -57,17 +51,9 @@ def projection_onto(x: np.ndarray, points: np.ndarray) -> Projection:
 
 
 def _neighbour_whitening(parents: Sequence[np.ndarray]) -> Matrix:
-    if not is_wide(sum(map(len, parents)), parents[0].shape[1]):
-        return Scatter(_total_scatter(parents)).whitening(_SHRINKAGE)
-    basis = basis_of(np.concatenate(parents))
-    return Scatter(_total_scatter([x @ basis for x in parents]), basis).whitening(_SHRINKAGE)
-
-
-def _total_scatter(parents: Sequence[np.ndarray]) -> np.ndarray:
-    spread = np.zeros((parents[0].shape[1],) * 2)
-    for x in parents:
-        spread += _neighbour_scatter(x)
-    return spread
+    basis = basis_of(np.concatenate(parents)) if is_wide(sum(map(len, parents)), parents[0].shape[1]) else None
+    scatters = (_neighbour_scatter(x if basis is None else x @ basis).astype(np.float64) for x in parents)
+    return Scatter(reduce(np.add, scatters), basis).whitening(_SHRINKAGE)
 
 
 def _neighbour_scatter(x: np.ndarray) -> np.ndarray:
@@ -75,14 +61,15 @@ def _neighbour_scatter(x: np.ndarray) -> np.ndarray:
     from scipy.sparse.csgraph import laplacian
 
     centred = x - x.mean(0)
-    links = adjacency(nearest_neighbours(to_unit(centred), _NEIGHBOURS))
+    links = neighbour_graph(to_unit(centred), _NEIGHBOURS)
     return centred.T @ (laplacian(links + links.T).tocsr() @ centred)
 
 
-def adjacency(neighbours: np.ndarray) -> Any:
-    """A sparse matrix (n, n) with a one for each of each point's neighbours (n, k)."""
+def neighbour_graph(points: np.ndarray, count: int) -> Any:
+    """A sparse matrix (n, n) with a one for each of the ``count`` nearest others of each unit point."""
     from scipy.sparse import csr_matrix
 
-    count, each = neighbours.shape
-    ones = np.ones(neighbours.size, np.float32)
-    return csr_matrix((ones, neighbours.ravel(), each * np.arange(count + 1)), shape=(count, count))
+    size = len(points)
+    neighbours = nearest(points, min(count, size - 1)).rows
+    starts = neighbours.shape[1] * np.arange(size + 1)
+    return csr_matrix((np.ones(neighbours.size, np.float32), neighbours.ravel(), starts), shape=(size, size))

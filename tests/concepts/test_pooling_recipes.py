@@ -9,12 +9,12 @@ from hcep_core.concepts.discovery import pipeline
 from hcep_core.concepts.discovery.edits import Edits
 from hcep_core.concepts.discovery.options import DiscoveryOptions
 from hcep_core.concepts.discovery.recipes.registry import RECIPES
-from hcep_core.concepts.interventions import Intervener, curves_by_order, intervention_curve, score_network
+from hcep_core.concepts.interventions import Intervener, accuracy_curves, intervention_curve, score_network
 from hcep_core.concepts.networks.layers import DeepNetwork
 from hcep_core.concepts.networks.training import CLEAN_LABELS, train_cem, train_network
 from hcep_core.concepts.tree import Concept
 from hcep_core.linalg.vectors import unit_rows
-from hcep_core.papers.concepts_paper import table as baselines
+from hcep_core.papers import baselines
 from hcep_core.runtime.training import Run
 from tests.samples import planted_embeddings
 
@@ -24,7 +24,8 @@ GUIDED = RECIPES["guided"]
 
 def discover(data, options):
     result = pipeline.find_concepts(data, options, Run())
-    return result.found, pipeline.train_networks(result.found, data, options, Run(), result.cem)
+    networks = pipeline.train_networks(result.found, data, options, Run(), result.cem)
+    return replace(result.found, tree=networks["deep-hicem"].tree), networks
 
 
 def split_by_guided(data, cem, options):
@@ -56,7 +57,9 @@ def test_the_bank_is_found_and_correcting_it_helps(networks, data):
     assert scores["n_matched"] == scores["bank_size"] == 12
     assert scores["discovered_auc"] > 0.9
     assert 1 - scores["intervened_accuracy"]["discovered"] < (1 - scores["task_accuracy"]) / 2
-    curves = {order: dict(curve) for order, curve in curves_by_order(networks["deep-hicem"], data).items()}
+    curves = {
+        order: dict(curve) for order, curve in accuracy_curves(networks["deep-hicem"], data, by_order=True).items()
+    }
     assert curves["suggested"][1] > curves["random"][1]
     test = (
         Intervener(networks["deep-hicem"], data.x[data.test]),
@@ -75,7 +78,7 @@ def test_splitting_is_blind_to_test_data_and_to_an_unused_bank(networks, data, u
     x = data.x.copy()
     x[data.test] *= -1
     first, second = (
-        split_by_guided(version, networks["cem"], replace(OPTIONS, bank=use_bank))
+        split_by_guided(version, networks["cem"], replace(OPTIONS, bank=use_bank, under=["A"], sizes=[5]))
         for version in (data, replace(data, x=x, labels=labels))
     )
     assert first.tree.discovered.sum() >= 4
@@ -83,7 +86,7 @@ def test_splitting_is_blind_to_test_data_and_to_an_unused_bank(networks, data, u
 
 
 def test_absent_concepts_are_split_on_request(networks, data):
-    result = split_by_guided(data, networks["cem"], replace(OPTIONS, bank=False, absent=True))
+    result = split_by_guided(data, networks["cem"], replace(OPTIONS, bank=False, absent=True, under=["A"], sizes=[5]))
     negative = np.flatnonzero(~result.tree.positive)
     labels = result.labels[data.train]
     assert len(negative)
