@@ -81,11 +81,9 @@ def _choose_photo(workspace: Workspace, notice: DeltaGenerator) -> tuple[Photo, 
     test_rows = load_model(workspace).test_rows
     asked = np.flatnonzero(test_rows == number_in_url("row", len(workspace.images))).tolist()
     is_stored = bool(asked) or "photos" not in st.query_params
-    if asked:
-        index = asked[0]
-    elif (index := workspace.remember("fixable", lambda: fixable_mistake(workspace))) is None:
-        index = int(mistakes(workspace).argmax())
-    elif is_stored:
+    fixable = None if asked else workspace.remember("fixable", lambda: fixable_mistake(workspace))
+    index = asked[0] if asked else fixable or int(mistakes(workspace).argmax())
+    if fixable is not None and is_stored:
         notice.caption(
             "This image was picked with the test labels, as a mistake that the first suggestion puts right. "
             "Not every correction works so well: Test set and Curves show how often they do."
