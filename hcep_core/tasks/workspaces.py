@@ -2,6 +2,7 @@
 
 from hcep_core.files.tables import to_csv as to_csv
 from hcep_core.files.text import loose as loose
+from hcep_core.runtime.paths import ASSETS as ASSETS
 from hcep_core.store.access import check_readable as check_readable
 from hcep_core.store.access import confine_when as confine_when
 from hcep_core.store.access import confinement as confinement

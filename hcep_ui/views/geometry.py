@@ -116,7 +116,7 @@ def _draw_cones(workspace: Workspace, real: Geometry, control: Geometry) -> None
     lead(
         f"A cone holds {real.intrusions.mean():.1%} of the nodes that are not its descendants",
         _against_control(tree, real.intrusions.mean(), control.intrusions.mean(), ".1%"),
-        f" {(real.margins > 0).mean():.0%} of cones are clear of their siblings'.",
+        f" {(real.margins > 0).mean():.0%} of cones overlap no sibling's cone.",
     )
     groups = {tree.ids[node]: tree.titles[node] for node in real.groups}
     typical = tree.ids[real.groups[np.argmin(np.abs(real.intrusions - _TYPICAL_INTRUSION))]]

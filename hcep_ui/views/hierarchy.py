@@ -109,16 +109,16 @@ def _draw_node(workspace: Workspace, node: int) -> None:
         panel("node", _contents(workspace, node))
         return
     tree = workspace.tree
-    parent = tree.names[tree.parents[node]] if tree.parents[node] >= 0 else "everything"
     phrases = node_phrases(workspace, node)[:_MOST_PHRASES]
-    panel("node", _meaning(workspace, node, parent, phrases), _contents(workspace, node))
+    panel("node", _meaning(workspace, node, phrases), _contents(workspace, node))
     if workspace.has_text and bank_for(workspace) is None:
         job_button("Embed the phrase bank, to get words", workspace.name, "phrases", primary=False)
     if phrases and "llm" in edit.offered_sources() and st.button("Summarise in one line"):
+        parent = tree.names[tree.parents[node]] if tree.parents[node] >= 0 else "everything"
         panel("summary", tag("p", summarise_step(parent, tree.names[node], phrases)))
 
 
-def _meaning(workspace: Workspace, node: int, parent: str, phrases: list[str]) -> Markup:
+def _meaning(workspace: Workspace, node: int, phrases: list[str]) -> Markup:
     """A node's definition, and its phrases, or without any the images that tell it from its siblings."""
     tree = workspace.tree
     parts = [tag("p", tree.nodes[node].definition)]
@@ -126,7 +126,7 @@ def _meaning(workspace: Workspace, node: int, parent: str, phrases: list[str]) -
         parts.append(tag("p.quiet", "Reached by way of ", " › ".join(via)))
     own, others = ([], []) if phrases else contrasting_images(workspace, node, _CONTRASTING_IMAGES)
     if phrases:
-        parts += [tag("h4", f"What the step from {parent} means"), words(phrases)]
+        parts += [tag("h4", "Phrases that tell it from its siblings"), words(phrases)]
     elif own:
         parts += [tag("h4", "What tells it from its siblings"), gallery(workspace.images, own, 72)]
         parts += [tag("p.quiet", "Its siblings"), gallery(workspace.images, others, 72)]

@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from hcep_core.runtime.paths import ASSETS
 from hcep_core.tasks.types import Summary
-from hcep_core.tasks.workspaces import list_workspaces
+from hcep_core.tasks.workspaces import ASSETS, list_workspaces
 from hcep_ui.components.markup import cover, table, tag
 from hcep_ui.components.widgets import lead, panel
 

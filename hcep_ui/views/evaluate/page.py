@@ -148,7 +148,7 @@ def _method_row(method: str, scores: MethodScores, measure: str) -> dict[str, ob
         f"head {measure}": scores["head_accuracy"],
         "precision": scores["precision"],
         "recall": scores["recall"],
-        "levels up a mistake goes": scores["mistake_height"],
+        "mistake height, in levels": scores["mistake_height"],
         "seconds": scores["seconds"],
         f"95% interval of {measure}": f"{low:.3f} to {high:.3f}",
     }

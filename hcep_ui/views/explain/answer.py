@@ -125,7 +125,7 @@ def _rejected_siblings(answer: Answer, node: int) -> Markup:
         probability = answer.probabilities[rival]
         names.append(f"{name} {percent(probability)}" if probability >= 0.005 else name)
     more = f" or {len(rivals) - len(names)} more" if len(rivals) > len(names) else ""
-    return tag(".wrap.quiet", "└ not ", ", ".join(names), more)
+    return tag(".wrap.quiet", "└ not ", "; ".join(names), more)
 
 
 def _card(answer: Answer, node: int, phrases: list[str]) -> Markup:

@@ -192,7 +192,9 @@ def _step_rows(records: list[ExplanationRecord]) -> list[dict[str, object]]:
 def _draw_papers_methods(workspace: Workspace, photo: Photo) -> None:
     """The paper's Figure 1."""
     st.subheader("The same photo by the paper's methods", anchor=False, divider="gray")
-    st.caption("Orthogonal matching pursuit (OMP) picks atoms, one for each node, until their sum fits the embedding.")
+    st.caption(
+        "Each node has a vector, its atom. Orthogonal matching pursuit (OMP) picks atoms that fit the embedding."
+    )
     if workspace.pursuit.fit.whitening is None:
         st.caption("The paper's methods are made for prototypes from images, and do badly on these, from class names.")
     beam = slider("Beam width of Hierarchical OMP", _BEAMS, "beam", workspace.pursuit.default_beam, width=260)
