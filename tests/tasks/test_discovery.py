@@ -28,6 +28,8 @@ from tests.samples import planted_embeddings
 
 X, FINE = planted_embeddings(per_class=30)
 COARSE = [label[0] for label in FINE]
+# The default recipe labels images with its autoencoders, so most tests need nothing of what the networks learn.
+briefly_trained = pytest.mark.usefixtures("brief_networks")
 
 
 def build(folder, name, **arrays):
@@ -107,6 +109,7 @@ def test_a_script_can_rename(hcep, coarse):
     assert "HCEP_LLM_URL" in hcep("concepts", coarse, "--ask", second, status=2)
 
 
+@briefly_trained
 def test_edits_reach_the_labels_at_once_the_model_on_retraining_and_can_be_taken_back(hcep, coarse):
     def editor():
         return Editor(read_workspace(coarse))
@@ -161,6 +164,7 @@ def test_renaming_a_node_renames_its_concept(hcep, coarse):
 
 
 @pytest.mark.parametrize("recipe", ["default", "guided"])
+@briefly_trained
 def test_a_blank_attribute_is_not_taken_for_its_absence(hcep, home, tmp_path, recipe):
     column = np.array([label == "A" for label in COARSE], np.float32)
     column[::10] = np.nan
@@ -190,6 +194,7 @@ def test_a_discovery_survives_export_and_import(hcep, coarse, tmp_path):
     assert hcep("labels", copy, "--granularity", 1) == hcep("labels", coarse, "--granularity", 1)
 
 
+@briefly_trained
 def test_a_preview_comes_first_and_a_failure_after_it_keeps_the_old_model(hcep, coarse):
     before = hcep("concepts", coarse)
 
@@ -205,6 +210,7 @@ def test_a_preview_comes_first_and_a_failure_after_it_keeps_the_old_model(hcep, 
     assert read_workspace(coarse).status("preview") == "missing"
 
 
+@briefly_trained
 def test_finer_labels_only_score_the_default_recipe_and_the_tree_is_printed(hcep, home, tmp_path, capsys):
     assert run(["discover", build(tmp_path, "fine", labels=FINE)]) == 0
     output = capsys.readouterr().out
@@ -215,6 +221,7 @@ def test_finer_labels_only_score_the_default_recipe_and_the_tree_is_printed(hcep
     assert not {label.rpartition("/")[2] for label in FINE} & {concept["name"] for concept in hcep("concepts", "fine")}
 
 
+@briefly_trained
 def test_under_looks_below_one_node(hcep, home, tmp_path):
     report = hcep("discover", build(tmp_path, "fine", labels=FINE), "--under", "a1")
     assert report["labels_used"] == ["A", "B", "A/A1"]
@@ -223,16 +230,18 @@ def test_under_looks_below_one_node(hcep, home, tmp_path):
     assert "No concept is named 'Z'" in hcep("discover", "fine", "--under", "Z", status=2)
 
 
-def test_attribute_columns_train_alone_and_classes_can_still_be_split(hcep, home, tmp_path):
+def test_attribute_columns_train_alone_and_classes_can_still_be_split(hcep, home, tmp_path, request):
     columns = np.array([[label.endswith("x"), "1" in label] for label in FINE])
     build(tmp_path, "columns", labels=COARSE, concepts=columns, concept_names=["ending/x", "first"])
     report = hcep("discover", "columns", "--no-discovery")
     assert report["n_discovered"] == 0
     assert set(report["provided"]) == {"ending", "ending/x", "first"}
     assert report["provided_auc"] > 0.95
+    request.getfixturevalue("brief_networks")
     assert hcep("discover", "columns", "--under", "B")["n_discovered"] >= 4
 
 
+@briefly_trained
 def test_a_set_without_labels_is_one_parent(hcep, home, tmp_path):
     report = hcep("discover", build(tmp_path, "bare"))
     records = hcep("labels", "bare")
@@ -241,6 +250,7 @@ def test_a_set_without_labels_is_one_parent(hcep, home, tmp_path):
     assert len({finest(record) for record in records}) == 8
 
 
+@briefly_trained
 def test_finding_nothing_is_a_result(hcep, home, tmp_path):
     noise = np.random.default_rng(0).normal(size=X.shape) + 2
     report = hcep("discover", build(tmp_path, "noise", embeddings=noise, labels=COARSE))
@@ -249,6 +259,7 @@ def test_finding_nothing_is_a_result(hcep, home, tmp_path):
     assert [concept["path"] for concept in hcep("concepts", "noise")] == ["A", "B"]
 
 
+@briefly_trained
 def test_images_beyond_the_sample_are_labelled_too(hcep, home, tmp_path, monkeypatch):
     monkeypatch.setitem(concept_data.MOST_ROWS, 0, 130)
     assert "a sample of" in hcep("discover", build(tmp_path, "large", labels=COARSE))["notes"][-1]
@@ -272,6 +283,7 @@ class BySign(Recipe):
         return DiscoveryResult(Labelled.of(columns))
 
 
+@briefly_trained
 def test_a_new_recipe_is_one_class_and_one_line(hcep, home, tmp_path, monkeypatch):
     monkeypatch.setitem(RECIPES, "by-sign", BySign())
     assert hcep("discover", build(tmp_path, "toy", labels=COARSE), "--recipe", "by-sign")["n_discovered"] == 1

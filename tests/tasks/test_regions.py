@@ -63,7 +63,7 @@ def write_scenes(folder):
 
 
 @pytest.fixture
-def kinds(home, tiny_backbone, tmp_path, monkeypatch):
+def kinds(home, tiny_backbone, brief_networks, tmp_path, monkeypatch):
     monkeypatch.setattr(OpenClipBackbone, "embed_patches", own_colours)
     kinds = write_scenes(tmp_path / "scenes")
     hcep_core.build_workspace(tmp_path / "scenes" / "labels.csv", "scenes", backbone=tiny_backbone)

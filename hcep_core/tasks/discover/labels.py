@@ -8,7 +8,6 @@ import numpy as np
 from hcep_core.concepts.data import Labelled, node_paths
 from hcep_core.concepts.tree import ConceptTree
 from hcep_core.datasets.dataset import SPLITS
-from hcep_core.files.tables import table_bytes
 from hcep_core.linalg.vectors import unit_rows
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.images import blocks_of
@@ -99,11 +98,6 @@ def as_rows(records: Sequence[ImageLabels]) -> list[dict[str, object]]:
             row[f"{name} (source)" if name.casefold() in row else name] = cell
         rows.append(row)
     return rows
-
-
-def label_table(name: str, suffix: str, granularity: int | None = None) -> bytes:
-    """``label_images`` as a file of the kind that ``suffix`` names."""
-    return table_bytes(suffix, as_rows(label_images(name, granularity=granularity)))
 
 
 def list_concepts(

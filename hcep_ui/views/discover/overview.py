@@ -7,9 +7,10 @@ from markupsafe import Markup
 
 from hcep_core.tasks.discover.data import splittable
 from hcep_core.tasks.discover.edit import Editor, read_word_lists
-from hcep_core.tasks.discover.labels import label_table, list_concepts
+from hcep_core.tasks.discover.labels import list_concepts
 from hcep_core.tasks.discover.model import GRANULARITIES, Cut, load_model, load_preview
 from hcep_core.tasks.discover.runs import had_finer_labels
+from hcep_core.tasks.export.labels import label_table, table_formats
 from hcep_core.tasks.jobs import start_job
 from hcep_core.tasks.review.adopt import adopt_concepts
 from hcep_core.tasks.types import Controls, Workspace
@@ -174,7 +175,7 @@ def _offer_retraining(editor: Editor) -> None:
 
 def _draw_footer(cut: Cut) -> None:
     workspace = cut.workspace
-    _offer_downloads(workspace.name, cut.edits.granularity)
+    _offer_downloads(workspace, cut.edits.granularity)
     if workspace.backbone:
         with st.expander("Try a new image", expanded="photos" in st.query_params):
             _try_image(cut)
@@ -187,10 +188,11 @@ def _draw_footer(cut: Cut) -> None:
         job_button("Discover again", workspace.name, "discover", primary=False, **discovery_settings(workspace))
 
 
-def _offer_downloads(name: str, granularity: int) -> None:
+def _offer_downloads(workspace: Workspace, granularity: int) -> None:
+    name = workspace.name
     with st.container(horizontal=True, vertical_alignment="center"):
         st.caption("Every image's concepts:", width="content")
-        for label, suffix in (("CSV", ".csv"), ("Excel", ".xlsx"), ("Parquet", ".parquet")):
+        for label, suffix in table_formats(workspace).items():
             download(label, f"{name}-labels{suffix}", partial(label_table, name, suffix, granularity))
         st.caption("The list of concepts:", width="content")
         download("CSV", "concepts.csv", partial(list_concepts, name, granularity=granularity))
