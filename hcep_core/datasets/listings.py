@@ -14,7 +14,7 @@ import unicodedata
 import weakref
 import zipfile
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, TypeVar
 
@@ -147,15 +147,9 @@ def _list_zip(path: Path, decoder: Decoder) -> Listing:
     }
     decoded = decoder.names(raw.values(), path.name)
     names = {member: decoded[raw[member]] if member in raw else member.filename for member in archive.infolist()}
-    members, skipped = _by_name(names, "zip")
-    if any(member.flag_bits & _ENCRYPTED_FLAG for member in members.values()):
+    if any(member.flag_bits & _ENCRYPTED_FLAG for member in names):
         raise HcepError(f"'{path.name}' is protected by a password. Make a zip without one.")
-
-    def opened(name: str) -> IO[bytes]:
-        return archive.open(members[name])
-
-    read = _member_reader(lambda name: members[name].file_size, opened, "zip")
-    return Listing(sorted(members), read, skipped, opened)
+    return _list_members(names, archive.open, lambda member: member.file_size, "zip")
 
 
 def _list_tar(path: Path, decoder: Decoder) -> Listing:
@@ -171,17 +165,17 @@ def _list_tar(path: Path, decoder: Decoder) -> Listing:
         cause = str(error).partition(":")[0]
         raise HcepError(f"'{path.name}' is not a readable tar file ({cause}). Make or copy it again.") from error
     decoded = decoder.names((os.fsencode(member.name) for member in starts), path.name)
-    members, skipped = _by_name({member: decoded[os.fsencode(member.name)] for member in starts}, "tar")
+    names = {member: decoded[os.fsencode(member.name)] for member in starts}
     lock = threading.Lock()
 
-    def opened(name: str) -> IO[bytes]:
+    def opened(member: tarfile.TarInfo) -> IO[bytes]:
         with lock:
-            store.seek(starts[members[name]])
-            return io.BytesIO(store.read(members[name].size))
+            store.seek(starts[member])
+            return io.BytesIO(store.read(member.size))
 
     weakref.finalize(opened, store.close)
-    read = _member_reader(lambda name: members[name].size, opened, "tar")
-    return Listing(sorted(members), read, [*skipped, *links], opened)
+    listing = _list_members(names, opened, lambda member: member.size, "tar")
+    return replace(listing, skipped=[*listing.skipped, *links])
 
 
 def _scratch_file() -> IO[bytes]:
@@ -209,8 +203,10 @@ def _index_tar(
     return starts, links
 
 
-def _by_name(names: Mapping[Member, str], kind: str) -> tuple[dict[str, Member], list[SkippedFile]]:
-    """An archive's files by their tidied paths, and those that lead outside it."""
+def _list_members(
+    names: Mapping[Member, str], opened: Callable[[Member], IO[bytes]], size_of: Callable[[Member], int], kind: str
+) -> Listing:
+    """An archive's files by their tidied paths. They are read one at a time, within the limit on an image's size."""
     members: dict[str, Member] = {}
     skipped = []
     for member, written in names.items():
@@ -220,21 +216,15 @@ def _by_name(names: Mapping[Member, str], kind: str) -> tuple[dict[str, Member],
             skipped.append(SkippedFile(file=name, reason=f"its path leads outside the {kind}"))
         elif parts and not name.endswith("/") and not any(map(_is_system_file, parts)):
             members[_unused_name("/".join(parts), members)] = member
-    return members, skipped
-
-
-def _member_reader(
-    size_of: Callable[[str], int], opened: Callable[[str], IO[bytes]], kind: str
-) -> Callable[[str], bytes]:
-    """Reads one member at a time, within the limit on an image's size."""
     lock = threading.Lock()
 
     def read(name: str) -> bytes:
-        check_size(size_of(name))
+        size = size_of(members[name])
+        check_size(size)
         try:
-            with lock, opened(name) as file:
-                return file.read(size_of(name) + 1)
+            with lock, opened(members[name]) as file:
+                return file.read(size + 1)
         except Exception as error:  # the archives and each decompressor have their own errors
             raise ImageError(f"the {kind} is damaged here ({error})") from error
 
-    return read
+    return Listing(sorted(members), read, skipped, lambda name: opened(members[name]))

@@ -27,10 +27,7 @@ class Decoder:
 
     def text(self, data: bytes, source: str) -> str:
         """The content of a file. ``source`` names it in messages."""
-        text = self._decode(data, f"'{source}'")
-        if "\x00" in text:
-            raise HcepError(f"'{source}' is not a text file. Save it as UTF-8 text.")
-        return text.lstrip("\ufeff")
+        return self._decode(data, f"'{source}'").lstrip("\ufeff")
 
     def names(self, raw: Iterable[bytes], source: str) -> dict[bytes, str]:
         """The paths in a folder or archive. They share one encoding, so their words are decoded as one text."""
@@ -46,10 +43,10 @@ class Decoder:
         import chardet
 
         detected = chardet.detect(data, max_bytes=len(data) + 1)["encoding"]
-        is_unicode = str(detected).lower().startswith(_UNICODE)
+        if detected is None:
+            raise HcepError(f"{what} is not a text file. Save it as UTF-8 text.")
+        is_unicode = detected.lower().startswith(_UNICODE)
         encoding = detected if is_unicode else self.encoding or detected
-        if encoding is None:
-            raise HcepError(f"{what} is not a text file. Save it as UTF-8 text, or give the --encoding.")
         if not (is_unicode or self.encoding):
             self.warnings.append(
                 f"The encoding of {what} is not UTF-8, and was guessed to be {detected}. "

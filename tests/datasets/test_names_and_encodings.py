@@ -129,7 +129,7 @@ def test_a_guess_is_named_and_a_choice_settles_it(read_files, write, source, nam
     assert (leaves(told.tree), told.warnings) == (sorted(names), ())
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le"])
 @pytest.mark.parametrize("chosen", [None, "cp1251"])
 def test_unicode_needs_no_guess_and_heeds_no_choice(read_files, encoding, chosen):
     dataset = read_files(encoded_table(POLISH, encoding), encoding=chosen)
@@ -148,3 +148,11 @@ def test_folders_named_in_another_encoding(tmp_path):
 def test_a_wrong_encoding_is_named(read_files, encoding, message):
     with pytest.raises(HcepError, match=message):
         read_files(encoded_table(POLISH, "cp1250"), "labels.csv", encoding=encoding)
+
+
+def test_a_stray_nul_is_ignored_and_a_binary_file_is_refused(read_files):
+    padded = flat("label", "{label}{end}", end=["\x00", *[""] * 23])
+    assert leaves(read_files(padded).tree) == sorted(NAMES)
+    for encoding in (None, "cp1251"):
+        with pytest.raises(HcepError, match="not a text file"):
+            read_files({"names.txt": IMAGES[0]}, "names.txt", encoding=encoding)

@@ -128,6 +128,12 @@ def test_tables(tmp_path, name, data):
         assert dataset.read(2) == IMAGE
 
 
+def test_a_note_beside_a_sheets_table_is_a_fact(read_files):
+    sheet = workbook("file,label\na.png,cat\nb.png,dog,blurred")
+    dataset = read_files({"a.png": IMAGE, "b.png": IMAGE, "t.xlsx": sheet})
+    assert dataset.facts == {"column 3": ["", "blurred"]}
+
+
 def test_a_table_names_its_faulty_row(tmp_path):
     write_folder(tmp_path, dict.fromkeys(["a.png", "b.png"], IMAGE) | {"t.csv": TABLE.replace("test", "tset")})
     with pytest.raises(HcepError, match=r"Row 3 .* 'tset'"):
