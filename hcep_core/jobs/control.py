@@ -1,6 +1,5 @@
 """Long work in a process of its own, which outlives the page that started it. One job a workspace."""
 
-import json
 import os
 import subprocess
 import sys
@@ -13,7 +12,7 @@ from dataclasses import asdict, dataclass, field, replace
 from importlib import import_module
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import psutil
 
@@ -21,95 +20,23 @@ from hcep_core.runtime.errors import HcepError, describe_error
 from hcep_core.runtime.paths import home
 from hcep_core.runtime.progress import Progress
 from hcep_core.store.access import CONFINED, confinement
-from hcep_core.store.files import write_json
+from hcep_core.store.files import read_json, write_json
 from hcep_core.store.manifest import check_name
 from hcep_core.store.transactions import exclusive, writing
 
-# MERGED Starting a job's process, at the click or ahead of it. Importing the libraries takes several seconds.
 _SECONDS_SPARE = 300
+_SECONDS_BETWEEN_SAVES = 0.3
 # Idle threads would spin, on the cores that the server needs.
 _QUIET_THREADS = {"OPENBLAS_THREAD_TIMEOUT": "4"}
 
-
-class Program(NamedTuple):
-    module: str
-    """It calls ``await_go``, then hands the workspace to ``worker.work``."""
-    workspace: str
-    log: Path
+_spares: dict[Path, subprocess.Popen[bytes]] = {}
+"""A process that was started ahead of its job, by that job's file. There is one at most."""
+_spares_lock = threading.Lock()
 
 
-_spares: dict[Program, subprocess.Popen[bytes]] = {}
-_lock = threading.Lock()
-
-
-def keep_spare(program: Program, modules: Sequence[str]) -> None:
-    """Have a process import these and wait, for a few minutes. There is one spare at most."""
-    with _lock:
-        if program in _spares:
-            return
-        while _spares:
-            _release(_spares.popitem()[1], b"")
-        process = _spares[program] = _spawn(program, modules)
-    timer = threading.Timer(_SECONDS_SPARE, _expire, (program, process))
-    timer.daemon = True
-    timer.start()
-
-
-def _expire(program: Program, process: subprocess.Popen[bytes]) -> None:
-    with _lock:
-        if _spares.get(program) is process:
-            _release(_spares.pop(program), b"")
-
-
-def start(program: Program) -> subprocess.Popen[bytes]:
-    with _lock:
-        process = _spares.pop(program, None)
-    if process is None or process.poll() is not None:
-        process = _spawn(program, ())
-    program.log.write_bytes(b"")
-    _release(process, b"go\n")
-    return process
-
-
-def await_go(modules: Sequence[str]) -> bool:
-    """In the new process. False if it is not needed after all, or if the server has ended."""
-    for module in modules:
-        import_module(module)
-    return bool(sys.stdin.readline())
-
-
-def _release(process: subprocess.Popen[bytes], word: bytes) -> None:
-    if process.stdin:
-        with suppress(OSError), process.stdin as pipe:
-            pipe.write(word)
-
-
-def works_on(command: Sequence[str], workspace: str) -> bool:
-    """Whether a command line is one that ``_spawn`` makes for the workspace."""
-    return any(module.startswith("hcep_core.") and name == workspace for module, name in pairwise(command))
-
-
-def _spawn(program: Program, modules: Sequence[str]) -> subprocess.Popen[bytes]:
-    packages = str(Path(__file__).resolve().parents[2])
-    search_path = os.pathsep.join(filter(None, [packages, os.environ.get("PYTHONPATH")]))
-    program.log.parent.mkdir(parents=True, exist_ok=True)
-    with program.log.open("ab") as log:
-        process = subprocess.Popen(
-            [sys.executable, "-P", "-m", program.module, program.workspace, *modules],
-            stdin=subprocess.PIPE,
-            stdout=log,
-            stderr=log,
-            env=_QUIET_THREADS | dict(os.environ) | {"PYTHONPATH": search_path},
-            start_new_session=True,
-        )
-    threading.Thread(target=process.wait, daemon=True).start()
-    return process
-
-
-# MERGED Long work in a process of its own, which outlives the page that started it. One job a workspace.
 @dataclass(frozen=True)
 class Job:
-    """``state`` is running, done, failed, cancelled, or interrupted: its process died without a word."""
+    """``state`` is running, done, failed, cancelled, or interrupted: its process died and recorded nothing."""
 
     workspace: str
     kind: str
@@ -131,28 +58,49 @@ class Job:
         write_json(_path(self.workspace), asdict(self))
 
     def process(self) -> psutil.Process | None:
-        """Its command tells it from a later process with the same number.
+        """Its process, if that is alive. The command tells it from a later process with the same number.
 
-        So does its start time, which is there before the command is, but moves when the clock is set.
+        So does the start time, which is known before the command is, but moves when the clock is set.
         """
         with suppress(psutil.Error):
             process = psutil.Process(self.pid)
             if process.status() == psutil.STATUS_ZOMBIE:
                 return None
-            if abs(process.create_time() - self.started) < 2 or works_on(process.cmdline(), self.workspace):
+            if abs(process.create_time() - self.started) < 2 or _works_on(process.cmdline(), self.workspace):
                 return process
         return None
 
 
-def _path(name: str) -> Path:
-    return home() / "jobs" / f"{check_name(name)}.json"
+def launch(module: str, workspace: str, kind: str, arguments: Mapping[str, Any]) -> None:
+    """Start a job in a process that runs ``module``, which must call ``await_go`` and then ``work``."""
+    with exclusive(workspace), writing():
+        if (job := job_of(workspace)) and job.state == "running":
+            raise HcepError(f"Another job is working on '{workspace}'. Wait for it to finish, or cancel it.")
+        with _spares_lock:
+            process = _spares.pop(_path(workspace), None)
+        if process is None or process.poll() is not None:
+            process = _spawn(module, workspace, ())
+        _path(workspace).with_suffix(".log").write_bytes(b"")
+        _release(process, b"go\n")
+        started = psutil.Process(process.pid).create_time()
+        Job(workspace, kind, arguments, pid=process.pid, started=started, confined=bool(confinement())).save()
 
 
-def _read(name: str) -> Job | None:
-    try:
-        return Job(**json.loads(_path(name).read_bytes()))
-    except (OSError, ValueError, TypeError):
-        return None
+def prepare(module: str, workspace: str, imports: Sequence[str]) -> None:
+    """Start the process of a job that is likely to be launched soon, as its ``imports`` take several seconds.
+
+    It waits for a few minutes. If it cannot start, launching the job will say why.
+    """
+    path = _path(workspace)
+    with _spares_lock, suppress(OSError):
+        if path in _spares:
+            return
+        while _spares:
+            _release(_spares.popitem()[1], b"")
+        _spares[path] = _spawn(module, workspace, imports)
+        timer = threading.Timer(_SECONDS_SPARE, _expire, (path, _spares[path]))
+        timer.daemon = True
+        timer.start()
 
 
 def job_of(name: str) -> Job | None:
@@ -165,25 +113,6 @@ def job_of(name: str) -> Job | None:
 
 def all_jobs() -> list[Job]:
     return [job for path in sorted((home() / "jobs").glob("[!.]*.json")) if (job := job_of(path.stem))]
-
-
-def _program(module: str, workspace: str) -> Program:
-    return Program(module, workspace, _path(workspace).with_suffix(".log"))
-
-
-def prepare(module: str, workspace: str, imports: Sequence[str]) -> None:
-    """For a job that is likely to be launched soon. If this fails, launching it will say why."""
-    with suppress(OSError):
-        keep_spare(_program(module, workspace), imports)
-
-
-def launch(module: str, workspace: str, kind: str, arguments: Mapping[str, Any]) -> None:
-    with exclusive(workspace), writing():
-        if (job := job_of(workspace)) and job.state == "running":
-            raise HcepError(f"Another job is working on '{workspace}'. Wait for it to finish, or cancel it.")
-        process = start(_program(module, workspace))
-        started = psutil.Process(process.pid).create_time()
-        Job(workspace, kind, arguments, pid=process.pid, started=started, confined=bool(confinement())).save()
 
 
 def cancel_job(name: str) -> None:
@@ -202,10 +131,29 @@ def dismiss_job(name: str) -> None:
         _path(name).unlink(missing_ok=True)
 
 
-_SECONDS_BETWEEN_SAVES = 0.3
+def await_go(modules: Sequence[str]) -> bool:
+    """In a job's process: import, and wait for the job. False if none comes, or if the server has ended."""
+    for module in modules:
+        import_module(module)
+    return bool(sys.stdin.readline())
 
 
-class Reporter:
+def work(name: str, perform: Callable[[Job, Progress], Mapping[str, Any]]) -> None:
+    """In a job's process: do the workspace's job, and record how it ended."""
+    with writing():  # whoever started this process holds the lock until the job is on the disk
+        job = job_of(name)
+    if job is None:
+        return
+    if job.confined:
+        os.environ[CONFINED] = "1"
+    try:
+        replace(job, state="done", result=perform(job, _Reporter(job))).save()
+    except Exception as error:
+        traceback.print_exc()  # to the job's log
+        replace(job, state="failed", error=describe_error(error)).save()
+
+
+class _Reporter:
     """Saves progress a few times a second, with the time left in the stage at its pace so far."""
 
     def __init__(self, job: Job) -> None:
@@ -229,16 +177,47 @@ class Reporter:
         self._job.save()
 
 
-def work(name: str, perform: Callable[[Job, Progress], Mapping[str, Any]]) -> None:
-    """Do the job of a workspace, and record how it ended."""
-    with writing():  # whoever started this process holds the lock until the job is on the disk
-        job = job_of(name)
-    if job is None:
-        return
-    if job.confined:
-        os.environ[CONFINED] = "1"
+def _path(name: str) -> Path:
+    return home() / "jobs" / f"{check_name(name)}.json"
+
+
+def _read(name: str) -> Job | None:
     try:
-        replace(job, state="done", result=perform(job, Reporter(job))).save()
-    except Exception as error:
-        traceback.print_exc()  # to the job's log
-        replace(job, state="failed", error=describe_error(error)).save()
+        return Job(**read_json(_path(name)))
+    except (OSError, ValueError, TypeError):
+        return None
+
+
+def _spawn(module: str, workspace: str, imports: Sequence[str]) -> subprocess.Popen[bytes]:
+    packages = str(Path(__file__).resolve().parents[2])
+    search_path = os.pathsep.join(filter(None, [packages, os.environ.get("PYTHONPATH")]))
+    _path(workspace).parent.mkdir(parents=True, exist_ok=True)
+    with _path(workspace).with_suffix(".log").open("ab") as log:
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", module, workspace, *imports],
+            stdin=subprocess.PIPE,
+            stdout=log,
+            stderr=log,
+            env=_QUIET_THREADS | dict(os.environ) | {"PYTHONPATH": search_path},
+            start_new_session=True,
+        )
+    threading.Thread(target=process.wait, daemon=True).start()
+    return process
+
+
+def _works_on(command: Sequence[str], workspace: str) -> bool:
+    """Whether a command line is one that ``_spawn`` makes for the workspace."""
+    return any(module.startswith("hcep_core.") and name == workspace for module, name in pairwise(command))
+
+
+def _release(process: subprocess.Popen[bytes], word: bytes) -> None:
+    """End a process's wait in ``await_go``. With an empty word, it exits."""
+    if process.stdin:
+        with suppress(OSError), process.stdin as pipe:
+            pipe.write(word)
+
+
+def _expire(path: Path, process: subprocess.Popen[bytes]) -> None:
+    with _spares_lock:
+        if _spares.get(path) is process:
+            _release(_spares.pop(path), b"")

@@ -1,4 +1,4 @@
-"""Which of the server's files a page may read."""
+"""The files that a page may read: uploads, and for a visitor from the network, those under HCEP_DATA_ROOTS."""
 
 import hashlib
 import ipaddress
@@ -6,16 +6,18 @@ import os
 import re
 import shutil
 import time
-import uuid
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.paths import home
+from hcep_core.store.files import replacing
 from hcep_core.store.manifest import Manifest, own_manifests
 
 CONFINED = "HCEP_CONFINED"
 """Set in a job that a visitor from elsewhere has started."""
+_KEPT_SECONDS = 7 * 24 * 3600
+"""An upload stays for as long as a workspace names it, and otherwise for this long."""
 _checks: set[Callable[[], bool]] = set()
 
 
@@ -27,9 +29,8 @@ def is_loopback(address: str | None) -> bool:
 
 
 def roots() -> list[Path]:
-    return [
-        Path(root).expanduser().resolve() for root in os.environ.get("HCEP_DATA_ROOTS", "").split(os.pathsep) if root
-    ]
+    named = os.environ.get("HCEP_DATA_ROOTS", "").split(os.pathsep)
+    return [Path(root).expanduser().resolve() for root in named if root]
 
 
 def is_within_roots(path: Path) -> bool:
@@ -37,7 +38,7 @@ def is_within_roots(path: Path) -> bool:
 
 
 def confine_when(is_remote: Callable[[], bool]) -> None:
-    """For a server, which has visitors of both kinds at once. It is asked at every use."""
+    """Register the test for a remote visitor. It runs at every use, as a server has local and remote ones at once."""
     _checks.add(is_remote)
 
 
@@ -53,9 +54,6 @@ def check_readable(path: str) -> str:
     return path
 
 
-_KEPT_SECONDS = 7 * 24 * 3600
-
-
 def uploads_folder() -> Path:
     return home() / "uploads"
 
@@ -68,9 +66,8 @@ def keep_upload(name: str, data: bytes) -> Path:
         old = (each for each in uploads_folder().glob("*") if time.time() - each.stat().st_mtime > _KEPT_SECONDS)
         remove_unused_uploads(old)
         folder.mkdir(parents=True, exist_ok=True)
-        partial = folder / f".{uuid.uuid4().hex}"
-        partial.write_bytes(data)
-        partial.replace(path)
+        with replacing(path) as file:
+            file.write(data)
     os.utime(folder)
     return path
 

@@ -8,12 +8,15 @@ import numpy as np
 from hcep_core.backbones.images import content_key
 from hcep_core.backbones.patches import Patches, Window
 from hcep_core.backbones.registry import DEFAULT_BACKBONE
+from hcep_core.linalg.vectors import to_unit
 from hcep_core.patches.heatmaps import Background
 from hcep_core.runtime.paths import ASSETS
 from hcep_core.store.files import read_arrays, write_arrays
 
-# MERGED The bundled example photos.
 EXAMPLES = ASSETS / "examples"
+_PATCHES = ASSETS / "patches" / f"{DEFAULT_BACKBONE}.npz"
+_BACKGROUND = ASSETS / "patches" / f"{DEFAULT_BACKBONE}-background.safetensors"
+_LEVELS = 127
 
 
 @cache
@@ -24,16 +27,10 @@ def example_names() -> list[str]:
 
 @cache
 def example_embeddings() -> dict[str, np.ndarray]:
-    """By content, so that the example photos need no model, however they are given."""
+    """Their embeddings by content key, so that the example photos need no model, however they are given."""
     with np.load(EXAMPLES / "embeddings.npz") as stored:
         keys = [content_key((EXAMPLES / file).read_bytes()) for file in example_names()]
         return dict(zip(keys, stored["embeddings"], strict=True))
-
-
-# MERGED The bundled patch vectors, with which the photos that the demos open on show their maps without the model.
-BUNDLED_PATCHES = ASSETS / "patches" / f"{DEFAULT_BACKBONE}.npz"
-BUNDLED_BACKGROUND = ASSETS / "patches" / f"{DEFAULT_BACKBONE}-background.safetensors"
-_LEVELS = 127
 
 
 def key_of(embedding: np.ndarray) -> str:
@@ -47,32 +44,27 @@ def write_bundled_patches(by_key: Mapping[str, Patches]) -> None:
         scaled = patches.vectors / np.abs(patches.vectors).max(-1, keepdims=True)
         arrays[key] = (scaled * _LEVELS).round().astype(np.int8)
         arrays[f"{key}-weights"] = patches.weights.astype(np.float16)
-    BUNDLED_PATCHES.parent.mkdir(exist_ok=True)
-    np.savez_compressed(BUNDLED_PATCHES, allow_pickle=False, **arrays)
+    _PATCHES.parent.mkdir(exist_ok=True)
+    np.savez_compressed(_PATCHES, allow_pickle=False, **arrays)
 
 
 def bundled_patches(embedding: np.ndarray) -> Patches | None:
-    key = key_of(embedding)
-    return Patches(embedding, *_read(key), Window()) if key in _keys() else None
-
-
-@cache
-def _keys() -> frozenset[str]:
-    with np.load(BUNDLED_PATCHES) as stored:
-        return frozenset(stored)
+    stored = _read_patches(key_of(embedding))
+    return stored and Patches(embedding, *stored, Window())
 
 
 @lru_cache(32)
-def _read(key: str) -> tuple[np.ndarray, np.ndarray]:
-    with np.load(BUNDLED_PATCHES) as stored:
-        vectors = stored[key].astype(np.float32)
-        return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True), stored[f"{key}-weights"].astype(np.float32)
+def _read_patches(key: str) -> tuple[np.ndarray, np.ndarray] | None:
+    with np.load(_PATCHES) as stored:
+        if key not in stored:
+            return None
+        return to_unit(stored[key].astype(np.float32)), stored[f"{key}-weights"].astype(np.float32)
 
 
 def write_bundled_background(background: Background) -> None:
-    write_arrays(BUNDLED_BACKGROUND, {name: array.astype(np.float16) for name, array in vars(background).items()})
+    write_arrays(_BACKGROUND, {name: array.astype(np.float16) for name, array in vars(background).items()})
 
 
 @cache
 def bundled_background() -> Background:
-    return Background(**{name: array.astype(np.float32) for name, array in read_arrays(BUNDLED_BACKGROUND).items()})
+    return Background(**{name: array.astype(np.float32) for name, array in read_arrays(_BACKGROUND).items()})

@@ -1,6 +1,8 @@
-"""The `concepts` part: findings, clusterings, networks and their report. And `preview`: findings without networks."""
+"""Storing a concept model: its findings, clusterings, networks, report and edits. A `preview` has no networks yet.
 
-import json
+The stored names `forest`, `groves`, `side` and `sightings` are the clusterings, their list, a subset and its regions.
+"""
+
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
@@ -20,71 +22,15 @@ from hcep_core.concepts.networks.layers import NETWORKS, ConceptNetwork
 from hcep_core.concepts.reports import Report
 from hcep_core.concepts.tree import Concept, ConceptTree
 from hcep_core.hierarchy.tree import Hierarchy
-from hcep_core.store.files import read_arrays, write_arrays, write_json
+from hcep_core.store.files import read_arrays, read_json, write_arrays, write_json
 from hcep_core.store.migrations import upgraded_findings
 from hcep_core.store.results import concept_stamp, set_run_aside
-from hcep_core.store.transactions import draft_of
 from hcep_core.store.workspace import Workspace
 
 
-# MERGED A forest on the disk: its shape as JSON, and its weights and merge trees as arrays.
-def write_clusterings(folder: Path, clusterings: Clusterings) -> None:
-    arrays: dict[str, np.ndarray] = {}
-    per_subset = []
-    for number, clustering in enumerate(clusterings.per_subset):
-        model = clustering.autoencoder
-        groups = {
-            "projection": vars(clustering.projection),
-            "autoencoder": {name: value.numpy() for name, value in model.state_dict().items()},
-            "tree": vars(clustering.tree),
-            "nodes": {"stability": clustering.stability},
-        }
-        if clustering.region_latents:
-            groups["sightings"] = vars(clustering.region_latents)
-        for group, members in groups.items():
-            arrays |= {f"{number}/{group}/{name}": array for name, array in members.items()}
-        shape = {"width": model.width, "sizes": model.sizes, "ks": model.ks}
-        per_subset.append({"side": asdict(clustering.subset), "n_pieces": clustering.n_pieces, "autoencoder": shape})
-    provided = [asdict(concept) for concept in clusterings.provided.concepts]
-    write_json(folder / "forest.json", {"provided": provided, "groves": per_subset, "grouped": clusterings.grouped})
-    write_arrays(folder / "forest.safetensors", arrays)
-
-
-def read_clusterings(folder: Path) -> Clusterings:
-    stored = json.loads((folder / "forest.json").read_bytes())
-    groups: dict[str, dict[str, np.ndarray]] = {}
-    for key, array in read_arrays(folder / "forest.safetensors").items():
-        group, _, name = key.rpartition("/")
-        groups.setdefault(group, {})[name] = array
-
-    per_subset = []
-    for number, clustering in enumerate(stored["groves"]):
-        model = HiSAE(**clustering["autoencoder"]).requires_grad_(False)
-        model.load_state_dict({name: torch.tensor(array) for name, array in groups[f"{number}/autoencoder"].items()})
-        projection = Projection(**groups[f"{number}/projection"])
-        tree = MergeTree(**groups[f"{number}/tree"])
-        stability = groups[f"{number}/nodes"]["stability"]
-        seen = groups.get(f"{number}/sightings")
-        region_latents = RegionLatents(**seen) if seen else None
-        per_subset.append(
-            ParentClustering(
-                ParentSubset(**clustering["side"]),
-                projection,
-                model,
-                tree,
-                stability,
-                clustering["n_pieces"],
-                region_latents,
-            )
-        )
-    return Clusterings(ConceptTree(Concept(**concept) for concept in stored["provided"]), per_subset, stored["grouped"])
-
-
-# MERGED The `concepts` part: findings, networks and their report. And `preview`: findings whose networks are to come.
 def save_preview(workspace: Workspace, findings: Findings) -> None:
-    with draft_of(workspace.name) as draft:
+    with workspace.updating() as draft:
         _write_findings(draft.add("preview", concept_stamp(workspace)), findings)
-        draft.commit(workspace.manifest)
 
 
 def save_model(
@@ -96,7 +42,7 @@ def save_model(
     edits: Edits | None = None,
 ) -> None:
     """The model before it is set aside. ``edits`` are those that the new one starts with."""
-    with draft_of(workspace.name) as draft:
+    with workspace.updating(*unchanged) as draft:
         folder = draft.add("concepts", concept_stamp(workspace))
         _write_findings(folder, findings)
         _write_networks(folder, networks)
@@ -105,7 +51,6 @@ def save_model(
             write_json(draft.add("edits", {"concepts": folder.name}) / "edits.json", asdict(edits))
         set_run_aside(workspace, draft)
         draft.drop("preview")
-        draft.commit(workspace.manifest, unchanged)
 
 
 def _write_findings(folder: Path, findings: Findings) -> None:
@@ -133,40 +78,28 @@ def _write_findings(folder: Path, findings: Findings) -> None:
         arrays["digests"] = findings.digests
     write_arrays(folder / "labels.safetensors", arrays)
     if findings.clusterings:
-        write_clusterings(folder, findings.clusterings)
+        _write_clusterings(folder, findings.clusterings)
 
 
-def read_findings(workspace: Workspace, part: str) -> Findings:
-    files = workspace.manifest["parts"][part]["files"]
-    with workspace.reading(part) as folder:
-        stored = upgraded_findings(folder, files)
-        arrays = read_arrays(folder / "labels.safetensors")
+def read_findings(workspace: Workspace, artifact: str) -> Findings:
+    with workspace.reading(artifact) as folder:
+        stored, arrays = upgraded_findings(workspace, folder)
         labels = np.where(arrays["labels"] < 0, np.float32(np.nan), arrays["labels"])
-        training_labels = _training_labels(workspace, stored.get("classes"), arrays)
         return Findings(
             origin=stored["origin"],
             rows=arrays["rows"],
             hierarchy=Hierarchy.from_records(stored["hierarchy"]),
             found=Labelled(ConceptTree(Concept(**concept) for concept in stored["concepts"]), labels),
-            clusterings=read_clusterings(folder) if "forest.json" in files else None,
+            clusterings=_read_clusterings(folder) if (folder / "forest.json").exists() else None,
             stability=stored["stability"],
             names=stored["names"],
             suggestions=stored["suggestions"],
             applied=Edits(**stored["applied"]),
-            training_labels=training_labels,
-            first_classes=stored.get("first_classes", training_labels.classes),
+            training_labels=TrainingLabels(stored["classes"], arrays["y"], arrays["split"]),
+            first_classes=stored["first_classes"],
             digests=arrays.get("digests"),
-            folded=Edits(**stored.get("folded", {})),
+            folded=Edits(**stored["folded"]),
         )
-
-
-def _training_labels(workspace: Workspace, classes: list[str] | None, arrays: dict[str, np.ndarray]) -> TrainingLabels:
-    """A model that recorded none dates from before labels could be edited."""
-    if classes is not None:
-        return TrainingLabels(classes, arrays["y"], arrays["split"])
-    built = workspace.built_labelling
-    rows = arrays["rows"].clip(max=len(built.labels) - 1)  # one from other images is read only for its edits
-    return TrainingLabels(built.tree.classes, built.labels[rows], built.split[rows])
 
 
 def _write_networks(folder: Path, networks: Mapping[str, ConceptNetwork]) -> None:
@@ -179,10 +112,10 @@ def _write_networks(folder: Path, networks: Mapping[str, ConceptNetwork]) -> Non
     write_json(folder / "model.json", {"networks": shapes})
 
 
-def read_networks(workspace: Workspace, part: str = "concepts") -> dict[str, ConceptNetwork]:
-    stored = workspace.read_json(part, "model.json")
+def read_networks(workspace: Workspace, artifact: str = "concepts") -> dict[str, ConceptNetwork]:
+    stored = workspace.read_json(artifact, "model.json")
     networks = {}
-    with workspace.reading(part) as folder:
+    with workspace.reading(artifact) as folder:
         for name in ("deep-hicem", "cem", "hicem"):
             shape = stored["networks"][name]
             tree = ConceptTree(Concept(**concept) for concept in shape.pop("concepts"))
@@ -194,15 +127,65 @@ def read_networks(workspace: Workspace, part: str = "concepts") -> dict[str, Con
 
 
 def read_edits(workspace: Workspace) -> Edits | None:
-    """If any were saved since the model was trained."""
+    """The edits that were saved since the model was trained, if any."""
     if workspace.status("edits") in ("missing", "stale"):
         return None
-    stored = workspace.read_json("edits", "edits.json")
-    with workspace.reading("edits"):
-        return Edits(**stored)
+    with workspace.reading("edits") as folder:
+        return Edits(**read_json(folder / "edits.json"))
 
 
 def save_edits(workspace: Workspace, edits: Edits) -> None:
-    with draft_of(workspace.name) as draft:
+    with workspace.updating("concepts", "edits") as draft:
         write_json(draft.add("edits", workspace.stamp("concepts")) / "edits.json", asdict(edits))
-        draft.commit(workspace.manifest, unchanged=("concepts", "edits"))
+
+
+def _write_clusterings(folder: Path, clusterings: Clusterings) -> None:
+    arrays: dict[str, np.ndarray] = {}
+    per_subset = []
+    for number, clustering in enumerate(clusterings.per_subset):
+        model = clustering.autoencoder
+        groups = {
+            "projection": vars(clustering.projection),
+            "autoencoder": {name: value.numpy() for name, value in model.state_dict().items()},
+            "tree": vars(clustering.tree),
+            "nodes": {"stability": clustering.stability},
+        }
+        if clustering.region_latents:
+            groups["sightings"] = vars(clustering.region_latents)
+        for group, members in groups.items():
+            arrays |= {f"{number}/{group}/{name}": array for name, array in members.items()}
+        shape = {"width": model.width, "sizes": model.sizes, "ks": model.ks}
+        per_subset.append({"side": asdict(clustering.subset), "n_pieces": clustering.n_pieces, "autoencoder": shape})
+    provided = [asdict(concept) for concept in clusterings.provided.concepts]
+    write_json(folder / "forest.json", {"provided": provided, "groves": per_subset, "grouped": clusterings.grouped})
+    write_arrays(folder / "forest.safetensors", arrays)
+
+
+def _read_clusterings(folder: Path) -> Clusterings:
+    stored = read_json(folder / "forest.json")
+    groups: dict[str, dict[str, np.ndarray]] = {}
+    for key, array in read_arrays(folder / "forest.safetensors").items():
+        group, _, name = key.rpartition("/")
+        groups.setdefault(group, {})[name] = array
+
+    per_subset = []
+    for number, clustering in enumerate(stored["groves"]):
+        model = HiSAE(**clustering["autoencoder"]).requires_grad_(False)
+        model.load_state_dict({name: torch.tensor(array) for name, array in groups[f"{number}/autoencoder"].items()})
+        projection = Projection(**groups[f"{number}/projection"])
+        tree = MergeTree(**groups[f"{number}/tree"])
+        stability = groups[f"{number}/nodes"]["stability"]
+        seen = groups.get(f"{number}/sightings")
+        region_latents = RegionLatents(**seen) if seen else None
+        per_subset.append(
+            ParentClustering(
+                ParentSubset(**clustering["side"]),
+                projection,
+                model,
+                tree,
+                stability,
+                clustering["n_pieces"],
+                region_latents,
+            )
+        )
+    return Clusterings(ConceptTree(Concept(**concept) for concept in stored["provided"]), per_subset, stored["grouped"])

@@ -1,4 +1,4 @@
-"""The `hierarchy` part: the tree, its WordNet senses, and the trees before it."""
+"""Saving what a person changes: the `hierarchy` with its history, the log of `labels`, and the `refit` to them."""
 
 from dataclasses import dataclass, field
 from typing import Any, TypedDict
@@ -9,7 +9,7 @@ from hcep_core.runtime.errors import HcepError
 from hcep_core.store.classifier import write_fit
 from hcep_core.store.files import write_json
 from hcep_core.store.labels import LabelLog, play
-from hcep_core.store.transactions import Draft, draft_of
+from hcep_core.store.transactions import Draft
 from hcep_core.store.workspace import Workspace
 
 _UNDO_STEPS = 30
@@ -42,9 +42,8 @@ def write_arrangement(draft: Draft, arrangement: Arrangement, history: list[Earl
 
 
 def save_arrangement(workspace: Workspace, arrangement: Arrangement, history: list[Earlier]) -> None:
-    with draft_of(workspace.name) as draft:
+    with workspace.updating("hierarchy") as draft:
         write_arrangement(draft, arrangement, history)
-        draft.commit(workspace.manifest, unchanged=("hierarchy",))
 
 
 def read_senses(workspace: Workspace) -> dict[str, str]:
@@ -59,13 +58,11 @@ def save_log(workspace: Workspace, log: LabelLog) -> None:
     labelling = play(workspace.source_images, log)
     if labelling.dropped.all():
         raise HcepError("That would drop every image. Keep at least one, or delete the workspace.")
-    with draft_of(workspace.name) as draft:
+    with workspace.updating("labels") as draft:
         log.write(draft.add("labels"))
         draft.facts["n_classes"] = len(labelling.tree.leaves)
-        draft.commit(workspace.manifest, unchanged=("labels",))
 
 
 def save_refit(workspace: Workspace, fit: Fit) -> None:
-    with draft_of(workspace.name) as draft:
+    with workspace.updating("labels") as draft:
         write_fit(draft.add("refit", workspace.stamp("dataset", "labels")), fit)
-        draft.commit(workspace.manifest, unchanged=("labels",))

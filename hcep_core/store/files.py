@@ -1,24 +1,25 @@
-"""The files that most parts are made of, JSON and named arrays, and the locks between processes."""
+"""The two kinds of file that most of a workspace is made of, JSON and named arrays, and replacing a file whole."""
 
 import json
 import os
 import time
 import uuid
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from safetensors.numpy import load, save
 
 
-# MERGED The two kinds of file that most parts are made of: JSON, and named arrays.
-def write_json(path: Path, value: Any) -> None:
-    """Replace a file whole, or not at all."""
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A new file, which takes the place of ``path`` only once it has been written without an error."""
     partial = path.with_name(f".{uuid.uuid4().hex}")
     try:
-        with partial.open("w", encoding="utf-8") as file:
-            json.dump(value, file, separators=(",", ":"))
+        with partial.open("wb") as file:
+            yield file
             file.flush()
             os.fsync(file.fileno())
         _replace(partial, path)
@@ -34,6 +35,15 @@ def _replace(source: Path, target: Path) -> None:
             return
         time.sleep(wait)
     source.replace(target)
+
+
+def write_json(path: Path, value: Any) -> None:
+    with replacing(path) as file:
+        file.write(json.dumps(value, separators=(",", ":")).encode())
+
+
+def read_json(path: Path) -> Any:
+    return json.loads(path.read_bytes())
 
 
 def write_arrays(path: Path, arrays: dict[str, np.ndarray]) -> None:

@@ -1,4 +1,4 @@
-"""A stored set of images: embeddings, labels, splits and thumbnails, and knowing an image again in another set."""
+"""A stored set of images: embeddings, labels, splits and thumbnails. And matching the images of two sets."""
 
 import copy
 import hashlib
@@ -9,91 +9,30 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple, NotRequired, Self, TypedDict
+from typing import Any, NamedTuple, Self, TypedDict
 
 import numpy as np
+import pyarrow
+import pyarrow.parquet
 
+from hcep_core.backbones.images import thumbnail
 from hcep_core.datasets.dataset import Dataset, positions
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.store.files import write_json
+from hcep_core.store.migrations import upgraded_dataset
 
-# MERGED Knowing an image again in another dataset.
 _BY_POSITION = re.compile(r".*\.npz\[\d+\]", re.IGNORECASE | re.DOTALL)
+_FACT = "fact:"
+Block = tuple[np.ndarray, list[bytes]]
+"""The embeddings of some consecutive images, and their thumbnails if they have any."""
 
 
 class ImageIdentity(NamedTuple):
-    """An image as it was known. Its row is -1 if it has been away."""
+    """What identifies an image in a set. Its row is -1 while it is not in the set."""
 
     file: str
     digest: int
     row: int
-
-
-def digests_of(embeddings: np.ndarray) -> np.ndarray:
-    """(n,): a number for each image's content, whatever its name and row."""
-    rows = np.asarray(embeddings, "<f4")
-    return np.frombuffer(b"".join(hashlib.blake2b(row.tobytes(), digest_size=8).digest() for row in rows), "<u8")
-
-
-def content_number(key: str) -> int:
-    """What is stored of a file's content key."""
-    return int(key[:16], 16)
-
-
-def mentions(files: Iterable[str], digests: np.ndarray) -> list[ImageIdentity]:
-    return [
-        ImageIdentity(file, digest, row) for row, (file, digest) in enumerate(zip(files, digests.tolist(), strict=True))
-    ]
-
-
-def _both(image: ImageIdentity) -> object:
-    return image.file, image.digest
-
-
-def _content(image: ImageIdentity) -> object:
-    return image.digest
-
-
-def _name(image: ImageIdentity) -> object:
-    return _both(image) if _BY_POSITION.fullmatch(image.file) else image.file
-
-
-def match_identities(
-    known: Iterable[ImageIdentity], present: list[ImageIdentity], by_name: bool
-) -> dict[ImageIdentity, int]:
-    """The present row of each known image: by name and content, or else by content, as after a move.
-
-    ``by_name`` then goes by the name alone, as after embedding anew, which is safe only within one source.
-    """
-    places: dict[ImageIdentity, int] = {}
-    lost = set(known)
-    for key_of in (_both, _content, _name) if by_name else (_both, _content):
-        if lost:
-            taken = set(places.values())
-            places |= _match(lost, [image for image in present if image.row not in taken], key_of)
-            lost -= places.keys()
-    return places
-
-
-def _match(
-    lost: set[ImageIdentity], free: list[ImageIdentity], key_of: Callable[[ImageIdentity], object]
-) -> dict[ImageIdentity, int]:
-    """Copies that the key cannot tell apart keep their rows if they can, and otherwise their order."""
-    rows_of = defaultdict(list)
-    for image in free:
-        rows_of[key_of(image)].append(image.row)
-    places = {}
-    for image in sorted(lost, key=lambda image: (image.row not in rows_of[key_of(image)], image.row, image)):
-        rows = rows_of[key_of(image)]
-        if rows:
-            places[image] = rows.pop(rows.index(image.row) if image.row in rows else 0)
-    return places
-
-
-# MERGED A stored set of images: embeddings, labels, splits and thumbnails.
-_FACT = "fact:"
-Block = tuple[np.ndarray, list[bytes]]
-"""The embeddings of some consecutive images, and their thumbnails if they have any."""
 
 
 class ImageFacts(TypedDict):
@@ -102,19 +41,15 @@ class ImageFacts(TypedDict):
     tree: list[Any]
     concept_names: list[str]
     renderer: str | None
-    is_labelled: NotRequired[bool]
-    """Release 1.0.0 stored only labelled sets, and recorded nothing."""
-    from_names: NotRequired[bool]
-    group: NotRequired[str | None]
-    guesses_groups: NotRequired[bool]
+    is_labelled: bool
+    from_names: bool
+    group: str | None
+    guesses_groups: bool
     warnings: list[str]
 
 
 def write_images(folder: Path, dataset: Dataset, blocks: Iterable[Block], dtype: str = "<f4") -> None:
-    """Streamed, so that memory does not grow with the dataset."""
-    import pyarrow
-    import pyarrow.parquet
-
+    """Write a set block by block, so that memory does not grow with the dataset."""
     sizes: list[int] = []
     digests = [np.zeros(0, np.uint64)]
     with (folder / "embeddings.npy").open("wb") as vectors, (folder / "thumbnails.bin").open("wb") as pictures:
@@ -151,9 +86,7 @@ def write_images(folder: Path, dataset: Dataset, blocks: Iterable[Block], dtype:
 
 def write_splits(folder: Path, dataset: Dataset, groups: np.ndarray) -> None:
     """Settle the splits and warnings of images that have just been written, once their ``groups`` (n,) are known."""
-    import pyarrow.parquet
-
-    table = pyarrow.parquet.ParquetFile(pyarrow.BufferReader((folder / "images.parquet").read_bytes())).read()
+    table = read_table(folder / "images.parquet")
     table = table.set_column(table.column_names.index("split"), "split", [dataset.split])
     pyarrow.parquet.write_table(table.append_column("group", [groups]), folder / "images.parquet")
     _write_facts(folder, dataset)
@@ -163,6 +96,12 @@ def _write_facts(folder: Path, dataset: Dataset) -> None:
     names = ("concept_names", "renderer", "warnings", "skipped", "is_labelled", "from_names", "group", "guesses_groups")
     facts = {name: getattr(dataset, name) for name in names}
     write_json(folder / "dataset.json", facts | {"tree": dataset.tree.to_records()})
+
+
+def read_table(path: Path) -> pyarrow.Table:
+    """Read a Parquet file and close it, as Windows cannot replace or move one that is open."""
+    with pyarrow.parquet.ParquetFile(path) as file:
+        return file.read()
 
 
 def blocks_of(embeddings: np.ndarray, rows: np.ndarray, size: int = 8192) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -177,18 +116,16 @@ class ImageSet:
     """What ``write_images`` wrote. ``labels`` are positions in the classes of ``tree``, or -1 for none."""
 
     def __init__(self, folder: Path) -> None:
-        import pyarrow.parquet
-
         self.folder = folder
-        self.facts: ImageFacts = json.loads((folder / "dataset.json").read_bytes())
+        self.facts: ImageFacts = upgraded_dataset(folder)
         self.tree = Hierarchy.from_records(self.facts["tree"])
-        self._table = pyarrow.parquet.ParquetFile(folder / "images.parquet").read()
+        self._table = read_table(folder / "images.parquet")
         self.labels = self._table["label"].to_numpy()
         self.split = self._table["split"].to_numpy()
         self._ends = self._table["thumbnail_end"].to_numpy()
         self.batches = self._column("batch", np.zeros(len(self), np.int32))
-        """(n,): 0 for the source's images, and from 1 for each lot that was added."""
-        self.is_labelled = self.facts.get("is_labelled", True)
+        """(n,): 0 for the source's images, and from 1 for each batch that was added."""
+        self.is_labelled = self.facts["is_labelled"]
         """False if no image has a label, so that the one class is a stand-in."""
         self.embeddings = np.load(folder / "embeddings.npy", mmap_mode="r") if len(self) else np.zeros((0, 1))
         if len(self.embeddings) != len(self) or not ((self.labels >= -1) & (self.labels < len(self.tree.leaves))).all():
@@ -207,7 +144,7 @@ class ImageSet:
 
     @cached_property
     def digests(self) -> np.ndarray:
-        """(n,). Format 1 stored none."""
+        """(n,): a hash of each embedding, computed if the table has no such column."""
         if "digest" in self._table.column_names or not len(self):
             return self._column("digest", np.zeros(0, np.uint64))
         return np.concatenate([digests_of(block) for block, _ in blocks_of(self.embeddings, np.arange(len(self)))])
@@ -227,7 +164,7 @@ class ImageSet:
 
     @property
     def fingerprint(self) -> str:
-        """Of all that anything is fitted on. Names of files are no part of that."""
+        """A hash of all that models are fitted on, which leaves out the names of the files."""
         content = hashlib.sha256(json.dumps([self.tree.classes, self.facts["concept_names"]]).encode())
         for column in (self.digests, self.labels, self.split, self.batches):
             content.update(column.astype("<u8").tobytes())
@@ -238,7 +175,7 @@ class ImageSet:
     @property
     def from_names(self) -> bool:
         """Whether the classes were typed before there were images."""
-        return self.facts.get("from_names", False) or not len(self)
+        return self.facts["from_names"] or not len(self)
 
     @property
     def predictions(self) -> np.ndarray:
@@ -266,7 +203,7 @@ class ImageSet:
         return bool(self._ends.any())
 
     def as_dataset(self, rows: np.ndarray) -> Dataset:
-        """All of some images but what ``blocks`` gives, to write them again."""
+        """Some images without their embeddings and thumbnails, which ``blocks`` gives, to write them again."""
         return Dataset(
             self.tree,
             self.labels[rows],
@@ -280,13 +217,13 @@ class ImageSet:
             batches=self.batches[rows],
             from_names=self.from_names,
             facts=self.other_columns(rows),
-            group=self.facts.get("group"),
-            guesses_groups=self.facts.get("guesses_groups", True),
+            group=self.facts["group"],
+            guesses_groups=self.facts["guesses_groups"],
             contents=self.contents[rows],
         )
 
     def other_columns(self, rows: np.ndarray) -> dict[str, list[str]]:
-        """The facts that the source gave about some images."""
+        """The source's further columns, for some images."""
         names = [name for name in self._table.column_names if name.startswith(_FACT)]
         return {name.removeprefix(_FACT): self._table[name].take(rows).to_pylist() for name in names}
 
@@ -322,12 +259,10 @@ class ImageSet:
 
 def read_splits(folder: Path, images: ImageSet | None) -> dict[ImageIdentity, int]:
     """Each image's split. If the set cannot be opened, its table may still be whole."""
-    import pyarrow.parquet
-
     if images is not None:
         return dict(zip(images.mentions(), images.split.tolist(), strict=True))
     try:
-        table = pyarrow.parquet.ParquetFile(folder / "images.parquet").read()
+        table = read_table(folder / "images.parquet")
         known = mentions(table["file"].to_pylist(), table["digest"].to_numpy())
         return dict(zip(known, table["split"].to_pylist(), strict=True))
     except (OSError, KeyError, pyarrow.ArrowException):
@@ -336,7 +271,68 @@ def read_splits(folder: Path, images: ImageSet | None) -> dict[ImageIdentity, in
 
 @lru_cache(2048)
 def _redraw(renderer: str, seed: int) -> bytes:
-    from hcep_core.backbones.images import thumbnail
     from hcep_core.datasets.drawn import RENDERERS
 
     return thumbnail(RENDERERS[renderer](seed), 224)
+
+
+def digests_of(embeddings: np.ndarray) -> np.ndarray:
+    """(n,): a hash of each embedding, which identifies an image whatever its name and row."""
+    rows = np.asarray(embeddings, "<f4")
+    return np.frombuffer(b"".join(hashlib.blake2b(row.tobytes(), digest_size=8).digest() for row in rows), "<u8")
+
+
+def content_number(key: str) -> int:
+    """The 64 bits of a file's content key that are stored."""
+    return int(key[:16], 16)
+
+
+def mentions(files: Iterable[str], digests: np.ndarray) -> list[ImageIdentity]:
+    return [
+        ImageIdentity(file, digest, row) for row, (file, digest) in enumerate(zip(files, digests.tolist(), strict=True))
+    ]
+
+
+def _both(image: ImageIdentity) -> object:
+    return image.file, image.digest
+
+
+def _content(image: ImageIdentity) -> object:
+    return image.digest
+
+
+def _name(image: ImageIdentity) -> object:
+    """A name such as ``a.npz[3]`` is only a position, so the content must match too."""
+    return _both(image) if _BY_POSITION.fullmatch(image.file) else image.file
+
+
+def match_identities(
+    known: Iterable[ImageIdentity], present: list[ImageIdentity], by_name: bool
+) -> dict[ImageIdentity, int]:
+    """The present row of each known image: by name and content, or else by content, as after a move.
+
+    ``by_name`` then goes by the name alone, as after embedding anew, which is safe only within one source.
+    """
+    places: dict[ImageIdentity, int] = {}
+    lost = set(known)
+    for key_of in (_both, _content, _name) if by_name else (_both, _content):
+        if lost:
+            taken = set(places.values())
+            places |= _match(lost, [image for image in present if image.row not in taken], key_of)
+            lost -= places.keys()
+    return places
+
+
+def _match(
+    lost: set[ImageIdentity], free: list[ImageIdentity], key_of: Callable[[ImageIdentity], object]
+) -> dict[ImageIdentity, int]:
+    """Copies that the key cannot tell apart keep their rows if they can, and otherwise their order."""
+    rows_of = defaultdict(list)
+    for image in free:
+        rows_of[key_of(image)].append(image.row)
+    places = {}
+    for image in sorted(lost, key=lambda image: (image.row not in rows_of[key_of(image)], image.row, image)):
+        rows = rows_of[key_of(image)]
+        if rows:
+            places[image] = rows.pop(rows.index(image.row) if image.row in rows else 0)
+    return places

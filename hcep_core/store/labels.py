@@ -1,8 +1,8 @@
-"""The log of label edits, and the labels that result from playing it over the source's."""
+"""The log of label edits, and the labels that result from replaying it over the source's."""
 
 import hashlib
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from enum import IntEnum, StrEnum
 from functools import cached_property
@@ -16,10 +16,9 @@ import pyarrow.parquet
 from hcep_core.datasets.dataset import STAND_IN_CLASS, TRAIN, UNSPLIT, positions
 from hcep_core.hierarchy.edits import graft
 from hcep_core.hierarchy.tree import Hierarchy
-from hcep_core.store.files import write_json
-from hcep_core.store.images import ImageIdentity, ImageSet, match_identities
+from hcep_core.store.files import read_json, write_json
+from hcep_core.store.images import ImageIdentity, ImageSet, match_identities, read_table
 
-# MERGED The `labels` part: all that has been said of the images since the source labelled them, step by step.
 _SCHEMA = pyarrow.schema(
     {
         "step": pyarrow.int32(),
@@ -37,7 +36,7 @@ class Action(StrEnum):
     CHECK = "check"
     """A label from a person who looked at the image, which Review does not doubt again."""
     GUESS = "guess"
-    """The machine's label. It holds only while it refines the label beneath it, or there is none."""
+    """The machine's label. It holds only while it refines the label that was given, or there is none."""
     DROP = "drop"
     DISTINCT = "distinct"
     """It is to stay, though it has a copy."""
@@ -61,7 +60,7 @@ class Step:
 
 
 class Latest(NamedTuple):
-    """Each is (images that have such a change,)."""
+    """The last change of some kinds to each image that has one. Every array is (those images,)."""
 
     rows: np.ndarray
     steps: np.ndarray
@@ -71,6 +70,8 @@ class Latest(NamedTuple):
 
 @dataclass(frozen=True)
 class LabelLog:
+    """Every edit to the labels since the source gave them, in steps that can each be undone."""
+
     steps: tuple[Step, ...]
     changes: pyarrow.Table
     """In order. A row is -1 while its image is not in the workspace."""
@@ -81,8 +82,8 @@ class LabelLog:
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        stored = json.loads((folder / "steps.json").read_bytes())
-        changes = pyarrow.parquet.ParquetFile(folder / "changes.parquet").read().cast(_SCHEMA)
+        stored = read_json(folder / "steps.json")
+        changes = read_table(folder / "changes.parquet").cast(_SCHEMA)
         return cls(tuple(Step(**step) for step in stored), changes)
 
     def write(self, folder: Path) -> None:
@@ -114,7 +115,7 @@ class LabelLog:
         return ~np.array([step.undone for step in self.steps], bool)[self._column("step")]
 
     def latest(self, *actions: Action) -> Latest:
-        """Each image's last change of these kinds, among the steps in force."""
+        """Each image's last change of these kinds, among the steps that are not undone."""
         rows = self._column("row")
         kinds = self._column("action")
         matching = np.flatnonzero(self._in_force() & (rows >= 0) & np.isin(kinds, actions))[::-1]
@@ -128,7 +129,7 @@ class LabelLog:
         return np.bincount(rows[counts], self._column("step")[counts] + 1, n_images)
 
     def said_of(self, rows: Collection[int]) -> dict[int, list[Change]]:
-        """All that was ever said of some images, in order, whether it is in force or not."""
+        """Every change to some images, in order, whether it has been undone or not."""
         said: dict[int, list[Change]] = {row: [] for row in rows}
         for row, action, value in zip(*(self._column(name).tolist() for name in Change._fields), strict=True):
             if row in said:
@@ -141,26 +142,24 @@ class LabelLog:
         return len(set(self._column("file")[self._in_force() & (self._column("row") < 0)]))
 
     def set_aside(self, files: Collection[str]) -> Self:
-        """With the edits of these names kept for the pictures that they were made on, known by content alone."""
+        """The log with these files' edits tied to their old pictures, so that only the content can match them."""
         names = [f"{file} (replaced)" if file in files else file for file in self._column("file")]
-        column = pyarrow.array(names, pyarrow.string())
-        return replace(self, changes=self.changes.set_column(_SCHEMA.get_field_index("file"), "file", column))
+        return self._with_columns({"file": names})
 
     def moved_to(self, images: ImageSet, by_name: bool) -> Self:
-        """With each change at the row where its image is in another dataset, whose name and digest it takes."""
+        """The log with each change at the row where its image is in another dataset, whose name and digest it takes."""
         columns = (self._column(name).tolist() for name in ("file", "digest", "row"))
         edited = [ImageIdentity(*image) for image in zip(*columns, strict=True)]
         present = images.mentions()
         places = match_identities(edited, present, by_name)
         now = [present[places[image]] if image in places else image._replace(row=-1) for image in edited]
-        changes = self.changes
-        for name in ImageIdentity._fields:
-            values = pyarrow.array([getattr(image, name) for image in now], _SCHEMA.field(name).type)
-            changes = changes.set_column(_SCHEMA.get_field_index(name), name, values)
-        return replace(self, changes=changes)
+        return self._with_columns({name: [getattr(image, name) for image in now] for name in ImageIdentity._fields})
+
+    def _with_columns(self, new: Mapping[str, Sequence[object]]) -> Self:
+        columns = {name: new.get(name, self.changes[name]) for name in _SCHEMA.names}
+        return replace(self, changes=pyarrow.table(columns, _SCHEMA))
 
 
-# MERGED The labels as they stand: the source's, with the log played over them.
 class By(IntEnum):
     """Who gave an image its label."""
 
@@ -172,10 +171,10 @@ class By(IntEnum):
 
 @dataclass(frozen=True)
 class Labelling:
-    """Every array is (n,)."""
+    """The labels that result from the source's and the log. Every array is (n,)."""
 
     tree: Hierarchy
-    """The source's own, over the classes that there are now."""
+    """The source's own tree, over the current classes."""
     labels: np.ndarray
     """Positions in its classes, or -1 for an image that is dropped or has no label."""
     split: np.ndarray
@@ -204,39 +203,39 @@ class Labelling:
 
 
 def play(source: ImageSet, log: LabelLog, left_out: np.ndarray | None = None) -> Labelling:
-    """``left_out`` (n,) marks images to treat as dropped."""
+    """Apply the log to the source's labels. ``left_out`` (n,) marks images to treat as dropped."""
     names = np.array([*source.tree.classes, ""], object)
     beneath = names[source.labels] if source.is_labelled else np.full(len(source), "", object)
     by = np.where(beneath == "", By.NOBODY, By.SOURCE)
     dropped = np.zeros(len(source), bool) if left_out is None else left_out.copy()
 
-    said = log.latest(Action.LABEL, Action.CHECK, Action.DROP)
-    beneath[said.rows] = said.values
-    by[said.rows] = By.PERSON
-    dropped[said.rows[said.actions == Action.DROP]] = True
-    said_at = np.full(len(source), -1)
-    said_at[said.rows] = said.steps
+    edited = log.latest(Action.LABEL, Action.CHECK, Action.DROP)
+    beneath[edited.rows] = edited.values
+    by[edited.rows] = By.PERSON
+    dropped[edited.rows[edited.actions == Action.DROP]] = True
+    edited_at = np.full(len(source), -1)
+    edited_at[edited.rows] = edited.steps
 
     texts = beneath.copy()
     guessed = log.latest(Action.GUESS)
     refines = [
         not old or new.startswith(f"{old}/") for old, new in zip(beneath[guessed.rows], guessed.values, strict=True)
     ]
-    holds = np.array(refines, bool) & (guessed.steps > said_at[guessed.rows])
+    holds = np.array(refines, bool) & (guessed.steps > edited_at[guessed.rows])
     texts[guessed.rows[holds]] = guessed.values[holds]
     by[guessed.rows[holds]] = By.MACHINE
 
     texts[dropped] = ""
     by[dropped] = By.NOBODY
-    return _arranged(source, texts, by, dropped, beneath)
+    return _labelling_from(source, texts, by, dropped, beneath)
 
 
 def built_labelling(source: ImageSet) -> Labelling:
-    """Before any edit, and without the images that were added."""
+    """The labels before any edit, and without the images that were added."""
     return play(source, LabelLog.empty(), left_out=source.batches > 0)
 
 
-def _arranged(
+def _labelling_from(
     source: ImageSet, texts: np.ndarray, by: np.ndarray, dropped: np.ndarray, beneath: np.ndarray
 ) -> Labelling:
     trained = set(texts[source.split == TRAIN])

@@ -1,4 +1,8 @@
-"""Where workspaces are, and the manifest that says what each one holds."""
+"""Where workspaces are, and the manifest that says what each one holds.
+
+A workspace is a set of named artifacts, such as `dataset` or `concepts`, each a folder whose files never change.
+The manifest lists them under the key `parts`. See docs/workspace-format.md.
+"""
 
 import json
 import re
@@ -19,10 +23,10 @@ _PLAIN_FILE = re.compile(r"[a-z0-9][a-z0-9_-]*(\.[a-z]+)?")
 _FIELDS = {"backbone": str | None, "n_images": int, "n_classes": int, "description": str, "parts": dict}
 
 
-class Part(TypedDict):
+class Artifact(TypedDict):
     folder: str
     made_from: dict[str, str]
-    """What identified each part that this one was computed from."""
+    """The identity that each of its inputs had when it was computed."""
     files: dict[str, int]
     """Each file's size."""
     identity: NotRequired[str]
@@ -38,7 +42,7 @@ class ImageSettings(TypedDict):
 
 
 class Facts(TypedDict):
-    """What a build says of a workspace."""
+    """The keys of the manifest that a build sets."""
 
     backbone: str | None
     backbone_trusted: bool
@@ -60,8 +64,8 @@ class Facts(TypedDict):
 class Manifest(Facts):
     format: int
     version: NotRequired[str]
-    """Of the product that last wrote it. Release 1.0.0 recorded none."""
-    parts: dict[str, Part]
+    """Of the product that last wrote it."""
+    parts: dict[str, Artifact]
     added_from: NotRequired[list[str]]
     """The source of each batch of images that was added."""
     also_read: NotRequired[list[str]]
@@ -69,7 +73,7 @@ class Manifest(Facts):
 
 
 class Summary(TypedDict):
-    """One workspace in a list. Its facts are None if it cannot be opened."""
+    """One workspace in a list. Its backbone and sizes are None if it cannot be opened."""
 
     name: str
     backbone: str | None
@@ -93,12 +97,16 @@ def check_name(name: str) -> str:
     return name
 
 
+def is_taken(name: str) -> bool:
+    """In any case of its letters, as some file systems do not tell them apart."""
+    return name.casefold() in map(str.casefold, workspace_names())
+
+
 def suggest_name(text: str) -> str:
     """A valid name like some text, which no workspace has yet."""
     stem = re.sub(r"[\W_]+", "-", text)[:50].strip("-") or "workspace"
-    taken = {name.casefold() for name in workspace_names()}
     names = (f"{stem}-{number}" if number > 1 else stem for number in count(1))
-    return next(name for name in names if name.casefold() not in taken)
+    return next(name for name in names if not is_taken(name))
 
 
 def own_folder(name: str) -> Path:
@@ -137,9 +145,10 @@ def parse_manifest(data: bytes, name: str) -> Manifest:
                 f"this one reads up to {FORMAT}. Upgrade to open it."
             )
         sound = all(isinstance(manifest[key], kind) for key, kind in _FIELDS.items())
-        for key, part in manifest["parts"].items():
-            sound &= all(_PLAIN_FILE.fullmatch(text) for text in (key, part["folder"], *part["files"]))
-            sound &= isinstance(part["made_from"], dict) and all(isinstance(n, int) for n in part["files"].values())
+        for key, artifact in manifest["parts"].items():
+            sound &= all(_PLAIN_FILE.fullmatch(text) for text in (key, artifact["folder"], *artifact["files"]))
+            sound &= isinstance(artifact["made_from"], dict)
+            sound &= all(isinstance(size, int) for size in artifact["files"].values())
         if not sound or not {"dataset", "hierarchy", "pursuit"} <= manifest["parts"].keys():
             raise ValueError("unsound")
     except HcepError:
@@ -147,6 +156,11 @@ def parse_manifest(data: bytes, name: str) -> Manifest:
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise HcepError(f"The {MANIFEST} of '{name}' is damaged. Import a backup, or build it again.") from error
     return manifest
+
+
+def files_in(manifest: Manifest) -> list[str]:
+    """The path of every file of every artifact, from the workspace's folder."""
+    return [f"{artifact['folder']}/{file}" for artifact in manifest["parts"].values() for file in artifact["files"]]
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -169,7 +183,7 @@ def salvage_manifest(folder: Path) -> Manifest | None:
 
 
 def own_manifests() -> dict[str, Manifest]:
-    """Those of the user's workspaces that can be read."""
+    """The manifests of the user's workspaces that can be read, by name."""
     found = {}
     for name in _names_in(home() / "workspaces"):
         with suppress(HcepError):

@@ -1,4 +1,8 @@
-"""The `evaluation` part, and the `test` part: test images that were added later."""
+"""The results that tasks store and pages read without loading PyTorch.
+
+They are the `evaluation` with any other `test` images, the `map`, the `patches`, the `baselines`, and the reports of
+the present concept model and the earlier ones. Each of those is a `concepts-N` with its `edits-N`; 1 is the latest.
+"""
 
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
@@ -16,11 +20,15 @@ from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.paths import ASSETS
 from hcep_core.store.files import read_arrays, write_arrays, write_json
 from hcep_core.store.images import Block, ImageSet, write_images
-from hcep_core.store.migrations import upgraded_report
-from hcep_core.store.transactions import Draft, draft_of
+from hcep_core.store.migrations import upgraded_report, upgraded_test_name
+from hcep_core.store.transactions import Draft
 from hcep_core.store.workspace import WEIGHTS, Workspace
 
+MOST_RUNS = 3
+_RUN_ARTIFACTS = ("concepts", "edits")
 _ASIDE = "test-aside"
+_PATCHES = "patches.safetensors"
+_CODEBOOK = ("centre", "axes", "words")
 
 
 class SolverSettings(TypedDict):
@@ -29,7 +37,7 @@ class SolverSettings(TypedDict):
     shrinkage: float
     beam: int
     name_weight: NotRequired[float]
-    """How much the classes' names count in their prototypes. Release 1.0.0 did not use them."""
+    """How much the classes' names count in their prototypes."""
 
 
 class EvaluationReport(TypedDict):
@@ -49,63 +57,57 @@ class Evaluation:
     answers: dict[str, np.ndarray]
 
 
-def _free_part(workspace: Workspace) -> str:
-    """Other test images have an evaluation of their own, so that going back loses neither."""
-    return "evaluation" if other_test_images(workspace) is None else "evaluation-other"
-
-
 def current_evaluation_artifact(workspace: Workspace) -> str | None:
     """The evaluation that is up to date, if one is."""
-    return next((part for part in ("evaluation", "evaluation-other") if workspace.status(part) == "ready"), None)
+    return next(
+        (artifact for artifact in ("evaluation", "evaluation-other") if workspace.status(artifact) == "ready"), None
+    )
 
 
 def save_evaluation(workspace: Workspace, evaluation: Evaluation) -> None:
-    with draft_of(workspace.name) as draft:
-        folder = draft.add(_free_part(workspace), workspace.stamp("dataset", "labels", "hierarchy", "test"))
+    """Other test images have an evaluation of their own, so that going back loses neither."""
+    name = "evaluation" if other_test_images(workspace) is None else "evaluation-other"
+    with workspace.updating() as draft:
+        folder = draft.add(name, workspace.stamp("dataset", "labels", "hierarchy", "test"))
         write_json(folder / "report.json", evaluation.report)
         arrays = {"rows": evaluation.rows, "truth": evaluation.truth, **evaluation.answers}
         write_arrays(folder / "answers.safetensors", arrays)
-        write_arrays(
-            folder / WEIGHTS,
-            {m: np.vstack([w.weights, w.bias]) for m, w in workspace.method_comparison.weights.items()},
-        )
-        draft.commit(workspace.manifest)
+        trained = workspace.method_comparison.weights.items()
+        write_arrays(folder / WEIGHTS, {method: np.vstack([layer.weights, layer.bias]) for method, layer in trained})
 
 
-def read_evaluation(workspace: Workspace, part: str) -> Evaluation:
-    report = workspace.read_json(part, "report.json")
-    with workspace.reading(part) as folder:
+def read_evaluation(workspace: Workspace, artifact: str) -> Evaluation:
+    report = workspace.read_json(artifact, "report.json")
+    with workspace.reading(artifact) as folder:
         arrays = read_arrays(folder / "answers.safetensors")
         return Evaluation(report, arrays.pop("rows"), arrays.pop("truth"), arrays)
 
 
 def save_test_images(workspace: Workspace, dataset: Dataset, blocks: Iterable[Block], source: Path) -> None:
-    with draft_of(workspace.name) as draft:
+    with workspace.updating() as draft:
         folder = draft.add("test", workspace.stamp("dataset"))
         write_images(folder, dataset, blocks)
         write_json(folder / "name.json", source.name)
         draft.facts["also_read"] = [*workspace.manifest.get("also_read", []), str(source.resolve())]
         draft.drop(_ASIDE)
-        draft.commit(workspace.manifest)
 
 
 def other_test_name(workspace: Workspace) -> str | None:
-    """Of the test images that were added later, in use or not."""
-    part = next((part for part in ("test", _ASIDE) if workspace.status(part) == "ready"), None)
-    if part is None:
+    """The name of the test images that were added later, whether they are in use or not."""
+    artifact = next((artifact for artifact in ("test", _ASIDE) if workspace.status(artifact) == "ready"), None)
+    if artifact is None:
         return None
-    has_name = "name.json" in workspace.manifest["parts"][part]["files"]
-    return workspace.read_json(part, "name.json") if has_name else "the images that you gave"
+    with workspace.reading(artifact) as folder:
+        return upgraded_test_name(folder)
 
 
 def use_other_test(workspace: Workspace, wanted: bool) -> None:
-    with draft_of(workspace.name) as draft:
+    with workspace.updating() as draft:
         draft.moves = {_ASIDE: "test"} if wanted else {"test": _ASIDE}
-        draft.commit(workspace.manifest)
 
 
 def other_test_images(workspace: Workspace) -> ImageSet | None:
-    """Those that were added later, if they are in use and some still have a class."""
+    """The test images that were added later, if they are in use and some still have a class."""
 
     def load() -> ImageSet | None:
         with workspace.reading("test") as folder:
@@ -124,12 +126,11 @@ def scored_images(workspace: Workspace) -> tuple[ImageSet, np.ndarray]:
     return images, np.flatnonzero(images.targets(workspace.tree) >= 0)
 
 
-# MERGED The `map` part: the places of some images, followed by those of the classes in the fit's order.
 def save_map(workspace: Workspace, rows: np.ndarray, places: np.ndarray) -> None:
-    with draft_of(workspace.name) as draft:
+    """``places`` are those of the images at ``rows``, followed by those of the classes in the fit's order."""
+    with workspace.updating() as draft:
         folder = draft.add("map", workspace.stamp("dataset", "labels"))
         write_arrays(folder / "map.safetensors", {"rows": rows, "places": places})
-        draft.commit(workspace.manifest)
 
 
 def read_map(workspace: Workspace) -> tuple[np.ndarray, np.ndarray]:
@@ -139,11 +140,6 @@ def read_map(workspace: Workspace) -> tuple[np.ndarray, np.ndarray]:
         return arrays["rows"], arrays["places"]
 
 
-# MERGED The `patches` part: the patch vectors of a sample of the images, compressed.
-_FILE = "patches.safetensors"
-_BOOK = ("centre", "axes", "words")
-
-
 def write_codes(path: Path, patches: PatchCodes) -> None:
     arrays = {name: array for name, array in vars(patches).items() if name != "book"}
     write_arrays(path, arrays | {name: array.astype(np.float16) for name, array in vars(patches.book).items()})
@@ -151,14 +147,13 @@ def write_codes(path: Path, patches: PatchCodes) -> None:
 
 def _read_codes(path: Path) -> PatchCodes:
     arrays = read_arrays(path)
-    book = Codebook(*(arrays.pop(name).astype(np.float32) for name in _BOOK))
+    book = Codebook(*(arrays.pop(name).astype(np.float32) for name in _CODEBOOK))
     return PatchCodes(book, **arrays)
 
 
 def save_patches(workspace: Workspace, patches: PatchCodes) -> None:
-    with draft_of(workspace.name) as draft:
-        write_codes(draft.add("patches", workspace.stamp("dataset")) / _FILE, patches)
-        draft.commit(workspace.manifest)
+    with workspace.updating() as draft:
+        write_codes(draft.add("patches", workspace.stamp("dataset")) / _PATCHES, patches)
 
 
 def read_patches(workspace: Workspace) -> PatchCodes | None:
@@ -167,13 +162,13 @@ def read_patches(workspace: Workspace) -> PatchCodes | None:
         return None
     try:
         with workspace.reading("patches") as folder:
-            return _read_codes(folder / _FILE)
+            return _read_codes(folder / _PATCHES)
     except HcepError:
         return None
 
 
 def bundled_codes_path(workspace: Workspace) -> Path:
-    """Coarse codes, enough for maps, of a demo that has no such part. A copy of the demo finds them too."""
+    """Coarse codes, enough for maps, of a demo that has no `patches`. A copy of the demo finds them too."""
     return ASSETS / "patches" / f"{workspace.stamp('dataset')['dataset']}.safetensors"
 
 
@@ -184,7 +179,6 @@ def patches_to_show(workspace: Workspace) -> PatchCodes | None:
     return _read_codes(path) if path.exists() else None
 
 
-# MERGED The figures of a workspace's concept models, which are read without loading one.
 def concept_stamp(workspace: Workspace) -> dict[str, str]:
     """What concepts are made from. The tree counts only where the dataset has no concept columns."""
     if workspace.images.concepts is None:
@@ -204,20 +198,14 @@ def stale_notice(workspace: Workspace) -> str:
     )
 
 
-def read_report(workspace: Workspace, part: str = "concepts") -> Report:
-    with workspace.reading(part) as folder:
+def read_report(workspace: Workspace, artifact: str = "concepts") -> Report:
+    with workspace.reading(artifact) as folder:
         return upgraded_report(folder)
 
 
 def save_baselines(workspace: Workspace, rows: Sequence[Mapping[str, Any]]) -> None:
-    with draft_of(workspace.name) as draft:
+    with workspace.updating() as draft:
         write_json(draft.add("baselines", concept_stamp(workspace)) / "baselines.json", rows)
-        draft.commit(workspace.manifest)
-
-
-# MERGED The earlier concept models. Each is a `concepts-N` part with its `edits-N`; 1 is the latest.
-MOST_RUNS = 3
-_PARTS = ("concepts", "edits")
 
 
 def earlier_runs(workspace: Workspace) -> list[int]:
@@ -228,34 +216,19 @@ def set_run_aside(workspace: Workspace, draft: Draft) -> None:
     """For a draft that brings a new model. The oldest run makes room."""
     if "concepts" not in workspace.manifest["parts"]:
         return
-    for part in _PARTS:
-        names = [part, *(f"{part}-{run}" for run in range(1, MOST_RUNS + 1))]
+    for artifact in _RUN_ARTIFACTS:
+        names = [artifact, *(f"{artifact}-{run}" for run in range(1, MOST_RUNS + 1))]
         draft.moves |= dict(zip(names, [*names[1:], None], strict=True))
 
 
 def swap_run(workspace: Workspace, run: int) -> None:
     """The present model takes the earlier one's place, so doing it again undoes it."""
-    if run not in earlier_runs(workspace):
-        kept = (
-            f"It keeps {len(earlier_runs(workspace))}." if earlier_runs(workspace) else "Discovering again keeps one."
-        )
+    runs = earlier_runs(workspace)
+    if run not in runs:
+        kept = f"It keeps {len(runs)}." if runs else "Discovering again keeps one."
         raise HcepError(f"'{workspace.name}' has no earlier concept model number {run}. {kept}")
     if "dataset" in workspace.changes_under(f"concepts-{run}"):
         raise HcepError("That model was found in other images. Build the workspace from those again first.")
-    with draft_of(workspace.name) as draft:
-        for part in _PARTS:
-            draft.moves |= {part: f"{part}-{run}", f"{part}-{run}": part}
-        draft.commit(workspace.manifest, unchanged=("concepts",))
-
-
-def keep_digests(workspace: Workspace, draft: Draft, digests: np.ndarray) -> None:
-    """For a draft that replaces the images. A model of format 1 knows its own by their rows alone."""
-    if can_open_concepts(workspace) and "findings.json" not in workspace.manifest["parts"]["concepts"]["files"]:
-        write_arrays(draft.add("digests", workspace.stamp("concepts")) / "digests.safetensors", {"digests": digests})
-
-
-def kept_digests(workspace: Workspace) -> np.ndarray | None:
-    if workspace.status("digests") != "ready":
-        return None
-    with workspace.reading("digests") as folder:
-        return read_arrays(folder / "digests.safetensors")["digests"]
+    with workspace.updating("concepts") as draft:
+        for artifact in _RUN_ARTIFACTS:
+            draft.moves |= {artifact: f"{artifact}-{run}", f"{artifact}-{run}": artifact}

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import uuid
 import zipfile
 from pathlib import Path
 from typing import cast
@@ -13,17 +12,18 @@ from hcep_core.files.writing import check_not_another
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.paths import home
 from hcep_core.store.access import remove_unused_uploads, uploads_of
-from hcep_core.store.files import write_json
+from hcep_core.store.files import replacing, write_json
 from hcep_core.store.manifest import (
     MANIFEST,
     Manifest,
+    files_in,
+    is_taken,
     locate,
     own_folder,
     own_manifests,
     parse_manifest,
     read_manifest,
     suggest_name,
-    workspace_names,
 )
 from hcep_core.store.transactions import copy_artifacts, exclusive, scratch_folder, writing
 from hcep_core.store.workspace import Workspace, close_unused, read_workspace, salvage_workspace
@@ -32,7 +32,7 @@ _LARGEST_MANIFEST = 1 << 20
 
 
 def _check_unused(name: str) -> Path:
-    if name.casefold() in map(str.casefold, workspace_names()):
+    if is_taken(name):
         raise HcepError(f"The workspace '{name}' exists already. Choose another name.")
     return own_folder(name)
 
@@ -63,7 +63,7 @@ def _move(name: str, target: Path) -> None:
 
 
 def delete_workspace(name: str) -> None:
-    """With its cached images and its uploads, unless another workspace has them. A demo's copy leaves the original."""
+    """Its cached images and uploads go too, unless another workspace has them. A demo's copy leaves the original."""
     if locate(name) != own_folder(name):
         raise HcepError(f"'{name}' is bundled with the product and cannot be deleted.")
     with exclusive(name), scratch_folder() as folder:
@@ -76,7 +76,7 @@ def delete_workspace(name: str) -> None:
 
 
 def export_workspace(workspace: str, file: str | Path, *, replace: bool = False) -> list[str]:
-    """Write a workspace as one zip file, which ``import_workspace`` reads. Returns a warning for each damaged part.
+    """Write a workspace as one zip file, which ``import_workspace`` reads. Returns a warning for any damage.
 
     Without ``replace``, the only file that it overwrites is an earlier export of the same workspace.
     """
@@ -84,29 +84,26 @@ def export_workspace(workspace: str, file: str | Path, *, replace: bool = False)
     file = Path(file).expanduser()
     if file.is_dir() or not file.parent.is_dir():
         raise HcepError(f"'{file}' cannot be written. Give a file's name in a folder that exists.")
-    damaged = [part for part in opened.manifest["parts"] if opened.broken_file(part)]
+    damaged = [artifact for artifact in opened.manifest["parts"] if opened.broken_file(artifact)]
     if not replace:
         check_not_another(file, lambda path: _exported_name(path) == workspace, f"an export of '{workspace}'")
         if damaged and file.exists() and file.stat().st_size:
             raise HcepError(
                 f"'{workspace}' is damaged, and '{file}' may be its last whole backup. Choose another name."
             )
-    partial = file.with_name(f".{uuid.uuid4().hex}")
-    try:
-        with zipfile.ZipFile(partial, "w") as archive:
-            manifest = {**_without_paths(opened.manifest), "name": workspace, "damaged": damaged}
-            archive.writestr(MANIFEST, json.dumps(manifest))
-            for part in opened.manifest["parts"].values():
-                for member in (f"{part['folder']}/{name}" for name in part["files"]):
-                    path = opened.folder / member
-                    archive.write(path, member) if path.is_file() else archive.writestr(member, b"")
-        if any(opened.broken_file(part) for part in opened.manifest["parts"].keys() - damaged):
+    with replacing(file) as target, zipfile.ZipFile(target, "w") as archive:
+        manifest = {**_without_paths(opened.manifest), "name": workspace, "damaged": damaged}
+        archive.writestr(MANIFEST, json.dumps(manifest))
+        for member in files_in(opened.manifest):
+            if (opened.folder / member).is_file():
+                archive.write(opened.folder / member, member)
+            else:
+                archive.writestr(member, b"")
+        if any(opened.broken_file(artifact) for artifact in opened.manifest["parts"].keys() - damaged):
             raise HcepError(f"'{workspace}' changed while it was being exported. Try again.")
-        partial.replace(file)
-    finally:
-        partial.unlink(missing_ok=True)
     return [
-        f"The {part} of '{workspace}' is damaged, and so it is in the export. The rest is whole." for part in damaged
+        f"The {artifact} of '{workspace}' is damaged, and so it is in the export. The rest is whole."
+        for artifact in damaged
     ]
 
 
@@ -131,24 +128,24 @@ def import_workspace(file: str | Path, name: str | None = None, *, trust_backbon
     with open_zip(file, "Build the workspace from its source instead.") as archive, scratch_folder() as folder:
         try:
             manifest = parse_manifest(archive.open(MANIFEST).read(_LARGEST_MANIFEST), file.name)
-            for part in manifest["parts"].values():
-                (folder / part["folder"]).mkdir(exist_ok=True)
-                for member in (f"{part['folder']}/{member}" for member in part["files"]):
-                    with archive.open(member) as source, (folder / member).open("wb") as copy:
-                        shutil.copyfileobj(source, copy)
+            for member in files_in(manifest):
+                (folder / member).parent.mkdir(exist_ok=True)
+                with archive.open(member) as source, (folder / member).open("wb") as copy:
+                    shutil.copyfileobj(source, copy)
         except (HcepError, OSError):
             raise
         except Exception as error:  # a missing member, or whatever a decompressor raises
             raise HcepError(f"'{file.name}' is no whole exported workspace ({error}). Export it again.") from error
-        stem = str(cast(dict[str, object], manifest).pop("name", file.stem))
+        export_keys = cast(dict[str, object], manifest)
+        stem = str(export_keys.pop("name", file.stem))
+        damaged = export_keys.pop("damaged", None)
         manifest = _without_paths(manifest)
         manifest["backbone_trusted"] = trust_backbone
-        if not cast(dict[str, object], manifest).pop("damaged", None):
+        if not damaged:
             _check_opens(Workspace(folder, manifest, "cpu"), file.name)
         write_json(folder / MANIFEST, manifest)
         with writing():
-            is_taken = stem.casefold() in map(str.casefold, workspace_names())
-            target = _check_unused(name or (suggest_name(stem) if is_taken else stem))
+            target = _check_unused(name or (suggest_name(stem) if is_taken(stem) else stem))
             folder.rename(target)
     return target.name
 

@@ -1,6 +1,5 @@
-"""The files of words and phrases that name things: the bundled ones, and the user's own."""
+"""The phrases that describe steps and the words that name groups: the bundled ones, and the user's own."""
 
-import json
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
@@ -15,12 +14,21 @@ from hcep_core.backbones.registry import DEFAULT_BACKBONE
 from hcep_core.files.text import Decoder, clean
 from hcep_core.naming.vocabulary import Entry, PhraseBank, Vocabulary, caption
 from hcep_core.runtime.paths import ASSETS, home
-from hcep_core.store.files import write_json
+from hcep_core.store.files import read_json, replacing, write_json
 from hcep_core.store.workspace import Workspace
 
-# MERGED The files of visual phrases: the bundled one, and the user's own.
 PHRASES = ASSETS / "phrases" / "phrases.txt"
 PHRASE_EMBEDDINGS = ASSETS / "phrases" / f"{DEFAULT_BACKBONE}.npy"
+_WORDS = ASSETS / "vocabulary" / "words.tsv"
+_VECTORS = ASSETS / "vocabulary" / f"{DEFAULT_BACKBONE}.npz"
+
+
+class Additions(NamedTuple):
+    """The words that have been added to the vocabulary for one set of images."""
+
+    entries: tuple[Entry, ...] = ()
+    own: frozenset[str] = frozenset()
+    """The words among the entries that the user gave."""
 
 
 def parse_phrases(text: str) -> list[str]:
@@ -40,9 +48,8 @@ def user_phrases() -> list[str]:
 
 
 def save_user_phrases(phrases: Sequence[str]) -> None:
-    unfinished = home() / "phrases.partial"
-    unfinished.write_text("\n".join(phrases) + "\n", encoding="utf-8")
-    unfinished.replace(home() / "phrases.txt")
+    with replacing(home() / "phrases.txt") as file:
+        file.write(("\n".join(phrases) + "\n").encode())
 
 
 def phrase_bank(backbone: str) -> PhraseBank | None:
@@ -57,21 +64,10 @@ def phrase_bank(backbone: str) -> PhraseBank | None:
 @lru_cache(4)
 def _assemble(backbone: str, own: tuple[str, ...]) -> PhraseBank:
     bundled = bundled_phrases()
-    parts = [np.load(PHRASE_EMBEDDINGS) if backbone == DEFAULT_BACKBONE else cached_texts(backbone, bundled)]
+    vectors = [np.load(PHRASE_EMBEDDINGS) if backbone == DEFAULT_BACKBONE else cached_texts(backbone, bundled)]
     if own:
-        parts.append(cached_texts(backbone, own))
-    return PhraseBank.of([*bundled, *own], np.concatenate(parts, dtype=np.float32))
-
-
-# MERGED The files of words that name groups: the bundled vocabulary, and what has been added for a set of images.
-_WORDS = ASSETS / "vocabulary" / "words.tsv"
-_VECTORS = ASSETS / "vocabulary" / f"{DEFAULT_BACKBONE}.npz"
-
-
-class Additions(NamedTuple):
-    entries: tuple[Entry, ...] = ()
-    own: frozenset[str] = frozenset()
-    """The words among the entries that the user gave."""
+        vectors.append(cached_texts(backbone, own))
+    return PhraseBank.of([*bundled, *own], np.concatenate(vectors, dtype=np.float32))
 
 
 def _line_of(entry: Entry) -> str:
@@ -111,7 +107,7 @@ def _additions_file(workspace: Workspace) -> Path:
 def read_additions(workspace: Workspace) -> Additions:
     """Empty if the file is missing or damaged."""
     try:
-        stored = json.loads(_additions_file(workspace).read_bytes())
+        stored = read_json(_additions_file(workspace))
         return Additions(tuple(map(_entry_in, stored["entries"])), frozenset(stored["own"]))
     except (FileNotFoundError, ValueError, LookupError, TypeError, AttributeError):
         return Additions()

@@ -1,4 +1,4 @@
-"""An open workspace: one unchanging view of what is on the disk, each part read when first needed."""
+"""An open workspace: one unchanging view of what is on the disk, each artifact read when first needed."""
 
 import gc
 import json
@@ -26,25 +26,26 @@ from hcep_core.runtime.devices import Backend, resolve_device
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.classifier import read_fit
-from hcep_core.store.files import read_arrays
+from hcep_core.store.files import read_arrays, read_json
 from hcep_core.store.images import ImageSet
 from hcep_core.store.labels import Labelling, LabelLog, built_labelling, play
 from hcep_core.store.manifest import BUNDLED, Manifest, locate, read_manifest, salvage_manifest, workspace_names
-from hcep_core.store.migrations import upgraded_image_settings
+from hcep_core.store.migrations import upgraded_image_settings, upgraded_made_from, upgraded_precision
+from hcep_core.store.transactions import Draft, draft_of
 
 T = TypeVar("T")
 WEIGHTS = "weights.safetensors"
 Status = Literal["ready", "missing", "stale", "damaged"]
-# Format 1 could not edit labels, so its parts do not say that they were made from the source's.
-_MADE_FROM_LABELS = ("evaluation", "map", "concepts", "baselines")
 _BUILT = ("dataset", "hierarchy", "pursuit", "labels")
 
 
-class _PartError(HcepError):
-    """It names a part and a remedy already."""
+class _ArtifactError(HcepError):
+    """Its message names an artifact and a remedy already."""
 
 
 class Workspace:
+    """Get one from ``read_workspace``. After a change, read it again: this one still shows the state before."""
+
     def __init__(self, folder: Path, manifest: Manifest, device: str) -> None:
         self.folder = folder
         self.manifest = manifest
@@ -61,79 +62,89 @@ class Workspace:
         self._remembered = dict([*others[-63:], (key, value)])
         return value
 
-    def stamp(self, *parts: str) -> dict[str, str]:
-        """What identifies the present state of some parts. Renaming a node leaves the hierarchy's as it is."""
-        return {part: self._identity(part) for part in parts}
+    def stamp(self, *artifacts: str) -> dict[str, str]:
+        """The present identity of each, as ``made_from`` records it. Renaming a node does not change the tree's."""
+        return {artifact: self._identity(artifact) for artifact in artifacts}
 
-    def _identity(self, part: str) -> str:
-        if part == "hierarchy":
+    def _identity(self, artifact: str) -> str:
+        if artifact == "hierarchy":
             return self.tree.fingerprint
-        if part == "labels":
+        if artifact == "labels":
             return self._labels_identity
-        entry = self.manifest["parts"].get(part)
+        entry = self.manifest["parts"].get(artifact)
         return entry.get("identity", entry["folder"]) if entry else ""
 
     @cached_property
     def _labels_identity(self) -> str:
-        """Empty for as long as there is the same to learn from as when the workspace was built."""
+        """Empty for as long as the classes, labels and splits are those that the workspace was built with."""
         if "labels" not in self.manifest["parts"] and not self.source_images.batches.any():
             return ""
         return "" if self.labelling.fingerprint == self.built_labelling.fingerprint else self.labelling.fingerprint
 
-    def broken_file(self, part: str, *only: str) -> str | None:
-        entry = self.manifest["parts"][part]
-        paths = {
-            self.folder / entry["folder"] / file: size
-            for file, size in entry["files"].items()
-            if file in (only or [file])
-        }
-        return next((p.name for p, size in paths.items() if not p.is_file() or p.stat().st_size != size), None)
+    def broken_file(self, artifact: str, only: str | None = None) -> str | None:
+        """The first file of an artifact that is missing or has the wrong size. With ``only``, no other is looked at."""
+        for file, size in self.manifest["parts"][artifact]["files"].items():
+            path = self.folder_of(artifact) / file
+            if only in (None, file) and not (path.is_file() and path.stat().st_size == size):
+                return file
+        return None
 
-    def status(self, part: str) -> Status:
-        if part not in self.manifest["parts"]:
+    def status(self, artifact: str) -> Status:
+        if artifact not in self.manifest["parts"]:
             return "missing"
-        if self.changes_under(part):
+        if self.changes_under(artifact):
             return "stale"
-        return "damaged" if self.broken_file(part) else "ready"
+        return "damaged" if self.broken_file(artifact) else "ready"
 
-    def changes_under(self, part: str) -> set[str]:
-        """The parts that have changed since one was made from them."""
-        made_from = self.manifest["parts"][part]["made_from"]
-        if part.partition("-")[0] in _MADE_FROM_LABELS:
-            made_from = {"labels": ""} | made_from
+    def changes_under(self, artifact: str) -> set[str]:
+        """The artifacts that have changed since one was made from them."""
+        made_from = upgraded_made_from(artifact, self.manifest["parts"][artifact])
         return {other for other, identity in made_from.items() if identity != self._identity(other)}
 
-    def folder_of(self, part: str) -> Path:
-        return self.folder / self.manifest["parts"][part]["folder"]
+    def folder_of(self, artifact: str) -> Path:
+        return self.folder / self.manifest["parts"][artifact]["folder"]
 
     @contextmanager
-    def reading(self, part: str, *files: str) -> Iterator[Path]:
-        """The folder of a part, for some of its files or all. Any failure to make sense of them becomes a message."""
-        remedy = "Import a backup, or " + ("build the workspace again." if part in _BUILT else "make it again.")
+    def reading(self, artifact: str, only: str | None = None) -> Iterator[Path]:
+        """The folder of an artifact, for all its files or ``only`` one. Any failure to read them becomes a message."""
+        remedy = "Import a backup, or " + ("build the workspace again." if artifact in _BUILT else "make it again.")
         if not self.folder.exists():
             raise HcepError(f"The workspace '{self.name}' has been deleted. Choose another.")
-        if file := self.broken_file(part, *files):
+        if file := self.broken_file(artifact, only):
             latest = salvage_manifest(self.folder)
-            if latest and self.manifest["parts"][part] not in latest["parts"].values():
-                raise _PartError(f"'{self.name}' has changed since it was opened. Open it again.")
-            raise _PartError(f"The file {file} in the {part} of '{self.name}' is missing or cut short. {remedy}")
+            if latest and self.manifest["parts"][artifact] not in latest["parts"].values():
+                raise _ArtifactError(f"'{self.name}' has changed since it was opened. Open it again.")
+            raise _ArtifactError(
+                f"The file {file} in the {artifact} of '{self.name}' is missing or cut short. {remedy}"
+            )
         try:
-            yield self.folder_of(part)
-        except (MemoryError, _PartError):
+            yield self.folder_of(artifact)
+        except (MemoryError, _ArtifactError):
             raise
         except Exception as error:  # JSON, Parquet, NumPy and safetensors each have their own errors
             cause = str(error).partition(". ")[0]  # what follows is a remedy for some other case
-            raise _PartError(f"The {part} of '{self.name}' is damaged ({cause}). {remedy}") from error
+            raise _ArtifactError(f"The {artifact} of '{self.name}' is damaged ({cause}). {remedy}") from error
 
-    def read_json(self, part: str, file: str) -> Any:
-        with self.reading(part, file) as folder:
-            return json.loads((folder / file).read_bytes())
+    def read_json(self, artifact: str, file: str) -> Any:
+        with self.reading(artifact, file) as folder:
+            return read_json(folder / file)
+
+    def read_arrays(self, artifact: str, file: str) -> dict[str, np.ndarray]:
+        with self.reading(artifact, file) as folder:
+            return read_arrays(folder / file)
+
+    @contextmanager
+    def updating(self, *unchanged: str) -> Iterator[Draft]:
+        """A draft that is committed at the end, unless the dataset or any of ``unchanged`` has changed since."""
+        with draft_of(self.name) as draft:
+            yield draft
+            draft.commit(self.manifest, unchanged)
 
     @cached_property
     def stored_tree(self) -> Hierarchy:
-        """As it was last arranged. Classes may have come or gone since."""
+        """The tree as it was last saved. Classes may have come or gone since."""
         with self.reading("hierarchy", "tree.json") as folder:
-            return Hierarchy.from_records(json.loads((folder / "tree.json").read_bytes()))
+            return Hierarchy.from_records(read_json(folder / "tree.json"))
 
     @cached_property
     def tree(self) -> Hierarchy:
@@ -141,7 +152,7 @@ class Workspace:
 
     @cached_property
     def source_images(self) -> ImageSet:
-        """With the labels and splits that they came with."""
+        """The images, with the labels and splits that they came with."""
         with self.reading("dataset") as folder:
             return ImageSet(folder)
 
@@ -162,20 +173,20 @@ class Workspace:
 
     @cached_property
     def images(self) -> ImageSet:
-        """With the labels as they stand. One that is dropped or has no label is in no split."""
+        """The images, with their current labels. One that is dropped or has no label is in no split."""
         now = self.labelling
         return self.source_images.relabelled(now.tree, now.labels, now.split, now.is_labelled)
 
     @property
-    def _fit_part(self) -> str:
+    def _fit_artifact(self) -> str:
         return "refit" if self._labels_identity and not self.labelling.by_names else "pursuit"
 
     @property
     def needs_refit(self) -> bool:
-        return self._fit_part == "refit" and self.status("refit") != "ready"
+        return self._fit_artifact == "refit" and self.status("refit") != "ready"
 
     def fit_anew(self, progress: Progress = silent) -> Fit:
-        """No model is loaded, so only the classes that it was built with have names to go by."""
+        """Fit to the current labels. No model is loaded, so classes added since the build have no name embeddings."""
         with self.reading("pursuit") as folder:
             built = read_fit(folder)
         names = built.names_of(self.tree.classes)
@@ -184,16 +195,16 @@ class Workspace:
 
     @cached_property
     def pursuit(self) -> Pursuit:
-        """Always of the labels as they stand: if no such fit is stored, it is made now."""
+        """The classifier for the current labels. If no such fit is stored, one is made."""
         tree = self.tree
         if self.needs_refit:
             return Pursuit(tree, self.fit_anew(), Backend(self.device))
-        with self.reading(self._fit_part) as folder:
+        with self.reading(self._fit_artifact) as folder:
             return Pursuit(tree, read_fit(folder), Backend(self.device))
 
     @property
     def width(self) -> int:
-        """Of an embedding."""
+        """The number of dimensions of an embedding."""
         return self.images.embeddings.shape[1] if self.manifest["n_images"] else self.pursuit.width
 
     @cached_property
@@ -202,7 +213,7 @@ class Workspace:
         return np.append(self.tree.leaves, -1)[self.images.targets(self.tree)]
 
     def images_in(self, nodes: np.ndarray) -> np.ndarray:
-        """(n,) booleans, from booleans (nodes,)."""
+        """(n,): whether each image's leaf is among those that the mask ``nodes`` (nodes,) marks."""
         return np.append(nodes, False)[self.leaves]
 
     @property
@@ -217,11 +228,10 @@ class Workspace:
         return MethodComparison(self.pursuit, training, self._evaluated_weights())
 
     def _evaluated_weights(self) -> dict[str, Linear]:
-        """Those of the methods that a current evaluation trained, so that they go on giving its answers."""
-        for part in ("evaluation", "evaluation-other"):
-            if self.status(part) == "ready" and WEIGHTS in self.manifest["parts"][part]["files"]:
-                with self.reading(part) as folder:
-                    arrays = read_arrays(folder / WEIGHTS)
+        """The weights that a current evaluation trained its methods to, so that they go on giving its answers."""
+        for artifact in ("evaluation", "evaluation-other"):
+            if self.status(artifact) == "ready" and WEIGHTS in self.manifest["parts"][artifact]["files"]:
+                arrays = self.read_arrays(artifact, WEIGHTS)
                 return {method: Linear(array[:-1], array[-1]) for method, array in arrays.items()}
         return {}
 
@@ -236,13 +246,13 @@ class Workspace:
 
     @property
     def precision(self) -> str | None:
-        """That of its embeddings, or None if they came ready. Format 1 had one only."""
-        return self.manifest.get("precision", "float32")
+        """That of its embeddings, or None if they came ready."""
+        return upgraded_precision(self.manifest)
 
     @cached_property
     def preprocessing(self) -> Preprocessing:
         """What its images were embedded with, and later ones must be."""
-        stored = upgraded_image_settings(self.manifest, lambda: self.images.files(np.arange(len(self.images))))
+        stored = upgraded_image_settings(self)
         windows = {sample_type: (low, high) for sample_type, (low, high) in stored["windows"].items()}
         return Preprocessing(windows, stored["crop"], stored["legacy_decoding"])
 
@@ -262,7 +272,7 @@ class Workspace:
         )
 
     def require_backbone(self) -> str:
-        """The backbone to embed new images with. One that a file merely names is not loaded on that file's word."""
+        """The backbone to embed new images with. One that only a file names is refused, as it is untrusted."""
         if self.backbone is None:
             raise HcepError(
                 f"'{self.name}' was built from embeddings that name no backbone, so it cannot embed images. "
@@ -293,7 +303,7 @@ def read_workspace(name: str, device: str | None = None) -> Workspace:
 
 
 def salvage_workspace(name: str) -> Workspace | None:
-    """Whatever is left of one, to build again from."""
+    """Whatever can be opened of a workspace that may be damaged, to build again from."""
     folder = locate(name) if name in workspace_names() else None
     manifest = salvage_manifest(folder) if folder else None
     return Workspace(folder, manifest, "cpu") if folder and manifest else None

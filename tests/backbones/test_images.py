@@ -101,7 +101,7 @@ def test_deep_images_fill_the_range_in_grey_and_in_colour(low, top, dtype):
         files.append(imagecodecs.png_encode(rgb))
     for data in files:
         assert np.abs(np.asarray(decode_image(data)) - expected).max() < 1.01
-    assert np.abs(np.asarray(decode_image(tiff(grey)))[..., 0] - RAMP * 255).max() <= 1
+    assert np.abs(np.asarray(decode_image(tiff(grey)))[..., 0] - (RAMP * 255).round()).max() <= 1
 
 
 def test_a_deep_image_is_turned_upright():

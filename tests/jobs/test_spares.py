@@ -3,7 +3,6 @@ import time
 import psutil
 
 from hcep_core.jobs import control
-from hcep_core.jobs import control as processes
 from hcep_core.tasks.jobs import start_job
 from tests.samples import save_planted
 
@@ -28,7 +27,7 @@ def test_a_spare_process_takes_the_next_job(home, tmp_path):
 def test_a_spare_ends_when_it_is_replaced_or_unused(home, monkeypatch):
     control.prepare(PROGRAM, "first", [])
     (first,) = waiting_for("first")
-    monkeypatch.setattr(processes, "_SECONDS_SPARE", 1)
+    monkeypatch.setattr(control, "_SECONDS_SPARE", 1)
     control.prepare(PROGRAM, "second", [])
     (second,) = waiting_for("second")
     assert psutil.wait_procs([first, second], timeout=30)[1] == []

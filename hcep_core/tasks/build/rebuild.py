@@ -21,7 +21,7 @@ from hcep_core.runtime.progress import Progress
 from hcep_core.store.edits import Arrangement, Earlier, read_senses, read_tree_history, write_arrangement
 from hcep_core.store.images import Block, ImageSet, match_identities, read_splits
 from hcep_core.store.manifest import own_folder
-from hcep_core.store.results import keep_digests
+from hcep_core.store.migrations import keep_digests
 from hcep_core.store.transactions import Draft, unreadable_folder
 from hcep_core.store.workspace import Workspace, salvage_workspace
 from hcep_core.tasks.build.sources import Originals

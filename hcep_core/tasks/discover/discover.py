@@ -35,7 +35,8 @@ from hcep_core.runtime.progress import Progress, silent
 from hcep_core.runtime.training import Run
 from hcep_core.store.concepts import read_edits, read_findings, save_model, save_preview
 from hcep_core.store.images import match_identities, mentions
-from hcep_core.store.results import can_open_concepts, kept_digests
+from hcep_core.store.migrations import kept_digests
+from hcep_core.store.results import can_open_concepts
 from hcep_core.store.transactions import exclusive
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.discover.data import (

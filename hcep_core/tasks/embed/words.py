@@ -32,8 +32,14 @@ from hcep_core.store.words import (
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.types import Outcome
 
-# MERGED Prototypes from class names, by the text encoder.
 _MOST_NAMED = 2000  # a few minutes on a CPU
+MOST_HYPONYMS = 400
+_PERSON = "n00007846"
+_COMMONEST_SENSES = 2
+_LONGEST_WORD = 80
+_HEADINGS = {"word", "words", "name", "names", "label", "labels", "class", "classes", "class name", "term", "terms"}
+_HEADING_ROWS = 4
+_BULLET = re.compile(r"^(?:[-*•]|\d+[.)])\s+")
 
 
 def fit_class_names(tree: Hierarchy, backbone: str, device: str | None = None, progress: Progress = silent) -> Fit:
@@ -48,7 +54,7 @@ def fit_class_names(tree: Hierarchy, backbone: str, device: str | None = None, p
 
 
 def embed_class_names(tree: Hierarchy, backbone: str, width: int, device: str, progress: Progress) -> np.ndarray | None:
-    """(classes, width), to blend with prototypes from images. They are not worth a download."""
+    """The names' embeddings (classes, width), to blend with prototypes from images. None if that needs a download."""
     if not 1 < len(tree.leaves) <= _MOST_NAMED or not is_available_offline(backbone):
         return None
     try:
@@ -58,7 +64,6 @@ def embed_class_names(tree: Hierarchy, backbone: str, width: int, device: str, p
     return names if names.shape[1] == width else None
 
 
-# MERGED The phrases with which steps are put in words, and adding to them.
 def bank_for(workspace: Workspace) -> PhraseBank | None:
     """The phrase bank in this workspace's space, if there is one."""
     bank = phrase_bank(workspace.text_backbone) if workspace.text_backbone else None
@@ -76,16 +81,6 @@ def prepare_phrases(name: str, text: str = "", progress: Progress = silent) -> O
     if text.strip():
         save_user_phrases(own)
     return {}
-
-
-# MERGED The vocabulary that names a workspace's groups, and adding words to it.
-MOST_HYPONYMS = 400
-_PERSON = "n00007846"
-_COMMONEST_SENSES = 2
-_LONGEST_WORD = 80
-_HEADINGS = {"word", "words", "name", "names", "label", "labels", "class", "classes", "class name", "term", "terms"}
-_HEADING_ROWS = 4
-_BULLET = re.compile(r"^(?:[-*•]|\d+[.)])\s+")
 
 
 def vocabulary_for(workspace: Workspace) -> Vocabulary | None:
