@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.measure import report
-from hcep_core.backbones.batches import embed_batches
+from hcep_core.backbones.batches import Embedded, embed_batches
 from hcep_core.backbones.images import encode_png
 from hcep_core.backbones.registry import DEFAULT_BACKBONE, load_encoder
 from hcep_core.concepts.discovery.options import DiscoveryOptions
@@ -48,7 +48,9 @@ def embed(spec: str, device: str) -> np.ndarray:
     batches = embed_batches(
         load_encoder(spec, device, "float32" if device == "cpu" else None), _scenes().__getitem__, range(len(_scenes()))
     )
-    return unit_rows(np.array([image.vector for batch in batches for image in batch.values()]))
+    return unit_rows(
+        np.array([image.vector for batch in batches for image in batch.values() if isinstance(image, Embedded)])
+    )
 
 
 def solve(method: str, device: str) -> np.ndarray:
