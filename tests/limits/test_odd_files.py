@@ -106,10 +106,10 @@ def outcomes(hcep, folder, scale):
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
-@pytest.mark.parametrize("scale", [1e20, 1e-25, 1e200, 1e-200])
-def test_the_size_of_embeddings_does_not_matter(hcep, tmp_path, scale):
+def test_the_size_of_embeddings_does_not_matter(hcep, tmp_path):
     expected = outcomes(hcep, tmp_path / "plain", 1)
-    assert outcomes(hcep, tmp_path / "scaled", scale) == pytest.approx(expected, abs=2e-3)
+    for number, scale in enumerate([1e20, 1e-25, 1e200, 1e-200]):
+        assert outcomes(hcep, tmp_path / f"scaled{number}", scale) == pytest.approx(expected, abs=2e-3), scale
 
 
 def test_a_large_compressed_file_is_told_to_be_saved_uncompressed(hcep, tmp_path, monkeypatch):
