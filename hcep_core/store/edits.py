@@ -8,14 +8,14 @@ from hcep_core.pursuit.parameters import Fit
 from hcep_core.runtime.errors import HcepError
 from hcep_core.store.classifier import write_fit
 from hcep_core.store.files import write_json
-from hcep_core.store.labels import LabelLog, play
+from hcep_core.store.labels import LabelLog, replay
 from hcep_core.store.transactions import Draft
 from hcep_core.store.workspace import Workspace
 
 _UNDO_STEPS = 30
 
 
-class Earlier(TypedDict):
+class ArrangementRecord(TypedDict):
     """An arrangement as the history keeps it."""
 
     tree: list[Any]
@@ -30,18 +30,18 @@ class Arrangement:
     senses: dict[str, str] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
 
-    def to_record(self) -> Earlier:
+    def to_record(self) -> ArrangementRecord:
         return {"tree": self.tree.to_records(), "senses": self.senses}
 
 
-def write_arrangement(draft: Draft, arrangement: Arrangement, history: list[Earlier]) -> None:
+def write_arrangement(draft: Draft, arrangement: Arrangement, history: list[ArrangementRecord]) -> None:
     folder = draft.add("hierarchy")
     write_json(folder / "tree.json", arrangement.tree.to_records())
     write_json(folder / "senses.json", arrangement.senses)
     write_json(folder / "history.json", history[-_UNDO_STEPS:])
 
 
-def save_arrangement(workspace: Workspace, arrangement: Arrangement, history: list[Earlier]) -> None:
+def save_arrangement(workspace: Workspace, arrangement: Arrangement, history: list[ArrangementRecord]) -> None:
     with workspace.updating("hierarchy") as draft:
         write_arrangement(draft, arrangement, history)
 
@@ -50,12 +50,12 @@ def read_senses(workspace: Workspace) -> dict[str, str]:
     return workspace.remember("senses", lambda: workspace.read_json("hierarchy", "senses.json"))
 
 
-def read_tree_history(workspace: Workspace) -> list[Earlier]:
+def read_tree_history(workspace: Workspace) -> list[ArrangementRecord]:
     return workspace.read_json("hierarchy", "history.json")
 
 
 def save_log(workspace: Workspace, log: LabelLog) -> None:
-    labelling = play(workspace.source_images, log)
+    labelling = replay(workspace.source_images, log)
     if labelling.dropped.all():
         raise HcepError("That would drop every image. Keep at least one, or delete the workspace.")
     with workspace.updating("labels") as draft:

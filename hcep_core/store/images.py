@@ -159,8 +159,8 @@ class ImageSet:
         """(n,): equal for copies, the frames of a clip and the like. None if they were not stored."""
         return self._table["group"].to_numpy() if "group" in self._table.column_names else None
 
-    def mentions(self) -> list[ImageIdentity]:
-        return mentions(self._table["file"].to_pylist(), self.digests)
+    def identities(self) -> list[ImageIdentity]:
+        return identities(self._table["file"].to_pylist(), self.digests)
 
     @property
     def fingerprint(self) -> str:
@@ -260,10 +260,10 @@ class ImageSet:
 def read_splits(folder: Path, images: ImageSet | None) -> dict[ImageIdentity, int]:
     """Each image's split. If the set cannot be opened, its table may still be whole."""
     if images is not None:
-        return dict(zip(images.mentions(), images.split.tolist(), strict=True))
+        return dict(zip(images.identities(), images.split.tolist(), strict=True))
     try:
         table = read_table(folder / "images.parquet")
-        known = mentions(table["file"].to_pylist(), table["digest"].to_numpy())
+        known = identities(table["file"].to_pylist(), table["digest"].to_numpy())
         return dict(zip(known, table["split"].to_pylist(), strict=True))
     except (OSError, KeyError, pyarrow.ArrowException):
         return {}
@@ -287,7 +287,7 @@ def content_number(key: str) -> int:
     return int(key[:16], 16)
 
 
-def mentions(files: Iterable[str], digests: np.ndarray) -> list[ImageIdentity]:
+def identities(files: Iterable[str], digests: np.ndarray) -> list[ImageIdentity]:
     return [
         ImageIdentity(file, digest, row) for row, (file, digest) in enumerate(zip(files, digests.tolist(), strict=True))
     ]

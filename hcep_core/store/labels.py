@@ -128,20 +128,20 @@ class LabelLog:
         counts = self._in_force() & (rows >= 0) & (self._column("action") != Action.PREDICT)
         return np.bincount(rows[counts], self._column("step")[counts] + 1, n_images)
 
-    def said_of(self, rows: Collection[int]) -> dict[int, list[Change]]:
+    def changes_of(self, rows: Collection[int]) -> dict[int, list[Change]]:
         """Every change to some images, in order, whether it has been undone or not."""
-        said: dict[int, list[Change]] = {row: [] for row in rows}
+        changes: dict[int, list[Change]] = {row: [] for row in rows}
         for row, action, value in zip(*(self._column(name).tolist() for name in Change._fields), strict=True):
-            if row in said:
-                said[row].append(Change(row, Action(action), value))
-        return said
+            if row in changes:
+                changes[row].append(Change(row, Action(action), value))
+        return changes
 
     @property
     def n_waiting(self) -> int:
         """The edited images that are not in the workspace now."""
         return len(set(self._column("file")[self._in_force() & (self._column("row") < 0)]))
 
-    def set_aside(self, files: Collection[str]) -> Self:
+    def detached_from(self, files: Collection[str]) -> Self:
         """The log with these files' edits tied to their old pictures, so that only the content can match them."""
         names = [f"{file} (replaced)" if file in files else file for file in self._column("file")]
         return self._with_columns({"file": names})
@@ -150,7 +150,7 @@ class LabelLog:
         """The log with each change at the row where its image is in another dataset, whose name and digest it takes."""
         columns = (self._column(name).tolist() for name in ("file", "digest", "row"))
         edited = [ImageIdentity(*image) for image in zip(*columns, strict=True)]
-        present = images.mentions()
+        present = images.identities()
         places = match_identities(edited, present, by_name)
         now = [present[places[image]] if image in places else image._replace(row=-1) for image in edited]
         return self._with_columns({name: [getattr(image, name) for image in now] for name in ImageIdentity._fields})
@@ -160,7 +160,7 @@ class LabelLog:
         return replace(self, changes=pyarrow.table(columns, _SCHEMA))
 
 
-class By(IntEnum):
+class LabelledBy(IntEnum):
     """Who gave an image its label."""
 
     NOBODY = 0
@@ -181,7 +181,7 @@ class Labelling:
     """``UNSPLIT`` for those too."""
     by: np.ndarray
     dropped: np.ndarray
-    beneath: np.ndarray
+    given: np.ndarray
     """The label that the source or a person gave, as text; empty if there is none."""
     is_labelled: bool
     """False if no image has a label, so that the one class is a stand-in."""
@@ -191,7 +191,7 @@ class Labelling:
     @cached_property
     def texts(self) -> np.ndarray:
         """Each image's label, or an empty text."""
-        return np.where(self.by == By.NOBODY, "", np.array([*self.tree.classes, ""], object)[self.labels])
+        return np.where(self.by == LabelledBy.NOBODY, "", np.array([*self.tree.classes, ""], object)[self.labels])
 
     @cached_property
     def fingerprint(self) -> str:
@@ -202,41 +202,41 @@ class Labelling:
         return hashlib.sha256(json.dumps(sorted(self.tree.classes)).encode() + columns.tobytes()).hexdigest()[:16]
 
 
-def play(source: ImageSet, log: LabelLog, left_out: np.ndarray | None = None) -> Labelling:
+def replay(source: ImageSet, log: LabelLog, left_out: np.ndarray | None = None) -> Labelling:
     """Apply the log to the source's labels. ``left_out`` (n,) marks images to treat as dropped."""
     names = np.array([*source.tree.classes, ""], object)
-    beneath = names[source.labels] if source.is_labelled else np.full(len(source), "", object)
-    by = np.where(beneath == "", By.NOBODY, By.SOURCE)
+    given = names[source.labels] if source.is_labelled else np.full(len(source), "", object)
+    by = np.where(given == "", LabelledBy.NOBODY, LabelledBy.SOURCE)
     dropped = np.zeros(len(source), bool) if left_out is None else left_out.copy()
 
     edited = log.latest(Action.LABEL, Action.CHECK, Action.DROP)
-    beneath[edited.rows] = edited.values
-    by[edited.rows] = By.PERSON
+    given[edited.rows] = edited.values
+    by[edited.rows] = LabelledBy.PERSON
     dropped[edited.rows[edited.actions == Action.DROP]] = True
     edited_at = np.full(len(source), -1)
     edited_at[edited.rows] = edited.steps
 
-    texts = beneath.copy()
+    texts = given.copy()
     guessed = log.latest(Action.GUESS)
     refines = [
-        not old or new.startswith(f"{old}/") for old, new in zip(beneath[guessed.rows], guessed.values, strict=True)
+        not old or new.startswith(f"{old}/") for old, new in zip(given[guessed.rows], guessed.values, strict=True)
     ]
     holds = np.array(refines, bool) & (guessed.steps > edited_at[guessed.rows])
     texts[guessed.rows[holds]] = guessed.values[holds]
-    by[guessed.rows[holds]] = By.MACHINE
+    by[guessed.rows[holds]] = LabelledBy.MACHINE
 
     texts[dropped] = ""
-    by[dropped] = By.NOBODY
-    return _labelling_from(source, texts, by, dropped, beneath)
+    by[dropped] = LabelledBy.NOBODY
+    return _labelling_from(source, texts, by, dropped, given)
 
 
 def built_labelling(source: ImageSet) -> Labelling:
     """The labels before any edit, and without the images that were added."""
-    return play(source, LabelLog.empty(), left_out=source.batches > 0)
+    return replay(source, LabelLog.empty(), left_out=source.batches > 0)
 
 
 def _labelling_from(
-    source: ImageSet, texts: np.ndarray, by: np.ndarray, dropped: np.ndarray, beneath: np.ndarray
+    source: ImageSet, texts: np.ndarray, by: np.ndarray, dropped: np.ndarray, given: np.ndarray
 ) -> Labelling:
     trained = set(texts[source.split == TRAIN])
     by_names = source.from_names and not trained >= set(source.tree.classes)
@@ -252,4 +252,6 @@ def _labelling_from(
     if not by_names:
         untrained = np.setdiff1d(labels[labels >= 0], labels[split == TRAIN])
         split[np.isin(labels, untrained)] = TRAIN
-    return Labelling(tree, labels, split, np.where(labels < 0, By.NOBODY, by), dropped, beneath, is_labelled, by_names)
+    return Labelling(
+        tree, labels, split, np.where(labels < 0, LabelledBy.NOBODY, by), dropped, given, is_labelled, by_names
+    )

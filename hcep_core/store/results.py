@@ -22,7 +22,7 @@ from hcep_core.store.files import read_arrays, write_arrays, write_json
 from hcep_core.store.images import Block, ImageSet, write_images
 from hcep_core.store.migrations import upgraded_report, upgraded_test_name
 from hcep_core.store.transactions import Draft
-from hcep_core.store.workspace import WEIGHTS, Workspace
+from hcep_core.store.workspace import EVALUATIONS, WEIGHTS, Workspace
 
 MOST_RUNS = 3
 _RUN_ARTIFACTS = ("concepts", "edits")
@@ -59,9 +59,7 @@ class Evaluation:
 
 def current_evaluation_artifact(workspace: Workspace) -> str | None:
     """The evaluation that is up to date, if one is."""
-    return next(
-        (artifact for artifact in ("evaluation", "evaluation-other") if workspace.status(artifact) == "ready"), None
-    )
+    return workspace.first_ready(*EVALUATIONS)
 
 
 def save_evaluation(workspace: Workspace, evaluation: Evaluation) -> None:
@@ -94,7 +92,7 @@ def save_test_images(workspace: Workspace, dataset: Dataset, blocks: Iterable[Bl
 
 def other_test_name(workspace: Workspace) -> str | None:
     """The name of the test images that were added later, whether they are in use or not."""
-    artifact = next((artifact for artifact in ("test", _ASIDE) if workspace.status(artifact) == "ready"), None)
+    artifact = workspace.first_ready("test", _ASIDE)
     if artifact is None:
         return None
     with workspace.reading(artifact) as folder:
@@ -187,7 +185,7 @@ def concept_stamp(workspace: Workspace) -> dict[str, str]:
 
 
 def can_open_concepts(workspace: Workspace) -> bool:
-    """A model outlasts edits to the labels and the tree, though it is stale then. Other images it does not."""
+    """A model still opens, as stale, after edits to the labels or the tree, but not after the images change."""
     return "concepts" in workspace.manifest["parts"] and "dataset" not in workspace.changes_under("concepts")
 
 

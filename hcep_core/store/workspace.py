@@ -28,12 +28,13 @@ from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.classifier import read_fit
 from hcep_core.store.files import read_arrays, read_json
 from hcep_core.store.images import ImageSet
-from hcep_core.store.labels import Labelling, LabelLog, built_labelling, play
+from hcep_core.store.labels import Labelling, LabelLog, built_labelling, replay
 from hcep_core.store.manifest import BUNDLED, Manifest, locate, read_manifest, salvage_manifest, workspace_names
 from hcep_core.store.migrations import upgraded_image_settings, upgraded_made_from, upgraded_precision
 from hcep_core.store.transactions import Draft, draft_of
 
 T = TypeVar("T")
+EVALUATIONS = ("evaluation", "evaluation-other")
 WEIGHTS = "weights.safetensors"
 Status = Literal["ready", "missing", "stale", "damaged"]
 _BUILT = ("dataset", "hierarchy", "pursuit", "labels")
@@ -95,6 +96,9 @@ class Workspace:
         if self.changes_under(artifact):
             return "stale"
         return "damaged" if self.broken_file(artifact) else "ready"
+
+    def first_ready(self, *artifacts: str) -> str | None:
+        return next((artifact for artifact in artifacts if self.status(artifact) == "ready"), None)
 
     def changes_under(self, artifact: str) -> set[str]:
         """The artifacts that have changed since one was made from them."""
@@ -165,7 +169,7 @@ class Workspace:
 
     @cached_property
     def labelling(self) -> Labelling:
-        return play(self.source_images, self.log)
+        return replay(self.source_images, self.log)
 
     @cached_property
     def built_labelling(self) -> Labelling:
@@ -228,8 +232,8 @@ class Workspace:
         return MethodComparison(self.pursuit, training, self._evaluated_weights())
 
     def _evaluated_weights(self) -> dict[str, Linear]:
-        """The weights that a current evaluation trained its methods to, so that they go on giving its answers."""
-        for artifact in ("evaluation", "evaluation-other"):
+        """The weights of the methods that a current evaluation trained, so that they go on giving its answers."""
+        for artifact in EVALUATIONS:
             if self.status(artifact) == "ready" and WEIGHTS in self.manifest["parts"][artifact]["files"]:
                 arrays = self.read_arrays(artifact, WEIGHTS)
                 return {method: Linear(array[:-1], array[-1]) for method, array in arrays.items()}

@@ -17,7 +17,7 @@ from hcep_core.linalg.vectors import check_shape
 from hcep_core.runtime.errors import HcepError, name_some
 from hcep_core.runtime.progress import Progress
 from hcep_core.store.access import confinement
-from hcep_core.store.labels import By
+from hcep_core.store.labels import LabelledBy
 from hcep_core.store.results import other_test_images as other_test_images
 from hcep_core.store.results import other_test_name as other_test_name
 from hcep_core.store.results import scored_images as scored_images
@@ -156,7 +156,7 @@ def class_labels(tree: Hierarchy, nodes: Sequence[int] | np.ndarray) -> list[str
 
 def measure_on(workspace: Workspace, rows: np.ndarray) -> Measure:
     """What to call a score on some of the workspace's images. Against the machine's own labels it is agreement."""
-    return "agreement" if (workspace.labelling.by[rows] == By.MACHINE).any() else "accuracy"
+    return "agreement" if (workspace.labelling.by[rows] == LabelledBy.MACHINE).any() else "accuracy"
 
 
 def pursuit_measure(workspace: Workspace) -> Measure:

@@ -26,8 +26,8 @@ from hcep_core.pursuit.geometry import Recovery as Recovery
 from hcep_core.pursuit.solvers.registry import DEFAULT_METHOD as DEFAULT_METHOD
 from hcep_core.store.images import ImageSet as ImageSet
 from hcep_core.store.labels import Action as Action
-from hcep_core.store.labels import By as By
 from hcep_core.store.labels import Change as Change
+from hcep_core.store.labels import LabelledBy as LabelledBy
 from hcep_core.store.manifest import Summary as Summary
 from hcep_core.store.results import Evaluation as Evaluation
 from hcep_core.store.workspace import Workspace as Workspace

@@ -18,7 +18,7 @@ from hcep_core.tasks.hierarchy.describe import (
     node_phrases,
     summarise_step,
 )
-from hcep_core.tasks.types import By, Hierarchy, Workspace
+from hcep_core.tasks.types import Hierarchy, LabelledBy, Workspace
 from hcep_ui.components.icicle import icicle
 from hcep_ui.components.job_status import job_button
 from hcep_ui.components.markup import counted, join, markdown, table, tag, words
@@ -142,7 +142,9 @@ def _contents(workspace: Workspace, node: int) -> Markup:
     parts = []
     if workspace.manifest["n_images"]:
         parts += [tag("h4", "Exemplars"), gallery(workspace.images, node_exemplars(workspace, node), 72)]
-        if n_machine := int((workspace.images_in(tree.subtree(node)) & (workspace.labelling.by == By.MACHINE)).sum()):
+        if n_machine := int(
+            (workspace.images_in(tree.subtree(node)) & (workspace.labelling.by == LabelledBy.MACHINE)).sum()
+        ):
             confirm = tag("button.link", "Confirm →", send={"page": "Review", "view": "unconfirmed", "by": "class"})
             parts.append(tag("p.quiet", f"The machine labelled {counted(n_machine, 'image')} here. ", confirm))
         if node >= 0:

@@ -12,7 +12,7 @@ from hcep_core.naming.vocabulary import Entry, caption
 from hcep_core.store import words as stored
 from hcep_core.store.workspace import read_workspace
 from hcep_core.tasks.embed import words
-from hcep_core.tasks.embed.words import embed_vocabulary, forget_words, hyponyms_of, look_up, read_words, vocabulary_for
+from hcep_core.tasks.embed.words import embed_vocabulary, hyponyms_of, look_up, read_words, vocabulary_for
 from tests import samples
 
 
@@ -116,9 +116,6 @@ def test_another_backbone_has_words_once_they_are_embedded(colours, home):
     assert embed_vocabulary(colours, [], ["Gala"]).own == {"Pink Lady", "Apple", "Gala"}
     assert not vocabulary_for(read_workspace("fashion")).own
     next((home / "vocabulary").iterdir()).write_text("{")
-    assert vocabulary_for(colours).words == ["apple", "lemon"]
-    embed_vocabulary(colours, [], ["Gala"])
-    forget_words(colours)
     assert vocabulary_for(colours).words == ["apple", "lemon"]
 
 

@@ -88,7 +88,7 @@ def _labels_of(dataset: Dataset, workspace: Workspace) -> list[str]:
 
 def _known_already(embedded: EmbeddedDataset, images: ImageSet) -> dict[int, str]:
     """Why to skip each image that has the name and content of a stored one. Review lists copies under other names."""
-    stored = {(image.file, image.digest) for image in images.mentions()}
+    stored = {(image.file, image.digest) for image in images.identities()}
     pairs = zip(embedded.dataset.files, embedded.digests(images.dtype).tolist(), strict=True)
     return {number: "it is in the workspace already" for number, pair in enumerate(pairs) if pair in stored}
 
@@ -100,7 +100,7 @@ def _append(
     images = workspace.source_images
     added = embedded.dataset
     labels = _labels_of(added, workspace)
-    old_labels = {"", *workspace.labelling.texts, *workspace.labelling.beneath}
+    old_labels = {"", *workspace.labelling.texts, *workspace.labelling.given}
     has_new_class = np.array([label not in old_labels for label in labels])
     batch = int(images.batches.max(initial=0)) + 1
     rows = np.arange(len(images))
@@ -125,7 +125,7 @@ def _append(
             draft.commit(workspace.manifest)
 
     warnings = []
-    if new := sorted(set(labels) - {"", *workspace.tree.classes, *workspace.labelling.beneath}):
+    if new := sorted(set(labels) - {"", *workspace.tree.classes, *workspace.labelling.given}):
         warnings.append(f"New classes: {name_some(new)}.")
     if unused := [name for name in added.concept_names if name not in whole.concept_names]:
         warnings.append(f"The workspace has no concept column {name_some(unused)}, so it was not used.")

@@ -18,7 +18,7 @@ from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.review.duplicates import is_same_picture
 from hcep_core.runtime.errors import HcepError, name_some
 from hcep_core.runtime.progress import Progress
-from hcep_core.store.edits import Arrangement, Earlier, read_senses, read_tree_history, write_arrangement
+from hcep_core.store.edits import Arrangement, ArrangementRecord, read_senses, read_tree_history, write_arrangement
 from hcep_core.store.images import Block, ImageSet, match_identities, read_splits
 from hcep_core.store.manifest import own_folder
 from hcep_core.store.migrations import keep_digests
@@ -170,7 +170,7 @@ class PreviousBuild:
             return None
         known = read_splits(self.workspace.folder_of("dataset"), self._images)
         splits = np.full(count, UNSPLIT, np.int8)
-        for image, row in match_identities(known, images.mentions()[:count], self.is_same_source).items():
+        for image, row in match_identities(known, images.identities()[:count], self.is_same_source).items():
             splits[row] = known[image]
         return splits
 
@@ -223,7 +223,7 @@ class PreviousBuild:
             draft.drop("labels")
             self._warnings.append("The log of label edits was damaged, so the labels are the source's again.")
             return
-        log = log.set_aside(set(self._replaced_files(images))).moved_to(images, self.is_same_source)
+        log = log.detached_from(set(self._replaced_files(images))).moved_to(images, self.is_same_source)
         log.write(draft.add("labels"))
         if log.n_waiting:
             self._warnings.append(f"Edited images that are not in the source now: {log.n_waiting:,}. Their edits wait.")
@@ -233,8 +233,8 @@ class PreviousBuild:
         before = self._images
         if before is None:
             return
-        rows_before = {image.file: image.row for image in before.mentions()}
-        for file, digest, row in images.mentions():
+        rows_before = {image.file: image.row for image in before.identities()}
+        for file, digest, row in images.identities():
             old = rows_before.get(file)
             if old is None or before.digests[old] == digest or 0 < before.contents[old] == images.contents[row]:
                 continue
@@ -263,7 +263,7 @@ class PreviousBuild:
             yield f"The images have changed, so the concept model is stale. {remedy}"
 
 
-def _history(workspace: Workspace) -> list[Earlier]:
+def _history(workspace: Workspace) -> list[ArrangementRecord]:
     with suppress(HcepError):
         return read_tree_history(workspace)
     return []

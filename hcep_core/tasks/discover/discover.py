@@ -34,7 +34,7 @@ from hcep_core.runtime.errors import HcepError, name_some
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.runtime.training import Run
 from hcep_core.store.concepts import read_edits, read_findings, save_model, save_preview
-from hcep_core.store.images import match_identities, mentions
+from hcep_core.store.images import identities, match_identities
 from hcep_core.store.migrations import kept_digests
 from hcep_core.store.results import can_open_concepts
 from hcep_core.store.transactions import exclusive
@@ -223,8 +223,8 @@ def _positions_before(workspace: Workspace, old: Findings, new: Findings) -> np.
     kept = kept_digests(workspace)
     digests = old.digests if kept is None else kept[old.rows]
     if digests is not None and new.digests is not None:
-        earlier = mentions([""] * len(old.rows), digests)
-        present = mentions([""] * len(new.rows), new.digests)
+        earlier = identities([""] * len(old.rows), digests)
+        present = identities([""] * len(new.rows), new.digests)
         for image, position in match_identities(earlier, present, by_name=False).items():
             before[position] = image.row
     return before

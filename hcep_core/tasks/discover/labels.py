@@ -11,7 +11,7 @@ from hcep_core.datasets.dataset import SPLITS
 from hcep_core.linalg.vectors import unit_rows
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.images import blocks_of
-from hcep_core.store.labels import By
+from hcep_core.store.labels import LabelledBy
 from hcep_core.store.results import can_open_concepts
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.discover.data import own_concepts, provided_labels
@@ -81,7 +81,7 @@ def label_images(
                 predicted=label_of.get(answers[place]),
                 concepts=paths[present[place]].tolist(),
                 path=path_of.get(opened.leaves[row]),
-                labelled_by=By(now.by[row]).name.lower() if now.by[row] else None,
+                labelled_by=LabelledBy(now.by[row]).name.lower() if now.by[row] else None,
                 dropped=bool(now.dropped[row]),
                 facts={name: cells[place] for name, cells in facts.items()},
             )

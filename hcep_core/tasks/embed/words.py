@@ -116,11 +116,6 @@ def embed_vocabulary(
     return vocabulary
 
 
-def forget_words(workspace: Workspace) -> None:
-    """Go back to the bundled words alone."""
-    save_additions(workspace, Additions())
-
-
 def _distinct(words: Iterable[str]) -> list[str]:
     """The first spelling of each word, without blanks."""
     spellings: dict[str, str] = {}

@@ -21,7 +21,7 @@ class ClassLookup:
         self._nodes = [node.label or node.id for node in tree.nodes] if workspace.images.is_labelled else []
         self._numbers = {node: number for number, node in enumerate(self._nodes)}
         source = workspace.source_images
-        self._classes = {*workspace.labelling.beneath, *(source.tree.classes if source.is_labelled else ())} - {""}
+        self._classes = {*workspace.labelling.given, *(source.tree.classes if source.is_labelled else ())} - {""}
         self._classes.update(tree.classes if self._nodes else ())
         self._endings: dict[tuple[str, ...], set[str]] = {}
         self._whole: dict[tuple[str, ...], set[str]] = {}

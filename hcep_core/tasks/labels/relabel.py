@@ -18,7 +18,7 @@ from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.edits import read_tree_history
-from hcep_core.store.labels import Action, By, Change
+from hcep_core.store.labels import Action, Change, LabelledBy
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.labels.history import record, refitted
 from hcep_core.tasks.labels.lookup import ClassLookup, label_key
@@ -33,7 +33,7 @@ class ExportedRows:
     def __init__(self, workspace: Workspace, entries: Sequence[Entry]) -> None:
         self._now = workspace.labelling
         self._source = workspace.source_images
-        self._said = workspace.log.said_of([entry.row for entry in entries])
+        self._said = workspace.log.changes_of([entry.row for entry in entries])
         self._paths: dict[str, set[_Key]] = {}
         for tree in [workspace.tree, *(Hierarchy.from_records(each["tree"]) for each in read_tree_history(workspace))]:
             paths = node_paths(tree)
@@ -70,13 +70,13 @@ class ExportedRows:
         if entry.exported is None:
             return False
         row = entry.row
-        is_a_persons = self._now.by[row] == By.PERSON or self._now.dropped[row]
+        is_a_persons = self._now.by[row] == LabelledBy.PERSON or self._now.dropped[row]
         if exported_as is None:
             return bool(is_a_persons)
         if exported_as == self.present(row):
-            return bool(self._now.by[row] == By.PERSON and entry.exported.labelled_by in ("source", "machine"))
+            return bool(self._now.by[row] == LabelledBy.PERSON and entry.exported.labelled_by in ("source", "machine"))
         # The machine's labels come and go, and give way to anyone's.
-        return bool(is_a_persons or (exported_as != self._now.beneath[row] and entry.exported.labelled_by != "machine"))
+        return bool(is_a_persons or (exported_as != self._now.given[row] and entry.exported.labelled_by != "machine"))
 
 
 # MERGED Applying a table of labels, or of a model's answers.
@@ -147,7 +147,7 @@ def apply_table(
     if not new_classes and now.is_labelled:
         _check_no_slips(entries, new, lookup, source)
     changes = [Change(e.row, Action.DROP) if e.value == DROP else Change(e.row, Action.LABEL, e.value) for e in entries]
-    guesses = [entry for entry in edits.agreeing if confirm and now.by[entry.row] == By.MACHINE]
+    guesses = [entry for entry in edits.agreeing if confirm and now.by[entry.row] == LabelledBy.MACHINE]
     record(workspace, f"Applied '{source}'", changes + [Change(e.row, Action.LABEL, e.value) for e in guesses])
     warnings = [*decoder.warnings, *([] if overwrite else _collisions(workspace, edits.colliding))]
     if edits.n_overtaken:

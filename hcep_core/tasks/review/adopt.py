@@ -12,7 +12,7 @@ from hcep_core.hierarchy.edits import class_above
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.concepts import save_edits
-from hcep_core.store.labels import Action, By, Change
+from hcep_core.store.labels import Action, Change, LabelledBy
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.discover.labels import labelled_blocks
 from hcep_core.tasks.discover.model import at_granularity, load_edits, load_model
@@ -117,7 +117,7 @@ def _classes_split(workspace: Workspace) -> list[str | None]:
     """Each image's class among those that the concepts were found in. Empty if there were none; None if it has none."""
     first = set(load_model(workspace).findings.first_classes)
     now = workspace.labelling
-    if first == {STAND_IN_CLASS} and STAND_IN_CLASS not in now.beneath:
+    if first == {STAND_IN_CLASS} and STAND_IN_CLASS not in now.given:
         return [None if dropped else "" for dropped in now.dropped]
     above = {label: class_above(label, first) for label in set(now.texts)}
     return [above[label] for label in now.texts]
@@ -137,7 +137,7 @@ def _finer_labels(workspace: Workspace, found: _Found) -> list[Change]:
     class_sizes = Counter(label for label, seen in zip(classes, is_seen, strict=True) if seen)
     worthwhile = _worthwhile(Counter(part for row, part in parts.items() if is_seen[row]), class_sizes, tree)
     if not worthwhile:
-        earlier = " If earlier ones have divided them, undo that first." if (now.by == By.MACHINE).any() else ""
+        earlier = " If earlier ones have divided them, undo that first." if (now.by == LabelledBy.MACHINE).any() else ""
         raise HcepError(f"None of those concepts divides one of your classes, so the tree would gain nothing.{earlier}")
 
     labels = {}
@@ -149,8 +149,8 @@ def _finer_labels(workspace: Workspace, found: _Found) -> list[Change]:
         label = labels.get(parts[row], whole) if row in parts else whole
         if label is None or label == now.texts[row]:
             continue
-        is_replaced = is_covered[row] and now.by[row] == By.MACHINE
-        refines = not now.beneath[row] or label.startswith(f"{now.beneath[row]}/")
+        is_replaced = is_covered[row] and now.by[row] == LabelledBy.MACHINE
+        refines = not now.given[row] or label.startswith(f"{now.given[row]}/")
         has_it = label == whole or now.texts[row].startswith(f"{label}/")
         if is_replaced or (refines and not has_it):
             changes.append(Change(row, Action.GUESS, label))

@@ -14,7 +14,7 @@ from hcep_core.review.duplicates import first_copies
 from hcep_core.review.suspects import PROBABLY_WRONG, LabelScores, find_outliers, score_labels
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.images import blocks_of
-from hcep_core.store.labels import Action, By
+from hcep_core.store.labels import Action, LabelledBy
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.held_out import measure_on
 from hcep_core.tasks.labels.relabel import apply_predictions, predictions_of, read_table_file
@@ -158,7 +158,7 @@ class Reviewer:
     @cached_property
     def _labelled(self) -> np.ndarray:
         """Among ``_rows``."""
-        return np.flatnonzero(self._now.by[self._rows] != By.NOBODY)
+        return np.flatnonzero(self._now.by[self._rows] != LabelledBy.NOBODY)
 
     @cached_property
     def _verdicts(self) -> LabelScores | None:
@@ -194,7 +194,7 @@ class Reviewer:
     def unsure(self) -> list[Unsure]:
         """The images that no person has labelled, least sure first."""
         tree = self.workspace.tree
-        rows = self._rows[np.isin(self._now.by[self._rows], (By.NOBODY, By.MACHINE))]
+        rows = self._rows[np.isin(self._now.by[self._rows], (LabelledBy.NOBODY, LabelledBy.MACHINE))]
         if not len(rows) or len(tree.leaves) < 2:
             return []
         leaves, confidence = self._solve(rows)
@@ -221,7 +221,7 @@ class Reviewer:
         errors = self.all_errors
         suspects = Pending(self, self.workspace).suspects()
         doubted = [each["row"] for each in suspects if each["score"] >= PROBABLY_WRONG]
-        kept = ~np.isin(errors.rows, doubted) | (self._now.by[errors.rows] == By.MACHINE)
+        kept = ~np.isin(errors.rows, doubted) | (self._now.by[errors.rows] == LabelledBy.MACHINE)
         if kept.all():
             return errors
         note = f"Labels that are probably wrong are left out of the weak groups: {np.sum(~kept):,}."
@@ -260,7 +260,7 @@ class Pending:
         return settled
 
     def suspects(self) -> list[Suspect]:
-        settled = self._settled_by(Action.CHECK) & (self._now.by != By.MACHINE)
+        settled = self._settled_by(Action.CHECK) & (self._now.by != LabelledBy.MACHINE)
         texts = self._now.texts
         return [
             each for each in self._reviewer.suspects if not settled[each["row"]] and texts[each["row"]] == each["label"]
@@ -276,7 +276,7 @@ class Pending:
         return [each for each in self._reviewer.outliers if not settled[each["row"]]]
 
     def unsure(self) -> list[Unsure]:
-        settled = self._now.dropped | (self._now.by == By.PERSON)
+        settled = self._now.dropped | (self._now.by == LabelledBy.PERSON)
         return [each for each in self._reviewer.unsure if not settled[each["row"]]]
 
 

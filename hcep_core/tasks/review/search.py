@@ -98,7 +98,7 @@ def sort_images(
     """
     opened = read_workspace(workspace, device)
     images = opened.require_images()
-    rows = np.flatnonzero((opened.labelling.beneath == "") & ~opened.labelling.dropped)
+    rows = np.flatnonzero((opened.labelling.given == "") & ~opened.labelling.dropped)
     if not len(rows):
         raise HcepError(f"Every image of '{workspace}' has a label, so there is nothing to sort.")
     backbone = opened.require_text("sort images by their classes' names")

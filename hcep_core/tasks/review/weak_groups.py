@@ -52,7 +52,7 @@ def errors_of_predictions(workspace: Workspace) -> Errors:
     now = workspace.labelling
     lookup = ClassLookup(workspace)
     answers = predictions_of(workspace)
-    rows = np.flatnonzero((now.beneath != "") & (answers != ""))
+    rows = np.flatnonzero((now.given != "") & (answers != ""))
     if not len(rows):
         return Errors(rows, rows, rows.astype(bool), ["No image has both a prediction and a label of yours."])
     meant = {answer: lookup.nearest_node(answer) for answer in set(answers[rows])}
@@ -62,13 +62,13 @@ def errors_of_predictions(workspace: Workspace) -> Errors:
         node = meant[answer]
         return node is None or not (lookup.lies_under(label, node) or node.startswith(f"{label}/"))
 
-    wrong = np.array([is_wrong(*pair) for pair in zip(now.beneath[rows], answers[rows], strict=True)])
+    wrong = np.array([is_wrong(*pair) for pair in zip(now.given[rows], answers[rows], strict=True)])
     unknown = sorted(answer for answer, node in meant.items() if node is None)
     notes = [f"The prediction {name_some(unknown)} names no one class here, and counts as wrong."] if unknown else []
     # Were a class's adopted parts searched one by one, a part that fails would have nothing to stand out from.
     given = set(workspace.source_images.tree.classes)
-    whole = {label: class_above(label, given) or label for label in set(now.beneath[rows])}
-    return Errors(rows, np.array([whole[label] for label in now.beneath[rows]], object), wrong, notes)
+    whole = {label: class_above(label, given) or label for label in set(now.given[rows])}
+    return Errors(rows, np.array([whole[label] for label in now.given[rows]], object), wrong, notes)
 
 
 class _Concepts(NamedTuple):

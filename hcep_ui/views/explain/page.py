@@ -15,7 +15,7 @@ from hcep_core.tasks.heatmaps import Heatmaps
 from hcep_core.tasks.held_out import scored_images
 from hcep_core.tasks.hierarchy.describe import sample_rows
 from hcep_core.tasks.photos import Photo
-from hcep_core.tasks.types import DEFAULT_METHOD, By, ImageSet, Workspace
+from hcep_core.tasks.types import DEFAULT_METHOD, ImageSet, LabelledBy, Workspace
 from hcep_ui.components.maps import Layer, fetch_patches, patches_for, photo_with_maps, where_seen
 from hcep_ui.components.markup import Send, join, picture, table, tag, tile
 from hcep_ui.components.uploads import photo_uploader, remove_photos
@@ -137,7 +137,7 @@ def _stored(workspace: Workspace, images: ImageSet, key: str, row: int) -> _Opti
     def load() -> Photo:
         target = images.targets(workspace.tree)[row]
         label = f"labelled {workspace.tree.names[workspace.tree.leaves[target]]}" if target >= 0 else "no label"
-        if images is workspace.images and workspace.labelling.by[row] == By.MACHINE:
+        if images is workspace.images and workspace.labelling.by[row] == LabelledBy.MACHINE:
             label += " by the machine"
         return Photo(f"{name} ({label})", thumbnail, images.embeddings[row])
 

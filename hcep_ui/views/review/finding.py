@@ -53,7 +53,7 @@ def draw(workspace: Workspace) -> None:
         return
     with top:
         lead("The images most like ", tag("b", described), ", closest first. Some always come, even if none fits.")
-    _draw_matches(session, query, workspace.labelling.beneath == "" if among == "open" else None)
+    _draw_matches(session, query, workspace.labelling.given == "" if among == "open" else None)
 
 
 def _draw_matches(session: ReviewSession, query: np.ndarray, among: np.ndarray | None) -> None:

@@ -9,7 +9,7 @@ from markupsafe import Markup
 from hcep_core.review.suspects import PROBABLY_WRONG
 from hcep_core.tasks.jobs import start_job
 from hcep_core.tasks.review.review import Pending, Suspect
-from hcep_core.tasks.types import Action, By, Change, Workspace
+from hcep_core.tasks.types import Action, Change, LabelledBy, Workspace
 from hcep_ui.components.job_status import is_busy
 from hcep_ui.components.markup import Send, counted, join, percent, tag
 from hcep_ui.components.widgets import attempt, choice, download, gallery, lead, panel
@@ -116,8 +116,8 @@ _MOST_PICTURES = 40
 
 def draw_unconfirmed(workspace: Workspace) -> None:
     now = workspace.labelling
-    n_machine = int(np.count_nonzero(now.by == By.MACHINE))
-    n_none = int(np.count_nonzero((now.by == By.NOBODY) & ~now.dropped))
+    n_machine = int(np.count_nonzero(now.by == LabelledBy.MACHINE))
+    n_none = int(np.count_nonzero((now.by == LabelledBy.NOBODY) & ~now.dropped))
     session = ReviewSession(workspace, "unconfirmed")
     lead(_sentence(n_machine, n_none))
     if n_none and len(workspace.tree.leaves) < 2:
@@ -130,7 +130,7 @@ def draw_unconfirmed(workspace: Workspace) -> None:
         _draw_class(session)
     else:
         _draw_least_sure(session)
-    if ((now.beneath == "") & ~now.dropped).any() and workspace.has_text:
+    if ((now.given == "") & ~now.dropped).any() and workspace.has_text:
         _offer_sorting(workspace)
 
 
@@ -182,10 +182,10 @@ def _draw_least_sure(session: ReviewSession) -> None:
 def _draw_class(session: ReviewSession) -> None:
     workspace = session.workspace
     now = workspace.labelling
-    counts = Counter(now.texts[now.by == By.MACHINE])
+    counts = Counter(now.texts[now.by == LabelledBy.MACHINE])
     options = {label: f"{name_of(workspace, label)} ({counts[label]:,})" for label in sorted(counts)}
     label = choice("Class", options, "class", menu=True, width=420)
-    rows = np.flatnonzero((now.by == By.MACHINE) & (now.texts == label)).tolist()
+    rows = np.flatnonzero((now.by == LabelledBy.MACHINE) & (now.texts == label)).tolist()
 
     def clicked(sent: Send) -> None:
         if sent.get("do") == "confirm":

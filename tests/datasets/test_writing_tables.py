@@ -10,7 +10,7 @@ import pyarrow.parquet
 import pytest
 
 from hcep_core import HcepError
-from hcep_core.files.tables import MAX_SHEET_ROWS, table_bytes
+from hcep_core.files.tables import MAX_SHEET_ROWS, table_bytes, to_csv
 from hcep_core.files.writing import check_table_path, write_table
 
 RECORDS = [
@@ -95,3 +95,7 @@ def test_a_failed_write_leaves_the_file_whole(tmp_path, monkeypatch):
         write_table(path, RECORDS)
     assert path.read_text() == "old"
     assert os.listdir(tmp_path) == ["a.csv"]
+
+
+def test_csv_exports_hold_no_formulas():
+    assert to_csv([{"=a": "=1+1", "b": -1.5}]).split() == ["'=a,b", "'=1+1,-1.5"]

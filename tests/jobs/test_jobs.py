@@ -1,7 +1,9 @@
 import time
 
 import psutil
+import pytest
 
+from hcep_core import HcepError
 from hcep_core.jobs import control
 from hcep_core.tasks.jobs import start_job
 from tests.samples import save_planted
@@ -33,16 +35,23 @@ def test_a_spare_ends_when_it_is_replaced_or_unused(home, monkeypatch):
     assert psutil.wait_procs([first, second], timeout=30)[1] == []
 
 
-def test_a_dead_spare_does_not_lose_the_job(home, tmp_path):
+def test_a_job_can_be_cancelled_and_resumed_though_its_spare_has_died(home, tmp_path):
+    source = str(save_planted(tmp_path / "a.npz"))
+    start_job("killed", "build", source=source)
+    with pytest.raises(HcepError, match="Another job"):
+        start_job("killed", "build", source=source)
+    control.cancel_job("killed")
+    assert control.job_of("killed").state == "cancelled"
+
     control.prepare(PROGRAM, "killed", [])
     (spare,) = waiting_for("killed")
     spare.kill()
     while spare.is_running():
         time.sleep(0.05)
-    start_job("killed", "build", source=str(save_planted(tmp_path / "a.npz")))
+    start_job("killed", "build", source=source)
     while control.job_of("killed").state == "running":
         time.sleep(0.1)
-    assert control.job_of("killed").state == "done"
+    assert (control.job_of("killed").state, control.job_of("killed").result["n_images"]) == ("done", 320)
 
 
 def test_a_running_job_outlives_a_step_of_the_clock_but_not_its_process(home):

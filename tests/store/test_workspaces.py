@@ -1,5 +1,4 @@
 import json
-import time
 import zipfile
 
 import pytest
@@ -7,9 +6,7 @@ import pytest
 import hcep_core
 from hcep_core import HcepError
 from hcep_core.concepts.discovery.edits import Edits
-from hcep_core.files.tables import to_csv
 from hcep_core.hierarchy import edits
-from hcep_core.jobs import control as jobs
 from hcep_core.store import access, transfer
 from hcep_core.store.concepts import save_edits
 from hcep_core.store.results import read_report
@@ -20,7 +17,6 @@ from hcep_core.tasks.discover.retrain import retrain
 from hcep_core.tasks.embed.words import prepare_phrases
 from hcep_core.tasks.evaluate import store_evaluation
 from hcep_core.tasks.hierarchy import edit as hierarchies
-from hcep_core.tasks.jobs import start_job
 from tests.samples import photos, planted_embeddings, save_planted, write_folder
 
 
@@ -105,19 +101,6 @@ def test_an_open_server_reads_only_under_its_roots(home, tmp_path, monkeypatch, 
     assert (report["n_images"], report["skipped"][0]["file"]) == (8, "link")
 
 
-def test_a_job_runs_apart_and_can_be_cancelled_and_resumed(home, tmp_path):
-    source = str(save_planted(tmp_path / "a.npz"))
-    start_job("w", "build", source=source)
-    with pytest.raises(HcepError, match="Another job"):
-        start_job("w", "build", source=source)
-    jobs.cancel_job("w")
-    assert jobs.job_of("w").state == "cancelled"
-    start_job("w", "build", source=source)
-    while jobs.job_of("w").state == "running":
-        time.sleep(0.1)
-    assert jobs.job_of("w").result["n_images"] == 320
-
-
 def test_users_can_add_phrases(home, siglip):
     workspace = read_workspace("imagenet")
     prepare_phrases("imagenet", "a polar bear on pack ice")
@@ -137,7 +120,3 @@ def test_odd_embeddings(home, tmp_path, planted):
         "5 numbers a row"
         in hcep_core.explain_files(planted, [save_planted(tmp_path / "c.npz", embeddings=x[:, :5])])[0]["error"]
     )
-
-
-def test_csv_exports_hold_no_formulas():
-    assert to_csv([{"=a": "=1+1", "b": -1.5}]).split() == ["'=a,b", "'=1+1,-1.5"]
