@@ -9,6 +9,10 @@ from dataclasses import dataclass, field
 from hcep_core.runtime.errors import HcepError
 
 _UNICODE = ("ascii", "utf-8", "utf-16", "utf-32")
+# A few names tell the library little, so it chooses among the code pages that Windows saves text or zips in.
+_SHARED = (*_UNICODE, "utf-8-sig", "utf-16-le", "utf-16-be", "cp1252", "cp932", "gb18030", "cp949", "big5")
+_TEXT_ENCODINGS = (*_SHARED, "cp1250", "cp1251", "cp1253", "cp1254")
+_ZIP_ENCODINGS = (*_SHARED, "cp850", "cp866")
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u2060\x00\x1a"))
 
 
@@ -27,22 +31,22 @@ class Decoder:
 
     def text(self, data: bytes, source: str) -> str:
         """The content of a file. ``source`` names it in messages."""
-        return self._decode(data, f"'{source}'").lstrip("\ufeff")
+        return self._decode(data, f"'{source}'", _TEXT_ENCODINGS).lstrip("\ufeff")
 
     def names(self, raw: Iterable[bytes], source: str) -> dict[bytes, str]:
         """The paths in a folder or archive. They share one encoding, so their words are decoded as one text."""
         paths = {path: path.split(b"/") for path in raw}
         words = list(dict.fromkeys(part for parts in paths.values() for part in parts if not part.isascii()))
-        text = self._decode(b" %b " % b" \n ".join(words), f"the names in '{source}'") if words else ""
+        text = self._decode(b" %b " % b" \n ".join(words), f"the names in '{source}'", _ZIP_ENCODINGS) if words else ""
         decoded = dict(zip(words, text[1:-1].split(" \n "), strict=False))
         return {
             path: "/".join(decoded.get(part) or os.fsdecode(part) for part in parts) for path, parts in paths.items()
         }
 
-    def _decode(self, data: bytes, what: str) -> str:
+    def _decode(self, data: bytes, what: str, candidates: Iterable[str]) -> str:
         import chardet
 
-        detected = chardet.detect(data, max_bytes=len(data) + 1)["encoding"]
+        detected = chardet.detect(data, include_encodings=candidates, max_bytes=len(data) + 1)["encoding"]
         if detected is None:
             raise HcepError(f"{what} is not a text file. Save it as UTF-8 text.")
         is_unicode = detected.lower().startswith(_UNICODE)
