@@ -235,7 +235,7 @@ def _compare(first: _Run, second: _Run, first_images: HeldOut, images: HeldOut) 
                 first=first_answers[n],
                 second=second_answers[n],
             )
-            for n in np.flatnonzero(is_changed)
+            for n in np.flatnonzero(is_changed).tolist()
         ]
 
     return Comparison(
