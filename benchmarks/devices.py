@@ -18,8 +18,8 @@ from hcep_core.concepts.discovery.pipeline import find_concepts, score_networks,
 from hcep_core.concepts.discovery.recipes.paper import HISAE_SCHEDULE, train_as_published
 from hcep_core.datasets.kitchens import draw_scene
 from hcep_core.linalg.vectors import unit_rows
-from hcep_core.papers import concept_splitting
-from hcep_core.papers.concept_splitting import fit_batch_top_k
+from hcep_core.papers import baselines
+from hcep_core.papers.baselines import fit_batch_top_k
 from hcep_core.pursuit.comparison import MethodComparison
 from hcep_core.pursuit.fitting import fit_images
 from hcep_core.pursuit.solvers.registry import SOLVERS
@@ -76,8 +76,8 @@ def autoencode(hierarchical: bool, device: str) -> float:
     run = Run(0, device)
     if hierarchical:
         return train_as_published(x, replace(HISAE_SCHEDULE, epochs=10), run, "").training_loss(x).item()
-    sizes = (concept_splitting.DICTIONARY_SIZE, concept_splitting.ACTIVE_LATENTS)
-    return fit_batch_top_k(x, *sizes, replace(concept_splitting.SCHEDULE, epochs=10), run, "").loss(x).item()
+    sizes = (baselines.DICTIONARY_SIZE, baselines.ACTIVE_LATENTS)
+    return fit_batch_top_k(x, *sizes, replace(baselines.SCHEDULE, epochs=10), run, "").loss(x).item()
 
 
 def discovery(recipe: str, device: str) -> float:

@@ -7,6 +7,7 @@ from benchmarks.measure import best_time, data_file, empty_home, report, watchin
 from hcep_core import build_workspace, discover_concepts
 from hcep_core.concepts.discovery.recipes.paper import HISAE_KS, HISAE_SIZES
 from hcep_core.concepts.hisae import HiSAE
+from hcep_core.runtime.training import Random
 from hcep_core.store.workspace import read_workspace
 from hcep_core.tasks.discover.model import load_model
 from hcep_core.tasks.intervene import apply_to_test_set
@@ -45,7 +46,7 @@ def time_hisae(x: torch.Tensor) -> None:
 
 
 def main() -> None:
-    time_hisae(torch.randn(1000, 16, generator=torch.Generator().manual_seed(0)))
+    time_hisae(Random(0).normal(1000, 16))
     with empty_home():
         build_workspace(data_file("grocery.npz"), "grocery")
         seconds = best_time(lambda: discover_concepts("grocery", recipe="guided"), 1)

@@ -11,7 +11,7 @@ from hcep_core.cli.main import run
 from hcep_core.concepts.discovery.recipes import paper
 from hcep_core.concepts.networks import training
 from hcep_core.concepts.networks.training import Plan
-from hcep_core.papers import concept_splitting
+from hcep_core.papers import baselines
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.training import Schedule
 from tests import samples
@@ -113,6 +113,6 @@ def small_paper(monkeypatch):
     for name, value in {"HISAE_SIZES": (32, 8), "HISAE_KS": (4, 2), "HISAE_SCHEDULE": brief}.items():
         monkeypatch.setattr(paper, name, value)
     for name, value in {"DICTIONARY_SIZE": 32, "ACTIVE_LATENTS": 4, "SCHEDULE": brief}.items():
-        monkeypatch.setattr(concept_splitting, name, value)
+        monkeypatch.setattr(baselines, name, value)
     for name in ("plan", "cem_plan"):
         monkeypatch.setattr(paper.Paper, name, Plan(Schedule(60, 64, 1e-2, 20)))

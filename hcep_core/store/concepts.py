@@ -11,8 +11,8 @@ import numpy as np
 import torch
 
 from hcep_core.concepts.data import Labelled, TrainingLabels
+from hcep_core.concepts.discovery.clustering.communities import Projection
 from hcep_core.concepts.discovery.clustering.merge_tree import MergeTree
-from hcep_core.concepts.discovery.clustering.projection import Projection
 from hcep_core.concepts.discovery.clustering.result import Clusterings, ParentClustering, RegionLatents
 from hcep_core.concepts.discovery.edits import Edits
 from hcep_core.concepts.discovery.findings import Findings

@@ -7,7 +7,7 @@ from hcep_core.concepts.discovery.matching import compare, f1_scores
 from hcep_core.concepts.discovery.recipes import paper
 from hcep_core.concepts.discovery.recipes.pooling import frequent_latents
 from hcep_core.concepts.hisae import HiSAE, Revival
-from hcep_core.papers.concept_splitting import BatchTopK, fit_batch_top_k
+from hcep_core.papers.baselines import BatchTopK, fit_batch_top_k
 from hcep_core.runtime.training import Random, Run, Schedule
 from tests import oracles
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import hcep_core
-from hcep_core.concepts.discovery.clustering.projection import projections_for
+from hcep_core.concepts.discovery.clustering.communities import projections_for
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.linalg import projections, whitening
 from hcep_core.linalg.vectors import unit_rows

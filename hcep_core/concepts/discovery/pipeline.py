@@ -11,9 +11,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from hcep_core.concepts.data import ConceptData, Labelled
-from hcep_core.concepts.discovery.clustering.communities import FEWEST_MEMBERS
+from hcep_core.concepts.discovery.clustering.communities import FEWEST_MEMBERS, projections_for
 from hcep_core.concepts.discovery.clustering.fit import FEWEST_TO_SPLIT, graph_sample, stabilities
-from hcep_core.concepts.discovery.clustering.projection import projections_for
 from hcep_core.concepts.discovery.matching import RECOVERED_F1, attach_truth, match_by_f1
 from hcep_core.concepts.discovery.options import DiscoveryOptions, ParentSubset, discovered_by_subset
 from hcep_core.concepts.discovery.recipes.base import DiscoveryResult

@@ -10,12 +10,17 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from hcep_core.concepts.data import ConceptData, Regions
-from hcep_core.concepts.discovery.clustering.communities import centroids_of, find_communities
+from hcep_core.concepts.discovery.clustering.communities import (
+    Projection,
+    centroids_of,
+    find_communities,
+    projections_for,
+)
 from hcep_core.concepts.discovery.clustering.fit import FEWEST_TO_SPLIT
-from hcep_core.concepts.discovery.clustering.projection import projection_onto, projections_for
 from hcep_core.concepts.discovery.clustering.result import ParentClustering, RegionLatents
 from hcep_core.concepts.discovery.matching import f1_scores
 from hcep_core.concepts.discovery.options import ParentSubset
+from hcep_core.linalg.sampling import sample_of
 from hcep_core.linalg.vectors import to_unit
 from hcep_core.patches.codes import Codebook
 from hcep_core.runtime.training import Run, Schedule, optimise
@@ -45,7 +50,7 @@ def find_regions(data: ConceptData, rows: np.ndarray, codes: np.ndarray, book: C
         shares = torch.zeros_like(probabilities).scatter_(1, hottest, values.log().clamp_min(-50).softmax(1))
         pooled.append((shares.mT @ _windows(torch.tensor(book.points(block)))).numpy())
     points = dict(zip(tops, np.concatenate(pooled).swapaxes(0, 1), strict=True))
-    sampled = np.random.default_rng(run.seed).permutation(np.flatnonzero(is_seen))[:_IMAGES_IN_FULL]
+    sampled = sample_of(np.flatnonzero(is_seen), _IMAGES_IN_FULL, run.seed)
     windows = to_unit(_windows(torch.tensor(book.points(codes[sampled]))).numpy())
     return Regions(rows, points, book, rows[sampled], windows)
 
@@ -155,8 +160,16 @@ def for_embeddings(clustering: ParentClustering, view: View, chosen: np.ndarray,
     latents[view.rows] = clustering.latents(view.x)
     points = regions.points[clustering.subset.parent.partition("/")[0]][chosen].astype(np.float16)
     known = RegionLatents(latents, view.rows[chosen], points, regions.book.axes, regions.book.centre)
-    estimate = projection_onto(data.x[view.rows[view.is_seen]], clustering.projection(view.x[view.is_seen]))
+    estimate = _projection_onto(data.x[view.rows[view.is_seen]], clustering.projection(view.x[view.is_seen]))
     return replace(clustering, projection=estimate, region_latents=known)
+
+
+def _projection_onto(x: np.ndarray, points: np.ndarray) -> Projection:
+    """The ridge regression from unit embeddings (n, d) to points (n, m), which lie about the origin."""
+    from sklearn.linear_model import RidgeCV
+
+    regression = RidgeCV(np.logspace(-3, 1, 5)).fit(x, points)
+    return Projection(x.mean(0), regression.coef_.reshape(points.shape[1], -1).T.astype(np.float32))
 
 
 def without_clutter(x: np.ndarray, elsewhere: np.ndarray, seed: int) -> np.ndarray:

@@ -1,16 +1,22 @@
-"""Communities of the neighbour graph, which say how many concepts there are and where a HiSAE should start.
+"""A subset's neighbour graph: the space that it is built in, and its communities, from which a HiSAE starts.
 
 Louvain's method finds communities in anything, so ``has_structure`` first tests them against Gaussian noise.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from hcep_core.concepts.discovery.clustering.projection import neighbour_graph, projections_for
+from hcep_core.linalg.neighbours import nearest
 from hcep_core.linalg.vectors import group_means, to_unit
+from hcep_core.linalg.whitening import Matrix, Scatter, basis_of, is_wide
 
+_WHITENING_NEIGHBOURS = 5
+_SHRINKAGE = 0.6
+_DIMENSIONS = 64
 _MOST_IN_SMALL_SET = 100
 """Among so few images a kind can be smaller than a neighbourhood, where only Ward's method sees it."""
 _FEWEST_IN_SMALL_KIND = 4
@@ -24,6 +30,57 @@ _RESOLUTION = 1.2
 _ROUNDS = 3
 _MODULARITY_DRAWS = 2
 _AXES = 3
+
+
+@dataclass(frozen=True)
+class Projection:
+    centre: np.ndarray
+    matrix: np.ndarray
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        """Unit embeddings (n, d) as unit points (n, at most 64)."""
+        return to_unit((x - self.centre) @ self.matrix).astype(np.float32)
+
+
+def projections_for(parents: Sequence[np.ndarray]) -> list[Projection]:
+    """For the unit embeddings (n, d) of each parent: whiten by what near neighbours differ in, then take a PCA.
+
+    Neighbours mostly show the same thing, so their differences stand in for the spread within the unknown classes.
+    """
+    from sklearn.decomposition import PCA
+
+    whitening = _neighbour_whitening(parents)
+    projections = []
+    for x in parents:
+        with np.errstate(invalid="ignore", divide="ignore"):  # identical images have no variance to share out
+            analysis = PCA(min(_DIMENSIONS, *x.shape), svd_solver="randomized", random_state=0).fit(x @ whitening)
+        projections.append(Projection(x.mean(0), (whitening @ analysis.components_.T).astype(np.float32)))
+    return projections
+
+
+def _neighbour_whitening(parents: Sequence[np.ndarray]) -> Matrix:
+    basis = basis_of(np.concatenate(parents)) if is_wide(sum(map(len, parents)), parents[0].shape[1]) else None
+    scatters = (_neighbour_scatter(x if basis is None else x @ basis).astype(np.float64) for x in parents)
+    return Scatter(reduce(np.add, scatters), basis).whitening(_SHRINKAGE)
+
+
+def _neighbour_scatter(x: np.ndarray) -> np.ndarray:
+    """The sum of (a - b)(a - b)' over pairs of neighbours, as x'Lx with L the Laplacian of their graph."""
+    from scipy.sparse.csgraph import laplacian
+
+    centred = x - x.mean(0)
+    links = _neighbour_graph(to_unit(centred), _WHITENING_NEIGHBOURS)
+    return centred.T @ (laplacian(links + links.T).tocsr() @ centred)
+
+
+def _neighbour_graph(points: np.ndarray, count: int) -> Any:
+    """A sparse matrix (n, n) with a one for each of the ``count`` nearest others of each unit point."""
+    from scipy.sparse import csr_matrix
+
+    size = len(points)
+    neighbours = nearest(points, min(count, size - 1)).rows
+    starts = neighbours.shape[1] * np.arange(size + 1)
+    return csr_matrix((np.ones(neighbours.size, np.float32), neighbours.ravel(), starts), shape=(size, size))
 
 
 class Communities(NamedTuple):
@@ -42,7 +99,7 @@ def find_communities(points: np.ndarray, seed: int, reach: float = 0) -> Communi
     from sknetwork.clustering import Louvain, get_modularity
 
     count = int(np.clip(reach * len(points), _NEIGHBOURS, _MOST_NEIGHBOURS))
-    links = neighbour_graph(points, count) + identity(len(points), np.float32)
+    links = _neighbour_graph(points, count) + identity(len(points), np.float32)
     shared = (links @ links.T).multiply(links + links.T > 0).tocsr()
     shared.setdiag(0)
     shared.eliminate_zeros()

@@ -11,13 +11,18 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from hcep_core.concepts.discovery.clustering.communities import centroids_of, find_communities, has_structure
+from hcep_core.concepts.discovery.clustering.communities import (
+    centroids_of,
+    find_communities,
+    has_structure,
+    projections_for,
+)
 from hcep_core.concepts.discovery.clustering.merge_tree import HALVINGS, MergeTree, merge_tree_of
-from hcep_core.concepts.discovery.clustering.projection import projections_for
 from hcep_core.concepts.discovery.clustering.result import ParentClustering, latents_of, strongest_paths
 from hcep_core.concepts.discovery.matching import f1_scores
 from hcep_core.concepts.discovery.options import ParentSubset
 from hcep_core.concepts.hisae import HiSAE
+from hcep_core.linalg.sampling import sample_of
 from hcep_core.linalg.vectors import to_unit
 from hcep_core.runtime.progress import silent
 from hcep_core.runtime.training import Run, Schedule
@@ -63,7 +68,7 @@ def fit_clusterings(subsets: Mapping[ParentSubset, np.ndarray], run: Run, reach:
 
 def graph_sample(count: int, seed: int) -> np.ndarray:
     """The rows of a subset that its neighbour graph is made of. The HiSAE trains on all of them."""
-    return np.sort(np.random.default_rng(seed).permutation(count)[:_MOST_IN_GRAPH])
+    return np.sort(sample_of(np.arange(count), _MOST_IN_GRAPH, seed))
 
 
 def _random_autoencoder(width: int, n_top: int, seed: int) -> HiSAE:
@@ -106,7 +111,7 @@ def stabilities(points: np.ndarray, members: np.ndarray, seed: int, reach: float
     rng = np.random.default_rng(seed)
     scores = []
     for number in range(_RESAMPLES):
-        rows = rng.permutation(len(points))[: math.ceil(_RESAMPLED_SHARE * len(points))]
+        rows = sample_of(np.arange(len(points)), math.ceil(_RESAMPLED_SHARE * len(points)), rng)
         nodes = _untrained_nodes(points[rows], points[rows], seed + number + 1, reach)
         f1 = f1_scores(members[:, rows], nodes).max(1)
         scores.append(f1 / (2 - f1))
@@ -145,6 +150,6 @@ def sketch_groups(x: np.ndarray, parents: Sequence[np.ndarray], seed: int) -> It
         return
     rng = np.random.default_rng(seed)
     most = min(_MOST_SKETCHED_A_PARENT, _MOST_SKETCHED // len(parents))
-    samples = [x[np.sort(rng.permutation(rows)[:most])] for rows in parents]
+    samples = [x[np.sort(sample_of(rows, most, rng))] for rows in parents]
     for rows, sample, project in zip(parents, samples, projections_for(samples), strict=True):
         yield _untrained_nodes(project(sample), project(x[rows]), seed)[1:]

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from hcep_core.concepts.data import ConceptData, Labelled
+from hcep_core.concepts.discovery.clustering.communities import Projection
 from hcep_core.concepts.discovery.clustering.merge_tree import MergeTree
-from hcep_core.concepts.discovery.clustering.projection import Projection
 from hcep_core.concepts.discovery.options import ParentSubset
 from hcep_core.concepts.hisae import HiSAE
 from hcep_core.concepts.tree import Concept, ConceptTree
