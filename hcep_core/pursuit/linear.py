@@ -73,9 +73,11 @@ def fit_linear(
     """From x (n, d), by AdamW at 0.1. ``error(logits, wanted)`` is the loss's gradient in the logits of some rows."""
     import torch
 
+    from hcep_core.runtime.training import Random
+
     weights = torch.zeros(x.shape[1] + 1, n_outputs, dtype=torch.float32, device=device)
     optimiser = torch.optim.AdamW([weights], lr=0.1, weight_decay=decay, fused=True)
-    order = torch.randperm(len(wanted), generator=torch.Generator().manual_seed(0)).numpy()
+    order = Random(0).permutation(len(wanted)).numpy()
     parts = []
     for batch in batches(len(order), _BATCH):
         rows = order[batch]
