@@ -1,4 +1,8 @@
-"""Linear maps trained as in Appendix D.2, and the paper's head on codes. PyTorch loads only when one is trained."""
+"""Linear maps trained as in Appendix D.2, and the paper's head on codes. PyTorch loads only when one is trained.
+
+The gradients are written out, on fixed batches. With autograd in ``runtime.training.optimise``, a head takes 1.7 to 4
+times as long and `cbm` 1.5 times, and these are most of an evaluation's time.
+"""
 
 from __future__ import annotations
 
@@ -99,6 +103,7 @@ def fit_head(codes: csr_array, y: np.ndarray, n_classes: int, epochs: int, devic
 
 
 def _softmax_error(logits: Tensor, classes: Tensor) -> Tensor:
+    """The gradient of cross-entropy: the softmax, less one at the true class."""
     weights = logits.sub_(logits.amax(1, keepdim=True)).clamp_min_(-SATURATED).exp_()
     probabilities = weights.div_(weights.sum(1, keepdim=True))
     return probabilities.scatter_add_(1, classes[:, None], probabilities.new_full((len(classes), 1), -1))

@@ -35,4 +35,5 @@ class Bottleneck(TrainedSolver):
 
 
 def _sigmoid_error(logits: Array, on_path: Array) -> Array:
+    """The gradient of binary cross-entropy."""
     return logits.clamp_min_(-SATURATED).sigmoid_().sub_(on_path)
