@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from hcep_core import HcepError
-from hcep_core.backbones.batches import EncoderSettings, survey_images
+from hcep_core.backbones.batches import EncoderSettings, embed_batches, survey_images
 from hcep_core.backbones.cache import fill_cache
 from hcep_core.backbones.images import decode_image
 from hcep_core.backbones.registry import load_backbone
@@ -47,6 +47,17 @@ def test_only_new_images_are_embedded(tiny_backbone, home):
     second = fill_cache(EncoderSettings(tiny_backbone), survey_images(read, 22))
     assert (first.n_embedded, second.n_embedded) == (11, 10)
     assert list(second.failures) == [2]
+
+
+def test_batches_as_on_a_gpu_keep_their_order_around_a_bad_file(tiny_backbone, monkeypatch):
+    backbone = load_backbone(tiny_backbone, "cpu")
+    files = [image_bytes(seed=0), b"bad", image_bytes(seed=2)]
+    expected = backbone.embed_images([decode_image(data) for data in files[::2]])
+    monkeypatch.setattr(backbone, "device", "cpu:0")  # any name but "cpu" takes a GPU's path
+    (batch,) = embed_batches(backbone, files.__getitem__, range(3))
+    assert list(batch) == [0, 1, 2]
+    assert "not a JPEG" in str(batch[1])
+    assert np.allclose([batch[0].vector, batch[2].vector], expected, atol=1e-5)
 
 
 def test_the_batch_is_halved_on_running_out_of_memory(tiny_backbone, monkeypatch):

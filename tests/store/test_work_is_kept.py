@@ -97,9 +97,10 @@ def test_nor_does_one_of_a_released_workspace_whose_edits_follow_too(hcep, home,
     assert len(set(followed) ^ set(members)) < len(members) / 5
 
 
-@pytest.mark.usefixtures("brief_networks")
 @pytest.mark.parametrize("recipe", ["default", "guided"])
-def test_concept_edits_follow_their_images_and_the_earlier_run_comes_back(hcep, source, recipe):
+def test_concept_edits_follow_their_images_and_the_earlier_run_comes_back(hcep, source, recipe, request):
+    if recipe == "default":  # its images get their concepts from the clustering, not from the networks
+        request.getfixturevalue("brief_networks")
     labels = TOPS if recipe == "default" else LABELS
     hcep("build", save_planted(source, embeddings=X, labels=labels), "--name", "w")
     hcep("discover", "w", "--recipe", recipe, "--size", 4)
