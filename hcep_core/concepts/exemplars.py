@@ -115,7 +115,7 @@ class PatchSpace:
         places = np.random.default_rng(0).integers(codes.codes.shape[:3], size=(_SAMPLE, 3))
         self.sample = codes.book.points(codes.codes[tuple(places.T)])
         self.sample_rows = codes.rows[places[:, 0]]
-        whitening = Scatter(np.cov(self.sample.T)).whitening(_PATCH_SHRINKAGE)
+        whitening = Scatter(np.cov(self.sample.T)).whitening_in_span(_PATCH_SHRINKAGE).astype(np.float32)
         self.precision = whitening @ whitening.T
 
 
