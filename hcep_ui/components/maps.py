@@ -31,7 +31,7 @@ class Layer(NamedTuple):
 
 
 def where_seen(name: str, heat: np.ndarray) -> Layer:
-    return Layer(heat, f"In the yellow outline: where it sees {name}.", f"No one place shows {name} clearly.")
+    return Layer(heat, f"In the yellow outline: where it sees {name}.", f"No single region shows {name} clearly.")
 
 
 def patches_for(workspace: Workspace, photo: Photo) -> Patches | None:

@@ -30,6 +30,7 @@ def test_uploads_last_through_back_and_reload_and_downloads_hold_the_photo_shown
     upload(page, [EXAMPLES / name for name in names])
     photo = page.locator(".st-key-photo")
     expect(photo).to_contain_text(names[-1])
+    settle(page)  # the photo is drawn before its path, so the steps may still be those of the last one
     page.locator(".step > button").last.click()
     press(page, "Open in the hierarchy")
     expect(page.locator(".icicle .chosen")).to_be_visible()
@@ -77,6 +78,7 @@ def test_a_fixed_image_opens_fixed_and_paging_and_sliders_follow_the_url(page):
     press(page, "everything")
     page.locator(".st-key-accuracy button.tile").first.click()
     expect(page.locator("p.lead").first).to_contain_text(re.compile("It said .* which is right"))
+    settle(page)
     press(page, "More →")
     expect(page).to_have_url(re.compile("from=8"))
     page.get_by_role("combobox", name="Choose a test image").click()

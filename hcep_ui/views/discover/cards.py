@@ -18,7 +18,7 @@ _SMALL = 40
 
 
 def all_cards(cut: Cut) -> Markup:
-    """A section for each top concept that was split, and then those left whole."""
+    """A section for each top concept that was split, and then those that were not."""
     tree = cut.tree
     parents = [top for top in tree.children(-1) if tree.children(top)]
     whole = [top for top in tree.children(-1) if not tree.children(top)]
@@ -32,7 +32,7 @@ def all_cards(cut: Cut) -> Markup:
     if links := [concept_link(cut, parent, "chip") for parent in parents[n_sections:]]:
         sections += [tag("h4", "More labels with concepts under them"), tag(".wrap", links)]
     if whole:
-        sections += [tag("h4", "Left whole"), flat_cards(cut, whole)]
+        sections += [tag("h4", "Labels that were not split"), flat_cards(cut, whole)]
     return join(sections)
 
 

@@ -29,7 +29,7 @@ from hcep_ui.views.discover.cards import MOST_CARDS, cards_under, concept_link
 
 _N_TYPICAL = 10
 _MOST_NODES = 40
-_LEGEND = "A yellow outline is where the concept is seen, enlarged if it is small. No outline means no one place."
+_LEGEND = "A yellow outline is where the concept is seen, enlarged if it is small. Without one, no region stands out."
 
 
 def draw_concept(cut: Cut, concept: int) -> None:
@@ -156,8 +156,8 @@ def _galleries(cut: Cut, concept: int) -> Markup:
     parts = []
     for title, rows, size in (
         ("Typical images", typical, 126),
-        ("Its least typical", weakest, 92),
-        ("Nearest outside it", cut.exemplars.near_misses(concept, 6), 92),
+        ("Least typical images", weakest, 92),
+        ("Most similar images without it", cut.exemplars.near_misses(concept, 6), 92),
     ):
         if rows:
             parts += [tag("h4", title), tag(".gallery", (_tile(cut, concept, row, size) for row in rows))]

@@ -93,7 +93,7 @@ def _summary(cut: Cut) -> Markup:
 def _comparison(controls: Controls) -> str:
     return (
         f"Of {controls['bank_size']} known finer concepts, the discovery recovered {controls['ours']['recovered']}; "
-        f"k-means recovers {controls['kmeans']['recovered']}, "
+        f"k-means recovered {controls['kmeans']['recovered']}, "
         f"and an autoencoder with random weights {controls['untrained_hisae']['recovered']}."
     )
 

@@ -128,7 +128,7 @@ def _group_buttons(tree: ConceptTree, known: Collection[int]) -> Markup:
 def _cells(tree: ConceptTree, gains: Mapping[int, float | None], concept: int, action: str) -> Cells:
     note = "" if concept in gains else "no true labels: forcing only"
     if (gain := gains.get(concept)) is not None:
-        note = f"alone: {points(gain)} points"
+        note = f"corrected alone: {points(gain)} points"
         if gain < 0:
             note = tag("button.bad", f"harmful, {note} →", send={"page": "Discover", "concept": tree.ids[concept]})
     subtree = None
@@ -170,7 +170,7 @@ def draw_curves(workspace: Workspace) -> None:
     orders = {order: order.capitalize() for order in ORDERS}
     with st.container(horizontal=True, gap="large"):
         scope = choice("Concepts", scopes, "scope", default="all", label_visibility="visible")
-        order = choice("Order, on the left", orders, "order", label_visibility="visible")
+        order = choice("Order of correction, in the left chart", orders, "order", label_visibility="visible")
         errors = slider("How often the corrector is wrong", range(0, 51, 5), "errors", 0, "{}%".format, width=260)
     curve = partial(accuracy_curve, workspace, scope=scope, error_rate=errors / 100)
     with top:
@@ -203,7 +203,7 @@ def _summarise_curves(by_order: Mapping[str, Curve], order: str) -> None:
     most = max(curve)
     few = min(3, most)
     lead(
-        f"Correcting {most} concepts takes Deep-HiCEM from {curve[0]:.1%} to ",
+        f"Correcting {most} concepts takes the model from {curve[0]:.1%} to ",
         tag("b", f"{curve[most]:.1%}"),
         f". {few} suggested ones reach {by_order['suggested'][few]:.1%}, and "
         f"{few} random ones {by_order['random'][few]:.1%}.",
