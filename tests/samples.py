@@ -15,7 +15,7 @@ from PIL import Image
 
 from hcep_core.hierarchy.tree import Hierarchy, Node
 from hcep_core.store.labels import Change
-from hcep_core.tasks.labels.history import record
+from hcep_core.tasks.labels.history import record_step
 
 ROOT = Path(__file__).resolve().parent.parent
 REAL_DATA = Path(os.environ.get("HCEP_DATA", ROOT.parent / "shared" / "data"))
@@ -60,7 +60,7 @@ def save_planted(path, **changes):
 
 def record_for(workspace, title, rows, action, value=""):
     """One edit that says the same of several images, as the Review page makes it."""
-    record(workspace, title, [Change(int(row), action, value) for row in rows])
+    record_step(workspace, title, [Change(int(row), action, value) for row in rows])
 
 
 def image_bytes(colour=(200, 30, 30), seed=0, format="PNG"):

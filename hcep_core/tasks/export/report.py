@@ -10,13 +10,14 @@ from hcep_core.concepts.data import node_paths
 from hcep_core.files.writing import check_not_another, check_writable, is_as_written, write_file
 from hcep_core.pursuit.metrics import score_without_note
 from hcep_core.runtime.progress import Progress, silent
-from hcep_core.store.labels import LabelledBy
+from hcep_core.store.labels import By
 from hcep_core.store.results import scored_images
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.held_out import AGREEMENT_NOTE, held_out_set, pursuit_measure
 from hcep_core.tasks.hierarchy.describe import node_exemplars
 from hcep_core.tasks.labels.history import steps_of
-from hcep_core.tasks.review.review import Reviewer, report_of
+from hcep_core.tasks.labels.lookup import by_label
+from hcep_core.tasks.review.review import Reviewer
 from hcep_core.version import __version__
 
 _TEMPLATE = Path(__file__).with_name("report.html")
@@ -36,10 +37,11 @@ def export_report(
 
 
 def report_html(workspace: Workspace, progress: Progress = silent) -> bytes:
+    """Scores by class are those of the user's own model if its predictions are known, and else the classifier's."""
     images = workspace.require_images()
     now = workspace.labelling
     reviewer = Reviewer(workspace, progress)
-    review = report_of(reviewer)
+    review = reviewer.report()
     progress("Writing the report", 0, 0)
     paths = node_paths(workspace.tree)
 
@@ -49,7 +51,7 @@ def report_html(workspace: Workspace, progress: Progress = silent) -> bytes:
 
     truth, right, leaked = _test_results(workspace)
     measure = pursuit_measure(workspace)
-    own = reviewer.all_errors if review["answers"] == "prediction" and review["n_answered"] else None
+    own = reviewer.errors if review["answers"] == "prediction" and review["n_answered"] else None
     by_class = (workspace.leaves[own.rows], ~own.wrong) if own else (truth, right)
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     environment.filters |= {"percent": "{:.0%}".format, "number": "{:,}".format}
@@ -59,8 +61,8 @@ def report_html(workspace: Workspace, progress: Progress = silent) -> bytes:
         most=_MOST_SHOWN,
         picture=picture,
         file=images.file,
-        titles={node.label or node.id: path for node, path in zip(workspace.tree.nodes, paths, strict=True)},
-        n_by={by.name.lower(): int(np.count_nonzero((now.by == by) & ~now.dropped)) for by in LabelledBy},
+        titles=by_label(workspace.tree, paths),
+        n_by={by.name.lower(): int(np.count_nonzero((now.by == by) & ~now.dropped)) for by in By},
         n_dropped=int(now.dropped.sum()),
         measure=measure,
         is_own_model=own is not None,
@@ -71,7 +73,7 @@ def report_html(workspace: Workspace, progress: Progress = silent) -> bytes:
         classes=_classes(workspace, paths, *by_class) if images.is_labelled else [],
         concepts=_concepts(workspace),
         review=review,
-        crosses=reviewer.crosses,
+        leaks_into_test=reviewer.leaks,
         steps=[step for step in steps_of(workspace) if not step["undone"]],
     )
     return html.encode(errors="replace")
@@ -86,6 +88,7 @@ def _test_results(workspace: Workspace) -> tuple[np.ndarray, np.ndarray, np.ndar
 
 
 def _classes(workspace: Workspace, paths: list[str], truth: np.ndarray, right: np.ndarray) -> list[dict[str, object]]:
+    """The largest classes, with their scores on images whose true leaves are ``truth``."""
     sizes = np.bincount(workspace.leaves + 1, minlength=len(paths) + 1)[1:]
     largest = workspace.tree.leaves[np.argsort(-sizes[workspace.tree.leaves], kind="stable")[:_MOST_CLASSES]]
     return [

@@ -1,4 +1,4 @@
-"""Writing to the log of label edits, taking steps of it back, and refitting the classifier."""
+"""The log of label edits: adding a step to it, undoing one, and refitting the classifier afterwards."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,26 +13,10 @@ from hcep_core.store.labels import Action, Change
 from hcep_core.store.transactions import ChangedMeanwhileError, editing
 from hcep_core.store.workspace import Workspace, read_workspace
 
-
-# MERGED Bringing the stored classifier up to the labels.
-def refitted(name: str, device: str | None = None, progress: Progress = silent) -> Workspace:
-    """The workspace, with nothing left to work out anew each time that it is opened.
-
-    All that this stores can be worked out again. So a full disk, or another write meanwhile, is no failure of the edit
-    that came before it.
-    """
-    with suppress(OSError, ChangedMeanwhileError):
-        with editing(name):
-            workspace = read_workspace(name, device)
-            if workspace.manifest["n_classes"] != len(workspace.tree.leaves):
-                save_log(workspace, workspace.log)
-        workspace = read_workspace(name, device)
-        if workspace.needs_refit:
-            save_refit(workspace, workspace.fit_anew(progress))
-    return read_workspace(name, device)
+DECISIONS = [action for action in Action if action != Action.PREDICT]
+LABELLING = (Action.LABEL, Action.CHECK, Action.GUESS)
 
 
-# MERGED Writing to the log of label edits, and taking steps of it back.
 class StepRecord(TypedDict):
     step: int
     """From 1."""
@@ -41,11 +25,8 @@ class StepRecord(TypedDict):
     undone: bool
 
 
-DECISIONS = [action for action in Action if action != Action.PREDICT]
-
-
 class OutOfDateError(HcepError):
-    """Some ``rows`` have been decided on since the state that a decision was made on."""
+    """Someone has decided on these ``rows`` since the state that a decision was made on."""
 
     def __init__(self, workspace: Workspace, rows: Sequence[int]) -> None:
         files = name_some(workspace.images.files(np.array(rows)), 3)
@@ -53,11 +34,11 @@ class OutOfDateError(HcepError):
         self.rows = rows
 
 
-def record(seen: Workspace, title: str, changes: Sequence[Change], relies_on: Sequence[int] = ()) -> int | None:
-    """Add one step, decided while looking at ``seen``, and return its number. The classifier is refitted when needed.
+def record_step(seen: Workspace, title: str, changes: Sequence[Change], relies_on: Sequence[int] = ()) -> int | None:
+    """Add one step, decided while looking at ``seen``, and return its number. None if it changes nothing.
 
-    Decisions made meanwhile stay. If they concern these images, or those that it ``relies_on``, this one is refused,
-    unless they say the very same: then nothing is added.
+    Decisions made meanwhile stay. If they concern these images, or the rows that it ``relies_on``, this one is
+    refused, unless they say the very same.
     """
     if not changes:
         return None
@@ -67,32 +48,31 @@ def record(seen: Workspace, title: str, changes: Sequence[Change], relies_on: Se
         workspace = read_workspace(seen.name, seen.device)
         if workspace.stamp("dataset") != seen.stamp("dataset"):
             raise HcepError("The workspace has been built again meanwhile, so that was not saved. Look again.")
-        moved = _decided_since(seen, workspace)
-        said = workspace.log.latest(*DECISIONS)
-        repeats = (
-            {change for change in map(Change, said.rows.tolist(), said.actions, said.values) if change.row in moved}
-            if moved
-            else set()
-        )
-        changes = [change for change in changes if change not in repeats]
+        meanwhile = _decisions_since(seen, workspace)
+        changes = [change for change in changes if change != meanwhile.get(change.row)]
         if not changes:
             return None
-        if clashes := moved & {*relies_on, *(change.row for change in changes if change.action != Action.PREDICT)}:
-            raise OutOfDateError(workspace, sorted(clashes))
+        concerned = {*relies_on, *(change.row for change in changes if change.action in DECISIONS)}
+        if conflicts := concerned & meanwhile.keys():
+            raise OutOfDateError(workspace, sorted(conflicts))
         _check_classes(workspace, changes)
         save_log(workspace, workspace.log.with_step(title, changes, workspace.source_images))
         return len(workspace.log.steps) + 1
 
 
-def _decided_since(seen: Workspace, workspace: Workspace) -> set[int]:
+def _decisions_since(seen: Workspace, workspace: Workspace) -> dict[int, Change | None]:
+    """The decision in force on each row that has been decided on since. None where all have been undone."""
     if seen.manifest["parts"].get("labels") == workspace.manifest["parts"].get("labels"):
-        return set()
+        return {}
     count = len(seen.images)
-    return set(np.flatnonzero(seen.log.revisions(count) != workspace.log.revisions(count)[:count]).tolist())
+    rows = np.flatnonzero(seen.log.revisions(count) != workspace.log.revisions(count)[:count])
+    latest = workspace.log.latest(*DECISIONS)
+    by_row = {change.row: change for change in map(Change, latest.rows.tolist(), latest.actions, latest.values)}
+    return {row: by_row.get(row) for row in rows.tolist()}
 
 
 def _check_classes(workspace: Workspace, changes: Sequence[Change]) -> None:
-    labels = {change.value for change in changes if change.action in (Action.LABEL, Action.CHECK, Action.GUESS)} - {""}
+    labels = {change.value for change in changes if change.action in LABELLING} - {""}
     if workspace.labelling.by_names and (unknown := labels - set(workspace.tree.classes)):
         raise HcepError(
             f"'{workspace.name}' cannot gain the class {name_some(sorted(unknown))}, as it knows its classes by name "
@@ -100,37 +80,16 @@ def _check_classes(workspace: Workspace, changes: Sequence[Change]) -> None:
         )
 
 
+def label_history(workspace: str) -> list[StepRecord]:
+    """Every edit of the labels, oldest first, as ``hcep history`` gives them."""
+    return steps_of(read_workspace(workspace))
+
+
 def steps_of(workspace: Workspace) -> list[StepRecord]:
     return [
         StepRecord(step=number, title=step.title, n_images=step.n_images, undone=step.undone)
         for number, step in enumerate(workspace.log.steps, 1)
     ]
-
-
-def set_undone(name: str, step: int | None, undone: bool) -> StepRecord:
-    """By default it undoes the last step in force, and redoes the first of those undone after it."""
-    with editing(name):
-        return _set_undone(read_workspace(name), step, undone)
-
-
-def _set_undone(workspace: Workspace, step: int | None, undone: bool) -> StepRecord:
-    steps = steps_of(workspace)
-    if step is None:
-        last = max((each["step"] for each in steps if not each["undone"]), default=0)
-        step = last if undone else last + 1
-        if not 1 <= step <= len(steps):
-            raise HcepError(f"There is no edit of labels to {'undo' if undone else 'redo'}.")
-    if not 1 <= step <= len(steps):
-        raise HcepError(f"There is no step {step}. `hcep history` lists them.")
-    if steps[step - 1]["undone"] == undone:
-        raise HcepError(f"Step {step} is {'undone' if undone else 'in force'} already.")
-    save_log(workspace, workspace.log.with_undone(step - 1, undone))
-    return {**steps[step - 1], "undone": undone}
-
-
-def label_history(workspace: str) -> list[StepRecord]:
-    """Every edit of the labels, oldest first, as ``hcep history`` gives them."""
-    return steps_of(read_workspace(workspace))
 
 
 def undo_labels(
@@ -145,3 +104,37 @@ def undo_labels(
     changed = set_undone(workspace, step, not redo)
     refitted(workspace, device, progress)
     return changed
+
+
+def set_undone(name: str, step: int | None, undone: bool) -> StepRecord:
+    """The same without refitting. By default it undoes the last step in force, or redoes the one after that."""
+    with editing(name):
+        workspace = read_workspace(name)
+        steps = {each["step"]: each for each in steps_of(workspace)}
+        if step is None:
+            last = max((number for number, each in steps.items() if not each["undone"]), default=0)
+            step = last if undone else last + 1
+            if step not in steps:
+                raise HcepError(f"There is no edit of labels to {'undo' if undone else 'redo'}.")
+        if step not in steps:
+            raise HcepError(f"There is no step {step}. `hcep history` lists them.")
+        if steps[step]["undone"] == undone:
+            raise HcepError(f"Step {step} is {'undone' if undone else 'in force'} already.")
+        save_log(workspace, workspace.log.with_undone(step - 1, undone))
+    return {**steps[step], "undone": undone}
+
+
+def refitted(name: str, device: str | None = None, progress: Progress = silent) -> Workspace:
+    """The workspace, after storing the classifier and the count of classes for its present labels.
+
+    Both can be computed again. So a full disk, or another write meanwhile, is no failure of the edit before it.
+    """
+    with suppress(OSError, ChangedMeanwhileError):
+        with editing(name):
+            workspace = read_workspace(name, device)
+            if workspace.manifest["n_classes"] != len(workspace.tree.leaves):
+                save_log(workspace, workspace.log)
+        workspace = read_workspace(name, device)
+        if workspace.needs_refit:
+            save_refit(workspace, workspace.fit_anew(progress))
+    return read_workspace(name, device)

@@ -1,7 +1,8 @@
-"""Making classes of discovered concepts."""
+"""Adopting discovered concepts: making classes of them, by giving their images finer labels."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import compress
 from typing import NamedTuple, TypedDict
 
 import numpy as np
@@ -12,15 +13,15 @@ from hcep_core.hierarchy.edits import class_above
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.concepts import save_edits
-from hcep_core.store.labels import Action, Change, LabelledBy
+from hcep_core.store.labels import Action, By, Change
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.discover.labels import labelled_blocks
 from hcep_core.tasks.discover.model import at_granularity, load_edits, load_model
-from hcep_core.tasks.labels.history import record, refitted
+from hcep_core.tasks.labels.history import record_step, refitted
 
-_MOST_IN_SCENES = 0.2
-_IS_THE_PARENT = 0.95
-_FEWEST_IN_PART = 5
+_MOST_WITH_SEVERAL_CONCEPTS = 0.2
+_SHARE_THAT_IS_THE_PARENT = 0.95
+_FEWEST_IN_SUBCLASS = 5
 _MOST_OF_A_CLASS = 0.8
 
 
@@ -31,21 +32,19 @@ class Adopted(TypedDict):
     """The images that got a finer label."""
 
 
-class _Part(NamedTuple):
+class _Subclass(NamedTuple):
     """The images of one class that have one concept."""
 
     label: str
     concept: int
 
 
-class _Found(NamedTuple):
-    """The arrays are (n,)."""
-
+class _Assignment(NamedTuple):
     tree: ConceptTree
     finest: np.ndarray
-    """Each image's deepest and then rarest concept among the chosen ones, or -1."""
+    """(n,): each image's deepest and then rarest concept among the chosen ones, or -1."""
     is_covered: np.ndarray
-    """Whether all that was discovered under the image's label is chosen."""
+    """(n,): whether all that was discovered under the image's label is chosen."""
 
 
 def adopt_concepts(
@@ -58,119 +57,125 @@ def adopt_concepts(
 ) -> Adopted:
     """Make classes of discovered concepts, by default all, as ``hcep adopt`` does.
 
-    A provided concept stands for all that was discovered under it. The new labels are marked as the machine's.
+    A provided concept stands for all that was discovered under it. The new labels are machine labels.
     """
     opened = read_workspace(workspace, device)
     edits = at_granularity(load_model(opened), load_edits(opened), granularity)
-    found = _finest_concepts(opened, [concepts] if isinstance(concepts, str) else concepts, granularity, progress)
-    changes = _finer_labels(opened, found)
-    n_concepts = len({change.value for change in changes} - set(_classes_split(opened)))
+    classes = _classes_at_discovery(opened)
+
+    assignment = _assign_concepts(opened, [concepts] if isinstance(concepts, str) else concepts, granularity, progress)
+    changes = _changes(opened, classes, _finer_labels(opened, classes, assignment), assignment.is_covered)
+
     if edits != load_edits(opened):  # so that the page and the table go on showing the cut that the classes are from
         save_edits(opened, edits)
-    record(opened, f"Added {n_concepts:,} discovered {'class' if n_concepts == 1 else 'classes'} to the tree", changes)
+    count = len({change.value for change in changes} - set(classes))
+    record_step(opened, f"Added {count:,} discovered {'class' if count == 1 else 'classes'} to the tree", changes)
     grown = refitted(workspace, device, progress)
     return Adopted(n_classes=len(grown.tree.leaves), n_nodes=len(grown.tree), changed=len(changes))
 
 
-def _provided_above(tree: ConceptTree, concept: int) -> int:
-    return max(number for number in tree.path(concept) if not tree.discovered[number])
+def _classes_at_discovery(workspace: Workspace) -> list[str | None]:
+    """Each image's class among those that the concepts were found in. Empty if there were none; None if it has none."""
+    first = set(load_model(workspace).findings.first_classes)
+    now = workspace.labelling
+    if first == {STAND_IN_CLASS} and STAND_IN_CLASS not in now.beneath:
+        return [None if dropped else "" for dropped in now.dropped]
+    above = {label: class_above(label, first) for label in set(now.texts)}
+    return [above[label] for label in now.texts]
 
 
-def _chosen(tree: ConceptTree, texts: Sequence[str]) -> list[int]:
-    """Those found in a concept's absence are no kinds of it, so they are taken only by name."""
-    named = [tree.find(text) for text in texts]
-    chosen = {number for number in named if tree.discovered[number]}
-    for top in [number for number in named if number not in chosen] if named else [-1]:
-        below = [number for number in tree.subtree(top) if tree.discovered[number]]
-        chosen.update(number for number in below if tree.positive[tree.path(number)].all())
-    if not chosen:
-        raise HcepError("No concept was discovered there, so there is nothing to add to the tree.")
-    return sorted(chosen)
-
-
-def _finest_concepts(workspace: Workspace, texts: Sequence[str], granularity: int | None, progress: Progress) -> _Found:
+def _assign_concepts(
+    workspace: Workspace, paths: Sequence[str], granularity: int | None, progress: Progress
+) -> _Assignment:
+    """Give each image one of the chosen concepts. That is refused if many show concepts of several labels."""
     blocks = []
     covered = []
     for block in labelled_blocks(workspace, granularity, progress):
         tree = block.found.tree
-        chosen = np.array(_chosen(tree, texts))
-        blocks.append(block.found.labels[:, chosen] == 1)
-        wholes = (
-            [number for number in map(tree.find, texts) if not tree.discovered[number]] if texts else tree.children(-1)
-        )
-        covered.append((block.found.labels[:, wholes] == 1).any(1))
+        named = [tree.find(path) for path in paths] or tree.children(-1)
+        chosen = _chosen_concepts(tree, named)
+        has = block.found.labels == 1
+        blocks.append(has[:, chosen])
+        covered.append(has[:, [concept for concept in named if not tree.discovered[concept]]].any(1))
     present = np.concatenate(blocks)
 
     tops = np.array([tree.path(concept)[0] for concept in chosen])
     n_tops = np.sum([present[:, tops == top].any(1) for top in np.unique(tops)], axis=0)
-    if np.count_nonzero(n_tops > 1) > _MOST_IN_SCENES * np.count_nonzero(n_tops):
+    if np.count_nonzero(n_tops > 1) > _MOST_WITH_SEVERAL_CONCEPTS * np.count_nonzero(n_tops):
         raise HcepError(
             "These images show several of those concepts at once, and an image has only one class. "
             f"Add the concepts of one label, such as '{tree.names[tops[0]]}'."
         )
     order = np.lexsort((present.sum(0), -tree.depths[chosen]))
     finest = np.where(present.any(1), chosen[order][present[:, order].argmax(1)], -1)
-    return _Found(tree, finest, np.concatenate(covered))
+    return _Assignment(tree, finest, np.concatenate(covered))
 
 
-def _classes_split(workspace: Workspace) -> list[str | None]:
-    """Each image's class among those that the concepts were found in. Empty if there were none; None if it has none."""
-    first = set(load_model(workspace).findings.first_classes)
+def _chosen_concepts(tree: ConceptTree, named: Sequence[int]) -> np.ndarray:
+    """The named discovered concepts, and those under the named provided ones.
+
+    Those found in a concept's absence are no kinds of it, so they are taken only by name.
+    """
+    chosen = {concept for concept in named if tree.discovered[concept]}
+    for top in set(named) - chosen:
+        below = [concept for concept in tree.subtree(top) if tree.discovered[concept]]
+        chosen.update(concept for concept in below if tree.positive[tree.path(concept)].all())
+    if not chosen:
+        raise HcepError("No concept was discovered there, so there is nothing to add to the tree.")
+    return np.array(sorted(chosen))
+
+
+def _finer_labels(workspace: Workspace, classes: list[str | None], assignment: _Assignment) -> list[str | None]:
+    """Each image's class, followed by the path of its concept where that makes a useful subclass."""
+    tree = assignment.tree
+    subclasses = [
+        _Subclass(label, concept) if label is not None and concept >= 0 else None
+        for label, concept in zip(classes, assignment.finest.tolist(), strict=True)
+    ]
+    is_training = workspace.source_images.split != TEST
+    sizes = Counter(filter(None, compress(subclasses, is_training)))
+    labels: dict[_Subclass | None, str] = {}
+    for subclass in _useful_subclasses(sizes, Counter(compress(classes, is_training)), tree):
+        names = [tree.names[concept] for concept in tree.path(subclass.concept) if tree.discovered[concept]]
+        labels[subclass] = "/".join(filter(None, [subclass.label, *names]))
+    if not labels:
+        has_adopted = (workspace.labelling.by == By.MACHINE).any()
+        remedy = " If earlier ones have divided them, undo that first." if has_adopted else ""
+        raise HcepError(f"None of those concepts divides one of your classes, so the tree would gain nothing.{remedy}")
+    return [labels.get(subclass, label) for subclass, label in zip(subclasses, classes, strict=True)]
+
+
+def _useful_subclasses(
+    sizes: Counter[_Subclass], class_sizes: Counter[str | None], tree: ConceptTree
+) -> Iterator[_Subclass]:
+    """Those that divide their class. Under a provided concept that spans several classes, they must be sizeable too."""
+    parents = {each: max(n for n in tree.path(each.concept) if not tree.discovered[n]) for each in sizes}
+    by_parent: Counter[int] = Counter()
+    by_class_and_parent: Counter[tuple[str, int]] = Counter()
+    for subclass, parent in parents.items():
+        by_parent[parent] += sizes[subclass]
+        by_class_and_parent[subclass.label, parent] += sizes[subclass]
+
+    for subclass, parent in parents.items():
+        class_size = class_sizes[subclass.label]
+        is_the_parent = by_class_and_parent[subclass.label, parent] >= _SHARE_THAT_IS_THE_PARENT * by_parent[parent]
+        is_sizeable = _FEWEST_IN_SUBCLASS <= sizes[subclass] <= _MOST_OF_A_CLASS * class_size
+        if sizes[subclass] < class_size and (is_the_parent or is_sizeable):
+            yield subclass
+
+
+def _changes(
+    workspace: Workspace, classes: list[str | None], finer: list[str | None], is_covered: np.ndarray
+) -> list[Change]:
+    """A concept never overrules a label: it only refines one. A whole cut replaces an earlier one."""
     now = workspace.labelling
-    if first == {STAND_IN_CLASS} and STAND_IN_CLASS not in now.given:
-        return [None if dropped else "" for dropped in now.dropped]
-    above = {label: class_above(label, first) for label in set(now.texts)}
-    return [above[label] for label in now.texts]
-
-
-def _finer_labels(workspace: Workspace, found: _Found) -> list[Change]:
-    """A concept never overrules a label: it only divides the images of a class. A whole cut replaces an earlier one."""
-    tree, finest, is_covered = found
-    now = workspace.labelling
-    classes = _classes_split(workspace)
-    parts = {
-        row: _Part(label, concept)
-        for row, (label, concept) in enumerate(zip(classes, finest.tolist(), strict=True))
-        if label is not None and concept >= 0
-    }
-    is_seen = workspace.source_images.split != TEST
-    class_sizes = Counter(label for label, seen in zip(classes, is_seen, strict=True) if seen)
-    worthwhile = _worthwhile(Counter(part for row, part in parts.items() if is_seen[row]), class_sizes, tree)
-    if not worthwhile:
-        earlier = " If earlier ones have divided them, undo that first." if (now.by == LabelledBy.MACHINE).any() else ""
-        raise HcepError(f"None of those concepts divides one of your classes, so the tree would gain nothing.{earlier}")
-
-    labels = {}
-    for part in worthwhile:
-        names = [tree.names[number] for number in tree.path(part.concept) if tree.discovered[number]]
-        labels[part] = "/".join(filter(None, [part.label, *names]))
     changes = []
-    for row, whole in enumerate(classes):
-        label = labels.get(parts[row], whole) if row in parts else whole
+    for row, label in enumerate(finer):
         if label is None or label == now.texts[row]:
             continue
-        is_replaced = is_covered[row] and now.by[row] == LabelledBy.MACHINE
-        refines = not now.given[row] or label.startswith(f"{now.given[row]}/")
-        has_it = label == whole or now.texts[row].startswith(f"{label}/")
-        if is_replaced or (refines and not has_it):
+        is_replaced = is_covered[row] and now.by[row] == By.MACHINE
+        refines = not now.beneath[row] or label.startswith(f"{now.beneath[row]}/")
+        is_implied = label == classes[row] or now.texts[row].startswith(f"{label}/")
+        if is_replaced or (refines and not is_implied):
             changes.append(Change(row, Action.GUESS, label))
     return changes
-
-
-def _worthwhile(sizes: Counter[_Part], class_sizes: Counter[str | None], tree: ConceptTree) -> list[_Part]:
-    """Where a class is the very label that was split, every part is. Where that label holds several, few parts are."""
-    by_parent: Counter[int] = Counter()
-    by_class: Counter[tuple[str, int]] = Counter()
-    for part, size in sizes.items():
-        parent = _provided_above(tree, part.concept)
-        by_parent[parent] += size
-        by_class[part.label, parent] += size
-
-    kept = []
-    for part, size in sizes.items():
-        parent = _provided_above(tree, part.concept)
-        is_the_parent = by_class[part.label, parent] >= _IS_THE_PARENT * by_parent[parent]
-        is_a_share = size <= _MOST_OF_A_CLASS * class_sizes[part.label]
-        if size < class_sizes[part.label] and (is_the_parent or (size >= _FEWEST_IN_PART and is_a_share)):
-            kept.append(part)
-    return kept

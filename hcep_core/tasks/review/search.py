@@ -21,11 +21,10 @@ from hcep_core.store.labels import Action, Change
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.embed.images import embedding_of
 from hcep_core.tasks.embed.words import fit_class_names
-from hcep_core.tasks.labels.history import record, refitted
+from hcep_core.tasks.labels.history import record_step, refitted
 from hcep_core.tasks.labels.lookup import ClassLookup
 from hcep_core.tasks.types import Outcome
 
-# MERGED Finding a workspace's images by a phrase or by an example.
 _LONGEST_PATH = 255
 
 
@@ -69,11 +68,11 @@ def phrase_embedding(workspace: Workspace, phrase: str, progress: Progress = sil
 
 
 def most_like(workspace: Workspace, embedding: np.ndarray, top: int, among: np.ndarray | None = None) -> list[Match]:
-    """``among`` (n,) marks the images to look at. Dropped ones never are."""
+    """The images with the highest cosine. ``among`` (n,) marks those to search; dropped ones are never searched."""
     images = workspace.images
     query = unit_rows(check_shape(embedding[None], workspace.width))[0]
-    is_offered = ~workspace.labelling.dropped
-    rows = np.flatnonzero(is_offered if among is None else is_offered & among)
+    is_kept = ~workspace.labelling.dropped
+    rows = np.flatnonzero(is_kept if among is None else is_kept & among)
     if not len(rows):
         return []
     scores = np.concatenate([unit_rows(block) @ query for block, _ in blocks_of(images.embeddings, rows)])
@@ -81,7 +80,6 @@ def most_like(workspace: Workspace, embedding: np.ndarray, top: int, among: np.n
     return [Match(row=int(rows[n]), file=images.file(rows[n]), score=float(scores[n])) for n in best]
 
 
-# MERGED Sorting unlabelled images into typed classes, by the text encoder.
 class Sorted(TypedDict):
     changed: int
     classes: dict[str, int]
@@ -94,7 +92,7 @@ def sort_images(
 ) -> Sorted:
     """Give each unlabelled image the class whose name fits it best, as ``hcep sort`` does.
 
-    ``names`` are the lines of a list, in which indents or slashes make groups. The labels are marked as the machine's.
+    ``names`` are the lines of a list, in which indents or slashes make groups. They become machine labels.
     """
     opened = read_workspace(workspace, device)
     images = opened.require_images()
@@ -112,24 +110,23 @@ def sort_images(
     check_shape(images.embeddings, pursuit.width)
     answers = np.concatenate([pursuit.solve(block).answers for block, _ in blocks_of(images.embeddings, rows)]).tolist()
     changes = [Change(row, Action.GUESS, labels[leaf]) for row, leaf in zip(rows.tolist(), answers, strict=True)]
-    record(opened, f"Sorted the unlabelled images by {len(labels):,} names", changes)
+    record_step(opened, f"Sorted the unlabelled images by {len(labels):,} names", changes)
     refitted(workspace, device, progress)
 
     counts = {label: answers.count(leaf) for leaf, label in labels.items()}
-    empty = [label for label, count in counts.items() if not count]
-    if empty:
+    if empty := [label for label, count in counts.items() if not count]:
         warnings.append(f"No image fits {name_some(empty)}.")
     return Sorted(changed=len(changes), classes=counts, warnings=warnings)
 
 
 def sort_as_job(name: str, names: Sequence[str], progress: Progress) -> Outcome:
     result = sort_images(name, names, progress=progress)
-    summary = f"Images that the machine has labelled: {result['changed']:,}. Confirm or undo that in Review."
+    summary = f"Images that were given a machine label: {result['changed']:,}. Confirm or undo that in Review."
     return {"summary": summary, "warnings": result["warnings"]}
 
 
 def _labels_of(tree: Hierarchy, workspace: Workspace) -> dict[int, str]:
-    """By leaf. A name that the workspace knows stands for that class."""
+    """The label to give for each leaf. A name that the workspace knows stands for that class."""
     lookup = ClassLookup(workspace)
     labels = {}
     for leaf, label in zip(tree.leaves.tolist(), tree.classes, strict=True):

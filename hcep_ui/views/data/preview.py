@@ -157,14 +157,14 @@ def _pick(
         kept = {"encoding": choices.get("encoding")} if part == "tables" else choices  # other tables, other columns
         navigate({"reading": json.dumps({Path(source.origin).name: kept | {part: picked}})})
 
-    value = choices.get(part, guessed)
-    style = {"placeholder": "None", "key": key, "on_change": changed} | style
+    value: Any = choices.get(part, guessed)
+    style.setdefault("placeholder", "None")
     if isinstance(guessed, str | None):
         st.session_state[key] = value if value in options else None
-        st.selectbox(label, options, None, **style)
+        st.selectbox(label, options, None, key=key, on_change=changed, **style)
     else:
         st.session_state[key] = [name for name in value if name in options]
-        st.multiselect(label, options, **style)
+        st.multiselect(label, options, key=key, on_change=changed, **style)
 
 
 def choose_settings(embeds: bool, hierarchy: str = "folders") -> BuildSettings:

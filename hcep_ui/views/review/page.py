@@ -1,25 +1,41 @@
-"""The Review page, and its log of label edits."""
+"""The Review page: its views, and the history of label edits."""
 
 from functools import partial
 
 import streamlit as st
 
-from hcep_core.datasets.labels import DROP
 from hcep_core.runtime.errors import HcepError, name_some
 from hcep_core.tasks.labels.history import StepRecord, set_undone, steps_of
-from hcep_core.tasks.labels.relabel import apply_table
+from hcep_core.tasks.labels.relabel import DROP, TableFile, apply_labels
 from hcep_core.tasks.types import Workspace
 from hcep_core.tasks.workspaces import read_workspace
 from hcep_ui.components.markup import Send, counted, markdown, table, tag
 from hcep_ui.components.widgets import announce, attempt, download, lead, navigate, number_in_url, panel, views
-from hcep_ui.views.review import duplicates, finding, weak_groups
-from hcep_ui.views.review.lists import draw_outliers, draw_suspects, draw_unconfirmed
+from hcep_ui.views.review.labelling import draw_search, draw_unconfirmed
+from hcep_ui.views.review.problems import draw_duplicates, draw_outliers, draw_suspects, draw_weak_groups
 
-# MERGED The Review page: the log of label edits, and applying a table of them.
-_PAGE = 100
+_STEPS_A_PAGE = 100
 
 
-def draw_history(workspace: Workspace) -> None:
+def draw(workspace: Workspace) -> None:
+    if not workspace.manifest["n_images"]:
+        lead("There is nothing to review, as this workspace has only class names.")
+        panel("elsewhere", tag("button.chip.link", "Add images to it", send={"page": "Data", "view": "add-images"}))
+        return
+    shown = {
+        "Wrong labels": draw_suspects,
+        "Duplicates": draw_duplicates,
+        "Outliers": draw_outliers,
+        "Weak groups": draw_weak_groups,
+        "Unconfirmed": draw_unconfirmed,
+        "Find": draw_search,
+        "History": _draw_history,
+    }
+    first = "wrong-labels" if workspace.images.is_labelled else "unconfirmed"
+    views({label: partial(view, workspace) for label, view in shown.items()}, first)
+
+
+def _draw_history(workspace: Workspace) -> None:
     def clicked(sent: Send) -> None:
         if "step" in sent:
             set_undone(workspace.name, int(sent["step"]), bool(sent["undone"]))
@@ -28,32 +44,31 @@ def draw_history(workspace: Workspace) -> None:
 
     steps = steps_of(workspace)
     n_in_force = sum(not step["undone"] for step in steps)
-    lead(
-        f"{counted(n_in_force, 'edit')} in force. " if n_in_force else "No edit is in force. ",
-        "Your own files are never changed.",
-    )
+    in_force = f"{counted(n_in_force, 'edit')} in force. " if n_in_force else "No edit is in force. "
+    lead(in_force, "Your own files are never changed.")
     if count := workspace.log.n_waiting:
         st.info(f"Edited images that are not in the source now: {count:,}. Their edits return if they do.")
     if warnings := st.session_state.pop("table warnings", None):
         st.warning("\n\n".join(map(markdown, warnings)))
+
     left, right = st.columns([1.6, 1], gap="large")
     with left:
         start = number_in_url("from", len(steps)) or 0
-        shown = steps[::-1][start : start + _PAGE]
-        more = tag("button.link", "Older →", send={"from": start + _PAGE}) if start + _PAGE < len(steps) else None
-        take = tag("p", tag("button.link", "Take the labels away →", send={"page": "Data", "view": "take-away"}))
-        panel("history", table([_row(step) for step in shown]), more, take, on_click=clicked)
+        end = start + _STEPS_A_PAGE
+        older = tag("button.link", "Older →", send={"from": end}) if end < len(steps) else None
+        export = tag("p", tag("button.link", "Download the labels →", send={"page": "Data", "view": "take-away"}))
+        panel("history", table([_table_row(step) for step in steps[::-1][start:end]]), older, export, on_click=clicked)
         if steps:
             download("CSV", "history.csv", lambda: steps)
-    with right, st.form("relabel", clear_on_submit=False):
+    with right, st.form("relabel"):
         st.file_uploader(f"A table of file (or row) and label. The label {DROP} leaves an image out.", key="table")
         st.checkbox("Allow new classes, even if they could be misspellings", key="new classes")
-        st.checkbox("Rows that repeat the machine's label confirm it", key="confirm")
+        st.checkbox("Rows that repeat a machine label confirm it", key="confirm")
         st.checkbox("Overwrite: my edits overrule decisions made since the export", key="overwrite")
-        st.form_submit_button("Apply the table", on_click=attempt, args=(_apply, workspace.name))
+        st.form_submit_button("Apply the table", on_click=attempt, args=(_apply_table, workspace.name))
 
 
-def _row(step: StepRecord) -> dict[str, object]:
+def _table_row(step: StepRecord) -> dict[str, object]:
     send = {"step": step["step"], "undone": not step["undone"]}
     return {
         "step": step["step"],
@@ -63,39 +78,13 @@ def _row(step: StepRecord) -> dict[str, object]:
     }
 
 
-def _apply(name: str) -> None:
+def _apply_table(name: str) -> None:
     state = st.session_state
     if not state["table"]:
         raise HcepError("There is no table yet. Upload one first.")
-    file = state["table"]
-    result = apply_table(
-        read_workspace(name),
-        file.getvalue(),
-        file.name,
-        state["new classes"],
-        state["confirm"],
-        overwrite=state["overwrite"],
-    )
+    file = TableFile(state["table"].name, state["table"].getvalue())
+    result = apply_labels(read_workspace(name), file, state["new classes"], state["confirm"], state["overwrite"])
     confirmed = f" Confirmed: {result['confirmed']:,}." if result["confirmed"] else ""
     new = f" New classes: {name_some(result['new_classes'])}." if result["new_classes"] else ""
     announce(f"Labels changed: {result['changed']:,}.{confirmed}{new}")
     state["table warnings"] = result["warnings"]
-
-
-# MERGED The Review page.
-def draw(workspace: Workspace) -> None:
-    if not workspace.manifest["n_images"]:
-        lead("There is nothing to review, as this workspace has only class names.")
-        panel("elsewhere", tag("button.chip.link", "Add images to it", send={"page": "Data", "view": "add-images"}))
-        return
-    shown = {
-        "Wrong labels": draw_suspects,
-        "Duplicates": duplicates.draw,
-        "Outliers": draw_outliers,
-        "Weak groups": weak_groups.draw,
-        "Unconfirmed": draw_unconfirmed,
-        "Find": finding.draw,
-        "History": draw_history,
-    }
-    first = "wrong-labels" if workspace.images.is_labelled else "unconfirmed"
-    views({label: partial(view, workspace) for label, view in shown.items()}, first)

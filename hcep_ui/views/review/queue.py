@@ -1,70 +1,172 @@
-"""The Review page: deciding on images, one by one from the keyboard or many at once."""
+"""The Review page's controls: deciding on a list of images, one by one from the keyboard or many at once."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import streamlit as st
 from markupsafe import Markup
 
-from hcep_core.concepts.data import node_paths
 from hcep_core.runtime.errors import HcepError
 from hcep_core.tasks.hierarchy.describe import nearest_images
-from hcep_core.tasks.labels.lookup import ClassLookup
+from hcep_core.tasks.labels.lookup import class_name, class_paths
 from hcep_core.tasks.types import Action, Change, Workspace
-from hcep_ui.components.markup import Send, counted, join, picture, tag
-from hcep_ui.components.widgets import gallery, navigate, number_in_url, panel
+from hcep_ui.components.markup import Send, join, picture, tag
+from hcep_ui.components.widgets import download, gallery, navigate, number_in_url
 from hcep_ui.views.review.session import ReviewSession
 
-# MERGED The Review page: the controls that label images, which several views share.
-_MOST_OFFERED = 2000
-_TILE = 104
+_N_EXAMPLES = 4
+_MOST_TILES = 24
+_MOST_CLASSES_OFFERED = 2000
+_TILE_SIZE = 104
 
 
-def name_of(workspace: Workspace, label: str) -> str:
-    """A class's present name, or the end of its label if it has left the tree."""
-
-    def names() -> dict[str, str]:
-        return {
-            node.label or node.id: title
-            for node, title in zip(workspace.tree.nodes, workspace.tree.titles, strict=True)
-        }
-
-    return workspace.remember("class names", names).get(label, label.rpartition("/")[2])
-
-
-def images_named(workspace: Workspace, rows: Sequence[int]) -> str:
-    """For a step's title."""
-    return f"'{workspace.images.file(rows[0]).rpartition('/')[2]}'" if len(rows) == 1 else counted(len(rows), "image")
+@dataclass(frozen=True)
+class Queue:
+    name: str
+    items: Sequence[Mapping[str, Any]]
+    """Those still to decide on, worst first. Each has a ``row``, and perhaps a ``suggested`` label."""
+    reason: Callable[[Any], Any]
+    """Why an item is listed, as a sentence."""
+    figure: Callable[[Any], str]
+    """The same as a number, for a tile."""
+    keep: Action = Action.CHECK
 
 
-def class_field(workspace: Workspace, label: str, send: Send, key: str | None = None) -> Markup:
-    """A box for an old or a new class, and its button. The click reports the text as ``label``."""
-    paths = node_paths(workspace.tree) if workspace.images.is_labelled else []
-    options = [tag("option", value=paths[leaf]) for leaf in workspace.tree.leaves[:_MOST_OFFERED] if paths]
-    box = tag("input", list="classes", placeholder="A class, old or new", aria_label=f"Class to {label}", data_key=key)
-    hint = tag("kbd", key.upper()) if key else None
-    return tag("span.field", hint, box, tag("datalist", options, id="classes"), tag("button.plain", label, send=send))
+def draw_queue(session: ReviewSession, queue: Queue) -> None:
+    """A card for the item that the URL names, and tiles for those from there on."""
+    if not queue.items:
+        session.panel("item", session.status())
+        return
+    places = {item["row"]: place for place, item in enumerate(queue.items)}
+    place = places.get(number_in_url("item", len(session.workspace.images)), 0)
+    current, *later = (item["row"] for item in queue.items[place:])
+
+    def decide(sent: Send) -> None:
+        rows = rows_in(sent)
+        if items := [queue.items[places[row]] for row in rows if row in places]:
+            _carry_out(session, queue, sent, items)
+        if current in rows and "item" in st.query_params:
+            navigate({"item": next((row for row in later if row not in rows), None)})
+
+    actions = dict.fromkeys(["accept", "keep", "drop", "label"], decide)
+    session.panel("item", _card(session, queue, place), session.status(), **actions)
+    if len(queue.items) > 1:
+        session.panel("many", _tiles(session.workspace, queue, queue.items[place : place + _MOST_TILES]), **actions)
+    download("CSV", f"{queue.name}.csv", lambda: queue.items)
 
 
-def choices(workspace: Workspace, captions: Iterable[tuple[int, Any]]) -> Markup:
-    """Tiles to tick. Every click in their panel reports the ticked ones as ``rows``."""
+def _carry_out(session: ReviewSession, queue: Queue, sent: Send, items: Sequence[Mapping[str, Any]]) -> None:
+    rows = [item["row"] for item in items]
+    images = session.describe(rows)
+    labels = session.workspace.labelling.texts
+    if sent["do"] == "drop":
+        session.drop(rows)
+    elif sent["do"] == "label":
+        session.label(rows, str(sent["label"]))
+    elif sent["do"] == "accept":
+        label = class_name(session.workspace, items[0]["suggested"]) if len(items) == 1 else "suggested"
+        changes = [Change(item["row"], Action.CHECK, item["suggested"]) for item in items]
+        session.decide(f"Labelled {images} as {label}", changes)
+    elif queue.keep == Action.CHECK:
+        changes = [Change(row, Action.CHECK, labels[row]) for row in rows if labels[row]]
+        session.decide(f"Kept the label of {images}", changes)
+    else:
+        session.decide(f"Kept {images}", [Change(row, queue.keep) for row in rows])
+
+
+def _card(session: ReviewSession, queue: Queue, place: int) -> Markup:
+    """One image beside others to compare it with, over the buttons that decide on it."""
+    workspace = session.workspace
+    images = workspace.images
+    item = queue.items[place]
+    row = item["row"]
+    label = workspace.labelling.texts[row]
+    suggested = item.get("suggested")
+
+    compared = []
+    buttons = []
+    if label and label != suggested:
+        compared.append(_class_examples(workspace, "Its label:", label, row))
+    if suggested:
+        compared.append(_class_examples(workspace, "It looks like:", suggested, row))
+        buttons.append(_key_button(f"Accept {class_name(workspace, suggested)}", "a", {"do": "accept", "row": row}))
+    else:
+        nearest = gallery(images, session.reviewer.nearest_to(row, _N_EXAMPLES))
+        compared.append(tag("div", tag("p.quiet", "Its nearest images"), nearest))
+    if queue.keep != Action.CHECK:
+        buttons.append(_key_button("Keep", "k", {"do": "keep", "row": row}))
+    elif label and label != suggested:
+        buttons.append(_key_button(f"Keep {class_name(workspace, label)}", "k", {"do": "keep", "row": row}))
+    buttons.append(_key_button("Drop", "d", {"do": "drop", "row": row}))
+    buttons.append(class_field(workspace, "Use this class", {"do": "label", "row": row}, "o"))
+
+    steps = [tag("span.grow"), tag("span.quiet", f"{place + 1:,} of {len(queue.items):,}")]
+    if place:
+        steps.append(_key_button("Back", "arrowleft", {"item": queue.items[place - 1]["row"]}))
+    if place + 1 < len(queue.items):
+        steps.append(_key_button("Skip", "arrowright", {"item": queue.items[place + 1]["row"]}))
+
+    photo = tag("button", picture(images.thumbnail(row), 230, images.file(row)), send={"page": "Explain", "row": row})
+    left = tag(".subject", photo, tag("p.quiet", tag("bdi", images.file(row))))
+    right = tag(".grow", tag(".wrap", steps), tag("p", queue.reason(item)), tag(".compared", compared))
+    return tag(".card.decision", tag(".beside", left, right), tag(".wrap.controls", buttons), data_row=row)
+
+
+def _class_examples(workspace: Workspace, heading: str, label: str, row: int) -> Markup:
+    """The class's images that are most like this one."""
+    nearest = []
+    if label in workspace.tree.classes:
+        (leaf,) = workspace.tree.leaves_of([label])
+        nearest = nearest_images(workspace, leaf, workspace.images.embeddings[row], _N_EXAMPLES + 1)
+    others = [other for other in nearest if other != row][:_N_EXAMPLES]
+    title = tag("p", tag("span.quiet", heading, " "), tag("b", class_name(workspace, label)))
+    return tag("div", title, gallery(workspace.images, others))
+
+
+def _key_button(label: str, key: str, send: Send) -> Markup:
+    shown = {"arrowleft": "←", "arrowright": "→"}.get(key, key.upper())
+    selector = "button.action" if send.get("do") == "accept" else "button.plain"
+    return tag(selector, label, " ", tag("kbd", shown), send=send, data_key=key)
+
+
+def _tiles(workspace: Workspace, queue: Queue, items: Sequence[Mapping[str, Any]]) -> Markup:
+    captions = {}
+    for item in items:
+        suggested = item.get("suggested")
+        label = None if workspace.labelling.texts[item["row"]] == suggested else label_caption(workspace, item["row"])
+        suggestion = tag(".link", "→ ", class_name(workspace, suggested)) if suggested else None
+        captions[item["row"]] = join(label, suggestion, tag(".quiet", queue.figure(item)))
+    accept = tag("button.plain", "Accept the ticked", send={"do": "accept"}) if "suggested" in items[0] else None
+    keep = tag("button.plain", "Keep the ticked", send={"do": "keep"})
+    return join(tag("h4", "Many at once"), bulk_buttons(workspace, accept, keep), tickable_tiles(workspace, captions))
+
+
+def bulk_buttons(workspace: Workspace, *more: Markup | None) -> Markup:
+    """What can be done with the ticked tiles."""
+    return tag(
+        ".wrap.controls",
+        tag("button.plain", "Tick all", data_tick_all=""),
+        more,
+        tag("button.plain", "Drop the ticked", send={"do": "drop"}),
+        class_field(workspace, "Label the ticked", {"do": "label"}),
+    )
+
+
+def tickable_tiles(workspace: Workspace, captions: Mapping[int, Markup]) -> Markup:
+    """A tile for each row. Every click in their panel reports the ticked ones as ``rows``."""
     images = workspace.images
     tiles = [
         tag(
             "label.tile",
             tag("input", type="checkbox", value=row, aria_label=images.file(row)),
-            picture(images.thumbnail(row), _TILE, images.file(row)),
+            picture(images.thumbnail(row), _TILE_SIZE, images.file(row)),
             caption,
-            style=f"--size:{_TILE}px",
+            style=f"--size:{_TILE_SIZE}px",
         )
-        for row, caption in captions
+        for row, caption in captions.items()
     ]
     return tag(".gallery", tiles)
-
-
-def tick_all() -> Markup:
-    return tag("button.plain", "Tick all", data_tick_all="")
 
 
 def rows_in(sent: Send) -> list[int]:
@@ -75,141 +177,14 @@ def rows_in(sent: Send) -> list[int]:
     return rows
 
 
-def give_label(session: ReviewSession, rows: Sequence[int], typed: str, action: Action = Action.CHECK) -> None:
-    workspace = session.latest()
-    lookup = ClassLookup(workspace)
-    label = lookup.label_for(typed)
-    kind = "" if lookup.is_class(label) else "the new class "
-    title = f"Labelled {images_named(workspace, rows)} as {kind}{name_of(workspace, label)}"
-    session.decide(title, [Change(row, action, label) for row in rows])
-
-
-def drop(session: ReviewSession, rows: Sequence[int], kept: Sequence[int] = ()) -> None:
-    """``kept`` are the copies in whose favour they go."""
-    session.decide(f"Dropped {images_named(session.workspace, rows)}", [Change(row, Action.DROP) for row in rows], kept)
+def class_field(workspace: Workspace, label: str, send: Send, key: str | None = None) -> Markup:
+    """A box for an old or a new class, and its button. The click reports the text as ``label``."""
+    options = [tag("option", value=path) for path in class_paths(workspace)[:_MOST_CLASSES_OFFERED]]
+    box = tag("input", list="classes", placeholder="A class, old or new", aria_label=f"Class to {label}", data_key=key)
+    hint = tag("kbd", key.upper()) if key else None
+    return tag("span.field", hint, box, tag("datalist", options, id="classes"), tag("button.plain", label, send=send))
 
 
 def label_caption(workspace: Workspace, row: int) -> Markup:
     label = workspace.labelling.texts[row]
-    return join(name_of(workspace, label)) if label else tag("span.quiet", "no label")
-
-
-# MERGED The Review page: a list of images to decide on, one by one from the keyboard or many at once.
-N_EXAMPLES = 4
-_MOST_TILES = 24
-
-
-@dataclass(frozen=True)
-class Queue:
-    rows: Sequence[int]
-    """Those still to decide on, worst first."""
-    suggested: Mapping[int, str]
-    """The label that Accept gives, where there is one."""
-    reason: Callable[[int], Any]
-    beside: Callable[[int], Markup]
-    """What to compare an image with."""
-    caption: Callable[[int], Any]
-    keep: Action
-
-
-def class_examples(workspace: Workspace, heading: str, label: str, row: int) -> Markup:
-    """The class's images that are most like this one."""
-    leaves = dict(zip(workspace.tree.classes, workspace.tree.leaves.tolist(), strict=True))
-    found = (
-        nearest_images(workspace, leaves[label], workspace.images.embeddings[row], N_EXAMPLES + 1)
-        if label in leaves
-        else []
-    )
-    others = [other for other in found if other != row][:N_EXAMPLES]
-    title = tag("p", tag("span.quiet", heading, " "), tag("b", name_of(workspace, label)))
-    return tag("div", title, gallery(workspace.images, others, 84))
-
-
-def draw_queue(session: ReviewSession, queue: Queue) -> None:
-    def clicked(sent: Send) -> None:
-        if "do" not in sent:
-            session.handle(sent)
-            return
-        rows = rows_in(sent)
-        _carry_out(session, queue, sent, [row for row in rows if row in places])
-        if current in rows and "item" in st.query_params:
-            navigate({"item": next((row for row in later if row not in rows), None)})
-
-    if not queue.rows:
-        panel("item", session.status(), on_click=session.handle)
-        return
-    places = {row: place for place, row in enumerate(queue.rows)}
-    place = places.get(number_in_url("item", len(session.workspace.images)) or 0, 0) if "item" in st.query_params else 0
-    current = queue.rows[place]
-    later = queue.rows[place + 1 :]
-    panel("item", _item(session.workspace, queue, place), session.status(), on_click=clicked)
-    if len(queue.rows) > 1:
-        panel("many", _many(session.workspace, queue, queue.rows[place : place + _MOST_TILES]), on_click=clicked)
-
-
-def _carry_out(session: ReviewSession, queue: Queue, sent: Send, rows: list[int]) -> None:
-    workspace = session.workspace
-    texts = workspace.labelling.texts
-    if not rows:
-        return
-    named = images_named(workspace, rows)
-    if sent["do"] == "drop":
-        drop(session, rows)
-    elif sent["do"] == "label":
-        give_label(session, rows, str(sent["label"]))
-    elif sent["do"] == "accept":
-        taken = f" as {name_of(workspace, queue.suggested[rows[0]])}" if len(rows) == 1 else " as suggested"
-        session.decide(f"Labelled {named}{taken}", [Change(row, Action.CHECK, queue.suggested[row]) for row in rows])
-    elif queue.keep == Action.CHECK:
-        session.decide(
-            f"Kept the label of {named}", [Change(row, queue.keep, texts[row]) for row in rows if texts[row]]
-        )
-    else:
-        session.decide(f"Kept {named}", [Change(row, queue.keep) for row in rows])
-
-
-def _key_button(label: str, key: str, send: Send, style: str = "plain") -> Markup:
-    shown = {"arrowleft": "←", "arrowright": "→"}.get(key, key.upper())
-    return tag(f"button.{style}", label, " ", tag("kbd", shown), send=send, data_key=key)
-
-
-def _item(workspace: Workspace, queue: Queue, place: int) -> Markup:
-    row = queue.rows[place]
-    images = workspace.images
-    label = workspace.labelling.texts[row]
-    suggested = queue.suggested.get(row)
-    buttons = []
-    if suggested:
-        buttons.append(
-            _key_button(f"Accept {name_of(workspace, suggested)}", "a", {"do": "accept", "row": row}, "action")
-        )
-    if queue.keep != Action.CHECK:
-        buttons.append(_key_button("Keep", "k", {"do": "keep", "row": row}))
-    elif label and label != suggested:
-        buttons.append(_key_button(f"Keep {name_of(workspace, label)}", "k", {"do": "keep", "row": row}))
-    buttons.append(_key_button("Drop", "d", {"do": "drop", "row": row}))
-    buttons.append(class_field(workspace, "Use this class", {"do": "label", "row": row}, "o"))
-
-    steps = [tag("span.quiet", f"{place + 1:,} of {len(queue.rows):,}")]
-    if place:
-        steps.append(_key_button("Back", "arrowleft", {"item": queue.rows[place - 1]}))
-    if place + 1 < len(queue.rows):
-        steps.append(_key_button("Skip", "arrowright", {"item": queue.rows[place + 1]}))
-    photo = tag("button", picture(images.thumbnail(row), 230, images.file(row)), send={"page": "Explain", "row": row})
-    left = tag(".subject", photo, tag("p.quiet", tag("bdi", images.file(row))))
-    right = tag(
-        ".grow", tag(".wrap", tag("span.grow"), steps), tag("p", queue.reason(row)), tag(".compared", queue.beside(row))
-    )
-    return tag(".card.decision", tag(".beside", left, right), tag(".wrap.controls", buttons), data_row=row)
-
-
-def _many(workspace: Workspace, queue: Queue, rows: Sequence[int]) -> Markup:
-    buttons = [
-        tick_all(),
-        tag("button.plain", "Accept the ticked", send={"do": "accept"}) if queue.suggested else None,
-        tag("button.plain", "Keep the ticked", send={"do": "keep"}),
-        tag("button.plain", "Drop the ticked", send={"do": "drop"}),
-        class_field(workspace, "Label the ticked", {"do": "label"}),
-    ]
-    tiles = choices(workspace, ((row, queue.caption(row)) for row in rows))
-    return join(tag("h4", "Many at once"), tag(".wrap.controls", buttons), tiles)
+    return join(class_name(workspace, label)) if label else tag("span.quiet", "no label")
