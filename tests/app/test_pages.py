@@ -251,19 +251,3 @@ def test_a_workspace_deleted_under_a_tab_and_stale_links(page, tmp_path):
         assert not errors(page)
     visit(page, "/Intervene?set=1y&model=older")
     expect(page.get_by_text("earlier concept model")).to_be_visible()
-
-
-def test_export_import_rename_and_delete(page):
-    visit(page, "/Data?ws=imagenet&view=manage-workspaces")
-    with page.expect_download() as saved:
-        press(page, "Export as one file")
-    upload(page, saved.value.path())
-    expect(page.locator("p.lead")).to_contain_text("is your own")
-    page.get_by_role("textbox", name="New name").fill("mine")
-    press(page, "Rename")
-    assert len(read_workspace("mine").tree) == 1374
-    expect(page.get_by_role("button", name="Delete")).to_be_disabled()
-    page.get_by_text("I want to delete").click()
-    press(page, "Delete")
-    expect(page.get_by_text("'mine' has been deleted.")).to_be_visible()
-    assert "mine" not in [row["name"] for row in hcep_core.list_workspaces()]

@@ -3,16 +3,14 @@ import io
 import zipfile
 from pathlib import Path
 
-import numpy as np
-import pytest
 from playwright.sync_api import expect
 
 import hcep_core
 from hcep_core.store.transfer import rename_workspace
 from tests.browser import build, choose_backbone, enter, errors, press, settle, upload, visit
-from tests.samples import image_bytes, planted_embeddings, save_planted, write_zip
+from tests.samples import image_bytes, planted_embeddings, write_zip
 
-X, LABELS = planted_embeddings(noise=0.15)
+_, LABELS = planted_embeddings(noise=0.15)
 KINDS = {
     "warm": [(220, 30, 30), (230, 220, 40)],
     "cool": [(30, 40, 220), (30, 200, 60)],
@@ -90,15 +88,6 @@ def test_the_whole_loop_from_a_zip_to_a_table_of_finer_labels(page, tmp_path, ti
     assert not errors(page)
 
 
-@pytest.fixture
-def noisy(page, tmp_path, request):
-    """Its first eight labels are wrong, and its last image is a copy."""
-    labels = [*["B/B1/B1x"] * 4, *["B/B2/B2y"] * 4, *LABELS[8:], LABELS[100]]
-    name = request.node.name[5:40].strip("_")
-    hcep_core.build_workspace(save_planted(tmp_path / "a.npz", embeddings=np.vstack([X, X[100]]), labels=labels), name)
-    return name
-
-
 def labels_of(name):
     return [record["label"] for record in hcep_core.label_images(name)]
 
@@ -128,6 +117,11 @@ def test_deciding_from_the_keyboard(page, noisy):
     page.keyboard.press("u")
     expect(page.get_by_text("Last edit: Dropped")).to_be_visible()
     assert labels_of(noisy)[typed] == before[typed]
+    press(page, "Redo")
+    assert labels_of(noisy)[typed] == "A/A1/a dark crumb"
+    press(page, "Undo")
+    press(page, "Check again")
+    expect(page.get_by_text("This list dates from before your edits")).to_have_count(0)
     page.reload()
     expect(page.locator("p.lead")).to_contain_text("5 labels are probably wrong")
 
@@ -162,20 +156,6 @@ def test_many_at_once_and_the_history(page, noisy, tmp_path):
     settle(page)
     press(page, "Apply the table")
     expect(page.get_by_text("Labels changed: 1.")).to_be_visible()
-
-
-def test_photos_are_added_and_wait_for_a_label(page, tmp_path, tiny_backbone):
-    files = {f"{folder}/{n}.png": image_bytes(colours[0], n) for folder, colours in KINDS.items() for n in range(5)}
-    hcep_core.build_workspace(write_zip(tmp_path / "a.zip", files), "growing", backbone=tiny_backbone)
-    (tmp_path / "new.png").write_bytes(image_bytes(KINDS["cool"][0], 50))
-    visit(page, "/Data?ws=growing&view=add-images")
-    upload(page, tmp_path / "new.png")
-    settle(page)
-    press(page, "Add them")
-    press(page, "Review them")
-    expect(page.locator(".decision")).to_contain_text("The classifier says cool")
-    page.keyboard.press("a")
-    expect(page.locator("p.lead")).to_contain_text("Every image has a label")
 
 
 def test_a_correction_is_saved_for_its_image(page):

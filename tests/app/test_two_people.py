@@ -8,18 +8,7 @@ import hcep_core
 from hcep_core.store.labels import Action
 from hcep_core.store.workspace import read_workspace
 from tests.browser import press, settle, visit
-from tests.samples import planted_embeddings, record_for, save_planted
-
-X, LABELS = planted_embeddings(noise=0.15)
-
-
-@pytest.fixture
-def shared(page, tmp_path, request):
-    """Its first four labels are wrong, and its last image is a copy."""
-    name = request.node.name[5:40].strip("_")
-    labels = [*["B/B1/B1x"] * 4, *LABELS[4:], LABELS[100]]
-    hcep_core.build_workspace(save_planted(tmp_path / "a.npz", embeddings=np.vstack([X, X[100]]), labels=labels), name)
-    return name
+from tests.samples import record_for
 
 
 @pytest.fixture
@@ -31,10 +20,11 @@ def label(name, row):
     return read_workspace(name).labelling.texts[row]
 
 
-def test_a_stale_decision_is_asked_again_and_undo_is_ones_own(page, other, shared):
+def test_a_stale_decision_is_asked_again_and_undo_is_ones_own(page, other, noisy):
     for tab in (page, other):
-        visit(tab, f"/Review?ws={shared}")
+        visit(tab, f"/Review?ws={noisy}")
     row = int(page.locator(".decision").get_attribute("data-row"))
+    wrong = label(noisy, row)
     page.get_by_role("button", name="Accept A1x").dblclick(delay=120)
     expect(page.get_by_text("Last edit:")).to_be_visible()
     settle(page)
@@ -42,33 +32,33 @@ def test_a_stale_decision_is_asked_again_and_undo_is_ones_own(page, other, share
     expect(other.locator(".conflict")).to_contain_text("as A1x")
     other.keyboard.press("u")
     settle(other)
-    assert label(shared, row) == "A/A1/A1x"
-    assert [step["undone"] for step in hcep_core.label_history(shared)] == [False]
+    assert label(noisy, row) == "A/A1/A1x"
+    assert [step["undone"] for step in hcep_core.label_history(noisy)] == [False]
 
     press(other, "Use mine instead")
-    assert label(shared, row) == "B/B1/B1x"
+    assert label(noisy, row) == wrong
     page.keyboard.press("u")
     settle(page)
-    assert [step["undone"] for step in hcep_core.label_history(shared)] == [True, False]
+    assert [step["undone"] for step in hcep_core.label_history(noisy)] == [True, False]
 
 
-def test_keeping_different_copies_never_drops_both(page, other, shared):
+def test_keeping_different_copies_never_drops_both(page, other, noisy):
     for tab in (page, other):
-        visit(tab, f"/Review?ws={shared}&view=duplicates")
+        visit(tab, f"/Review?ws={noisy}&view=duplicates")
     page.keyboard.press("1")
     expect(page.locator("p.lead")).to_contain_text("No duplicates are left")
     other.keyboard.press("2")
     expect(other.locator(".conflict")).to_be_visible()
-    assert np.flatnonzero(read_workspace(shared).labelling.dropped).tolist() == [320]
+    assert np.flatnonzero(read_workspace(noisy).labelling.dropped).tolist() == [320]
     press(other, "Use mine instead")
-    assert np.flatnonzero(read_workspace(shared).labelling.dropped).tolist() == [100]
+    assert np.flatnonzero(read_workspace(noisy).labelling.dropped).tolist() == [100]
 
 
-def test_confirming_all_spares_a_label_typed_meanwhile(page, shared):
-    record_for(read_workspace(shared), "Guessed", range(40, 50), Action.GUESS, "A/A1/A1y/odd")
-    visit(page, f"/Review?ws={shared}&view=unconfirmed&by=class")
-    record_for(read_workspace(shared), "Typed", [41], Action.CHECK, "B/B2/B2y")
+def test_confirming_all_spares_a_label_typed_meanwhile(page, noisy):
+    record_for(read_workspace(noisy), "Guessed", range(40, 50), Action.GUESS, "A/A1/A1y/odd")
+    visit(page, f"/Review?ws={noisy}&view=unconfirmed&by=class")
+    record_for(read_workspace(noisy), "Typed", [41], Action.CHECK, "B/B2/B2y")
     press(page, "Confirm all 10")
     press(page, "Apply mine to the other 9")
-    assert label(shared, 41) == "B/B2/B2y"
-    assert "machine" not in {record["labelled_by"] for record in hcep_core.label_images(shared)}
+    assert label(noisy, 41) == "B/B2/B2y"
+    assert "machine" not in {record["labelled_by"] for record in hcep_core.label_images(noisy)}

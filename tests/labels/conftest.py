@@ -18,7 +18,7 @@ def table(tmp_path):
     return write
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def _discovered(tmp_path_factory):
     folder = tmp_path_factory.mktemp("coarse")
     x, labels = planted_embeddings(noise=0.15)

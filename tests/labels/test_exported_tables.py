@@ -89,17 +89,13 @@ def test_an_edited_export_is_never_written_over(hcep, planted, export):
     assert path.read_bytes() == edited
 
 
-@pytest.mark.parametrize("suffix", [".csv", ".xlsx", ".parquet"])
-def test_control_characters_come_back(hcep, tmp_path, suffix):
+def test_control_characters_come_back(hcep, tmp_path):
     files = [f"a\x01{row}\x0b\x1a.jpg" for row in range(320)]
     hcep("build", save_planted(tmp_path / "a.npz", files=files, labels=np.char.add(LABELS, "\x02z")), "--name", "w")
-    hcep("labels", "w", "--out", tmp_path / f"out{suffix}")
-    assert hcep("relabel", "w", tmp_path / f"out{suffix}") == {
-        "changed": 0,
-        "confirmed": 0,
-        "new_classes": [],
-        "warnings": [],
-    }
+    for suffix in (".csv", ".xlsx", ".parquet"):
+        hcep("labels", "w", "--out", tmp_path / f"out{suffix}")
+        report = hcep("relabel", "w", tmp_path / f"out{suffix}")
+        assert report == {"changed": 0, "confirmed": 0, "new_classes": [], "warnings": []}
 
 
 def test_an_edit_that_was_saved_is_not_reported_as_failed(hcep, planted, table, monkeypatch):

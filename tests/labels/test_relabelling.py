@@ -32,9 +32,8 @@ def test_a_table_changes_what_it_names(hcep, planted, table, tmp_path, text):
     assert (tmp_path / "planted.npz").read_bytes() == source
 
 
-@pytest.mark.parametrize(
-    ("line", "message"),
-    [
+def test_a_bad_row_refuses_the_whole_table(hcep, planted, table):
+    bad_rows = [
         ("320,,B1x", "no image in row '320'"),
         ("-1,,B1x", "no image in row '-1'"),
         (",absent.jpg,B1x", "no image 'absent.jpg'"),
@@ -45,24 +44,20 @@ def test_a_table_changes_what_it_names(hcep, planted, table, tmp_path, text):
         ("5,,zebra", "no class 'zebra'"),
         ("5,,B1", "a group of classes"),
         ("0,,B2x", "row 2 says 'B/B1/B1x'"),
-    ],
-)
-def test_a_bad_row_refuses_the_whole_table(hcep, planted, table, line, message):
-    error = hcep("relabel", planted, table(f"row,file,label\n0,,B1x\n{line}\n"), status=2)
-    assert "Row 3 of 'table.csv'" in error
-    assert message in error
+    ]
+    for line, message in bad_rows:
+        error = hcep("relabel", planted, table(f"row,file,label\n0,,B1x\n{line}\n"), status=2)
+        assert "Row 3 of 'table.csv'" in error
+        assert message in error
+    assert "'photo', 'kind'" in hcep("relabel", planted, table("photo,kind\na,b\n"), status=2)
     assert labels(planted) == LABELS.tolist()
 
 
-def test_a_table_without_the_columns_says_what_it_has(hcep, planted, table):
-    assert "'photo', 'kind'" in hcep("relabel", planted, table("photo,kind\na,b\n"), status=2)
-
-
-@pytest.mark.parametrize("suffix", [".csv", ".xlsx", ".parquet"])
-def test_the_exported_table_reads_back_unchanged(hcep, planted, table, tmp_path, suffix):
+def test_the_exported_table_reads_back_unchanged(hcep, planted, table, tmp_path):
     hcep("relabel", planted, table("row,label\n0,(drop)\n1,=1+1\n2,=1+1\n"))
-    hcep("labels", planted, "--out", tmp_path / f"out{suffix}")
-    assert hcep("relabel", planted, tmp_path / f"out{suffix}")["changed"] == 0
+    for suffix in (".csv", ".xlsx", ".parquet"):
+        hcep("labels", planted, "--out", tmp_path / f"out{suffix}")
+        assert hcep("relabel", planted, tmp_path / f"out{suffix}")["changed"] == 0
 
 
 def test_classes_come_and_go_and_undo_restores_everything(hcep, planted, table):
