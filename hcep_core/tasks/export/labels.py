@@ -16,7 +16,7 @@ import numpy as np
 from hcep_core.backbones.images import ImageError, decode_image, encode_png
 from hcep_core.datasets.dataset import SPLITS
 from hcep_core.datasets.readers.class_folders import LEVEL_MARK
-from hcep_core.files.tables import MAX_SHEET_ROWS
+from hcep_core.files.tables import MAX_SHEET_ROWS, table_bytes
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.runtime.errors import HcepError, name_some
 from hcep_core.runtime.progress import Progress, silent
@@ -46,6 +46,13 @@ def table_formats(workspace: Workspace) -> dict[str, str]:
     """The name and suffix of each format that can hold the workspace's table."""
     excel = {"Excel": ".xlsx"} if len(workspace.images) <= MAX_SHEET_ROWS else {}
     return {"CSV": ".csv", **excel, "Parquet": ".parquet"}
+
+
+def label_table(workspace: str, suffix: str, granularity: int | None = None) -> bytes:
+    """The file that ``hcep labels --out`` writes."""
+    from hcep_core.tasks.discover.labels import as_rows, label_images  # imported late, as it loads PyTorch
+
+    return table_bytes(suffix, as_rows(label_images(workspace, granularity=granularity)))
 
 
 def export_class_folders(

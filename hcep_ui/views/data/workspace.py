@@ -5,7 +5,7 @@ from functools import partial
 import streamlit as st
 
 from hcep_core.tasks.export import models
-from hcep_core.tasks.export.labels import table_formats, zip_class_folders
+from hcep_core.tasks.export.labels import label_table, table_formats, zip_class_folders
 from hcep_core.tasks.export.report import report_html
 from hcep_core.tasks.jobs import dismiss_job
 from hcep_core.tasks.types import Workspace
@@ -51,7 +51,7 @@ def _offer_labels(workspace: Workspace) -> None:
         st.caption("The concepts among them were found before your latest edits.")
     with st.container(horizontal=True, vertical_alignment="center"):
         for label, suffix in table_formats(workspace).items():
-            download(label, f"{name}-labels{suffix}", partial(_label_table, name, suffix))
+            download(label, f"{name}-labels{suffix}", partial(label_table, name, suffix))
         wants_folders = workspace.images.is_labelled and st.button(
             "Pack the images in class folders", type="tertiary", icon=":material/folder_zip:"
         )
@@ -61,12 +61,6 @@ def _offer_labels(workspace: Workspace) -> None:
         for warning in report["warnings"]:
             st.warning(markdown(warning))
         download(f"Zip of {report['n_images']:,} images", f"{name}-folders.zip", lambda: content)
-
-
-def _label_table(name: str, suffix: str) -> bytes:
-    from hcep_core.tasks.discover.labels import label_table  # imported late, as it loads PyTorch
-
-    return label_table(name, suffix)
 
 
 def _offer_models(workspace: Workspace) -> None:
