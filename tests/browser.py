@@ -91,6 +91,15 @@ def visit(page, address):
     settle(page)
 
 
+def open_page(page, name, view=None):
+    page.get_by_role("link", name=name).click()
+    expect(page).to_have_title(f"{name} · HCEP Explorer")
+    settle(page)
+    if view:
+        page.get_by_text(view, exact=True).click()
+        settle(page)
+
+
 def wait_until_unfolded(page):
     """A click in an expander that is still opening scrolls its inside, which then slides back out of the window."""
     page.wait_for_function(

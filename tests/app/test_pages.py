@@ -8,14 +8,18 @@ import hcep_core
 from hcep_core.store.bundled import EXAMPLES
 from hcep_core.store.transfer import delete_workspace
 from hcep_core.store.workspace import read_workspace
-from tests.browser import VIEWS, build, choose_backbone, enter, errors, press, settle, upload, visit
+from tests.browser import VIEWS, build, choose_backbone, enter, errors, open_page, press, settle, upload, visit
 from tests.samples import COLOURS, image_bytes, photos, planted_embeddings, save_planted, write_folder, write_zip
 
 HOSTILE = ["<b>x<b>", "__init__", "![a](b)", "=1+1", "<img src=x>", ":red[x] $a$ :smile:"]
 
 
 def open_view(page, name, workspace, view):
-    """By its tab where that is on screen, which saves loading the app again."""
+    """By its link or its tab where that is on screen, which saves loading the app again."""
+    if f"ws={workspace}" in page.url and f"/{name}?" not in page.url and view == VIEWS[name][0]:
+        open_page(page, name)
+        expect(page).to_have_url(re.compile(f"ws={workspace}"))
+        return
     label = re.compile(f"^{view.replace('-', ' ')}$", re.IGNORECASE)
     tab = page.locator(".st-key-view-choice").get_by_role("radio", name=label)
     if f"/{name}?" not in page.url or not tab.count():

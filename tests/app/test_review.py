@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 import hcep_core
 from hcep_core.store.transfer import rename_workspace
-from tests.browser import build, choose_backbone, enter, errors, press, settle, upload, visit
+from tests.browser import build, choose_backbone, enter, errors, open_page, press, settle, upload, visit
 from tests.samples import image_bytes, planted_embeddings, write_zip
 
 _, LABELS = planted_embeddings(noise=0.15)
@@ -22,15 +22,6 @@ def downloaded(page, name):
     with page.expect_download() as download:
         page.get_by_role("button", name=name).first.click()
     return Path(download.value.path()).read_bytes()
-
-
-def open_page(page, name, view=None):
-    page.get_by_role("link", name=name).click()
-    expect(page).to_have_title(f"{name} · HCEP Explorer")
-    settle(page)
-    if view:
-        page.get_by_text(view, exact=True).click()
-        settle(page)
 
 
 def test_the_whole_loop_from_a_zip_to_a_table_of_finer_labels(page, tmp_path, tiny_backbone):

@@ -10,7 +10,7 @@ from hcep_core.concepts.data import node_paths
 from hcep_core.files.writing import check_not_another, check_writable, is_as_written, write_file
 from hcep_core.pursuit.metrics import score_without_note
 from hcep_core.runtime.progress import Progress, silent
-from hcep_core.store.labels import By
+from hcep_core.store.labels import LabelledBy
 from hcep_core.store.results import scored_images
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.held_out import AGREEMENT_NOTE, held_out_set, pursuit_measure
@@ -62,7 +62,7 @@ def report_html(workspace: Workspace, progress: Progress = silent) -> bytes:
         picture=picture,
         file=images.file,
         titles=by_label(workspace.tree, paths),
-        n_by={by.name.lower(): int(np.count_nonzero((now.by == by) & ~now.dropped)) for by in By},
+        n_by={by.name.lower(): int(np.count_nonzero((now.by == by) & ~now.dropped)) for by in LabelledBy},
         n_dropped=int(now.dropped.sum()),
         measure=measure,
         is_own_model=own is not None,

@@ -45,7 +45,7 @@ class ClassLookup:
 
     def __init__(self, workspace: Workspace) -> None:
         self._tree = workspace.tree
-        self._classes = set(workspace.labelling.beneath) - {""}
+        self._classes = set(workspace.labelling.given) - {""}
         self._numbers: dict[str, int] = {}
         if workspace.source_images.is_labelled:
             self._classes.update(workspace.source_images.tree.classes)

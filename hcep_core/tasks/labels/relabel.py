@@ -17,7 +17,7 @@ from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.edits import read_tree_history
-from hcep_core.store.labels import Action, By, Change
+from hcep_core.store.labels import Action, Change, LabelledBy
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.labels.history import LABELLING, record_step, refitted
 from hcep_core.tasks.labels.lookup import ClassLookup, LabelKey, label_key
@@ -88,7 +88,7 @@ def apply_labels(
     edited = [each for each in differing if each.label != each.exported]
     applied = [each for each in edited if overwrite or not each.is_out_of_date]
     repeating = [each for each in requests if confirm and each.label == each.present]
-    confirmed = [each for each in repeating if workspace.labelling.by[each.row] == By.MACHINE]
+    confirmed = [each for each in repeating if workspace.labelling.by[each.row] == LabelledBy.MACHINE]
     new = Counter(each.label for each in applied if each.label not in (DROP, "") and not lookup.is_class(each.label))
     if not new_classes and workspace.labelling.is_labelled:
         _check_spelling(applied, new, lookup, table.name)
@@ -127,7 +127,7 @@ class _TableInterpreter:
         self._label_for = cache(lookup.label_for)
         self._now = workspace.labelling
         self._source = workspace.source_images
-        self._changes = workspace.log.said_of([entry.row for entry in entries])
+        self._changes = workspace.log.changes_of([entry.row for entry in entries])
         self._paths: dict[str, set[LabelKey]] = defaultdict(set)
         for tree in [workspace.tree, *(Hierarchy.from_records(each["tree"]) for each in read_tree_history(workspace))]:
             paths = node_paths(tree)
@@ -197,13 +197,13 @@ class _TableInterpreter:
     def _was_decided_since(self, entry: Entry, present: str, exported: str | None) -> bool:
         if entry.exported is None:
             return False
-        is_by_person = bool(self._now.by[entry.row] == By.PERSON)
+        is_by_person = bool(self._now.by[entry.row] == LabelledBy.PERSON)
         if exported == present:
             return is_by_person and entry.exported.labelled_by in ("source", "machine")
         if is_by_person or present == DROP:
             return True
         # Machine labels come and go, and give way to anyone's.
-        return exported not in (None, self._now.beneath[entry.row]) and entry.exported.labelled_by != "machine"
+        return exported not in (None, self._now.given[entry.row]) and entry.exported.labelled_by != "machine"
 
 
 def _check_spelling(requests: Sequence[_Request], new: Counter[str], lookup: ClassLookup, table: str) -> None:

@@ -13,7 +13,7 @@ from hcep_core.hierarchy.edits import class_above
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.concepts import save_edits
-from hcep_core.store.labels import Action, By, Change
+from hcep_core.store.labels import Action, Change, LabelledBy
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.discover.labels import labelled_blocks
 from hcep_core.tasks.discover.model import at_granularity, load_edits, load_model
@@ -78,7 +78,7 @@ def _classes_at_discovery(workspace: Workspace) -> list[str | None]:
     """Each image's class among those that the concepts were found in. Empty if there were none; None if it has none."""
     first = set(load_model(workspace).findings.first_classes)
     now = workspace.labelling
-    if first == {STAND_IN_CLASS} and STAND_IN_CLASS not in now.beneath:
+    if first == {STAND_IN_CLASS} and STAND_IN_CLASS not in now.given:
         return [None if dropped else "" for dropped in now.dropped]
     above = {label: class_above(label, first) for label in set(now.texts)}
     return [above[label] for label in now.texts]
@@ -139,7 +139,7 @@ def _finer_labels(workspace: Workspace, classes: list[str | None], assignment: _
         names = [tree.names[concept] for concept in tree.path(subclass.concept) if tree.discovered[concept]]
         labels[subclass] = "/".join(filter(None, [subclass.label, *names]))
     if not labels:
-        has_adopted = (workspace.labelling.by == By.MACHINE).any()
+        has_adopted = (workspace.labelling.by == LabelledBy.MACHINE).any()
         remedy = " If earlier ones have divided them, undo that first." if has_adopted else ""
         raise HcepError(f"None of those concepts divides one of your classes, so the tree would gain nothing.{remedy}")
     return [labels.get(subclass, label) for subclass, label in zip(subclasses, classes, strict=True)]
@@ -173,8 +173,8 @@ def _changes(
     for row, label in enumerate(finer):
         if label is None or label == now.texts[row]:
             continue
-        is_replaced = is_covered[row] and now.by[row] == By.MACHINE
-        refines = not now.beneath[row] or label.startswith(f"{now.beneath[row]}/")
+        is_replaced = is_covered[row] and now.by[row] == LabelledBy.MACHINE
+        refines = not now.given[row] or label.startswith(f"{now.given[row]}/")
         is_implied = label == classes[row] or now.texts[row].startswith(f"{label}/")
         if is_replaced or (refines and not is_implied):
             changes.append(Change(row, Action.GUESS, label))

@@ -15,7 +15,7 @@ from hcep_core.review.suspects import PROBABLY_WRONG as PROBABLY_WRONG
 from hcep_core.review.suspects import LabelScores, find_outliers, score_labels
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.images import blocks_of
-from hcep_core.store.labels import Action, By
+from hcep_core.store.labels import Action, LabelledBy
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.held_out import measure_on
 from hcep_core.tasks.labels.relabel import TableFile, apply_predictions, predictions_of
@@ -119,7 +119,7 @@ class Reviewer:
         self._images = workspace.require_images()
         self._now = workspace.labelling
         self._rows = np.flatnonzero(~self._now.dropped)
-        self._labelled_rows = np.flatnonzero(self._now.by != By.NOBODY)
+        self._labelled_rows = np.flatnonzero(self._now.by != LabelledBy.NOBODY)
 
     def report(self) -> ReviewReport:
         wrong = self.errors.wrong
@@ -138,7 +138,7 @@ class Reviewer:
 
     def suspects(self, latest: Workspace) -> list[Suspect]:
         """Labels that may be wrong, the most probable first."""
-        is_open = ~_settled(latest, Action.CHECK, Action.LABEL) | (latest.labelling.by == By.MACHINE)
+        is_open = ~_settled(latest, Action.CHECK, Action.LABEL) | (latest.labelling.by == LabelledBy.MACHINE)
         labels = latest.labelling.texts
         return [each for each in self._suspects if is_open[each["row"]] and labels[each["row"]] == each["label"]]
 
@@ -233,13 +233,13 @@ class Reviewer:
 
     def unsure(self, latest: Workspace) -> list[Unsure]:
         """The images that no person has labelled, least confident first."""
-        settled = latest.labelling.dropped | (latest.labelling.by == By.PERSON)
+        settled = latest.labelling.dropped | (latest.labelling.by == LabelledBy.PERSON)
         return [each for each in self._unsure if not settled[each["row"]]]
 
     @cached_property
     def _unsure(self) -> list[Unsure]:
         tree = self.workspace.tree
-        rows = self._rows[np.isin(self._now.by[self._rows], (By.NOBODY, By.MACHINE))]
+        rows = self._rows[np.isin(self._now.by[self._rows], (LabelledBy.NOBODY, LabelledBy.MACHINE))]
         if not len(rows) or len(tree.leaves) < 2:
             return []
         leaves, confidence = self._classify(rows)
@@ -281,7 +281,7 @@ class Reviewer:
         """Without labels that are probably wrong. Those lie apart from their class, and so would pass for a group."""
         rows, labels, wrong, notes = self.errors
         suspects = [each["row"] for each in self.suspects(self.workspace) if each["score"] >= PROBABLY_WRONG]
-        kept = ~np.isin(rows, suspects) | (self._now.by[rows] == By.MACHINE)
+        kept = ~np.isin(rows, suspects) | (self._now.by[rows] == LabelledBy.MACHINE)
         if not kept.all():
             notes = [*notes, f"Labels that are probably wrong are left out of the weak groups: {np.sum(~kept):,}."]
         return Errors(rows[kept], labels[kept], wrong[kept], notes)

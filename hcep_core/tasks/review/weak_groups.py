@@ -61,10 +61,10 @@ def errors_of_predictions(workspace: Workspace) -> Errors:
     """A prediction is right if it lies on the label's path, or under it. Machine labels are not scored against."""
     lookup = ClassLookup(workspace)
     predictions = predictions_of(workspace)
-    rows = np.flatnonzero((workspace.labelling.beneath != "") & (predictions != ""))
+    rows = np.flatnonzero((workspace.labelling.given != "") & (predictions != ""))
     if not len(rows):
         return Errors.none("No image has both a prediction and a label of yours.")
-    labels = workspace.labelling.beneath[rows]
+    labels = workspace.labelling.given[rows]
     nodes = {prediction: lookup.nearest_node(prediction) for prediction in set(predictions[rows])}
 
     @cache

@@ -11,7 +11,7 @@ from hcep_core.tasks.jobs import start_job
 from hcep_core.tasks.labels.lookup import class_name
 from hcep_core.tasks.review.review import Unsure
 from hcep_core.tasks.review.search import most_like, phrase_embedding
-from hcep_core.tasks.types import Action, By, Change, Workspace
+from hcep_core.tasks.types import Action, Change, LabelledBy, Workspace
 from hcep_ui.components.job_status import is_busy
 from hcep_ui.components.markup import counted, join, percent, tag
 from hcep_ui.components.uploads import photo_uploader
@@ -45,8 +45,8 @@ _N_MATCHES = 48
 def draw_unconfirmed(workspace: Workspace) -> None:
     session = ReviewSession(workspace, "unconfirmed")
     now = workspace.labelling
-    n_machine = int(np.count_nonzero(now.by == By.MACHINE))
-    n_unlabelled = int(np.count_nonzero((now.by == By.NOBODY) & ~now.dropped))
+    n_machine = int(np.count_nonzero(now.by == LabelledBy.MACHINE))
+    n_unlabelled = int(np.count_nonzero((now.by == LabelledBy.NOBODY) & ~now.dropped))
     counts = {" with only a machine label": n_machine, " with no label": n_unlabelled}
     if waiting := [join(tag("b", counted(count, "image")), kind) for kind, count in counts.items() if count]:
         lead("Waiting for a person: ", Markup(", and ").join(waiting), ".")
@@ -62,7 +62,7 @@ def draw_unconfirmed(workspace: Workspace) -> None:
         _draw_one_class(session)
     else:
         _draw_least_sure(session)
-    if ((now.beneath == "") & ~now.dropped).any() and workspace.has_text:
+    if ((now.given == "") & ~now.dropped).any() and workspace.has_text:
         _offer_sorting(workspace)
 
 
@@ -82,10 +82,10 @@ def _draw_least_sure(session: ReviewSession) -> None:
 def _draw_one_class(session: ReviewSession) -> None:
     workspace = session.workspace
     now = workspace.labelling
-    counts = Counter(now.texts[now.by == By.MACHINE])
+    counts = Counter(now.texts[now.by == LabelledBy.MACHINE])
     options = {label: f"{class_name(workspace, label)} ({counts[label]:,})" for label in sorted(counts)}
     label = choice("Class", options, "class", menu=True, width=420)
-    rows = np.flatnonzero((now.by == By.MACHINE) & (now.texts == label)).tolist()
+    rows = np.flatnonzero((now.by == LabelledBy.MACHINE) & (now.texts == label)).tolist()
 
     shown = rows[:: (len(rows) - 1) // _MOST_PICTURES + 1]
     confirm = tag("button.action", f"Confirm all {len(rows):,}", send={"do": "confirm"})
@@ -141,7 +141,7 @@ def draw_search(workspace: Workspace) -> None:
         return
     with top:
         lead("The images most like ", tag("b", described), ", closest first. The closest are shown even if none fits.")
-    _draw_matches(session, query, workspace.labelling.beneath == "" if among == "open" else None)
+    _draw_matches(session, query, workspace.labelling.given == "" if among == "open" else None)
 
 
 def _draw_matches(session: ReviewSession, query: np.ndarray, among: np.ndarray | None) -> None:
