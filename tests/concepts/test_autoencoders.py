@@ -75,3 +75,8 @@ def test_the_published_hisae_has_a_latent_for_a_kind_in_embeddings_far_from_zero
     model = paper.train_as_published(x, Schedule(3, 300, 1e-3, 3), Run(), "")
     labels = frequent_latents(model.encode(x)[0], len(x))[1] > 0
     assert compare(labels, kinds[None].numpy()).auc.max() > 0.8
+
+
+def test_the_untrained_control_leaves_the_published_hisae_as_it_starts(small_paper):
+    model = paper.train_as_published(X, paper.HISAE_SCHEDULE, Run(untrained=True), "")
+    assert model.encoders[0].equal(HiSAE(8, paper.HISAE_SIZES, paper.HISAE_KS).encoders[0])

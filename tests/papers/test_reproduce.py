@@ -4,7 +4,8 @@ import json
 import pytest
 
 from hcep_core.concepts.discovery.recipes import guided
-from hcep_core.papers import concepts_paper
+from hcep_core.papers import concepts_paper, pursuit_paper
+from hcep_core.pursuit.synthetic import Construction
 from tests.samples import save_planted
 
 CHART = 'id="chart-0"'
@@ -23,6 +24,13 @@ def test_reproduce_writes_reports_and_resumes(hcep, planted, tmp_path):
 def test_reproduce_marks_what_was_not_run(hcep, planted, tmp_path):
     rows = hcep("reproduce", "few-shot", "--workspace", planted, "--out", tmp_path, "--seeds", 1)["rows"]
     assert all((row["accuracy"] is None) == ("not run" in row["dataset"]) == (row["paper"] is not None) for row in rows)
+
+
+def test_the_synthetic_experiment_needs_no_workspace(hcep, tmp_path, monkeypatch):
+    monkeypatch.setattr(pursuit_paper, "_CONSTRUCTIONS", [Construction(depth=2)])
+    rows = hcep("reproduce", "synthetic", "--out", tmp_path)["rows"]
+    assert {row["dataset"] for row in rows} == {"svd orientation, noise 1e-05"}
+    assert max(row["recall"] for row in rows) > 0.9
 
 
 def test_sparsity_and_geometry(hcep, planted, tmp_path):
