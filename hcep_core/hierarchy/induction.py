@@ -8,6 +8,7 @@ import numpy as np
 from hcep_core.hierarchy.senses import centred_directions, check_class_count, choose_senses
 from hcep_core.hierarchy.tree import Hierarchy, Node
 from hcep_core.hierarchy.wordnet import lineage, sense, senses_of
+from hcep_core.linalg.sampling import sample_of
 
 _MOST_CHILDREN = 8
 _MOST_CLUSTERED = 2000
@@ -74,7 +75,7 @@ def _silhouette(distances: np.ndarray, parts: np.ndarray) -> float:
 
 def _cut_by_sample(points: np.ndarray) -> np.ndarray | None:
     """Ward needs every pair's distance, so a sample is cut, and each point joins the part with the nearest mean."""
-    sample = points[np.random.default_rng(0).choice(len(points), _MOST_CLUSTERED, replace=False)]
+    sample = sample_of(points, _MOST_CLUSTERED)
     cut = _ward_cut(sample)
     if cut is None:
         return None

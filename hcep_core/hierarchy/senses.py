@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from hcep_core.hierarchy.wordnet import PHYSICAL_ENTITY, lineage, sense, senses_of
-from hcep_core.linalg.vectors import to_unit
+from hcep_core.linalg.vectors import batches, to_unit, top_k
 from hcep_core.runtime.errors import HcepError
 
 _PERSON = "n00007846"
@@ -13,7 +13,7 @@ _NEIGHBOURS = 8
 _MOST_SENSES = 8
 _ROUNDS = 3
 _MOST_CLASSES = 50_000
-_CELLS_AT_ONCE = 1 << 22
+_PAIRS_AT_ONCE = 1 << 22
 
 EmbedTexts = Callable[[list[str]], np.ndarray]
 
@@ -66,15 +66,11 @@ def _nearest_known(means: np.ndarray, known: list[int]) -> list[list[int]]:
     """For each class, those of ``known`` that look most like it, nearest first. It may be among them itself."""
     directions = centred_directions(means)
     numbers = np.array(known)
-    candidates = directions[numbers]
-    count = min(_NEIGHBOURS + 1, len(known))
-    nearest = []
-    for block in np.array_split(directions, len(directions) * len(known) // _CELLS_AT_ONCE + 1):
-        gaps = -(block @ candidates.T)
-        best = np.argpartition(gaps, count - 1)[:, :count]
-        order = np.lexsort((best, np.take_along_axis(gaps, best, 1)))
-        nearest += numbers[np.take_along_axis(best, order, 1)].tolist()
-    return nearest
+    candidates = directions[numbers].T
+    blocks = batches(len(directions), _PAIRS_AT_ONCE // len(known))
+    return np.concatenate(
+        [numbers[top_k(directions[block] @ candidates, _NEIGHBOURS + 1)] for block in blocks]
+    ).tolist()
 
 
 def _prior(wnids: list[str]) -> np.ndarray:

@@ -17,7 +17,7 @@ from hcep_core.runtime.progress import Progress
 from hcep_core.store.access import check_readable
 
 _PROGRAM = "hcep_core.tasks.jobs"
-_DISCOVERY_IMPORTS = ("hcep_core.tasks.discover.discover", "sklearn.decomposition", "sklearn.neighbors", "sknetwork")
+_DISCOVERY_IMPORTS = ("hcep_core.tasks.discover.discover", "sklearn.decomposition", "sklearn.cluster", "sknetwork")
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ TASKS = {
     "retrain": BackgroundTask("Retraining", "tasks.discover.retrain", "retrain"),
     "add": BackgroundTask("Adding images to", "tasks.build.add", "add_as_job"),
     "sort": BackgroundTask("Sorting the images of", "tasks.review.search", "sort_as_job"),
-    "baselines": BackgroundTask("Training baselines on", "papers.baselines.table", "store_baselines"),
+    "baselines": BackgroundTask("Training baselines on", "papers.baselines", "store_baselines"),
     "words": BackgroundTask("Finding names in", "tasks.discover.edit", "suggest_names"),
     "phrases": BackgroundTask("Embedding phrases for", "tasks.embed.words", "prepare_phrases"),
 }

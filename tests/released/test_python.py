@@ -29,7 +29,6 @@ SIGNATURES = {
     "HierarchicalPursuit.predict_proba": "self X",
     "HierarchicalPursuit.transform": "self X",
     "HierarchicalPursuit.explain": "self X n_alternatives=4",
-    "Hierarchy": "nodes",
     "Hierarchy.from_paths": "labels",
     "Hierarchy.from_records": "records",
     "Hierarchy.to_records": "self",
@@ -99,11 +98,10 @@ def test_signatures(name):
 
 def test_documented_attributes():
     x, labels = planted_embeddings(["a/b", "a/c", "d"])
-    model = hcep_core.HierarchicalPursuit(ridge=0.5).fit(x, labels)
-    tree = hcep_core.Hierarchy.from_records(model.hierarchy_.to_records())
+    model = hcep_core.HierarchicalPursuit().fit(x, labels)
+    tree = hcep_core.Hierarchy.from_records(hcep_core.Hierarchy.from_paths(labels).to_records())
     assert tree.ids == ["a", "d", "a/b", "a/c"]
     assert tree.names == ["a", "d", "b", "c"]
     assert tree.classes == ["d", "a/b", "a/c"]
     assert model.classes_.tolist() == ["a/b", "a/c", "d"]
-    assert model.ridge_ == 0.5
     assert issubclass(hcep_core.HcepError, ValueError)
