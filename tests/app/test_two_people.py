@@ -23,6 +23,7 @@ def label(name, row):
 def test_a_stale_decision_is_asked_again_and_undo_is_ones_own(page, other, noisy):
     for tab in (page, other):
         visit(tab, f"/Review?ws={noisy}")
+        expect(tab.locator(".decision")).to_be_visible()  # keys work once it is drawn
     row = int(page.locator(".decision").get_attribute("data-row"))
     wrong = label(noisy, row)
     page.get_by_role("button", name="Accept A1x").dblclick(delay=120)
@@ -45,6 +46,7 @@ def test_a_stale_decision_is_asked_again_and_undo_is_ones_own(page, other, noisy
 def test_keeping_different_copies_never_drops_both(page, other, noisy):
     for tab in (page, other):
         visit(tab, f"/Review?ws={noisy}&view=duplicates")
+        expect(tab.get_by_role("button", name="Keep all")).to_be_visible()
     page.keyboard.press("1")
     expect(page.locator("p.lead")).to_contain_text("No duplicates are left")
     other.keyboard.press("2")
