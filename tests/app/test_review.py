@@ -39,7 +39,7 @@ def test_the_whole_loop_from_a_zip_to_a_table_of_finer_labels(page, tmp_path, ti
 
     open_page(page, "Review")
     expect(page.locator(".decision")).to_contain_text("cool/stray.png")
-    expect(page.locator(".decision")).to_contain_text("The paths part at the first step: cool or warm")
+    expect(page.locator(".decision")).to_contain_text("paths diverge at the first step: cool or warm")
     page.keyboard.press("a")
     expect(page.get_by_text("Labelled 'stray.png' as warm")).to_be_visible()
 

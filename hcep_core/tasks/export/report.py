@@ -107,14 +107,12 @@ def _concepts(workspace: Workspace) -> list[dict[str, object]]:
     """The discovered ones, if their model is up to date."""
     if workspace.status("concepts") != "ready":
         return []
-    from hcep_core.tasks.discover.edit import Editor  # imported late, as it loads PyTorch
+    from hcep_core.tasks.discover.model import Cut  # imported late, as it loads PyTorch
 
-    editor = Editor(workspace)
-    left = editor.edits.tree_of(editor.tree)
-    numbers = {
-        concept: editor.tree.index[left.ids[concept]] for concept in left.subtree(-1) if left.discovered[concept]
-    }
+    cut = Cut(workspace)
+    edited = cut.edits.tree_of(cut.tree)
+    concepts = [concept for concept in edited.subtree(-1) if edited.discovered[concept]]
     return [
-        {"path": left.titles[concept], "rows": editor.exemplars.typical(number, 3)}
-        for concept, number in list(numbers.items())[:_MOST_CLASSES]
+        {"path": edited.titles[concept], "rows": cut.exemplars.typical(cut.tree.index[edited.ids[concept]], 3)}
+        for concept in concepts[:_MOST_CLASSES]
     ]

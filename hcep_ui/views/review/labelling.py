@@ -140,7 +140,7 @@ def draw_search(workspace: Workspace) -> None:
         panel("found", tag("p.quiet", "Or click an image to find more like it."), tag(".gallery", tiles))
         return
     with top:
-        lead("The images most like ", tag("b", described), ", closest first. The closest are shown even if none fits.")
+        lead("The images most like ", tag("b", described), ", closest first. Some are shown even if none fits.")
     _draw_matches(session, query, workspace.labelling.given == "" if among == "open" else None)
 
 

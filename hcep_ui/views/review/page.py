@@ -61,7 +61,8 @@ def _draw_history(workspace: Workspace) -> None:
         if steps:
             download("CSV", "history.csv", lambda: steps)
     with right, st.form("relabel"):
-        st.file_uploader(f"A table of file (or row) and label. The label {DROP} leaves an image out.", key="table")
+        label = f"A table with the columns file (or row) and label. The label {DROP} leaves an image out."
+        st.file_uploader(label, key="table")
         st.checkbox("Allow new classes, even if they could be misspellings", key="new classes")
         st.checkbox("Rows that repeat a machine label confirm it", key="confirm")
         st.checkbox("Overwrite: my edits overrule decisions made since the export", key="overwrite")

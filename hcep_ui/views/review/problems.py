@@ -51,7 +51,7 @@ def _why_suspect(workspace: Workspace, suspect: Suspect) -> Markup:
     shared = [tree.names[node] for node in given if node in suggested]
     where = f"after {' › '.join(shared)}" if shared else "at the first step"
     first, second = (tag("b", tree.names[path[len(shared)]]) for path in (given, suggested))
-    return join(probability, f"The paths part {where}: ", first, " or ", second, ".")
+    return join(probability, f"The two classes' paths diverge {where}: ", first, " or ", second, ".")
 
 
 def draw_outliers(workspace: Workspace) -> None:
@@ -170,12 +170,12 @@ def _group_card(workspace: Workspace, group: WeakGroupRecord, is_own_model: bool
     low, high = group["interval"]
     measure = "accuracy" if is_own_model else measure_on(workspace, np.array(group["rows"]))
     right = sorted(set(group["rows"]) - set(group["wrong"]))
-    rest = "other classes" if group["is_whole_class"] else class_name(workspace, group["label"])
+    rest = "the other classes" if group["is_whole_class"] else f"the rest of {class_name(workspace, group['label'])}"
     figures = join(
         f"{len(group['wrong']):,} of {counted(len(group['rows']), 'image')} wrong: {measure} ",
         tag("b", f"{group['accuracy']:.0%}"),
-        f" (95% interval {low:.0%} to {high:.0%}), against {group['others_accuracy']:.0%} on the other ",
-        f"{group['n_others']:,} of {rest}.",
+        f" (95% interval {low:.0%} to {high:.0%}), against {group['others_accuracy']:.0%} on ",
+        f"{rest} ({counted(group['n_others'], 'image')}).",
     )
     galleries = [
         tag("div", tag("p.quiet", title), gallery(workspace.images, rows[:: len(rows) // most + 1]))
