@@ -75,7 +75,8 @@ def test_the_whole_loop_from_a_zip_to_a_table_of_finer_labels(page, tmp_path, ti
     assert all(len(found) == 1 for found in kinds.values())
     assert b"121 images in" in downloaded(page, "HTML")
     press(page, "Pack the images")
-    assert len(zipfile.ZipFile(io.BytesIO(downloaded(page, "Zip of 121"))).namelist()) == 121
+    entries = zipfile.ZipFile(io.BytesIO(downloaded(page, "Zip of 121"))).infolist()
+    assert sum(not entry.is_dir() for entry in entries) == 121  # a class with no image in a split has an empty folder
     assert not errors(page)
 
 
