@@ -5,7 +5,7 @@ import streamlit as st
 from hcep_core.tasks.held_out import AGREEMENT_NOTE, concept_measure
 from hcep_core.tasks.types import Workspace
 from hcep_ui.components.concept_model import has_model
-from hcep_ui.components.frame import needs_classes, show_workspace_page
+from hcep_ui.components.frame import show_workspace_page
 from hcep_ui.components.widgets import views
 
 
@@ -22,6 +22,4 @@ def draw(workspace: Workspace) -> None:
     views({title: partial(draw_tab, workspace) for title, draw_tab in tabs.items()})
 
 
-show_workspace_page(
-    "Intervene", "If I correct this concept, what happens?", needs_classes("no prediction to correct", draw)
-)
+show_workspace_page("Intervene", "If I correct this concept, what happens?", draw)

@@ -111,6 +111,11 @@ def quick_runs_in(workspace: Workspace) -> dict[str, str]:
     return {run: title for run, title in runs_in(workspace).items() if run not in slow}
 
 
+def own_baseline(runs: dict[str, str]) -> str:
+    """The one of a workspace's runs to compare its default with, until the user chooses."""
+    return BUILT if BUILT in runs else "whitened-mean"
+
+
 def verdict(test: PairedTest) -> str:
     """A sentence on whether the difference is significant."""
     if not test["n_fixed"] + test["n_broken"]:

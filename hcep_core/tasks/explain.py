@@ -289,3 +289,8 @@ class Answer:
             pruned = [node for node in [*fitted, *unlisted] if node not in kept]
             steps.append(SearchStep(kept, pruned, hypotheses[0].residual))
         return steps
+
+
+def papers_answers(workspace: Workspace, embedding: np.ndarray, beam: int) -> list[Answer]:
+    """By the default method, Hierarchical OMP and flat OMP, which the paper's Figure 1 compares."""
+    return [Answer(workspace, embedding, method, beam) for method in (DEFAULT_METHOD, "hierarchical-omp", "omp")]

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from typing import Any
 
 import streamlit as st
-from markupsafe import Markup
 
 from hcep_core.tasks.discover.data import has_pictures, splittable
 from hcep_core.tasks.discover.runs import (
@@ -20,7 +19,7 @@ from hcep_core.tasks.workspaces import loose
 from hcep_ui.components.frame import PAGES
 from hcep_ui.components.job_status import job_button
 from hcep_ui.components.markup import Send, table, tag
-from hcep_ui.components.widgets import announce, lead, navigate, panel, text_box
+from hcep_ui.components.widgets import announce, lead, navigate, panel, text_box, ways_on
 
 _MOST_WITHOUT_SEARCH = 30
 _SIZES = (2, 3, 5, 8, 12, 16, 24, 32, 48, 64, 128, 256)
@@ -38,9 +37,7 @@ def has_model(workspace: Workspace, page: str) -> bool:
     if not workspace.manifest["n_images"]:
         lead("Concepts are found in images, and this workspace has only class names.")
         demo = PAGES[page].workspace
-        to_demo = tag("button.chip.link", f"Try the {demo} workspace", send={"page": page, "ws": demo})
-        to_data = tag("button.chip.link", "Bring your own images", send={"page": "Data"})
-        panel("elsewhere", tag(".wrap", to_demo, to_data))
+        ways_on({f"Try the {demo} workspace": {"page": page, "ws": demo}, "Bring your own images": {"page": "Data"}})
         return False
     status = workspace.status("concepts")
     if status == "stale" and can_open_concepts(workspace):
@@ -150,8 +147,3 @@ def search_matches(tree: ConceptTree, concepts: Iterable[int]) -> list[int]:
     """Those whose path holds the text in the search box."""
     wanted = loose(st.query_params.get("find", "")).strip()
     return [concept for concept in concepts if not wanted or wanted in loose(tree.titles[concept])]
-
-
-def search_hint(most: int, total: int) -> Markup | None:
-    """For the end of a list of concepts that is cut short."""
-    return tag("p.quiet", f"The first {most} of {total} are shown. Search for the others.") if total > most else None

@@ -14,25 +14,27 @@ from hcep_core.tasks.labels.history import refitted
 from hcep_core.tasks.types import Workspace
 from hcep_core.tasks.workspaces import confine_when, is_copy_of_demo, is_loopback, read_workspace, workspace_names
 from hcep_ui.components.job_status import show_job
-from hcep_ui.components.markup import counted, markdown, tag
+from hcep_ui.components.markup import counted, markdown
 from hcep_ui.components.uploads import last_photos
-from hcep_ui.components.widgets import explain_failure, inline_progress, mount, panel, show_failure
+from hcep_ui.components.widgets import explain_failure, inline_progress, lead, mount, show_notices, ways_on
 
 
 class Page(NamedTuple):
     icon: str
     workspace: str
     """The bundled one that shows the page best, until the user chooses."""
+    lacking: str = ""
+    """For a page that needs two classes or more, the words after "there is" if there are fewer."""
 
 
 PAGES = {
     "Home": Page("home", "imagenet"),
-    "Explain": Page("psychology", "imagenet"),
-    "Hierarchy": Page("account_tree", "imagenet"),
-    "Geometry": Page("change_history", "imagenet"),
-    "Evaluate": Page("leaderboard", "fashion"),
+    "Explain": Page("psychology", "imagenet", "no path to explain"),
+    "Hierarchy": Page("account_tree", "imagenet", "no tree to show"),
+    "Geometry": Page("change_history", "imagenet", "no tree to measure"),
+    "Evaluate": Page("leaderboard", "fashion", "nothing to score"),
     "Discover": Page("search", "supermarket"),
-    "Intervene": Page("toggle_on", "kitchens"),
+    "Intervene": Page("toggle_on", "kitchens", "no prediction to correct"),
     "Review": Page("fact_check", "fashion"),
     "Data": Page("folder_open", "imagenet"),
 }
@@ -76,37 +78,31 @@ def show_workspace_page(page: str, title: str, draw: Callable[[Workspace], None]
         with inline_progress() as progress:
             if refits and workspace.needs_refit:
                 workspace = refitted(name, progress=progress)
-        manifest = workspace.manifest
-        images = counted(manifest["n_images"], "image") if manifest["n_images"] else "no images"
-        backbone = workspace.backbone or "backbone unknown"
-        classes = f"{manifest['n_classes']:,} classes" if manifest["n_classes"] > 1 else "1 class"
-        st.sidebar.caption(markdown(f"{classes}, {images}; {backbone}"))
-        if is_copy_of_demo(name):
-            st.sidebar.caption("This is your own copy of the demo. Deleting it, under Data, brings the original back.")
-        draw(workspace)
+        _describe_in_sidebar(workspace)
+        if PAGES[page].lacking and workspace.manifest["n_classes"] < 2:
+            _ask_for_classes(workspace, PAGES[page].lacking)
+        else:
+            draw(workspace)
 
     show_page(page, title, open_and_draw)
 
 
-def needs_classes(lacking: str, draw: Callable[[Workspace], None]) -> Callable[[Workspace], None]:
-    """Wrap a page that needs two classes or more. ``lacking`` follows "there is": ``nothing to score``."""
-
-    def draw_or_explain(workspace: Workspace) -> None:
-        if workspace.manifest["n_classes"] > 1:
-            draw(workspace)
-            return
-        has = "only one class" if workspace.images.is_labelled else "no labels"
-        link = tag("button.link", "Discover the groups in it →", send={"page": "Discover"})
-        sort = tag("button.link", "Or sort its images by class names →", send={"page": "Review", "view": "unconfirmed"})
-        can_sort = workspace.has_text and not workspace.images.is_labelled
-        sentence = tag("p.lead", f"This workspace has {has}, so there is {lacking}.")
-        panel("one-class", sentence, tag("p", link), tag("p", sort) if can_sort else None)
-
-    return draw_or_explain
+def _describe_in_sidebar(workspace: Workspace) -> None:
+    manifest = workspace.manifest
+    images = counted(manifest["n_images"], "image") if manifest["n_images"] else "no images"
+    classes = f"{manifest['n_classes']:,} classes" if manifest["n_classes"] > 1 else "1 class"
+    st.sidebar.caption(markdown(f"{classes}, {images}; {workspace.backbone or 'backbone unknown'}"))
+    if is_copy_of_demo(workspace.name):
+        st.sidebar.caption("This is your own copy of the demo. Deleting it, under Data, brings the original back.")
 
 
-def _script(page: str) -> str:
-    return "app.py" if page == "Home" else f"pages/{page}.py"
+def _ask_for_classes(workspace: Workspace, lacking: str) -> None:
+    has = "only one class" if workspace.images.is_labelled else "no labels"
+    lead(f"This workspace has {has}, so there is {lacking}.")
+    ways = {"Discover the groups in it": {"page": "Discover"}}
+    if workspace.has_text and not workspace.images.is_labelled:
+        ways["Or sort its images by class names"] = {"page": "Review", "view": "unconfirmed"}
+    ways_on(ways)
 
 
 def _workspace_in_url(page: str, names: list[str]) -> str:
@@ -149,7 +145,8 @@ def _draw_sidebar(name: str, names: list[str]) -> None:
         with st.container(gap="xxsmall"):
             for title, page in PAGES.items():
                 items = carried | (last_photos() if title == "Explain" else {})
-                st.page_link(_script(title), label=title, icon=f":material/{page.icon}:", query_params=items)
+                script = "app.py" if title == "Home" else f"pages/{title}.py"
+                st.page_link(script, label=title, icon=f":material/{page.icon}:", query_params=items)
         st.selectbox("Workspace", names, key="workspace", on_change=_switch_workspace)
         _draw_device()
 
@@ -178,9 +175,7 @@ def _draw_notices(page: str, name: str) -> None:
     for job in all_jobs():
         if job.workspace in (name, st.query_params.get("building")) or page == "Data":
             show_job(job)
-    show_failure("failure")
-    if announcement := st.session_state.pop("announcement", None):
-        st.success(announcement)
+    show_notices()
 
 
 def came_from_elsewhere(headers: Mapping[str, str]) -> bool:

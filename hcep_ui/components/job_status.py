@@ -7,8 +7,8 @@ import streamlit as st
 
 from hcep_core.tasks.jobs import TASKS, Job, cancel_job, dismiss_job, job_of, start_job
 from hcep_core.tasks.workspaces import workspace_names
-from hcep_ui.components.markup import markdown, table
-from hcep_ui.components.widgets import action_button, attempt, download, navigate, panel
+from hcep_ui.components.markup import markdown
+from hcep_ui.components.widgets import action_button, attempt, navigate, skipped_files
 
 _NEXT_STEPS = {
     "build": ("Explain with it", {"page": "Explain"}),
@@ -63,7 +63,7 @@ def show_job(job: Job) -> None:
         _show_ending(job, title)
         for note in notes:
             st.warning(markdown(note))
-        _show_skipped(job)
+        skipped_files(f"{name}-skipped", job.result.get("skipped", []))
         _offer_next_steps(job)
 
 
@@ -76,20 +76,11 @@ def _show_ending(job: Job, title: str) -> None:
         st.warning(f"{title} was {job.state}. Nothing saved earlier is lost.")
 
 
-def _show_skipped(job: Job) -> None:
-    if skipped := job.result.get("skipped"):
-        with st.expander(f"Skipped files: {len(skipped)}", expanded=len(skipped) < 6):
-            panel(f"skipped-{job.workspace.encode().hex()}", table(skipped[:200]))
-            download("CSV", f"{job.workspace}-skipped.csv", lambda: skipped)
-
-
 def _offer_next_steps(job: Job) -> None:
     name = job.workspace
     with st.container(horizontal=True):
         if job.state != "done":
-            st.button(
-                "Resume", key=f"resume-{name}", on_click=partial(attempt, _start, name, job.kind, **job.arguments)
-            )
+            action_button("Resume", partial(_start, name, job.kind, **job.arguments), key=f"resume-{name}")
         elif job.kind in _NEXT_STEPS:
             label, destination = _NEXT_STEPS[job.kind]
             if st.button(label, key=f"open-{name}", type="primary"):

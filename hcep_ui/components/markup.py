@@ -50,6 +50,12 @@ def with_classes(selector: str, **classes: bool) -> str:
     return ".".join([selector, *applying])
 
 
+def key_button(label: str, key: str | None, send: Send, style: str = "plain") -> Markup:
+    """A button that shows a key, if it has one, and answers to it."""
+    hint = key and tag("kbd", {"arrowleft": "←", "arrowright": "→"}.get(key, key.upper()))
+    return tag(f"button.{style}", label, " ", hint, send=send, data_key=key)
+
+
 def percent(share: float) -> str:
     """Never rounded to all or nothing."""
     if 0 < share < 0.005:
@@ -115,10 +121,6 @@ def picture(data: bytes | None, size: int, name: str = "") -> Markup:
 def photo(data: bytes | None, name: str) -> Markup:
     shown = tag("img.photo", src=source(data, 300), alt=name, style="height:260px") if data else None
     return join(shown, tag("p.quiet", name))
-
-
-def cover(data: bytes) -> Markup:
-    return tag("img.cover", src=source(data, 600), alt="")
 
 
 def tile(image: Markup, size: int, *caption: Any, send: Send | None = None, chosen: bool = False) -> Markup:

@@ -3,29 +3,28 @@
 import hashlib
 import json
 import logging
+import math
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import plotly.graph_objects as go
 import streamlit as st
 from markupsafe import Markup
-from streamlit.errors import StreamlitAPIException
 
 from hcep_core.figures.style import PRINT_TEMPLATE
 from hcep_core.runtime.errors import HcepError, describe_error
 from hcep_core.runtime.progress import Progress
-from hcep_core.tasks.types import ImageSet, Workspace
+from hcep_core.tasks.types import Hierarchy, ImageSet, Workspace
 from hcep_core.tasks.workspaces import to_csv
 from hcep_ui.components.markup import Send, join, markdown, picture, table, tag, tile
 
-N = TypeVar("N", int, float)
 T = TypeVar("T")
 
 _FOLDER = Path(__file__).parent
-_components: dict[str, Callable[..., object]] = {}
+_MOST_SKIPPED = 200
 
 
 # State in the URL
@@ -46,6 +45,12 @@ def number_in_url(key: str, below: int) -> int | None:
     return int(text) if is_number and int(text) < below else None
 
 
+def value_in_url(key: str, values: Iterable[T]) -> T | None:
+    """The one of some values that an item of the URL spells."""
+    text = st.query_params.get(key)
+    return next((value for value in values if str(value) == text), None)
+
+
 def _bound_to_url(key: str, kind: str, value: object, resets: Sequence[str] = ()) -> dict[str, Any]:
     """The arguments that make a widget show ``value``, and write a change to the URL's item ``key``.
 
@@ -63,16 +68,16 @@ def _bound_to_url(key: str, kind: str, value: object, resets: Sequence[str] = ()
 
 def choice(
     label: str,
-    options: Mapping[str, str],
+    options: Mapping[T, str],
     key: str,
     menu: bool = False,
-    default: str | None = None,
+    default: T | None = None,
     resets: Sequence[str] = (),
     **style: Any,
-) -> str:
+) -> T:
     """One of ``options`` (value to label), kept in the URL. Only a ``menu`` may hold users' text."""
-    value = st.query_params.get(key, "")
-    if value not in options:
+    value = value_in_url(key, options)
+    if value is None:
         value = default or next(iter(options))
     widget: Callable[..., object] = st.selectbox
     if not menu:
@@ -83,9 +88,26 @@ def choice(
     return value
 
 
-def slider(label: str, values: Sequence[N], key: str, default: N, shown: Callable[[N], str] = str, **style: Any) -> N:
+def level_menu(label: str, tree: Hierarchy, default: int, **options: Any) -> int:
+    """One of a tree's levels, kept in the URL."""
+    levels = {level: f"Level {level}" for level in range(1, tree.depth + 1)}
+    return choice(label, levels, "level", menu=True, default=default, width=200, **options)
+
+
+def node_menu(
+    label: str, tree: Hierarchy, nodes: Iterable[int], key: str, resets: Sequence[str] = (), **style: Any
+) -> None:
+    """A box that finds one of some nodes by its title, and keeps its id in the URL. It may be empty."""
+    titles = {tree.ids[node]: tree.titles[node] for node in nodes}
+    binding = _bound_to_url(key, "box", value_in_url(key, titles), resets)
+    st.selectbox(label, list(titles), None, lambda id: titles.get(id, id), **binding, **style)
+
+
+def slider(label: str, values: Sequence[T], key: str, default: T, shown: Callable[[T], str] = str, **style: Any) -> T:
     """One of some numbers, kept in the URL."""
-    value = {str(each): each for each in values}.get(st.query_params.get(key, ""), default)
+    value = value_in_url(key, values)
+    if value is None:
+        value = default
     st.select_slider(label, values, format_func=shown, **_bound_to_url(key, "slider", value), **style)
     return value
 
@@ -104,13 +126,27 @@ def views(shown: Mapping[str, Callable[[], None]], first: str | None = None) -> 
     draw()
 
 
-def first_few(items: Sequence[T], key: str, step: int) -> tuple[Sequence[T], Markup | None]:
-    """As many items as the URL asks for, and a button for more if there are some."""
+def first_few(selector: str, items: Sequence[T], draw: Callable[[T], Markup], key: str, step: int) -> Markup:
+    """An element that holds the first ``step`` items, or as many as the URL asks for, and a button for more."""
     count = number_in_url(f"n-{key}", 10**9) or step
+    shown = tag(selector, map(draw, items[:count]))
     if count >= len(items):
-        return items, None
+        return shown
     more = tag("button.link", "More", send={f"n-{key}": count + 3 * step})
-    return items[:count], tag("p", tag("span.quiet", f"{count:,} of {len(items):,} are shown. "), more)
+    return join(shown, tag("p", tag("span.quiet", f"{count:,} of {len(items):,} are shown. "), more))
+
+
+def one_page(items: Sequence[T], size: int) -> tuple[Sequence[T], Markup | None]:
+    """The page of items that the URL names, and a button for the next. After the last comes the first."""
+    start = number_in_url("from", len(items)) or 0
+    end = start + size
+    more = tag("button.link", "More →", send={"from": end if end < len(items) else None})
+    return items[start:end], more if len(items) > size else None
+
+
+def evenly(items: Sequence[T], most: int) -> Sequence[T]:
+    """At most so many items, evenly spaced."""
+    return items[:: math.ceil(len(items) / most) or 1]
 
 
 # Actions, and what came of them
@@ -125,26 +161,22 @@ def explain_failure(error: Exception) -> str:
 
 def attempt(action: Callable[..., Any], *arguments: Any, **options: Any) -> None:
     """For callbacks, which run before the page: a failure is kept, and shown at the top of the window."""
-    attempt_at("failure", action, *arguments, **options)
-
-
-def attempt_at(place: str, action: Callable[..., Any], *arguments: Any, **options: Any) -> None:
-    """The same, with the failure shown by ``show_failure(place)``, beside the form that it is about."""
     try:
         action(*arguments, **options)
     except Exception as error:
-        st.session_state[place] = explain_failure(error)
+        st.session_state["notice: error"] = [explain_failure(error)]
 
 
-def show_failure(place: str) -> None:
-    if failure := st.session_state.pop(place, None):
-        st.error(failure)
-
-
-def announce(text: str) -> None:
+def announce(*sentences: str, kind: Literal["success", "warning"] = "success") -> None:
     """Say at the top of the window, once the page is drawn again, what an action has done."""
-    said = [st.session_state.get("announcement"), markdown(text)]
-    st.session_state["announcement"] = " ".join(filter(None, said))
+    st.session_state.setdefault(f"notice: {kind}", []).extend(map(markdown, sentences))
+
+
+def show_notices() -> None:
+    """What ``attempt`` and ``announce`` have kept."""
+    for kind, alert in (("error", st.error), ("success", st.success), ("warning", st.warning)):
+        if sentences := st.session_state.pop(f"notice: {kind}", None):
+            alert(" ".join(sentences))
 
 
 def action_button(label: str, action: Callable[[], Any], **style: Any) -> None:
@@ -179,13 +211,10 @@ def inline_progress() -> Iterator[Progress]:
 
 def mount(name: str, html: str, **options: Any) -> None:
     """Show the component that ``name``.js makes of some HTML. ``options`` are Streamlit's: data, key, callbacks."""
-    with suppress(KeyError, StreamlitAPIException):  # a component is registered with each new runtime
-        _components[name](**options)
-        return
     css = (_FOLDER / "panel.css").read_text(encoding="utf-8")
     script = (_FOLDER / f"{name}.js").read_text(encoding="utf-8")
-    _components[name] = st.components.v2.component(name, html=html, css=css, js=script)
-    _components[name](**options)
+    component = st.components.v2.component(name, html=html, css=css, js=script)
+    component(**options)
 
 
 def panel(key: str, *content: Any, on_click: Callable[[Send], None] = navigate) -> None:
@@ -204,6 +233,11 @@ def panel(key: str, *content: Any, on_click: Callable[[Send], None] = navigate) 
 def lead(*sentence: Any, key: str = "lead") -> None:
     """The one sentence that a view opens with."""
     panel(key, tag("p.lead", *sentence))
+
+
+def ways_on(destinations: Mapping[str, Send]) -> None:
+    """Links by their labels, for a view that has nothing to show."""
+    panel("elsewhere", tag(".wrap", (tag("button.chip.link", label, send=to) for label, to in destinations.items())))
 
 
 def image_tile(
@@ -250,6 +284,14 @@ def data_table(
     """A table with its CSV. ``shown`` is the same with links or rounding."""
     panel(f"table-{name}", table(rows if shown is None else shown))
     download("CSV", f"{name}.csv", lambda: rows)
+
+
+def skipped_files(name: str, rows: Sequence[Mapping[str, object]]) -> None:
+    """The files of a source that cannot be used, each with its reason. ``name`` must be unique on the page."""
+    if rows:
+        with st.expander(f"Skipped files: {len(rows)}", expanded=len(rows) < 6):
+            panel(f"skipped-{name.encode().hex()}", table(rows[:_MOST_SKIPPED]))
+            download("CSV", f"{name}.csv", lambda: rows)
 
 
 def download(label: str, name: str, make: Callable[[], Any]) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Literal
 
 import numpy as np
 import streamlit as st
@@ -21,9 +22,11 @@ from hcep_ui.components.widgets import (
     choice,
     data_table,
     download,
+    evenly,
     gallery,
     image_tile,
     lead,
+    level_menu,
     navigate,
     node_link,
     panel,
@@ -40,6 +43,7 @@ _MOST_MISPLACED = 50
 _MOST_SELECTED_NODES = 40
 _MOST_SELECTED_IMAGES = 36
 _DECAYS = [hundredths / 100 for hundredths in range(10, 101)]
+_TURNS: dict[Literal["svd", "random"], str] = {"svd": "As constructed", "random": "Turned at random"}
 _NOISES = (0.0, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1.0)
 
 
@@ -244,8 +248,7 @@ def _draw_map(workspace: Workspace) -> None:
     tree = workspace.tree
     layout = current_map(workspace)
     top = st.container()
-    levels = {str(level): f"Level {level}" for level in range(1, tree.depth + 1)}
-    level = int(choice("Colour by", levels, "level", menu=True, default=str(_first_varied_level(tree)), width=200))
+    level = level_menu("Colour by", tree, _first_varied_level(tree))
     finding = "diamonds are prototypes and dots are images"
     if level < tree.depth:
         real, shuffled = workspace.remember(("neighbours", level), lambda: layout.neighbour_agreement(tree, level))
@@ -286,7 +289,7 @@ def _draw_selection(workspace: Workspace, points: list[int]) -> None:
     """``points`` are the ``customdata`` of ``embedding_map``."""
     rows = [point for point in points if point >= 0]
     nodes = [-1 - point for point in points if point < 0]
-    shown_rows = rows[:: (len(rows) - 1) // _MOST_SELECTED_IMAGES + 1] if rows else []
+    shown_rows = evenly(rows, _MOST_SELECTED_IMAGES)
     shown_nodes = nodes[:_MOST_SELECTED_NODES]
     count = f"Selected: {counted(len(rows), 'image')} and {counted(len(nodes), 'node')}."
     if len(shown_rows) + len(shown_nodes) < len(points):
@@ -308,11 +311,9 @@ def _draw_playground() -> None:
         top.warning(markdown(error))
         return
     with top:
-        final = {point["method"]: point["recall"] for point in points}
-        lead(
-            f"On a made-up ideal tree, exact recovers {final['exact']:.0%} of each path, hierarchical orthogonal "
-            f"matching pursuit (OMP) {final['hierarchical-omp']:.0%} and flat OMP {final['omp']:.0%}."
-        )
+        recalls = {point["method"]: point["recall"] for point in points}  # at the greatest sparsity
+        recovered = "; ".join(f"{method} recovers {recall:.0%}" for method, recall in recalls.items())
+        lead(f"Of each path in a made-up ideal tree, {recovered}. OMP is orthogonal matching pursuit.")
         for column, measure in zip(st.columns(2), ("precision", "recall"), strict=True):
             with column:
                 chart(method_lines(points, "sparsity", measure, yaxis_range=[0, 1.05]), measure)
@@ -324,11 +325,11 @@ def _choose_construction() -> Construction:
     with first:
         branching = slider("Branching", range(2, 9), "branching", 3)
         depth = slider("Depth", range(1, 9), "levels", 5)
-        turn = choice("Simplices", {"svd": "As constructed", "random": "Turned at random"}, "turn")
+        turn = choice("Simplices", _TURNS, "turn")
     with second:
         dimension = slider("Dimension", range(3, 129), "dimension", 50)
         angle = slider("First half-angle (degrees)", range(5, 90), "angle", 85)
     with third:
         decay = slider("Decay of the angle", _DECAYS, "decay", 0.4)
         noise = slider("Noise variance", _NOISES, "noise", 1e-5, "{:g}".format)
-    return Construction(branching, depth, dimension, angle, decay, noise, "random" if turn == "random" else "svd")
+    return Construction(branching, depth, dimension, angle, decay, noise, turn)

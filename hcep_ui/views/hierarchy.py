@@ -25,14 +25,14 @@ from hcep_ui.components.markup import counted, join, markdown, table, tag, words
 from hcep_ui.components.widgets import (
     action_button,
     announce,
-    attempt_at,
+    attempt,
     data_table,
     download,
     gallery,
     lead,
     navigate,
+    node_menu,
     panel,
-    show_failure,
 )
 
 _MOST_PHRASES = 8
@@ -51,7 +51,7 @@ def draw(workspace: Workspace) -> None:
     with left:
         panel("icicle", _breadcrumbs(tree, node), icicle(tree, node))
     with right:
-        _search_box(tree)
+        node_menu("Search", tree, range(len(tree)), "node", placeholder="Search the tree", label_visibility="collapsed")
         _draw_node(workspace, node)
 
     sections: dict[str, Callable[[], None]] = {
@@ -84,24 +84,6 @@ def _breadcrumbs(tree: Hierarchy, node: int) -> Markup:
     for ancestor in tree.path(node):
         links.append(tag("button.link", tree.names[ancestor], send={"node": tree.ids[ancestor]}))
     return tag("p", Markup(" › ").join(links))
-
-
-def _search_box(tree: Hierarchy) -> None:
-    def jump() -> None:
-        title = st.session_state["search"]
-        if title in tree.titles:
-            navigate({"node": tree.ids[tree.titles.index(title)]})
-        st.session_state["search"] = None
-
-    st.selectbox(
-        "Search",
-        tree.titles,
-        index=None,
-        key="search",
-        placeholder="Search the tree",
-        label_visibility="collapsed",
-        on_change=jump,
-    )
 
 
 def _draw_node(workspace: Workspace, node: int) -> None:
@@ -142,9 +124,8 @@ def _contents(workspace: Workspace, node: int) -> Markup:
     parts = []
     if workspace.manifest["n_images"]:
         parts += [tag("h4", "Exemplars"), gallery(workspace.images, node_exemplars(workspace, node), 72)]
-        if n_machine := int(
-            (workspace.images_in(tree.subtree(node)) & (workspace.labelling.by == LabelledBy.MACHINE)).sum()
-        ):
+        by_machine = workspace.labelling.by == LabelledBy.MACHINE
+        if n_machine := int(by_machine[workspace.images_in(tree.subtree(node))].sum()):
             confirm = tag("button.link", "Confirm →", send={"page": "Review", "view": "unconfirmed", "by": "class"})
             parts.append(tag("p.quiet", f"The machine labelled {counted(n_machine, 'image')} here. ", confirm))
         if node >= 0:
@@ -168,17 +149,15 @@ def _draw_editor(workspace: Workspace, node: int) -> None:
     for column, form in zip(st.columns(3), forms, strict=False):
         with column:
             form(workspace, node)
-    show_failure("tree form")
-    undo = partial(attempt_at, "tree form", edit.undo, workspace)
-    st.button("Undo the last edit", icon=":material/undo:", on_click=undo)
+    st.button("Undo the last edit", icon=":material/undo:", on_click=attempt, args=(edit.undo, workspace))
     _draw_tree_scores(workspace, "scores of edits")
 
 
 def _submit(workspace: Workspace, label: str, edited: Callable[[], Hierarchy]) -> None:
     def save() -> None:
-        announce(" ".join(edit.apply_edit(workspace, edited())))
+        announce(*edit.apply_edit(workspace, edited()))
 
-    st.form_submit_button(label, on_click=attempt_at, args=("tree form", save))
+    st.form_submit_button(label, on_click=attempt, args=(save,))
 
 
 def _rename_form(workspace: Workspace, node: int) -> None:
@@ -216,16 +195,15 @@ def _group_form(workspace: Workspace, node: int) -> None:
 def _draw_sources(workspace: Workspace) -> None:
     def use_file() -> None:
         if file := st.session_state["tree file"]:
-            announce(" ".join(edit.import_tree(workspace, file.getvalue(), file.name)))
+            announce(*edit.import_tree(workspace, file.getvalue(), file.name))
 
     first, second = st.columns(2)
     with first:
         sources = edit.offered_sources()
         source = st.selectbox("Source", list(sources), format_func=sources.__getitem__)
         job_button("Use this tree", workspace.name, "rearrange", primary=False, source=source)
-    uploaded = partial(attempt_at, "tree file failure", use_file)
-    second.file_uploader("Or an outline, parent-child table or JSON file", key="tree file", on_change=uploaded)
-    show_failure("tree file failure")
+    label = "Or an outline, parent-child table or JSON file"
+    second.file_uploader(label, key="tree file", on_change=attempt, args=(use_file,))
     with st.container(horizontal=True):
         for label, suffix in (("Outline", ".txt"), ("CSV", ".csv"), ("JSON", ".json")):
             download(label, f"hierarchy{suffix}", partial(edit.export_tree, workspace, suffix))

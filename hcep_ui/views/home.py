@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from hcep_core.tasks.types import Summary
 from hcep_core.tasks.workspaces import ASSETS, list_workspaces
-from hcep_ui.components.markup import cover, table, tag
+from hcep_ui.components.markup import source, table, tag
 from hcep_ui.components.widgets import lead, panel
 
 
@@ -57,7 +57,7 @@ def _button(card: _Card) -> Markup:
     picture = (ASSETS / "covers" / f"{card.page.lower()}.webp").read_bytes()
     return tag(
         "button.card",
-        cover(picture),
+        tag("img.cover", src=source(picture, 600), alt=""),
         tag("span.lead.link", card.title),
         tag("span", card.text),
         send={"page": card.page, "ws": card.workspace},

@@ -144,7 +144,7 @@ def test_a_move_says_what_it_brings_about(page):
     wait_until_unfolded(page)
     page.get_by_role("textbox", name="Name", exact=True).fill("ankle boot")
     press(page, "Rename")
-    expect(page.get_by_test_id("stExpander").get_by_text("Two siblings would be named")).to_be_in_viewport()
+    expect(page.get_by_test_id("stAlertContentError").get_by_text("Two siblings would be named")).to_be_in_viewport()
     page.get_by_role("combobox", name="Parent").click()
     page.get_by_role("option", name="(the top)").click()
     try:

@@ -94,8 +94,8 @@ def _draw_public_dataset() -> None:
     copy = text_box("Your own copy on the server: its archive or folder", "copy") if entry.read else ""
     label = "A quick subset: at most this many images a class in each split"
     per_class = st.number_input(label, 1, value=None, placeholder="All")
-    settings = choose_settings(embeds=True, hierarchy=entry.hierarchy)
-    offer_build(name, settings, {}, _server_path(copy), per_class)
+    backbone, hierarchy = choose_settings(embeds=True, hierarchy=entry.hierarchy)
+    offer_build(name, {}, _server_path(copy), backbone=backbone, hierarchy=hierarchy, per_class=per_class)
 
 
 def _draw_adding(name: str) -> None:

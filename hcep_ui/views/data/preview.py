@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import streamlit as st
 from markupsafe import Markup
@@ -19,23 +19,14 @@ from hcep_ui.components.icicle import icicle
 from hcep_ui.components.job_status import duration, job_button
 from hcep_ui.components.markup import counted, join, markdown, table, tag
 from hcep_ui.components.uploads import keep_file
-from hcep_ui.components.widgets import lead, navigate, panel
+from hcep_ui.components.widgets import lead, navigate, panel, skipped_files
 
 _MOST_CLASSES = 500
-_MOST_SKIPPED = 200
 _MODEL_LOADING_SECONDS = 10
 _ENCODINGS = (
     "cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp850", "cp852", "cp866", "mac_roman", "cp932", "gb18030",
     "big5", "cp949",
 )  # fmt: skip
-
-
-class BuildSettings(NamedTuple):
-    """None leaves a choice to the source."""
-
-    backbone: str | None
-    hierarchy: str | None
-    """The name of a way to make the tree, or the path of an uploaded file."""
 
 
 def draw_preview(path: str) -> None:
@@ -48,11 +39,11 @@ def draw_preview(path: str) -> None:
             _draw_pickers(source, getattr(error, "reading", Reading()), expanded=True)
         return
     top = st.container()
-    settings = choose_settings(embeds=dataset.embeddings is None)
-    dataset, tree = source.read_hierarchy(settings.hierarchy, dataset)
+    backbone, hierarchy = choose_settings(embeds=dataset.embeddings is None)
+    dataset, tree = source.read_hierarchy(hierarchy, dataset)
     with top:
-        _draw_contents(source, dataset, tree or dataset.tree, settings.backbone)
-    offer_build(path, settings, source.choices)
+        _draw_contents(source, dataset, tree or dataset.tree, backbone)
+    offer_build(path, source.choices, backbone=backbone, hierarchy=hierarchy)
 
 
 def _with_choices_in_url(path: str) -> Source:
@@ -86,9 +77,7 @@ def _draw_contents(source: Source, dataset: Dataset, tree: Hierarchy, backbone: 
     _draw_pickers(source, dataset.reading, expanded=bool(source.choices))
     for warning in dataset.warnings:
         st.warning(markdown(warning))
-    if dataset.skipped:
-        with st.expander(f"{counted(len(dataset.skipped), 'file')} will be skipped"):
-            panel("skipped", table(dataset.skipped[:_MOST_SKIPPED]))
+    skipped_files("skipped", dataset.skipped)
 
     left, right = st.columns([1.6, 1])
     with left:
@@ -167,8 +156,11 @@ def _pick(
         st.multiselect(label, options, key=key, on_change=changed, **style)
 
 
-def choose_settings(embeds: bool, hierarchy: str = "folders") -> BuildSettings:
-    """``embeds`` is false for a source that holds embeddings already."""
+def choose_settings(embeds: bool, hierarchy: str = "folders") -> tuple[str | None, str | None]:
+    """The backbone, and a way to make the tree or the path of a tree's file. None leaves either to the source.
+
+    ``embeds`` is false for a source that holds embeddings already.
+    """
     with st.expander("Backbone and hierarchy"):
         backbone = st.selectbox(
             "Backbone",
@@ -182,12 +174,10 @@ def choose_settings(embeds: bool, hierarchy: str = "folders") -> BuildSettings:
         hierarchy = st.selectbox("Hierarchy", list(methods), list(methods).index(hierarchy), methods.__getitem__)
         if file := st.file_uploader("Or a hierarchy file: an outline, a parent-child table or JSON"):
             hierarchy = str(keep_file(file))
-    return BuildSettings(backbone, None if hierarchy == "folders" else hierarchy)
+    return backbone, None if hierarchy == "folders" else hierarchy
 
 
-def offer_build(
-    source: str, settings: BuildSettings, choices: Choices, copy: str | None = None, per_class: int | None = None
-) -> None:
+def offer_build(source: str, choices: Choices, copy: str | None = None, **options: Any) -> None:
     """Ask for the workspace's name, and for consent if it is taken. The arguments are ``build_workspace``'s."""
     suggested = suggest_name(Path(source).stem)
     name = st.text_input("Name of the workspace", suggested, key=f"name for {source}", persist_state="session").strip()
@@ -203,16 +193,6 @@ def offer_build(
             hint = "Choose another name, or tick the box."
             st.button("Build the workspace", type="primary", disabled=True, help=hint)
             return
-    job_button(
-        "Build the workspace",
-        name or suggested,
-        "build",
-        source=source,
-        replace=replace,
-        backbone=settings.backbone,
-        hierarchy=settings.hierarchy,
-        copy=copy,
-        per_class=per_class,
-        # What was previewed is what is built, whatever an earlier build chose.
-        reading={**dict.fromkeys(Choices.__annotations__), **choices},
-    )
+    # What was previewed is what is built, whatever an earlier build chose.
+    options["reading"] = {**dict.fromkeys(Choices.__annotations__), **choices}
+    job_button("Build the workspace", name or suggested, "build", source=source, copy=copy, replace=replace, **options)

@@ -25,12 +25,6 @@ from hcep_ui.components.markup import markdown, tag
 from hcep_ui.components.uploads import keep_file
 from hcep_ui.components.widgets import announce, attempt, download, inline_progress, lead, navigate
 
-_WHY_NO_MODEL = {
-    "missing": "There is no concept model yet. The Discover page trains one.",
-    "stale": "The concept model is out of date. The Discover page retrains it.",
-    "damaged": "The concept model is damaged. Discover again.",
-}
-
 
 def draw_downloads(name: str) -> None:
     workspace = read_workspace(name)
@@ -68,13 +62,12 @@ def _offer_models(workspace: Workspace) -> None:
         "**Models.** The classifier, and the concept model: a Deep-HiCEM, or deep hierarchical concept embedding "
         "model. Each is one file, and loads without the workspace."
     )
-    status = workspace.status("concepts")
     with st.container(horizontal=True, vertical_alignment="center"):
         download("Classifier", models.CLASSIFIER, partial(models.classifier_of, workspace))
-        if status == "ready":
+        if workspace.status("concepts") == "ready":
             download("Deep-HiCEM", models.CONCEPT_MODEL, partial(models.concept_model_of, workspace))
         else:
-            st.caption(_WHY_NO_MODEL[status], width="content")
+            st.caption("There is no concept model that is up to date. The Discover page trains one.", width="content")
     st.code(models.usage_example(workspace))
 
 

@@ -5,8 +5,8 @@ from functools import partial
 from markupsafe import Markup
 
 from hcep_core.tasks.discover.model import Cut
-from hcep_ui.components.concept_model import search_hint
 from hcep_ui.components.markup import counted, join, percent, picture, tag, with_classes
+from hcep_ui.components.widgets import first_few
 
 MOST_CARDS = 300
 _CARDS_IN_OVERVIEW = 90
@@ -40,15 +40,16 @@ def cards_under(cut: Cut, parent: int, most: int) -> Markup:
     """At most so many of the finest concepts under one, and a link to the rest."""
     finest = _finest(cut, parent)
     boxes = _boxes(cut, parent, set(finest[:most]))
-    if len(finest) <= most or most == MOST_CARDS:
-        return join(boxes, search_hint(most, len(finest)))
+    if len(finest) <= most:
+        return boxes
+    if most == MOST_CARDS:
+        return join(boxes, tag("p.quiet", f"The first {most} of {len(finest)} are shown. Search for the others."))
     more = f"All {len(finest)} of the finest under {cut.tree.names[parent]} →"
     return join(boxes, tag("p", tag("button.link", more, send={"concept": cut.tree.ids[parent]})))
 
 
 def flat_cards(cut: Cut, concepts: list[int]) -> Markup:
-    cards = (_card(cut, concept) for concept in concepts[:_CARDS_IN_OVERVIEW])
-    return join(tag(".concepts", cards), search_hint(_CARDS_IN_OVERVIEW, len(concepts)))
+    return first_few(".concepts", concepts, partial(_card, cut), "cards", _CARDS_IN_OVERVIEW)
 
 
 def concept_link(cut: Cut, concept: int, style: str = "link") -> Markup:

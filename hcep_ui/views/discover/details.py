@@ -14,17 +14,7 @@ from hcep_core.tasks.photos import is_available_offline, stored_photo
 from hcep_ui.components.job_status import job_button
 from hcep_ui.components.maps import compute_and_redraw, patches_for
 from hcep_ui.components.markup import Send, bars, counted, join, markdown, percent, picture, tag, tile
-from hcep_ui.components.widgets import (
-    action_button,
-    announce,
-    attempt,
-    attempt_at,
-    chart,
-    navigate,
-    panel,
-    show_failure,
-    svg_download,
-)
+from hcep_ui.components.widgets import action_button, announce, attempt, chart, navigate, panel, svg_download
 from hcep_ui.views.discover.cards import MOST_CARDS, cards_under, concept_link
 
 _N_TYPICAL = 10
@@ -108,11 +98,10 @@ def _draw_editor(editor: Editor, concept: int) -> None:
             st.container(horizontal=True, vertical_alignment="bottom"),
         ):
             st.text_input("Name", tree.names[concept], key=key)
-            st.form_submit_button("Rename", on_click=attempt_at, args=("concept form", rename))
+            st.form_submit_button("Rename", on_click=attempt, args=(rename,))
         if tree.discovered[concept]:
             with st.container(horizontal=True, vertical_alignment="bottom", width="content"):
                 _offer_merge_hide_and_split(editor, concept)
-    show_failure("concept form")
     if has_vision_model() and tree.discovered[concept]:
         with st.container(horizontal=True, vertical_alignment="center"):
             st.caption(markdown(sending_notice()), width="content")
@@ -136,9 +125,8 @@ def _offer_merge_hide_and_split(editor: Editor, concept: int) -> None:
 
     def hide() -> None:
         editor.hide(concept)
-        if freed := [
-            tree.names[n] for n, id in enumerate(tree.ids) if editor.edits.merged.get(id) == tree.ids[concept]
-        ]:
+        merged = editor.edits.merged
+        if freed := [tree.names[n] for n, id in enumerate(tree.ids) if merged.get(id) == tree.ids[concept]]:
             announce(f"'{name}' is hidden. What was merged into it stands alone again: {name_some(freed)}.")
 
     action_button("Merge", merge, disabled=not target)

@@ -27,6 +27,7 @@ from hcep_ui.components.widgets import (
     navigate,
     panel,
     slider,
+    value_in_url,
 )
 from hcep_ui.views.discover.cards import all_cards, flat_cards
 from hcep_ui.views.discover.details import draw_concept, offer_outlines
@@ -37,8 +38,8 @@ _MOST_NOTES = 3
 def draw_concepts(workspace: Workspace, preview: bool) -> None:
     """All the concepts, or the one that the URL names. A ``preview`` cannot be edited."""
     clusterings = (load_preview if preview else load_model)(workspace).findings.clusterings
-    steps = {str(step): step for step in GRANULARITIES} if clusterings and clusterings.per_subset else {}
-    granularity = steps.get(st.query_params.get("grain", ""))
+    steps = GRANULARITIES if clusterings and clusterings.per_subset else ()
+    granularity = value_in_url("grain", steps)
     editor = None if preview else Editor(workspace, granularity)
     cut = editor or Cut(workspace, granularity, preview=True)
     concept = cut.tree.index.get(st.query_params.get("concept", ""))
@@ -220,7 +221,7 @@ def _offer_word_lists(name: str, granularity: int) -> None:
     def start() -> None:
         lists = [data for data in (typed.encode(), file.getvalue() if file else b"") if data.strip()]
         words, warnings = read_word_lists(lists)
-        announce(" ".join(warnings))
+        announce(*warnings, kind="warning")
         start_job(name, "words", words=words, granularity=granularity)
 
     action_button("Find names", start, disabled=is_busy(name))

@@ -9,19 +9,18 @@ from markupsafe import Markup
 
 from hcep_core.figures.charts import level_lines
 from hcep_core.runtime.errors import HcepError
-from hcep_core.tasks.compare import BUILT, ChangedAnswer, Comparison, compare_runs, quick_runs_in, verdict
+from hcep_core.tasks.compare import ChangedAnswer, Comparison, compare_runs, own_baseline, quick_runs_in, verdict
 from hcep_core.tasks.evaluate import describe_leaks, find_mistakes
 from hcep_core.tasks.held_out import pursuit_measure, scored_images
 from hcep_core.tasks.types import DEFAULT_METHOD, Evaluation, Hierarchy, Workspace
 from hcep_core.tasks.workspaces import list_workspaces, read_workspace
 from hcep_ui.components.markup import counted, join, markdown, tag, with_classes
-from hcep_ui.components.widgets import chart, choice, download, first_few, image_tile, lead, panel
+from hcep_ui.components.widgets import chart, choice, download, first_few, image_tile, lead, level_menu, panel
 
 _MISTAKES_AT_FIRST = 16
 _CHANGES_AT_FIRST = 20
 _MOST_GROUPS = 22
 _LONGEST_NAME = 20
-_BASELINE_METHOD = "whitened-mean"
 
 Confusions = Counter[tuple[int, int]]
 """The number of images for each pair of a true node and the node answered."""
@@ -32,11 +31,9 @@ def draw_mistakes(workspace: Workspace, evaluation: Evaluation) -> None:
     truth = evaluation.truth
     top = st.container()
     methods = {method: method for method in evaluation.report["methods"]}
-    levels = {str(level): f"Level {level}" for level in range(1, tree.depth + 1)}
-    menu = partial(choice, menu=True, resets=("cell",), width=220)
     with st.container(horizontal=True):
-        method = menu("Method", methods, "method")
-        level = int(menu("Level", levels, "level", default=str(min(2, tree.depth))))
+        method = choice("Method", methods, "method", menu=True, resets=("cell",), width=220)
+        level = level_menu("Level", tree, min(2, tree.depth), resets=("cell",))
 
     with st.spinner("Preparing the method"):
         answers, mistakes = find_mistakes(workspace, evaluation, method)
@@ -60,16 +57,17 @@ def draw_mistakes(workspace: Workspace, evaluation: Evaluation) -> None:
         download("CSV", "confusion.csv", partial(_confusion_rows, tree, Counter(cells)))
         chart(level_lines(evaluation.report["methods"], measure), "by-level")
 
+    def tile(position: int) -> Markup:
+        true, answer = truth[position], answers[position]
+        wrong = f"→ {tree.names[answer]}" if answer != true else ""
+        return _tile(workspace, int(evaluation.rows[position]), tree.names[true], wrong, method)
+
     in_cell = [position for position, cell in enumerate(cells) if cell_key(*cell) == chosen]
     title = _cell_title(tree, *cells[in_cell[0]]) if in_cell else "The worst mistakes"
-    shown, more = first_few(in_cell or mistakes, "mistakes", _MISTAKES_AT_FIRST)
-    heading = tag("h4", title, tag("span.quiet", " · click one to explain it")) if shown else None
-    tiles = []
-    for n in shown:
-        wrong = f"→ {tree.names[answers[n]]}" if answers[n] != truth[n] else ""
-        tiles.append(_tile(workspace, int(evaluation.rows[n]), tree.names[truth[n]], wrong, method))
-    with right:
-        panel("mistakes", heading, tag(".gallery", tiles), more)
+    if listed := in_cell or mistakes:
+        heading = tag("h4", title, tag("span.quiet", " · click one to explain it"))
+        with right:
+            panel("mistakes", heading, first_few(".gallery", listed, tile, "mistakes", _MISTAKES_AT_FIRST))
 
 
 def _tile(workspace: Workspace, row: int, label: str, wrong: str, method: str | None = None) -> Markup:
@@ -139,8 +137,7 @@ def draw_comparison(workspace: Workspace) -> None:
     with st.container(horizontal=True):
         name = menu("First: workspace", names, "with", default=workspace.name, resets=("first",), width=240)
         other = read_workspace(name)
-        own_default = BUILT if BUILT in own_runs else _BASELINE_METHOD
-        default = own_default if name == workspace.name else DEFAULT_METHOD
+        default = own_baseline(own_runs) if name == workspace.name else DEFAULT_METHOD
         first = menu("First: run", quick_runs_in(other), "first", default=default)
         second = menu("Second: run of this workspace", own_runs, "second")
 
@@ -178,11 +175,10 @@ def _summary(comparison: Comparison) -> Markup:
 
 
 def _changed_images(workspace: Workspace, kind: str, changes: list[ChangedAnswer]) -> Markup:
-    shown, more = first_few(changes, kind, _CHANGES_AT_FIRST)
-    tiles = []
-    for change in shown:
+    def tile(change: ChangedAnswer) -> Markup:
         label = change["label"].rpartition("/")[2]
         wrong = (change["first"] if kind == "fixed" else change["second"]).rpartition("/")[2]
-        tiles.append(_tile(workspace, change["row"], label, f"not {wrong}"))
+        return _tile(workspace, change["row"], label, f"not {wrong}")
+
     heading = tag("h4", f"{kind.capitalize()} by the second", tag("span.quiet", f" · {len(changes):,}"))
-    return join(heading, tag(".gallery", tiles), more)
+    return join(heading, first_few(".gallery", changes, tile, kind, _CHANGES_AT_FIRST))

@@ -28,7 +28,7 @@ from hcep_ui.components.concept_model import finer_labels_note
 from hcep_ui.components.job_status import is_busy, job_button
 from hcep_ui.components.markup import markdown, tag
 from hcep_ui.components.uploads import DATASET_TYPES, keep_file
-from hcep_ui.components.widgets import attempt, chart, choice, data_table, download, lead, panel, views
+from hcep_ui.components.widgets import attempt, chart, choice, data_table, download, lead, views, ways_on
 from hcep_ui.views.evaluate.mistakes import draw_comparison, draw_mistakes
 
 _FEWEST_TEST_IMAGES = 30
@@ -43,7 +43,7 @@ def draw(workspace: Workspace) -> None:
     _, test_rows = scored_images(workspace)
     if not len(test_rows):
         lead("This workspace has no test images. Give it some, labelled with its classes.")
-        panel("elsewhere", tag("button.chip.link", "Or try the fashion workspace", send={"ws": "fashion"}))
+        ways_on({"Or try the fashion workspace": {"ws": "fashion"}})
         _offer_other_images(workspace)
         return
     _say_which_images(workspace)

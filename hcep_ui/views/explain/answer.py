@@ -11,7 +11,7 @@ from hcep_core.tasks.explain import Answer
 from hcep_core.tasks.hierarchy.describe import nearest_images, photo_phrases
 from hcep_core.tasks.types import DEFAULT_METHOD, Step
 from hcep_ui.components.markup import bar, bars, join, percent, tag, with_classes, words
-from hcep_ui.components.widgets import gallery, navigate, panel
+from hcep_ui.components.widgets import gallery, node_menu, panel
 
 _COLUMN_WIDTHS = {"probability": "width:104px", "coefficient": "width:64px", "energy": "width:58px"}
 _LEAST_VARIATION = 0.2
@@ -187,19 +187,9 @@ def _after(answer: Answer, shared_steps: int) -> str:
 def draw_why_not(answer: Answer) -> None:
     if not answer.path:
         return
-    tree = answer.tree
+    leaves = answer.tree.leaves
+    node_menu("Why not another class?", answer.tree, leaves, "rival", ["node"], placeholder="Type any class", width=420)
     rival = rival_in_url(answer)
-    st.session_state["rival-box"] = None if rival is None else tree.ids[rival]
-    st.selectbox(
-        "Why not another class?",
-        [tree.ids[leaf] for leaf in tree.leaves],
-        format_func=lambda id: tree.titles[tree.index[id]] if id in tree.index else id,
-        key="rival-box",
-        placeholder="Type any class",
-        index=None,
-        width=420,
-        on_change=lambda: navigate({"rival": st.session_state["rival-box"], "node": None}),
-    )
     if rival == answer.path[-1]:
         panel("why-not", tag("p", "That is the answer."))
     elif rival is not None:

@@ -1,8 +1,7 @@
 """The Explain page: the choice of a photo, its heatmaps, and the same photo by the paper's methods."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import streamlit as st
@@ -10,12 +9,19 @@ from markupsafe import Markup
 
 from hcep_core.figures.charts import plot_path
 from hcep_core.tasks.embed.images import embed_one
-from hcep_core.tasks.explain import Answer, ExplanationRecord, example_photos, explain_embeddings, to_record
+from hcep_core.tasks.explain import (
+    Answer,
+    ExplanationRecord,
+    example_photos,
+    explain_embeddings,
+    papers_answers,
+    to_record,
+)
 from hcep_core.tasks.heatmaps import Heatmaps
 from hcep_core.tasks.held_out import scored_images
 from hcep_core.tasks.hierarchy.describe import sample_rows
 from hcep_core.tasks.photos import Photo
-from hcep_core.tasks.types import DEFAULT_METHOD, ImageSet, LabelledBy, Workspace
+from hcep_core.tasks.types import DEFAULT_METHOD, LabelledBy, Workspace
 from hcep_ui.components.maps import Layer, fetch_patches, patches_for, photo_with_maps, where_seen
 from hcep_ui.components.markup import Send, join, picture, table, tag, tile
 from hcep_ui.components.uploads import photo_uploader, remove_photos
@@ -28,6 +34,7 @@ from hcep_ui.components.widgets import (
     panel,
     slider,
     svg_download,
+    value_in_url,
 )
 from hcep_ui.views.explain.answer import atom_tree, describe_answer, draw_why_not, rival_in_url, step_in_url
 
@@ -37,15 +44,8 @@ _TILE_PIXELS = 76
 _BEAMS = (1, 2, 4, 8, 16, 32, 64)
 _MOST_NAMED = 2
 
-
-@dataclass(frozen=True)
-class _Option:
-    """A photo that can be chosen, and the item of the URL that chooses it."""
-
-    item: dict[str, int | str]
-    name: str
-    picture: bytes | None
-    load: Callable[[], Photo]
+_Item = tuple[str, int | str]
+"""The item of the URL that chooses a photo, as ``("row", 7)``."""
 
 
 def draw(workspace: Workspace) -> None:
@@ -56,7 +56,7 @@ def draw(workspace: Workspace) -> None:
         photo = _choose_photo(workspace, uploads)
         method = _choose_method(workspace)
     # The beam's slider is drawn further down, so its value is read from the URL.
-    beam = {str(beam): beam for beam in _BEAMS}.get(st.query_params.get("beam", ""), workspace.pursuit.default_beam)
+    beam = value_in_url("beam", _BEAMS) or workspace.pursuit.default_beam
     with top:
         with st.spinner("Preparing the method"):
             answer = Answer(workspace, photo.embedding, method, beam)
@@ -80,68 +80,56 @@ def draw(workspace: Workspace) -> None:
 
 def _choose_photo(workspace: Workspace, uploads: list[Photo]) -> Photo:
     """Draw the tiles, and return the photo that the URL names, or else the newest upload, or else the first."""
-    uploaded = [_uploaded(photo, number) for number, photo in enumerate(uploads)]
+    tiles: dict[_Item, Markup] = {}
+    for number, upload in enumerate(uploads):
+        tiles["upload", number] = picture(upload.picture, _TILE_PIXELS, upload.name)
     if workspace.manifest["n_images"]:
-        rows = workspace.remember("examples", partial(sample_rows, workspace.images))
-        samples = [_stored(workspace, workspace.images, "row", row) for row in rows]
+        for row in workspace.remember("examples", partial(sample_rows, workspace.images)):
+            tiles["row", row] = picture(workspace.images.thumbnail(row), _TILE_PIXELS, workspace.images.file(row))
     else:
-        samples = [_example(workspace, name) for name in example_photos()]
-    chosen = _option_in_url(workspace, uploaded) or (uploaded[-1] if uploaded else samples[0])
+        for name, data in example_photos().items():
+            tiles["example", name] = picture(data, _TILE_PIXELS, name)
+    default = ("upload", len(uploads) - 1) if uploads else next(iter(tiles))
+    chosen = _item_in_url(workspace, len(uploads)) or default
 
     def clicked(sent: Send) -> None:
         if "remove" in sent:
             remove_photos()
         navigate(_NO_CHOICE if "remove" in sent else sent)
 
-    tiles = []
-    for option in uploaded + samples:
-        image = picture(option.picture, _TILE_PIXELS, option.name)
-        tiles.append(tile(image, _TILE_PIXELS, send=_NO_CHOICE | option.item, chosen=option.item == chosen.item))
+    buttons = (
+        tile(image, _TILE_PIXELS, send=_NO_CHOICE | dict([item]), chosen=item == chosen)
+        for item, image in tiles.items()
+    )
     remove = tag("button.link", "Remove my photos", send={"remove": 1}) if uploads else None
-    panel("examples", tag("p.quiet", "Or click an example. ", remove), tag(".gallery", tiles), on_click=clicked)
-    return chosen.load()
+    panel("examples", tag("p.quiet", "Or click an example. ", remove), tag(".gallery", buttons), on_click=clicked)
+    return _load_photo(workspace, uploads, *chosen)
 
 
-def _option_in_url(workspace: Workspace, uploaded: list[_Option]) -> _Option | None:
-    if (number := number_in_url("upload", len(uploaded))) is not None:
-        return uploaded[number]
-    if (row := number_in_url("row", workspace.manifest["n_images"])) is not None:
-        return _stored(workspace, workspace.images, "row", row)
+def _item_in_url(workspace: Workspace, n_uploads: int) -> _Item | None:
+    counts = {"upload": n_uploads, "row": workspace.manifest["n_images"]}
     if "test" in st.query_params:
-        images, _ = scored_images(workspace)
-        if (row := number_in_url("test", len(images))) is not None:
-            return _stored(workspace, images, "test", row)
-    name = st.query_params.get("example", "")
-    return _example(workspace, name) if name in example_photos() else None
+        counts["test"] = len(scored_images(workspace)[0])
+    for key, count in counts.items():
+        if (number := number_in_url(key, count)) is not None:
+            return key, number
+    name = value_in_url("example", example_photos())
+    return ("example", name) if name else None
 
 
-def _uploaded(photo: Photo, number: int) -> _Option:
-    return _Option({"upload": number}, photo.name, photo.picture, lambda: photo)
-
-
-def _example(workspace: Workspace, name: str) -> _Option:
-    data = example_photos()[name]
-
-    def load() -> Photo:
+def _load_photo(workspace: Workspace, uploads: list[Photo], key: str, value: Any) -> Photo:
+    if key == "upload":
+        return uploads[value]
+    if key == "example":
+        data = example_photos()[value]
         with inline_progress() as progress:
-            embedding = workspace.remember(name, lambda: embed_one(workspace, data, progress))
-        return Photo(name, data, embedding)
-
-    return _Option({"example": name}, name, data, load)
-
-
-def _stored(workspace: Workspace, images: ImageSet, key: str, row: int) -> _Option:
-    name = images.file(row)
-    thumbnail = images.thumbnail(row)
-
-    def load() -> Photo:
-        target = images.targets(workspace.tree)[row]
-        label = f"labelled {workspace.tree.names[workspace.tree.leaves[target]]}" if target >= 0 else "no label"
-        if images is workspace.images and workspace.labelling.by[row] == LabelledBy.MACHINE:
-            label += " by the machine"
-        return Photo(f"{name} ({label})", thumbnail, images.embeddings[row])
-
-    return _Option({key: row}, name, thumbnail, load)
+            return Photo(value, data, workspace.remember(value, lambda: embed_one(workspace, data, progress)))
+    images = workspace.images if key == "row" else scored_images(workspace)[0]
+    target = images.targets(workspace.tree)[value]
+    label = f"labelled {workspace.tree.names[workspace.tree.leaves[target]]}" if target >= 0 else "no label"
+    if images is workspace.images and workspace.labelling.by[value] == LabelledBy.MACHINE:
+        label += " by the machine"
+    return Photo(f"{images.file(value)} ({label})", images.thumbnail(value), images.embeddings[value])
 
 
 def _choose_method(workspace: Workspace) -> str:
@@ -198,9 +186,7 @@ def _draw_papers_methods(workspace: Workspace, photo: Photo) -> None:
     if workspace.pursuit.fit.whitening is None:
         st.caption("The paper's methods are made for prototypes from images, and do badly on these, from class names.")
     beam = slider("Beam width of Hierarchical OMP", _BEAMS, "beam", workspace.pursuit.default_beam, width=260)
-    default = Answer(workspace, photo.embedding)
-    hierarchical = Answer(workspace, photo.embedding, "hierarchical-omp", beam)
-    flat = Answer(workspace, photo.embedding, "omp")
+    default, hierarchical, flat = papers_answers(workspace, photo.embedding, beam)
 
     first, second, third = st.columns([1, 1.6, 1.2], gap="medium")
     with first:

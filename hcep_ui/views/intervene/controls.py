@@ -11,9 +11,9 @@ from markupsafe import Markup
 from hcep_core.tasks.discover.heatmaps import concept_heatmaps
 from hcep_core.tasks.discover.model import load_model, named_tree
 from hcep_core.tasks.types import ConceptTree, Workspace
-from hcep_ui.components.concept_model import search_hint, search_matches
+from hcep_ui.components.concept_model import search_matches
 from hcep_ui.components.markup import Send, picture, tag, with_classes
-from hcep_ui.components.widgets import navigate
+from hcep_ui.components.widgets import first_few, navigate
 
 _ACTIONS = {"m": "model", "y": "on", "n": "off", "c": "correct"}
 _MOST_LISTED = 300
@@ -107,21 +107,20 @@ def concept_rows(
 ) -> Markup:
     """A line for each concept that the search finds. Subtrees whose top has a higher ``priority`` come first."""
     tree = named_tree(workspace)
-    subtrees = workspace.remember("subtrees", lambda: {top: tree.subtree(top) for top in tree.children(-1)})
-    tops = sorted(subtrees, key=priority, reverse=True)
-    found = search_matches(tree, (concept for top in tops for concept in subtrees[top]))
+    tops = sorted(tree.children(-1), key=priority, reverse=True)
+    found = search_matches(tree, (concept for top in tops for concept in tree.subtree(top)))
     pictures: dict[int, Markup] = workspace.remember("concept pictures", dict)
 
-    lines = []
-    for concept in found[:_MOST_LISTED]:
+    def line(concept: int) -> Markup:
         if concept not in pictures:
             pictures[concept] = _strongest_exemplar(workspace, concept)
         note, controls = cells(concept)
         name = tag("span" if tree.discovered[concept] else "b", tree.names[concept])
         text = tag("span.grow", name, tag(".quiet", note))
         indent = f"padding-left:{16 * tree.depths[concept]}px"
-        lines.append(tag(".item", pictures[concept], text, controls, style=indent, data_map=concept))
-    return tag(".scroll", lines, search_hint(_MOST_LISTED, len(found)))
+        return tag(".item", pictures[concept], text, controls, style=indent, data_map=concept)
+
+    return first_few(".scroll", found, line, "concepts", _MOST_LISTED)
 
 
 def _strongest_exemplar(workspace: Workspace, concept: int) -> Markup:

@@ -26,7 +26,17 @@ from hcep_ui.components.job_status import job_button
 from hcep_ui.components.maps import fetch_patches, patches_for, photo_with_maps, where_seen
 from hcep_ui.components.markup import bar, counted, join, markdown, percent, points, table, tag
 from hcep_ui.components.uploads import photo_uploader
-from hcep_ui.components.widgets import attempt, choice, download, image_tile, lead, navigate, number_in_url, panel
+from hcep_ui.components.widgets import (
+    attempt,
+    choice,
+    download,
+    image_tile,
+    lead,
+    navigate,
+    number_in_url,
+    one_page,
+    panel,
+)
 from hcep_ui.views.intervene.controls import Cells, Clicks, concept_rows, switch
 
 _TILES = 8
@@ -114,14 +124,11 @@ def _draw_test_images(workspace: Workspace, chosen: int | None) -> None:
     if show != "all":
         rows = rows[wrong if show == "mistakes" else model.test_classes == int(show)]
 
-    start = number_in_url("from", len(rows)) or 0
-    end = start + _TILES
+    shown, more = one_page(rows.tolist(), _TILES)
     tiles = (
-        image_tile(workspace.images, row, 70, send={"row": row, "set": None}, chosen=row == chosen)
-        for row in rows[start:end].tolist()
+        image_tile(workspace.images, row, 70, send={"row": row, "set": None}, chosen=row == chosen) for row in shown
     )
-    more = tag("button.link", "More →", send={"from": end if end < len(rows) else None})
-    panel("images", tag(".gallery", tiles), more if len(rows) > _TILES else None)
+    panel("images", tag(".gallery", tiles), more)
 
 
 def _offer_saving(workspace: Workspace, row: int, standing: Values) -> None:

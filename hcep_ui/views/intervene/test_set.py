@@ -1,7 +1,7 @@
 """The Intervene page's views of the whole test set: setting concepts in every image, and the accuracy curves."""
 
 from collections.abc import Collection, Iterable, Mapping
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 import streamlit as st
@@ -15,7 +15,6 @@ from hcep_core.tasks.intervene import (
     SCOPES,
     Curve,
     Effect,
-    Values,
     accuracy_curve,
     apply_to_test_set,
     correction_gains,
@@ -58,12 +57,7 @@ def draw_test_set(workspace: Workspace) -> None:
     left, right = st.columns([1.5, 1], gap="medium")
     with left:
         search_box(tree)
-        cells = workspace.remember("test set controls", lambda: cache(partial(_cells, tree, gains)))
-        rows = concept_rows(
-            workspace,
-            cells=lambda concept: cells(concept, actions.get(concept, "model")),
-            priority=lambda top: (bool(tree.children(top)),),
-        )
+        rows = concept_rows(workspace, partial(_cells, tree, gains, actions), lambda top: (bool(tree.children(top)),))
         panel("switches", _group_buttons(tree, gains), clicks.overruled_note(tree), rows, on_click=clicks.handle)
     with right:
         with st.container(horizontal=True, vertical_alignment="center"):
@@ -125,7 +119,7 @@ def _group_buttons(tree: ConceptTree, known: Collection[int]) -> Markup:
     return tag(".wrap", "Correct:", [_correct_button(label, concepts, known) for label, concepts in groups.items()])
 
 
-def _cells(tree: ConceptTree, gains: Mapping[int, float | None], concept: int, action: str) -> Cells:
+def _cells(tree: ConceptTree, gains: Mapping[int, float | None], actions: Mapping[int, str], concept: int) -> Cells:
     note = "" if concept in gains else "no true labels: forcing only"
     if (gain := gains.get(concept)) is not None:
         note = f"corrected alone: {points(gain)} points"
@@ -134,6 +128,7 @@ def _cells(tree: ConceptTree, gains: Mapping[int, float | None], concept: int, a
     subtree = None
     if concept in tree.parents:
         subtree = _correct_button("correct subtree", tree.subtree(concept), gains, "link.quiet")
+    action = actions.get(concept, "model")
     buttons = switch(concept, tree.names[concept], _LABELS, action, off="" if concept in gains else "c")
     return Cells(note, join(subtree, buttons))
 
@@ -148,18 +143,17 @@ def _draw_effect(workspace: Workspace, effect: Effect, actions: dict[int, str], 
         return
     columns = {concept: values_on_test_set(workspace, concept, action) for concept, action in actions.items()}
 
-    def values_in(row: int) -> Values:
+    def tile(row: int) -> Markup:
         index = np.searchsorted(load_model(workspace).test_rows, row)
         values = [(concept, float(own[index])) for concept, own in columns.items() if not np.isnan(own[index])]
-        return named_tree(workspace).resolve(values)[1]
+        _, standing = named_tree(workspace).resolve(values)
+        return image_tile(workspace.images, row, 70, send=clicks.link(row, standing))
 
     gain = effect.after["accuracy"] - effect.before["accuracy"]
     change = tag("span.lead.bad" if gain < 0 else "span.lead.good", f" {points(gain)} points")
     galleries = []
     for outcome, rows in (("fixed", effect.fixed), ("broken", effect.broken)):
-        shown, more = first_few(rows, outcome, _MOST_PICTURES)
-        tiles = (image_tile(workspace.images, row, 70, send=clicks.link(row, values_in(row))) for row in shown)
-        galleries.append(join(tag("h4", f"{len(rows)} {outcome}"), tag(".gallery", tiles), more))
+        galleries += [tag("h4", f"{len(rows)} {outcome}"), first_few(".gallery", rows, tile, outcome, _MOST_PICTURES)]
     panel("accuracy", tag(".card", heading, accuracy, change), galleries)
 
 

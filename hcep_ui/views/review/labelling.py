@@ -7,18 +7,17 @@ import streamlit as st
 from markupsafe import Markup
 
 from hcep_core.tasks.hierarchy.describe import sample_rows
-from hcep_core.tasks.jobs import start_job
 from hcep_core.tasks.labels.lookup import class_name
 from hcep_core.tasks.review.review import Unsure
 from hcep_core.tasks.review.search import most_like, phrase_embedding
 from hcep_core.tasks.types import Action, Change, LabelledBy, Workspace
-from hcep_ui.components.job_status import is_busy
+from hcep_ui.components.job_status import job_button
 from hcep_ui.components.markup import counted, join, percent, tag
 from hcep_ui.components.uploads import photo_uploader
 from hcep_ui.components.widgets import (
-    attempt,
     choice,
     download,
+    evenly,
     gallery,
     image_tile,
     inline_progress,
@@ -26,6 +25,7 @@ from hcep_ui.components.widgets import (
     number_in_url,
     panel,
     text_box,
+    ways_on,
 )
 from hcep_ui.views.review.queue import (
     Queue,
@@ -54,10 +54,9 @@ def draw_unconfirmed(workspace: Workspace) -> None:
         lead("Every image has a label from its source or from a person.")
 
     if n_unlabelled and len(workspace.tree.leaves) < 2:
-        find = tag("button.chip.link", "Find some by a phrase or example, and label them", send={"view": "find"})
-        discover = tag("button.chip.link", "Discover the groups in them", send={"page": "Discover"})
-        hint = tag("p.quiet", "Once there are two classes, the others get a predicted one.")
-        panel("ways", tag(".wrap", None if workspace.images.is_labelled else discover, find), hint)
+        discover = {} if workspace.images.is_labelled else {"Discover the groups in them": {"page": "Discover"}}
+        ways_on(discover | {"Find some by a phrase or example, and label them": {"view": "find"}})
+        st.caption("Once there are two classes, the others get a predicted one.")
     if n_machine and choice("Order", {"image": "Least sure first", "class": "A class at a time"}, "by") == "class":
         _draw_one_class(session)
     else:
@@ -87,7 +86,7 @@ def _draw_one_class(session: ReviewSession) -> None:
     label = choice("Class", options, "class", menu=True, width=420)
     rows = np.flatnonzero((now.by == LabelledBy.MACHINE) & (now.texts == label)).tolist()
 
-    shown = rows[:: (len(rows) - 1) // _MOST_PICTURES + 1]
+    shown = evenly(rows, _MOST_PICTURES)
     confirm = tag("button.action", f"Confirm all {len(rows):,}", send={"do": "confirm"})
     relabel = class_field(workspace, f"Use this class for all {len(rows):,}", {"do": "label"})
     title = f"Confirmed {counted(len(rows), 'image')} as {class_name(workspace, label)}"
@@ -103,14 +102,10 @@ def _draw_one_class(session: ReviewSession) -> None:
 
 
 def _offer_sorting(workspace: Workspace) -> None:
-    def start() -> None:
-        start_job(workspace.name, "sort", names=[st.session_state["names to sort by"]])
-
-    expander = st.expander("Sort them by class names", expanded=not workspace.images.is_labelled)
-    with expander, st.form("sort", border=False):
+    with st.expander("Sort them by class names", expanded=not workspace.images.is_labelled):
         label = "One name a line. Indent lines to group them. Each image without a label of yours gets the best fit."
-        st.text_area(label, key="names to sort by", placeholder="cat\ndog\nbicycle")
-        st.form_submit_button("Sort", type="primary", disabled=is_busy(workspace.name), on_click=attempt, args=(start,))
+        names = st.text_area(label, key="names to sort by", placeholder="cat\ndog\nbicycle")
+        job_button("Sort", workspace.name, "sort", names=[names])
 
 
 def draw_search(workspace: Workspace) -> None:

@@ -9,8 +9,8 @@ from hcep_core.tasks.labels.history import StepRecord, set_undone, steps_of
 from hcep_core.tasks.labels.relabel import DROP, TableFile, apply_labels
 from hcep_core.tasks.types import Workspace
 from hcep_core.tasks.workspaces import read_workspace
-from hcep_ui.components.markup import Send, counted, markdown, table, tag
-from hcep_ui.components.widgets import announce, attempt, download, lead, navigate, number_in_url, panel, views
+from hcep_ui.components.markup import Send, counted, table, tag
+from hcep_ui.components.widgets import announce, attempt, download, lead, navigate, one_page, panel, views, ways_on
 from hcep_ui.views.review.labelling import draw_search, draw_unconfirmed
 from hcep_ui.views.review.problems import draw_duplicates, draw_outliers, draw_suspects, draw_weak_groups
 
@@ -20,7 +20,7 @@ _STEPS_A_PAGE = 100
 def draw(workspace: Workspace) -> None:
     if not workspace.manifest["n_images"]:
         lead("There is nothing to review, as this workspace has only class names.")
-        panel("elsewhere", tag("button.chip.link", "Add images to it", send={"page": "Data", "view": "add-images"}))
+        ways_on({"Add images to it": {"page": "Data", "view": "add-images"}})
         return
     shown = {
         "Wrong labels": draw_suspects,
@@ -48,16 +48,12 @@ def _draw_history(workspace: Workspace) -> None:
     lead(in_force, "Your own files are never changed.")
     if count := workspace.log.n_waiting:
         st.info(f"Edited images that are not in the source now: {count:,}. Their edits return if they do.")
-    if warnings := st.session_state.pop("table warnings", None):
-        st.warning("\n\n".join(map(markdown, warnings)))
 
     left, right = st.columns([1.6, 1], gap="large")
     with left:
-        start = number_in_url("from", len(steps)) or 0
-        end = start + _STEPS_A_PAGE
-        older = tag("button.link", "Older →", send={"from": end}) if end < len(steps) else None
+        shown, older = one_page(steps[::-1], _STEPS_A_PAGE)
         export = tag("p", tag("button.link", "Download the labels →", send={"page": "Data", "view": "take-away"}))
-        panel("history", table([_table_row(step) for step in steps[::-1][start:end]]), older, export, on_click=clicked)
+        panel("history", table([_table_row(step) for step in shown]), older, export, on_click=clicked)
         if steps:
             download("CSV", "history.csv", lambda: steps)
     with right, st.form("relabel"):
@@ -88,4 +84,4 @@ def _apply_table(name: str) -> None:
     confirmed = f" Confirmed: {result['confirmed']:,}." if result["confirmed"] else ""
     new = f" New classes: {name_some(result['new_classes'])}." if result["new_classes"] else ""
     announce(f"Labels changed: {result['changed']:,}.{confirmed}{new}")
-    state["table warnings"] = result["warnings"]
+    announce(*result["warnings"], kind="warning")

@@ -13,8 +13,8 @@ from hcep_core.tasks.review.review import PROBABLY_WRONG, Outlier, Suspect, desc
 from hcep_core.tasks.review.weak_groups import WeakGroupRecord
 from hcep_core.tasks.types import SPLITS, TEST, Action, Change, Workspace
 from hcep_core.tasks.workspaces import read_workspace
-from hcep_ui.components.markup import Send, counted, join, markdown, percent, tag
-from hcep_ui.components.widgets import announce, attempt, download, gallery, image_tile, lead, panel
+from hcep_ui.components.markup import Send, counted, join, key_button, markdown, percent, tag
+from hcep_ui.components.widgets import announce, attempt, download, evenly, first_few, gallery, image_tile, lead, panel
 from hcep_ui.views.review.queue import Queue, draw_queue, label_caption
 from hcep_ui.views.review.session import ReviewSession
 
@@ -103,19 +103,15 @@ def draw_duplicates(workspace: Workspace) -> None:
         button = tag("button.plain", f"Keep one of each of {len(agreeing):,} sets", send={"do": "each"})
         hint = tag("span.quiet", "It keeps a training image if there is one, and leaves sets with two labels to you.")
         content.append(tag(".wrap.controls", button, hint))
-    content.append(session.status())
-    content.append(tag(".sets", (_copies_card(session, rows, rows is sets[0]) for rows in sets[:_MOST_SETS])))
-    if len(sets) > _MOST_SETS:
-        content.append(tag("p.quiet", f"The first {_MOST_SETS} are shown."))
-    session.panel("duplicates", content, only=keep_only, all=keep_all, each=keep_one_of_each)
+    cards = first_few(".sets", sets, lambda rows: _copies_card(session, rows, rows is sets[0]), "sets", _MOST_SETS)
+    session.panel("duplicates", content, session.status(), cards, only=keep_only, all=keep_all, each=keep_one_of_each)
     if sets:
         download("CSV", "duplicates.csv", partial(_duplicates_table, workspace, sets))
 
 
 def _copies_card(session: ReviewSession, rows: list[int], has_keys: bool) -> Markup:
     def button(label: str, action: str, row: int, key: str) -> Markup:
-        hint = tag("kbd", key.upper()) if has_keys else None
-        return tag("button.link", label, " ", hint, send={"do": action, "row": row}, data_key=key if has_keys else None)
+        return key_button(label, key if has_keys else None, {"do": action, "row": row}, "link")
 
     images = session.workspace.images
     tiles = []
@@ -178,7 +174,7 @@ def _group_card(workspace: Workspace, group: WeakGroupRecord, is_own_model: bool
         f"{rest} ({counted(group['n_others'], 'image')}).",
     )
     galleries = [
-        tag("div", tag("p.quiet", title), gallery(workspace.images, rows[:: len(rows) // most + 1]))
+        tag("div", tag("p.quiet", title), gallery(workspace.images, evenly(rows, most)))
         for title, rows, most in (("Wrong", group["wrong"], 7), ("Right", right, 4))
         if rows
     ]
@@ -197,4 +193,4 @@ def _groups_table(workspace: Workspace, groups: list[WeakGroupRecord]) -> list[d
 
 def _take_predictions(name: str) -> None:
     if file := st.session_state["predictions"]:
-        announce(" ".join(apply_predictions(read_workspace(name), TableFile(file.name, file.getvalue()))))
+        announce(*apply_predictions(read_workspace(name), TableFile(file.name, file.getvalue())))

@@ -11,7 +11,7 @@ from hcep_core.runtime.errors import HcepError
 from hcep_core.tasks.hierarchy.describe import nearest_images
 from hcep_core.tasks.labels.lookup import class_name, class_paths
 from hcep_core.tasks.types import Action, Change, Workspace
-from hcep_ui.components.markup import Send, join, picture, tag
+from hcep_ui.components.markup import Send, join, key_button, picture, tag
 from hcep_ui.components.widgets import download, gallery, navigate, number_in_url
 from hcep_ui.views.review.session import ReviewSession
 
@@ -90,22 +90,23 @@ def _card(session: ReviewSession, queue: Queue, place: int) -> Markup:
         compared.append(_class_examples(workspace, "Its label:", label, row))
     if suggested:
         compared.append(_class_examples(workspace, "It looks like:", suggested, row))
-        buttons.append(_key_button(f"Accept {class_name(workspace, suggested)}", "a", {"do": "accept", "row": row}))
+        accept = f"Accept {class_name(workspace, suggested)}"
+        buttons.append(key_button(accept, "a", {"do": "accept", "row": row}, "action"))
     else:
         nearest = gallery(images, session.reviewer.nearest_to(row, _N_EXAMPLES))
         compared.append(tag("div", tag("p.quiet", "Its nearest images"), nearest))
     if queue.keep != Action.CHECK:
-        buttons.append(_key_button("Keep", "k", {"do": "keep", "row": row}))
+        buttons.append(key_button("Keep", "k", {"do": "keep", "row": row}))
     elif label and label != suggested:
-        buttons.append(_key_button(f"Keep {class_name(workspace, label)}", "k", {"do": "keep", "row": row}))
-    buttons.append(_key_button("Drop", "d", {"do": "drop", "row": row}))
+        buttons.append(key_button(f"Keep {class_name(workspace, label)}", "k", {"do": "keep", "row": row}))
+    buttons.append(key_button("Drop", "d", {"do": "drop", "row": row}))
     buttons.append(class_field(workspace, "Use this class", {"do": "label", "row": row}, "o"))
 
     steps = [tag("span.grow"), tag("span.quiet", f"{place + 1:,} of {len(queue.items):,}")]
     if place:
-        steps.append(_key_button("Back", "arrowleft", {"item": queue.items[place - 1]["row"]}))
+        steps.append(key_button("Back", "arrowleft", {"item": queue.items[place - 1]["row"]}))
     if place + 1 < len(queue.items):
-        steps.append(_key_button("Skip", "arrowright", {"item": queue.items[place + 1]["row"]}))
+        steps.append(key_button("Skip", "arrowright", {"item": queue.items[place + 1]["row"]}))
 
     photo = tag("button", picture(images.thumbnail(row), 230, images.file(row)), send={"page": "Explain", "row": row})
     left = tag(".subject", photo, tag("p.quiet", tag("bdi", images.file(row))))
@@ -122,12 +123,6 @@ def _class_examples(workspace: Workspace, heading: str, label: str, row: int) ->
     others = [other for other in nearest if other != row][:_N_EXAMPLES]
     title = tag("p", tag("span.quiet", heading, " "), tag("b", class_name(workspace, label)))
     return tag("div", title, gallery(workspace.images, others))
-
-
-def _key_button(label: str, key: str, send: Send) -> Markup:
-    shown = {"arrowleft": "←", "arrowright": "→"}.get(key, key.upper())
-    selector = "button.action" if send.get("do") == "accept" else "button.plain"
-    return tag(selector, label, " ", tag("kbd", shown), send=send, data_key=key)
 
 
 def _tiles(workspace: Workspace, queue: Queue, items: Sequence[Mapping[str, Any]]) -> Markup:

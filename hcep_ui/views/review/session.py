@@ -15,7 +15,7 @@ from hcep_core.tasks.labels.lookup import ClassLookup, class_name
 from hcep_core.tasks.review.review import Reviewer
 from hcep_core.tasks.types import Action, Change, Workspace
 from hcep_core.tasks.workspaces import read_workspace
-from hcep_ui.components.markup import Send, counted, join, tag
+from hcep_ui.components.markup import Send, counted, join, key_button, tag
 from hcep_ui.components.widgets import image_tile, inline_progress, navigate, panel
 
 _MOST_CONFLICTS_SHOWN = 8
@@ -113,7 +113,7 @@ class ReviewSession:
         last = max((number for number in own if not steps[number].undone), default=0)
         parts = []
         if last:
-            undo = tag("button.link", "Undo ", tag("kbd", "U"), send={"do": "undo", "step": last}, data_key="u")
+            undo = key_button("Undo", "u", {"do": "undo", "step": last}, "link")
             parts.append(join("Last edit: ", steps[last].title, ". ", undo, " "))
         if undone := next((number for number in own if number > last), None):
             redo = tag("button.link", "Redo", send={"do": "redo", "step": undone}, title=steps[undone].title)
