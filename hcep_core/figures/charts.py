@@ -30,11 +30,7 @@ from hcep_core.runtime.errors import HcepError
 _CONTROL = "shuffled"
 """The name of a line that shows chance. It is drawn in grey."""
 _MOST_UNIT_TICKS = 8
-_MEASURES: dict[Literal["accuracy", "precision", "recall"], str] = {
-    "accuracy": "accuracy",
-    "precision": "path precision",
-    "recall": "path recall",
-}
+_Measure = Literal["accuracy", "precision", "recall"]
 _STEP_HEIGHT = 30
 _ROOM_FOR_TEXT = 0.6
 _COLUMNS = 6
@@ -127,8 +123,7 @@ def method_scores(methods: Mapping[str, MethodScores], accuracy_name: str = "acc
     """Accuracy, precision and recall of each method, with their intervals."""
     traces = []
     bounds = []
-    names = _MEASURES.copy()
-    names["accuracy"] = accuracy_name
+    names: dict[_Measure, str] = {"accuracy": accuracy_name, "precision": "path precision", "recall": "path recall"}
     for number, (measure, name) in enumerate(names.items()):
         values = np.array([scores[measure] for scores in methods.values()])
         low, high = np.array([scores["intervals"][measure] for scores in methods.values()]).T

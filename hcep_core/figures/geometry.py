@@ -1,6 +1,6 @@
 """Plotly figures of the embedding space: the cones of a tree's nodes, and maps in two dimensions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,7 @@ _MOST_INTRUDERS = 10
 _LABELS_APART = np.cos(np.radians(9))  # nearer rays are named on hovering only
 _MOST_NODES = 3000
 _SMALL_TREE = 200
+_DOT = {"size": 5, "opacity": 0.6}
 
 
 def cone_figure(geometry: Geometry, node: int) -> go.Figure:
@@ -48,7 +49,8 @@ def cone_figure(geometry: Geometry, node: int) -> go.Figure:
     wedge = _tips(np.linspace(-cone.half_angle, cone.half_angle, 61))
     column = wedge[:, 0].max() + _LEADER
 
-    traces = [_wedge(wedge, cone.half_angle), _axis_line()]
+    axis = _rays(_tips(np.zeros(1)), GREY, line_width=1, line_dash="dash", showlegend=False)
+    traces = [_wedge(wedge, cone.half_angle), axis]
     labels = []
     for kind, nodes, sign, colour in halves:
         shown = nodes[:_MOST_RAYS]
@@ -56,7 +58,7 @@ def cone_figure(geometry: Geometry, node: int) -> go.Figure:
             continue
         tips = _tips(sign * cone.angles[shown])
         name = kind if len(shown) == len(nodes) else f"{kind} ({len(shown)} of {len(nodes):,})"
-        traces.append(_rays(tips, name, colour))
+        traces.append(_rays(tips, colour, line_width=1.5, name=name))
         texts = [f"{escape_label(tree.names[other])} {cone.angles[other]:.0f}°" for other in shown]
         labels += _labels(tips, texts, sign * column)
 
@@ -96,18 +98,15 @@ def _wedge(arc: np.ndarray, half_angle: float) -> go.Scatter:
     )
 
 
-def _axis_line() -> go.Scatter:
-    line = {"color": GREY, "width": 1, "dash": "dash"}
-    return go.Scatter(x=[0, 0], y=[0, 1], mode="lines", line=line, showlegend=False, hoverinfo="skip")
+def _segments(starts: np.ndarray, ends: np.ndarray, **style: Any) -> dict[str, Any]:
+    """The arguments of one trace that draws a line from each of ``starts`` (n, 2) to its end."""
+    gaps = np.full_like(ends, np.nan)
+    x, y = np.stack([starts, ends, gaps], axis=1).reshape(-1, 2).T
+    return {"x": x, "y": y, "mode": "lines", "hoverinfo": "skip", **style}
 
 
-def _rays(tips: np.ndarray, name: str, colour: str) -> go.Scatter:
-    across = []
-    up = []
-    for x, y in tips.tolist():
-        across += [0, x, None]
-        up += [0, y, None]
-    return go.Scatter(x=across, y=up, name=name, mode="lines", line={"color": colour, "width": 1.5}, hoverinfo="skip")
+def _rays(tips: np.ndarray, colour: str, **style: Any) -> go.Scatter:
+    return go.Scatter(_segments(np.zeros_like(tips), tips, line_color=colour, **style))
 
 
 def _labels(tips: np.ndarray, texts: Sequence[str], column: float) -> list[go.layout.Annotation]:
@@ -235,7 +234,18 @@ def embedding_map(
     groups, sizes = np.unique(tree.at_level(tree.leaves, level), return_counts=True)
     largest_first = groups[np.argsort(-sizes, kind="stable")]
 
-    traces = [_edges(tree, nodes, shown)]
+    children = shown[tree.parents[shown] >= 0]
+    edges = _segments(nodes[children], nodes[tree.parents[children]], line={"color": GREY, "width": 0.6})
+    has_room = len(tree) < _SMALL_TREE
+    outline = {"width": 2 if has_room else 0, "color": "#666666"}
+    diamond = {"size": 13 if has_room else 7, "symbol": "diamond", "line": outline}
+
+    def points(places: np.ndarray, named_after: np.ndarray, data: np.ndarray, **style: Any) -> go.Scattergl:
+        names = [escape_label(tree.names[node]) for node in named_after]
+        x, y = places.T
+        return go.Scattergl(x=x, y=y, text=names, customdata=data.tolist(), mode="markers", hoverinfo="text", **style)
+
+    traces = [go.Scattergl(edges, opacity=0.5, showlegend=False)]
     for number, colour in enumerate(PALETTE[: len(groups)]):
         members = largest_first[number :: len(PALETTE)]
         name = escape_label(tree.titles[members[0]])
@@ -243,49 +253,18 @@ def embedding_map(
             name += f" and {len(members) - 1} more"
         own_images = np.isin(group_of_image, members)
         own_nodes = shown[np.isin(group_of_node, members)]
-        dots = _dots(tree, images[own_images], rows[own_images], leaves[own_images], colour)
-        diamonds = _diamonds(tree, nodes[own_nodes], own_nodes, colour)
-        for trace in (dots, diamonds):
-            traces.append(trace.update(mode="markers", name=name, legendgroup=str(number), hoverinfo="text"))
+        style = {"name": name, "legendgroup": str(number), "marker_color": colour}
+        traces += [
+            points(images[own_images], leaves[own_images], rows[own_images], marker=_DOT, showlegend=False, **style),
+            points(nodes[own_nodes], own_nodes, -1 - own_nodes, marker=diamond, **style),
+        ]
     return make_figure(traces, height=520, xaxis=HIDDEN_AXIS, yaxis=HIDDEN_AXIS, dragmode="select")
 
 
-def _edges(tree: Hierarchy, places: np.ndarray, shown: np.ndarray) -> go.Scattergl:
-    children = shown[tree.parents[shown] >= 0]
-    gaps = np.full((len(children), 2), np.nan)
-    x, y = np.stack([places[children], places[tree.parents[children]], gaps], axis=1).reshape(-1, 2).T
-    line = {"color": GREY, "width": 0.6}
-    return go.Scattergl(x=x, y=y, mode="lines", line=line, opacity=0.5, hoverinfo="skip", showlegend=False)
-
-
-def _dots(tree: Hierarchy, places: np.ndarray, rows: np.ndarray, leaves: np.ndarray, colour: str) -> go.Scattergl:
-    return go.Scattergl(
-        x=places[:, 0],
-        y=places[:, 1],
-        text=[escape_label(tree.names[leaf]) for leaf in leaves],
-        customdata=rows.tolist(),
-        marker={"color": colour, "size": 5, "opacity": 0.6},
-        showlegend=False,
-    )
-
-
-def _diamonds(tree: Hierarchy, places: np.ndarray, nodes: np.ndarray, colour: str) -> go.Scattergl:
-    has_room = len(tree) < _SMALL_TREE
-    outline = {"width": 2 if has_room else 0, "color": "#666666"}
-    return go.Scattergl(
-        x=places[:, 0],
-        y=places[:, 1],
-        text=[escape_label(tree.names[node]) for node in nodes],
-        customdata=(-1 - nodes).tolist(),
-        marker={"color": colour, "size": 13 if has_room else 7, "symbol": "diamond", "line": outline},
-    )
-
-
-def concept_map(groups: Mapping[str, np.ndarray]) -> go.Figure:
-    """Points (·, 2) by name: the others in grey, then the concept's own."""
-    traces = []
-    for (name, places), colour in zip(groups.items(), (GREY, BLUE), strict=True):
-        x, y = places.T
-        marker = {"color": colour, "size": 5, "opacity": 0.6}
-        traces.append(go.Scatter(x=x, y=y, name=escape_label(name), mode="markers", hoverinfo="skip", marker=marker))
+def concept_map(name: str, own: np.ndarray, others: np.ndarray) -> go.Figure:
+    """The places (n, 2) of a concept's own images, over those of the others in grey."""
+    traces = [
+        go.Scatter(x=x, y=y, name=label, mode="markers", hoverinfo="skip", marker=_DOT, marker_color=colour)
+        for label, (x, y), colour in (("others", others.T, GREY), (escape_label(name), own.T, BLUE))
+    ]
     return make_figure(traces, height=260, xaxis=HIDDEN_AXIS, yaxis=HIDDEN_AXIS)

@@ -8,7 +8,7 @@ import streamlit as st
 from hcep_core.tasks.jobs import TASKS, Job, cancel_job, dismiss_job, job_of, start_job
 from hcep_core.tasks.workspaces import workspace_names
 from hcep_ui.components.markup import markdown
-from hcep_ui.components.widgets import action_button, attempt, navigate, skipped_files
+from hcep_ui.components.widgets import action_button, attempt, navigate, progress_bar, skipped_files
 
 _NEXT_STEPS = {
     "build": ("Explain with it", {"page": "Explain"}),
@@ -50,7 +50,7 @@ def show_job(job: Job) -> None:
     """Its progress, or how it ended. One that ended well and has nothing to say is dismissed."""
     name = job.workspace
     doing = TASKS[job.kind].title if job.kind in TASKS else "Working on"
-    title = markdown(f"{doing} '{name}'")
+    title = f"{doing} '{name}'"
     if job.state == "running":
         st.fragment(_watch, run_every=1)(name, title)
         return
@@ -60,7 +60,7 @@ def show_job(job: Job) -> None:
         dismiss_job(name)
         return
     with st.container(border=True):
-        _show_ending(job, title)
+        _show_ending(job, markdown(title))
         for note in notes:
             st.warning(markdown(note))
         skipped_files(f"{name}-skipped", job.result.get("skipped", []))
@@ -94,12 +94,8 @@ def _watch(name: str, title: str) -> None:
     job = job_of(name)
     if job is None or job.state != "running":
         st.rerun()
-    text = f"{title}: {markdown(job.stage)}"
-    if job.total:
-        text += f", {job.done:,} of {job.total:,}"
-    if job.seconds_left is not None and job.seconds_left >= 1:
-        text += f", about {duration(job.seconds_left)} left"
-    share = min(job.done / job.total, 1.0) if job.total else 0
-    with st.container(border=True, horizontal=True, vertical_alignment="center"):
-        st.progress(share, text)
-        st.button("Cancel", key=f"cancel-{name}", on_click=attempt, args=(cancel_job, name))
+    seconds_left = job.seconds_left or 0
+    left = f", about {duration(seconds_left)} left" if seconds_left >= 1 else ""
+    row = st.container(border=True, horizontal=True, vertical_alignment="center")
+    progress_bar(row, f"{title}: {job.stage}", job.done, job.total, left)
+    row.button("Cancel", key=f"cancel-{name}", on_click=attempt, args=(cancel_job, name))

@@ -47,21 +47,20 @@ def fetch_patches(workspace: Workspace, photo: Photo) -> None:
     hint = "The model is downloaded once, as for your first upload."
     if not is_available_offline(workspace.backbone) and not st.button("Download the model, and show where", help=hint):
         return
-    compute_and_redraw(workspace, [photo], "There is no map.")
+    compute_and_redraw(workspace, [photo])
 
 
-def compute_and_redraw(workspace: Workspace, photos: Sequence[Photo], lacking: str, stage: str | None = None) -> None:
-    """Compute some photos' patches and draw the page again. On a failure it says ``lacking``, and why."""
+def compute_and_redraw(workspace: Workspace, photos: Sequence[Photo]) -> None:
+    """Compute some photos' patches and draw the page again. On a failure it says why."""
     try:
         with inline_progress() as progress:
             for done, photo in enumerate(photos):
-                if stage:
-                    progress(stage, done, len(photos))
+                progress("Looking inside the images", done, len(photos))
                 if not cache_patches(workspace, photo, progress):
                     st.caption(NO_PATCHES)
                     return
     except HcepError as error:
-        st.caption(markdown(f"{lacking} {error}"))
+        st.caption(markdown(f"There is no map. {error}"))
         return
     st.rerun()
 

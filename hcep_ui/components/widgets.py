@@ -7,17 +7,19 @@ import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 import plotly.graph_objects as go
 import streamlit as st
 from markupsafe import Markup
+from streamlit.delta_generator import DeltaGenerator
 
 from hcep_core.figures.style import PRINT_TEMPLATE
 from hcep_core.runtime.errors import HcepError, describe_error
 from hcep_core.runtime.progress import Progress
-from hcep_core.tasks.types import Hierarchy, ImageSet, Workspace
+from hcep_core.tasks.types import ConceptTree, Hierarchy, ImageSet, Workspace
 from hcep_core.tasks.workspaces import to_csv
 from hcep_ui.components.markup import Send, join, markdown, picture, table, tag, tile
 
@@ -169,7 +171,7 @@ def attempt(action: Callable[..., Any], *arguments: Any, **options: Any) -> None
 
 def announce(*sentences: str, kind: Literal["success", "warning"] = "success") -> None:
     """Say at the top of the window, once the page is drawn again, what an action has done."""
-    st.session_state.setdefault(f"notice: {kind}", []).extend(map(markdown, sentences))
+    st.session_state.setdefault(f"notice: {kind}", []).extend(markdown(each) for each in sentences if each)
 
 
 def show_notices() -> None:
@@ -189,19 +191,19 @@ def action_button(label: str, action: Callable[[], Any], **style: Any) -> None:
         st.rerun()
 
 
+def progress_bar(place: DeltaGenerator, stage: str, done: int, total: int, ending: str = "") -> None:
+    """A ``total`` of 0 is unknown."""
+    count = f": {done:,} of {total:,}" if total else "…"
+    place.progress(min(done / total, 1.0) if total else 0, markdown(stage + count + ending))
+
+
 @contextmanager
 def inline_progress() -> Iterator[Progress]:
     """A bar that shows only if there is something to report, as when a model downloads."""
     place = st.empty()
 
-    def report(stage: str, done: int, total: int) -> None:
-        if total:
-            place.progress(min(done / total, 1.0), markdown(f"{stage}: {done} of {total}"))
-        else:
-            place.progress(0, markdown(f"{stage}…"))
-
     try:
-        yield report
+        yield partial(progress_bar, place)
     finally:
         place.empty()
 
@@ -250,6 +252,13 @@ def image_tile(
 def gallery(images: ImageSet, rows: Sequence[int], size: int = 84, page: str = "Explain", key: str = "row") -> Markup:
     """Thumbnails that each open on another page."""
     return tag(".gallery", (image_tile(images, row, size, send={"page": page, key: int(row)}) for row in rows))
+
+
+def breadcrumbs(tree: Hierarchy | ConceptTree, node: int, key: str, root: str) -> Markup:
+    """The path to a node. A click puts an ancestor's id in the URL's item ``key``, or removes it for the ``root``."""
+    steps = [(root, None), *((tree.names[step], tree.ids[step]) for step in tree.path(node))]
+    *above, (name, _) = steps
+    return join((join(tag("button.link", name, send={key: id}), " › ") for name, id in above), tag("b", name))
 
 
 def node_link(workspace: Workspace, node: int) -> Markup:

@@ -26,6 +26,7 @@ from hcep_ui.components.widgets import (
     action_button,
     announce,
     attempt,
+    breadcrumbs,
     data_table,
     download,
     gallery,
@@ -49,7 +50,7 @@ def draw(workspace: Workspace) -> None:
     lead(_summary(tree, node))
     left, right = st.columns([1.9, 1], gap="medium")
     with left:
-        panel("icicle", _breadcrumbs(tree, node), icicle(tree, node))
+        panel("icicle", tag("p", breadcrumbs(tree, node, "node", "everything")), icicle(tree, node))
     with right:
         node_menu("Search", tree, range(len(tree)), "node", placeholder="Search the tree", label_visibility="collapsed")
         _draw_node(workspace, node)
@@ -77,13 +78,6 @@ def _summary(tree: Hierarchy, node: int) -> str:
         return f"{classes} and no groups. You can arrange them below."
     groups = counted(len(tree) - len(tree.leaves), "group")
     return f"{classes} in {groups}, up to {tree.depth} levels deep. Click to zoom."
-
-
-def _breadcrumbs(tree: Hierarchy, node: int) -> Markup:
-    links = [tag("button.link", "everything", send={"node": None})]
-    for ancestor in tree.path(node):
-        links.append(tag("button.link", tree.names[ancestor], send={"node": tree.ids[ancestor]}))
-    return tag("p", Markup(" › ").join(links))
 
 
 def _draw_node(workspace: Workspace, node: int) -> None:

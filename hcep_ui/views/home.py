@@ -1,43 +1,27 @@
 """The home page."""
 
 from functools import cache
-from typing import NamedTuple
 
 from markupsafe import Markup
 
 from hcep_core.tasks.types import Summary
 from hcep_core.tasks.workspaces import ASSETS, list_workspaces
+from hcep_ui.components.frame import PAGES
 from hcep_ui.components.markup import source, table, tag
 from hcep_ui.components.widgets import lead, panel
 
-
-class _Card(NamedTuple):
-    page: str
-    workspace: str
-    title: str
-    text: str
-
-
-_CARDS = (
-    _Card(
-        page="Explain",
-        workspace="imagenet",
-        title="Explain a photo",
-        text="Follow it down a tree of concepts, and see where in the picture each step is seen.",
+_CARDS = {
+    "Explain": (
+        "Explain a photo",
+        "Follow it down a tree of concepts, and see where in the picture each step is seen.",
     ),
-    _Card(
-        page="Discover",
-        workspace="supermarket",
-        title="Discover finer concepts",
-        text="Find the kinds under coarse labels, from the images alone. It works best on photos of one thing.",
+    "Discover": (
+        "Discover finer concepts",
+        "Find the kinds under coarse labels, from the images alone. It works best on photos of one thing.",
     ),
-    _Card(
-        page="Intervene",
-        workspace="kitchens",
-        title="Correct the model",
-        text="Toggle a concept, and watch the prediction and the accuracy change.",
-    ),
-)
+    "Intervene": ("Correct the model", "Toggle a concept, and watch the prediction and the accuracy change."),
+}
+"""A title and a sentence for each page that is shown off."""
 
 
 def draw(name: str) -> None:
@@ -45,7 +29,7 @@ def draw(name: str) -> None:
     own_images = tag("button.link", "Bring your own images →", send={"page": "Data"})
     panel(
         "home",
-        tag(".cards", map(_button, _CARDS)),
+        tag(".cards", map(_card, _CARDS)),
         tag("h4", "Workspaces", style="margin-top:28px"),
         table([_row(summary) for summary in list_workspaces()]),
         tag("p", own_images, style="margin-top:12px"),
@@ -53,15 +37,12 @@ def draw(name: str) -> None:
 
 
 @cache
-def _button(card: _Card) -> Markup:
-    picture = (ASSETS / "covers" / f"{card.page.lower()}.webp").read_bytes()
-    return tag(
-        "button.card",
-        tag("img.cover", src=source(picture, 600), alt=""),
-        tag("span.lead.link", card.title),
-        tag("span", card.text),
-        send={"page": card.page, "ws": card.workspace},
-    )
+def _card(page: str) -> Markup:
+    title, text = _CARDS[page]
+    picture = (ASSETS / "covers" / f"{page.lower()}.webp").read_bytes()
+    cover = tag("img.cover", src=source(picture, 600), alt="")
+    demo = {"page": page, "ws": PAGES[page].workspace}
+    return tag("button.card", cover, tag("span.lead.link", title), tag("span", text), send=demo)
 
 
 def _row(summary: Summary) -> dict[str, object]:

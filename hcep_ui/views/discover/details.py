@@ -14,8 +14,17 @@ from hcep_core.tasks.photos import is_available_offline, stored_photo
 from hcep_ui.components.job_status import job_button
 from hcep_ui.components.maps import compute_and_redraw, patches_for
 from hcep_ui.components.markup import Send, bars, counted, join, markdown, percent, picture, tag, tile
-from hcep_ui.components.widgets import action_button, announce, attempt, chart, navigate, panel, svg_download
-from hcep_ui.views.discover.cards import MOST_CARDS, cards_under, concept_link
+from hcep_ui.components.widgets import (
+    action_button,
+    announce,
+    attempt,
+    breadcrumbs,
+    chart,
+    navigate,
+    panel,
+    svg_download,
+)
+from hcep_ui.views.discover.cards import MOST_CARDS, cards_under
 
 _N_TYPICAL = 10
 _MOST_NODES = 40
@@ -33,8 +42,9 @@ def draw_concept(cut: Cut, concept: int) -> None:
         else:
             navigate(sent)
 
+    trail = tag("p.lead", breadcrumbs(cut.tree, concept, "concept", "All concepts"))
     facts = tag("p", " ".join(_facts(cut, concept)))
-    panel("concept", _trail(cut, concept), facts, editor and _other_names(editor, concept), on_click=clicked)
+    panel("concept", trail, facts, editor and _other_names(editor, concept), on_click=clicked)
     if editor:
         _draw_editor(editor, concept)
     if cut.tree.children(concept):
@@ -48,12 +58,6 @@ def draw_concept(cut: Cut, concept: int) -> None:
     with right:
         panel("context", _classes(cut, concept), editor and _nodes_below(editor, concept))
         _draw_scatter(cut, concept)
-
-
-def _trail(cut: Cut, concept: int) -> Markup:
-    everything = tag("button.link", "All concepts", send={"concept": None})
-    above = [concept_link(cut, ancestor) for ancestor in cut.tree.path(concept)[:-1]]
-    return tag("p.lead", Markup(" › ").join([everything, *above, tag("b", cut.tree.names[concept])]))
 
 
 def _facts(cut: Cut, concept: int) -> list[str]:
@@ -198,7 +202,7 @@ def _draw_scatter(cut: Cut, concept: int) -> None:
     if len(places.others) and len(places.own):
         among = "its parent's images" if cut.tree.parents[concept] >= 0 else "all images"
         st.caption(f"Its place among {among}")
-        chart(concept_map({"others": places.others, cut.tree.names[concept]: places.own}), "concept-map")
+        chart(concept_map(cut.tree.names[concept], places.own, places.others), "concept-map")
 
 
 def offer_outlines(cut: Cut, concept: int | None) -> None:
@@ -209,7 +213,7 @@ def offer_outlines(cut: Cut, concept: int | None) -> None:
     if concept is not None and isinstance(cut, Editor) and is_available_offline(str(workspace.backbone)):
         photos = (stored_photo(workspace, row) for row in cut.exemplars.typical(concept, _N_TYPICAL))
         if missing := [photo for photo in photos if patches_for(workspace, photo) is None]:
-            compute_and_redraw(workspace, missing, "There are no outlines.", "Finding where it is seen")
+            compute_and_redraw(workspace, missing)
         else:
             st.caption(_LEGEND)
     elif stored_codes(workspace):

@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from hcep_core.tasks.explain import Answer
 from hcep_core.tasks.hierarchy.describe import nearest_images, photo_phrases
-from hcep_core.tasks.types import DEFAULT_METHOD, Step
+from hcep_core.tasks.types import Step
 from hcep_ui.components.markup import bar, bars, join, percent, tag, with_classes, words
 from hcep_ui.components.widgets import gallery, node_menu, panel
 
@@ -70,10 +70,8 @@ def _with_probability(name: str, probability: float) -> Markup:
 def _path(answer: Answer) -> Markup:
     """The steps from the top down. Each run of steps that decided nothing is folded into a line."""
     decisive = answer.decisive_steps()
-    columns = list(_COLUMN_WIDTHS)
-    if answer.method == DEFAULT_METHOD:
-        steps = zip(answer.atoms, answer.explanation.steps, strict=True)
-        columns = _varying_columns([step for node, step in steps if node in decisive])
+    steps = zip(answer.atoms, answer.explanation.steps, strict=True)
+    columns = _varying_columns([step for node, step in steps if node in decisive])
 
     rows = []
     for is_decisive, run in groupby(answer.atoms, decisive.__contains__):
