@@ -10,6 +10,7 @@ from hcep_core.concepts.data import ConceptData
 from hcep_core.concepts.networks.layers import ConceptNetwork
 from hcep_core.concepts.reports import NetworkScores
 from hcep_core.concepts.tree import ConceptTree
+from hcep_core.linalg.vectors import mean_or_none
 from hcep_core.runtime.errors import HcepError
 
 _CELLS = 1 << 20  # concepts x rows x size in one pass: small enough to stay in a CPU's cache
@@ -179,8 +180,14 @@ def intervention_curve(
     concepts = correctable(intervener.tree, truth, scope)
     allowed = np.isin(np.arange(truth.shape[1]), concepts)
     answers = np.where(rng.random(truth.shape) < error_rate, 1 - truth, truth)
-    priority = _first_priority(order, concepts, intervener.unaided.concepts, rng)
     counts = {1, 2, 3, *np.linspace(0, len(concepts), 13).round().astype(int).tolist()}
+
+    # In each image, the concept of highest priority is corrected first.
+    priority = intervener.unaided.concepts * (1 - intervener.unaided.concepts)
+    if order == "random":
+        priority = rng.random(priority.shape)
+    elif order == "fixed":
+        priority[:, concepts] = -np.arange(len(concepts))
 
     overrides = intervener.blank()
     left = np.tile(allowed, (len(y), 1))
@@ -194,17 +201,6 @@ def intervention_curve(
         if count in counts:
             curve[count] = intervener.predict(overrides).accuracy(y)
     return curve
-
-
-def _first_priority(order: str, concepts: list[int], probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """(n, concepts): in each image, the highest is corrected first."""
-    if order == "random":
-        return rng.random(probabilities.shape)
-    if order == "fixed":
-        priority = np.zeros(probabilities.shape)
-        priority[:, concepts] = -np.arange(len(concepts))
-        return priority
-    return probabilities * (1 - probabilities)
 
 
 def accuracy_curves(network: ConceptNetwork, data: ConceptData, by_order: bool = False) -> NamedCurves:
@@ -253,7 +249,3 @@ def concept_aucs(probabilities: np.ndarray, truth: np.ndarray) -> np.ndarray:
         known = ~np.isnan(truth[:, concept])
         aucs[concept] = roc_auc_score(truth[known, concept], probabilities[known, concept])
     return aucs
-
-
-def mean_or_none(values: np.ndarray) -> float | None:
-    return None if np.isnan(values).all() else float(np.nanmean(values))

@@ -69,6 +69,11 @@ def check_shape(embeddings: Any, width: int | None = None) -> np.ndarray:
     return array
 
 
+def mean_or_none(values: np.ndarray) -> float | None:
+    """The mean of the values that are not NaN, or None if there are none."""
+    return None if np.isnan(values).all() else float(np.nanmean(values))
+
+
 def batches(count: int, size: int) -> Iterator[slice]:
     """Consecutive slices of at most ``size`` that cover ``count`` rows."""
     return (slice(start, min(start + size, count)) for start in range(0, count, size))

@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from hcep_core.linalg.vectors import group_means
+from hcep_core.linalg.vectors import group_means, to_unit
 
 MAX_WIDTH = 8192
 """Of embeddings. With as many rows as dimensions, time grows with its cube and memory with its square."""
@@ -57,6 +57,13 @@ class Whitening:
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         return (x - self.centre) @ self.matrix
+
+
+class Projection(Whitening):
+    """A whitening whose ``matrix`` (d, m) may drop dimensions, followed by scaling to unit length."""
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        return to_unit(super().__call__(x)).astype(np.float32, copy=False)
 
 
 class Scatter:

@@ -1,6 +1,9 @@
-"""One group's best words: chosen on one half of its images, and checked on the other."""
+"""One group's best words: chosen on one half of its images, and checked on the other.
 
-from collections.abc import Iterator, Sequence
+Priors and margins are in standard deviations of a group's scores over all words.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -13,33 +16,24 @@ from hcep_core.naming.vocabulary import Vocabulary
 _MOST_IMAGES = 128
 _CANDIDATES = 10
 _RIVALS = 48
+CONTRAST = 0.2  # a word's score is its cosine with the group's mean, less this share of that with the siblings'
+_NEAR_TIE = 0.3  # within this margin "turtle" goes before "sea turtle", as the safer claim
+_LEAST_AUC = 0.75
+_LEAST_Z = 2.5  # how far the AUC must be above chance, in its own standard deviations
+_LEAST_AGREEMENT = 0.5
+_LEAST_AGREEMENT_OF_PARENT = 0.8  # higher, so that a mixed group does not take the name of its largest part
 _PLAUSIBLE_AUC = 0.6
 _PLAUSIBLE_AGREEMENT = 0.1
 
 
 @dataclass(frozen=True)
 class Rules:
-    """How words are scored, and what a name must pass.
+    """What a name must pass, where that depends on what is named."""
 
-    Priors and margins are in standard deviations of a group's scores over all words.
-    """
-
-    contrast: float = 0.2
-    """A word's score is its cosine with the group's mean, less this share of that with the siblings'."""
-    hyponym_prior: float = 0.2
-    own_prior: float = 0.4
-    near_tie: float = 0.3
-    """Within this margin "turtle" goes before "sea turtle", as the safer claim."""
     reach: float = 0.3
     """A name scores within this of the best word: when the best is taken, the next is often false."""
-    least_auc: float = 0.75
-    least_z: float = 2.5
-    """How far the AUC must be above chance, in its own standard deviations."""
     top: int = 4
-    least_agreement: float = 0.5
-    """More than this share of the images must have the name among their ``top`` words."""
-    least_agreement_of_parent: float = 0.8
-    """Higher, so that a mixed group does not take the name of its largest part."""
+    """An image agrees with a name that is among its ``top`` words."""
     kinds_only: bool = False
     """Only the words with a prior pass: the label's kinds, and the user's own."""
 
@@ -94,61 +88,55 @@ def rank_words(
     """
     if not contrasts:
         return
-    differences = np.array([_difference(x, contrast, rules) for contrast in contrasts]) @ vocabulary.vectors.T
+
+    def means(row_sets: Iterable[np.ndarray]) -> np.ndarray:
+        return np.array([x[rows].mean(0, dtype=np.float32) for rows in row_sets])
+
+    inside = means(contrast.inside.choosing for contrast in contrasts)
+    outside = means(contrast.outside.choosing for contrast in contrasts)
+    differences = (inside - CONTRAST * outside) @ vocabulary.vectors.T
     differences /= np.maximum(differences.std(1, keepdims=True), 1e-9)
-    similarities = np.array([_mean(x, contrast.inside.held_out) for contrast in contrasts]) @ vocabulary.vectors.T
+    similarities = means(contrast.inside.held_out for contrast in contrasts) @ vocabulary.vectors.T
     for contrast, difference, similarity in zip(contrasts, differences, similarities, strict=True):
         scores = difference + contrast.prior
         yield WordRanking(_check(x, contrast, scores, similarity, vocabulary, rules), similarity)
 
 
-def _mean(x: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    return x[rows].mean(0, dtype=np.float32)
-
-
-def _difference(x: np.ndarray, contrast: Contrast, rules: Rules) -> np.ndarray:
-    return _mean(x, contrast.inside.choosing) - rules.contrast * _mean(x, contrast.outside.choosing)
-
-
-def _shortlist(scores: np.ndarray, vocabulary: Vocabulary, rules: Rules) -> list[int]:
+def _shortlist(scores: np.ndarray, vocabulary: Vocabulary) -> list[int]:
     """The best words by their scores (words,), with a compound's last word before it if they nearly tie."""
     best = {vocabulary.words[number]: number for number in top_k(scores, _CANDIDATES).tolist()}
     ranked = []
     for word, number in best.items():
         head = best.get(word.rpartition(" ")[2], number)
-        if word not in vocabulary.own and scores[head] >= scores[number] - rules.near_tie:
+        if word not in vocabulary.own and scores[head] >= scores[number] - _NEAR_TIE:
             ranked.append(head)
         ranked.append(number)
     return list(dict.fromkeys(ranked))
-
-
-def _hypernyms_of_best(words: Sequence[int], vocabulary: Vocabulary) -> np.ndarray:
-    """(words,) booleans: the hypernyms of the first. They score less, but may be all that is true of a mixture."""
-    kind_of = vocabulary.entry(vocabulary.words[words[0]]).kind_of
-    return np.array([loose(vocabulary.words[word]) in kind_of for word in words])
 
 
 def _check(
     x: np.ndarray, contrast: Contrast, scores: np.ndarray, similarity: np.ndarray, vocabulary: Vocabulary, rules: Rules
 ) -> list[Candidate]:
     """The best words, each tested on the held-out images: it must separate the group, and suit most of its images."""
-    words = _shortlist(scores, vocabulary, rules)
+    words = _shortlist(scores, vocabulary)
     rivals = list({*words, *top_k(similarity, _RIVALS).tolist()})
     vectors = vocabulary.vectors[words]
     images = x[contrast.inside.held_out]
     others = x[contrast.outside.held_out]
 
     aucs = auc(images @ vectors.T, others @ vectors.T)
-    least_auc = max(rules.least_auc, 0.5 + rules.least_z * null_auc_deviation(len(images), len(others)))
+    least_auc = max(_LEAST_AUC, 0.5 + _LEAST_Z * null_auc_deviation(len(images), len(others)))
 
-    images = images - rules.contrast * others.mean(0)
+    images = images - CONTRAST * others.mean(0)
     conflicts = vocabulary.conflicts(words, rivals)
     shares = agreement(images @ vectors.T, images @ vocabulary.vectors[rivals].T, conflicts, rules.top)
-    least_share = rules.least_agreement_of_parent if contrast.has_children else rules.least_agreement
+    least_share = _LEAST_AGREEMENT_OF_PARENT if contrast.has_children else _LEAST_AGREEMENT
 
     in_reach = scores[words] >= scores.max() - rules.reach
     if contrast.has_children:
-        in_reach |= _hypernyms_of_best(words, vocabulary)
+        # The best word's hypernyms score less, but may be all that is true of a mixture.
+        kind_of = vocabulary.entry(vocabulary.words[words[0]]).kind_of
+        in_reach |= [loose(vocabulary.words[word]) in kind_of for word in words]
 
     passes = (aucs >= least_auc) & (shares > least_share) & in_reach
     if rules.kinds_only:

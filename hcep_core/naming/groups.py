@@ -1,6 +1,5 @@
 """Names for a tree of groups of images: true of each, different among siblings, and new below each ancestor."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -13,6 +12,8 @@ from hcep_core.naming.vocabulary import Vocabulary, spellings
 _FEWEST_IMAGES = 4
 _FEWEST_IN_GROUP = 20
 _RUNNERS_UP = 4
+_HYPONYM_PRIOR = 0.2
+_OWN_PRIOR = 0.4
 
 
 class Group(NamedTuple):
@@ -34,12 +35,13 @@ def name_groups(
     x: np.ndarray, groups: Sequence[Group], vocabulary: Vocabulary, rules: Rules | None = None
 ) -> dict[int, Naming]:
     """A naming for each group that needs one, by its position. ``x`` (n, d) holds the images' unit embeddings."""
-    rules = rules or Rules()
-    contrasts = _contrasts(groups, vocabulary, rules)
-    rankings = dict(zip(contrasts, rank_words(x, list(contrasts.values()), vocabulary, rules), strict=True))
+    contrasts = _contrasts(groups, vocabulary)
+    ranked = rank_words(x, list(contrasts.values()), vocabulary, rules or Rules())
+    rankings = dict(zip(contrasts, ranked, strict=True))
     namings = {number: Naming(None, []) for number, group in enumerate(groups) if group.needs_name}
     names = {number: group.name for number, group in enumerate(groups) if not group.needs_name}
-    for parent, siblings in _families(groups).items():
+    for parent in sorted({group.parent for group in groups}):
+        siblings = [number for number, group in enumerate(groups) if group.parent == parent]
         ancestors = [names[number] for number in _lineage(groups, parent) if number in names]
         suggested = namings[parent].name if parent in namings else None
         informative = {
@@ -52,14 +54,6 @@ def name_groups(
             runners_up = [option.word for option in candidates if option.is_plausible and option.word != name]
             namings[number] = Naming(name, runners_up[:_RUNNERS_UP])
     return namings
-
-
-def _families(groups: Sequence[Group]) -> dict[int, list[int]]:
-    """The children of each parent, parents first."""
-    families = defaultdict(list)
-    for number, group in enumerate(groups):
-        families[group.parent].append(number)
-    return dict(sorted(families.items()))
 
 
 def _lineage(groups: Sequence[Group], number: int) -> list[int]:
@@ -84,11 +78,11 @@ def _nearest_label(groups: Sequence[Group], number: int) -> str:
     return next((groups[above].name for above in _lineage(groups, number) if not groups[above].needs_name), "")
 
 
-def _contrasts(groups: Sequence[Group], vocabulary: Vocabulary, rules: Rules) -> dict[int, Contrast]:
+def _contrasts(groups: Sequence[Group], vocabulary: Vocabulary) -> dict[int, Contrast]:
     """A contrast for each group that needs a name and has enough images to check one."""
     labels = {number: _nearest_label(groups, number) for number, group in enumerate(groups) if group.needs_name}
-    own_prior = rules.own_prior * vocabulary.is_own
-    priors = {label: own_prior + rules.hyponym_prior * vocabulary.kinds_of(label) for label in set(labels.values())}
+    own_prior = _OWN_PRIOR * vocabulary.is_own
+    priors = {label: own_prior + _HYPONYM_PRIOR * vocabulary.kinds_of(label) for label in set(labels.values())}
     parents = {group.parent for group in groups}
     contrasts = {}
     for number, label in labels.items():

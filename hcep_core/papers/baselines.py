@@ -20,14 +20,7 @@ from hcep_core.concepts.discovery.options import DiscoveryOptions
 from hcep_core.concepts.discovery.recipes.paper import Paper, within_cap
 from hcep_core.concepts.discovery.recipes.pooling import Candidates, SubsetImages, frequent_latents
 from hcep_core.concepts.hisae import DEAD_AFTER, Active
-from hcep_core.concepts.interventions import (
-    Intervener,
-    NamedCurves,
-    accuracy_curves,
-    concept_aucs,
-    mean_or_none,
-    score_network,
-)
+from hcep_core.concepts.interventions import Intervener, NamedCurves, accuracy_curves, concept_aucs, score_network
 from hcep_core.concepts.networks.layers import (
     ConceptNetwork,
     Decision,
@@ -37,6 +30,7 @@ from hcep_core.concepts.networks.layers import (
     uniform,
 )
 from hcep_core.concepts.networks.training import train_cem, train_hicem, train_network
+from hcep_core.linalg.vectors import mean_or_none
 from hcep_core.pursuit.metrics import mean_without
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.runtime.training import Random, Run, Schedule, optimise
@@ -77,19 +71,19 @@ def store_baselines(name: str, progress: Progress = silent) -> Outcome:
     """Train the baselines on a workspace, and keep their scores for the Evaluate page."""
     with exclusive(name):
         workspace = read_workspace(name)
-        data = concept_data(workspace, sample_rows(workspace), workspace.tree)
-        texts = concept_texts(workspace, data, progress)
-        save_baselines(workspace, list(run_baselines(data, texts, Run(0, workspace.device, progress))))
+        save_baselines(workspace, baselines_of(workspace, Run(0, workspace.device, progress)))
     return {}
 
 
-def concept_texts(workspace: Workspace, data: ConceptData, progress: Progress) -> ConceptTexts | None:
-    if not workspace.has_text:
-        return None
-    backbone = workspace.require_backbone()
-    names = [name.rpartition("/")[2] for name in data.labels]
-    typical = load_backbone(backbone, workspace.device, progress).typical_cosine
-    return ConceptTexts(embed_texts(backbone, names, workspace.device, progress), typical)
+def baselines_of(workspace: Workspace, run: Run) -> list[BaselineRow]:
+    data = concept_data(workspace, sample_rows(workspace), workspace.tree)
+    texts = None
+    if workspace.has_text:
+        backbone = workspace.require_backbone()
+        names = [name.rpartition("/")[2] for name in data.labels]
+        typical = load_backbone(backbone, workspace.device, run.progress).typical_cosine
+        texts = ConceptTexts(embed_texts(backbone, names, workspace.device, run.progress), typical)
+    return list(run_baselines(data, texts, run))
 
 
 def run_baselines(data: ConceptData, texts: ConceptTexts | None, run: Run) -> Iterator[BaselineRow]:

@@ -116,16 +116,16 @@ def _train(workspace: Workspace, what: str, seed: int, steps: Steps) -> Rows:
     from hcep_core.concepts.discovery.pipeline import find_concepts, score_networks, train_networks
     from hcep_core.concepts.discovery.recipes.registry import recipe_named
     from hcep_core.concepts.interventions import accuracy_curves
-    from hcep_core.papers.baselines import concept_texts, run_baselines
+    from hcep_core.papers.baselines import baselines_of
     from hcep_core.runtime.training import Run
     from hcep_core.tasks.discover.data import concept_data, sample_rows
     from hcep_core.tasks.discover.patches import regions_for
 
-    rows = sample_rows(workspace)
-    data = concept_data(workspace, rows, workspace.tree)
     run = Run(seed, steps.device, steps.progress, steps.autoencoder_epochs)
     if what == "baselines":
-        return [dict(row) for row in run_baselines(data, concept_texts(workspace, data, steps.progress), run)]
+        return [dict(row) for row in baselines_of(workspace, run)]
+    rows = sample_rows(workspace)
+    data = concept_data(workspace, rows, workspace.tree)
     options = DiscoveryOptions(what, absent=recipe_named(what).reads_finer_labels and data.needs_absent)
     regions, _ = regions_for(workspace, rows, data, options, run)
     data = replace(data, regions=regions)

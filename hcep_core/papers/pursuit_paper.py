@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 
 import numpy as np
 
+from hcep_core.linalg.vectors import mean_or_none
 from hcep_core.papers.steps import Rows, Steps, dataset_of
 from hcep_core.pursuit.comparison import CurvePoint, MethodComparison, MethodScores
 from hcep_core.pursuit.solvers.registry import SOLVERS
@@ -58,58 +60,39 @@ def _curves(steps: Steps, step: str, draw: _DrawCurve) -> Rows:
 
 
 def few_shot(steps: Steps) -> Rows:
+    """A row for each number of shots and method. The paper's own figures are listed even if its dataset is not run."""
     rows = []
     for workspace in steps.workspaces:
-        for shots in _possible_shots(workspace):
-            rows += _mean_scores(steps, workspace, shots)
+        training = workspace.method_comparison.training
+        for shots in _SHOTS:
+            if shots is None or (training and shots < training.most_shots):
+                rows += _mean_scores(steps, workspace, shots)
     if _PUBLISHED_DATASET not in map(dataset_of, steps.workspaces):
-        rows += _published_only()
+        dataset = f"{_PUBLISHED_DATASET} (not run)"
+        blanks = dict.fromkeys(_SCORES)
+        rows += [
+            {"dataset": dataset, "method": method, "shots": shots or "all", **blanks, "paper": _printed(method, shots)}
+            for shots, method in product(_PUBLISHED_SHOTS, _PUBLISHED)
+        ]
     return rows
-
-
-def _possible_shots(workspace: Workspace) -> list[int | None]:
-    """Those below the size of the largest class, and None for all images."""
-    training = workspace.method_comparison.training
-    largest = np.bincount(training.targets[training.targets >= 0]).max() if training else 0
-    return [shots for shots in _SHOTS if shots is None or shots < largest]
-
-
-def _score_methods(workspace: Workspace, shots: int | None, seed: int) -> dict[str, MethodScores]:
-    method_comparison = workspace.method_comparison.with_shots(shots, seed) if shots else workspace.method_comparison
-    test = held_out_set(workspace)
-    scores = {}
-    for method in SOLVERS:
-        scores[method], _ = method_comparison.score(test.x, test.truth, method)
-    return scores
 
 
 def _mean_scores(steps: Steps, workspace: Workspace, shots: int | None) -> Rows:
     """A row for each method. With all images nothing is random, so one seed is run."""
-    runs = []
-    for seed in range(steps.seeds if shots else 1):
-        runs.append(steps.once(workspace, f"shots-{shots}-{seed}", partial(_score_methods, workspace, shots, seed)))
-    is_the_papers = dataset_of(workspace) == _PUBLISHED_DATASET
+
+    def measure(seed: int) -> dict[str, MethodScores]:
+        comparison = workspace.method_comparison.with_shots(shots, seed) if shots else workspace.method_comparison
+        test = held_out_set(workspace)
+        return {method: comparison.score(test.x, test.truth, method)[0] for method in SOLVERS}
+
+    seeds = range(steps.seeds if shots else 1)
+    runs = [steps.once(workspace, f"shots-{shots}-{seed}", partial(measure, seed)) for seed in seeds]
     rows = []
     for method in SOLVERS:
-        means = {score: _mean([run[method][score] for run in runs]) for score in _SCORES}
-        paper = _printed(method, shots) if is_the_papers else None
+        means = {score: mean_or_none(np.array([run[method][score] for run in runs], float)) for score in _SCORES}
+        paper = _printed(method, shots) if dataset_of(workspace) == _PUBLISHED_DATASET else None
         rows.append({"dataset": workspace.name, "method": method, "shots": shots or "all", **means, "paper": paper})
     return rows
-
-
-def _mean(values: list[float]) -> float | None:
-    """None if any value is."""
-    return None if None in values else float(np.mean(values))
-
-
-def _published_only() -> Rows:
-    dataset = f"{_PUBLISHED_DATASET} (not run)"
-    blanks = dict.fromkeys(_SCORES)
-    return [
-        {"dataset": dataset, "method": method, "shots": shots or "all", **blanks, "paper": _printed(method, shots)}
-        for shots in _PUBLISHED_SHOTS
-        for method in _PUBLISHED
-    ]
 
 
 def _printed(method: str, shots: int | None) -> str | None:

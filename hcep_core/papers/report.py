@@ -2,6 +2,7 @@
 
 import json
 from html import escape
+from itertools import product
 from pathlib import Path
 from typing import TypedDict
 
@@ -47,24 +48,25 @@ def save_report(report: Report, across: str | None, out: Path) -> list[str]:
 def to_html(report: Report, across: str | None) -> str:
     """With a column to put ``across``, each dataset's measures are charted above the table."""
     setting = "".join(f"<li>{escape(line)}</li>" for line in report["setting"])
-    figures = _figures(report["rows"], across) if across else []
+    charts = _charts(report["rows"], across) if across else ""
     return (
         f'<!doctype html><meta charset="utf-8"><title>{report["experiment"]}</title><style>{_STYLE}</style>'
         f"<h1>{escape(report['title'])}</h1>"
         f"<p><b>The paper:</b> {escape(report['paper'])}</p>"
         f"<p><b>This run:</b></p><ul>{setting}</ul>"
-        f"{_charts(figures)}{_table(report['rows'])}"
+        f"{charts}{_table(report['rows'])}"
     )
 
 
-def _figures(rows: Rows, across: str) -> list[go.Figure]:
-    figures = []
-    for dataset in dict.fromkeys(row["dataset"] for row in rows):
-        for measure in _MEASURES:
-            measured = [row for row in rows if row["dataset"] == dataset and row.get(measure) is not None]
-            if measured:
-                figures.append(_figure(measured, across, measure, title=dataset))
-    return figures
+def _charts(rows: Rows, across: str) -> str:
+    """A chart for each dataset and measure, with one copy of Plotly's script, which is nearly 5 MB."""
+    charts: list[str] = []
+    for dataset, measure in product(dict.fromkeys(row["dataset"] for row in rows), _MEASURES):
+        if measured := [row for row in rows if row["dataset"] == dataset and row.get(measure) is not None]:
+            figure = _figure(measured, across, measure, title=dataset)
+            id = f"chart-{len(charts)}"
+            charts.append(figure.to_html(full_html=False, include_plotlyjs=False, div_id=id, config=_CHART_CONFIG))
+    return f'<script>{get_plotlyjs()}</script><div class="charts">{"".join(charts)}</div>' if charts else ""
 
 
 def _figure(rows: Rows, across: str, up: str, title: str) -> go.Figure:
@@ -88,17 +90,6 @@ def _figure(rows: Rows, across: str, up: str, title: str) -> go.Figure:
     if across in _DOUBLING:
         figure.update_xaxes(tickvals=list(range(len(ticks))), ticktext=[str(tick) for tick in ticks])
     return figure
-
-
-def _charts(figures: list[go.Figure]) -> str:
-    """With one copy of Plotly's script, which is nearly 5 MB."""
-    if not figures:
-        return ""
-    charts = "".join(
-        figure.to_html(full_html=False, include_plotlyjs=False, div_id=f"chart-{number}", config=_CHART_CONFIG)
-        for number, figure in enumerate(figures)
-    )
-    return f'<script>{get_plotlyjs()}</script><div class="charts">{charts}</div>'
 
 
 def _table(rows: Rows) -> str:

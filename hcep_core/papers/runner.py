@@ -12,7 +12,7 @@ from hcep_core.runtime.devices import resolve_device
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.manifest import list_workspaces
-from hcep_core.store.workspace import Workspace, read_workspace
+from hcep_core.store.workspace import read_workspace
 
 
 @dataclass(frozen=True)
@@ -94,17 +94,15 @@ def run_experiment(
     if name not in EXPERIMENTS:
         raise HcepError(f"Unknown experiment '{name}'. Use one of {', '.join(EXPERIMENTS)}.")
     experiment = EXPERIMENTS[name]
-    opened = _open(workspaces, device) if experiment.needs_workspaces else []
+    opened = []
+    if experiment.needs_workspaces:
+        names = workspaces or [summary["name"] for summary in list_workspaces() if summary["n_images"]]
+        opened = [read_workspace(workspace, device) for workspace in names]
     steps = Steps(opened, out, seeds, resolve_device(device), progress, autoencoder_epochs)
     rows = experiment.run(steps)
     report = Report(experiment=name, title=experiment.title, paper=experiment.paper, setting=_setting(steps), rows=rows)
     files = save_report(report, experiment.across, out)
     return {**report, "files": files}
-
-
-def _open(names: Sequence[str], device: str | None) -> list[Workspace]:
-    names = names or [summary["name"] for summary in list_workspaces() if summary["n_images"]]
-    return [read_workspace(name, device) for name in names]
 
 
 def _setting(steps: Steps) -> list[str]:

@@ -31,11 +31,6 @@ class Background:
         """The same patches in another space, such as the whitened one."""
         return Background(*(to_unit(transform(patches)).astype(np.float32) for patches in (self.ordinary, self.blank)))
 
-    def level_and_spread(self, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The null cosine (n,) and its deviation (n,). Both are robust, as one of the photos may show the thing."""
-        usual, spread = median_and_spread(_cosines(self.ordinary, directions))
-        return np.maximum(usual, _cosines(self.blank, directions).mean(1).max(0)), spread
-
 
 @dataclass(frozen=True)
 class PatchField:
@@ -48,7 +43,9 @@ class PatchField:
     def heat(self, directions: np.ndarray) -> np.ndarray:
         """(n, rows, columns) for directions (n, d): the blurred, weighted cosine. 0 is noise, and 1 is clear."""
         directions = to_unit(directions).astype(np.float32)
-        level, spread = self.background.level_and_spread(directions)
+        # The null is a median, as one of the ordinary photos may show the thing.
+        usual, spread = median_and_spread(_cosines(self.background.ordinary, directions))
+        level = np.maximum(usual, _cosines(self.background.blank, directions).mean(1).max(0))
         cosines = _cosines(to_unit(self.vectors).astype(np.float32), directions)
         scores = np.moveaxis((cosines - level) / spread, -1, 0)
         return heat_of(scores * self.weights)

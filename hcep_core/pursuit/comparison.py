@@ -13,14 +13,7 @@ from hcep_core.linalg.vectors import unit_rows
 from hcep_core.pursuit.dictionary import Codes
 from hcep_core.pursuit.fitting import fit_images
 from hcep_core.pursuit.linear import Linear, fit_head
-from hcep_core.pursuit.metrics import (
-    bootstrap_interval,
-    calibration_error,
-    level_accuracies,
-    mean_scores,
-    mistake_heights,
-    score_codes,
-)
+from hcep_core.pursuit.metrics import bootstrap_interval, calibration_error, mean_scores, mistake_heights, score_codes
 from hcep_core.pursuit.solvers.base import Limits, TrainedSolver, TrainingSet
 from hcep_core.pursuit.solvers.registry import SOLVERS, check_method, untrained_methods
 from hcep_core.pursuit.solving import Pursuit
@@ -35,14 +28,6 @@ _WARM_UP_ROWS = 128  # enough for flat OMP to compile its kernel
 _BEAMS = (1, 2, 4, 8, 16, 32)
 _HEAD_EPOCHS = 500
 _QUICK_HEAD_EPOCHS = 100
-
-
-class Intervals(TypedDict):
-    """95% bootstrap intervals."""
-
-    accuracy: tuple[float, float]
-    precision: tuple[float, float]
-    recall: tuple[float, float]
 
 
 class WithoutLeaks(TypedDict, total=False):
@@ -64,7 +49,9 @@ class MethodScores(WithoutLeaks):
     head_accuracy: float | None
     mistake_height: float
     by_level: list[float]
-    intervals: Intervals
+    """For each level from the top, the share of answers under the right node."""
+    intervals: dict[str, tuple[float, float]]
+    """95% bootstrap intervals of the accuracy, precision and recall."""
     calibration_error: NotRequired[float]
     """Only for a method that gives its confidence."""
 
@@ -172,12 +159,11 @@ class MethodComparison:
         result: MethodScores = mean_scores(leaked, **scores, head_accuracy=by_head)
         result["seconds"] = seconds
         result["mistake_height"] = float(heights[heights > 0].mean()) if heights.any() else 0.0
-        result["by_level"] = level_accuracies(self.tree, codes.answers, truth)
-        result["intervals"] = Intervals(
-            accuracy=bootstrap_interval(scores["accuracy"]),
-            precision=bootstrap_interval(scores["precision"]),
-            recall=bootstrap_interval(scores["recall"]),
-        )
+        result["by_level"] = [
+            float((self.tree.at_level(codes.answers, level) == self.tree.at_level(truth, level)).mean())
+            for level in range(1, self.tree.depth + 1)
+        ]
+        result["intervals"] = {name: bootstrap_interval(values) for name, values in scores.items()}
         if codes.confidence is not None:
             result["calibration_error"] = calibration_error(codes.confidence, scores["accuracy"])
         return result, codes
@@ -221,7 +207,7 @@ class MethodComparison:
         """Table 1: the scores with one, five and all of a class's images."""
         if self.training is None:
             return []
-        largest = int(np.bincount(self.training.targets[self.training.targets >= 0]).max())
+        largest = self.training.most_shots
         points = []
         for shots in [*(count for count in (1, 5) if count < largest), largest]:
             comparison = self if shots == largest else self.with_shots(shots)

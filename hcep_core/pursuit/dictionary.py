@@ -52,10 +52,10 @@ class Codes:
     confidence: np.ndarray | None = None
 
     @classmethod
-    def along(cls, tree: Hierarchy, ends: np.ndarray, confidence: np.ndarray | None = None) -> Codes:
+    def along(cls, tree: Hierarchy, ends: np.ndarray) -> Codes:
         """The paths to some nodes, with coefficients of one as in equation 6."""
         nodes = tree.paths[ends]
-        return cls(nodes, (nodes >= 0).astype(np.float32), ends, confidence)
+        return cls(nodes, (nodes >= 0).astype(np.float32), ends)
 
     def first(self, n_atoms: int | None) -> Codes:
         """Each code cut to its first atoms. The answers stay."""

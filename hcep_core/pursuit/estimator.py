@@ -189,11 +189,9 @@ def _checked_weights(X: np.ndarray, sample_weight: Any) -> np.ndarray:
         raise HcepError(f"sample_weight has shape {weights.shape}. Give one weight for each of the {len(X)} rows.")
     if not np.isfinite(weights).all() or (weights < 0).any():
         raise HcepError("sample_weight holds a negative number, NaN or infinity. Give weights of zero or more.")
-    if not weights.any():
-        raise HcepError("Every sample weight is zero, so there is nothing to learn from. Give some rows a weight.")
     weights = np.where(_blank_rows(X), 0, weights)
     if not weights.any():
-        raise HcepError("Every embedding is all zero, so there is nothing to learn from.")
+        raise HcepError("Every sample weight or embedding is all zero, so there is nothing to learn from.")
     # Refused here, while rows still have the user's numbering.
     refused = np.flatnonzero(~X.any(1) & (weights > 0))
     if len(refused):

@@ -88,12 +88,16 @@ def explain(
             probabilities = at_nodes[row]
             used = codes.nodes[number] >= 0
             nodes = codes.nodes[number, used].tolist()
-            energies = _energies(pursuit, x[row], nodes, whitened)
+            coefficients = codes.coefficients[number, used].tolist()
+            energies = _energies(pursuit, x[row], nodes, whitened).tolist()
             yield Explanation(
                 label=tree.names[answer] if path else "",
                 leaf=tree.ids[answer] if path else "",
                 confidence=float(probabilities[answer]) if path else 0.0,
-                steps=_steps(tree, nodes, codes.coefficients[number, used], energies, probabilities),
+                steps=tuple(
+                    Step(tree.ids[node], tree.names[node], coefficient, float(probabilities[node]), energy)
+                    for node, coefficient, energy in zip(nodes, coefficients, energies, strict=True)
+                ),
                 sure_steps=int((probabilities[path] >= SURE).sum()),
                 unfamiliar=bool(nearest_cosines[row] < pursuit.fit.familiar),
                 alternatives=_alternatives(tree, answer, at_leaves[row], n_alternatives),
@@ -109,16 +113,6 @@ def _energies(pursuit: Pursuit, x: np.ndarray, nodes: list[int], whitened: bool)
     independent = np.abs(triangle.diagonal()) > 1e-9
     shares = np.where(independent, (x @ basis) ** 2, 0) / max(float(x @ x), 1e-12)
     return np.pad(shares, (0, len(nodes) - len(shares)))
-
-
-def _steps(
-    tree: Hierarchy, nodes: list[int], coefficients: np.ndarray, energies: np.ndarray, probabilities: np.ndarray
-) -> tuple[Step, ...]:
-    """``coefficients`` and ``energies`` go with ``nodes``; ``probabilities`` covers the whole tree."""
-    return tuple(
-        Step(tree.ids[node], tree.names[node], float(coefficient), float(probabilities[node]), float(energy))
-        for node, coefficient, energy in zip(nodes, coefficients, energies, strict=True)
-    )
 
 
 def _alternatives(tree: Hierarchy, answer: int, at_leaves: np.ndarray, count: int) -> tuple[Alternative, ...]:

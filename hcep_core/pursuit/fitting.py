@@ -158,17 +158,15 @@ class _Moments:
         for rows, x in images.unit_batches(progress):
             for fold in np.unique(fold_of[rows]):
                 inside = fold_of[rows] == fold
-                own = rows[inside]
-                self._add(fold, x[inside].astype(np.float64), images.targets[own], images.weights[own], backend)
-
-    def _add(self, fold: int, x: np.ndarray, targets: np.ndarray, weights: np.ndarray, backend: Backend) -> None:
-        classes, positions = np.unique(targets, return_inverse=True)
-        members = membership(positions, len(classes), weights)
-        self._sizes[fold, classes] += members.sum(1)
-        self._sums[fold, classes] += members @ x
-        x *= np.sqrt(weights)[:, None]
-        on_device = backend.put(x, backend.precise)
-        self._grams[fold] += backend.get(on_device.T @ on_device)
+                own = x[inside].astype(np.float64)
+                weights = images.weights[rows[inside]]
+                classes, positions = np.unique(images.targets[rows[inside]], return_inverse=True)
+                members = membership(positions, len(classes), weights)
+                self._sizes[fold, classes] += members.sum(1)
+                self._sums[fold, classes] += members @ own
+                own *= np.sqrt(weights)[:, None]
+                on_device = backend.put(own, backend.precise)
+                self._grams[fold] += backend.get(on_device.T @ on_device)
 
     def means_and_scatter(self, without: int | None = None) -> tuple[np.ndarray, Scatter]:
         """The class means (classes, k) and the scatter about them, of all the folds or of all but one."""

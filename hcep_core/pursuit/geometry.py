@@ -5,7 +5,7 @@ from typing import TypedDict
 
 import numpy as np
 
-from hcep_core.linalg.vectors import to_unit
+from hcep_core.linalg.vectors import mean_or_none, to_unit
 from hcep_core.pursuit.dictionary import Dictionary
 
 _MOST_GROUPS = 600
@@ -67,11 +67,6 @@ def _degrees(cosines: np.ndarray) -> np.ndarray:
     return np.degrees(np.arccos(np.clip(cosines, -1, 1)))
 
 
-def _mean(values: np.ndarray) -> float | None:
-    values = values[np.isfinite(values)]
-    return float(values.mean()) if len(values) else None
-
-
 def _sample(items: np.ndarray, limit: int) -> np.ndarray:
     if len(items) <= limit:
         return items
@@ -110,8 +105,9 @@ class Geometry:
         self._atoms = to_unit(dictionary.atoms).astype(np.float32)
 
         self.children = np.flatnonzero(self.tree.parents >= 0)
-        self.parent_cosines = self._cosines_with_parents()
-        self.other_cosines = self._cosines_with_others()
+        parents = self.tree.parents[self.children]
+        self.parent_cosines = np.vecdot(self._atoms[self.children], self._prototypes[parents])
+        self.other_cosines = self._cosines_with_others(parents)
 
         inner = np.flatnonzero(self.tree.n_children)
         self.groups = _sample(inner, _MOST_GROUPS)
@@ -125,21 +121,15 @@ class Geometry:
         self.margins = self._margins(cones)
         self.irregularities = np.array([self._irregularity(node) for node in self.groups])
 
-    def _cosines_with_parents(self) -> np.ndarray:
-        """(children,): the cosine of each atom with its parent's prototype."""
-        parents = self.tree.parents[self.children]
-        return np.einsum("nd,nd->n", self._atoms[self.children], self._prototypes[parents])
-
-    def _cosines_with_others(self) -> np.ndarray:
-        """(children,): Figure 5's control, the same cosine with a random other node as the parent."""
-        parents = self.tree.parents[self.children]
+    def _cosines_with_others(self, parents: np.ndarray) -> np.ndarray:
+        """(children,): Figure 5's control, each atom's cosine with its parent were that a random other node."""
         drawn = np.random.default_rng(0).integers(0, max(len(self.tree) - 2, 1), len(parents))
         # Skip the parent and then the child, which always has the higher number.
         drawn[drawn >= parents] += 1
         drawn[drawn >= self.children] += 1
         prototypes = self.dictionary.prototypes
         steps = to_unit(prototypes[self.children] - prototypes[drawn])
-        return np.einsum("nd,nd->n", steps, self._prototypes[drawn])
+        return np.vecdot(steps, self._prototypes[drawn])
 
     def cone(self, node: int) -> Cone:
         return self._cone(node, self._prototypes @ self._prototypes[node])
@@ -218,7 +208,7 @@ class Geometry:
         parents = tree.parents[nodes]
         prototypes = self.dictionary.prototypes
         siblings = to_unit(prototypes[parents] * tree.n_children[parents, None] - prototypes[nodes])
-        own = _degrees(np.einsum("nd,nd->n", siblings, self._prototypes[nodes]))
+        own = _degrees(np.vecdot(siblings, self._prototypes[nodes]))
         cosines = self._cosines.copy()
         for row, group in enumerate(self.groups):
             # Neither a node's ancestors nor anything under its own parent is unrelated to it.
@@ -232,17 +222,17 @@ class Geometry:
         """Means over nodes; None where the tree has no groups to measure."""
         return {
             "orthogonality": {
-                "mean_cosine": _mean(self.parent_cosines),
-                "mean_absolute_cosine": _mean(np.abs(self.parent_cosines)),
-                "non_parent_mean_absolute_cosine": _mean(np.abs(self.other_cosines)),
+                "mean_cosine": mean_or_none(self.parent_cosines),
+                "mean_absolute_cosine": mean_or_none(np.abs(self.parent_cosines)),
+                "non_parent_mean_absolute_cosine": mean_or_none(np.abs(self.other_cosines)),
             },
             "cones": {
-                "half_angle": _mean(self.half_angles),
-                "share_inside": _mean(self.intrusions),
-                "violation": _mean(self.violations),
-                "sibling_margin": _mean(self.margins),
+                "half_angle": mean_or_none(self.half_angles),
+                "share_inside": mean_or_none(self.intrusions),
+                "violation": mean_or_none(self.violations),
+                "sibling_margin": mean_or_none(self.margins),
             },
-            "simplex": {"irregularity": _mean(self.irregularities)},
+            "simplex": {"irregularity": mean_or_none(self.irregularities)},
         }
 
     def dimension_needed(self) -> int:

@@ -9,7 +9,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -36,23 +35,7 @@ class Linear:
         return x @ self.weights + self.bias
 
 
-class _SparseRows:
-    """A sparse matrix that multiplies tensors on the CPU."""
-
-    def __init__(self, matrix: sparray) -> None:
-        self._matrix = matrix
-
-    @cached_property
-    def T(self) -> _SparseRows:
-        return _SparseRows(self._matrix.T.tocsr())
-
-    def __matmul__(self, other: Tensor) -> Tensor:
-        import torch
-
-        return torch.from_numpy(self._matrix @ other.numpy())
-
-
-def _with_ones(x: np.ndarray | csr_array, device: str) -> Tensor | _SparseRows:
+def _with_ones(x: np.ndarray | csr_array, device: str) -> Tensor | csr_array:
     """(n, d + 1), whose last column is for the bias. Sparse rows stay so on the CPU, where zeros cost time."""
     import torch
     from scipy.sparse import hstack
@@ -61,7 +44,7 @@ def _with_ones(x: np.ndarray | csr_array, device: str) -> Tensor | _SparseRows:
     if isinstance(x, np.ndarray):
         return torch.tensor(np.hstack([x, ones]), dtype=torch.float32, device=device)
     if device == "cpu":
-        return _SparseRows(hstack([x, ones], format="csr"))
+        return hstack([x, ones], format="csr")
     return _with_ones(x.toarray(), device)
 
 
@@ -86,9 +69,13 @@ def fit_linear(
     for batch in batches(len(order), _BATCH):
         rows = order[batch]
         parts.append((_with_ones(x[rows], device), torch.tensor(wanted[rows], device=device)))
+
+    def product(left: Tensor | sparray, right: Tensor) -> Tensor:
+        return left @ right if isinstance(left, torch.Tensor) else torch.from_numpy(left @ right.numpy())
+
     for _ in range(epochs):
         for part, target in parts:
-            weights.grad = (part.T @ error(part @ weights, target)).div_(len(target))
+            weights.grad = product(part.T, error(product(part, weights), target)).div_(len(target))
             optimiser.step()
     found = weights.cpu().numpy()
     return Linear(found[:-1], found[-1])

@@ -17,16 +17,8 @@ _RESAMPLES = 1000
 _CALIBRATION_BINS = 15
 
 
-class ImageScores(TypedDict):
-    """Each is (n,)."""
-
-    accuracy: np.ndarray
-    precision: np.ndarray
-    recall: np.ndarray
-
-
-def score_codes(tree: Hierarchy, codes: Codes, truth: np.ndarray) -> ImageScores:
-    """Accuracy, and precision and recall of the support against the path to each true leaf, image by image."""
+def score_codes(tree: Hierarchy, codes: Codes, truth: np.ndarray) -> dict[str, np.ndarray]:
+    """Accuracy, and precision and recall of the support against the path to each true leaf. Each is (n,)."""
     chosen = codes.nodes >= 0
     true_at_same_level = np.take_along_axis(tree.paths[truth], tree.depths[codes.nodes] - 1, axis=1)
     on_path = chosen & (true_at_same_level == codes.nodes)
@@ -41,12 +33,6 @@ def mistake_heights(tree: Hierarchy, answers: np.ndarray, truth: np.ndarray) -> 
     """(n,): how many steps lead up from each true leaf to the node that it shares with the answer."""
     true_paths = tree.paths[truth]
     return tree.depths[truth] - ((tree.paths[answers] == true_paths) & (true_paths >= 0)).sum(1)
-
-
-def level_accuracies(tree: Hierarchy, answers: np.ndarray, truth: np.ndarray) -> list[float]:
-    """For each level from the top, the share of answers under the right node."""
-    levels = range(1, tree.depth + 1)
-    return [float((tree.at_level(answers, level) == tree.at_level(truth, level)).mean()) for level in levels]
 
 
 def bootstrap_interval(values: np.ndarray) -> tuple[float, float]:

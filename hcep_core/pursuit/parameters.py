@@ -57,7 +57,9 @@ class Shaping:
         points = whitening(means)
         directions = to_unit(points, _ROUNDING_ERROR)
         counts = self.counts[:, None]
-        blend = directions + _PARENT_WEIGHT / counts * _parent_prototypes(tree, directions)
+        parents = tree.parents[tree.leaves]
+        of_parents = np.where(parents[:, None] >= 0, Dictionary.from_leaves(tree, directions).prototypes[parents], 0)
+        blend = directions + _PARENT_WEIGHT / counts * of_parents
         if self.names is not None and self.name_weight:
             names = to_unit(centred_names(self.names) @ whitening.matrix, _ROUNDING_ERROR)
             blend += self.name_weight / np.sqrt(counts) * names
@@ -95,9 +97,3 @@ def centred_names(names: np.ndarray) -> np.ndarray:
     """Text embeddings (classes, d) less their mean, which no image shares. Rows of zeros stay so."""
     is_named = names.any(1, keepdims=True)
     return np.where(is_named, names - names.sum(0) / max(is_named.sum(), 1), 0)
-
-
-def _parent_prototypes(tree: Hierarchy, directions: np.ndarray) -> np.ndarray:
-    """(classes, d): the prototype of each leaf's parent, or zero at the top."""
-    parents = tree.parents[tree.leaves]
-    return np.where(parents[:, None] >= 0, Dictionary.from_leaves(tree, directions).prototypes[parents], 0)

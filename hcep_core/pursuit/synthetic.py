@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from typing import Literal, NamedTuple, TypedDict
 
 import numpy as np
 
-from hcep_core.hierarchy.tree import Hierarchy, Node
+from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.linalg.vectors import batches, to_unit
 from hcep_core.pursuit.dictionary import Codes, Dictionary
 from hcep_core.pursuit.metrics import score_codes
@@ -73,9 +74,11 @@ class IdealTree(NamedTuple):
 
 def construct(settings: Construction) -> IdealTree:
     """Each node's children form a regular simplex around it, orthogonal to all their ancestors (equation 7)."""
+    from scipy.linalg import helmert
+
     rng = np.random.default_rng(settings.seed)
     branching = settings.branching
-    simplex = _simplex(branching)
+    simplex = to_unit(helmert(branching).T)  # unit corners at equal angles; equation 7 leaves the scaling out
     root = _ROOT_LENGTH * to_unit(rng.normal(size=settings.dimension))
     paths = root[None, None]  # (nodes of a level, their ancestors and themselves, d)
     vectors = []
@@ -92,7 +95,8 @@ def construct(settings: Construction) -> IdealTree:
         children = (paths[:, -1:] + atoms).reshape(-1, settings.dimension)
         paths = np.concatenate([paths.repeat(branching, axis=0), children[:, None]], axis=1)
         vectors.append(children)
-    return IdealTree(_full_tree(branching, settings.depth), root, np.concatenate(vectors))
+    leaves = product(map(str, range(branching)), repeat=settings.depth)
+    return IdealTree(Hierarchy.from_paths(["/".join(leaf) for leaf in leaves]), root, np.concatenate(vectors))
 
 
 def _at_right_angles(wanted: np.ndarray, paths: np.ndarray) -> np.ndarray:
@@ -103,28 +107,6 @@ def _at_right_angles(wanted: np.ndarray, paths: np.ndarray) -> np.ndarray:
     basis, triangle = np.linalg.qr(np.concatenate([paths, wanted], axis=1).mT)
     signs = np.sign(np.diagonal(triangle, axis1=1, axis2=2))
     return (basis.mT * signs[..., None])[:, paths.shape[1] :]
-
-
-def _simplex(corners: int) -> np.ndarray:
-    """(corners, corners - 1): unit vectors with equal angles between them."""
-    from scipy.linalg import helmert
-
-    return to_unit(helmert(corners).T)  # equation 7 leaves the scaling out
-
-
-def _full_tree(branching: int, depth: int) -> Hierarchy:
-    """Nodes are named as sections are: 1, 1.1, 1.2."""
-    nodes = []
-    parents = [""]
-    for _ in range(depth):
-        level = [
-            Node(f"{parent}{number}.", f"{parent}{number}", parent or None)
-            for parent in parents
-            for number in range(1, branching + 1)
-        ]
-        nodes += level
-        parents = [node.id for node in level]
-    return Hierarchy(nodes)
 
 
 def recover(settings: Construction, limit: int | None = None, device: str = "cpu") -> list[RecoveryPoint]:

@@ -69,8 +69,11 @@ class CopyPairs(NamedTuple):
 
 
 def copy_pairs(neighbours: Neighbours, miniatures: Miniatures | None) -> CopyPairs:
+    """Near is measured against the usual distance to a fifth neighbour, as backbones differ in scale."""
+    fifth = neighbours.distances[:, _USUAL_RANK - 1]
+    usual = float(np.median(fifth)) if np.isfinite(fifth).all() else 0.0
     same = _pairs_within(neighbours, _IDENTICAL)
-    near = _near_in_embedding(neighbours)
+    near = _pairs_within(neighbours, float(np.clip(_SHARE_OF_USUAL * usual, _IDENTICAL, _FURTHEST)))
     if miniatures is None or not len(miniatures.rows):
         return CopyPairs(same, near)
     alike = _same_pictures(miniatures.pixels)
@@ -98,13 +101,6 @@ def _pairs_within(neighbours: Neighbours, reach: float) -> np.ndarray:
     """(pairs, 2): the neighbours no further apart than ``reach``."""
     rows, ranks = np.nonzero(neighbours.distances <= reach)
     return np.column_stack([rows, neighbours.rows[rows, ranks]])
-
-
-def _near_in_embedding(neighbours: Neighbours) -> np.ndarray:
-    """Near is measured against the usual distance to a fifth neighbour, as backbones differ in scale."""
-    fifth = neighbours.distances[:, _USUAL_RANK - 1]
-    usual = float(np.median(fifth)) if np.isfinite(fifth).all() else 0.0
-    return _pairs_within(neighbours, float(np.clip(_SHARE_OF_USUAL * usual, _IDENTICAL, _FURTHEST)))
 
 
 def _same_pictures(pixels: np.ndarray) -> np.ndarray:

@@ -12,8 +12,8 @@ from scipy.special import log_softmax, logsumexp
 
 from hcep_core.linalg.neighbours import Neighbours
 from hcep_core.linalg.sampling import shuffled_ranks
-from hcep_core.linalg.vectors import membership, to_unit, top_k
-from hcep_core.linalg.whitening import Scatter, Whitening, basis_of
+from hcep_core.linalg.vectors import membership, top_k
+from hcep_core.linalg.whitening import Projection, Scatter, basis_of
 from hcep_core.runtime.progress import Progress, silent
 
 PROBABLY_WRONG = 0.5
@@ -98,9 +98,6 @@ class HeldOutScores:
         """Positive where another class fits better."""
         return self.rival_scores[:, 0] - self.given
 
-    def answers(self, y: np.ndarray) -> np.ndarray:
-        return np.where(self.margins <= 0, y, self.rivals[:, 0])
-
 
 def score_out_of_fold(
     x: np.ndarray, y: np.ndarray, folds: np.ndarray, trusted: np.ndarray, progress: Progress = silent
@@ -173,14 +170,14 @@ class _Classifier:
         scatter = Scatter(moments.gram - moments.sums.T @ means, basis, noise=1e-5 * moments.sizes.sum())
         centre = means[self._present].mean(0)
         matrix = scatter.cholesky_whitening(_SHRINKAGE)
-        self._whitening = Whitening(centre.astype(np.float32), matrix.astype(np.float32))
-        self._means = to_unit(self._whitening(means.astype(np.float32)))
-        self._references = to_unit(self._whitening(references))
+        self._project = Projection(centre.astype(np.float32), matrix.astype(np.float32))
+        self._means = self._project(means.astype(np.float32))
+        self._references = self._project(references)
         self._members = membership(classes, len(means))
 
     def score(self, x: np.ndarray) -> np.ndarray:
         """(n, classes)."""
-        points = to_unit(self._whitening(x))
+        points = self._project(x)
         scores = points @ self._means.T
         if len(self._references):
             weights = self._members @ np.exp(_SHARPNESS * (self._references @ points.T))
@@ -198,8 +195,9 @@ def _posterior(scores: HeldOutScores, y: np.ndarray, parents: np.ndarray) -> Lab
     scored = np.flatnonzero(np.isfinite(scores.given))
     p_wrong = np.zeros(len(y))
     suggested = scores.rivals[:, 0].copy()
+    answers = np.where(scores.margins <= 0, y, suggested)
     if not len(scored):
-        return LabelScores(p_wrong, suggested, scores.answers(y))
+        return LabelScores(p_wrong, suggested, answers)
 
     rivals = scores.rivals[scored]
     family = np.unique(parents, return_inverse=True)[1]
@@ -226,4 +224,4 @@ def _posterior(scores: HeldOutScores, y: np.ndarray, parents: np.ndarray) -> Lab
     posterior = log_softmax(log_joint(best, slice(None)), axis=1)
     p_wrong[scored] = -np.expm1(posterior[:, 0]) * _NEVER_CERTAIN
     suggested[scored] = rivals[np.arange(len(scored)), posterior[:, 1:].argmax(1)]
-    return LabelScores(p_wrong, suggested, scores.answers(y))
+    return LabelScores(p_wrong, suggested, answers)

@@ -11,7 +11,6 @@ import numpy as np
 import torch
 
 from hcep_core.concepts.data import Labelled, TrainingLabels
-from hcep_core.concepts.discovery.clustering.communities import Projection
 from hcep_core.concepts.discovery.clustering.merge_tree import MergeTree
 from hcep_core.concepts.discovery.clustering.result import Clusterings, ParentClustering, RegionLatents
 from hcep_core.concepts.discovery.edits import Edits
@@ -22,6 +21,7 @@ from hcep_core.concepts.networks.layers import NETWORKS, ConceptNetwork
 from hcep_core.concepts.reports import Report
 from hcep_core.concepts.tree import Concept, ConceptTree
 from hcep_core.hierarchy.tree import Hierarchy
+from hcep_core.linalg.whitening import Projection
 from hcep_core.store.files import read_arrays, read_json, write_arrays, write_json
 from hcep_core.store.migrations import upgraded_findings
 from hcep_core.store.results import concept_stamp, set_run_aside

@@ -60,7 +60,7 @@ class Edits:
         return changes
 
     def apply(self, found: Labelled, positions: np.ndarray | None = None) -> Labelled:
-        """Edits of concepts that are not in this cut wait for one that has them.
+        """The concepts and labels after these edits. Edits of concepts that are not in ``found`` are skipped.
 
         ``positions`` says where each labelled image is in the model's data, or -1. By default they are that data.
         """
@@ -92,7 +92,7 @@ class Edits:
         return id
 
     def _marked(self, found: Labelled, positions: np.ndarray) -> np.ndarray:
-        """A marked image takes what its mark implies too."""
+        """The labels (n, concepts), with each mark and all that it implies."""
         labels = found.labels.copy()
         for id in (id for id in self.marks if id in found.tree.index):
             for position, right in self.marks[id].items():

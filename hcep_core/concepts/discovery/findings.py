@@ -5,12 +5,11 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from hcep_core.concepts.data import Labelled, TrainingLabels
 from hcep_core.concepts.discovery.clustering.result import Clusterings
 from hcep_core.concepts.discovery.edits import Edits
-from hcep_core.concepts.discovery.matching import f1_scores
+from hcep_core.concepts.discovery.matching import best_pairs, f1_scores
 from hcep_core.concepts.interventions import Intervener
 from hcep_core.concepts.networks.layers import ConceptNetwork
 from hcep_core.concepts.reports import Origin
@@ -35,17 +34,17 @@ class Findings:
     """What the networks train on."""
     clusterings: Clusterings | None
     stability: dict[str, float] | None
-    """By id, as are the next two. Format 1 stored none."""
+    """By id, as are the next two. None if it has not been measured."""
     names: dict[str, str]
     """Those chosen so far for the clusterings' nodes, so that they stay the same at every granularity."""
     suggestions: dict[str, list[str]]
     applied: Edits
-    """The edits behind ``found`` that can still be taken back, which takes clusterings."""
+    """The edits that ``found`` includes and that can be undone, by cutting the clusterings again."""
     training_labels: TrainingLabels
     first_classes: list[str]
     """The classes that there were at the discovery, before any of its concepts became one."""
     digests: np.ndarray | None
-    """Of its images, to know them again after a rebuild. Format 1 stored none."""
+    """Of its images, if known, to recognise them after a rebuild."""
     folded: Edits = field(default_factory=Edits)
     """The names and marks that have become part of ``found``, where there are no clusterings."""
 
@@ -130,7 +129,7 @@ def follow(edits: Edits, old: Findings, new: Findings, x: np.ndarray, before: np
         split=[id for id in split if new.clusterings and new.clusterings.can_split(id)],
         granularity=new.applied.granularity,
     )
-    return Followed(_with_room_for_names(followed, new.found.tree), sorted(edited - same.keys()))
+    return Followed(_with_distinct_names(followed, new.found.tree), sorted(edited - same.keys()))
 
 
 def _is_labelled(findings: Findings, positions: np.ndarray) -> np.ndarray:
@@ -162,14 +161,11 @@ def _pair(old: dict[str, np.ndarray], new: dict[str, np.ndarray], shown: Concept
     scores = f1_scores(np.array(list(old.values())), np.array(list(new.values())))
     bonus = _BONUS_IF_SHOWN * np.array([id in shown.index for id in new])
     merit = np.where(scores >= _SAME_IMAGES, scores + bonus, 0)
-    old_ids = list(old)
-    new_ids = list(new)
-    pairs = zip(*linear_sum_assignment(merit, maximize=True), strict=True)
-    return {old_ids[row]: new_ids[column] for row, column in pairs if merit[row, column] > 0}
+    return {list(old)[row]: list(new)[column] for row, column in best_pairs(merit).items()}
 
 
-def _with_room_for_names(edits: Edits, tree: ConceptTree) -> Edits:
-    """A sibling that the machine has given a person's name gets a number."""
+def _with_distinct_names(edits: Edits, tree: ConceptTree) -> Edits:
+    """Add a number to each automatic name that a sibling also has."""
     tree = edits.rename(tree)
     proposed = {}
     for concept in (number for number, id in enumerate(tree.ids) if id not in edits.names):

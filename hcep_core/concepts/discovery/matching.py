@@ -51,11 +51,15 @@ def _overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 def match_by_f1(labels: np.ndarray, truth: np.ndarray, least_f1: float = 0.0) -> dict[int, int]:
     """Bank row to candidate, one to one: among those above the paper's AUC, the best F1."""
+    auc, f1 = compare(labels, truth)
+    return best_pairs(np.where((auc > LEAST_AUC) & (f1 > least_f1), f1, 0) ** 2)
+
+
+def best_pairs(merit: np.ndarray) -> dict[int, int]:
+    """Row to column, one to one, for the greatest total merit. Pairs of no merit are left out."""
     from scipy.optimize import linear_sum_assignment
 
-    auc, f1 = compare(labels, truth)
-    merit = np.where((auc > LEAST_AUC) & (f1 > least_f1), f1, 0)
-    pairs = zip(*linear_sum_assignment(merit**2, maximize=True), strict=True)
+    pairs = zip(*linear_sum_assignment(merit, maximize=True), strict=True)
     return {int(row): int(column) for row, column in pairs if merit[row, column] > 0}
 
 

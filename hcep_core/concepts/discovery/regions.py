@@ -10,18 +10,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from hcep_core.concepts.data import ConceptData, Regions
-from hcep_core.concepts.discovery.clustering.communities import (
-    Projection,
-    centroids_of,
-    find_communities,
-    projections_for,
-)
+from hcep_core.concepts.discovery.clustering.communities import centroids_of, find_communities, projections_for
 from hcep_core.concepts.discovery.clustering.fit import FEWEST_TO_SPLIT
 from hcep_core.concepts.discovery.clustering.result import ParentClustering, RegionLatents
 from hcep_core.concepts.discovery.matching import f1_scores
 from hcep_core.concepts.discovery.options import ParentSubset
 from hcep_core.linalg.sampling import sample_of
 from hcep_core.linalg.vectors import to_unit
+from hcep_core.linalg.whitening import Projection
 from hcep_core.patches.codes import Codebook
 from hcep_core.runtime.training import Run, Schedule, optimise
 
@@ -129,7 +125,7 @@ class View(NamedTuple):
 
 
 def view_of(subset: ParentSubset, data: ConceptData) -> View:
-    """An absence lies nowhere, and what every image has cannot be located, so those are split by whole images."""
+    """A subset's regions, or its whole images if it has none: an absence, or a concept that every image has."""
     top = subset.parent.partition("/")[0]
     can_locate = subset.positive and (data.labels[top][data.seen] == 0).any()
     regions = data.regions if can_locate else None
@@ -140,7 +136,7 @@ def view_of(subset: ParentSubset, data: ConceptData) -> View:
 
 
 def twin_of(subset: ParentSubset, data: ConceptData) -> str | None:
-    """Another top concept with nearly the same images. No label then says which of the two things is which."""
+    """Another top concept with nearly the same images, if any. The labels cannot tell their regions apart."""
     tops = data.top_concepts
     own = subset.parent.partition("/")[0]
     present = data.columns(tops)[data.seen].T == 1

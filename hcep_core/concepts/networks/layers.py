@@ -84,7 +84,7 @@ class ConceptNetwork(nn.Module, ABC):
 
     @torch.no_grad()
     def absorb(self, centre: np.ndarray, matrix: Matrix) -> None:
-        """Having been trained on ``(x - centre) @ matrix``, take x itself from now on."""
+        """Fold ``(x - centre) @ matrix``, the inputs of training, into the first layer, which then takes x itself."""
         self.entry.copy_(self.entry.new_tensor(matrix @ self.entry.detach().cpu().numpy()))
         self.entry_bias.sub_(self.entry.new_tensor(centre) @ self.entry)
 

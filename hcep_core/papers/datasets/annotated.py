@@ -7,9 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
+from hcep_core.backbones.images import read_image_file
 from hcep_core.datasets.dataset import SPLITS, TEST, TRAIN, UNSPLIT, Dataset
+from hcep_core.datasets.labels import labelled
 from hcep_core.datasets.listings import has_image_suffix, list_folder
-from hcep_core.papers.datasets.downloads import columns, find, from_files, search
+from hcep_core.papers.datasets.downloads import columns, find, search
 from hcep_core.runtime.errors import HcepError
 
 _LIGHT = ("white", "yellow", "blue", "buff", "iridescent", "green", "pink", "orange", "red")
@@ -23,6 +25,20 @@ _AWA_COLUMNS = (*range(33), 43, 44, 45)
 _WITH_VARIANTS = ("Apple", "Potato", "Pepper")
 
 
+def _annotated(
+    root: Path, files: list[str], labels: list[str], split: list[int], concepts: dict[str, np.ndarray]
+) -> Dataset:
+    """``files`` are relative to ``root``, and each concept has booleans (n,)."""
+    return labelled(
+        labels,
+        split,
+        files,
+        read=lambda number: read_image_file(root / files[number]),
+        concepts=np.column_stack(list(concepts.values())).astype(np.float32),
+        concept_names=list(concepts),
+    )
+
+
 def read_cub(root: Path) -> Dataset:
     base = find(root, "image_class_labels.txt").parent
     paths = _bird_paths(base)
@@ -30,15 +46,10 @@ def read_cub(root: Path) -> Dataset:
     is_training = dict(columns(base / "train_test_split.txt"))
     images = columns(base / "images.txt")
     targets = np.array([int(class_of[image]) - 1 for image, _ in images])
-    concepts = _colour_concepts(base, targets)
-    return from_files(
-        base / "images",
-        [file for _, file in images],
-        [paths[target] for target in targets],
-        [TRAIN if is_training[image] == "1" else TEST for image, _ in images],
-        concepts=np.column_stack(list(concepts.values())),
-        concept_names=list(concepts),
-    )
+    files = [file for _, file in images]
+    labels = [paths[target] for target in targets]
+    split = [TRAIN if is_training[image] == "1" else TEST for image, _ in images]
+    return _annotated(base / "images", files, labels, split, _colour_concepts(base, targets))
 
 
 def _bird_paths(base: Path) -> list[str]:
@@ -86,14 +97,8 @@ def read_awa2(root: Path) -> Dataset:
     folders = [name.split("/")[0] for name in files]
     by_class = np.loadtxt(base / "predicate-matrix-binary.txt", ndmin=2) > 0
     concepts = _awa_concepts(predicates, by_class[[classes[folder] for folder in folders]])
-    return from_files(
-        pictures,
-        files,
-        [folder.replace("+", " ") for folder in folders],
-        [UNSPLIT] * len(files),
-        concepts=np.column_stack(list(concepts.values())),
-        concept_names=list(concepts),
-    )
+    labels = [folder.replace("+", " ") for folder in folders]
+    return _annotated(pictures, files, labels, [UNSPLIT] * len(files), concepts)
 
 
 def _awa_concepts(predicates: list[str], truth: np.ndarray) -> dict[str, np.ndarray]:
@@ -117,15 +122,11 @@ def read_pseudokitchens(root: Path, variants: bool = False) -> Dataset:
     concepts = _concept_objects(info["ingredient_groups"], info["object_counts"]["ingredient_counts"], variants)
     recipes = sorted(info["recipes"])
     split_of = {path: split for split, name in enumerate(SPLITS) for path in sorted((base / name).glob("[0-9]*.png"))}
-    labels = []
-    present = []
-    for path in split_of:
-        scene = json.loads(path.with_suffix(".json").read_bytes())
-        labels.append(recipes[scene["recipe_idx"]])
-        visible = _visible(path.with_suffix(".exr"))
-        present.append([not things.isdisjoint(visible) for things in concepts.values()])
     files = [path.relative_to(base).as_posix() for path in split_of]
-    return from_files(base, files, labels, list(split_of.values()), np.array(present), list(concepts))
+    labels = [recipes[json.loads(path.with_suffix(".json").read_bytes())["recipe_idx"]] for path in split_of]
+    visible = [_visible(path.with_suffix(".exr")) for path in split_of]
+    present = {name: np.array([not things.isdisjoint(own) for own in visible]) for name, things in concepts.items()}
+    return _annotated(base, files, labels, list(split_of.values()), present)
 
 
 def _concept_objects(groups: dict[str, list[str]], counts: dict[str, int], variants: bool) -> dict[str, set[str]]:

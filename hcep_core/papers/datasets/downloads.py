@@ -4,16 +4,12 @@ import os
 import shutil
 import tarfile
 import zipfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 from filelock import FileLock
 
-from hcep_core.backbones.images import read_image_file
-from hcep_core.datasets.dataset import Dataset
-from hcep_core.datasets.labels import labelled
 from hcep_core.datasets.listings import open_zip
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.paths import home
@@ -130,22 +126,3 @@ def find(root: Path, pattern: str, fits: Callable[[Path], bool] = Path.exists) -
 def columns(path: Path) -> list[list[str]]:
     """A headerless table with white space between its fields."""
     return [line.split() for line in path.read_text(encoding="utf-8").splitlines() if line.strip()]
-
-
-def from_files(
-    root: Path,
-    files: Sequence[str],
-    labels: Sequence[str],
-    split: Sequence[int],
-    concepts: np.ndarray,
-    concept_names: Sequence[str],
-) -> Dataset:
-    """``files`` are relative to ``root``, and ``concepts`` is (n, k)."""
-    return labelled(
-        labels,
-        split,
-        files,
-        read=lambda number: read_image_file(root / files[number]),
-        concepts=concepts.astype(np.float32),
-        concept_names=concept_names,
-    )

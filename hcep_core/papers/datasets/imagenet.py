@@ -104,7 +104,8 @@ def _flat_labels(root: Path, names: list[str], wnids: list[str]) -> dict[str, st
         by_stem = dict(row[0].split(",") for row in columns(solution)[1:])
         return {name: by_stem[Path(name).stem] for name in names}
     if boxes := search(root, "Annotations/CLS-LOC/val"):
-        return {name: _annotated_class((boxes / name).with_suffix(".xml")) for name in names}
+        annotations = {name: (boxes / name).with_suffix(".xml") for name in names}
+        return {name: ElementTree.parse(path).findtext("object/name", "") for name, path in annotations.items()}
     if truth := search(root, _TRUTH):
         return _devkit_labels(truth.read_bytes(), truth.with_name("meta.mat").read_bytes(), names)
     if packed := search(root, "*devkit_t12*", Path.is_file):
@@ -118,10 +119,6 @@ def _flat_labels(root: Path, names: list[str], wnids: list[str]) -> dict[str, st
         "The validation images are in one folder, with no labels. Put the devkit, val.txt or "
         f"{_SOLUTION} under '{root}'."
     )
-
-
-def _annotated_class(path: Path) -> str:
-    return ElementTree.parse(path).findtext("object/name", "")
 
 
 def _devkit_labels(truth: bytes, meta: bytes, names: list[str]) -> dict[str, str]:

@@ -94,6 +94,11 @@ class TrainingSet:
     targets: np.ndarray
     validation: np.ndarray
 
+    @property
+    def most_shots(self) -> int:
+        """The size of the largest class."""
+        return int(np.bincount(self.targets[self.targets >= 0]).max())
+
     def few(self, shots: int, seed: int = 0) -> "TrainingSet":
         """At most ``shots`` rows a class, of which every fourth is for validation."""
         if shots < 1:

@@ -17,6 +17,8 @@ from hcep_core.runtime.devices import Array, Backend
 
 _DEPENDENT = 1e-11
 _PRECISE_BELOW = 1e-3
+_TIE_BREAKS = {np.float64: 1e-8, np.float32: 1e-5}
+"""Two siblings' atoms are exact negatives, so without a ridge they tie. This lets the positive coefficient win."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class PathSolver:
         self.backend = backend or Backend()
         self.temperature = temperature or Temperature()
         self.dtype = self.backend.precise if ridge < _PRECISE_BELOW else np.float32
-        self.tie_break = _tie_break(ridge, self.dtype)
+        self.tie_break = _TIE_BREAKS[self.dtype] if ridge < _PRECISE_BELOW else 0.0
 
         factors = _factorise(dictionary, ridge, prior)
         self.pivots = factors.pivots
@@ -110,13 +112,6 @@ class PathSolver:
         answers = self.backend.get(ends)
         coefficients = self.coefficients(projections, ends)
         return Codes(self.tree.paths[answers], coefficients, answers, self.backend.get(confidence))
-
-
-def _tie_break(ridge: float, dtype: type[np.floating]) -> float:
-    """Two siblings' atoms are exact negatives, so without a ridge they tie. This lets the positive coefficient win."""
-    if ridge >= _PRECISE_BELOW:
-        return 0.0
-    return 1e-8 if dtype is np.float64 else 1e-5
 
 
 def _factorise(dictionary: Dictionary, ridge: float, prior: float) -> _Factors:

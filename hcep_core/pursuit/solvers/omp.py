@@ -49,10 +49,13 @@ class FlatSolver:
         n_atoms = min(n_atoms, *self._unit.shape)
         correlations = self.backend.put(x, self._dtype) @ self._unit.T
         if xp is np and self._gram is not None and self._dtype == np.float32 and len(x) >= _FEWEST_TO_COMPILE:
-            from hcep_core.pursuit.solvers.omp_kernel import leaf_scores, pursue
+            from scipy.sparse import csr_array
+
+            from hcep_core.pursuit.solvers.omp_kernel import pursue
 
             chosen, weights = pursue(correlations, self._gram, n_atoms, self._noise)
-            scores = leaf_scores(chosen, weights, self._to_leaves)
+            starts = n_atoms * np.arange(len(x) + 1)
+            scores = csr_array((weights.ravel(), chosen.ravel(), starts), correlations.shape) @ self._to_leaves
         else:
             size = self.backend.batch_size(n_atoms * len(self._nodes), at_least=32)
             parts = [self._pursue(correlations[rows], n_atoms) for rows in batches(len(x), size)]

@@ -60,17 +60,3 @@ def pursue(all_correlations: np.ndarray, gram: np.ndarray, n_atoms: int, noise: 
                 weights[image, column] += projection * inverse[step, column]
             chosen[image, step] = best
     return chosen, weights
-
-
-@numba.njit(cache=True, nogil=True, fastmath=_FAST)
-def leaf_scores(chosen: np.ndarray, weights: np.ndarray, to_leaves: np.ndarray) -> np.ndarray:
-    """(n, leaves): each reconstruction's products with the leaves, from those of its few atoms (atoms, leaves)."""
-    scores = np.zeros((len(chosen), to_leaves.shape[1]), np.float32)
-    for image in range(len(chosen)):
-        own = scores[image]
-        for step in range(chosen.shape[1]):
-            weight = weights[image, step]
-            products = to_leaves[chosen[image, step]]
-            for leaf in range(len(own)):
-                own[leaf] += weight * products[leaf]
-    return scores

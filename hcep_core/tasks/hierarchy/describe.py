@@ -7,7 +7,7 @@ from hcep_core.datasets.dataset import TEST
 from hcep_core.hierarchy.language_model import summarise_step as summarise_step
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.linalg.vectors import unit_rows
-from hcep_core.naming.candidates import Contrast, Halves, Rules, rank_words
+from hcep_core.naming.candidates import CONTRAST, Contrast, Halves, Rules, rank_words
 from hcep_core.naming.vocabulary import PhraseBank, Vocabulary
 from hcep_core.store.images import ImageSet, blocks_of
 from hcep_core.store.workspace import Workspace
@@ -137,7 +137,7 @@ def _true_across_classes(
         return phrases
     classes = workspace.pursuit.means[tree.subtree(node)[tree.leaves]]
     columns = [bank.phrases.index(phrase) for phrase in phrases]
-    scores = (classes - _RULES.contrast * others.mean(0)) @ bank.vectors.T
+    scores = (classes - CONTRAST * others.mean(0)) @ bank.vectors.T
     is_among_best = scores[:, columns] >= np.sort(scores)[:, -_TOP_PHRASES_OF_CLASS, None]
     fits = (classes - others.mean(0)) @ bank.vectors[columns].T
     shares = (is_among_best & (fits >= fits.max(0) / 3)).mean(0)

@@ -4,7 +4,6 @@ Louvain's method finds communities in anything, so ``has_structure`` first tests
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -12,7 +11,7 @@ import numpy as np
 
 from hcep_core.linalg.neighbours import nearest
 from hcep_core.linalg.vectors import group_means, to_unit
-from hcep_core.linalg.whitening import Matrix, Scatter, basis_of, is_wide
+from hcep_core.linalg.whitening import Projection, Scatter, basis_of, is_wide
 
 _WHITENING_NEIGHBOURS = 5
 _SHRINKAGE = 0.6
@@ -32,16 +31,6 @@ _MODULARITY_DRAWS = 2
 _AXES = 3
 
 
-@dataclass(frozen=True)
-class Projection:
-    centre: np.ndarray
-    matrix: np.ndarray
-
-    def __call__(self, x: np.ndarray) -> np.ndarray:
-        """Unit embeddings (n, d) as unit points (n, at most 64)."""
-        return to_unit((x - self.centre) @ self.matrix).astype(np.float32)
-
-
 def projections_for(parents: Sequence[np.ndarray]) -> list[Projection]:
     """For the unit embeddings (n, d) of each parent: whiten by what near neighbours differ in, then take a PCA.
 
@@ -49,19 +38,16 @@ def projections_for(parents: Sequence[np.ndarray]) -> list[Projection]:
     """
     from sklearn.decomposition import PCA
 
-    whitening = _neighbour_whitening(parents)
+    basis = basis_of(np.concatenate(parents)) if is_wide(sum(map(len, parents)), parents[0].shape[1]) else None
+    scatters = (_neighbour_scatter(x if basis is None else x @ basis).astype(np.float64) for x in parents)
+    whitening = Scatter(reduce(np.add, scatters), basis).whitening(_SHRINKAGE)
+
     projections = []
     for x in parents:
         with np.errstate(invalid="ignore", divide="ignore"):  # identical images have no variance to share out
             analysis = PCA(min(_DIMENSIONS, *x.shape), svd_solver="randomized", random_state=0).fit(x @ whitening)
         projections.append(Projection(x.mean(0), (whitening @ analysis.components_.T).astype(np.float32)))
     return projections
-
-
-def _neighbour_whitening(parents: Sequence[np.ndarray]) -> Matrix:
-    basis = basis_of(np.concatenate(parents)) if is_wide(sum(map(len, parents)), parents[0].shape[1]) else None
-    scatters = (_neighbour_scatter(x if basis is None else x @ basis).astype(np.float64) for x in parents)
-    return Scatter(reduce(np.add, scatters), basis).whitening(_SHRINKAGE)
 
 
 def _neighbour_scatter(x: np.ndarray) -> np.ndarray:

@@ -7,12 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from hcep_core.concepts.data import ConceptData, Labelled
-from hcep_core.concepts.discovery.clustering.communities import Projection
 from hcep_core.concepts.discovery.clustering.merge_tree import MergeTree
 from hcep_core.concepts.discovery.options import ParentSubset
 from hcep_core.concepts.hisae import HiSAE
 from hcep_core.concepts.tree import Concept, ConceptTree
 from hcep_core.linalg.vectors import to_unit
+from hcep_core.linalg.whitening import Projection
 
 # With the whole of the mean patch a region is named "stuff", and with none of it by any word of its colour.
 _SHARE_OF_CENTRE = 0.5

@@ -1,6 +1,5 @@
 """The default recipe: for each parent, a HiSAE started from the neighbour graph. It reads no finer label."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -75,7 +74,11 @@ def _sized(clusterings: Clusterings, options: DiscoveryOptions) -> Clusterings:
     """Move each parent's cut to the nearest of the sizes asked for, and coarsen all until few enough are left."""
     granularity = options.granularity
     limit = options.max_concepts
-    per_subset = [_at_nearest_size(clustering, options.sizes) for clustering in clusterings.per_subset]
+    per_subset = []
+    for clustering in clusterings.per_subset:
+        sizes = sorted(options.sizes) or [clustering.n_pieces]
+        nearest = np.abs(np.log(np.divide(sizes, clustering.n_pieces))).argmin()
+        per_subset.append(replace(clustering, n_pieces=sizes[nearest]))
     resized = replace(clusterings, per_subset=per_subset)
     if limit is None or resized.concepts(granularity).discovered.sum() <= limit:
         return resized
@@ -87,18 +90,13 @@ def _sized(clusterings: Clusterings, options: DiscoveryOptions) -> Clusterings:
     return replace(clusterings, per_subset=per_subset, grouped=False)
 
 
-def _at_nearest_size(clustering: ParentClustering, sizes: Sequence[int]) -> ParentClustering:
-    own = clustering.n_pieces
-    return replace(clustering, n_pieces=min(sorted(sizes), key=lambda size: abs(np.log(size / own)), default=own))
-
-
 def _notes(
     chosen: dict[ParentSubset, np.ndarray],
     twins: dict[ParentSubset, str],
     clusterings: Clusterings,
     options: DiscoveryOptions,
 ) -> list[str]:
-    """Why each subset that was left whole was."""
+    """For each subset that was not split, the reason."""
     small = {subset: len(rows) for subset, rows in chosen.items() if len(rows) < FEWEST_TO_SPLIT}
     counts = {clustering.subset: clustering.count_at(options.granularity) for clustering in clusterings.per_subset}
     notes = [f"{subset.too_few(count, FEWEST_TO_SPLIT)} Copies count once." for subset, count in small.items()]

@@ -46,7 +46,10 @@ class Guided(PoolingRecipe):
         # Latents would split on the other provided concepts. Their effect is estimated on all images: among one
         # concept's alone it is confounded with the very sub-concepts that are sought.
         rest = regress_out(data.x[data.seen], present)[images.inside]
-        views = _views(rest, y, regress_out(images.cem_embeddings, present[images.inside]))
+        rest -= rest.mean(0)
+        # The views: the directions in which classes differ, the principal ones, and the CEM's own.
+        views = [discriminant_view(rest, y, 0.5)] if len(np.unique(y)) > 2 else []
+        views += [rest @ leading_axes(rest, 32), regress_out(images.cem_embeddings, present[images.inside])]
         sizes = [size for size in sorted(options.sizes or SIZES) if size * IMAGES_A_LATENT <= len(y)]
         return Candidates(_split_many_ways(views, y, sizes, run, f"Splitting {images.subset}"), views)
 
@@ -60,13 +63,6 @@ class Guided(PoolingRecipe):
         if use_bank:
             return replace(CLEAN_LABELS, bank_corrects=True)
         return NOISY_LABELS if found.tree.discovered.any() else CLEAN_LABELS
-
-
-def _views(rest: np.ndarray, y: np.ndarray, cem_embeddings: np.ndarray) -> list[np.ndarray]:
-    """The directions in which classes differ, the principal ones, and the CEM's own."""
-    rest = rest - rest.mean(0)
-    views = [rest @ leading_axes(rest, 32), cem_embeddings]
-    return [discriminant_view(rest, y, 0.5), *views] if len(np.unique(y)) > 2 else views
 
 
 def _split_many_ways(
