@@ -13,11 +13,11 @@ from hcep_core.cli.terminal import (
     Name,
     Precision,
     Seed,
+    in_terminal,
     print_json,
     print_line,
     print_notes,
     print_table,
-    reporting,
 )
 from hcep_core.patches.heatmaps import FAINT
 from hcep_core.pursuit.metrics import WITHOUT_LEAKS
@@ -42,18 +42,9 @@ def explain(
     as_json: Json = False,
 ) -> None:
     """Explain images as paths down the workspace's tree."""
-    with reporting() as progress:
-        records: Sequence[Mapping[str, Any]] = hcep_core.explain_files(
-            workspace,
-            inputs,
-            method=method,
-            beam=beam,
-            device=device,
-            progress=progress,
-            where=where,
-            out=out,
-            precision=precision,
-        )
+    records: Sequence[Mapping[str, Any]] = in_terminal(hcep_core.explain_files)(
+        workspace, inputs, method=method, beam=beam, device=device, where=where, out=out, precision=precision
+    )
     explained = [record for record in records if "error" not in record]
     failures = [{"file": r["file"], "reason": r["error"].rstrip(".")} for r in records if "error" in r]
     if as_json:
@@ -98,25 +89,12 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Score the methods on test images."""
-    with reporting() as progress:
-        report: Mapping[str, Any] = hcep_core.evaluate_workspace(
-            workspace,
-            test=test,
-            shots=shots,
-            methods=method or (),
-            curves=curves,
-            seed=seed,
-            device=device,
-            progress=progress,
-        )
-    if as_json:
-        return print_json(report)
+    report: Mapping[str, Any] = in_terminal(hcep_core.evaluate_workspace, as_json)(
+        workspace, test=test, shots=shots, methods=method or (), curves=curves, seed=seed, device=device
+    )
     print_notes(report)
     print(f"{report['n_test']} test images")
-    if report["measure"] == "agreement":
-        from hcep_core.tasks.held_out import AGREEMENT_NOTE
-
-        print(AGREEMENT_NOTE)
+    _print_measure(report)
     keys = ("accuracy", "head_accuracy", "precision", "recall")
     _print_scores(report, {key: key for key in (*keys, "seconds")})
     if report["n_leaked"]:
@@ -127,6 +105,13 @@ def evaluate(
         print_table(points)
     if details:
         _print_details(report)
+
+
+def _print_measure(report: Mapping[str, Any]) -> None:
+    from hcep_core.tasks.held_out import AGREEMENT_NOTE
+
+    if report["measure"] == "agreement":
+        print(AGREEMENT_NOTE)
 
 
 def _print_scores(report: Mapping[str, Any], columns: Mapping[str, str]) -> None:
@@ -156,15 +141,10 @@ def compare(
 ) -> None:
     """Set two workspaces or runs side by side on the same images: fixed, broken, and a paired test."""
     from hcep_core.tasks.compare import verdict
-    from hcep_core.tasks.held_out import AGREEMENT_NOTE
 
-    with reporting() as progress:
-        report = hcep_core.compare_runs(first, second, test=test, device=device, progress=progress)
-    if as_json:
-        return print_json(report)
+    report = in_terminal(hcep_core.compare_runs, as_json)(first, second, test=test, device=device)
     print_notes(report)
-    if report["measure"] == "agreement":
-        print(AGREEMENT_NOTE)
+    _print_measure(report)
     runs = {"first": report["first"], "second": report["second"]}
     print_table(
         {"": name, "workspace": run["workspace"], "run": run["run"], report["measure"]: run["accuracy"]}
@@ -176,10 +156,8 @@ def compare(
     print(verdict(report))
     for title, changes in (("Fixed", report["fixed"]), ("Broken", report["broken"])):
         if changes:
-            print(
-                f"\n{title}"
-                + (f", the first {_MOST_CHANGES}; --json lists all" if len(changes) > _MOST_CHANGES else "")
-            )
+            more = f", the first {_MOST_CHANGES}; --json lists all" if len(changes) > _MOST_CHANGES else ""
+            print(f"\n{title}{more}")
             print_table(changes[:_MOST_CHANGES])
 
 
@@ -212,9 +190,8 @@ def reproduce(
     if experiment == "list":
         rows = [{"experiment": name, "what": entry.title} for name, entry in EXPERIMENTS.items()]
         return print_json(rows) if as_json else print_table(rows)
-    with reporting() as progress:
-        report = run_experiment(experiment, workspace or (), out, seeds, device, progress, autoencoder_epochs)
-    if as_json:
-        return print_json(report)
+    report = in_terminal(run_experiment, as_json)(
+        experiment, workspace or (), out, seeds, device, autoencoder_epochs=autoencoder_epochs
+    )
     print_table(report["rows"])
     print_line(f"Wrote {', '.join(report['files'])}")

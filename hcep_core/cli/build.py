@@ -12,10 +12,9 @@ from hcep_core.cli.terminal import (
     Json,
     Name,
     Precision,
-    print_json,
+    in_terminal,
     print_line,
     print_notes,
-    reporting,
 )
 from hcep_core.datasets.reading import Reading, describe
 from hcep_core.runtime.errors import HcepError, name_some
@@ -66,38 +65,26 @@ def build(
     """Build a workspace. Running it again resumes, or adds new images."""
     reading = _reading(context)
     if dry_run:
-        with reporting() as progress:
-            preview = hcep_core.preview_source(
-                source,
-                name,
-                hierarchy=hierarchy,
-                copy=copy,
-                per_class=per_class,
-                seed=seed or 0,
-                reading=reading,
-                progress=progress,
-            )
-        return print_json(preview) if as_json else _print_preview(preview)
+        preview = in_terminal(hcep_core.preview_source, as_json)(
+            source, name, hierarchy=hierarchy, copy=copy, per_class=per_class, seed=seed or 0, reading=reading
+        )
+        return _print_preview(preview)
     if name is None:
         raise HcepError("Missing option '--name'. Give the workspace a name, or ask for a --dry-run.")
-    with reporting() as progress:
-        report = hcep_core.build_workspace(
-            source,
-            name,
-            backbone=backbone,
-            hierarchy=hierarchy,
-            copy=copy,
-            per_class=per_class,
-            ray=ray,
-            seed=seed,
-            replace=replace,
-            device=device,
-            precision=precision,
-            reading=reading,
-            progress=progress,
-        )
-    if as_json:
-        return print_json(report)
+    report = in_terminal(hcep_core.build_workspace, as_json)(
+        source,
+        name,
+        backbone=backbone,
+        hierarchy=hierarchy,
+        copy=copy,
+        per_class=per_class,
+        ray=ray,
+        seed=seed,
+        replace=replace,
+        device=device,
+        precision=precision,
+        reading=reading,
+    )
     print_notes(report)
     if report["n_classes"] == 1:
         print(f"Built '{name}': {report['n_images']} images, in one class.")
@@ -122,11 +109,7 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Add images to a workspace. Only they are embedded."""
-    reading = _reading(context)
-    with reporting() as progress:
-        report = hcep_core.add_images(workspace, source, reading=reading, device=device, progress=progress)
-    if as_json:
-        return print_json(report)
+    report = in_terminal(hcep_core.add_images, as_json)(workspace, source, reading=_reading(context), device=device)
     print_notes(report)
     print(f"'{workspace}' has {report['n_images']:,} images now.")
 

@@ -15,17 +15,16 @@ from hcep_core.cli.terminal import (
     Json,
     Name,
     Seed,
+    in_terminal,
     print_json,
     print_line,
     print_notes,
     print_staleness,
     print_table,
-    reporting,
 )
 from hcep_core.concepts.reports import Controls, Report
 from hcep_core.files.text import Decoder
 from hcep_core.runtime.errors import HcepError, name_some
-from hcep_core.runtime.progress import Progress
 
 _FIGURES = ("task_accuracy", "cem_accuracy", "provided_auc", "discovered_auc", "n_discovered", "n_matched", "bank_size")
 
@@ -50,25 +49,21 @@ def discover(
     as_json: Json = False,
 ) -> None:
     """Discover finer concepts, and train and store a Deep-HiCEM."""
-    with reporting() as progress:
-        report = hcep_core.discover_concepts(
-            workspace,
-            bank=not no_bank,
-            recipe=recipe,
-            seed=seed,
-            absent=absent,
-            max_concepts=max_concepts,
-            sizes=size or (),
-            under=under or (),
-            granularity=granularity,
-            discovery=not no_discovery,
-            regions=regions,
-            device=device,
-            progress=progress,
-        )
-        if as_json:
-            return print_json(report)
-        found = hcep_core.list_concepts(workspace, device=device, progress=progress)
+    report = in_terminal(hcep_core.discover_concepts, as_json)(
+        workspace,
+        bank=not no_bank,
+        recipe=recipe,
+        seed=seed,
+        absent=absent,
+        max_concepts=max_concepts,
+        sizes=size or (),
+        under=under or (),
+        granularity=granularity,
+        discovery=not no_discovery,
+        regions=regions,
+        device=device,
+    )
+    found = in_terminal(hcep_core.list_concepts)(workspace, device=device)
     print_notes(report)
     _print_tree(found)
     _print_report(report)
@@ -129,28 +124,24 @@ def concepts(
 ) -> None:
     """List the concepts, or name them."""
     names = dict(_pairs("--rename", rename, "CONCEPT=NAME"))
-    with reporting() as progress:
-        if suggest or words:
-            _suggest(workspace, words, granularity, progress)
-        for concept in ask or ():
-            _ask(workspace, concept, granularity)
-        if names:
-            hcep_core.rename_concepts(workspace, names, granularity=granularity)
-        found = hcep_core.list_concepts(workspace, granularity=granularity, device=device, progress=progress)
+    if suggest or words:
+        _suggest(workspace, words, granularity)
+    for concept in ask or ():
+        _ask(workspace, concept, granularity)
+    if names:
+        hcep_core.rename_concepts(workspace, names, granularity=granularity)
     print_staleness(workspace)
-    if as_json:
-        return print_json(found)
-    _print_tree(found)
+    _print_tree(in_terminal(hcep_core.list_concepts, as_json)(workspace, granularity=granularity, device=device))
 
 
-def _suggest(workspace: str, words: Path | None, granularity: int | None, progress: Progress) -> None:
+def _suggest(workspace: str, words: Path | None, granularity: int | None) -> None:
     from hcep_core.tasks.discover.edit import suggest_names
     from hcep_core.tasks.embed.words import read_words
 
     decoder = Decoder()
     own_words = read_words(words.expanduser().read_bytes(), decoder) if words else []
     print_notes({"warnings": decoder.warnings})
-    print_notes(suggest_names(workspace, own_words, granularity, progress))
+    print_notes(in_terminal(suggest_names)(workspace, own_words, granularity))
 
 
 def _ask(workspace: str, text: str, granularity: int | None) -> None:
@@ -166,11 +157,7 @@ def _ask(workspace: str, text: str, granularity: int | None) -> None:
 
 def retrain(workspace: Name, device: Device = None, as_json: Json = False) -> None:
     """Train the concept model again, on the concepts and labels as they now stand."""
-    with reporting() as progress:
-        report = hcep_core.retrain_concepts(workspace, device=device, progress=progress)
-    if as_json:
-        return print_json(report)
-    _print_report(report)
+    _print_report(in_terminal(hcep_core.retrain_concepts, as_json)(workspace, device=device))
 
 
 def restore(
@@ -213,12 +200,9 @@ def intervene(
         if save:
             raise HcepError("--save keeps corrections for one image. Name it in place of 'test'.")
         return _intervene_on_test_set(workspace, pairs, device, as_json)
-    with reporting() as progress:
-        report = hcep_core.intervene(workspace, image, pairs, row=row, device=device, progress=progress)
-        if save:
-            hcep_core.save_corrections(workspace, image, pairs, row=row, device=device, progress=progress)
-    if as_json:
-        return print_json(report)
+    if save:
+        in_terminal(hcep_core.save_corrections)(workspace, image, pairs, row=row, device=device)
+    report = in_terminal(hcep_core.intervene, as_json)(workspace, image, pairs, row=row, device=device)
     for when, prediction in (("before", report["before"]), ("after", report["after"])):
         print_line(f"{when}: {prediction['label']} ({max(prediction['probabilities'].values()):.0%})")
 

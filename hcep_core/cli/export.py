@@ -13,11 +13,11 @@ from hcep_core.cli.terminal import (
     Json,
     Name,
     Replace,
+    in_terminal,
     print_json,
     print_line,
     print_notes,
     print_staleness,
-    reporting,
 )
 from hcep_core.files.writing import check_not_another, check_table_path, is_as_written, write_table
 from hcep_core.runtime.errors import HcepError
@@ -41,11 +41,8 @@ def labels(
         check_table_path(out)
     if out and not replace:
         check_not_another(out, partial(_is_earlier_output, workspace), "a table as this command left it")
-    with reporting() as progress:
-        records = hcep_core.label_images(workspace, granularity=granularity, device=device, progress=progress)
-        filed = folders and hcep_core.export_class_folders(
-            workspace, folders, copy=copy, source=source, progress=progress
-        )
+    records = in_terminal(hcep_core.label_images)(workspace, granularity=granularity, device=device)
+    filed = folders and in_terminal(hcep_core.export_class_folders)(workspace, folders, copy=copy, source=source)
     print_staleness(workspace)
     if out:
         from hcep_core.tasks.discover.labels import as_rows
@@ -94,8 +91,7 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Write one HTML page of the classes, scores and review, to send to someone."""
-    with reporting() as progress:
-        hcep_core.export_report(workspace, out, replace=replace, device=device, progress=progress)
+    in_terminal(hcep_core.export_report)(workspace, out, replace=replace, device=device)
     if as_json:
         return print_json({"name": workspace, "file": str(out)})
     print_line(f"Wrote {out}. It holds thumbnails of the images.")

@@ -1,7 +1,8 @@
 """Commands that review and correct labels."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -12,18 +13,14 @@ from hcep_core.cli.terminal import (
     Granularity,
     Json,
     Name,
+    in_terminal,
     print_json,
     print_line,
     print_notes,
     print_table,
-    reporting,
 )
 from hcep_core.files.text import Decoder
-from hcep_core.pursuit.metrics import leak_note
 from hcep_core.runtime.errors import name_some
-
-if TYPE_CHECKING:
-    from hcep_core.tasks.review.review import ReviewReport
 
 
 def review(
@@ -37,18 +34,21 @@ def review(
     as_json: Json = False,
 ) -> None:
     """List wrong labels, duplicates, outliers and weak groups, worst first."""
-    with reporting() as progress:
-        report = hcep_core.review_workspace(
-            workspace, predictions=predictions, encoding=encoding, device=device, progress=progress
-        )
-    if as_json:
-        return print_json(report)
+    from hcep_core.tasks.review.review import describe_leakage
+
+    report = in_terminal(hcep_core.review_workspace, as_json)(
+        workspace, predictions=predictions, encoding=encoding, device=device
+    )
     print_notes(report)
     if report["answers"] == "prediction" and report["accuracy"] is not None:
         print(f"Your model's accuracy is {report['accuracy']:.3f}, on {report['n_answered']:,} labelled images.\n")
     print(f"Labels that may be wrong: {len(report['suspects']):,}. The score is the probability of that.")
     print_table(report["suspects"][:top])
-    _print_duplicates(report, top)
+    print(f"\nSets of duplicates: {len(report['duplicates']):,}")
+    for rows in report["duplicates"][:top]:
+        print(f"rows {', '.join(map(str, rows))}")
+    if report["leakage"]:
+        print(describe_leakage(report["leakage"]))
     print(f"\nOutliers: {len(report['outliers']):,}")
     print_table(report["outliers"][:top])
     _print_weak_groups(report, top)
@@ -57,20 +57,7 @@ def review(
         print_table(report["unsure"][:top])
 
 
-def _print_duplicates(report: "ReviewReport", top: int) -> None:
-    print(f"\nSets of duplicates: {len(report['duplicates']):,}")
-    for rows in report["duplicates"][:top]:
-        print(f"rows {', '.join(map(str, rows))}")
-    if leakage := report["leakage"]:
-        print(leak_note(leakage["n_leaked"], leakage["n_test"]))
-        if leakage["accuracy_without"] is not None:
-            print(
-                f"Without them the {leakage['measure']} is {leakage['accuracy_without']:.3f};"
-                f" with them, {leakage['accuracy']:.3f}."
-            )
-
-
-def _print_weak_groups(report: "ReviewReport", top: int) -> None:
+def _print_weak_groups(report: Mapping[str, Any], top: int) -> None:
     whose = "your model's predictions" if report["answers"] == "prediction" else "held-out answers"
     print(f"\nWeak groups, by {whose}: {len(report['weak_groups']) or 'none stands out'}")
     print_table(
@@ -98,19 +85,15 @@ def relabel(
     as_json: Json = False,
 ) -> None:
     """Apply a table of labels: all of it, or none."""
-    with reporting() as progress:
-        report = hcep_core.relabel_images(
-            workspace,
-            table,
-            new_classes=new_classes,
-            confirm=confirm,
-            overwrite=overwrite,
-            encoding=encoding,
-            device=device,
-            progress=progress,
-        )
-    if as_json:
-        return print_json(report)
+    report = in_terminal(hcep_core.relabel_images, as_json)(
+        workspace,
+        table,
+        new_classes=new_classes,
+        confirm=confirm,
+        overwrite=overwrite,
+        encoding=encoding,
+        device=device,
+    )
     print_notes(report)
     print(f"Labels changed: {report['changed']:,}." + (f" Confirmed: {report['confirmed']:,}." if confirm else ""))
     if report["new_classes"]:
@@ -125,12 +108,9 @@ def adopt(
     as_json: Json = False,
 ) -> None:
     """Make classes of discovered concepts."""
-    with reporting() as progress:
-        report = hcep_core.adopt_concepts(
-            workspace, concepts or (), granularity=granularity, device=device, progress=progress
-        )
-    if as_json:
-        return print_json(report)
+    report = in_terminal(hcep_core.adopt_concepts, as_json)(
+        workspace, concepts or (), granularity=granularity, device=device
+    )
     print(f"The tree has {report['n_classes']:,} classes, in {report['n_nodes']:,} nodes.")
     print(f"Images with a finer label, marked as the machine's: {report['changed']:,}.")
 
@@ -148,10 +128,7 @@ def sort(
         decoder = Decoder(encoding)
         names = [decoder.text(path.read_bytes(), path.name)]
         print_notes({"warnings": decoder.warnings})
-    with reporting() as progress:
-        report = hcep_core.sort_images(workspace, names, device=device, progress=progress)
-    if as_json:
-        return print_json(report)
+    report = in_terminal(hcep_core.sort_images, as_json)(workspace, names, device=device)
     print_notes(report)
     print_table({"class": label, "images": count} for label, count in report["classes"].items())
 
@@ -164,9 +141,7 @@ def find(
     as_json: Json = False,
 ) -> None:
     """List the images most like a phrase or an example."""
-    with reporting() as progress:
-        matches = hcep_core.find_images(workspace, query, top=top, device=device, progress=progress)
-    print_json(matches) if as_json else print_table(matches)
+    print_table(in_terminal(hcep_core.find_images, as_json)(workspace, query, top=top, device=device))
 
 
 def history(workspace: Name, as_json: Json = False) -> None:
@@ -187,8 +162,5 @@ def undo(
     as_json: Json = False,
 ) -> None:
     """Take back an edit of the labels, or an adoption."""
-    with reporting() as progress:
-        report = hcep_core.undo_labels(workspace, step, redo=redo, device=device, progress=progress)
-    if as_json:
-        return print_json(report)
+    report = in_terminal(hcep_core.undo_labels, as_json)(workspace, step, redo=redo, device=device)
     print_line(f"{'Redid' if redo else 'Undid'} step {report['step']}: {report['title']}.")

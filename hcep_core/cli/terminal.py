@@ -4,9 +4,9 @@ import json
 import re
 import sys
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Annotated, Any, TextIO
+from typing import Annotated, Any, ParamSpec, TextIO, TypeVar
 
 import typer
 from rich import progress as bars
@@ -15,6 +15,9 @@ from rich.table import Table
 from rich.text import Text
 
 from hcep_core.runtime.progress import Progress
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 Name = Annotated[str, typer.Argument(metavar="WS", help="A workspace, as `hcep list` names it.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON alone on standard output.")]
@@ -27,6 +30,21 @@ Encoding = Annotated[
 ]
 GRANULARITY = "From -6, coarsest, to 3, finest."
 Granularity = Annotated[int | None, typer.Option(help=f"{GRANULARITY} By default that of the model.")]
+
+
+def in_terminal(task: Callable[P, T], as_json: bool = False) -> Callable[P, T]:
+    """The task, showing its progress. With ``as_json`` it prints its result, and the command ends there."""
+
+    def run(*args: P.args, **kwargs: P.kwargs) -> T:
+        with reporting() as progress:
+            kwargs["progress"] = progress
+            result = task(*args, **kwargs)
+        if as_json:
+            print_json(result)
+            raise typer.Exit
+        return result
+
+    return run
 
 
 @contextmanager
