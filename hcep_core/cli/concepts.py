@@ -23,7 +23,6 @@ from hcep_core.cli.terminal import (
     print_table,
 )
 from hcep_core.concepts.reports import Controls, Report
-from hcep_core.files.text import Decoder
 from hcep_core.runtime.errors import HcepError, name_some
 
 _FIGURES = ("task_accuracy", "cem_accuracy", "provided_auc", "discovered_auc", "n_discovered", "n_matched", "bank_size")
@@ -135,12 +134,10 @@ def concepts(
 
 
 def _suggest(workspace: str, words: Path | None, granularity: int | None) -> None:
-    from hcep_core.tasks.discover.edit import suggest_names
-    from hcep_core.tasks.embed.words import read_words
+    from hcep_core.tasks.discover.edit import read_word_lists, suggest_names
 
-    decoder = Decoder()
-    own_words = read_words(words.expanduser().read_bytes(), decoder) if words else []
-    print_notes({"warnings": decoder.warnings})
+    own_words, warnings = read_word_lists([words.expanduser().read_bytes()] if words else [])
+    print_notes({"warnings": warnings})
     print_notes(in_terminal(suggest_names)(workspace, own_words, granularity))
 
 

@@ -8,6 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, lru_cache
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypedDict
 
@@ -160,7 +161,7 @@ class ImageSet:
         return self._table["group"].to_numpy() if "group" in self._table.column_names else None
 
     def identities(self) -> list[ImageIdentity]:
-        return identities(self._table["file"].to_pylist(), self.digests)
+        return identities(self.files(), self.digests)
 
     @property
     def fingerprint(self) -> str:
@@ -234,8 +235,9 @@ class ImageSet:
     def file(self, row: int) -> str:
         return self._table["file"][int(row)].as_py()
 
-    def files(self, rows: np.ndarray) -> list[str]:
-        return self._table["file"].take(rows).to_pylist()
+    def files(self, rows: np.ndarray | None = None) -> list[str]:
+        """The names of some images, or of all."""
+        return (self._table["file"] if rows is None else self._table["file"].take(rows)).to_pylist()
 
     def find(self, file: str) -> int:
         """The row of a file's name, or -1."""
@@ -293,17 +295,9 @@ def identities(files: Iterable[str], digests: np.ndarray) -> list[ImageIdentity]
     ]
 
 
-def _both(image: ImageIdentity) -> object:
-    return image.file, image.digest
-
-
-def _content(image: ImageIdentity) -> object:
-    return image.digest
-
-
-def _name(image: ImageIdentity) -> object:
+def _name_key(image: ImageIdentity) -> object:
     """A name such as ``a.npz[3]`` is only a position, so the content must match too."""
-    return _both(image) if _BY_POSITION.fullmatch(image.file) else image.file
+    return (image.file, image.digest) if _BY_POSITION.fullmatch(image.file) else image.file
 
 
 def match_identities(
@@ -315,7 +309,8 @@ def match_identities(
     """
     places: dict[ImageIdentity, int] = {}
     lost = set(known)
-    for key_of in (_both, _content, _name) if by_name else (_both, _content):
+    keys: list[Callable[[ImageIdentity], object]] = [attrgetter("file", "digest"), attrgetter("digest")]
+    for key_of in [*keys, _name_key] if by_name else keys:
         if lost:
             taken = set(places.values())
             places |= _match(lost, [image for image in present if image.row not in taken], key_of)

@@ -36,7 +36,7 @@ def upgraded_image_settings(workspace: Workspace) -> ImageSettings:
     """Without any, its model cropped. Its decoding matters only if it has embedded files that can be deep or paged."""
     if "image_settings" in workspace.manifest:
         return workspace.manifest["image_settings"]
-    files = workspace.images.files(np.arange(len(workspace.images))) if workspace.precision else []
+    files = workspace.images.files() if workspace.precision else []
     legacy = any(file.lower().endswith((".tif", ".tiff", ".png", ".gif")) for file in files)
     return ImageSettings(windows={}, crop=True, legacy_decoding=legacy)
 

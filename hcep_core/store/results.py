@@ -6,6 +6,7 @@ the present concept model and the earlier ones. Each of those is a `concepts-N` 
 
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
@@ -22,7 +23,7 @@ from hcep_core.store.files import read_arrays, write_arrays, write_json
 from hcep_core.store.images import Block, ImageSet, write_images
 from hcep_core.store.migrations import upgraded_report, upgraded_test_name
 from hcep_core.store.transactions import Draft
-from hcep_core.store.workspace import EVALUATIONS, WEIGHTS, Workspace
+from hcep_core.store.workspace import WEIGHTS, Workspace
 
 MOST_RUNS = 3
 _RUN_ARTIFACTS = ("concepts", "edits")
@@ -55,11 +56,6 @@ class Evaluation:
     rows: np.ndarray
     truth: np.ndarray
     answers: dict[str, np.ndarray]
-
-
-def current_evaluation_artifact(workspace: Workspace) -> str | None:
-    """The evaluation that is up to date, if one is."""
-    return workspace.first_ready(*EVALUATIONS)
 
 
 def save_evaluation(workspace: Workspace, evaluation: Evaluation) -> None:
@@ -156,13 +152,10 @@ def save_patches(workspace: Workspace, patches: PatchCodes) -> None:
 
 def read_patches(workspace: Workspace) -> PatchCodes | None:
     """None if they are missing, stale or damaged: they can be made again, and nothing else depends on them."""
-    if workspace.status("patches") != "ready":
-        return None
-    try:
-        with workspace.reading("patches") as folder:
+    if workspace.status("patches") == "ready":
+        with suppress(HcepError), workspace.reading("patches") as folder:
             return _read_codes(folder / _PATCHES)
-    except HcepError:
-        return None
+    return None
 
 
 def bundled_codes_path(workspace: Workspace) -> Path:

@@ -142,15 +142,12 @@ def import_workspace(file: str | Path, name: str | None = None, *, trust_backbon
         manifest = _without_paths(manifest)
         manifest["backbone_trusted"] = trust_backbone
         if not damaged:
-            _check_opens(Workspace(folder, manifest, "cpu"), file.name)
+            opened = Workspace(folder, manifest, "cpu")
+            opened.name = file.name  # for any message
+            if {*opened.pursuit.fit.classes} != {*opened.tree.classes}:
+                raise HcepError(f"The classifier in '{file.name}' does not fit its images. Export it again.")
         write_json(folder / MANIFEST, manifest)
         with writing():
             target = _check_unused(name or (suggest_name(stem) if is_taken(stem) else stem))
             folder.rename(target)
     return target.name
-
-
-def _check_opens(workspace: Workspace, shown_as: str) -> None:
-    workspace.name = shown_as
-    if {*workspace.pursuit.fit.classes} != {*workspace.tree.classes}:
-        raise HcepError(f"The classifier in '{shown_as}' does not fit its images. Export it again.")

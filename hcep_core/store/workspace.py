@@ -54,6 +54,7 @@ class Workspace:
         self.name = folder.name
         self.bundled = folder.parent == BUNDLED
         self.backbone = manifest["backbone"]
+        self.seed = manifest.get("seed", 0)
         self._remembered: dict[Any, Any] = {}
 
     def remember(self, key: Any, compute: Callable[[], T]) -> T:
@@ -194,8 +195,7 @@ class Workspace:
         with self.reading("pursuit") as folder:
             built = read_fit(folder)
         names = built.names_of(self.tree.classes)
-        seed = self.manifest.get("seed", 0)
-        return fit_images(self.tree, self.images.embeddings, self._targets, seed, self.device, progress, names)
+        return fit_images(self.tree, self.images.embeddings, self._targets, self.seed, self.device, progress, names)
 
     @cached_property
     def pursuit(self) -> Pursuit:

@@ -100,8 +100,8 @@ def runs_in(workspace: Workspace) -> dict[str, str]:
         runs[BUILT] = "exact, before any edit of the labels"
     if can_open_concepts(workspace):
         runs[_CONCEPTS] = "the Deep-HiCEM"
-    for record in runs_of(workspace):
-        runs[f"{_CONCEPTS}-{record['run']}"] = f"earlier Deep-HiCEM {record['run']}"
+    for run in runs_of(workspace):
+        runs[f"{_CONCEPTS}-{run}"] = f"earlier Deep-HiCEM {run}"
     return runs
 
 

@@ -4,7 +4,7 @@ import platform
 from importlib.metadata import version
 from typing import TypedDict
 
-from hcep_core.backbones.registry import DEFAULT_BACKBONE, Preset
+from hcep_core.backbones.registry import DEFAULT_BACKBONE, PRESETS, canonical_spec
 from hcep_core.runtime import precision as precisions
 from hcep_core.runtime.devices import resolve_device, unusable_gpu
 from hcep_core.runtime.paths import home
@@ -35,8 +35,9 @@ def precision_in_use(device: str, backbone: str = DEFAULT_BACKBONE) -> str | Non
     return known and known["models"].get(backbone, precisions.worthwhile(known["speeds"])[0])
 
 
-def seconds_an_image(preset: Preset) -> float:
-    """Roughly, on two cores. Until this processor has been timed, it is that of float32."""
+def seconds_an_image(backbone: str | None) -> float:
+    """Roughly, on two cores: that of float32 until this processor is timed, and of the default if it is no preset."""
+    preset = PRESETS.get(canonical_spec(backbone or DEFAULT_BACKBONE), PRESETS[DEFAULT_BACKBONE])
     known = precisions.remembered()
     speed = known["speeds"][precision_in_use("cpu") or FLOAT32] if known else 1
     return preset.cpu_seconds / (speed or 1)

@@ -21,7 +21,6 @@ from hcep_core.store.results import (
     Evaluation,
     EvaluationReport,
     SolverSettings,
-    current_evaluation_artifact,
     read_evaluation,
     read_report,
     save_evaluation,
@@ -29,7 +28,7 @@ from hcep_core.store.results import (
     scored_images,
 )
 from hcep_core.store.transactions import exclusive
-from hcep_core.store.workspace import Workspace, read_workspace
+from hcep_core.store.workspace import EVALUATIONS, Workspace, read_workspace
 from hcep_core.tasks.held_out import (
     HeldOut,
     class_labels,
@@ -96,8 +95,13 @@ def evaluate_workspace(
 def store_evaluation(name: str, test: str | None = None, progress: Progress = silent) -> Outcome:
     """Store the full evaluation, with curves, for the Evaluate page. ``test`` is stored too, as the test images."""
     with exclusive(name):
-        warnings = _add_test_images(read_workspace(name), test, progress) if test else ()
         workspace = read_workspace(name)
+        warnings: Sequence[str] = ()
+        if test:
+            embedded = embed_test_source(workspace, test, progress)
+            save_test_images(workspace, embedded.dataset, embedded.blocks(progress), Path(test).expanduser())
+            warnings = embedded.dataset.warnings
+            workspace = read_workspace(name)
         held_out = held_out_set(workspace)
         comparison = workspace.method_comparison
         evaluation = _score(comparison, held_out, comparison.default_methods, curves=True, progress=progress)
@@ -109,7 +113,7 @@ def current_evaluation(workspace: Workspace) -> Evaluation:
     """The stored one if it is current. Otherwise the methods that need no training, on at most 3,000 images."""
 
     def load() -> Evaluation:
-        if part := current_evaluation_artifact(workspace):
+        if part := workspace.first_ready(*EVALUATIONS):
             return read_evaluation(workspace, part)
         sample = _quick_sample(workspace)
         return _score(workspace.method_comparison, sample, untrained_methods(), head=False)
@@ -119,13 +123,6 @@ def current_evaluation(workspace: Workspace) -> Evaluation:
 
 def _quick_sample(workspace: Workspace) -> HeldOut:
     return held_out_set(workspace, min(_QUICK_IMAGES, _QUICK_PAIRS // len(workspace.tree) + 1))
-
-
-def _add_test_images(workspace: Workspace, source: str, progress: Progress) -> Sequence[str]:
-    """Returns the warnings."""
-    embedded = embed_test_source(workspace, source, progress)
-    save_test_images(workspace, embedded.dataset, embedded.blocks(progress), Path(source).expanduser())
-    return embedded.dataset.warnings
 
 
 def _score(

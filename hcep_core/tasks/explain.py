@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from functools import cache, cached_property, partial
 from itertools import chain, count
 from pathlib import Path
@@ -24,7 +24,7 @@ from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.bundled import EXAMPLES, example_names
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.embed.images import Source, embed_files, is_embeddings_file, open_matching
-from hcep_core.tasks.heatmaps import Heatmaps, patches_of_file
+from hcep_core.tasks.heatmaps import Heatmaps, embed_with_patches
 
 _OVERLAY_PIXELS = 1024
 _LONGEST_NAME = 30
@@ -48,14 +48,12 @@ class Failure(TypedDict):
     error: str
 
 
-@dataclass
-class _Input:
-    """One image to explain: a file to ``read``, or a row of an embeddings file."""
+class _Input(NamedTuple):
+    """One image to explain."""
 
     file: str
-    embedding: np.ndarray | str = ""
-    """(d,), or the reason why it has none."""
-    read: Source | None = None
+    content: Source | np.ndarray | str
+    """A function that reads it, its embedding (d,), or the reason why it has neither."""
 
 
 def explain_files(
@@ -82,17 +80,25 @@ def explain_files(
     images = [image for path in paths for image in _inputs_at(opened, Path(path).expanduser())]
 
     if not where and out is None:
-        _embed(opened, images, precision, progress)
-        return _explain(opened, images, method, beam)
+        return _explain(opened, _embedded(opened, images, precision, progress), method, beam)
 
     folder = None if out is None else _make_folder(Path(out).expanduser())
     records = []
-    for done, image in enumerate(images):  # one at a time, as patch vectors are hundreds of times an embedding's size
+    for done, (file, content) in enumerate(images):  # one at a time, as patch vectors are large
         progress("Mapping the evidence", done, len(images))
-        patches = _embed_with_patches(opened, image, precision, progress)
-        (record,) = _explain(opened, [image], method, beam)
+        patches = None
+        if callable(content):
+            try:
+                data = content()
+                picture = decode_image(data, opened.preprocessing)
+                content, patches = embed_with_patches(opened, data, picture, progress, precision)
+            except ImageError as error:
+                content = str(error)
+        (record,) = _explain(opened, [_Input(file, content)], method, beam)
         if "error" not in record:
-            _add_heatmaps(opened, record, image, patches, folder)
+            heatmaps = _add_heatmaps(opened, record, patches)
+            if folder and heatmaps:
+                _save_overlays(folder, record, picture, heatmaps)
         records.append(record)
     return records
 
@@ -126,10 +132,10 @@ def _inputs_at(workspace: Workspace, path: Path) -> list[_Input]:
     if path.is_dir():
         listing = list_folder(path)
         names = filter(has_image_suffix, listing.names)
-        inputs = [_Input(f"{shown}/{name}", read=partial(listing.read, name)) for name in names]
+        inputs = [_Input(f"{shown}/{name}", partial(listing.read, name)) for name in names]
         return inputs or [_Input(shown, "the folder holds no images")]
     if not is_embeddings_file(path):
-        return [_Input(shown, read=partial(read_image_file, path))]
+        return [_Input(shown, partial(read_image_file, path))]
     try:
         stored = open_matching(workspace, path)
     except HcepError as error:
@@ -138,57 +144,34 @@ def _inputs_at(workspace: Workspace, path: Path) -> list[_Input]:
     return [_Input(file, reasons.get(row, stored.embeddings[row])) for row, file in enumerate(stored.files)]
 
 
-def _embed(workspace: Workspace, images: list[_Input], precision: str | None, progress: Progress) -> None:
-    """Fill in the embeddings of those that are files."""
-    embeddings = iter(embed_files(workspace, [image.read for image in images if image.read], precision, progress))
-    for image in images:
-        if image.read:
-            image.embedding = next(embeddings)
-
-
-def _embed_with_patches(
-    workspace: Workspace, image: _Input, precision: str | None, progress: Progress
-) -> Patches | None:
-    """Fill in the image's embedding, and return its patch vectors if it has any. One forward pass gives both."""
-    try:
-        patches = patches_of_file(workspace, image.read(), progress, precision=precision) if image.read else None
-    except ImageError as error:
-        image.embedding = str(error)
-        return None
-    if patches:
-        image.embedding = patches.embedding
-    else:
-        _embed(workspace, [image], precision, silent)
-    return patches
+def _embedded(workspace: Workspace, images: list[_Input], precision: str | None, progress: Progress) -> list[_Input]:
+    """The inputs, with each file's embedding in place of the function that reads it."""
+    sources = [content for _, content in images if callable(content)]
+    embeddings = iter(embed_files(workspace, sources, precision, progress))
+    return [_Input(file, next(embeddings) if callable(content) else content) for file, content in images]
 
 
 def _explain(
     workspace: Workspace, images: list[_Input], method: str, beam: int | None
 ) -> list[ExplanationRecord | Failure]:
-    vectors = [image.embedding for image in images if not isinstance(image.embedding, str)]
+    vectors = [content for _, content in images if isinstance(content, np.ndarray)]
     explanations = iter(explain_embeddings(workspace, np.stack(vectors), method, beam) if vectors else [])
-    records: list[ExplanationRecord | Failure] = []
-    for image in images:
-        if isinstance(image.embedding, str):
-            records.append(Failure(file=image.file, error=image.embedding))
-        else:
-            records.append(to_record(image.file, next(explanations)))
-    return records
+    return [
+        Failure(file=file, error=content) if isinstance(content, str) else to_record(file, next(explanations))
+        for file, content in images
+    ]
 
 
-def _add_heatmaps(
-    workspace: Workspace, record: ExplanationRecord, image: _Input, patches: Patches | None, folder: Path | None
-) -> None:
-    """Give each step a ``heatmap``, which is None without patch vectors. With a ``folder``, draw them there too."""
+def _add_heatmaps(workspace: Workspace, record: ExplanationRecord, patches: Patches | None) -> list[np.ndarray]:
+    """Give each step a ``heatmap``, which is None without patch vectors, and return the maps."""
     steps = record["path"]
     if patches is None:
         record["path"] = [{**step, "heatmap": None} for step in steps]
-        return
+        return []
     heatmaps = Heatmaps(workspace, patches).of_nodes([workspace.tree.index[step["id"]] for step in steps])
     as_lists = [heatmap.astype(float).round(4).tolist() for heatmap in heatmaps]
     record["path"] = [{**step, "heatmap": heatmap} for step, heatmap in zip(steps, as_lists, strict=True)]
-    if folder and image.read:
-        _save_overlays(folder, record, decode_image(image.read(), workspace.preprocessing), heatmaps)
+    return heatmaps
 
 
 def _make_folder(folder: Path) -> Path:

@@ -3,16 +3,17 @@
 import warnings
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 
 from hcep_core.datasets.dataset import positions
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.linalg.projections import pca_2d
+from hcep_core.linalg.sampling import sample_of
 from hcep_core.linalg.vectors import to_unit, unit_rows
 from hcep_core.pursuit.dictionary import Dictionary
-from hcep_core.pursuit.geometry import Coherence, ConeSummary, Geometry, Orthogonality, SimplexSummary
+from hcep_core.pursuit.geometry import Geometry
 from hcep_core.pursuit.synthetic import Construction as Construction
 from hcep_core.pursuit.synthetic import RecoveryPoint, recover
 from hcep_core.runtime.progress import Progress, silent
@@ -26,28 +27,16 @@ _FEWEST_FOR_UMAP = 30
 _PLAYGROUND_SAMPLES = 300
 
 
-class ControlledOrthogonality(Orthogonality):
-    shuffled: Orthogonality
-
-
-class ControlledCones(ConeSummary):
-    shuffled: ConeSummary
-
-
-class ControlledSimplex(SimplexSummary):
-    shuffled: SimplexSummary
-
-
-class ControlledCoherence(Coherence):
-    shuffled: Coherence
+Controlled = dict[str, Any]
+"""Some measures of the tree, and under ``shuffled`` the same of the control."""
 
 
 class GeometryReport(TypedDict):
-    orthogonality: ControlledOrthogonality
-    cones: ControlledCones
-    simplex: ControlledSimplex
+    orthogonality: Controlled
+    cones: Controlled
+    simplex: Controlled
     dimension: dict[str, int]
-    coherence: ControlledCoherence
+    coherence: Controlled
     recovery: dict[str, float]
     sampled: bool
     notes: list[str]
@@ -156,7 +145,7 @@ def store_map(name: str, progress: Progress = silent) -> Outcome:
 def _points_to_map(workspace: Workspace) -> tuple[np.ndarray, np.ndarray]:
     """A sample of image rows; and their unit embeddings, followed by the class prototypes in the fit's order."""
     labelled = np.flatnonzero(workspace.leaves >= 0)
-    rows = np.sort(np.random.default_rng(0).choice(labelled, min(len(labelled), _MOST_MAPPED_IMAGES), replace=False))
+    rows = np.sort(sample_of(labelled, _MOST_MAPPED_IMAGES))
     means = to_unit(workspace.pursuit.fit.means)
     if not len(rows):
         return rows, means

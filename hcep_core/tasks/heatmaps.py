@@ -11,6 +11,7 @@ from PIL import Image
 from hcep_core.backbones.images import content_key, decode_image
 from hcep_core.backbones.patches import Patches, Window
 from hcep_core.backbones.registry import DEFAULT_BACKBONE, is_available_offline, load_backbone
+from hcep_core.linalg.sampling import sample_of
 from hcep_core.patches.codes import PatchCodes
 from hcep_core.patches.heatmaps import Background, PatchField
 from hcep_core.pursuit.solving import Pursuit
@@ -26,7 +27,7 @@ from hcep_core.store.bundled import (
 )
 from hcep_core.store.results import patches_to_show
 from hcep_core.store.workspace import Workspace
-from hcep_core.tasks.embed.images import encoder_of
+from hcep_core.tasks.embed.images import embed_one, encoder_of
 
 NO_PICTURE = "There is no map, as only the embedding is here and not the image."
 NO_PATCHES = "There is no map, as this backbone gives no patch vectors."
@@ -99,30 +100,27 @@ def compute_patches(
     return patches
 
 
-def patches_of_file(
-    workspace: Workspace,
-    data: bytes,
-    progress: Progress = silent,
-    decoded: Image.Image | None = None,
-    precision: str | None = None,
-) -> Patches | None:
-    """The patch vectors and embedding of an image's bytes. No model loads for an example photo or a bad file."""
+def embed_with_patches(
+    workspace: Workspace, data: bytes, image: Image.Image, progress: Progress, precision: str | None = None
+) -> tuple[np.ndarray, Patches | None]:
+    """The embedding of a file's bytes, decoded as ``image``, and any patch vectors. One forward pass gives both."""
     example = example_embeddings().get(content_key(data))
-    if example is not None and (patches := known_patches(workspace, example)):
-        return patches
-    image = decoded or decode_image(data, workspace.preprocessing)
-    return compute_patches(workspace, image, progress=progress, precision=precision)
+    patches = None if example is None else known_patches(workspace, example)
+    patches = patches or compute_patches(workspace, image, progress=progress, precision=precision)
+    return patches.embedding if patches else embed_one(workspace, data, progress, precision), patches
 
 
 def stored_codes(workspace: Workspace) -> PatchCodes | None:
     """The workspace's compressed patch vectors, unless their background needs a download or a confirmation."""
-    try:
-        backbone = workspace.require_backbone()
-    except HcepError:
-        return None
-    if backbone != DEFAULT_BACKBONE and not is_available_offline(backbone):
-        return None
-    return workspace.remember("patch codes", lambda: patches_to_show(workspace))
+
+    def load() -> PatchCodes | None:
+        try:
+            backbone = workspace.require_backbone()
+        except HcepError:
+            return None
+        return patches_to_show(workspace) if backbone == DEFAULT_BACKBONE or is_available_offline(backbone) else None
+
+    return workspace.remember("patch codes", load)
 
 
 def _stored_patches(workspace: Workspace, embedding: np.ndarray) -> Patches | None:
@@ -153,7 +151,7 @@ def compute_background(backbone: str, device: str) -> Background:
         """(images, at most count, d)."""
         grids = [patches.vectors for patches in map(encoder.embed_patches, images) if patches]
         vectors = np.array(grids).reshape(len(images), -1, grids[0].shape[-1])
-        return vectors[:, np.random.default_rng(0).permutation(vectors.shape[1])[:count]]
+        return vectors[:, sample_of(np.arange(vectors.shape[1]), count)]
 
     photos = [decode_image((EXAMPLES / name).read_bytes()) for name in example_names()]
     blanks = [Image.new("RGB", (224, 224), (grey,) * 3) for grey in _GREYS]

@@ -13,10 +13,11 @@ from hcep_core.datasets.readers.registry import read_source
 from hcep_core.hierarchy.edits import keep_classes
 from hcep_core.hierarchy.matching import match_classes
 from hcep_core.hierarchy.tree import Hierarchy
-from hcep_core.linalg.vectors import check_shape
+from hcep_core.pursuit.solving import Pursuit
 from hcep_core.runtime.errors import HcepError, name_some
 from hcep_core.runtime.progress import Progress
 from hcep_core.store.access import confinement
+from hcep_core.store.images import ImageSet, blocks_of
 from hcep_core.store.labels import LabelledBy
 from hcep_core.store.results import other_test_images as other_test_images
 from hcep_core.store.results import other_test_name as other_test_name
@@ -24,7 +25,6 @@ from hcep_core.store.results import scored_images as scored_images
 from hcep_core.store.results import use_other_test as use_other_test
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.embed.datasets import EmbeddedDataset, embed_for
-from hcep_core.tasks.embed.images import check_same_backbone
 from hcep_core.tasks.leakage import leaked_among, leaked_in_source
 
 Measure = Literal["accuracy", "agreement"]
@@ -105,11 +105,7 @@ def embed_test_source(workspace: Workspace, source: str | Path, progress: Progre
     if not dataset.is_labelled:
         raise HcepError(f"'{source}' has no labels to score against. Label the images with the workspace's classes.")
     dataset = _with_classes_of(workspace, _test_split(dataset))
-    if dataset.embeddings is None:
-        return _warn_if_trained_on(workspace, embed_for(workspace, dataset, progress))
-    check_same_backbone(workspace, dataset.backbone, str(source))
-    check_shape(dataset.embeddings, workspace.width)
-    return _warn_if_trained_on(workspace, EmbeddedDataset(dataset))
+    return _warn_if_trained_on(workspace, embed_for(workspace, dataset, str(source), progress))
 
 
 def _test_split(dataset: Dataset) -> Dataset:
@@ -146,6 +142,13 @@ def _warn_if_trained_on(workspace: Workspace, embedded: EmbeddedDataset) -> Embe
     total = len(embedded.dataset)
     warning = f"The workspace was trained on {count:,} of these {total:,} images, which flatters the scores."
     return replace(embedded, dataset=embedded.dataset.warn(warning))
+
+
+def classify(pursuit: Pursuit, images: ImageSet, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The leaf (rows,) that the default method gives each of some stored images, and its confidence."""
+    codes = (pursuit.solve(block) for block, _ in blocks_of(images.embeddings, rows))
+    leaves, confidences = zip(*((each.answers, np.asarray(each.confidence)) for each in codes), strict=True)
+    return np.concatenate(leaves), np.concatenate(confidences)
 
 
 def class_labels(tree: Hierarchy, nodes: Sequence[int] | np.ndarray) -> list[str]:

@@ -19,7 +19,6 @@ from hcep_core.concepts.interventions import (
 )
 from hcep_core.concepts.interventions import InterventionPreview as InterventionPreview
 from hcep_core.concepts.tree import ConceptTree
-from hcep_core.linalg.vectors import check_shape, unit_rows
 from hcep_core.pursuit.metrics import leak_note, mean_scores
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.progress import Progress, silent
@@ -27,7 +26,7 @@ from hcep_core.store.concepts import save_edits
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.discover.data import class_titles
 from hcep_core.tasks.discover.model import current_model, load_edits, named_tree
-from hcep_core.tasks.embed.images import embedding_of
+from hcep_core.tasks.embed.images import embedding_of, unit_query
 from hcep_core.tasks.held_out import concept_measure
 
 Setting = bool | float | str
@@ -95,13 +94,9 @@ def _values(tree: ConceptTree, settings: Settings) -> Values:
     return values
 
 
-def _unit(workspace: Workspace, embedding: np.ndarray) -> np.ndarray:
-    return unit_rows(check_shape(embedding[None], workspace.width))[0]
-
-
 def preview_for(workspace: Workspace, embedding: np.ndarray, values: Values) -> InterventionPreview:
     """One image's prediction before and after, and what setting each further concept would do."""
-    return preview_interventions(current_model(workspace).network, _unit(workspace, embedding), values)
+    return preview_interventions(current_model(workspace).network, unit_query(workspace, embedding), values)
 
 
 def preview_record(workspace: Workspace, preview: InterventionPreview) -> InterventionRecord:
@@ -261,7 +256,7 @@ def save_corrections(
     stored = opened.images.find(image) if isinstance(image, str) else -1
     if stored < 0:
         model = current_model(opened)
-        cosines = model.data.x @ _unit(opened, embedding_of(opened, image, row, progress))
+        cosines = model.data.x @ unit_query(opened, embedding_of(opened, image, row, progress))
         stored = int(model.rows[cosines.argmax()]) if cosines.max() >= _SAME_IMAGE else -1
     add_corrections(opened, stored, values)
 

@@ -28,6 +28,8 @@ class BackgroundTask:
     """Precedes the workspace's name."""
     module: str
     function: str
+    parameter: str = "name"
+    """The function's parameter for the workspace's name."""
 
 
 TASKS = {
@@ -38,7 +40,7 @@ TASKS = {
     "patches": BackgroundTask("Looking inside the images of", "tasks.discover.patches", "store_patches"),
     "discover": BackgroundTask("Discovering concepts in", "tasks.discover.discover", "discover_with_preview"),
     "retrain": BackgroundTask("Retraining", "tasks.discover.retrain", "retrain"),
-    "add": BackgroundTask("Adding images to", "tasks.build.add", "add_as_job"),
+    "add": BackgroundTask("Adding images to", "tasks.build.add", "add_images", "workspace"),
     "sort": BackgroundTask("Sorting the images of", "tasks.review.search", "sort_as_job"),
     "baselines": BackgroundTask("Training baselines on", "papers.baselines", "store_baselines"),
     "words": BackgroundTask("Finding names in", "tasks.discover.edit", "suggest_names"),
@@ -62,7 +64,7 @@ def prepare_discovery(workspace: str) -> None:
 def _perform(job: Job, progress: Progress) -> Mapping[str, Any]:
     task = TASKS[job.kind]
     function = getattr(import_module(f"hcep_core.{task.module}"), task.function)
-    return function(name=job.workspace, **job.arguments, progress=progress)
+    return function(**{task.parameter: job.workspace}, **job.arguments, progress=progress)
 
 
 if __name__ == "__main__" and await_go(sys.argv[2:]):

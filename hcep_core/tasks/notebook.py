@@ -25,7 +25,7 @@ from hcep_core.pursuit.explanation import Explanation
 from hcep_core.pursuit.solvers.registry import DEFAULT_METHOD, check_method
 from hcep_core.runtime.errors import HcepError
 from hcep_core.store.workspace import Workspace, read_workspace
-from hcep_core.tasks.discover.heatmaps import concept_heatmaps
+from hcep_core.tasks.discover.heatmaps import outlined_thumbnail
 from hcep_core.tasks.discover.model import Cut, current_model, named_tree, saved_edits
 from hcep_core.tasks.explain import explain_embeddings
 from hcep_core.tasks.geometry import geometries
@@ -81,8 +81,7 @@ class OpenedWorkspace:
 
     @property
     def files(self) -> list[str]:
-        images = self._workspace.images
-        return images.files(np.arange(len(images)))
+        return self._workspace.images.files()
 
     @property
     def concepts(self) -> list[str]:
@@ -151,8 +150,7 @@ class OpenedWorkspace:
         number = tree.find(concept)
         exemplars = current_model(self._workspace).exemplars
         rows = exemplars.typical(number, max(count, 1))
-        heatmaps = concept_heatmaps(self._workspace)
-        pictures = [picture for row in rows if (picture := heatmaps.picture(exemplars, number, row))]
+        pictures = [picture for row in rows if (picture := outlined_thumbnail(self._workspace, exemplars, number, row))]
         if not pictures:
             raise HcepError(f"'{self.name}' holds no pictures of '{concept}'. Build it from images.")
         return exemplars_figure(tree.titles[number], pictures)

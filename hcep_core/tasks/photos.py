@@ -10,8 +10,7 @@ from hcep_core.backbones.registry import is_available_offline as is_available_of
 from hcep_core.patches.heatmaps import FAINT as FAINT
 from hcep_core.runtime.progress import Progress
 from hcep_core.store.workspace import Workspace
-from hcep_core.tasks.embed.images import embed_one
-from hcep_core.tasks.heatmaps import compute_patches, patches_of_file
+from hcep_core.tasks.heatmaps import compute_patches, embed_with_patches
 
 
 @dataclass(frozen=True)
@@ -30,8 +29,7 @@ def stored_photo(workspace: Workspace, row: int) -> Photo:
 def embed_photo(workspace: Workspace, name: str, data: bytes, progress: Progress) -> Photo:
     """From an image file's bytes. Its patch vectors come from the same forward pass, and are cached."""
     image = decode_image(data, workspace.preprocessing)
-    patches = patches_of_file(workspace, data, progress, image)
-    embedding = patches.embedding if patches else embed_one(workspace, data, progress, image)
+    embedding, _ = embed_with_patches(workspace, data, image, progress)
     return Photo(name, thumbnail(image, 480), embedding)
 
 

@@ -5,7 +5,6 @@ from typing import TypedDict
 
 from hcep_core.backbones.patches import Patches as Patches
 from hcep_core.concepts.reports import Controls as Controls
-from hcep_core.concepts.reports import Origin as Origin
 from hcep_core.concepts.reports import Report as Report
 from hcep_core.concepts.tree import ConceptTree as ConceptTree
 from hcep_core.datasets.dataset import SPLITS as SPLITS
@@ -18,7 +17,6 @@ from hcep_core.datasets.reading import ReadingError as ReadingError
 from hcep_core.datasets.reading import describe as describe
 from hcep_core.hierarchy.tree import Hierarchy as Hierarchy
 from hcep_core.pursuit.comparison import MethodScores as MethodScores
-from hcep_core.pursuit.explanation import Explanation as Explanation
 from hcep_core.pursuit.explanation import Step as Step
 from hcep_core.pursuit.geometry import Geometry as Geometry
 from hcep_core.pursuit.geometry import Misplaced as Misplaced

@@ -116,14 +116,14 @@ def offer_earlier_runs(workspace: Workspace) -> None:
 
     rows = [
         {
-            "models ago": run["run"],
+            "models ago": number,
             "recipe": run["recipe"],
             "seed": run["seed"],
             "concepts": run["n_discovered"],
             "test score": run["task_accuracy"],
-            "": tag("button.link", "Bring it back", send={"run": run["run"]}),
+            "": tag("button.link", "Bring it back", send={"run": number}),
         }
-        for run in runs_of(workspace)
+        for number, run in runs_of(workspace).items()
     ]
     if rows:
         with st.expander("Earlier models"):

@@ -9,8 +9,8 @@ import hcep_core
 from hcep_core.hierarchy import edits
 from hcep_core.hierarchy.formats import write_hierarchy
 from hcep_core.store import workspace as workspace_module
-from hcep_core.store.results import current_evaluation_artifact, other_test_name, scored_images, use_other_test
-from hcep_core.store.workspace import read_workspace
+from hcep_core.store.results import other_test_name, scored_images, use_other_test
+from hcep_core.store.workspace import EVALUATIONS, read_workspace
 from hcep_core.tasks.discover.edit import Editor
 from hcep_core.tasks.discover.model import load_edits, load_model
 from hcep_core.tasks.evaluate import store_evaluation
@@ -241,7 +241,7 @@ def test_other_test_images_have_a_name_a_warning_and_a_way_back(hcep, source, tm
     for wanted, count in ((False, 64), (True, 320)):
         use_other_test(read_workspace("w"), wanted)
         assert len(scored_images(read_workspace("w"))[1]) == count
-        assert current_evaluation_artifact(read_workspace("w"))
+        assert read_workspace("w").first_ready(*EVALUATIONS)
     hcep("build", save_planted(source, embeddings=X[1:], labels=LABELS[1:]), "--name", "w")
     assert len(scored_images(read_workspace("w"))[1]) == 320
 

@@ -119,7 +119,7 @@ def test_a_small_things_map_is_hot_in_scenes_that_have_it_and_empty_in_the_rest(
     egg = model.network.tree.index["Egg"]
     rows = model.rows[model.data.test][:72]
     patches = [known_patches(workspace, workspace.images.embeddings[row]) for row in rows]
-    peaks = np.array([concept_heatmaps(workspace).in_image(model.exemplars, own)[egg].max() for own in patches])
+    peaks = np.array([concept_heatmaps(workspace, model.exemplars, own)[egg].max() for own in patches])
     has_one = model.test_truth[:72, egg] == 1
     assert np.median(peaks[has_one]) > FAINT > np.quantile(peaks[~has_one], 0.75)
 

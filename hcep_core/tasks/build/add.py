@@ -12,7 +12,6 @@ from hcep_core.datasets.dataset import Dataset, join, label_texts
 from hcep_core.datasets.readers.registry import read_source_or_image
 from hcep_core.datasets.reading import Choices
 from hcep_core.datasets.splits import split_added
-from hcep_core.linalg.vectors import check_shape
 from hcep_core.runtime.errors import HcepError, name_some
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.access import confinement
@@ -22,7 +21,6 @@ from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.build.build import BuildReport, report_of_build
 from hcep_core.tasks.build.sources import choices_for
 from hcep_core.tasks.embed.datasets import EmbeddedDataset, embed_for
-from hcep_core.tasks.embed.images import check_same_backbone
 from hcep_core.tasks.labels.history import refitted
 from hcep_core.tasks.labels.lookup import ClassLookup
 from hcep_core.tasks.leakage import find_groups
@@ -47,7 +45,7 @@ def add_images(
         if not len(dataset):
             raise HcepError(f"'{path.name}' holds class names but no images. To sort images by names, use `hcep sort`.")
         _labels_of(dataset, opened)  # so that wrong ones are refused before the slow step
-        embedded = _embed(dataset, opened, path, progress)
+        embedded = embed_for(opened, dataset, path.name, progress)
         known = _known_already(embedded, opened.source_images)
         if len(known) < len(embedded.dataset):
             embedded = embedded.skip(known)
@@ -57,18 +55,6 @@ def add_images(
         if known and dataset.is_labelled:
             warnings.append("Images that were there already keep their labels. To change those, use `hcep relabel`.")
         return report_of_build(refitted(workspace, device, progress), embedded, warnings)
-
-
-def add_as_job(name: str, source: str, progress: Progress) -> BuildReport:
-    return add_images(name, source, progress=progress)
-
-
-def _embed(dataset: Dataset, workspace: Workspace, path: Path, progress: Progress) -> EmbeddedDataset:
-    if dataset.embeddings is None:
-        return embed_for(workspace, dataset, progress)
-    check_same_backbone(workspace, dataset.backbone, path.name)
-    check_shape(dataset.embeddings, workspace.width)
-    return EmbeddedDataset(dataset, preprocessing=workspace.preprocessing)
 
 
 def _labels_of(dataset: Dataset, workspace: Workspace) -> list[str]:
@@ -111,7 +97,7 @@ def _append(
         folder = draft.add("dataset")
         write_images(folder, whole, chain(images.blocks(rows), embedded.blocks(progress)), images.dtype)
         groups = find_groups([ImageSet(folder)], progress).numbers
-        split = split_added(whole, len(images), has_new_class, workspace.manifest.get("seed", 0), groups)
+        split = split_added(whole, len(images), has_new_class, workspace.seed, groups)
         write_splits(folder, replace(whole, split=split), groups)
         draft.keep_identity("dataset", workspace.stamp("dataset")["dataset"])
         draft.facts["n_images"] = len(whole)

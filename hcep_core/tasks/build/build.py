@@ -152,7 +152,8 @@ def _embed(dataset: Dataset, options: BuildOptions, previous: PreviousBuild, pro
     before = previous.workspace if previous.workspace and previous.workspace.backbone == backbone else None
     revision = before.manifest.get("revision") if before and not options.backbone else None
     if backbone and from_images and not revision:
-        revision = _latest_revision(backbone, options.device, progress)
+        preset = PRESETS.get(backbone)
+        revision = (preset and preset.revision) or load_backbone(backbone, options.device, progress).revision
     model = backbone and pinned(backbone, revision)
     how = EmbeddingOptions(
         previous.name,
@@ -198,12 +199,6 @@ def _backbone_for(dataset: Dataset, chosen: str | None) -> str | None:
     if chosen and dataset.backbone in PRESETS and chosen != dataset.backbone:
         raise HcepError(f"The embeddings were made by '{dataset.backbone}', not '{chosen}'. Leave --backbone out.")
     return chosen or dataset.backbone
-
-
-def _latest_revision(backbone: str, device: str | None, progress: Progress) -> str | None:
-    if backbone in PRESETS and PRESETS[backbone].revision:
-        return PRESETS[backbone].revision
-    return load_backbone(backbone, device, progress).revision
 
 
 def _split(

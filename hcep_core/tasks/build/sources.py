@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypedDict
 import numpy as np
 
 from hcep_core.backbones.images import ImageError, content_key, decode_image, read_header, thumbnail
-from hcep_core.backbones.registry import DEFAULT_BACKBONE, PRESETS, canonical_spec
+from hcep_core.backbones.registry import PRESETS
 from hcep_core.datasets.dataset import SPLITS, Dataset, SkippedFile
 from hcep_core.datasets.listings import TAR_SUFFIXES
 from hcep_core.datasets.readers.registry import read_source, read_source_or_image
@@ -21,14 +21,12 @@ from hcep_core.datasets.reading import Choices, check_choices
 from hcep_core.datasets.splits import complete_splits, take_per_class
 from hcep_core.files.text import Decoder
 from hcep_core.hierarchy.tree import Hierarchy
-from hcep_core.runtime.devices import resolve_device
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.access import check_readable, confinement
 from hcep_core.store.images import content_number
 from hcep_core.store.manifest import check_name
 from hcep_core.store.workspace import Workspace, salvage_workspace
-from hcep_core.tasks.doctor import seconds_an_image
 from hcep_core.tasks.embed.datasets import pages_note
 from hcep_core.tasks.hierarchy import edit as hierarchies
 from hcep_core.tasks.leakage import miniature_of
@@ -176,15 +174,6 @@ def _multi_page_files(dataset: Dataset) -> list[str]:
             if read_header(dataset.read(dataset.numbers[row])).n_frames > 1:
                 files.append(dataset.files[row])
     return files
-
-
-def seconds_an_image_of(backbone: str | None) -> float:
-    """Roughly, on two cores. A backbone that is no preset is taken to be as fast as the default."""
-    return seconds_an_image(PRESETS.get(canonical_spec(backbone or DEFAULT_BACKBONE), PRESETS[DEFAULT_BACKBONE]))
-
-
-def has_gpu() -> bool:
-    return resolve_device() != "cpu"
 
 
 class ChangedImageError(ImageError):

@@ -18,6 +18,7 @@ from hcep_core.concepts.tree import find_concept
 from hcep_core.datasets.dataset import STAND_IN_CLASS, TEST, TRAIN, VAL, positions
 from hcep_core.hierarchy.edits import class_above
 from hcep_core.hierarchy.tree import Hierarchy
+from hcep_core.linalg.sampling import sample_of
 from hcep_core.linalg.vectors import unit_rows
 from hcep_core.runtime.errors import HcepError
 from hcep_core.store.workspace import Workspace
@@ -31,7 +32,7 @@ def sample_rows(workspace: Workspace) -> np.ndarray:
     """All images, or for a large dataset a seeded sample of each split."""
     rng = np.random.default_rng(0)
     splits = workspace.images.split
-    samples = [rng.permutation(np.flatnonzero(splits == split))[:most] for split, most in MOST_ROWS.items()]
+    samples = [sample_of(np.flatnonzero(splits == split), most, rng) for split, most in MOST_ROWS.items()]
     return np.sort(np.concatenate(samples))
 
 

@@ -1,7 +1,7 @@
 """Listing the concepts, and every image's label and concepts."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, TypedDict
+from collections.abc import Callable, Sequence
+from typing import TypedDict
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from hcep_core.store.results import can_open_concepts
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.discover.data import own_concepts, provided_labels
 from hcep_core.tasks.discover.model import Cut, load_model
+from hcep_core.tasks.held_out import class_labels, classify
 
 
 class ImageLabels(TypedDict):
@@ -46,47 +47,38 @@ class ConceptRecord(TypedDict):
     """From 0 to 1; None for a provided concept."""
 
 
-class LabelledBlock(NamedTuple):
-    """Some of the workspace's images: their rows, unit embeddings and concepts."""
-
-    rows: np.ndarray
-    x: np.ndarray
-    found: Labelled
-
-
 def label_images(
     workspace: str, *, granularity: int | None = None, device: str | None = None, progress: Progress = silent
 ) -> list[ImageLabels]:
     """Each image's label, the class that its explanation ends in, and its concepts, as ``hcep labels`` gives them."""
     opened = read_workspace(workspace, device)
-    images = opened.images
-    label_of = dict(zip(opened.tree.leaves.tolist(), opened.tree.classes, strict=True)) if images.is_labelled else {}
-    path_of = dict(enumerate(node_paths(opened.tree))) if images.is_labelled else {}
+    images = opened.require_images()
+    tree, present = concepts_of_images(opened, granularity, progress)
+    order = np.array(tree.subtree(-1))
+    rows = np.arange(len(images))
+    leaves = opened.leaves if images.is_labelled else np.full(len(images), -1)
+    answers = classify(opened.pursuit, images, rows)[0] if images.is_labelled else leaves
+    labels = class_labels(opened.tree, leaves)
+    predicted = class_labels(opened.tree, answers)
+    paths = node_paths(opened.tree)
     now = opened.labelling
     splits = np.where(images.split < 0, opened.source_images.split, images.split)
-    records = []
-    for rows, x, found in labelled_blocks(opened, granularity, progress):
-        order = found.tree.subtree(-1)
-        paths = np.array(found.tree.titles, object)[order]
-        present = found.labels[:, order] == 1
-        answers = opened.pursuit.solve(x).answers.tolist()
-        files = images.files(rows)
-        facts = images.other_columns(rows)
-        for place, row in enumerate(rows.tolist()):
-            record = ImageLabels(
-                row=row,
-                file=files[place],
-                split=SPLITS[splits[row]],
-                label=label_of.get(opened.leaves[row]),
-                predicted=label_of.get(answers[place]),
-                concepts=paths[present[place]].tolist(),
-                path=path_of.get(opened.leaves[row]),
-                labelled_by=LabelledBy(now.by[row]).name.lower() if now.by[row] else None,
-                dropped=bool(now.dropped[row]),
-                facts={name: cells[place] for name, cells in facts.items()},
-            )
-            records.append(record)
-    return records
+    facts = images.other_columns(rows)
+    return [
+        ImageLabels(
+            row=row,
+            file=file,
+            split=SPLITS[splits[row]],
+            label=labels[row] or None,
+            predicted=predicted[row] or None,
+            concepts=[tree.titles[concept] for concept in order[present[row, order]]],
+            path=paths[leaves[row]] if labels[row] else None,
+            labelled_by=LabelledBy(now.by[row]).name.lower() if now.by[row] else None,
+            dropped=bool(now.dropped[row]),
+            facts={name: cells[row] for name, cells in facts.items()},
+        )
+        for row, file in enumerate(images.files())
+    ]
 
 
 def as_rows(records: Sequence[ImageLabels]) -> list[dict[str, object]]:
@@ -105,11 +97,8 @@ def list_concepts(
 ) -> list[ConceptRecord]:
     """The provided and discovered concepts, each before those under it, as ``hcep concepts`` gives them."""
     opened = read_workspace(workspace, device)
-    counts = []
-    for block in labelled_blocks(opened, granularity, progress):
-        tree = block.found.tree
-        counts.append((block.found.labels == 1).sum(0))
-    sizes = np.sum(counts, axis=0)
+    tree, present = concepts_of_images(opened, granularity, progress)
+    sizes = present.sum(0)
     stability = load_model(opened).stability if tree.discovered.any() else {}
     return [
         ConceptRecord(
@@ -123,14 +112,18 @@ def list_concepts(
     ]
 
 
-def labelled_blocks(workspace: Workspace, granularity: int | None, progress: Progress) -> Iterator[LabelledBlock]:
-    """All the images, in order, with the user's edits applied. Without a model there are the provided concepts."""
+def concepts_of_images(
+    workspace: Workspace, granularity: int | None, progress: Progress
+) -> tuple[ConceptTree, np.ndarray]:
+    """The concepts as edited, and which each image has: (n, concepts) booleans. Without a model, the provided ones."""
     images = workspace.require_images()
     label = _labeller(workspace, granularity)
+    present = []
     for embeddings, rows in blocks_of(images.embeddings, np.arange(len(images))):
         progress("Labelling images", int(rows[0]), len(images))
-        x = unit_rows(embeddings)
-        yield LabelledBlock(rows, x, label(rows, x))
+        found = label(rows, unit_rows(embeddings))
+        present.append(found.labels == 1)
+    return found.tree, np.concatenate(present)
 
 
 def _labeller(workspace: Workspace, granularity: int | None) -> Callable[[np.ndarray, np.ndarray], Labelled]:

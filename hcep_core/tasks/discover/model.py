@@ -27,7 +27,7 @@ from hcep_core.store.concepts import read_edits, read_findings, read_networks
 from hcep_core.store.results import can_open_concepts, read_report, stale_notice
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.discover.data import check_granularity, concept_data
-from hcep_core.tasks.discover.heatmaps import concept_heatmaps
+from hcep_core.tasks.discover.heatmaps import outlined_thumbnail
 from hcep_core.tasks.discover.names import name_concepts
 from hcep_core.tasks.embed.words import vocabulary_for
 
@@ -222,7 +222,7 @@ class Cut:
 
     def picture(self, concept: int, row: int) -> bytes | None:
         """An image's thumbnail, with the region that shows the concept outlined where that is known."""
-        return concept_heatmaps(self.workspace).picture(self.exemplars, concept, row)
+        return outlined_thumbnail(self.workspace, self.exemplars, concept, row)
 
     def label_new(self, embeddings: np.ndarray) -> Labelled:
         """The concepts of images (n, d) that are not in the workspace."""

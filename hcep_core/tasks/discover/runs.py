@@ -1,8 +1,8 @@
 """What is known of a workspace's concept models without loading PyTorch, and restoring an earlier one."""
 
-from typing import TypedDict
+from contextlib import suppress
 
-from hcep_core.concepts.reports import Origin
+from hcep_core.concepts.reports import Origin, Report
 from hcep_core.runtime.errors import HcepError
 from hcep_core.store.results import MOST_RUNS as MOST_RUNS
 from hcep_core.store.results import can_open_concepts as can_open_concepts
@@ -12,39 +12,19 @@ from hcep_core.store.transactions import exclusive
 from hcep_core.store.workspace import Workspace, read_workspace
 
 
-class RunRecord(TypedDict):
-    run: int
-    recipe: str
-    seed: int
-    n_discovered: int
-    task_accuracy: float
-
-
 def had_finer_labels(origin: Origin) -> bool:
     """Whether labels finer than the provided ones could shape a model's concepts."""
     return len(origin["labels_used"]) > len(origin["provided"])
 
 
-def runs_of(workspace: Workspace) -> list[RunRecord]:
-    """The earlier models that can be restored, latest first."""
-    records = []
+def runs_of(workspace: Workspace) -> dict[int, Report]:
+    """The reports of the earlier models that can be restored, by number, latest first."""
+    reports = {}
     for run in earlier_runs(workspace):
-        if "dataset" in workspace.changes_under(f"concepts-{run}"):
-            continue
-        try:
-            report = read_report(workspace, f"concepts-{run}")
-        except HcepError:
-            continue
-        records.append(
-            RunRecord(
-                run=run,
-                recipe=report["recipe"],
-                seed=report["seed"],
-                n_discovered=report["n_discovered"],
-                task_accuracy=report["task_accuracy"],
-            )
-        )
-    return records
+        if "dataset" not in workspace.changes_under(f"concepts-{run}"):
+            with suppress(HcepError):
+                reports[run] = read_report(workspace, f"concepts-{run}")
+    return reports
 
 
 def restore_concepts(workspace: str, run: int = 1) -> None:

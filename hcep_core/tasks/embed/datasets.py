@@ -19,6 +19,7 @@ from hcep_core.runtime.precision import AUTO, FLOAT32, asked_precision
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.images import Block, blocks_of, content_number, digests_of
 from hcep_core.store.workspace import Workspace
+from hcep_core.tasks.embed.images import check_matching
 
 
 @dataclass(frozen=True)
@@ -123,8 +124,11 @@ def embed(dataset: Dataset, backbone: str | None, how: EmbeddingOptions, progres
     return EmbeddedDataset(usable, backbone, list(keys.values()), n_embedded, settings.precision, preprocessing)
 
 
-def embed_for(workspace: Workspace, dataset: Dataset, progress: Progress) -> EmbeddedDataset:
+def embed_for(workspace: Workspace, dataset: Dataset, source: str, progress: Progress) -> EmbeddedDataset:
     """Embed as the workspace's own images were, so that a copy of one gets the same embedding."""
+    if dataset.embeddings is not None:
+        check_matching(workspace, dataset.embeddings, dataset.backbone, source)
+        return EmbeddedDataset(dataset, preprocessing=workspace.preprocessing)
     how = EmbeddingOptions(
         workspace.name, workspace.device, earlier_precision=workspace.precision, preprocessing=workspace.preprocessing
     )

@@ -20,7 +20,7 @@ from hcep_core.backbones.images import (
 )
 from hcep_core.backbones.registry import DEFAULT_BACKBONE, PRESETS, load_encoder
 from hcep_core.datasets.readers.embeddings_file import EmbeddingsFile, open_embeddings
-from hcep_core.linalg.vectors import check_shape
+from hcep_core.linalg.vectors import check_shape, unit_rows
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.bundled import example_embeddings
@@ -71,7 +71,7 @@ def embed_files(
     found: list[np.ndarray | str] = []
     for read in sources:
         try:
-            found.append(embed_one(workspace, read(), progress, precision=precision))
+            found.append(embed_one(workspace, read(), progress, precision))
         except ImageError as error:
             found.append(str(error))
     return found
@@ -82,25 +82,23 @@ def encoder_of(workspace: Workspace, precision: str | None, progress: Progress) 
 
 
 def embed_one(
-    workspace: Workspace,
-    data: bytes,
-    progress: Progress = silent,
-    decoded: Image.Image | None = None,
-    precision: str | None = None,
+    workspace: Workspace, data: bytes, progress: Progress = silent, precision: str | None = None
 ) -> np.ndarray:
-    """The embedding (d,) of an image's bytes, ``decoded`` already or not. A bad one is refused before a model loads."""
+    """The embedding (d,) of an image's bytes. A bad one is refused before a model loads."""
     key = content_key(data)
     if workspace.backbone == DEFAULT_BACKBONE and key in example_embeddings():
         return example_embeddings()[key]
-    image = decoded or decode_image(data, workspace.preprocessing)
+    image = decode_image(data, workspace.preprocessing)
     return encoder_of(workspace, precision, progress).embed_images([image], workspace.preprocessing.crop)[0]
 
 
-def check_same_backbone(workspace: Workspace, backbone: str | None, source: str) -> None:
+def check_matching(workspace: Workspace, embeddings: np.ndarray, backbone: str | None, source: str) -> None:
+    """Refuse ready embeddings whose backbone or width is not the workspace's."""
     if backbone in PRESETS and workspace.backbone and backbone != workspace.backbone:
         raise HcepError(
             f"'{source}' was embedded by {backbone}, but '{workspace.name}' uses {workspace.backbone}. Embed it again."
         )
+    check_shape(embeddings, workspace.width)
 
 
 def is_embeddings_file(path: Path) -> bool:
@@ -110,8 +108,7 @@ def is_embeddings_file(path: Path) -> bool:
 def open_matching(workspace: Workspace, path: Path) -> EmbeddingsFile:
     """An embeddings file, provided that its backbone and width are the workspace's."""
     found = open_embeddings(path)
-    check_same_backbone(workspace, found.backbone, path.name)
-    check_shape(found.embeddings, workspace.width)
+    check_matching(workspace, found.embeddings, found.backbone, path.name)
     return found
 
 
@@ -131,6 +128,11 @@ def embedding_of(workspace: Workspace, image: Any, row: int, progress: Progress)
         return embed_one(workspace, read_image_file(path), progress)
     except ImageError as error:
         raise HcepError(f"'{image}' cannot be used: {error}. Give an image, or an .npz.") from error
+
+
+def unit_query(workspace: Workspace, embedding: np.ndarray) -> np.ndarray:
+    """One embedding (d,) at unit length, provided that it is as wide as the workspace's."""
+    return unit_rows(check_shape(embedding[None], workspace.width))[0]
 
 
 def _source_of(image: str | Path | Image.Image) -> Source:

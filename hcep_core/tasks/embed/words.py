@@ -96,12 +96,7 @@ def embed_vocabulary(
     workspace: Workspace, parents: Sequence[str], own_words: Sequence[str], progress: Progress = silent
 ) -> Vocabulary:
     """Add the user's words and the parents' hyponyms to those added before, and embed whatever is not yet."""
-    backbone = workspace.require_backbone()
-    if not workspace.has_text:
-        raise HcepError(
-            f"'{backbone}' encodes images only, so words cannot be matched to them. "
-            f"Build the workspace with a backbone like {DEFAULT_BACKBONE}, or type the names."
-        )
+    backbone = workspace.require_text("match words to its images")
     additions = _with_words(read_additions(workspace), _new_hyponyms(parents), _distinct(own_words))
     unbundled = additions.entries if backbone == DEFAULT_BACKBONE else (*bundled_entries(), *additions.entries)
     if unbundled:

@@ -6,7 +6,6 @@ import shutil
 import uuid
 import zipfile
 from collections import Counter
-from collections.abc import Callable
 from itertools import count
 from pathlib import Path, PurePosixPath
 from typing import TypedDict
@@ -20,6 +19,7 @@ from hcep_core.files.tables import MAX_SHEET_ROWS, table_bytes
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.runtime.errors import HcepError, name_some
 from hcep_core.runtime.progress import Progress, silent
+from hcep_core.store.transactions import scratch_folder
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.build.sources import ChangedImageError, Original, Originals
 
@@ -31,9 +31,6 @@ _SPLIT_WORD = re.compile(
 """Hugging Face takes a folder with such a word, in lower case, for a split."""
 _USUAL_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
 """torchvision ignores any other."""
-
-_Writer = Callable[[PurePosixPath, Original | None], None]
-"""Writes a file at a relative path, or given None, makes an empty folder there."""
 
 
 class FolderReport(TypedDict):
@@ -71,47 +68,28 @@ def export_class_folders(
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise HcepError(f"'{folder}' is there already, and nothing in it is ever overwritten. Give a new folder.")
     unfinished = target.with_name(f".{uuid.uuid4().hex}")
-
-    def write(place: PurePosixPath, original: Original | None) -> None:
-        path = unfinished / place
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if original is None:
-            path.mkdir()
-        elif copy or original.path is None:
-            path.write_bytes(original.data)
-        else:
-            try:
-                path.symlink_to(original.path)
-            except OSError as error:
-                raise HcepError(f"Links cannot be made in '{folder}' ({error.strerror}). Use --copy.") from error
-
     try:
-        report = _write_class_folders(read_workspace(workspace), source, write, progress)
+        report = _write_class_folders(read_workspace(workspace), unfinished, copy, source, progress)
         if target.exists():
             target.rmdir()
         unfinished.rename(target)
     finally:
         shutil.rmtree(unfinished, ignore_errors=True)
-    return {**report, "n_linked": sum(path.is_symlink() for path in target.glob("*/*/*"))}
+    return report
 
 
 def zip_class_folders(workspace: Workspace, progress: Progress = silent) -> tuple[bytes, FolderReport]:
     """The same folders as a zip."""
     buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-
-        def write(place: PurePosixPath, original: Original | None) -> None:
-            if original is None:
-                archive.mkdir(str(place))
-            else:
-                archive.writestr(str(place), original.data)
-
-        report = _write_class_folders(workspace, None, write, progress)
+    with scratch_folder() as folder, zipfile.ZipFile(buffer, "w") as archive:
+        report = _write_class_folders(workspace, folder, True, None, progress)
+        for path in sorted(folder.rglob("*")):
+            archive.write(path, path.relative_to(folder))
     return buffer.getvalue(), report
 
 
 def _write_class_folders(
-    workspace: Workspace, moved_to: str | Path | None, write: _Writer, progress: Progress
+    workspace: Workspace, root: Path, copy: bool, moved_to: str | Path | None, progress: Progress
 ) -> FolderReport:
     """Every split gets a folder for every class, so that all number the classes alike."""
     images = workspace.require_images()
@@ -135,7 +113,7 @@ def _write_class_folders(
             continue
         folder = SPLITS[images.split[row]] / names[workspace.leaves[row]]
         sizes[folder] += 1
-        write(_unused(folder / _safe(name), taken), original)
+        _write_image(root / _unused(folder / _safe(name), taken), original, copy)
     if not sizes:
         raise HcepError(
             f"'{workspace.name}' keeps only thumbnails, and its images are not where they were read from. "
@@ -145,9 +123,21 @@ def _write_class_folders(
     splits = sorted({folder.parent for folder in sizes})
     empty = [split / name for split in splits for name in names.values() if split / name not in sizes]
     for folder in empty:
-        write(folder, None)
+        (root / folder).mkdir()
     warnings = _warnings(missing, changed, len(images) - len(rows), empty)
-    return FolderReport(n_images=sizes.total(), n_linked=0, warnings=warnings)
+    n_linked = sum(path.is_symlink() for path in root.glob("*/*/*"))
+    return FolderReport(n_images=sizes.total(), n_linked=n_linked, warnings=warnings)
+
+
+def _write_image(path: Path, original: Original, copy: bool) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if copy or original.path is None:
+        path.write_bytes(original.data)
+        return
+    try:
+        path.symlink_to(original.path)
+    except OSError as error:
+        raise HcepError(f"Links cannot be made in that folder ({error.strerror}). Use --copy.") from error
 
 
 def _warnings(missing: list[str], changed: list[str], n_unlabelled: int, empty: list[PurePosixPath]) -> list[str]:

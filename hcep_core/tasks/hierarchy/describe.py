@@ -6,6 +6,7 @@ from hcep_core.concepts.data import node_paths as node_paths
 from hcep_core.datasets.dataset import TEST
 from hcep_core.hierarchy.language_model import summarise_step as summarise_step
 from hcep_core.hierarchy.tree import Hierarchy
+from hcep_core.linalg.sampling import sample_of
 from hcep_core.linalg.vectors import unit_rows
 from hcep_core.naming.candidates import CONTRAST, Contrast, Halves, Rules, rank_words
 from hcep_core.naming.vocabulary import PhraseBank, Vocabulary
@@ -64,9 +65,7 @@ def nearest_images(workspace: Workspace, leaf: int, embedding: np.ndarray, count
 def sample_rows(images: ImageSet, count: int = 6) -> list[int]:
     """A few images to offer as examples, from the test images if there are any."""
     rows = np.flatnonzero(images.split == TEST)
-    if not len(rows):
-        rows = np.arange(len(images))
-    return np.random.default_rng(0).permutation(rows)[:count].tolist()
+    return sample_of(rows if len(rows) else np.arange(len(images)), count).tolist()
 
 
 def node_phrases(workspace: Workspace, node: int) -> list[str]:

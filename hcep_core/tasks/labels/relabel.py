@@ -47,9 +47,8 @@ class TableFile(NamedTuple):
 
     def read(self, workspace: Workspace, headings: tuple[str, ...]) -> tuple[list[Entry], list[str]]:
         """Each row's image and its cell under one of the ``headings``; and any warnings."""
-        images = workspace.require_images()
         decoder = Decoder(self.encoding)
-        entries = read_entries(self.data, self.name, headings, images.files(np.arange(len(images))), decoder)
+        entries = read_entries(self.data, self.name, headings, workspace.require_images().files(), decoder)
         return entries, decoder.warnings
 
 

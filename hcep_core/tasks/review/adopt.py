@@ -15,7 +15,7 @@ from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.concepts import save_edits
 from hcep_core.store.labels import Action, Change, LabelledBy
 from hcep_core.store.workspace import Workspace, read_workspace
-from hcep_core.tasks.discover.labels import labelled_blocks
+from hcep_core.tasks.discover.labels import concepts_of_images
 from hcep_core.tasks.discover.model import at_granularity, load_edits, load_model
 from hcep_core.tasks.labels.history import record_step, refitted
 
@@ -88,16 +88,10 @@ def _assign_concepts(
     workspace: Workspace, paths: Sequence[str], granularity: int | None, progress: Progress
 ) -> _Assignment:
     """Give each image one of the chosen concepts. That is refused if many show concepts of several labels."""
-    blocks = []
-    covered = []
-    for block in labelled_blocks(workspace, granularity, progress):
-        tree = block.found.tree
-        named = [tree.find(path) for path in paths] or tree.children(-1)
-        chosen = _chosen_concepts(tree, named)
-        has = block.found.labels == 1
-        blocks.append(has[:, chosen])
-        covered.append(has[:, [concept for concept in named if not tree.discovered[concept]]].any(1))
-    present = np.concatenate(blocks)
+    tree, has = concepts_of_images(workspace, granularity, progress)
+    named = [tree.find(path) for path in paths] or tree.children(-1)
+    chosen = _chosen_concepts(tree, named)
+    present = has[:, chosen]
 
     tops = np.array([tree.path(concept)[0] for concept in chosen])
     n_tops = np.sum([present[:, tops == top].any(1) for top in np.unique(tops)], axis=0)
@@ -108,7 +102,8 @@ def _assign_concepts(
         )
     order = np.lexsort((present.sum(0), -tree.depths[chosen]))
     finest = np.where(present.any(1), chosen[order][present[:, order].argmax(1)], -1)
-    return _Assignment(tree, finest, np.concatenate(covered))
+    provided = [concept for concept in named if not tree.discovered[concept]]
+    return _Assignment(tree, finest, np.any(has[:, provided], axis=1))
 
 
 def _chosen_concepts(tree: ConceptTree, named: Sequence[int]) -> np.ndarray:

@@ -17,7 +17,7 @@ from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.images import blocks_of
 from hcep_core.store.labels import Action, LabelledBy
 from hcep_core.store.workspace import Workspace, read_workspace
-from hcep_core.tasks.held_out import measure_on
+from hcep_core.tasks.held_out import class_labels, classify, measure_on
 from hcep_core.tasks.labels.relabel import TableFile, apply_predictions, predictions_of
 from hcep_core.tasks.leakage import leaked_among, miniatures_of
 from hcep_core.tasks.review.weak_groups import Errors, WeakGroupRecord, errors_of_predictions, weak_groups_of
@@ -170,7 +170,7 @@ class Reviewer:
             return None
         copies = self._first_copies[np.searchsorted(self._rows, rows)]
         _, firsts, sets = np.unique(copies, return_index=True, return_inverse=True)
-        seed = self.workspace.manifest.get("seed", 0)
+        seed = self.workspace.seed
         return score_labels(self._x_of(rows), y, tree.parents[tree.leaves], firsts[sets], seed, self.progress)
 
     def duplicates(self, latest: Workspace) -> list[list[int]]:
@@ -202,7 +202,7 @@ class Reviewer:
         leaked = leaked_among(self.workspace, test)
         if not leaked.any() or len(self.workspace.tree.leaves) < 2:
             return None
-        leaves, _ = self._classify(test)
+        leaves, _ = classify(self.workspace.pursuit, self._images, test)
         right = leaves == self.workspace.leaves[test]
         return Leakage(
             n_test=len(test),
@@ -242,15 +242,15 @@ class Reviewer:
         rows = self._rows[np.isin(self._now.by[self._rows], (LabelledBy.NOBODY, LabelledBy.MACHINE))]
         if not len(rows) or len(tree.leaves) < 2:
             return []
-        leaves, confidence = self._classify(rows)
-        label_of = dict(zip(tree.leaves.tolist(), tree.classes, strict=True))
+        leaves, confidence = classify(self.workspace.pursuit, self._images, rows)
+        suggested = class_labels(tree, leaves)
         files = self._images.files(rows)
         return [
             Unsure(
                 row=int(rows[number]),
                 file=files[number],
                 label=self._now.texts[rows[number]] or None,
-                suggested=label_of[leaves[number]],
+                suggested=suggested[number],
                 confidence=float(confidence[number]),
             )
             for number in np.argsort(confidence, kind="stable")
@@ -306,11 +306,6 @@ class Reviewer:
     @cached_property
     def _first_copies(self) -> np.ndarray:
         return first_copies(self._neighbours, miniatures_of(self._images, self._rows, self.progress))
-
-    def _classify(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The classifier's leaves, and its confidence in them."""
-        codes = [self.workspace.pursuit.solve(block) for block, _ in blocks_of(self._images.embeddings, rows)]
-        return np.concatenate([c.answers for c in codes]), np.concatenate([np.asarray(c.confidence) for c in codes])
 
 
 def _settled(workspace: Workspace, action: Action, *overriding: Action) -> np.ndarray:

@@ -19,8 +19,9 @@ from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.images import blocks_of
 from hcep_core.store.labels import Action, Change
 from hcep_core.store.workspace import Workspace, read_workspace
-from hcep_core.tasks.embed.images import embedding_of
+from hcep_core.tasks.embed.images import embedding_of, unit_query
 from hcep_core.tasks.embed.words import fit_class_names
+from hcep_core.tasks.held_out import classify
 from hcep_core.tasks.labels.history import record_step, refitted
 from hcep_core.tasks.labels.lookup import ClassLookup
 from hcep_core.tasks.types import Outcome
@@ -70,7 +71,7 @@ def phrase_embedding(workspace: Workspace, phrase: str, progress: Progress = sil
 def most_like(workspace: Workspace, embedding: np.ndarray, top: int, among: np.ndarray | None = None) -> list[Match]:
     """The images with the highest cosine. ``among`` (n,) marks those to search; dropped ones are never searched."""
     images = workspace.images
-    query = unit_rows(check_shape(embedding[None], workspace.width))[0]
+    query = unit_query(workspace, embedding)
     is_kept = ~workspace.labelling.dropped
     rows = np.flatnonzero(is_kept if among is None else is_kept & among)
     if not len(rows):
@@ -108,7 +109,7 @@ def sort_images(
 
     pursuit = Pursuit(tree, fit_class_names(tree, backbone, opened.device, progress), Backend(opened.device))
     check_shape(images.embeddings, pursuit.width)
-    answers = np.concatenate([pursuit.solve(block).answers for block, _ in blocks_of(images.embeddings, rows)]).tolist()
+    answers = classify(pursuit, images, rows)[0].tolist()
     changes = [Change(row, Action.GUESS, labels[leaf]) for row, leaf in zip(rows.tolist(), answers, strict=True)]
     record_step(opened, f"Sorted the unlabelled images by {len(labels):,} names", changes)
     refitted(workspace, device, progress)

@@ -1,7 +1,9 @@
 """Finding and naming weak groups: classes, and subgroups of classes, on which a model fails unusually often."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
+from itertools import compress
 from typing import NamedTuple, Self, TypedDict
 
 import numpy as np
@@ -15,7 +17,7 @@ from hcep_core.runtime.progress import Progress
 from hcep_core.store.results import can_open_concepts
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.embed.words import vocabulary_for
-from hcep_core.tasks.labels.lookup import ClassLookup, by_label
+from hcep_core.tasks.labels.lookup import ClassLookup, class_name
 from hcep_core.tasks.labels.relabel import predictions_of
 
 _FEWEST_IN_CLASS = 20
@@ -95,7 +97,7 @@ def weak_groups_of(workspace: Workspace, errors: Errors, x: np.ndarray, progress
         label = str(labels[group.candidate])
         members = y == group.candidate
         whole = replace(group, members=members, n_wrong=int(errors.wrong[members].sum()))
-        record = _record(_title(workspace, label), label, whole, errors.rows, errors.wrong)
+        record = _record(class_name(workspace, label), label, whole, errors.rows, errors.wrong)
         found.append((group.evidence, {**record, "is_whole_class": True}))
     return [record for _, record in sorted(found, key=lambda pair: -pair[0])]
 
@@ -116,7 +118,7 @@ def _weak_subgroups(
     concepts = _discovered_concepts(workspace, errors.rows, progress)
     progress("Looking for weak groups", 0, 0)
     candidates = []
-    for own, clusters in zip(classes, sketch_groups(x, classes, workspace.manifest.get("seed", 0)), strict=True):
+    for own, clusters in zip(classes, sketch_groups(x, classes, workspace.seed), strict=True):
         discovered = concepts.members[:, own]
         candidates.append(np.concatenate([discovered[discovered.sum(1) >= FEWEST_ERRORS], clusters]))
     n_tests = n_classes + sum(map(len, candidates))
@@ -142,24 +144,18 @@ def _classes_to_search(y: np.ndarray, wrong: np.ndarray) -> list[np.ndarray]:
 
 def _discovered_concepts(workspace: Workspace, rows: np.ndarray, progress: Progress) -> _Concepts:
     """With the user's names and edits. There are none if the concept model is missing or cannot be read."""
-    from hcep_core.tasks.discover.labels import labelled_blocks  # imported late, as it loads PyTorch
+    from hcep_core.tasks.discover.labels import concepts_of_images  # imported late, as it loads PyTorch
 
-    nothing = _Concepts([], np.zeros((0, len(rows)), bool))
-    if not can_open_concepts(workspace):
-        return nothing
-    members = []
-    try:
-        for block in labelled_blocks(workspace, None, progress):
-            tree = block.found.tree
-            members.append((block.found.labels == 1)[np.isin(block.rows, rows)][:, tree.discovered])
-    except HcepError:
-        return nothing
-    return _Concepts([tree.names[concept] for concept in np.flatnonzero(tree.discovered)], np.concatenate(members).T)
+    if can_open_concepts(workspace):
+        with suppress(HcepError):
+            tree, present = concepts_of_images(workspace, None, progress)
+            return _Concepts(list(compress(tree.names, tree.discovered)), present[np.ix_(rows, tree.discovered)].T)
+    return _Concepts([], np.zeros((0, len(rows)), bool))
 
 
 def _names(workspace: Workspace, label: str, groups: list[WeakGroup], x: np.ndarray, concepts: _Concepts) -> list[str]:
     """For each subgroup of a class: the discovered concept that matches it, else a word true of it, else a number."""
-    title = _title(workspace, label)
+    title = class_name(workspace, label)
     names = [f"{title}, group {number}" for number in range(1, len(groups) + 1)]
     if vocabulary := vocabulary_for(workspace):
         sample = slice(None, None, len(x) // _MOST_TO_NAME_BY + 1)
@@ -172,10 +168,6 @@ def _names(workspace: Workspace, label: str, groups: list[WeakGroup], x: np.ndar
             if scores.max() >= _SAME_CONCEPT_F1:
                 names[number] = concepts.names[scores.argmax()]
     return names
-
-
-def _title(workspace: Workspace, label: str) -> str:
-    return by_label(workspace.tree, workspace.tree.names).get(label, label.rpartition("/")[2])
 
 
 def _record(name: str, label: str, group: WeakGroup, rows: np.ndarray, wrong: np.ndarray) -> WeakGroupRecord:

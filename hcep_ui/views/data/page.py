@@ -6,7 +6,8 @@ from pathlib import Path
 import streamlit as st
 
 from hcep_core.runtime.errors import HcepError
-from hcep_core.tasks.build.sources import public_datasets, seconds_an_image_of
+from hcep_core.tasks.build.sources import public_datasets
+from hcep_core.tasks.doctor import seconds_an_image
 from hcep_core.tasks.jobs import start_job
 from hcep_core.tasks.workspaces import check_readable, keep_upload
 from hcep_ui.components.job_status import is_busy
@@ -89,7 +90,7 @@ def _draw_public_dataset() -> None:
     if entry.downloads:
         st.info(
             f"The download is about {entry.megabytes:,} MB. Embedding then takes about "
-            f"{seconds_an_image_of(None):.1f} s an image on two cores."
+            f"{seconds_an_image(None):.1f} s an image on two cores."
         )
     copy = text_box("Your own copy on the server: its archive or folder", "copy") if entry.read else ""
     label = "A quick subset: at most this many images a class in each split"

@@ -11,7 +11,8 @@ import streamlit as st
 from markupsafe import Markup
 
 from hcep_core.runtime.errors import HcepError
-from hcep_core.tasks.build.sources import BACKBONE_SUMMARIES, Source, find_source, has_gpu, seconds_an_image_of
+from hcep_core.tasks.build.sources import BACKBONE_SUMMARIES, Source, find_source
+from hcep_core.tasks.doctor import resolve_device, seconds_an_image
 from hcep_core.tasks.hierarchy.edit import offered_sources
 from hcep_core.tasks.types import NONE, SPLITS, Choices, Dataset, Hierarchy, Reading, ReadingError, describe
 from hcep_core.tasks.workspaces import confinement, salvage_workspace, suggest_name
@@ -90,8 +91,8 @@ def _embedding_time(dataset: Dataset, backbone: str | None) -> str:
     if dataset.embeddings is not None:
         return "They are embedded already."
     n_inputs = len(dataset) or len(dataset.tree.leaves)
-    seconds = _MODEL_LOADING_SECONDS + n_inputs * seconds_an_image_of(backbone)
-    ending = ", and less on this GPU." if has_gpu() else "."
+    seconds = _MODEL_LOADING_SECONDS + n_inputs * seconds_an_image(backbone)
+    ending = ", and less on this GPU." if resolve_device() != "cpu" else "."
     return f"Embedding takes about {duration(seconds)} on two CPU cores{ending}"
 
 

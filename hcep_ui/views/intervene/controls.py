@@ -8,7 +8,7 @@ from typing import NamedTuple
 import streamlit as st
 from markupsafe import Markup
 
-from hcep_core.tasks.discover.heatmaps import concept_heatmaps
+from hcep_core.tasks.discover.heatmaps import outlined_thumbnail
 from hcep_core.tasks.discover.model import load_model, named_tree
 from hcep_core.tasks.types import ConceptTree, Workspace
 from hcep_ui.components.concept_model import search_matches
@@ -126,4 +126,4 @@ def concept_rows(
 def _strongest_exemplar(workspace: Workspace, concept: int) -> Markup:
     exemplars = load_model(workspace).exemplars
     rows = exemplars.strongest(concept, 1)
-    return picture(concept_heatmaps(workspace).picture(exemplars, concept, rows[0]) if rows else None, 34)
+    return picture(outlined_thumbnail(workspace, exemplars, concept, rows[0]) if rows else None, 34)
