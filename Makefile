@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Many container images set this. Each process that a test starts would then compile PyTorch's sources anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test lint test-lowest
+.PHONY: run test test-quick lint test-lowest
 
 run: .venv/.installed
 	$(BIN)/hcep app
@@ -12,6 +12,11 @@ run: .venv/.installed
 # One thread each: the tests, the server and Chromium share the cores, and PyTorch crawls when it has to wait for one.
 test: .venv/.installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
+
+# The algorithms, the readers, the released interface and the stored formats.
+QUICK := linalg hierarchy datasets pursuit concepts review naming figures released
+test-quick: .venv/.installed-dev
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal $(addprefix tests/,$(QUICK))
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -53,7 +53,8 @@ def require_chromium():
 def chromium():
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), args=[*_QUIET, "--enable-unsafe-swiftshader"]
+            executable_path=shutil.which("chromium"),
+            args=[*_QUIET, "--enable-unsafe-swiftshader", "--disable-gpu-compositing"],
         )
 
 

@@ -20,12 +20,20 @@ def server(tmp_path_factory):
         yield url, home
 
 
+@pytest.fixture(scope="session")
+def window(browser, server):
+    """One for all the tests, so that the app's scripts are fetched and compiled once."""
+    with browser.new_context(base_url=server[0], viewport={"width": 1280, "height": 900}) as context:
+        yield context
+
+
 @pytest.fixture
-def page(browser, server, monkeypatch):
+def page(window, server, monkeypatch):
     """A tab on the shared server, whose home the test's own calls use too."""
     monkeypatch.setenv("HCEP_HOME", str(server[1]))
-    with browser.new_context(base_url=server[0], viewport={"width": 1280, "height": 900}) as context:
-        yield context.new_page()
+    yield window.new_page()
+    for tab in window.pages:
+        tab.close()
 
 
 @pytest.fixture

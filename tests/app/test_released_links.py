@@ -43,21 +43,10 @@ LINKS = {
 }
 
 
-@pytest.fixture(scope="module")
-def window(browser, server):
-    """One for all the links, so that the app's scripts are fetched once."""
-    url, home = server
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("HCEP_HOME", str(home))
-        if "old" not in [row["name"] for row in hcep_core.list_workspaces()]:  # a worker may enter this module twice
-            hcep_core.import_workspace(ROOT / "tests/fixtures/format-1-default-recipe.hcep", "old")
-    with browser.new_context(base_url=url, viewport={"width": 1280, "height": 900}) as context:
-        yield context
-
-
 @pytest.mark.parametrize("address", LINKS)
-def test_a_released_link_shows_what_it_showed(window, address):
-    with window.new_page() as page:
-        visit(page, address)
-        expect(page.locator(LINKS[address]).first).to_be_visible()
-        assert not errors(page)
+def test_a_released_link_shows_what_it_showed(page, address):
+    if "old" not in [row["name"] for row in hcep_core.list_workspaces()]:
+        hcep_core.import_workspace(ROOT / "tests/fixtures/format-1-default-recipe.hcep", "old")
+    visit(page, address)
+    expect(page.locator(LINKS[address]).first).to_be_visible()
+    assert not errors(page)

@@ -160,6 +160,7 @@ def test_a_move_says_what_it_brings_about(page):
 
 
 @pytest.mark.usefixtures("brief_networks")
+@pytest.mark.usefixtures("brief_networks")
 def test_a_merge_names_its_target_and_a_retrained_model_can_be_taken_back(page, tmp_path):
     hcep_core.build_workspace(save_planted(tmp_path / "a.npz"), "merged")
     hcep_core.discover_concepts("merged", recipe="guided", sizes=[3, 5])

@@ -42,7 +42,7 @@ FLAGS = {
     "doctor": "--again --device --json",
 }
 EXPERIMENTS = "synthetic sparsity few-shot beam-width geometry table-1 table-2 table-5 figure-2 figure-3"
-METHODS = "exact hierarchical-omp omp hierarchical-nn nearest cbm linear-probe"
+METHODS = "exact hierarchical-omp omp hierarchical-nn nearest whitened-mean cbm linear-probe"
 _SCORES = "accuracy precision recall"
 _GEOMETRY = {
     "orthogonality": "mean_cosine mean_absolute_cosine non_parent_mean_absolute_cosine",

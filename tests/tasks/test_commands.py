@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import hcep_core
+from hcep_core.pursuit.solvers.registry import SOLVERS
 from hcep_core.store.bundled import EXAMPLES
 from hcep_core.store.workspace import read_workspace
 from tests.samples import COLOURS, image_bytes, photos, planted_embeddings, write_folder, write_zip
@@ -83,16 +84,7 @@ def test_class_names_alone(hcep, tiny_backbone, tmp_path):
 def test_evaluate_and_geometry(hcep, planted):
     report = hcep("evaluate", planted)
     assert report["n_test"] == 64
-    assert list(report["methods"]) == [
-        "exact",
-        "hierarchical-omp",
-        "omp",
-        "hierarchical-nn",
-        "nearest",
-        "whitened-mean",
-        "cbm",
-        "linear-probe",
-    ]
+    assert list(report["methods"]) == list(SOLVERS)
     for scores in report["methods"].values():
         assert scores.keys() >= {"accuracy", "precision", "recall", "seconds", "head_accuracy"}
         assert scores["accuracy"] > 0.7
