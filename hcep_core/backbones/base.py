@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, partial
+from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -201,11 +201,6 @@ class Backbone(ABC):
         answers = np.zeros(len(batch), np.int64) if logits is None else logits.argmax(1).cpu().numpy()
         return Encoded(features.float().cpu().numpy(), answers)
 
-    @cached_property
-    def _window_for(self) -> Callable[[tuple[int, int]], Window]:
-        """A set of photos has few sizes."""
-        return lru_cache(256)(partial(window_of, self.preprocess))
-
     def embed_patches(self, image: Image.Image, crop: bool = False) -> Patches | None:
         """The patch vectors of an upright RGB image, or None if the model has none."""
         import torch
@@ -215,7 +210,7 @@ class Backbone(ABC):
             features = self.patch_features(pixels)
         if features and not features.embeddings.isfinite().all():
             raise ImageError(NOT_FINITE)
-        window = self._window_for(image.size) if crop else Window()
+        window = window_of(self.preprocess, image.size) if crop else Window()
         return Patches.of(features, window) if features else None
 
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
@@ -252,8 +247,6 @@ class Loader:
     """Whether a source is well formed. By default, any that is not empty."""
     folder_mark: str | None = None
     """What precedes a folder's path in a source, if a source can be a folder."""
-    prefix_optional: bool = False
-    """Whether a preset's source stands for that preset without the prefix too."""
     is_downloaded: Callable[[str], bool] = lambda _source: False
     """Whether a source is known to be on this machine."""
     corrected: Callable[[str], str] = str

@@ -4,7 +4,7 @@ import io
 import json
 import threading
 from collections.abc import Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,14 +20,16 @@ class Repository(NamedTuple):
     revision: str | None
     weights: str
     """The pattern of the files that hold them. Many repositories have the same weights in several formats."""
+    settings: tuple[str, ...] = ()
+    """The other files without which the model cannot load."""
 
 
 class NoSafetensorsError(HcepError):
     """The weights are there, but only as pickles."""
 
 
-def weights_folder(repository: Repository) -> Path | None:
-    """The folder in the Hugging Face cache that has all the weights, if any. Its name is the revision."""
+def downloaded(repository: Repository) -> Path | None:
+    """The folder in the Hugging Face cache that has the whole model, if any. Its name is the revision."""
     from huggingface_hub import try_to_load_from_cache
 
     whole = repository.weights.replace("*", "")
@@ -36,18 +38,14 @@ def weights_folder(repository: Repository) -> Path | None:
         if isinstance(found, str):
             folder = Path(found).parent
             shards = [name] if name == whole else json.loads(Path(found).read_bytes())["weight_map"].values()
-            return folder if all((folder / shard).exists() for shard in shards) else None
+            return folder if all((folder / file).exists() for file in [*shards, *repository.settings]) else None
     return None
-
-
-def downloaded(repository: Repository) -> Path | None:
-    """The ``weights_folder``, if the model's settings are there too."""
-    folder = weights_folder(repository)
-    return folder if folder and any(folder.glob("*config.json")) else None
 
 
 def download_model(spec: str, repository: Repository, progress: Progress) -> Path:
     """The model's folder in the hub's own cache, after fetching it if it is not there."""
+    from huggingface_hub.errors import GatedRepoError, RevisionNotFoundError
+
     if folder := downloaded(repository):
         return folder
 
@@ -61,35 +59,25 @@ def download_model(spec: str, repository: Repository, progress: Progress) -> Pat
             outcome.set_exception(error)
 
     # The hub reports from its own threads, but a caller's progress may only work on the caller's.
-    thread = threading.Thread(target=fetch, daemon=True)
-    thread.start()
-    while thread.is_alive():
+    threading.Thread(target=fetch, daemon=True).start()
+    while wait([outcome], timeout=0.25).not_done:
         progress(f"Downloading {spec} (MB)", megabytes["done"], megabytes["total"])
-        thread.join(0.25)
+    name = repository.name
     try:
-        return outcome.result(timeout=0)
+        return outcome.result()
+    except GatedRepoError as error:
+        remedy = "Accept its terms on its page at huggingface.co, then type `hf auth login`."
+        raise HcepError(f"'{name}' is a gated repository. {remedy}") from error
+    except RevisionNotFoundError as error:
+        remedy = "Build with --backbone, to use its latest."
+        raise HcepError(f"'{name}' has no revision {repository.revision}. {remedy}") from error
     except HcepError:
         raise
     except Exception as error:
-        raise HcepError(_explain_failure(spec, repository, error)) from error
-
-
-def _explain_failure(spec: str, repository: Repository, error: Exception) -> str:
-    from huggingface_hub.errors import GatedRepoError, RevisionNotFoundError
-
-    cause = error.__cause__ or error
-    if any(isinstance(each, GatedRepoError) for each in (error, cause)):
-        return (
-            f"'{repository.name}' is a gated repository. Accept its terms on its page at huggingface.co, "
-            "then type `hf auth login`."
-        )
-    if any(isinstance(each, RevisionNotFoundError) for each in (error, cause)):
-        return f"'{repository.name}' has no revision {repository.revision}. Build with --backbone, to use its latest."
-    return (
-        f"The model '{spec}' must be downloaded once, and the download failed ({type(error).__name__}). "
-        f"Check the name and the connection to huggingface.co, or copy {repository.name} from another machine's "
-        "Hugging Face cache."
-    )
+        raise HcepError(
+            f"The model '{spec}' must be downloaded once, and the download failed ({type(error).__name__}). Check the "
+            f"name and the connection to huggingface.co, or copy {name} from another machine's Hugging Face cache."
+        ) from error
 
 
 def check_has_weights(where: str, files: Sequence[str], weights: str) -> None:
@@ -119,7 +107,7 @@ def _fetch(repository: Repository, megabytes: dict[str, int]) -> Path:
                 megabytes["total"] = int(self.total or 0) >> 20
                 megabytes["done"] = int(self.n) >> 20
 
-    name, revision, weights = repository
+    name, revision, weights, _ = repository
     files = [file.rfilename for file in huggingface_hub.model_info(name, revision=revision).siblings or ()]
     check_has_weights(name, files, weights)
     # The weights come last, so that their presence means that the download is whole.

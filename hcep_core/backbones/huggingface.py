@@ -54,18 +54,15 @@ class TransformersBackbone(Backbone):
             self._tokenizer = transformers.AutoTokenizer.from_pretrained(folder, **safe)
             self._read_scale(model)
 
-    def preprocess(self, image: Image.Image) -> torch.Tensor:
-        return self._process(image)
-
-    def _preprocess_uncropped(self, image: Image.Image) -> torch.Tensor:
-        return self._process(image, do_resize=False, do_center_crop=False)
-
-    def _process(self, image: Image.Image, **options: bool) -> torch.Tensor:
+    def preprocess(self, image: Image.Image, **options: bool) -> torch.Tensor:
         import torch
 
         # In NumPy: PyTorch work on a decoding thread would start a second thread pool, which slows the model's own.
         batch = self._processor(images=image, return_tensors="np", input_data_format="channels_last", **options)
         return torch.from_numpy(batch.pixel_values[0])
+
+    def _preprocess_uncropped(self, image: Image.Image) -> torch.Tensor:
+        return self.preprocess(image, do_resize=False, do_center_crop=False)
 
     def _image_modules(self) -> list[torch.nn.Module]:
         return [module for name, module in self._model.named_children() if not name.startswith("text")]
@@ -153,9 +150,13 @@ class TransformersBackbone(Backbone):
         return self._model.get_text_features(input_ids=tokens.input_ids.to(self.device)).pooler_output
 
 
+def _repository(source: str) -> Repository:
+    return Repository(*split_revision(source), _WEIGHTS, ("config.json",))
+
+
 def _load(spec: str, source: str, device: str, progress: Progress) -> Backbone:
     is_local = Path(source).is_dir()
-    folder = Path(source) if is_local else download_model(spec, Repository(*split_revision(source), _WEIGHTS), progress)
+    folder = Path(source) if is_local else download_model(spec, _repository(source), progress)
     check_has_weights(source, [file.name for file in folder.iterdir()], _WEIGHTS)
     progress(f"Loading {spec}", 0, 0)
     is_timm = "architecture" in json.loads((folder / "config.json").read_bytes())
@@ -164,8 +165,6 @@ def _load(spec: str, source: str, device: str, progress: Progress) -> Backbone:
     return backbone
 
 
-def _is_downloaded(source: str) -> bool:
-    return downloaded(Repository(*split_revision(source), _WEIGHTS)) is not None
-
-
-LOADER = Loader("hf", ("REPO_OR_PATH",), _load, folder_mark="", prefix_optional=True, is_downloaded=_is_downloaded)
+LOADER = Loader(
+    "hf", ("REPO_OR_PATH",), _load, folder_mark="", is_downloaded=lambda source: bool(downloaded(_repository(source)))
+)

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hcep_core.backbones.base import Backbone, Loader, split_revision
-from hcep_core.backbones.hub import NoSafetensorsError, Repository, download_model, weights_folder
+from hcep_core.backbones.hub import NoSafetensorsError, Repository, download_model, downloaded
 from hcep_core.backbones.patches import Features, as_grid, each_alone, outputs_of
 from hcep_core.runtime.progress import Progress
 
@@ -109,18 +108,20 @@ def _corrected(source: str) -> str:
 
 
 def _repository(source: str) -> Repository | None:
+    """None for a folder, and for weights that are not on the hub. A named architecture needs only its weights."""
     name, revision = split_revision(source)
-    name = name.removeprefix(_HUB) if name.startswith(_HUB) else _settings(source).get("hf_hub", "").rstrip("/")
+    if name.startswith(_HUB):
+        return Repository(name.removeprefix(_HUB), revision, _WEIGHTS, ("open_clip_config.json",))
+    name = _settings(source).get("hf_hub", "").rstrip("/")
     return Repository(name, revision, _WEIGHTS) if name.count("/") == 1 else None
 
 
 def _load(spec: str, source: str, device: str, progress: Progress) -> Backbone:
-    if source.startswith(_LOCAL):
-        progress(f"Loading {spec}", 0, 0)
-        return OpenClipBackbone(spec, source, None, device)
-    model_name, _, pretrained = split_revision(source)[0].partition("/")
     folder = _download(spec, source, progress)
     progress(f"Loading {spec}", 0, 0)
+    if source.startswith(_LOCAL):
+        return OpenClipBackbone(spec, source, None, device)
+    model_name, _, pretrained = split_revision(source)[0].partition("/")
     if folder is None:
         return OpenClipBackbone(spec, model_name, pretrained, device)
     if source.startswith(_HUB):
@@ -135,21 +136,19 @@ def _load(spec: str, source: str, device: str, progress: Progress) -> Backbone:
 
 
 def _download(spec: str, source: str, progress: Progress) -> Path | None:
-    """None for weights that open_clip lists and fetches itself, from elsewhere or in another format."""
+    """None for weights that open_clip finds itself: in a folder, elsewhere than the hub, or in another format."""
     repository = _repository(source)
-    if source.startswith(_HUB) or repository is None:
+    try:
         return repository and download_model(spec, repository, progress)
-    # open_clip fetches the weights alone, which is all that a named architecture needs.
-    if folder := weights_folder(repository):
-        return folder
-    with suppress(NoSafetensorsError):
-        return download_model(spec, repository, progress)
-    return None
+    except NoSafetensorsError:
+        if source.startswith(_HUB):
+            raise
+        return None
 
 
 def _is_downloaded(source: str) -> bool:
     repository = _repository(source)
-    return repository is not None and weights_folder(repository) is not None
+    return repository is not None and downloaded(repository) is not None
 
 
 LOADER = Loader(

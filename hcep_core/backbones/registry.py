@@ -77,9 +77,11 @@ def _require_loader(spec: str) -> tuple[Loader, str]:
 
 
 def as_preset(spec: str) -> str:
-    """The name of the preset that a spec or a bare hub id stands for, or else the spec itself."""
-    spellings = [spec, *(f"{loader.prefix}:{spec}" for loader in LOADERS if loader.prefix_optional)]
-    return next((name for name, preset in PRESETS.items() if preset.source in spellings), spec)
+    """The name of the preset that a spec stands for, with its prefix or without, or else the spec itself."""
+    for name, preset in PRESETS.items():
+        if spec in (preset.source, _parse(preset.source)[1]):
+            return name
+    return spec
 
 
 def canonical_spec(spec: str) -> str:

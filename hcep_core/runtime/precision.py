@@ -118,9 +118,10 @@ def as_input(x: torch.Tensor, precision: str, device: str) -> torch.Tensor:
     return x.bfloat16() if precision == "bfloat16" else x
 
 
-def timed_once() -> Timings:
-    """The remembered timings, or else new ones."""
-    if (timings := remembered()) is None:
+def timed_once(again: bool = False) -> Timings:
+    """The remembered timings, or new ones if there are none or they are wanted ``again``."""
+    timings = None if again else remembered()
+    if timings is None:
         timings = Timings(machine=_machine(), speeds=time_layers(), models={})
         _remember(timings)
     return timings
@@ -132,10 +133,6 @@ def remembered() -> Timings | None:
         if found["machine"] == _machine() and found["speeds"].keys() == set(PRECISIONS):
             return Timings(machine=found["machine"], speeds=found["speeds"], models=dict(found["models"]))
     return None
-
-
-def forget() -> None:
-    _file().unlink(missing_ok=True)
 
 
 def _remember(timings: Timings) -> None:

@@ -47,9 +47,7 @@ def check_machine(*, device: str | None = None, again: bool = False) -> Checkup:
     """The device and precision in use, as ``hcep doctor`` gives them. ``again`` times the precisions anew."""
     advice = unusable_gpu()
     device = "cpu" if advice and device is None else resolve_device(device)
-    if again:
-        precisions.forget()
-    speeds = precisions.timed_once()["speeds"] if device == "cpu" else None
+    speeds = precisions.timed_once(again)["speeds"] if device == "cpu" else None
     packages = ("torch", "torchvision", "transformers", "huggingface-hub")
     return Checkup(
         device=device,
