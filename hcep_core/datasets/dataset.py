@@ -156,6 +156,11 @@ def join(first: Dataset, second: Dataset, labels: Sequence[str], known: Hierarch
     tree = graft(first.tree, classes, known) if classes else first.tree
     parts = (first, second)
     has_predictions = any(part.predictions is not None for part in parts)
+    fact_names = {**first.facts, **second.facts}
+
+    def end_to_end(of_first: Sequence[str] | None, of_second: Sequence[str] | None) -> list[str]:
+        return [*(of_first or [""] * len(first)), *(of_second or [""] * len(second))]
+
     return replace(
         first,
         tree=tree,
@@ -163,24 +168,16 @@ def join(first: Dataset, second: Dataset, labels: Sequence[str], known: Hierarch
         is_labelled=bool(classes),
         split=np.concatenate([first.split, second.split]).astype(np.int8),
         files=[*first.files, *second.files],
-        predictions=[*_predictions(first), *_predictions(second)] if has_predictions else None,
+        predictions=end_to_end(first.predictions, second.predictions) if has_predictions else None,
         batches=np.concatenate([np.zeros(len(part)) if part.batches is None else part.batches for part in parts]),
         concepts=None if first.concepts is None else np.concatenate([first.concepts, _concepts(second, first)]),
         contents=np.concatenate([np.zeros(len(p), np.uint64) if p.contents is None else p.contents for p in parts]),
         from_names=first.from_names or not len(first),
-        facts={name: [*_fact(first, name), *_fact(second, name)] for name in {**first.facts, **second.facts}},
+        facts={name: end_to_end(first.facts.get(name), second.facts.get(name)) for name in fact_names},
         read=None,
         embeddings=None,
         rows=None,
     )
-
-
-def _predictions(dataset: Dataset) -> Sequence[str]:
-    return [""] * len(dataset) if dataset.predictions is None else dataset.predictions
-
-
-def _fact(dataset: Dataset, name: str) -> Sequence[str]:
-    return dataset.facts.get(name, [""] * len(dataset))
 
 
 def _concepts(dataset: Dataset, like: Dataset) -> np.ndarray:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
@@ -27,10 +26,6 @@ class Groups:
     """(n,), from 0. Most images are a group of their own."""
     kinds: tuple[str, ...] = ()
     """The reasons for which images were grouped, in words."""
-
-    @classmethod
-    def singletons(cls, count: int) -> Self:
-        return cls(np.arange(count))
 
     def joined(self, pairs: np.ndarray, kind: str, labels: np.ndarray | None = None) -> "Groups":
         """Merge the groups of each pair of rows (k, 2). ``kind`` is the reason.
@@ -57,7 +52,7 @@ class Groups:
 
 def named_groups(dataset: Dataset) -> Groups:
     """The groups that the group column and the files' names give, with no look at the images."""
-    groups = Groups.singletons(len(dataset))
+    groups = Groups(np.arange(len(dataset)))
     if dataset.group and dataset.group in dataset.facts:
         pairs = _pairs_sharing(_group_keys(dataset.facts[dataset.group]))
         groups = groups.joined(pairs, f"the images of one '{dataset.group}'")

@@ -61,7 +61,10 @@ def labelled(
     is_labelled = any(tidy)
     if not is_labelled:
         tidy = [STAND_IN_CLASS for _ in tidy]
-    merged = _trained_namesakes(_splits_of(tidy, inverse, split))
+    splits_of: dict[str, set[int]] = {label: set() for label in tidy}
+    for number, code in set(zip(inverse.tolist(), split.tolist(), strict=True)):
+        splits_of[tidy[number]].add(code)
+    merged = _trained_namesakes(splits_of)
     merges = [
         f"'{label}' is filed as '{trained}' in the training images. They are taken as one class."
         for label, trained in merged.items()
@@ -83,15 +86,6 @@ def labelled(
         warnings=tuple(merges),
         is_labelled=is_labelled,
     )
-
-
-def _splits_of(labels: list[str], numbers: np.ndarray, split: np.ndarray) -> dict[str, set[int]]:
-    """The splits in which each label occurs. ``numbers`` (n,) holds each image's position in ``labels``."""
-    splits_of: dict[str, set[int]] = {label: set() for label in labels}
-    for code in np.unique(split).tolist():
-        for number in np.unique(numbers[split == code]).tolist():
-            splits_of[labels[number]].add(code)
-    return splits_of
 
 
 def _trained_namesakes(splits_of: dict[str, set[int]]) -> dict[str, str]:

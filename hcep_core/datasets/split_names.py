@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from hcep_core.datasets.dataset import TEST, TRAIN, UNSPLIT, VAL
+from hcep_core.files.text import shared_depth
 
 _EVALUATION = 3
 """Test, or validation where there is a test beside it."""
@@ -17,7 +18,7 @@ _WORDS = {
 }  # fmt: skip
 _FILLERS = frozenset({"set", "data", "dataset", "split", "image", "images", "img", "imgs", "folder", "dir", "files"})
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+")
-_TRAIN_AND_VAL = re.compile(r"train[\W_]?val(id(ation)?)?", re.IGNORECASE)
+TRAIN_AND_VAL = re.compile(r"train[\W_]?val(id(ation)?)?", re.IGNORECASE)
 _RUN_TOGETHER = re.compile(rf"({'|'.join(_WORDS)})({'|'.join(sorted(_FILLERS))})")
 Folder = tuple[str, ...]
 
@@ -37,12 +38,8 @@ def split_of(name: str) -> int | None:
 
 def splits_mentioned(names: Iterable[str]) -> dict[str, int]:
     """The split of each name that mentions one, whatever else it says. For tables and cells."""
-    splits = {name: _parse(_TRAIN_AND_VAL.sub("train", name))[0] for name in names}
+    splits = {name: _parse(TRAIN_AND_VAL.sub("train", name))[0] for name in names}
     return _resolve_evaluation({name: split for name, split in splits.items() if split is not None})
-
-
-def is_train_and_val(name: str) -> bool:
-    return _TRAIN_AND_VAL.search(name) is not None
 
 
 @lru_cache(4096)
@@ -73,14 +70,14 @@ def splits_in_paths(names: Sequence[str]) -> list[int]:
 
 def places_in_splits(folders: set[Folder]) -> dict[Folder, Place]:
     """The folders that lie in a split, each without that part of its path. Empty if there are no split folders."""
-    children = _children(folders)
+    children = children_of(folders)
     splits = _split_folders({part for folder in folders for part in folder})
     splits |= _missing_splits(children, splits)
     depths = _first_depths(folders, splits, start=0)
     if _are_classes(depths, splits, children):
         return {}
     # In test/train/..., an outer folder that all share is a wrapper, whatever it is called.
-    inner = _first_depths(depths, splits, start=_shared_depth(depths))
+    inner = _first_depths(depths, splits, start=shared_depth(depths))
     if _count_splits(inner, splits) > 1:
         depths = inner
 
@@ -102,7 +99,8 @@ def places_in_splits(folders: set[Folder]) -> dict[Folder, Place]:
     return places
 
 
-def _children(folders: Iterable[Folder]) -> dict[Folder, set[str]]:
+def children_of(folders: Iterable[Folder]) -> dict[Folder, set[str]]:
+    """The names of the sub-folders of each folder that lies above one of these."""
     children = defaultdict(set)
     for folder in folders:
         for depth, part in enumerate(folder):
@@ -162,13 +160,3 @@ def _first_depths(folders: Iterable[Folder], splits: dict[str, int], start: int)
                 depths[folder] = depth
                 break
     return depths
-
-
-def _shared_depth(folders: Iterable[Folder]) -> int:
-    """How many leading parts all the folders share."""
-    depth = 0
-    for parts in zip(*folders, strict=False):
-        if len(set(parts)) > 1:
-            break
-        depth += 1
-    return depth

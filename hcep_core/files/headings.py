@@ -45,9 +45,9 @@ def named(header: Iterable[str], words: Sequence[str]) -> list[str]:
     return [heading for word in words for heading, key in keys.items() if key == word]
 
 
-def find_column(header: Sequence[str], words: Sequence[str]) -> int | None:
-    """The position of the first heading that ``named`` gives."""
-    return next(map(header.index, named(header, words)), None)
+def first_named(header: Iterable[str], words: Sequence[str]) -> str | None:
+    """The likeliest of the headings that are among ``words``."""
+    return next(iter(named(header, words)), None)
 
 
 def numbered_levels(header: Iterable[str]) -> list[str]:

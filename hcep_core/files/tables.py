@@ -5,10 +5,12 @@ Text stays text in all that is written: no cell can start a formula.
 
 import csv
 import io
+import json
 import re
 import zipfile
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
@@ -34,16 +36,14 @@ _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _INSIDE_ESCAPE = re.compile("(?<=_)(?=x[0-9A-Fa-f]{4}_)")
 
 
-def read_sheets(data: bytes, source: str, decoder: Decoder | None = None) -> list[Rows]:
-    """Each sheet of a workbook, or the one table of a CSV or TSV file, as rows of cells. Blank rows stay."""
-    return list(read_named_sheets(data, source, decoder or Decoder()).values())
+def read_sheets(data: bytes, source: str, decoder: Decoder | None = None) -> dict[str, Rows]:
+    """Each sheet of a workbook by its title, or the one table of a CSV or TSV file, as rows of cells. Blank rows stay.
 
-
-def read_named_sheets(data: bytes, source: str, decoder: Decoder) -> dict[str, Rows]:
-    """By title. pandas is not used: it refuses rows that are longer than a title above them, and blanks ``#REF!``."""
+    pandas is not used: it refuses rows that are longer than a title above them, and blanks ``#REF!``.
+    """
     if data.startswith(b"PK\x03\x04") or PurePath(source).suffix.lower() == ".xlsx":
         return _read_workbook(data, source)
-    text = re.sub(r"\r\r?\n?", "\n", decoder.text(data, source))
+    text = re.sub(r"\r\r?\n?", "\n", (decoder or Decoder()).text(data, source))
     try:
         return {"": [list(map(clean, row)) for row in _split(text, _delimiter(text))]}
     except csv.Error as error:
@@ -116,6 +116,24 @@ def cell_text(value: object) -> str:
     return clean(str(value))
 
 
+def column_at(rows: Iterable[Sequence[str]], place: int) -> list[str]:
+    """Each row's cell at a position, without the apostrophe that ``to_csv`` adds. Blank where a row is too short."""
+    return [unguard(row[place]) if place < len(row) else "" for row in rows]
+
+
+@contextmanager
+def reading_json(source: str) -> Iterator[None]:
+    """Turns the failures of parsing a file's JSON, and of walking through it, into messages."""
+    try:
+        yield
+    except HcepError:
+        raise
+    except json.JSONDecodeError as error:
+        raise HcepError(f"'{source}' is not valid JSON: {error.msg} on line {error.lineno}. Correct it.") from error
+    except (RecursionError, ValueError) as error:
+        raise HcepError(f"'{source}' is nested too deeply, or holds too long a number. Simplify it.") from error
+
+
 def columns_of(rows: Iterable[Mapping[Any, object]]) -> list[Any]:
     """The keys of all the rows, in order of first appearance."""
     return list(dict.fromkeys(chain.from_iterable(rows)))
@@ -135,14 +153,15 @@ def unguard(cell: str) -> str:
 
 def table_bytes(suffix: str, records: Records) -> bytes:
     """The content of a ``.csv``, ``.xlsx`` or ``.parquet`` file. Only Parquet keeps lists; the others join them."""
-    return table_encoder(suffix, suffix)(records)
+    check_table_suffix(suffix, suffix)
+    if suffix.lower() == ".csv":  # without a byte order mark, Excel reads the file in the local code page
+        return to_csv(records).encode("utf-8-sig", "replace")
+    return _workbook_bytes(records) if suffix.lower() == ".xlsx" else _parquet_bytes(records)
 
 
-def table_encoder(suffix: str, shown_as: str) -> Callable[[Records], bytes]:
-    encoders = {".csv": _csv_bytes, ".xlsx": _workbook_bytes, ".parquet": _parquet_bytes}
-    if suffix.lower() not in encoders:
+def check_table_suffix(suffix: str, shown_as: str) -> None:
+    if suffix.lower() not in (".csv", ".xlsx", ".parquet"):
         raise HcepError(f"A table cannot be saved as '{shown_as}'. End the name with .csv, .xlsx or .parquet.")
-    return encoders[suffix.lower()]
 
 
 def _flat_frame(records: Records) -> "DataFrame":
@@ -154,11 +173,6 @@ def _flat_frame(records: Records) -> "DataFrame":
 
     columns = {name: [flat(record.get(name)) for record in records] for name in columns_of(records)}
     return pandas.DataFrame(columns, dtype=object)
-
-
-def _csv_bytes(records: Records) -> bytes:
-    # Without a byte order mark, Excel reads the file in the local code page.
-    return to_csv(records).encode("utf-8-sig", "replace")
 
 
 def _parquet_bytes(records: Records) -> bytes:

@@ -3,8 +3,9 @@
 import os
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from hcep_core.runtime.errors import HcepError
 
@@ -83,3 +84,9 @@ def path_parts(path: str) -> tuple[str, ...]:
     """The clean names in ``a/b/c``, without blank ones."""
     names = (clean(part) for part in path.split("/"))
     return tuple(name for name in names if name)
+
+
+def shared_depth(paths: Iterable[Sequence[str]]) -> int:
+    """How many leading parts all the paths have in common."""
+    agreements = (len(set(parts)) == 1 for parts in zip(*paths, strict=False))
+    return sum(takewhile(bool, agreements))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from hcep_core.files.tables import Records, table_encoder
+from hcep_core.files.tables import Records, check_table_suffix, table_bytes
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.paths import home
 
@@ -28,7 +28,7 @@ def write_file(path: Path, content: bytes) -> None:
 
 def write_table(path: Path, records: Records) -> None:
     """Write the format that the suffix names."""
-    write_file(path, table_encoder(path.suffix, path.name)(records))
+    write_file(path, table_bytes(path.suffix, records))
 
 
 def check_writable(path: Path) -> None:
@@ -39,7 +39,7 @@ def check_writable(path: Path) -> None:
 
 def check_table_path(path: Path) -> None:
     """Refuse, before any slow work, a path that ``write_table`` would refuse."""
-    table_encoder(path.suffix, path.name)
+    check_table_suffix(path.suffix, path.name)
     check_writable(path)
 
 

@@ -132,15 +132,11 @@ class _Grafter:
             if holder := self._node_of_class.get(f"{id}/") or self._node_of_class.get(id):
                 return depth + 1, holder
             if relatives := self._relatives.get(lineage[depth].id):
-                return depth + 1, self._group_holding(relatives)
+                shared = set.intersection(*(set(self._tree.path(leaf)[:-1]) for leaf in relatives))
+                return depth + 1, self._tree.ids[max(shared)] if shared else None
             if group := named_group(self._tree, id):
                 return depth + 1, group
         return 0, None
-
-    def _group_holding(self, leaves: list[int]) -> str | None:
-        tree = self._tree
-        shared = set.intersection(*(set(tree.path(leaf)[:-1]) for leaf in leaves))
-        return tree.ids[max(shared)] if shared else None
 
     def tree_of(self, classes: Collection[str]) -> Hierarchy:
         groups: set[str] = set()

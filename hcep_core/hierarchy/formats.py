@@ -9,8 +9,18 @@ from pathlib import PurePath
 from typing import Any
 
 from hcep_core.files.headings import LABEL, RANKS, named, numbered_levels
-from hcep_core.files.tables import TABLE_SUFFIXES, Rows, cell_text, columns_of, read_sheets, to_csv, unguard
+from hcep_core.files.tables import (
+    TABLE_SUFFIXES,
+    Rows,
+    cell_text,
+    column_at,
+    columns_of,
+    read_sheets,
+    reading_json,
+    to_csv,
+)
 from hcep_core.files.text import Decoder, clean, loose
+from hcep_core.hierarchy.keyed_names import is_list_of_names
 from hcep_core.hierarchy.matching import match_classes
 from hcep_core.hierarchy.outlines import outline_paths
 from hcep_core.hierarchy.tree import Hierarchy, Node, check_written_depth
@@ -23,27 +33,21 @@ _HEADER_ROWS = 30
 def read_hierarchy(data: bytes, source: str, decoder: Decoder | None = None) -> Hierarchy:
     """Read a file's bytes. ``source`` is its name, which tells tables from text and appears in messages."""
     suffix = PurePath(source).suffix.lower()
-    try:
-        if suffix in TABLE_SUFFIXES:
-            return _read_table(read_sheets(data, source, decoder))
-        text = (decoder or Decoder()).text(data, source)
-        if suffix == ".json" or text.lstrip().startswith(("{", "[")):
+    if suffix in TABLE_SUFFIXES:
+        return _read_table(list(read_sheets(data, source, decoder).values()))
+    text = (decoder or Decoder()).text(data, source)
+    if suffix == ".json" or text.lstrip().startswith(("{", "[")):
+        with reading_json(source):
             return _read_json(json.loads(text, object_pairs_hook=_distinct_keys))
-        return from_name_paths(outline_paths(text))
-    except json.JSONDecodeError as error:
-        raise HcepError(f"'{source}' is not valid JSON: {error.msg} on line {error.lineno}. Correct it.") from error
-    except RecursionError as error:
-        raise HcepError(f"'{source}' is nested too deeply. Flatten it.") from error
+    return from_name_paths(outline_paths(text))
 
 
 def from_name_paths(paths: Iterable[tuple[str, ...]]) -> Hierarchy:
+    """From the names down to each node, in the order in which they first appear."""
     prefixes: dict[tuple[str, ...], None] = {}
     for path in paths:
         check_written_depth(len(path))
-        known = len(path)
-        while known and path[:known] not in prefixes:
-            known -= 1
-        prefixes.update(dict.fromkeys(path[:end] for end in range(known + 1, len(path) + 1)))
+        prefixes.update(dict.fromkeys(path[:end] for end in range(1, len(path) + 1)))
     return Hierarchy(Node("/".join(path), path[-1], "/".join(path[:-1]) or None) for path in prefixes)
 
 
@@ -116,7 +120,7 @@ def _unmerged(cells: list[str]) -> list[str]:
 
 def _column(body: Rows, place: int) -> list[str]:
     """pandas writes the id 1 as 1.0 in a column that has blanks."""
-    return [re.sub(r"^(\d+)\.0$", r"\1", unguard(row[place])) if place < len(row) else "" for row in body]
+    return [re.sub(r"^(\d+)\.0$", r"\1", cell) for cell in column_at(body, place)]
 
 
 def _from_columns(keys: list[str], child: str, body: Rows) -> Hierarchy:
@@ -133,31 +137,18 @@ def _distinct_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return dict(pairs)
 
 
-def _as_rows(data: Any) -> Rows | None:
-    """Records that name their groups, and not their parents' ids, are a table."""
-    if not isinstance(data, list) or not all(isinstance(item, dict) and "children" not in item for item in data):
-        return None
-    header = columns_of(data)
-    has_ids = "id" in header and not {"parent", "parent_id"}.isdisjoint(header)
-    if has_ids or len(_level_columns(header)) < 2:
-        return None
-    return [header, *([cell_text(item.get(key)) for key in header] for item in data)]
-
-
 def _read_json(data: Any) -> Hierarchy:
-    if rows := _as_rows(data):
-        return _read_table([rows])
-    if isinstance(data, list) and data and all(map(_is_record, data)):
-        return Hierarchy(map(_node_from_record, data))
-    if isinstance(data, dict) and "children" not in data:
-        links = _links_in(data)
-        if links is not None:
-            return _from_links(links)
+    """Records that name their groups are a table, and others with ids are nodes. All else is links, or is nested."""
+    if isinstance(data, list) and all(isinstance(item, dict) and "children" not in item for item in data):
+        header = columns_of(data)
+        has_parent_ids = "id" in header and not {"parent", "parent_id"}.isdisjoint(header)
+        if not has_parent_ids and len(_level_columns(header)) > 1:
+            return _read_table([[header, *([cell_text(item.get(key)) for key in header] for item in data)]])
+        if all("id" in item for item in data):
+            return Hierarchy(map(_node_from_record, data))
+    if isinstance(data, dict) and "children" not in data and (links := _links_in(data)):
+        return _from_links(links)
     return from_name_paths(_nested_paths(data, ()))
-
-
-def _is_record(item: Any) -> bool:
-    return isinstance(item, dict) and "id" in item and "children" not in item
 
 
 def _node_from_record(record: dict[str, Any]) -> Node:
@@ -177,17 +168,13 @@ def _links_in(data: dict[str, Any]) -> list[tuple[str, str]] | None:
     """The (parent, child) links of ``{child: parent}``, or of ``{parent: [children]}`` where some child is a parent."""
     if all(isinstance(value, str | None) for value in data.values()):
         return [(clean(parent or ""), clean(child)) for child, parent in data.items()]
-    if not all(map(_is_list_of_names, data.values())):
+    if not all(map(is_list_of_names, data.values())):
         return None
     links = [(clean(parent), clean(child)) for parent, children in data.items() for child in children]
     parents = {parent for parent, _ in links}
     children = {child for _, child in links}
     own_namesakes = {child for parent, child in links if parent == child}
     return links if (parents & children) - own_namesakes else None
-
-
-def _is_list_of_names(value: Any) -> bool:
-    return isinstance(value, list) and all(isinstance(item, str) for item in value)
 
 
 def _nested_paths(value: Any, above: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
@@ -213,16 +200,12 @@ def write_hierarchy(tree: Hierarchy, suffix: str, source: Hierarchy | None = Non
     if suffix == ".json":
         return json.dumps(tree.to_records(), indent=1, ensure_ascii=False)
     if suffix == ".csv":
-        return _as_table(tree)
+        labels = dict(zip(tree.leaves.tolist(), tree.classes, strict=True))
+        return to_csv(
+            {"parent": node.parent, "child": labels.get(number, node.id), "name": node.name}
+            for number, node in enumerate(tree.nodes)
+        )
     return _as_outline(tree, source or tree)
-
-
-def _as_table(tree: Hierarchy) -> str:
-    labels = dict(zip(tree.leaves.tolist(), tree.classes, strict=True))
-    return to_csv(
-        {"parent": node.parent, "child": labels.get(number, node.id), "name": node.name}
-        for number, node in enumerate(tree.nodes)
-    )
 
 
 def _as_outline(tree: Hierarchy, source: Hierarchy) -> str:

@@ -6,7 +6,7 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from hcep_core.files.headings import ID, LABEL, find_column, named
+from hcep_core.files.headings import ID, LABEL, named
 from hcep_core.files.text import clean
 
 _KEY = re.compile(r"n\d{8}|\d{1,9}")
@@ -25,6 +25,10 @@ def literal(text: str) -> Any:
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             return json.loads(json.dumps(ast.literal_eval(text.strip())))
     return None
+
+
+def is_list_of_names(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, str) for item in value)
 
 
 def keyed_names(text: str) -> dict[str, str] | None:
@@ -50,7 +54,7 @@ def _line_pairs(text: str) -> list[tuple[str, str]]:
 def _is_header(line: str) -> bool:
     """Such as ``id,name``, or the ``names:`` of YAML."""
     cells = re.split(r"[,;\t]", line)
-    is_pair = len(cells) == 2 and find_column(cells, (*ID, *LABEL, *_NAME_KEYS)) is not None
+    is_pair = len(cells) == 2 and bool(named(cells, (*ID, *LABEL, *_NAME_KEYS)))
     return (is_pair and not any(cell.strip().isdecimal() for cell in cells)) or line == "names:"
 
 

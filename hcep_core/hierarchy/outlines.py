@@ -120,7 +120,8 @@ def _nest(lines: Sequence[re.Match[str]], numbering: _Numbering, by_indent: bool
         rank = _rank_of(line, numbering, by_indent)
         while trail and trail[-1][0] >= rank:
             trail.pop()
-        trail.append((rank, _name_of(line, numbering)))
+        text = line[0] if line["number"] and numbering == "names" else line["name"]
+        trail.append((rank, clean(text).rstrip(":") or ":"))
         check_written_depth(len(trail))
         paths.append(tuple(name for _, name in trail))
     return paths
@@ -131,8 +132,3 @@ def _rank_of(line: re.Match[str], numbering: _Numbering, by_indent: bool) -> _Ra
         return _Rank(is_body=False, level=len(line["heading"]), indent=0)
     level = len(_digits(line)) if numbering == "levels" and line["number"] else 0
     return _Rank(is_body=True, level=level, indent=len(line["indent"]) if by_indent else 0)
-
-
-def _name_of(line: re.Match[str], numbering: _Numbering) -> str:
-    text = line[0] if line["number"] and numbering == "names" else line["name"]
-    return clean(text).rstrip(":") or ":"

@@ -32,12 +32,6 @@ def centred_directions(means: np.ndarray) -> np.ndarray:
     return to_unit(means - means.mean(0))
 
 
-def _relatedness(first: str, second: str) -> float:
-    """Wu and Palmer's measure along the chosen lineages."""
-    a, b = lineage(first), lineage(second)
-    return 2 * len(set(a) & set(b)) / (len(a) + len(b))
-
-
 def choose_senses(
     names: Sequence[str], means: np.ndarray, embed_texts: EmbedTexts | None = None
 ) -> tuple[list[str], dict[int, int]]:
@@ -114,6 +108,7 @@ def _agree_with_neighbours(
 
 
 def _closeness(wnid: str, others: list[str]) -> float:
-    """The mean relatedness to the three most related of ``others``."""
-    relatedness = sorted(_relatedness(wnid, other) for other in others)
-    return float(np.mean(relatedness[-3:]))
+    """The mean similarity to the three closest of ``others``, by Wu and Palmer's measure along the lineages."""
+    own = set(lineage(wnid))
+    similarities = sorted(2 * len(own.intersection(line)) / (len(own) + len(line)) for line in map(lineage, others))
+    return float(np.mean(similarities[-3:]))

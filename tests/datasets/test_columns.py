@@ -58,7 +58,7 @@ def test_predictions_follow_labels_from_numbers_to_names(read_files):
         (flat("label", "{label}\nimages/{n}.png,{label}"), "counts once"),
         (flat("label", "{name}", name=["Apple", *LABEL[1:]]), "letter case"),
         (flat("label", "photo {n}"), "ids or captions"),
-        (images("batch{k}/{label}/{n}.png", k=[n % 2 for n in ALL]), "occur twice"),
+        (images("batch{k}/{label}/{n}.png", k=[n % 2 for n in ALL]), "as in 'batch0/apple', 'batch1/apple'"),
         (images("{label}/{n}.png") | {"notes.csv": "a,b\n1,2\n"}, "Its columns are 'a', 'b'"),
         (images("{label}/{n}.png") | {"a.csv": table("file,kind", "{n}.png,{group}")}, "columns are 'file', 'kind'"),
         (flat("label", "{label}") | {"README.md": "Hello"}, "passed over: 'README.md'"),

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from hcep_core import HcepError
 from hcep_core.hierarchy.formats import read_hierarchy
 
 PARENTS = {"apple": "fruit", "pear": "fruit", "bus": "vehicle", "tank": "vehicle"}
@@ -30,3 +31,8 @@ def test_each_class_lies_in_its_group(source):
 def test_arrows_on_every_line_are_paths():
     tree = read_hierarchy(b"fruit > apple\nvehicle > bus", "a.txt")
     assert tree.classes == ["fruit/apple", "vehicle/bus"]
+
+
+def test_too_long_a_number_gives_a_message():
+    with pytest.raises(HcepError, match="too long a number"):
+        read_hierarchy(b"[" + b"1" * 5000 + b"]", "a.json")

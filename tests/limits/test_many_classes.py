@@ -100,7 +100,7 @@ def test_a_large_group_is_cut_by_a_sample(monkeypatch):
 
 
 def test_the_nearest_classes_are_those_of_a_full_sort(monkeypatch):
-    monkeypatch.setattr(senses, "_CELLS_AT_ONCE", 100)
+    monkeypatch.setattr(senses, "_PAIRS_AT_ONCE", 100)
     means = np.random.default_rng(0).normal(size=(40, 6))
     known = np.arange(0, 40, 2)
     directions = senses.centred_directions(means)

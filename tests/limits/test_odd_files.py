@@ -32,7 +32,7 @@ def workbook(rows, formatted):
 
 def test_formatted_empty_cells_are_not_read():
     data = workbook([["a", "b"], [], [0, None, "note"]], ["XFD1", "XFD3", "XFD900"])
-    assert tables.read_sheets(data, "a.xlsx") == [[["a", "b", ""], [], ["0", "", "note"]]]
+    assert list(tables.read_sheets(data, "a.xlsx").values()) == [[["a", "b", ""], [], ["0", "", "note"]]]
 
 
 def test_a_sheet_of_too_many_cells_is_refused(monkeypatch):
@@ -70,7 +70,7 @@ def test_the_deepest_outline_is_read():
 @given(strategies.text("'=+-@ a", min_size=1).map(clean))
 def test_any_name_survives_csv_and_starts_no_formula(name):
     text = tables.to_csv([{"name": name, "other": "x"}])
-    cell = tables.read_sheets(text.encode(), "a.csv")[0][1][0]
+    cell = tables.read_sheets(text.encode(), "a.csv")[""][1][0]
     assert not cell.startswith(("=", "+", "-", "@"))
     assert tables.unguard(cell) == name
 

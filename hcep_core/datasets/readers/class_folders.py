@@ -9,7 +9,7 @@ from hcep_core.datasets.dataset import TEST, TRAIN, UNSPLIT, Dataset, SkippedFil
 from hcep_core.datasets.labels import labelled
 from hcep_core.datasets.listings import Listing, has_image_suffix
 from hcep_core.datasets.reading import Reading
-from hcep_core.datasets.split_names import Folder, Place, places_in_splits, split_of
+from hcep_core.datasets.split_names import Folder, Place, children_of, places_in_splits, split_of
 from hcep_core.files.headings import column_key
 from hcep_core.files.text import loose, path_parts
 from hcep_core.runtime.errors import HcepError, name_some
@@ -67,10 +67,9 @@ class Layout:
 
 def read_class_folders(listing: Listing, layout: Layout | None = None) -> Dataset:
     layout = layout or find_layout(listing)
-    if not layout.images and listing.names:
-        raise HcepError(f"No images were found, only {name_some(listing.names, 3)}. If one is the dataset, give that.")
     if not layout.images:
-        raise HcepError("No images were found. Give a folder or zip of images, with a folder for each class if any.")
+        others = f", only {name_some(listing.names, 3)}. If one is the dataset, give that" if listing.names else ""
+        raise HcepError(f"No images were found{others}. Give a folder or zip of images, with a folder for each class.")
     if not layout.places:
         raise HcepError(
             "No labelled images were found: some of the folders "
@@ -166,16 +165,14 @@ def _without_masks(places: dict[Folder, Place]) -> dict[Folder, Place]:
 def _without_containers(places: dict[Folder, Place]) -> dict[Folder, Place]:
     """A last folder that is alone in its parent is no class, if it is ``images`` or every class has one like it."""
     paths = {place.path for place in places.values() if place.path}
-    children = defaultdict(set)
-    for place in places.values():
-        for depth, part in enumerate(place.path):
-            children[place.split, place.path[:depth]].add(part)
+    splits = {place.split for place in places.values()}
+    children = {split: children_of(place.path for place in places.values() if place.split == split) for split in splits}
     is_shared = len(paths) > 1 and len({path[-1] for path in paths}) == 1 and min(map(len, paths)) > 1
 
     containers = _CONTAINERS if all(_ends_in(path, _CONTAINERS) for path in paths) else _IMAGES
 
     def trimmed(place: Place) -> Place:
-        is_alone = len(children[place.split, place.path[:-1]]) == 1
+        is_alone = len(children[place.split].get(place.path[:-1], ())) == 1
         is_container = is_shared or _ends_in(place.path, containers)
         return Place(place.path[:-1], place.split) if is_alone and is_container else place
 

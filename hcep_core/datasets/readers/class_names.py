@@ -11,7 +11,7 @@ from hcep_core.datasets.labels import wnid_tree
 from hcep_core.datasets.reading import Reading, Request
 from hcep_core.files.text import clean
 from hcep_core.hierarchy.formats import from_name_paths, read_hierarchy
-from hcep_core.hierarchy.keyed_names import keyed_names, literal
+from hcep_core.hierarchy.keyed_names import is_list_of_names, keyed_names, literal
 from hcep_core.hierarchy.outlines import outline_paths, split_written
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.hierarchy.wordnet import is_known, wordnet_tree
@@ -49,8 +49,7 @@ def _quoted_names(text: str) -> list[str]:
     is_bare = all(line.rstrip().endswith(",") for line in text.strip().splitlines()[:-1])
     is_bare &= text.lstrip().startswith(("'", '"'))
     data = literal(f"[{text}]" if is_bare else text)
-    is_list = isinstance(data, list) and all(isinstance(item, str) for item in data)
-    return data if is_list else []
+    return data if is_list_of_names(data) else []
 
 
 def _from_keyed_names(names: dict[str, str]) -> tuple[Hierarchy, list[str]]:

@@ -2,17 +2,20 @@
 
 import io
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import PurePosixPath
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from hcep_core.datasets.labels import is_marked_dropped
 from hcep_core.datasets.listings import legible
-from hcep_core.datasets.readers.tabular.formats import HEADER_ROWS, parquet_table, rows_below
-from hcep_core.files.headings import FILE, ID, LABEL, find_column, named
+from hcep_core.datasets.readers.tabular.formats import HEADER_ROWS, frame_below, parquet_table
+from hcep_core.files.headings import FILE, ID, LABEL, first_named, named
 from hcep_core.files.tables import Rows, read_sheets
 from hcep_core.files.text import Decoder, printable
 from hcep_core.runtime.errors import HcepError, name_some
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 _FILE = (*FILE, *ID[:2])
 
@@ -38,26 +41,28 @@ def read_entries(
     data: bytes, source: str, value_columns: tuple[str, ...], files: Sequence[str], decoder: Decoder
 ) -> list[Entry]:
     """``files`` are the workspace's. A row that names no image, or more than one, refuses the table."""
-    header, body = _find_table(data, source, value_columns, decoder)
-    if not body:
+    table = _find_table(data, source, value_columns, decoder)
+    if not len(table):
         raise HcepError(f"'{source}' has no rows under its header. Add one for each image.")
-    value = header.index(named(header, value_columns)[0])
-    file = find_column(header, _FILE)
-    row = find_column(header, ["row"])
-    path = find_column(header, ["path"])
-    by = find_column(header, ["labelledby"])
-    dropped = find_column(header, ["dropped"]) if value_columns == LABEL else None
-    if path == file and by is not None and row is not None:  # an export that has lost its files
+    value = first_named(table, value_columns)
+    file = first_named(table, _FILE)
+    row = first_named(table, ["row"])
+    path = first_named(table, ["path"])
+    by = first_named(table, ["labelledby"])
+    dropped = first_named(table, ["dropped"]) if value_columns == LABEL else None
+    if path == file and by and row:  # an export that has lost its files
         file = None
     finder = _ImageFinder(files)
+    headings = list(table)
     entries = []
-    for line, cells in body.items():
+    for line, *texts in table.itertuples(name=None):
+        cells = defaultdict(str, zip(headings, texts, strict=True))
         try:
-            found = finder.find("" if file is None else cells[file], "" if row is None else cells[row])
-            is_dropped = None if dropped is None else is_marked_dropped(cells[dropped])
+            found = finder.find(cells[file], cells[row])
+            is_dropped = is_marked_dropped(cells[dropped]) if dropped else None
         except HcepError as error:
             raise bad_row(source, line, str(error)) from error
-        exported = None if path is None or path == file else Exported(cells[path], "" if by is None else cells[by])
+        exported = Exported(cells[path], cells[by]) if path and path != file else None
         entries.append(Entry(line, found, cells[value], is_dropped, exported))
     return entries
 
@@ -66,20 +71,17 @@ def bad_row(source: str, line: int, problem: str) -> HcepError:
     return HcepError(f"Row {line} of '{source}': {problem} Nothing was changed.")
 
 
-def _find_table(
-    data: bytes, source: str, value_columns: tuple[str, ...], decoder: Decoder
-) -> tuple[list[str], dict[int, list[str]]]:
-    """The first header that names images and values, and the rows under it by line number."""
+def _find_table(data: bytes, source: str, value_columns: tuple[str, ...], decoder: Decoder) -> "DataFrame":
+    """The rows under the first header that names images and values, by line number."""
     if data.startswith(b"PAR1"):
-        cells = parquet_table(lambda: io.BytesIO(data), source).cells
-        header = list(cells)
-        _find_header([[header]], source, value_columns)
-        return header, {line: row for line, *row in cells.itertuples(name=None) if any(row)}
-    sheet, start = _find_header(read_sheets(data, source, decoder), source, value_columns)
-    return sheet[start], rows_below(sheet, start, source)
+        table = parquet_table(lambda: io.BytesIO(data), source).cells
+        _find_header([[list(table)]], source, value_columns)
+        return table[table.ne("").any(axis="columns")]
+    sheet, start = _find_header(read_sheets(data, source, decoder).values(), source, value_columns)
+    return frame_below(sheet, start, source)
 
 
-def _find_header(sheets: list[Rows], source: str, value_columns: tuple[str, ...]) -> tuple[Rows, int]:
+def _find_header(sheets: Collection[Rows], source: str, value_columns: tuple[str, ...]) -> tuple[Rows, int]:
     for sheet in sheets:
         for start, cells in enumerate(sheet[:HEADER_ROWS]):
             if named(cells, (*_FILE, "row")) and named(cells, value_columns):

@@ -100,8 +100,9 @@ class EmbeddingsFile:
     backbone: str | None
     read: Callable[[int], bytes] | None
     """Reads the images that ``files`` names, if they are beside the file."""
-    embeddings_key: str
     files_key: str | None
+    others: Arrays
+    """The arrays that gave none of the above."""
 
     def unusable_rows(self) -> dict[int, str]:
         """Those that are zero or not finite, and why."""
@@ -116,18 +117,28 @@ class EmbeddingsFile:
         return reasons
 
 
-def open_embeddings(path: Path) -> EmbeddingsFile:
-    """The embeddings and their files alone, without labels."""
-    return _open(path, _arrays_in(path, allowed=lambda sibling: False), None)
+def open_embeddings(path: Path, allowed: Allowed = lambda _: False, chosen_files: str | None = None) -> EmbeddingsFile:
+    """The embeddings and their files, without labels. An ``.npy`` takes in the neighbours that are ``allowed``."""
+    arrays = _npy_and_siblings(path, allowed) if path.suffix.lower() == ".npy" else _npz_members(path)
+    key = _embeddings_key(path, arrays)
+    embeddings = _load_embeddings(path, arrays[key])
+    files_key = _files_key(path, arrays, len(embeddings), chosen_files)
+    if files_key:
+        files = _column(path, files_key, arrays[files_key], len(embeddings))
+        read = partial(_read_image, path.resolve().parent, files)
+    else:
+        files = [f"{path.name}[{row}]" for row in range(len(embeddings))]
+        read = None
+    backbone = next(map(as_preset, _texts(arrays["backbone"].load())), None) if "backbone" in arrays else None
+    others = {name: array for name, array in arrays.items() if name not in (key, files_key, "backbone")}
+    return EmbeddingsFile(embeddings, files, backbone or None, read, files_key, others)
 
 
 def read_embeddings(path: Path, request: Request) -> Dataset:
     choices = request.choices
-    arrays = _arrays_in(path, request.allowed)
-    found = _open(path, arrays, choices.get("file"))
+    found = open_embeddings(path, request.allowed, choices.get("file"))
     n_images = len(found.embeddings)
-    special = (found.embeddings_key, found.files_key, "backbone", "concepts", "concept_names")
-    others = {key: array for key, array in arrays.items() if key not in special}
+    others = {key: array for key, array in found.others.items() if key not in ("concepts", "concept_names")}
     columns = _columns_in(path, others, n_images, choices.get("label"))
     unused = {key: array for key, array in others.items() if key not in columns}
 
@@ -147,17 +158,17 @@ def read_embeddings(path: Path, request: Request) -> Dataset:
 
     dataset = to_dataset(rows, replace(reading, unused=list(unused)), choices)
     dataset = replace(dataset, read=found.read, embeddings=found.embeddings, backbone=found.backbone)
-    if "concepts" in arrays and not reading.concepts:
-        values, concept_names = _concepts_in(path, arrays, n_images)
+    if "concepts" in found.others and not reading.concepts:
+        values, concept_names = _concepts_in(path, found.others, n_images)
         dataset = replace(dataset, concepts=values, concept_names=concept_names)
-    dataset = dataset.warn(*_unused_warnings(unused, n_images))
+    if unused:
+        dataset = dataset.warn(
+            f"The array {name_some(unused)} is not used, as it is not one number or text for each of the "
+            f"{n_images:,} images. If it holds Python objects, save it with .astype(str)."
+        )
     if path.suffix.lower() == ".npy" and not dataset.is_labelled:
         dataset = dataset.warn(f"No labels were found for '{path.name}'. Save any beside it, as labels.npy.")
     return dataset.skip(rows_to_skip(rows, reading) | found.unusable_rows())
-
-
-def _arrays_in(path: Path, allowed: Allowed) -> Arrays:
-    return _npy_and_siblings(path, allowed) if path.suffix.lower() == ".npy" else _npz_members(path)
 
 
 def _npz_members(path: Path) -> Arrays:
@@ -202,20 +213,6 @@ def _npy_and_siblings(path: Path, allowed: Allowed) -> Arrays:
             with suppress(HcepError):
                 arrays.setdefault(key, array(file))
     return arrays
-
-
-def _open(path: Path, arrays: Arrays, chosen_files: str | None) -> EmbeddingsFile:
-    key = _embeddings_key(path, arrays)
-    embeddings = _load_embeddings(path, arrays[key])
-    files_key = _files_key(path, arrays, len(embeddings), chosen_files)
-    if files_key:
-        files = _column(path, files_key, arrays[files_key], len(embeddings))
-        read = partial(_read_image, path.resolve().parent, files)
-    else:
-        files = [f"{path.name}[{row}]" for row in range(len(embeddings))]
-        read = None
-    backbone = next(map(as_preset, _texts(arrays["backbone"].load())), None) if "backbone" in arrays else None
-    return EmbeddingsFile(embeddings, files, backbone or None, read, key, files_key)
 
 
 def _embeddings_key(path: Path, arrays: Arrays) -> str:
@@ -320,15 +317,3 @@ def _concepts_in(path: Path, arrays: Arrays, n_images: int) -> tuple[np.ndarray,
     if values.dtype.kind in "fi" and not (values == 0).any():
         values = np.where(values == -1, 0, values)
     return check_concepts(values, _texts(arrays["concept_names"].load()), n_images)
-
-
-def _unused_warnings(arrays: Arrays, n_images: int) -> list[str]:
-    warnings = []
-    if objects := [key for key, array in arrays.items() if array.dtype.hasobject]:
-        warnings.append(f"The array {name_some(objects)} is not used, as it holds Python objects. Use .astype(str).")
-    if others := [key for key in arrays if key not in objects]:
-        warnings.append(
-            f"The array {name_some(others)} is not used, as it is not one number or text for each of the "
-            f"{n_images:,} images."
-        )
-    return warnings

@@ -17,7 +17,7 @@ from hcep_core.datasets.readers.tabular.roles import are_distinct, are_numerals,
 from hcep_core.datasets.reading import Choices, Reading, ReadingError, Request, chosen_columns, is_name
 from hcep_core.files.headings import FILE, named
 from hcep_core.files.text import clean, loose
-from hcep_core.hierarchy.keyed_names import keyed_names, literal
+from hcep_core.hierarchy.keyed_names import is_list_of_names, keyed_names, literal
 from hcep_core.runtime.errors import HcepError, name_some
 
 Tables = Sequence[MatchedTable]
@@ -274,7 +274,7 @@ def _names_in_order(text: str, labels: set[str]) -> dict[str, str]:
     names = literal(text)
     if names is None:
         names = text.strip().splitlines()
-    if isinstance(names, list) and all(isinstance(name, str) for name in names):
+    if is_list_of_names(names):
         for start in (0, 1):
             by_number = {str(number): clean(name) for number, name in enumerate(names, start)}
             if by_number.keys() == labels:

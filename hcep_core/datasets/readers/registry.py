@@ -95,17 +95,13 @@ def _class_warnings(dataset: Dataset) -> list[str]:
     classes = [(tree.names[leaf], label) for leaf, label in zip(tree.leaves, tree.classes, strict=True)]
     counts = Counter(spelling_key(name) for name, label in classes if not is_wnid(label))
     repeated = [(name, label) for name, label in classes if counts[spelling_key(name)] > 1]
-    labels = name_some((label for name, label in repeated if spelling_key(name) == spelling_key(repeated[0][0])), 3)
-    if repeated and len(counts) == 1:
-        warnings.append(f"All classes have the same name: {labels}. Their last folder or level may be no class.")
-    elif 2 * len(repeated) > len(classes):
-        warnings.append(
-            f"Most class names occur twice or more, as in {labels}. If what lies above them is a split or a batch, "
-            "name those folders train and test, or choose other --level-column."
-        )
-    elif repeated:
+    if repeated:
         names = name_some(dict.fromkeys(name for name, _ in repeated))
-        warnings.append(f"The name {names} is repeated, as in {labels}. Those are separate classes.")
+        labels = (label for name, label in repeated if spelling_key(name) == spelling_key(repeated[0][0]))
+        warnings.append(
+            f"The name {names} is repeated, as in {name_some(labels, 3)}. Those are separate classes. If a folder or "
+            "level is a split or a batch, name such folders train and test, or choose other --level-column."
+        )
     if len(dataset) >= _MIN_IMAGES_TO_SUSPECT_IDS and len(classes) > 0.9 * len(dataset):
         warnings.append("Nearly every image has a class of its own. The labels may be ids or captions.")
     return warnings

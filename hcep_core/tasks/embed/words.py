@@ -191,7 +191,7 @@ def _listed_cells(sheet: Rows) -> list[str]:
 
 def read_words(data: bytes, decoder: Decoder | None = None) -> list[str]:
     """A list of words or short phrases: one to a line or between commas, or the cells of a spreadsheet."""
-    cells = [cell for sheet in read_sheets(data, "the word list", decoder) for cell in _listed_cells(sheet)]
+    cells = [cell for sheet in read_sheets(data, "the word list", decoder).values() for cell in _listed_cells(sheet)]
     items = [_BULLET.sub("", cell).replace("_", " ") for cell in cells]
     words = _distinct(item for item in items if any(letter.isalpha() for letter in item))
     if not words:

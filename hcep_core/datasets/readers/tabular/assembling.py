@@ -32,7 +32,7 @@ from hcep_core.datasets.readers.tabular.roles import (
     read_splits,
 )
 from hcep_core.datasets.reading import Choices, Reading, ReadingError, is_none
-from hcep_core.datasets.split_names import is_train_and_val, split_of, splits_in_paths, splits_mentioned
+from hcep_core.datasets.split_names import TRAIN_AND_VAL, split_of, splits_in_paths, splits_mentioned
 from hcep_core.files.headings import LABEL, RANKS, column_key, named, numbered_levels
 from hcep_core.files.text import clean
 from hcep_core.runtime.errors import HcepError, name_some
@@ -186,7 +186,7 @@ def named_splits(tables: Sequence[MatchedTable]) -> dict[str, int]:
     """The split of each table whose name says one. ``trainval`` gives way to ``train``."""
     meanings = splits_mentioned(part for table in tables for part in name_parts(table))
     words = {table.name: word for table in tables for word in reversed(name_parts(table)) if word in meanings}
-    plain = {name: word for name, word in words.items() if not is_train_and_val(word)}
+    plain = {name: word for name, word in words.items() if not TRAIN_AND_VAL.search(word)}
     has_train = any(meanings[word] == TRAIN for word in plain.values())
     return {name: meanings[word] for name, word in (plain if has_train else words).items()}
 
@@ -243,11 +243,20 @@ def _with_class_names(
 
 def to_dataset(rows: ImageRows, reading: Reading, choices: Choices) -> Dataset:
     """Read each column in its role. The caller adds the images themselves."""
+    lacks_labels = choices.get("label") is None and not (rows.labels or reading.label or reading.levels)
+    # The images are taken as unlabelled only if no other column could hold classes.
+    if lacks_labels and (likeliest := likeliest_label(rows.cells[reading.facts])):
+        raise ReadingError(
+            f"{rows.source} has no column named 'label'. Its columns are {listed(reading.columns)}. "
+            f"Choose one as the --label-column, such as '{likeliest}', or rename it 'label'. "
+            "Choose none to build without labels.",
+            reading,
+        )
     try:
-        if choices.get("label") is None and not (rows.labels or reading.label or reading.levels):
-            _check_no_misnamed_labels(rows, reading)
         classes = _classes(rows, reading)
-        splits, split_warnings = _splits(rows, reading)
+        splits, split_warnings = read_splits(reading.split or "", rows.column(reading.split), rows.row_name)
+        if rows.splits:
+            splits = [other if own == UNSPLIT else own for own, other in zip(splits, rows.splits, strict=True)]
         concept_cells = rows.cells[list(dict.fromkeys(reading.concepts))]
         values, concept_warnings = read_concepts(concept_cells, rows.row_name)
         values, concept_names = check_concepts(values, list(concept_cells), len(rows.files))
@@ -286,16 +295,6 @@ def rows_to_skip(rows: ImageRows, reading: Reading) -> dict[int, str]:
     return reasons
 
 
-def _check_no_misnamed_labels(rows: ImageRows, reading: Reading) -> None:
-    """Without a label column, the images are taken as unlabelled only if no other could hold classes."""
-    if likeliest := likeliest_label(rows.cells[reading.facts]):
-        raise HcepError(
-            f"{rows.source} has no column named 'label'. Its columns are {listed(reading.columns)}. "
-            f"Choose one as the --label-column, such as '{likeliest}', or rename it 'label'. "
-            "Choose none to build without labels."
-        )
-
-
 def _classes(rows: ImageRows, reading: Reading) -> Classes:
     labels, warnings = _tidy_column(rows, reading.label)
     labels = [rows.class_names.get(label, label) for label in labels]
@@ -324,12 +323,6 @@ def _tidy_column(rows: ImageRows, name: str | None) -> tuple[list[str], list[str
         labellings = zip(cells, rows.files, rows.column("labelled_by"), strict=True)
         classes = {cell for cell, file, by in labellings if by or f"/{cell}/" in f"/{file}"}
     return tidy_labels(["" if cell == DROP else cell for cell in cells], not rows.are_arrays, classes)
-
-
-def _splits(rows: ImageRows, reading: Reading) -> tuple[list[int], list[str]]:
-    splits, warnings = read_splits(reading.split or "", rows.column(reading.split), rows.row_name)
-    otherwise = rows.splits or splits
-    return [other if split == UNSPLIT else split for split, other in zip(splits, otherwise, strict=True)], warnings
 
 
 def _predictions(rows: ImageRows, reading: Reading) -> list[str]:

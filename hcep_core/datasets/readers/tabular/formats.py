@@ -16,7 +16,16 @@ from hcep_core.backbones.images import SUFFIXES, ImageError
 from hcep_core.datasets.labels import distinct_names
 from hcep_core.datasets.split_names import split_of
 from hcep_core.files.headings import FILE, ID, LABEL, named
-from hcep_core.files.tables import TABLE_SUFFIXES, Rows, cell_text, columns_of, read_named_sheets, unguard
+from hcep_core.files.tables import (
+    TABLE_SUFFIXES,
+    Rows,
+    cell_text,
+    column_at,
+    columns_of,
+    read_sheets,
+    reading_json,
+    unguard,
+)
 from hcep_core.files.text import Decoder
 from hcep_core.runtime.errors import HcepError, name_some
 
@@ -72,7 +81,7 @@ def read_tables(opened: Opener, path: str, decoder: Decoder) -> list[Table]:
     if name.endswith((".json", ".jsonl", ".ndjson")):
         tables = [_json_table(decoder.text(data, path), path)]
     else:
-        sheets = {title: rows for title, rows in read_named_sheets(data, path, decoder).items() if any(map(any, rows))}
+        sheets = {title: rows for title, rows in read_sheets(data, path, decoder).items() if any(map(any, rows))}
         read = _list_table if name.endswith(".txt") else _sheet_table
         tables = [replace(read(rows, path), sheet=title if len(sheets) > 1 else "") for title, rows in sheets.items()]
     return [replace(table, warnings=decoder.warnings) for table in tables]
@@ -92,10 +101,10 @@ def _sheet_table(rows: Rows, path: str) -> Table:
     start = _header_row(top[:first_image], _usual_width(rows))
     if start is None:
         body = {line: cells for line, cells in enumerate(rows, 1) if any(cells) and line > first_image}
-        return _headless_table(body, max(map(len, rows)), path)
+        return Table(path, _frame_of([""] * max(map(len, rows)), body), has_header=False)
     if repeated := sorted(cell for cell, count in Counter(rows[start]).items() if cell and count > 1):
         raise HcepError(f"'{path}' has the column {name_some(repeated)} twice. Rename or remove one.")
-    return Table(path, _frame_of(rows[start], rows_below(rows, start, path)))
+    return Table(path, frame_below(rows, start, path))
 
 
 def _header_row(rows: Rows, width: int) -> int | None:
@@ -118,34 +127,23 @@ def _width(cells: list[str]) -> int:
     return max((place for place, cell in enumerate(cells, 1) if cell), default=0)
 
 
-def rows_below(rows: Rows, start: int, source: str) -> dict[int, list[str]]:
+def frame_below(rows: Rows, start: int, source: str) -> "DataFrame":
     """The rows under the header at ``start``, by line number, without blank ones and repeats of the header."""
     header = rows[start]
-    body = {}
-    for line, cells in enumerate(rows[start + 1 :], start + 2):
+    body = {line: cells for line, cells in enumerate(rows[start + 1 :], start + 2) if any(cells) and cells != header}
+    for line, cells in body.items():
         if any(cells[len(header) :]):
             raise HcepError(f"Row {line} of '{source}' has more cells than the header. Quote its commas.")
-        if any(cells) and cells != header:
-            body[line] = _padded(cells, len(header))
-    return body
-
-
-def _padded(cells: list[str], width: int) -> list[str]:
-    return [*map(unguard, cells[:width]), *[""] * (width - len(cells))]
-
-
-def _headless_table(body: dict[int, list[str]], width: int, path: str) -> Table:
-    padded = {line: _padded(cells, width) for line, cells in body.items()}
-    return Table(path, _frame_of([""] * width, padded), has_header=False)
+    return _frame_of(header, body)
 
 
 def _frame_of(header: list[str], body: dict[int, list[str]]) -> "DataFrame":
     """A column with no heading is named by its number, or left out if it is blank."""
-    columns = {}
+    columns: dict[str, list[str]] = {}
     for place, heading in enumerate(header):
-        cells = [row[place] for row in body.values()]
+        cells = column_at(body.values(), place)
         if heading or any(cells):
-            columns[unguard(heading) or f"column {place + 1}"] = cells
+            columns.setdefault(unguard(heading) or f"column {place + 1}", cells)
     return text_frame(columns, list(body))
 
 
@@ -156,7 +154,7 @@ def _list_table(rows: Rows, path: str) -> Table:
     if any(named(cells, (*FILE, *ID)) for cells in rows[:HEADER_ROWS]):
         return _sheet_table(rows, path)
     body = {line: cells for line, cells in enumerate(rows, 1) if any(cells) and not cells[0].startswith("#")}
-    return _headless_table(body, min(_usual_width(rows), HEADER_ROWS), path)
+    return Table(path, _frame_of([""] * min(_usual_width(rows), HEADER_ROWS), body), has_header=False)
 
 
 def _split_at_spaces(line: str) -> list[str]:
@@ -190,12 +188,8 @@ def _json_table(text: str, path: str) -> Table:
 
 
 def _json_records(text: str, path: str) -> list[Record]:
-    try:
+    with reading_json(path):
         values = list(_documents(text))
-    except json.JSONDecodeError as error:
-        raise HcepError(f"'{path}' is not valid JSON: {error.msg} on line {error.lineno}. Correct it.") from error
-    except (RecursionError, ValueError) as error:
-        raise HcepError(f"'{path}' is nested too deeply, or holds too long a number. Simplify it.") from error
     if len(values) == 1 and isinstance(values[0], list):
         values = values[0]
     elif len(values) == 1 and isinstance(values[0], dict) and path.lower().endswith(".json"):
@@ -318,8 +312,7 @@ def _read_parquet(parquet: Any, opened: Opener, path: str) -> Table:
         if is_image and not images and "list" not in kind:
             paths = parquet.read([f"{field.name}.path"]).flatten()[0].to_pylist() if "path:" in kind else [""] * n_rows
             columns[field.name] = list(map(cell_text, paths))
-            if "binary" in kind and _holds_bytes(parquet, field.name):
-                images = ImageColumn(field.name, _image_reader(parquet, opened, field.name))
+            images = _image_column(parquet, opened, field.name) if "binary" in kind else None
         elif is_image or re.search("struct|list.*(float|double)", kind):
             unused.append(field.name)
         else:
@@ -349,13 +342,11 @@ def _bytes_of(value: Any) -> bytes | None:
     return value.get("bytes") if isinstance(value, dict) else value
 
 
-def _holds_bytes(parquet: Any, column: str) -> bool:
-    """Not if it has only the paths of files beside it."""
+def _image_column(parquet: Any, opened: Opener, column: str) -> ImageColumn | None:
+    """None if it has no bytes, but only the paths of files beside it."""
     first = next(parquet.iter_batches(8, columns=[column]), None)
-    return first is not None and any(map(_bytes_of, first[0].to_pylist()))
-
-
-def _image_reader(parquet: Any, opened: Opener, column: str) -> Callable[[int], bytes]:
+    if first is None or not any(map(_bytes_of, first[0].to_pylist())):
+        return None
     sizes = [parquet.metadata.row_group(group).num_rows for group in range(parquet.num_row_groups)]
     starts = np.cumsum([0, *sizes])
 
@@ -368,7 +359,7 @@ def _image_reader(parquet: Any, opened: Opener, column: str) -> Callable[[int], 
             raise ImageError(f"the Parquet file is damaged here ({error})") from error
         return _bytes_of(cells[row - starts[group]].as_py()) or b""
 
-    return read
+    return ImageColumn(column, read)
 
 
 @lru_cache(2)

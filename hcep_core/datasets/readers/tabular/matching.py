@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from hcep_core.backbones.images import ImageError, read_image_file
@@ -27,7 +27,7 @@ from hcep_core.datasets.readers.tabular.roles import (
 from hcep_core.datasets.reading import Allowed, Choices, Reading, ReadingError, Request, chosen_columns
 from hcep_core.datasets.split_names import splits_mentioned
 from hcep_core.files.headings import FILE, ID, named
-from hcep_core.files.text import clean, loose
+from hcep_core.files.text import clean, loose, shared_depth
 from hcep_core.runtime.errors import HcepError, name_some
 
 if TYPE_CHECKING:
@@ -244,13 +244,6 @@ class _Namesakes:
         return [name for name in names if set(name.casefold().split("/")[:-1]).isdisjoint(MASK_FOLDERS)] or names
 
 
-class _Index(NamedTuple):
-    by_ending: dict[tuple[str, ...], list[str]]
-    """By folder and name, as thousands of folders may each hold an ``image.png``."""
-    by_name: dict[str, list[str]]
-    by_stem: dict[str, list[str]]
-
-
 class Locator:
     """Finds a listing's files by a path in any letter case, by an ending of it, or by a name without its suffix."""
 
@@ -281,34 +274,39 @@ class Locator:
         return set(self.listing.names)
 
     @cached_property
-    def _index(self) -> _Index:
-        index = _Index(defaultdict(list), defaultdict(list), defaultdict(list))
+    def _by_ending(self) -> dict[tuple[str, ...], list[str]]:
+        """The files by name, and by folder and name, as thousands of folders may each hold an ``image.png``."""
+        index = defaultdict(list)
         for name in self.listing.names:
-            *folders, last = _folded(name)
-            index.by_ending[(*folders[-1:], last)].append(name)
-            index.by_name[last].append(name)
-            if has_image_suffix(last):
-                index.by_stem[_unpadded(posixpath.splitext(last)[0])].append(name)
+            parts = tuple(_folded(name))
+            for ending in {parts[-1:], parts[-2:]}:
+                index[ending].append(name)
+        return index
+
+    @cached_property
+    def _by_stem(self) -> dict[str, list[str]]:
+        index = defaultdict(list)
+        for name in filter(has_image_suffix, self.listing.names):
+            index[_unpadded(posixpath.splitext(_folded(name)[-1])[0])].append(name)
         return index
 
     def _closest(self, cell: str, wanted: str) -> list[str]:
         """The files of the cell's name that lie in the ``wanted`` folder, or else share the longest ending with it."""
         *folders, last = _folded(posixpath.normpath(cell))
-        in_folder = self._index.by_ending.get((folders[-1], last)) if folders else None
-        namesakes = in_folder or self._index.by_name.get(last) or self._by_stem(last)
+        namesakes = self._by_ending.get((*folders[-1:], last)) or self._by_ending.get((last,)) or self._with_stem(last)
         wanted_folders = _folded(wanted)[:-1]
         places = {name: _folded(name)[:-1] for name in namesakes}
         if same := [name for name, place in places.items() if place == wanted_folders]:
             return same
-        shared = {name: _shared_ending(place, folders) for name, place in places.items()}
+        shared = {name: shared_depth([place[::-1], folders[::-1]]) for name, place in places.items()}
         # From another machine only the end of a path can hold. Otherwise all of the shorter one must.
         if not _FOREIGN_PATH.match(cell.casefold()):
             shared = {name: count for name, count in shared.items() if count == min(len(places[name]), len(folders))}
         most = max(shared.values(), default=0)
         return [name for name, count in shared.items() if count == most]
 
-    def _by_stem(self, stem: str) -> list[str]:
-        found = self._index.by_stem.get(_unpadded(stem), [])
+    def _with_stem(self, stem: str) -> list[str]:
+        found = self._by_stem.get(_unpadded(stem), [])
         return [name for name in found if _folded(name)[-1].startswith(f"{stem}.")] or found
 
 
@@ -344,8 +342,3 @@ def _folded(path: str) -> list[str]:
 def _unpadded(stem: str) -> str:
     """A spreadsheet drops a number's leading zeros."""
     return number[1] if (number := _PADDED_NUMBER.fullmatch(stem)) else stem
-
-
-def _shared_ending(first: list[str], second: list[str]) -> int:
-    pairs = zip(reversed(first), reversed(second), strict=False)
-    return next((count for count, (a, b) in enumerate(pairs) if a != b), min(len(first), len(second)))

@@ -16,7 +16,7 @@ from hcep_core.datasets.labels import says_yes_or_no
 from hcep_core.datasets.reading import Choices, Reading, ReadingError, chosen_columns, is_name
 from hcep_core.datasets.split_names import split_of, splits_mentioned
 from hcep_core.files import headings
-from hcep_core.files.headings import column_key, named
+from hcep_core.files.headings import column_key, first_named, named
 from hcep_core.files.text import loose
 from hcep_core.runtime.errors import HcepError, name_some
 
@@ -56,7 +56,7 @@ def assign_roles(cells: "DataFrame", known: Reading, choices: Choices, source: s
         if "labelled_by" in cells or says_yes_or_no(cells[name]):  # in an export, another word is a mistake
             reading = replace(reading, dropped=name)
     if choices.get("prediction") is None:
-        reading = replace(reading, prediction=next(iter(named(free(), headings.PREDICTION)), None))
+        reading = replace(reading, prediction=first_named(free(), headings.PREDICTION))
     if choices.get("split") is None:
         reading = replace(reading, split=_guess_split(free()))
     if choices.get("label") is None:
@@ -67,8 +67,7 @@ def assign_roles(cells: "DataFrame", known: Reading, choices: Choices, source: s
     if choices.get("concepts") is None and not is_list:
         reading = replace(reading, concepts=_columns_where(free(), _looks_like_concept))
     if choices.get("group") is None:
-        group = next(iter(named(free(), headings.GROUP)), None) or guess_group_column(free(), labels)
-        reading = replace(reading, group=group)
+        reading = replace(reading, group=first_named(free(), headings.GROUP) or guess_group_column(free(), labels))
     return replace(reading, facts=list(free()))
 
 
@@ -95,7 +94,7 @@ def _as_chosen(known: Reading, choices: Choices, source: str) -> Reading:
 
 def column_called(columns: Collection[str], name: str) -> str | None:
     """The heading as typed, or in other letter case or spacing."""
-    return name if name in columns else next(iter(named(columns, [column_key(name)])), None)
+    return name if name in columns else first_named(columns, [column_key(name)])
 
 
 def listed(columns: Iterable[str]) -> str:
