@@ -68,7 +68,7 @@ def _explanation_line(record: Mapping[str, Any], joint: str) -> str:
 
 
 def _place(heatmap: list[list[float]]) -> str:
-    """Where its peak is."""
+    """The position of a heatmap's peak, in words."""
     peak, row, column = max((heat, r, c) for r, cells in enumerate(heatmap) for c, heat in enumerate(cells))
     if peak < FAINT:
         return "no one place"

@@ -62,7 +62,7 @@ def labels(
 
 
 def _is_earlier_output(workspace: str, path: Path) -> bool:
-    """One that the workspace was then built from is the user's own file."""
+    """Whether a table is as this command wrote it. One that the workspace has since read is the user's own."""
     from hcep_core.store.workspace import read_workspace
 
     manifest = read_workspace(workspace).manifest

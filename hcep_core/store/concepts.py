@@ -177,15 +177,7 @@ def _read_clusterings(folder: Path) -> Clusterings:
         stability = groups[f"{number}/nodes"]["stability"]
         seen = groups.get(f"{number}/sightings")
         region_latents = RegionLatents(**seen) if seen else None
-        per_subset.append(
-            ParentClustering(
-                ParentSubset(**clustering["side"]),
-                projection,
-                model,
-                tree,
-                stability,
-                clustering["n_pieces"],
-                region_latents,
-            )
-        )
+        subset = ParentSubset(**clustering["side"])
+        n_pieces = clustering["n_pieces"]
+        per_subset.append(ParentClustering(subset, projection, model, tree, stability, n_pieces, region_latents))
     return Clusterings(ConceptTree(Concept(**concept) for concept in stored["provided"]), per_subset, stored["grouped"])

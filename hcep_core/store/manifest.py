@@ -98,7 +98,7 @@ def check_name(name: str) -> str:
 
 
 def is_taken(name: str) -> bool:
-    """In any case of its letters, as some file systems do not tell them apart."""
+    """Whether a workspace has this name, ignoring case as some file systems do."""
     return name.casefold() in map(str.casefold, workspace_names())
 
 

@@ -28,7 +28,7 @@ def upgraded_made_from(name: str, artifact: Artifact) -> dict[str, str]:
 
 
 def upgraded_precision(manifest: Manifest) -> str | None:
-    """Format 1 had only one."""
+    """The precision of the embeddings. Format 1 had only float32."""
     return manifest.get("precision", "float32")
 
 
@@ -88,7 +88,7 @@ def kept_digests(workspace: Workspace) -> np.ndarray | None:
 
 
 def _findings_in_format_1(folder: Path) -> Any:
-    """It spread them over the model and its report."""
+    """The content of `findings.json`, gathered from the model and its report."""
     model = read_json(folder / "model.json")
     return {
         "origin": _origin_in_format_1(folder),

@@ -108,7 +108,8 @@ class Draft:
         self.name = name
         self._folder = folder
         self._artifacts: dict[str, Artifact] = {}
-        self._restamped: set[str] = set()
+        self.restamped: set[str] = set()
+        """Existing artifacts that stay up to date, although what they were made from changes."""
         self.moves: dict[str, str | None] = {}
         """The new name of each existing artifact that is to move. None drops it."""
         self.facts: dict[str, object] = {}
@@ -127,10 +128,6 @@ class Draft:
 
     def drop(self, artifact: str) -> None:
         self.moves[artifact] = None
-
-    def restamp(self, *artifacts: str) -> None:
-        """Keep existing artifacts up to date, although what they were made from changes."""
-        self._restamped.update(artifacts)
 
     def _seal(self) -> None:
         """Record the size of each new file, and flush it to the disk."""
@@ -175,7 +172,7 @@ class Draft:
         kept: dict[str, Artifact] = {}
         for key, artifact in earlier["parts"].items():
             if name := self.moves.get(key, key):
-                kept[name] = {**artifact, "made_from": {}} if key in self._restamped else artifact
+                kept[name] = {**artifact, "made_from": {}} if key in self.restamped else artifact
         changes = {**self.facts, "format": FORMAT, "version": __version__, "parts": kept | self._artifacts}
         manifest = cast(Manifest, {**earlier, **changes})
         target = own_folder(self.name)

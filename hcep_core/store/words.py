@@ -93,11 +93,6 @@ def bundled_entries() -> tuple[Entry, ...]:
     return tuple(map(_entry_in, _WORDS.read_text(encoding="utf-8").splitlines()))
 
 
-def _bundled_vectors() -> np.ndarray:
-    with np.load(_VECTORS) as stored:
-        return stored["mean"] + stored["step"] * stored["codes"]
-
-
 def _additions_file(workspace: Workspace) -> Path:
     """Outside the workspace, which may be read-only, and keyed by its images, so that it outlasts a new name."""
     key = content_key(workspace.stamp("dataset")["dataset"].encode())
@@ -135,7 +130,11 @@ def _cached_vectors(backbone: str, entries: Sequence[Entry]) -> np.ndarray:
 @lru_cache(2)
 def _general(backbone: str) -> Vocabulary:
     entries = bundled_entries()
-    vectors = _bundled_vectors() if backbone == DEFAULT_BACKBONE else _cached_vectors(backbone, entries)
+    if backbone == DEFAULT_BACKBONE:
+        with np.load(_VECTORS) as stored:
+            vectors = stored["mean"] + stored["step"] * stored["codes"]
+    else:
+        vectors = _cached_vectors(backbone, entries)
     return Vocabulary([entry.word for entry in entries], vectors, entries={entry.word: entry for entry in entries})
 
 

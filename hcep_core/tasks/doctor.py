@@ -25,7 +25,7 @@ class Checkup(TypedDict):
 
 
 def precision_in_use(device: str, backbone: str = DEFAULT_BACKBONE) -> str | None:
-    """Nothing is timed for this, so it is None on a processor that has not been."""
+    """The precision that images would be embedded in. None on a processor that has not been timed yet."""
     asked = precisions.asked_precision(None)
     if asked != AUTO:
         return asked

@@ -109,7 +109,7 @@ def embed_test_source(workspace: Workspace, source: str | Path, progress: Progre
 
 
 def _test_split(dataset: Dataset) -> Dataset:
-    """Or else its validation split, or else all of it."""
+    """A dataset's test split, or else its validation split, or else all of it."""
     for split in (TEST, VAL):
         if (dataset.split == split).any():
             return replace(dataset.keep(dataset.split == split), warnings=dataset.warnings)

@@ -73,7 +73,7 @@ def _labels_of(dataset: Dataset, workspace: Workspace) -> list[str]:
 
 
 def _known_already(embedded: EmbeddedDataset, images: ImageSet) -> dict[int, str]:
-    """Why to skip each image that has the name and content of a stored one. Review lists copies under other names."""
+    """The reason to skip, by position, for each image with the name and content of a stored one."""
     stored = {(image.file, image.digest) for image in images.identities()}
     pairs = zip(embedded.dataset.files, embedded.digests(images.dtype).tolist(), strict=True)
     return {number: "it is in the workspace already" for number, pair in enumerate(pairs) if pair in stored}

@@ -103,7 +103,7 @@ class PreviousBuild:
         return width in (None, self._images.embeddings.shape[1])
 
     def _shares_most_files(self, dataset: Dataset) -> bool:
-        """A new upload or a moved folder does."""
+        """Whether most of the old source's files are in the dataset, as after a new upload or a move."""
         names = {tuple(file.split("/")[-2:]) for file in dataset.files}
         before = [] if self._images is None else self._images.files(np.flatnonzero(self._images.batches == 0))
         return 2 * sum(tuple(file.split("/")[-2:]) in names for file in before) > len(before)
@@ -197,7 +197,7 @@ class PreviousBuild:
             draft.facts["also_read"] = list(dict.fromkeys(filter(None, origins)))
             self._hand_over_log(draft, latest, images)
             if latest.backbone == backbone and not self._embeds_differently:
-                draft.restamp("test", "test-aside")
+                draft.restamped = {"test", "test-aside"}
         images.unmap()
 
     def _hand_over_tree(
@@ -229,7 +229,7 @@ class PreviousBuild:
             self._warnings.append(f"Edited images that are not in the source now: {log.n_waiting:,}. Their edits wait.")
 
     def _replaced_files(self, images: ImageSet) -> Iterator[str]:
-        """Those that show another picture than before. One that was only saved again or resized does not."""
+        """The files that show another picture than before. One that was only saved again or resized does not."""
         before = self._images
         if before is None:
             return

@@ -192,9 +192,8 @@ class Originals:
     def __init__(self, workspace: Workspace, progress: Progress, moved_to: str | Path | None = None) -> None:
         self._workspace = workspace
         self._progress = progress
-        self._origins = dict(
-            enumerate([workspace.manifest.get("source", ""), *workspace.manifest.get("added_from", [])])
-        )
+        origins = [workspace.manifest.get("source", ""), *workspace.manifest.get("added_from", [])]
+        self._origins = dict(enumerate(origins))
         self._moved = self._files_in(str(moved_to or ""), self._origins[0])
         self._by_batch: dict[int, Mapping[str, Callable[[], Original]]] = {}
 

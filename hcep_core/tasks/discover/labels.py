@@ -82,7 +82,7 @@ def label_images(
 
 
 def as_rows(records: Sequence[ImageLabels]) -> list[dict[str, object]]:
-    """For a table, in which each fact is a column. One that is named like a column of ours is marked."""
+    """The records as table rows, with a column for each fact. One that is named like ours gains "(source)"."""
     rows = []
     for record in records:
         row: dict[str, object] = {key: value for key, value in record.items() if key != "facts"}

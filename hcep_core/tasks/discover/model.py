@@ -95,7 +95,7 @@ class ConceptModel:
         return self.exemplars_for(self.findings.found)
 
     def exemplars_for(self, found: Labelled) -> Exemplars:
-        """They are all training images, so that marking them cannot leak into test scores."""
+        """Exemplars of some concepts, from training images only, so that marks cannot leak into test scores."""
         data = self.data
         chosen = data.train[:: len(data.train) // _MOST_EXEMPLARS + 1]
         return Exemplars(Labelled(found.tree, found.labels[chosen]), data.x[chosen], data.y[chosen], self.rows[chosen])
@@ -130,7 +130,7 @@ def load_preview(workspace: Workspace) -> ConceptModel:
 
 
 def _model_key(workspace: Workspace, part: str) -> Hashable:
-    """By its folder, so that saving an edit does not load the model again."""
+    """A model is cached by its folder, so that saving an edit does not load it again."""
     with workspace.reading(part) as folder:
         return folder, workspace.device
 
@@ -139,10 +139,14 @@ def _model_key(workspace: Workspace, part: str) -> Hashable:
 def _read_model(workspace: Workspace, part: str) -> ConceptModel:
     findings = read_findings(workspace, part)
     with workspace.reading(part):
-        data = concept_data(
-            workspace, findings.rows, findings.hierarchy, findings.origin["provided"], findings.training_labels
-        )
+        data = data_of(workspace, findings)
     return ConceptModel(findings, data, read_networks(workspace) if part == "concepts" else {})
+
+
+def data_of(workspace: Workspace, findings: Findings) -> ConceptData:
+    """The images that some concepts were found in, with the labels and splits that they had then."""
+    provided = findings.origin["provided"]
+    return concept_data(workspace, findings.rows, findings.hierarchy, provided, findings.training_labels)
 
 
 def load_edits(workspace: Workspace) -> Edits:

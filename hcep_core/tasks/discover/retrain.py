@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from hcep_core.concepts.data import ConceptData, Labelled, TrainingLabels
+from hcep_core.concepts.data import ConceptData, Labelled
 from hcep_core.concepts.discovery.edits import Edits
 from hcep_core.concepts.discovery.findings import Findings
 from hcep_core.concepts.discovery.options import DiscoveryOptions
@@ -20,7 +20,7 @@ from hcep_core.store.transactions import exclusive
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.discover.data import concept_data, current_training_labels, sample_rows
 from hcep_core.tasks.discover.discover import score_and_save
-from hcep_core.tasks.discover.model import ConceptModel, Cut, load_model
+from hcep_core.tasks.discover.model import ConceptModel, Cut, data_of, load_model
 from hcep_core.tasks.types import Outcome
 
 # A marked image counts many times: a mark mostly says that the model is wrong,
@@ -41,10 +41,10 @@ def retrain_concepts(workspace: str, *, device: str | None = None, progress: Pro
         if is_stale:
             findings = _on_present_labels(opened, findings, edits)
             edits = edits.moved(model.findings.positions(findings.rows))
-        findings = replace(findings, training_labels=_with_marked_in_training(findings.training_labels, edits))
-        data = concept_data(
-            opened, findings.rows, findings.hierarchy, findings.origin["provided"], findings.training_labels
-        )
+        split = findings.training_labels.split.copy()
+        split[edits.marked] = TRAIN  # an image that the model learns from can no longer test it
+        findings = replace(findings, training_labels=replace(findings.training_labels, split=split))
+        data = data_of(opened, findings)
         findings = _edited(findings, data, cut, edits)
 
         origin = findings.origin
@@ -109,13 +109,6 @@ def _on_present_labels(workspace: Workspace, findings: Findings, edits: Edits) -
         hierarchy=_with_earlier_names(workspace, findings.hierarchy),
         training_labels=replace(training_labels, split=split),
     )
-
-
-def _with_marked_in_training(training_labels: TrainingLabels, edits: Edits) -> TrainingLabels:
-    """An image that the model learns from can no longer test it."""
-    split = training_labels.split.copy()
-    split[edits.marked] = TRAIN
-    return replace(training_labels, split=split)
 
 
 def _weighted(data: ConceptData, edits: Edits) -> ConceptData:

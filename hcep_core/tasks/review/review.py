@@ -216,15 +216,12 @@ class Reviewer:
         """Images that lie far from all others, the farthest first."""
         is_open = ~_settled(latest, Action.USUAL)
         labels = latest.labelling.texts
+        scores = {int(self._rows[number]): score for number, score in find_outliers(self._neighbours).items()}
         return [
             Outlier(row=row, file=self._images.file(row), score=score)
-            for row, score in self._outliers.items()
+            for row, score in scores.items()
             if is_open[row] and labels[row] == self._now.texts[row]
         ]
-
-    @cached_property
-    def _outliers(self) -> dict[int, float]:
-        return {int(self._rows[number]): score for number, score in find_outliers(self._neighbours).items()}
 
     def nearest_to(self, row: int, count: int) -> list[int]:
         number = np.searchsorted(self._rows, row)
