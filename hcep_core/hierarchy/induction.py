@@ -9,6 +9,7 @@ from hcep_core.hierarchy.senses import centred_directions, check_class_count, ch
 from hcep_core.hierarchy.tree import Hierarchy, Node
 from hcep_core.hierarchy.wordnet import lineage, sense, senses_of
 from hcep_core.linalg.sampling import sample_of
+from hcep_core.linalg.silhouette import silhouette
 
 _MOST_CHILDREN = 8
 _MOST_CLUSTERED = 2000
@@ -55,22 +56,7 @@ def _ward_cut(points: np.ndarray) -> np.ndarray | None:
     most_parts = min(_MOST_CHILDREN, len(points) - 1)
     cuts = [fcluster(merges, n_parts, "maxclust") for n_parts in range(2, most_parts + 1)]
     square = squareform(distances)
-    return max((cut for cut in cuts if cut.max() > 1), key=lambda cut: _silhouette(square, cut - 1), default=None)
-
-
-def _silhouette(distances: np.ndarray, parts: np.ndarray) -> float:
-    """The mean of (b - a) / max(a, b), from distances (n, n) and parts (n,) numbered from 0. A lone point scores 0.
-
-    scikit-learn's checks of its input cost more than the score does, for each of thousands of small groups.
-    """
-    sizes = np.bincount(parts)
-    totals = distances @ np.eye(len(sizes))[parts]
-    own = (np.arange(len(parts)), parts)
-    inside = totals[own] / np.maximum(sizes[parts] - 1, 1)
-    totals[own] = np.inf
-    outside = (totals / sizes).min(1)
-    scores = (outside - inside) / np.maximum(np.maximum(inside, outside), 1e-300)
-    return float(np.where(sizes[parts] > 1, scores, 0).mean())
+    return max((cut for cut in cuts if cut.max() > 1), key=lambda cut: silhouette(square, cut - 1), default=None)
 
 
 def _cut_by_sample(points: np.ndarray) -> np.ndarray | None:

@@ -6,6 +6,7 @@ from sklearn.metrics import silhouette_score
 from hcep_core import evaluate_workspace
 from hcep_core.concepts.discovery import pipeline
 from hcep_core.hierarchy import induction, senses
+from hcep_core.linalg.silhouette import silhouette
 from hcep_core.pursuit import comparison, linear
 from hcep_core.pursuit.dictionary import Codes
 from hcep_core.tasks.build import build as building
@@ -82,7 +83,7 @@ def test_other_discoveries_still_give_a_model(hcep, tmp_path, monkeypatch, most,
 def test_the_silhouette_is_that_of_scikit_learn():
     points = np.random.default_rng(0).normal(size=(21, 3))
     parts = np.append(np.arange(20) % 3, 3)
-    found = induction._silhouette(distance.cdist(points, points), parts)
+    found = silhouette(distance.cdist(points, points), parts)
     assert found == pytest.approx(silhouette_score(points, parts))
 
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hcep_core.linalg.neighbours import nearest
+from hcep_core.linalg.silhouette import silhouette
 from hcep_core.linalg.vectors import group_means, to_unit
 from hcep_core.linalg.whitening import Projection, Scatter, basis_of, is_wide
 
@@ -190,17 +191,4 @@ def _ward_cuts(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     distances = squareform(gaps) ** 2
     counts = range(2, min(len(points) // _FEWEST_IN_SMALL_KIND, _MOST_KINDS) + 1)
     labels = np.array([fcluster(merges, count, "maxclust") - 1 for count in counts])
-    return labels, np.array([_silhouette(distances, own) for own in labels])
-
-
-def _silhouette(distances: np.ndarray, labels: np.ndarray) -> float:
-    """The mean of (b - a) / max(a, b), or 0 in too small a cluster. Hundreds are needed, too many for scikit-learn."""
-    if not labels.any():
-        return 0.0
-    is_in = labels[:, None] == np.arange(labels.max() + 1)
-    sizes = is_in.sum(0)
-    sums = distances @ is_in
-    own = sums[is_in] / np.maximum(sizes[labels] - 1, 1)
-    nearest = np.where(is_in, np.inf, sums / sizes).min(1)
-    scores = (nearest - own) / np.maximum(np.maximum(own, nearest), 1e-12)
-    return float((scores * (sizes[labels] >= _FEWEST_IN_SMALL_KIND)).mean())
+    return labels, np.array([silhouette(distances, own, _FEWEST_IN_SMALL_KIND) for own in labels])
