@@ -12,7 +12,7 @@ from benchmarks.measure import data_file, empty_home, report
 from benchmarks.names import is_false, judge
 from hcep_core import build_workspace, open_workspace
 from hcep_core.backbones.registry import DEFAULT_BACKBONE
-from hcep_core.concepts.data import ConceptData, Labelled
+from hcep_core.concepts.data import ConceptData, ConceptLabels
 from hcep_core.concepts.discovery.clustering.communities import gaussian_like
 from hcep_core.concepts.discovery.clustering.fit import with_random_weights
 from hcep_core.concepts.discovery.clustering.result import Clusterings
@@ -95,11 +95,11 @@ def clusterings_of(data: ConceptData, run: Run) -> Clusterings:
     return clusterings
 
 
-def everyone(clusterings: Clusterings, data: ConceptData) -> Labelled:
+def everyone(clusterings: Clusterings, data: ConceptData) -> ConceptLabels:
     return clusterings.label(clusterings.concepts(), data.x, data.truth(data.provided))
 
 
-def discovered(found: Labelled) -> np.ndarray:
+def discovered(found: ConceptLabels) -> np.ndarray:
     return found.labels[:, found.tree.discovered].T == 1
 
 
@@ -115,7 +115,7 @@ def with_random_hisaes(clusterings: Clusterings, data: ConceptData, seed: int) -
     return replace(clusterings, per_subset=per_subset)
 
 
-def score_names(workspace: Workspace, data: ConceptData, found: Labelled, hidden: np.ndarray) -> dict[str, str]:
+def score_names(workspace: Workspace, data: ConceptData, found: ConceptLabels, hidden: np.ndarray) -> dict[str, str]:
     """A recovered group with no word is a miss. The control gives each group the name of another."""
     names = name_concepts(found, data, vocabulary_for(workspace), settled=()).chosen
     shown = [names[id] for id in np.array(found.tree.ids)[found.tree.discovered]]

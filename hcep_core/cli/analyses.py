@@ -33,7 +33,7 @@ _MOST_CHANGES = 10
 def explain(
     workspace: Name,
     inputs: Annotated[list[Path], Argument(metavar="INPUT...", help="Images, folders or an .npz.")],
-    method: Annotated[str, Option(help=_METHODS)] = DEFAULT_METHOD,
+    method: Annotated[str, Option(help=f"{_METHODS} The probabilities shown are always exact's.")] = DEFAULT_METHOD,
     beam: Annotated[int | None, Option(min=1, help="The beam of hierarchical-omp.")] = None,
     where: Annotated[bool, Option("--where", help="Add where in the image each step's evidence lies.")] = False,
     out: Annotated[Path | None, Option(metavar="DIR", help="Save each step's map over its image.")] = None,

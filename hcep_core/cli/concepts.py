@@ -36,13 +36,13 @@ def discover(
     under: Annotated[list[str] | None, Option(metavar="NODE", help="Split this, not the top ones. Repeat it.")] = None,
     granularity: Annotated[int, Option(help=GRANULARITY)] = 0,
     no_discovery: Annotated[bool, Option("--no-discovery", help="Train on your own labels alone.")] = False,
-    no_bank: Annotated[bool, Option("--no-bank", help="Use the bank only to score, as default always does.")] = False,
+    no_bank: Annotated[bool, Option("--no-bank", help="Use known finer labels (the bank) only for scoring.")] = False,
     absent: Annotated[bool, Option("--absent", help="Split the absence of each concept too.")] = False,
     regions: Annotated[
-        bool | None, Option(help="Split each concept by what lies where it is. The default for scenes.")
+        bool | None, Option(help="Cluster the region that shows each concept. The default for scenes.")
     ] = None,
     max_concepts: Annotated[int | None, Option(min=1, help="The most to keep, unless a bank picks them.")] = None,
-    size: Annotated[list[int] | None, Option(min=2, help="A number of concepts a parent to try. Repeat it.")] = None,
+    size: Annotated[list[int] | None, Option(min=2, help="Try this many sub-concepts per parent. Repeat it.")] = None,
     seed: Seed = 0,
     device: Device = None,
     as_json: Json = False,

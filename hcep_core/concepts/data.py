@@ -44,7 +44,7 @@ class ConceptData:
     """Unit embeddings ``x`` (n, d), classes ``y`` (n,), the rows of each split, and labels (n,) by concept.
 
     Labels are 0, 1 or NaN. A name without a slash is provided; ``Fruit/Apple`` is in the bank below ``Fruit``,
-    unless it is ``given`` too.
+    unless it is in ``also_provided``.
     """
 
     x: np.ndarray
@@ -54,7 +54,7 @@ class ConceptData:
     val: np.ndarray
     test: np.ndarray
     labels: dict[str, np.ndarray]
-    given: tuple[str, ...] = ()
+    also_provided: tuple[str, ...] = ()
     find_leaked: Callable[[], np.ndarray] | None = None
     """Says which test images have a close relative in training. It is slow, so it waits until it is needed."""
     regions: Regions | None = None
@@ -66,7 +66,7 @@ class ConceptData:
 
     @cached_property
     def provided(self) -> ConceptTree:
-        names = [name for name in self.labels if "/" not in name or name in self.given]
+        names = [name for name in self.labels if "/" not in name or name in self.also_provided]
         concepts = []
         for name in names:
             parent = nearest_above(name, names)
@@ -83,8 +83,7 @@ class ConceptData:
         return [name for name in self.labels if name not in self.provided.index and self.owner(name)]
 
     @property
-    def seen(self) -> np.ndarray:
-        """The rows that are not for test."""
+    def train_and_val(self) -> np.ndarray:
         return np.concatenate([self.train, self.val])
 
     def owner(self, name: str) -> str | None:
@@ -121,7 +120,7 @@ class ConceptData:
 
 
 @dataclass(frozen=True)
-class Labelled:
+class ConceptLabels:
     """A tree of concepts with ``labels`` (n, concepts), which are NaN where unknown, as on test rows."""
 
     tree: ConceptTree

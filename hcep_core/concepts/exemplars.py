@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hcep_core.concepts.data import Labelled, are_scenes
+from hcep_core.concepts.data import ConceptLabels, are_scenes
 from hcep_core.concepts.tree import ConceptTree
 from hcep_core.linalg.projections import pca_2d
 from hcep_core.linalg.whitening import Scatter
@@ -33,7 +33,7 @@ class Exemplars:
     ``directions`` (concepts, d) is what sets each concept apart, and ``looks`` what to outline in its own images.
     """
 
-    def __init__(self, found: Labelled, x: np.ndarray, y: np.ndarray, rows: np.ndarray) -> None:
+    def __init__(self, found: ConceptLabels, x: np.ndarray, y: np.ndarray, rows: np.ndarray) -> None:
         self._x = x
         self._y = y
         self.rows = rows

@@ -22,7 +22,7 @@ class Concept:
     match: str | None = None
     """The bank concept that gives it true labels."""
     given: bool = False
-    """It has a parent, yet the user provided its labels. Those at the top are always provided."""
+    """It is provided although it has a parent. This is false at the top, where every concept is provided."""
     exclusive: bool = False
     """It is never present together with a sibling of its own polarity."""
     merged: bool = False

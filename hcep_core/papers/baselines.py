@@ -14,7 +14,7 @@ from torch.nn.functional import cosine_similarity, cross_entropy, embedding_bag,
 
 from hcep_core.backbones.cache import embed_texts
 from hcep_core.backbones.registry import load_backbone
-from hcep_core.concepts.data import ConceptData, Labelled
+from hcep_core.concepts.data import ConceptData, ConceptLabels
 from hcep_core.concepts.discovery.matching import attach_truth
 from hcep_core.concepts.discovery.options import DiscoveryOptions
 from hcep_core.concepts.discovery.recipes.paper import Paper, within_cap
@@ -89,7 +89,7 @@ def baselines_of(workspace: Workspace, run: Run) -> list[BaselineRow]:
 def run_baselines(data: ConceptData, texts: ConceptTexts | None, run: Run) -> Iterator[BaselineRow]:
     """One row a model, trained as the paper trains them. Those that need text are left out without it."""
     recipe = ConceptSplitting()
-    provided = Labelled(data.provided, data.truth(data.provided))
+    provided = ConceptLabels(data.provided, data.truth(data.provided))
     plain = replace(recipe.plan, intervention_rate=0.0)
 
     box = train_network(DeepNetwork, provided, data, replace(plain, concept_weight=0.0), run, "Black box")

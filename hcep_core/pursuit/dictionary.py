@@ -50,6 +50,7 @@ class Codes:
     answers: np.ndarray
     """(n,): the node that the method answers with. It is a leaf, unless a search was cut short."""
     confidence: np.ndarray | None = None
+    """(n,): the method's own, for evaluation and review. An explanation always shows ``exact``'s probabilities."""
 
     @classmethod
     def along(cls, tree: Hierarchy, ends: np.ndarray) -> Codes:

@@ -108,7 +108,7 @@ def _energies(pursuit: Pursuit, x: np.ndarray, nodes: list[int], whitened: bool)
     """For a unit embedding (d,): the share of its energy that each node's atom explains beyond those before it."""
     if whitened and pursuit.fit.whitening:
         x = pursuit.fit.whitening(x)
-    dictionary = pursuit.whitened if whitened else pursuit.dictionary
+    dictionary = pursuit.whitened_dictionary if whitened else pursuit.dictionary
     basis, triangle = np.linalg.qr(dictionary.atoms[nodes].T)
     independent = np.abs(triangle.diagonal()) > 1e-9
     shares = np.where(independent, (x @ basis) ** 2, 0) / max(float(x @ x), 1e-12)

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from hcep_core.concepts.data import Labelled, TrainingLabels
+from hcep_core.concepts.data import ConceptLabels, TrainingLabels
 from hcep_core.concepts.discovery.clustering.merge_tree import MergeTree
 from hcep_core.concepts.discovery.clustering.result import Clusterings, ParentClustering, RegionLatents
 from hcep_core.concepts.discovery.edits import Edits
@@ -64,7 +64,7 @@ def _write_findings(folder: Path, findings: Findings) -> None:
         "applied": asdict(findings.applied),
         "classes": findings.training_labels.classes,
         "first_classes": findings.first_classes,
-        "folded": asdict(findings.folded),
+        "folded": asdict(findings.permanent_edits),
     }
     write_json(folder / "findings.json", content)
     labels = np.nan_to_num(findings.found.labels, nan=-1).astype(np.int8)
@@ -89,7 +89,7 @@ def read_findings(workspace: Workspace, artifact: str) -> Findings:
             origin=stored["origin"],
             rows=arrays["rows"],
             hierarchy=Hierarchy.from_records(stored["hierarchy"]),
-            found=Labelled(ConceptTree(Concept(**concept) for concept in stored["concepts"]), labels),
+            found=ConceptLabels(ConceptTree(Concept(**concept) for concept in stored["concepts"]), labels),
             clusterings=_read_clusterings(folder) if (folder / "forest.json").exists() else None,
             stability=stored["stability"],
             names=stored["names"],
@@ -98,7 +98,7 @@ def read_findings(workspace: Workspace, artifact: str) -> Findings:
             training_labels=TrainingLabels(stored["classes"], arrays["y"], arrays["split"]),
             first_classes=stored["first_classes"],
             digests=arrays.get("digests"),
-            folded=Edits(**stored["folded"]),
+            permanent_edits=Edits(**stored["folded"]),
         )
 
 

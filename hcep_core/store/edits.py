@@ -15,7 +15,7 @@ from hcep_core.store.workspace import Workspace
 _UNDO_STEPS = 30
 
 
-class ArrangementRecord(TypedDict):
+class TreeRecord(TypedDict):
     """An arrangement as the history keeps it."""
 
     tree: list[Any]
@@ -23,25 +23,25 @@ class ArrangementRecord(TypedDict):
 
 
 @dataclass(frozen=True)
-class Arrangement:
+class TreeWithSenses:
     """A tree, and for one from WordNet, each class's chosen wnid."""
 
     tree: Hierarchy
     senses: dict[str, str] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
 
-    def to_record(self) -> ArrangementRecord:
+    def to_record(self) -> TreeRecord:
         return {"tree": self.tree.to_records(), "senses": self.senses}
 
 
-def write_arrangement(draft: Draft, arrangement: Arrangement, history: list[ArrangementRecord]) -> None:
+def write_arrangement(draft: Draft, arrangement: TreeWithSenses, history: list[TreeRecord]) -> None:
     folder = draft.add("hierarchy")
     write_json(folder / "tree.json", arrangement.tree.to_records())
     write_json(folder / "senses.json", arrangement.senses)
     write_json(folder / "history.json", history[-_UNDO_STEPS:])
 
 
-def save_arrangement(workspace: Workspace, arrangement: Arrangement, history: list[ArrangementRecord]) -> None:
+def save_arrangement(workspace: Workspace, arrangement: TreeWithSenses, history: list[TreeRecord]) -> None:
     with workspace.updating("hierarchy") as draft:
         write_arrangement(draft, arrangement, history)
 
@@ -50,7 +50,7 @@ def read_senses(workspace: Workspace) -> dict[str, str]:
     return workspace.remember("senses", lambda: workspace.read_json("hierarchy", "senses.json"))
 
 
-def read_tree_history(workspace: Workspace) -> list[ArrangementRecord]:
+def read_tree_history(workspace: Workspace) -> list[TreeRecord]:
     return workspace.read_json("hierarchy", "history.json")
 
 
@@ -60,7 +60,7 @@ def save_log(workspace: Workspace, log: LabelLog) -> None:
         raise HcepError("That would drop every image. Keep at least one, or delete the workspace.")
     with workspace.updating("labels") as draft:
         log.write(draft.add("labels"))
-        draft.facts["n_classes"] = len(labelling.tree.leaves)
+        draft.metadata["n_classes"] = len(labelling.tree.leaves)
 
 
 def save_refit(workspace: Workspace, fit: Fit) -> None:

@@ -41,7 +41,7 @@ class ImageSettings(TypedDict):
     legacy_decoding: bool
 
 
-class Facts(TypedDict):
+class BuildMetadata(TypedDict):
     """The keys of the manifest that a build sets."""
 
     backbone: str | None
@@ -61,7 +61,7 @@ class Facts(TypedDict):
     """By source, the tables, columns and encoding that the user chose."""
 
 
-class Manifest(Facts):
+class Manifest(BuildMetadata):
     format: int
     version: NotRequired[str]
     """Of the product that last wrote it."""

@@ -82,7 +82,7 @@ def save_test_images(workspace: Workspace, dataset: Dataset, blocks: Iterable[Bl
         folder = draft.add("test", workspace.stamp("dataset"))
         write_images(folder, dataset, blocks)
         write_json(folder / "name.json", source.name)
-        draft.facts["also_read"] = [*workspace.manifest.get("also_read", []), str(source.resolve())]
+        draft.metadata["also_read"] = [*workspace.manifest.get("also_read", []), str(source.resolve())]
         draft.drop(_ASIDE)
 
 

@@ -21,7 +21,7 @@ from hcep_core.store.manifest import (
     MANIFEST,
     MANIFEST_COPY,
     Artifact,
-    Facts,
+    BuildMetadata,
     Manifest,
     files_in,
     locate,
@@ -112,7 +112,7 @@ class Draft:
         """Existing artifacts that stay up to date, although what they were made from changes."""
         self.moves: dict[str, str | None] = {}
         """The new name of each existing artifact that is to move. None drops it."""
-        self.facts: dict[str, object] = {}
+        self.metadata: dict[str, object] = {}
         """Keys of the manifest, with their new values."""
 
     def add(self, artifact: str, made_from: Mapping[str, str] | None = None) -> Path:
@@ -138,7 +138,7 @@ class Draft:
                 with path.open("rb+") as file:
                     os.fsync(file.fileno())
 
-    def create(self, facts: Facts, finish: Callable[[], None]) -> None:
+    def create(self, metadata: BuildMetadata, finish: Callable[[], None]) -> None:
         """Become a new workspace, or new data for an existing one, whose other artifacts stay.
 
         ``finish`` adds the last artifacts, at a moment when nobody else can write.
@@ -150,7 +150,7 @@ class Draft:
             earlier = salvage_manifest(own_folder(self.name))
             if earlier is None and own_folder(self.name).exists():
                 own_folder(self.name).rename(unreadable_folder() / f"{self.name}-{uuid.uuid4().hex[:8]}")
-            self._publish({"format": FORMAT, **facts, "parts": earlier["parts"] if earlier else {}})
+            self._publish({"format": FORMAT, **metadata, "parts": earlier["parts"] if earlier else {}})
 
     def commit(self, seen: Manifest, unchanged: tuple[str, ...] = ()) -> None:
         """Join an existing workspace, provided that its data and the ``unchanged`` artifacts are still as ``seen``."""
@@ -173,7 +173,7 @@ class Draft:
         for key, artifact in earlier["parts"].items():
             if name := self.moves.get(key, key):
                 kept[name] = {**artifact, "made_from": {}} if key in self.restamped else artifact
-        changes = {**self.facts, "format": FORMAT, "version": __version__, "parts": kept | self._artifacts}
+        changes = {**self.metadata, "format": FORMAT, "version": __version__, "parts": kept | self._artifacts}
         manifest = cast(Manifest, {**earlier, **changes})
         target = own_folder(self.name)
         if not target.exists():

@@ -110,6 +110,7 @@ def explain_embeddings(
     x = check_shape(x, workspace.pursuit.width)
     if not len(x):
         return []
+    # The comparison holds the weights of the methods that train, so that these are the answers that Evaluate scored.
     codes = workspace.method_comparison.codes(x, method, beam=beam)
     return list(explain(workspace.pursuit, x, codes, SOLVERS[method].whitens))
 

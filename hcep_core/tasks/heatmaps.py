@@ -59,7 +59,7 @@ class Heatmaps:
 
     def between(self, node: int, rival: int) -> np.ndarray:
         """Positive where the image looks more like the node than the rival, and negative where less."""
-        prototypes = self._pursuit.whitened.prototypes
+        prototypes = self._pursuit.whitened_dictionary.prototypes
         difference = prototypes[node] - prototypes[rival]
         for_node, for_rival = self._along(np.stack([difference, -difference]))
         return for_node - for_rival
@@ -72,7 +72,7 @@ class Heatmaps:
 
 def node_directions(pursuit: Pursuit, nodes: Sequence[int]) -> np.ndarray:
     """(nodes, d): each prototype less the mean class, whitened. An atom would drop what the siblings share."""
-    prototypes = pursuit.whitened.prototypes
+    prototypes = pursuit.whitened_dictionary.prototypes
     return prototypes[list(nodes)] - prototypes[pursuit.tree.leaves].mean(0)
 
 

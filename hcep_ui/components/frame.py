@@ -10,7 +10,7 @@ from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from hcep_core.tasks.doctor import precision_in_use, resolve_device, unusable_gpu
 from hcep_core.tasks.jobs import all_jobs, job_of
-from hcep_core.tasks.labels.history import refitted
+from hcep_core.tasks.labels.history import refit_if_needed
 from hcep_core.tasks.types import Workspace
 from hcep_core.tasks.workspaces import confine_when, is_copy_of_demo, is_loopback, read_workspace, workspace_names
 from hcep_ui.components.job_status import show_job
@@ -77,7 +77,7 @@ def show_workspace_page(page: str, title: str, draw: Callable[[Workspace], None]
         workspace = read_workspace(name)
         with inline_progress() as progress:
             if refits and workspace.needs_refit:
-                workspace = refitted(name, progress=progress)
+                workspace = refit_if_needed(name, progress=progress)
         _describe_in_sidebar(workspace)
         if PAGES[page].lacking and workspace.manifest["n_classes"] < 2:
             _ask_for_classes(workspace, PAGES[page].lacking)

@@ -55,7 +55,7 @@ def test_both_hidden_levels_are_found_and_random_weights_miss_them(data, split):
 def test_scrambling_every_finer_label_changes_nothing(data, split):
     rng = np.random.default_rng(0)
     labels = data.labels | {name: rng.permutation(data.labels[name]) for name in data.bank}
-    seen = rng.permutation(data.seen)
+    seen = rng.permutation(data.train_and_val)
     scrambled = replace(data, y=rng.permutation(data.y), labels=labels, train=seen[50:], val=seen[:50])
     again = find(scrambled)
     assert again.found.tree.concepts == split.found.tree.concepts

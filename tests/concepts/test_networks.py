@@ -6,7 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as some
 
-from hcep_core.concepts.data import Labelled
+from hcep_core.concepts.data import ConceptLabels
 from hcep_core.concepts.interventions import Intervener, preview_interventions
 from hcep_core.concepts.networks.layers import DeepNetwork, HiCEM
 from hcep_core.concepts.tree import Concept, ConceptTree
@@ -66,7 +66,7 @@ def test_exclusive_siblings_share_one_probability_and_a_present_one_silences_the
 def test_siblings_are_exclusive_only_where_the_labels_say_so():
     tree = ConceptTree.from_paths(["a", "b", "a/x", "a/y"])
     labels = np.array([[1, 1, 1, 0], [1, 0, 0, 1], [0, 1, 0, 0]], np.float32)
-    assert Labelled(tree, labels).with_exclusions().tree.exclusive.tolist() == [False, False, True, True]
+    assert ConceptLabels(tree, labels).with_exclusions().tree.exclusive.tolist() == [False, False, True, True]
 
 
 @given(seeds, clicks)

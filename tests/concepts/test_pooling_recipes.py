@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from hcep_core import Hierarchy
-from hcep_core.concepts.data import ConceptData, Labelled, labels_from_hierarchy
+from hcep_core.concepts.data import ConceptData, ConceptLabels, labels_from_hierarchy
 from hcep_core.concepts.discovery import pipeline
 from hcep_core.concepts.discovery.edits import Edits
 from hcep_core.concepts.discovery.options import DiscoveryOptions
@@ -138,7 +138,7 @@ def test_a_concept_with_poor_labels_is_safe_to_correct_once_the_bank_has_correct
     """Its labels hold only half of what its name says."""
     columns = dict(zip(data.provided.concepts, data.truth(data.provided).T, strict=True))
     columns[Concept("A/A1", "A1", "A", match="A/A1")] = data.labels["A/A1/A1x"]
-    poor = Labelled.of(columns)
+    poor = ConceptLabels.of(columns)
 
     def gain(plan):
         scores = score_network(train_network(DeepNetwork, poor, data, plan, Run(), ""), data)

@@ -72,7 +72,7 @@ def test_finer_classes_are_marked_as_the_coarser(hcep, build):
     assert "no class in common" in hcep("compare", "foreign", "full", status=2)
 
 
-def test_mended_labels_are_set_beside_the_workspace_as_built(hcep, build, tmp_path, capsys):
+def test_corrected_labels_are_set_beside_the_workspace_as_built(hcep, build, tmp_path, capsys):
     wrong = (SPLIT == "train") & (np.arange(len(X)) % 5 < 3)
     build("noisy", labels=np.where(wrong, np.roll(LABELS, len(X) // 8), LABELS))
     assert "no run 'built'" in hcep("compare", "noisy:built", "noisy", status=2)

@@ -11,7 +11,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import hcep_core
 from hcep_core.cli.main import run
-from hcep_core.concepts.data import Labelled
+from hcep_core.concepts.data import ConceptLabels
 from hcep_core.concepts.discovery.options import ParentSubset
 from hcep_core.concepts.discovery.recipes.base import DiscoveryResult, Recipe
 from hcep_core.concepts.discovery.recipes.registry import RECIPES
@@ -280,7 +280,7 @@ class BySign(Recipe):
     def find(self, data, options, run):
         columns = dict(zip(data.provided.concepts, data.truth(data.provided).T, strict=True))
         columns[ParentSubset("A").concept(1, None, ())] = (data.x[:, 0] > np.median(data.x[:120, 0])).astype(np.float32)
-        return DiscoveryResult(Labelled.of(columns))
+        return DiscoveryResult(ConceptLabels.of(columns))
 
 
 @briefly_trained

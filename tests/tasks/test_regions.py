@@ -142,8 +142,8 @@ def test_kitchens_is_split_into_things_without_the_model_or_the_dishes(home, mon
     options = DiscoveryOptions(under=("Fruit", "Egg", "Bread"))
     split = find_concepts(replace(data, regions=regions_for(workspace, rows, data, options, Run())[0]), options, Run())
 
-    members = split.found.discovered_members[:, full.seen]
-    assert len(match_by_f1(members, full.columns(full.bank)[full.seen].T, RECOVERED_F1)) >= 7
+    members = split.found.discovered_members[:, full.train_and_val]
+    assert len(match_by_f1(members, full.columns(full.bank)[full.train_and_val].T, RECOVERED_F1)) >= 7
     assert len(split.found.tree.subtree(split.found.tree.index["Egg"])) < 10  # with its clutter it has 15 or more
     assert "always goes with 'Cheese'" in split.notes[0]
     names = name_concepts(split.found, data, vocabulary_for(workspace), (), split.clusterings).chosen

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from hcep_core.concepts.data import Labelled
+from hcep_core.concepts.data import ConceptLabels
 from hcep_core.concepts.tree import ConceptTree
 
 
@@ -59,7 +59,7 @@ class Edits:
         changes |= {("split", id) for id in self.split}
         return changes
 
-    def apply(self, found: Labelled, positions: np.ndarray | None = None) -> Labelled:
+    def apply(self, found: ConceptLabels, positions: np.ndarray | None = None) -> ConceptLabels:
         """The concepts and labels after these edits. Edits of concepts that are not in ``found`` are skipped.
 
         ``positions`` says where each labelled image is in the model's data, or -1. By default they are that data.
@@ -79,11 +79,11 @@ class Edits:
             if gone := concepts.pop(id, None):
                 orphans = [concept for concept in concepts.values() if concept.parent == id]
                 concepts |= {c.id: replace(c, parent=gone.parent, positive=gone.positive) for c in orphans}
-        return Labelled.of({concept: columns[id] for id, concept in concepts.items()})
+        return ConceptLabels.of({concept: columns[id] for id, concept in concepts.items()})
 
     def tree_of(self, tree: ConceptTree) -> ConceptTree:
         """The concepts that are left, as they are then arranged."""
-        return self.apply(Labelled(tree, np.zeros((0, len(tree)), np.float32))).tree
+        return self.apply(ConceptLabels(tree, np.zeros((0, len(tree)), np.float32))).tree
 
     def target_of(self, id: str) -> str:
         """The concept that one ends up in, after any chain of merges. Hiding a concept frees those merged into it."""
@@ -91,7 +91,7 @@ class Edits:
             id = self.merged[id]
         return id
 
-    def _marked(self, found: Labelled, positions: np.ndarray) -> np.ndarray:
+    def _marked(self, found: ConceptLabels, positions: np.ndarray) -> np.ndarray:
         """The labels (n, concepts), with each mark and all that it implies."""
         labels = found.labels.copy()
         for id in (id for id in self.marks if id in found.tree.index):

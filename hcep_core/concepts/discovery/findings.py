@@ -6,7 +6,7 @@ from itertools import count
 
 import numpy as np
 
-from hcep_core.concepts.data import Labelled, TrainingLabels
+from hcep_core.concepts.data import ConceptLabels, TrainingLabels
 from hcep_core.concepts.discovery.clustering.result import Clusterings
 from hcep_core.concepts.discovery.edits import Edits
 from hcep_core.concepts.discovery.matching import best_pairs, f1_scores
@@ -30,8 +30,8 @@ class Findings:
     """The workspace's images that are the model's data, in order."""
     hierarchy: Hierarchy
     """As it was at the discovery."""
-    found: Labelled
-    """What the networks train on."""
+    found: ConceptLabels
+    """The provided and discovered concepts with their labels, which the networks train on."""
     clusterings: Clusterings | None
     stability: dict[str, float] | None
     """By id, as are the next two. None if it has not been measured."""
@@ -39,14 +39,14 @@ class Findings:
     """Those chosen so far for the clusterings' nodes, so that they stay the same at every granularity."""
     suggestions: dict[str, list[str]]
     applied: Edits
-    """The edits that ``found`` includes and that can be undone, by cutting the clusterings again."""
+    """The user's edits that ``found`` includes. They can be undone, because the clusterings can be cut again."""
     training_labels: TrainingLabels
     first_classes: list[str]
     """The classes that there were at the discovery, before any of its concepts became one."""
     digests: np.ndarray | None
     """Of its images, if known, to recognise them after a rebuild."""
-    folded: Edits = field(default_factory=Edits)
-    """The names and marks that have become part of ``found``, where there are no clusterings."""
+    permanent_edits: Edits = field(default_factory=Edits)
+    """The user's names and marks that ``found`` includes for good, because its recipe keeps no clusterings."""
 
     def positions(self, rows: np.ndarray) -> np.ndarray:
         """Where some of the workspace's images are in the model's data, or -1."""
@@ -60,34 +60,39 @@ class Findings:
         return replace(
             self,
             rows=rows,
-            found=Labelled(self.found.tree, labels),
+            found=ConceptLabels(self.found.tree, labels),
             clusterings=self.clusterings and self.clusterings.moved(before),
             applied=self.applied.moved(before),
-            folded=self.folded.moved(before),
+            permanent_edits=self.permanent_edits.moved(before),
         )
 
     def label(
-        self, tree: ConceptTree, x: np.ndarray, given: np.ndarray, positions: np.ndarray, network: ConceptNetwork | None
-    ) -> Labelled:
+        self,
+        tree: ConceptTree,
+        x: np.ndarray,
+        provided_labels: np.ndarray,
+        positions: np.ndarray,
+        network: ConceptNetwork | None,
+    ) -> ConceptLabels:
         """A cut's labels for unit embeddings (n, d) with provided labels (n, provided).
 
         Clusterings label any image. Without them the stored labels stand, and the network fills in the rest.
         An image with a blank label has neither that concept nor any found in its presence or absence.
         """
         if self.clusterings:
-            return Labelled(tree, np.nan_to_num(self.clusterings.columns(tree.ids, x, given, positions)))
+            return ConceptLabels(tree, np.nan_to_num(self.clusterings.columns(tree.ids, x, provided_labels, positions)))
         labels = np.where(positions[:, None] >= 0, self.found.labels[positions], np.nan)
-        for id, column in zip(self.origin["provided"], given.T, strict=True):
+        for id, column in zip(self.origin["provided"], provided_labels.T, strict=True):
             labels[np.ix_(np.isnan(column), tree.subtree(tree.index[id]))] = 0
-        labels[:, [tree.index[id] for id in self.origin["provided"]]] = np.nan_to_num(given)
+        labels[:, [tree.index[id] for id in self.origin["provided"]]] = np.nan_to_num(provided_labels)
         unknown = np.isnan(labels).any(1)
         if network and unknown.any():
             known = labels[unknown]
             guesses = network.tree.likeliest(Intervener(network, x[unknown]).predict(known).concepts)
             labels[unknown] = np.where(np.isnan(known), guesses, known)
-        return Labelled(tree, tree.enforce(np.nan_to_num(labels)))
+        return ConceptLabels(tree, tree.enforce(np.nan_to_num(labels)))
 
-    def label_new(self, tree: ConceptTree, x: np.ndarray, network: ConceptNetwork) -> Labelled:
+    def label_new(self, tree: ConceptTree, x: np.ndarray, network: ConceptNetwork) -> ConceptLabels:
         """For images with no labels at all: the network says which provided concepts they show."""
         return self.label(tree, x, self.guess_provided(x, network), np.full(len(x), -1), network)
 
@@ -147,8 +152,8 @@ def _members(
     ids = list(clusterings.nodes) if clusterings else [concept.id for concept in tree.concepts if concept.discovered]
     ids = [id for id in ids if only is None or id in only]
     if clusterings:
-        given = labels[:, [tree.index[id] for id in clusterings.provided.ids]]
-        columns = clusterings.columns(ids, x, given, positions)
+        provided_labels = labels[:, [tree.index[id] for id in clusterings.provided.ids]]
+        columns = clusterings.columns(ids, x, provided_labels, positions)
     else:
         columns = labels[:, [tree.index[id] for id in ids]]
     return dict(zip(ids, columns.T == 1, strict=True))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hcep_core.concepts.data import ConceptData, Labelled, any_of, nearest_above
+from hcep_core.concepts.data import ConceptData, ConceptLabels, any_of, nearest_above
 from hcep_core.concepts.tree import Concept, ConceptTree
 
 _ROWS_AT_ONCE = 4096
@@ -63,7 +63,7 @@ def best_pairs(merit: np.ndarray) -> dict[int, int]:
     return {int(row): int(column) for row, column in pairs if merit[row, column] > 0}
 
 
-def attach_truth(found: Labelled, data: ConceptData) -> Labelled:
+def attach_truth(found: ConceptLabels, data: ConceptData) -> ConceptLabels:
     """Give unmatched concepts the bank concept, if any, that their training labels recover. No label changes."""
     tree = found.tree
     concepts = list(tree.concepts)

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from hcep_core.concepts.data import ConceptData, Labelled
+from hcep_core.concepts.data import ConceptData, ConceptLabels
 from hcep_core.concepts.discovery.clustering.communities import FEWEST_MEMBERS, projections_for
 from hcep_core.concepts.discovery.clustering.fit import FEWEST_TO_SPLIT, graph_sample, stabilities
 from hcep_core.concepts.discovery.matching import RECOVERED_F1, attach_truth, match_by_f1
@@ -38,7 +38,7 @@ def require_enough_images(data: ConceptData, options: DiscoveryOptions) -> None:
     n_top = len(data.top_concepts)
     if not subsets or n_top <= _MOST_CHEAP_CONCEPTS:
         return
-    seen = data.seen
+    seen = data.train_and_val
     largest = max(int(subset.holds(data.labels[subset.parent][seen]).sum()) for subset in subsets)
     if largest < FEWEST_TO_SPLIT:
         raise HcepError(
@@ -61,11 +61,13 @@ def run_controls(result: DiscoveryResult, data: ConceptData, options: DiscoveryO
     if not bank:
         return None
     run.progress("Running the controls", 0, 0)
-    truth = data.columns(bank)[data.seen].T
+    truth = data.columns(bank)[data.train_and_val].T
     untrained = result.untrained() if result.untrained else result.found
 
     def recovery(members: np.ndarray) -> Recovered:
-        return Recovered(recovered=len(match_by_f1(members[:, data.seen], truth, RECOVERED_F1)), kept=len(members))
+        return Recovered(
+            recovered=len(match_by_f1(members[:, data.train_and_val], truth, RECOVERED_F1)), kept=len(members)
+        )
 
     return Controls(
         bank_size=len(bank),
@@ -76,7 +78,7 @@ def run_controls(result: DiscoveryResult, data: ConceptData, options: DiscoveryO
 
 
 def train_networks(
-    found: Labelled, data: ConceptData, options: DiscoveryOptions, run: Run, cem: ConceptNetwork | None = None
+    found: ConceptLabels, data: ConceptData, options: DiscoveryOptions, run: Run, cem: ConceptNetwork | None = None
 ) -> dict[str, ConceptNetwork]:
     """The ``deep-hicem``, and for comparison a ``hicem`` and a ``cem``, which is trained unless it is given.
 
@@ -106,11 +108,11 @@ def score_networks(networks: Mapping[str, ConceptNetwork], data: ConceptData) ->
     }
 
 
-def stability_of(found: Labelled, data: ConceptData, seed: int) -> dict[str, float]:
+def stability_of(found: ConceptLabels, data: ConceptData, seed: int) -> dict[str, float]:
     """Each discovered concept's stability by id, for a recipe that keeps no clusterings."""
     stability = {}
     for subset, concepts in discovered_by_subset(found.tree).items():
-        rows = data.seen[subset.holds(data.labels[subset.parent][data.seen])]
+        rows = data.train_and_val[subset.holds(data.labels[subset.parent][data.train_and_val])]
         rows = rows[graph_sample(len(rows), seed)]
         if len(rows) < FEWEST_TO_SPLIT:
             continue

@@ -36,7 +36,7 @@ _PASSES = 2
 def find_regions(data: ConceptData, rows: np.ndarray, codes: np.ndarray, book: Codebook, run: Run) -> Regions:
     """``codes`` are the patch codes of some ``rows`` of the data. Only the top concepts' labels are read."""
     tops = data.top_concepts
-    is_seen = np.isin(rows, data.seen)
+    is_seen = np.isin(rows, data.train_and_val)
     locator = train_locator(_scaled_words(book, codes), codes[is_seen], data.columns(tops)[rows[is_seen]], run)
     pooled = []
     for start in range(0, len(codes), _BLOCK):
@@ -127,19 +127,19 @@ class View(NamedTuple):
 def view_of(subset: ParentSubset, data: ConceptData) -> View:
     """A subset's regions, or its whole images if it has none: an absence, or a concept that every image has."""
     top = subset.parent.partition("/")[0]
-    can_locate = subset.positive and (data.labels[top][data.seen] == 0).any()
+    can_locate = subset.positive and (data.labels[top][data.train_and_val] == 0).any()
     regions = data.regions if can_locate else None
     rows = regions.rows if regions else np.arange(len(data.x))
     x = to_unit(regions.points[top]) if regions else data.x
     is_inside = subset.holds(data.labels[subset.parent][rows])
-    return View(rows, x, is_inside, is_inside & np.isin(rows, data.seen), regions)
+    return View(rows, x, is_inside, is_inside & np.isin(rows, data.train_and_val), regions)
 
 
 def twin_of(subset: ParentSubset, data: ConceptData) -> str | None:
     """Another top concept with nearly the same images, if any. The labels cannot tell their regions apart."""
     tops = data.top_concepts
     own = subset.parent.partition("/")[0]
-    present = data.columns(tops)[data.seen].T == 1
+    present = data.columns(tops)[data.train_and_val].T == 1
     overlaps = f1_scores(present[[tops.index(own)]], present)[0]
     return next((top for top, f1 in zip(tops, overlaps, strict=True) if top != own and f1 >= _TWINS), None)
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from hcep_core.concepts.data import ConceptData, Labelled
+from hcep_core.concepts.data import ConceptData, ConceptLabels
 from hcep_core.concepts.networks.layers import ConceptNetwork, DeepNetwork, Shape
 from hcep_core.concepts.networks.training import CLEAN_LABELS, train_network
 from hcep_core.concepts.tensors import as_inputs, as_training_inputs, load_module, save_module
@@ -138,7 +138,7 @@ class DeepHiCEM(nn.Module):
 
         no_rows = np.zeros(0, np.int64)
         data = ConceptData(inputs, classes, shape["n_classes"], np.arange(len(inputs)), no_rows, no_rows, {})
-        found = Labelled(self.network.tree, labels[:, np.argsort(self._numbers)])
+        found = ConceptLabels(self.network.tree, labels[:, np.argsort(self._numbers)])
         least_steps = CLEAN_LABELS.schedule.least_steps * epochs // CLEAN_LABELS.schedule.epochs
         schedule = replace(CLEAN_LABELS.schedule, epochs=epochs, least_steps=least_steps)
         plan = replace(CLEAN_LABELS, schedule=schedule, size=shape["size"], capped=shape["capped"])

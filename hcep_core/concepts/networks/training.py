@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
-from hcep_core.concepts.data import ConceptData, Labelled
+from hcep_core.concepts.data import ConceptData, ConceptLabels
 from hcep_core.concepts.networks.layers import ConceptNetwork, DeepNetwork, HiCEM
 from hcep_core.concepts.tree import Concept, ConceptTree
 from hcep_core.linalg.whitening import LowRankScaling, Matrix, within_class_whitening
@@ -64,7 +64,7 @@ FOR_CEM = replace(
 
 
 def train_network(
-    kind: type[ConceptNetwork], found: Labelled, data: ConceptData, plan: Plan, run: Run, stage: str
+    kind: type[ConceptNetwork], found: ConceptLabels, data: ConceptData, plan: Plan, run: Run, stage: str
 ) -> ConceptNetwork:
     """A network for the concepts of ``found``, frozen once trained. Only the training and validation rows are read."""
     tree = found.with_exclusions().tree if plan.excludes else found.tree
@@ -103,13 +103,13 @@ def train_network(
 def train_cem(data: ConceptData, plan: Plan, run: Run) -> ConceptNetwork:
     """On the provided concepts, as a flat list."""
     flat = ConceptTree(Concept(concept.id, concept.name) for concept in data.provided.concepts)
-    return train_network(DeepNetwork, Labelled(flat, data.truth(flat)), data, plan, run, "Training the CEM")
+    return train_network(DeepNetwork, ConceptLabels(flat, data.truth(flat)), data, plan, run, "Training the CEM")
 
 
-def train_hicem(found: Labelled, data: ConceptData, plan: Plan, run: Run) -> ConceptNetwork:
+def train_hicem(found: ConceptLabels, data: ConceptData, plan: Plan, run: Run) -> ConceptNetwork:
     """On the first two levels."""
     count = found.tree.levels[:2][-1].stop
-    upper = Labelled(ConceptTree(found.tree.concepts[:count]), found.labels[:, :count])
+    upper = ConceptLabels(ConceptTree(found.tree.concepts[:count]), found.labels[:, :count])
     return train_network(HiCEM, upper, data, plan, run, "Training the HiCEM")
 
 

@@ -40,12 +40,15 @@ class Problem:
 
     @cached_property
     def dictionary(self) -> Dictionary:
-        """The dictionary in the backbone's own space."""
+        """The dictionary of plain class means, in the backbone's own space."""
         return Dictionary.from_leaves(self.tree, self.means)
 
     @cached_property
-    def whitened(self) -> Dictionary:
-        """The dictionary in the space of ``fit.whitening``."""
+    def whitened_dictionary(self) -> Dictionary:
+        """The default method's: whitened, with prototypes shrunk towards their parents and their classes' names.
+
+        A solver that uses it sets ``whitens``, and applies ``fit.whitening`` to the embeddings.
+        """
         whitening = self.fit.whitening
         if whitening is None:
             return self.dictionary
@@ -69,7 +72,7 @@ class Solver(ABC):
     needs_training: ClassVar[bool] = False
     """It is a ``TrainedSolver``, so it is slow to prepare and needs a workspace with images."""
     whitens: ClassVar[bool] = False
-    """Its atoms are those of ``problem.whitened``."""
+    """Its atoms are those of ``problem.whitened_dictionary``."""
     gives_path: ClassVar[bool] = True
     """Its atoms are one path from the top down, and not spread over the tree."""
     is_sparse_code: ClassVar[bool] = True
@@ -83,7 +86,7 @@ class Solver(ABC):
 
     @abstractmethod
     def solve(self, x: np.ndarray, limits: Limits) -> Codes:
-        """The codes of unit embeddings (n, d)."""
+        """The codes of unit embeddings (n, d). Plain NumPy will do; ``problem.backend`` runs it on a GPU."""
 
 
 @dataclass(frozen=True)

@@ -149,7 +149,9 @@ class Exact(Solver):
 
     def __init__(self, problem: Problem) -> None:
         fit = problem.fit
-        self.paths = PathSolver(problem.whitened, fit.ridge, fit.prior, fit.temperature, fit.whitening, problem.backend)
+        self.paths = PathSolver(
+            problem.whitened_dictionary, fit.ridge, fit.prior, fit.temperature, fit.whitening, problem.backend
+        )
 
     def solve(self, x: np.ndarray, limits: Limits) -> Codes:
         return self.paths.solve(x)

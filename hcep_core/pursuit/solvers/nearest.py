@@ -7,7 +7,7 @@ from hcep_core.pursuit.solvers.base import Limits, Problem, Solver
 
 
 class Nearest(Solver):
-    is_sparse_code = False
+    is_sparse_code = False  # it picks a whole path at once
 
     def __init__(self, problem: Problem) -> None:
         self._tree = problem.tree

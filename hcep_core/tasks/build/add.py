@@ -21,7 +21,7 @@ from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.build.build import BuildReport, report_of_build
 from hcep_core.tasks.build.sources import choices_for
 from hcep_core.tasks.embed.datasets import EmbeddedDataset, embed_for
-from hcep_core.tasks.labels.history import refitted
+from hcep_core.tasks.labels.history import refit_if_needed
 from hcep_core.tasks.labels.lookup import ClassLookup
 from hcep_core.tasks.leakage import find_groups
 
@@ -54,7 +54,7 @@ def add_images(
             warnings = [f"Every image of '{path.name}' is in the workspace already, so nothing was added."]
         if known and dataset.is_labelled:
             warnings.append("Images that were there already keep their labels. To change those, use `hcep relabel`.")
-        return report_of_build(refitted(workspace, device, progress), embedded, warnings)
+        return report_of_build(refit_if_needed(workspace, device, progress), embedded, warnings)
 
 
 def _labels_of(dataset: Dataset, workspace: Workspace) -> list[str]:
@@ -100,10 +100,10 @@ def _append(
         split = split_added(whole, len(images), has_new_class, workspace.seed, groups)
         write_splits(folder, replace(whole, split=split), groups)
         draft.keep_identity("dataset", workspace.stamp("dataset")["dataset"])
-        draft.facts["n_images"] = len(whole)
-        draft.facts["added_from"] = [*origins, *[""] * (batch - 1 - len(origins)), origin]
-        draft.facts["readings"] = {origin: choices, **workspace.manifest.get("readings", {})}
-        draft.facts["image_settings"] = asdict(embedded.preprocessing)
+        draft.metadata["n_images"] = len(whole)
+        draft.metadata["added_from"] = [*origins, *[""] * (batch - 1 - len(origins)), origin]
+        draft.metadata["readings"] = {origin: choices, **workspace.manifest.get("readings", {})}
+        draft.metadata["image_settings"] = asdict(embedded.preprocessing)
         with editing(workspace.name):
             log = read_workspace(workspace.name, workspace.device).log
             if log.n_waiting:  # some of these images may have been edited before a rebuild lost them

@@ -22,10 +22,10 @@ from hcep_core.runtime.errors import HcepError, name_some
 from hcep_core.runtime.precision import asked_precision
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.classifier import write_fit
-from hcep_core.store.edits import Arrangement
+from hcep_core.store.edits import TreeWithSenses
 from hcep_core.store.images import Block, ImageSet, write_images, write_splits
 from hcep_core.store.labels import built_labelling
-from hcep_core.store.manifest import Facts, ImageSettings
+from hcep_core.store.manifest import BuildMetadata, ImageSettings
 from hcep_core.store.transactions import draft_of, exclusive
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.build.rebuild import PreviousBuild
@@ -33,7 +33,7 @@ from hcep_core.tasks.build.sources import Source, find_source, note_one_class
 from hcep_core.tasks.embed.datasets import EmbeddedDataset, EmbeddingOptions, embed
 from hcep_core.tasks.embed.words import embed_class_names, fit_class_names
 from hcep_core.tasks.hierarchy import edit as hierarchies
-from hcep_core.tasks.labels.history import refitted
+from hcep_core.tasks.labels.history import refit_if_needed
 from hcep_core.tasks.leakage import find_groups
 
 
@@ -105,18 +105,21 @@ def build_from_dataset(dataset: Dataset, name: str, options: BuildOptions, progr
     options = _checked(options, dataset, previous)
     dataset, file_tree = options.source.read_hierarchy(options.hierarchy, dataset)
 
-    embedded, whole, blocks, facts = _embed(dataset, options, previous, progress)
+    embedded, with_added, blocks, metadata = _embed(dataset, options, previous, progress)
     with draft_of(name) as draft:
         # The images are written first and read back mapped, so that a large dataset never has to fit in memory.
         folder = draft.add("dataset")
-        write_images(folder, whole, blocks, options.dtype)
-        dataset = _split(folder, embedded.dataset, whole, options, previous, progress)
+        write_images(folder, with_added, blocks, options.dtype)
+        dataset = _split(folder, embedded.dataset, with_added, options, previous, progress)
         images = ImageSet(folder)
-        arrangement, fit = _arrange_and_fit(images, dataset.tree, file_tree, facts, options, previous, progress)
+        arrangement, fit = _arrange_and_fit(images, dataset.tree, file_tree, metadata, options, previous, progress)
         write_fit(draft.add("pursuit"), fit)
-        draft.create(facts, lambda: previous.hand_over(draft, images, dataset.tree, arrangement, facts["backbone"]))
+        draft.create(
+            metadata,
+            lambda: previous.write_tree_and_edits(draft, images, dataset.tree, arrangement, metadata["backbone"]),
+        )
 
-    built = refitted(name, options.device, progress)
+    built = refit_if_needed(name, options.device, progress)
     warnings = [*dataset.warnings, *(arrangement.warnings if arrangement else ()), *_warnings(embedded, fit, options)]
     return report_of_build(built, embedded, [*warnings, *previous.consequences(built)])
 
@@ -134,11 +137,11 @@ def _checked(options: BuildOptions, dataset: Dataset, previous: PreviousBuild) -
 
 class _Embedded(NamedTuple):
     source: EmbeddedDataset
-    whole: Dataset
+    with_added: Dataset
     """The source's images, followed by those that were added to the previous build."""
     blocks: Iterator[Block]
-    """The embeddings and thumbnails of ``whole``."""
-    facts: Facts
+    """The embeddings and thumbnails of ``with_added``."""
+    metadata: BuildMetadata
     """For the manifest."""
 
 
@@ -166,9 +169,9 @@ def _embed(dataset: Dataset, options: BuildOptions, previous: PreviousBuild, pro
     )
     embedded = embed(dataset, model, how, progress)
     embedded = replace(embedded, dataset=note_one_class(embedded.dataset))
-    whole, blocks = previous.with_added_images(embedded, how, options.dtype, progress)
+    with_added, blocks = previous.with_added_images(embedded, how, options.dtype, progress)
 
-    facts = Facts(
+    metadata = BuildMetadata(
         backbone=backbone,
         revision=revision,
         backbone_trusted=from_images or bool(chosen),
@@ -176,8 +179,8 @@ def _embed(dataset: Dataset, options: BuildOptions, previous: PreviousBuild, pro
         preprocessing=None,
         precision=embedded.precision,
         image_settings=cast(ImageSettings, asdict(embedded.preprocessing)),
-        n_images=len(whole),
-        n_classes=len(whole.tree.leaves),
+        n_images=len(with_added),
+        n_classes=len(with_added.tree.leaves),
         seed=options.seed,
         source=options.source.origin,
         description=options.source.description,
@@ -186,9 +189,9 @@ def _embed(dataset: Dataset, options: BuildOptions, previous: PreviousBuild, pro
     # A preset is loaded only if it had work to do, and its name alone fixes its preprocessing.
     if model and from_images and (backbone not in PRESETS or is_loaded(str(backbone))):
         loaded = load_backbone(model, options.device, progress)
-        facts["has_text"] = loaded.has_text
-        facts["preprocessing"] = loaded.preprocessing
-    return _Embedded(embedded, whole, blocks, facts)
+        metadata["has_text"] = loaded.has_text
+        metadata["preprocessing"] = loaded.preprocessing
+    return _Embedded(embedded, with_added, blocks, metadata)
 
 
 def _backbone_for(dataset: Dataset, chosen: str | None) -> str | None:
@@ -202,7 +205,12 @@ def _backbone_for(dataset: Dataset, chosen: str | None) -> str | None:
 
 
 def _split(
-    folder: Path, dataset: Dataset, whole: Dataset, options: BuildOptions, previous: PreviousBuild, progress: Progress
+    folder: Path,
+    dataset: Dataset,
+    with_added: Dataset,
+    options: BuildOptions,
+    previous: PreviousBuild,
+    progress: Progress,
 ) -> Dataset:
     """Make and store the splits that the source lacks, never dividing copies or groups. Known images keep theirs."""
     images = ImageSet(folder)
@@ -212,13 +220,13 @@ def _split(
         dataset = dataset.warn(f"The earlier splits divided the groups in '{dataset.group}', so they were made anew.")
         before = None
     dataset = complete_splits(dataset, options.seed, before, replace(groups, numbers=groups.numbers[: len(dataset)]))
-    split = np.concatenate([dataset.split, whole.split[len(dataset) :]]).astype(np.int8)
-    write_splits(folder, replace(whole, split=split, warnings=dataset.warnings), groups.numbers)
+    split = np.concatenate([dataset.split, with_added.split[len(dataset) :]]).astype(np.int8)
+    write_splits(folder, replace(with_added, split=split, warnings=dataset.warnings), groups.numbers)
     return dataset
 
 
 def _divides_group_column(dataset: Dataset, split: np.ndarray) -> bool:
-    """Whether a split (n,) of our own making has one value of the group column on two sides."""
+    """Whether a split (n,) of our own making has one value of the group column in two splits."""
     if not dataset.group or TEST in dataset.split:
         return False
     groups = named_groups(replace(dataset, guesses_groups=False)).numbers
@@ -229,48 +237,52 @@ def _arrange_and_fit(
     images: ImageSet,
     source_tree: Hierarchy,
     file_tree: Hierarchy | None,
-    facts: Facts,
+    metadata: BuildMetadata,
     options: BuildOptions,
     previous: PreviousBuild,
     progress: Progress,
-) -> tuple[Arrangement | None, Fit]:
+) -> tuple[TreeWithSenses | None, Fit]:
     """The new tree if the options ask for one, and the classifier fitted on the tree that the workspace will have."""
     asked = None
     if file_tree:
-        asked = Arrangement(keep_classes(file_tree, set(source_tree.classes)))
+        asked = TreeWithSenses(keep_classes(file_tree, set(source_tree.classes)))
     elif options.hierarchy and len(source_tree.leaves) > 1:
-        asked = Arrangement(source_tree)
-    start = asked or previous.arrangement_for(source_tree) or Arrangement(source_tree)
-    fit = fit_classifier(images, graft(start.tree, source_tree.classes, source_tree), facts, options.device, progress)
+        asked = TreeWithSenses(source_tree)
+    start = asked or previous.arrangement_for(source_tree) or TreeWithSenses(source_tree)
+    fit = fit_classifier(
+        images, graft(start.tree, source_tree.classes, source_tree), metadata, options.device, progress
+    )
 
     if asked and not file_tree and options.hierarchy != "folders":  # such a tree is made from the prototypes
         prototypes = Pursuit(source_tree, fit).means
-        text_backbone = _model_of(facts) if facts["has_text"] else None
+        text_backbone = _model_of(metadata) if metadata["has_text"] else None
         method = str(options.hierarchy)
         asked = hierarchies.arrange(method, source_tree, prototypes, text_backbone, options.device, progress)
         if not images.from_names:  # text prototypes do not depend on the tree
-            fit = fit_classifier(images, asked.tree, facts, options.device, progress)
+            fit = fit_classifier(images, asked.tree, metadata, options.device, progress)
     return asked, fit
 
 
-def fit_classifier(images: ImageSet, tree: Hierarchy, facts: Facts, device: str | None, progress: Progress) -> Fit:
+def fit_classifier(
+    images: ImageSet, tree: Hierarchy, metadata: BuildMetadata, device: str | None, progress: Progress
+) -> Fit:
     """Fit on the source's own labels outside the test set, or on the classes' names if there were only those."""
     device = resolve_device(device)
-    model = _model_of(facts)
+    model = _model_of(metadata)
     if images.from_names:
         return fit_class_names(images.tree, model or DEFAULT_BACKBONE, device, progress)
     built = built_labelling(images)
     targets = np.append(positions(tree, built.tree.classes), -1)[built.labels]
     targets[built.split == TEST] = -1
     names = None
-    if model and facts["has_text"]:
+    if model and metadata["has_text"]:
         names = embed_class_names(tree, model, images.embeddings.shape[1], device, progress)
-    return fit_images(tree, images.embeddings, targets, facts["seed"], device, progress, names)
+    return fit_images(tree, images.embeddings, targets, metadata["seed"], device, progress, names)
 
 
-def _model_of(facts: Facts) -> str | None:
+def _model_of(metadata: BuildMetadata) -> str | None:
     """The name that loads the recorded revision of the backbone."""
-    return facts["backbone"] and pinned(facts["backbone"], facts.get("revision"))
+    return metadata["backbone"] and pinned(metadata["backbone"], metadata.get("revision"))
 
 
 def _warnings(embedded: EmbeddedDataset, fit: Fit, options: BuildOptions) -> Iterator[str]:

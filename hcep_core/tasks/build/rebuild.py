@@ -18,7 +18,7 @@ from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.review.duplicates import is_same_picture
 from hcep_core.runtime.errors import HcepError, name_some
 from hcep_core.runtime.progress import Progress
-from hcep_core.store.edits import Arrangement, ArrangementRecord, read_senses, read_tree_history, write_arrangement
+from hcep_core.store.edits import TreeRecord, TreeWithSenses, read_senses, read_tree_history, write_arrangement
 from hcep_core.store.images import Block, ImageSet, match_identities, read_splits
 from hcep_core.store.manifest import own_folder
 from hcep_core.store.migrations import keep_digests
@@ -57,7 +57,7 @@ class PreviousBuild:
     def _has_added(self) -> bool:
         return bool(self._manifest.get("added_from") if self._images is None else self._images.batches.any())
 
-    def arrangement_for(self, source_tree: Hierarchy, workspace: Workspace | None = None) -> Arrangement | None:
+    def arrangement_for(self, source_tree: Hierarchy, workspace: Workspace | None = None) -> TreeWithSenses | None:
         """The user's own tree, unless it has nothing to do with the new classes."""
         arrangement = _own_arrangement(workspace or self.workspace)
         classes = set(source_tree.classes)
@@ -174,12 +174,12 @@ class PreviousBuild:
             splits[row] = known[image]
         return splits
 
-    def hand_over(
-        self, draft: Draft, images: ImageSet, source_tree: Hierarchy, asked: Arrangement | None, backbone: str | None
+    def write_tree_and_edits(
+        self, draft: Draft, images: ImageSet, source_tree: Hierarchy, asked: TreeWithSenses | None, backbone: str | None
     ) -> None:
         """Complete the draft, and close its images. Call it under the store's lock, so that no edit is missed."""
         latest = salvage_workspace(self.name)
-        self._hand_over_tree(draft, latest, source_tree, asked)
+        self._write_tree(draft, latest, source_tree, asked)
 
         # The dataset's identity decides what goes stale. Adding images keeps it, so after their loss it must be new.
         if latest and self._images is not None and self._images.fingerprint == images.fingerprint:
@@ -191,17 +191,17 @@ class PreviousBuild:
                 keep_digests(latest, draft, self._images.digests)
 
         added_from = self._manifest.get("added_from", [])
-        draft.facts["added_from"] = added_from if self._keeps_added else []
+        draft.metadata["added_from"] = added_from if self._keeps_added else []
         if latest:
             origins = [*latest.manifest.get("also_read", []), latest.manifest.get("source", ""), *added_from]
-            draft.facts["also_read"] = list(dict.fromkeys(filter(None, origins)))
-            self._hand_over_log(draft, latest, images)
+            draft.metadata["also_read"] = list(dict.fromkeys(filter(None, origins)))
+            self._write_label_log(draft, latest, images)
             if latest.backbone == backbone and not self._embeds_differently:
                 draft.restamped = {"test", "test-aside"}
         images.unmap()
 
-    def _hand_over_tree(
-        self, draft: Draft, latest: Workspace | None, source_tree: Hierarchy, asked: Arrangement | None
+    def _write_tree(
+        self, draft: Draft, latest: Workspace | None, source_tree: Hierarchy, asked: TreeWithSenses | None
     ) -> None:
         kept = self.arrangement_for(source_tree, latest)
         history = _history(latest) if latest and kept else []
@@ -212,9 +212,9 @@ class PreviousBuild:
             self._warnings.append("The stored tree was damaged, so it has been made anew.")
         elif not kept and _own_arrangement(latest):
             self._warnings.append("The old tree had none of these classes, and is gone.")
-        write_arrangement(draft, asked or kept or Arrangement(source_tree), history)
+        write_arrangement(draft, asked or kept or TreeWithSenses(source_tree), history)
 
-    def _hand_over_log(self, draft: Draft, latest: Workspace, images: ImageSet) -> None:
+    def _write_label_log(self, draft: Draft, latest: Workspace, images: ImageSet) -> None:
         if "labels" not in latest.manifest["parts"]:
             return
         try:
@@ -263,13 +263,13 @@ class PreviousBuild:
             yield f"The images have changed, so the concept model is stale. {remedy}"
 
 
-def _history(workspace: Workspace) -> list[ArrangementRecord]:
+def _history(workspace: Workspace) -> list[TreeRecord]:
     with suppress(HcepError):
         return read_tree_history(workspace)
     return []
 
 
-def _own_arrangement(workspace: Workspace | None) -> Arrangement | None:
+def _own_arrangement(workspace: Workspace | None) -> TreeWithSenses | None:
     """The stored tree, unless it is unreadable or just the source's. If in doubt, it is kept."""
     if workspace is None:
         return None
@@ -281,5 +281,5 @@ def _own_arrangement(workspace: Workspace | None) -> Arrangement | None:
         if not _history(workspace) and tree == workspace.built_labelling.tree:
             return None
     with suppress(HcepError):
-        return Arrangement(tree, read_senses(workspace))
-    return Arrangement(tree)
+        return TreeWithSenses(tree, read_senses(workspace))
+    return TreeWithSenses(tree)

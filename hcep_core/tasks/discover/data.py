@@ -40,12 +40,12 @@ def concept_data(
     workspace: Workspace,
     rows: np.ndarray,
     tree: Hierarchy,
-    given: Collection[str] = (),
+    also_provided: Collection[str] = (),
     training_labels: TrainingLabels | None = None,
 ) -> ConceptData:
     """Some images, labelled with the dataset's concept columns or else with the nodes of ``tree``.
 
-    The top concepts are provided. So are the ``given`` columns and nodes, with those above them; the rest are the bank.
+    The top concepts are provided. So are those in ``also_provided``, with their ancestors; the rest are the bank.
     The classes and splits are the current ones, unless ``training_labels`` gives those of a stored model.
     """
     images = workspace.images
@@ -61,8 +61,8 @@ def concept_data(
         )
     targets = positions(tree, training_labels.classes)[training_labels.y]
     labels = _column_labels(workspace, rows) or labels_from_hierarchy(tree, targets)
-    labels |= labels_from_hierarchy(tree, targets, with_ancestors(set(given) - labels.keys()) - labels.keys())
-    provided = with_ancestors(given)
+    labels |= labels_from_hierarchy(tree, targets, with_ancestors(set(also_provided) - labels.keys()) - labels.keys())
+    provided = with_ancestors(also_provided)
     train, val, test = (np.flatnonzero(training_labels.split == split) for split in (TRAIN, VAL, TEST))
     return ConceptData(
         x=unit_rows(images.embeddings[rows]),
@@ -72,7 +72,7 @@ def concept_data(
         val=val,
         test=test,
         labels=labels,
-        given=tuple(name for name in labels if name in provided),
+        also_provided=tuple(name for name in labels if name in provided),
         find_leaked=partial(leaked_among, workspace, rows[test]),
     )
 
@@ -96,9 +96,9 @@ def provided_labels(workspace: Workspace, rows: np.ndarray, tree: Hierarchy, pro
     by_node = labels_from_hierarchy(tree, y, set(provided))
     labels = {name: np.where(y < 0, np.float32(np.nan), column) for name, column in by_node.items()}
     labels |= _column_labels(workspace, rows)
-    given = np.column_stack([labels[name] for name in provided])
-    given[workspace.labelling.dropped[rows]] = np.nan
-    return given
+    columns = np.column_stack([labels[name] for name in provided])
+    columns[workspace.labelling.dropped[rows]] = np.nan
+    return columns
 
 
 def _targets_in(tree: Hierarchy, classes: Sequence[str]) -> np.ndarray:

@@ -88,9 +88,9 @@ def discover(
         # Load the images and their labels.
         workspace = read_workspace(name, run.device)
         options = replace(options, under=find_splittable(workspace, options.under))
-        given = options.under if options.discovery else own_concepts(workspace)
+        also_provided = options.under if options.discovery else own_concepts(workspace)
         rows = sample_rows(workspace)
-        data = concept_data(workspace, rows, workspace.tree, given)
+        data = concept_data(workspace, rows, workspace.tree, also_provided)
         require_enough_images(data, options)
         regions, region_notes = regions_for(workspace, rows, data, options, run)
         data = replace(data, regions=regions)
@@ -199,7 +199,7 @@ def _carry_over_edits(workspace: Workspace, new: Findings, x: np.ndarray) -> tup
         return None, []
     try:
         old = read_findings(workspace, "concepts")
-        edits = old.folded.followed_by(read_edits(workspace) or old.applied)
+        edits = old.permanent_edits.followed_by(read_edits(workspace) or old.applied)
     except HcepError:
         return None, ["The model before this one could not be read, so any edits to it were not carried over."]
     if not edits.names and not edits.count_since(Edits(granularity=edits.granularity)):

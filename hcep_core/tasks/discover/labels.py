@@ -5,7 +5,7 @@ from typing import TypedDict
 
 import numpy as np
 
-from hcep_core.concepts.data import Labelled, node_paths
+from hcep_core.concepts.data import ConceptLabels, node_paths
 from hcep_core.concepts.tree import ConceptTree
 from hcep_core.datasets.dataset import SPLITS
 from hcep_core.linalg.vectors import unit_rows
@@ -126,22 +126,22 @@ def concepts_of_images(
     return found.tree, np.concatenate(present)
 
 
-def _labeller(workspace: Workspace, granularity: int | None) -> Callable[[np.ndarray, np.ndarray], Labelled]:
+def _labeller(workspace: Workspace, granularity: int | None) -> Callable[[np.ndarray, np.ndarray], ConceptLabels]:
     """A function from some rows and their unit embeddings to their concepts."""
     if not can_open_concepts(workspace) and granularity is None:
         tops = ConceptTree.from_paths([path for path in own_concepts(workspace) if "/" not in path])
-        return lambda rows, x: Labelled(tops, provided_labels(workspace, rows, workspace.tree, tops.ids))
+        return lambda rows, x: ConceptLabels(tops, provided_labels(workspace, rows, workspace.tree, tops.ids))
 
     cut = Cut(workspace, granularity)
     findings = cut.model.findings
     network = cut.model.network
 
-    def label(rows: np.ndarray, x: np.ndarray) -> Labelled:
-        given = provided_labels(workspace, rows, findings.hierarchy, findings.origin["provided"])
-        is_blank = (workspace.images.labels[rows] < 0) & ~workspace.labelling.dropped[rows] & np.isnan(given).all(1)
+    def label(rows: np.ndarray, x: np.ndarray) -> ConceptLabels:
+        provided = provided_labels(workspace, rows, findings.hierarchy, findings.origin["provided"])
+        is_blank = (workspace.images.labels[rows] < 0) & ~workspace.labelling.dropped[rows] & np.isnan(provided).all(1)
         if is_blank.any() and len(findings.origin["provided"]) > 1:  # a lone label would be guessed of anything
-            given[is_blank] = findings.guess_provided(x[is_blank], network)
+            provided[is_blank] = findings.guess_provided(x[is_blank], network)
         positions = findings.positions(rows)
-        return cut.edits.apply(findings.label(cut.tree, x, given, positions, network), positions)
+        return cut.edits.apply(findings.label(cut.tree, x, provided, positions, network), positions)
 
     return label

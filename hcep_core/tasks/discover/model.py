@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from cachetools import LRUCache, cached
 
-from hcep_core.concepts.data import ConceptData, Labelled, node_paths
+from hcep_core.concepts.data import ConceptData, ConceptLabels, node_paths
 from hcep_core.concepts.discovery.edits import Edits
 from hcep_core.concepts.discovery.findings import Findings
 from hcep_core.concepts.discovery.matching import attach_truth
@@ -94,13 +94,15 @@ class ConceptModel:
         """Of the Deep-HiCEM's concepts."""
         return self.exemplars_for(self.findings.found)
 
-    def exemplars_for(self, found: Labelled) -> Exemplars:
+    def exemplars_for(self, found: ConceptLabels) -> Exemplars:
         """Exemplars of some concepts, from training images only, so that marks cannot leak into test scores."""
         data = self.data
         chosen = data.train[:: len(data.train) // _MOST_EXEMPLARS + 1]
-        return Exemplars(Labelled(found.tree, found.labels[chosen]), data.x[chosen], data.y[chosen], self.rows[chosen])
+        return Exemplars(
+            ConceptLabels(found.tree, found.labels[chosen]), data.x[chosen], data.y[chosen], self.rows[chosen]
+        )
 
-    def label_own_images(self, tree: ConceptTree) -> Labelled:
+    def label_own_images(self, tree: ConceptTree) -> ConceptLabels:
         """The labels of all of ``data`` for the concepts of a cut."""
         data = self.data
         positions = np.arange(len(data.y))
@@ -228,7 +230,7 @@ class Cut:
         """An image's thumbnail, with the region that shows the concept outlined where that is known."""
         return outlined_thumbnail(self.workspace, self.exemplars, concept, row)
 
-    def label_new(self, embeddings: np.ndarray) -> Labelled:
+    def label_new(self, embeddings: np.ndarray) -> ConceptLabels:
         """The concepts of images (n, d) that are not in the workspace."""
         found = self.model.findings.label_new(self.tree, unit_rows(embeddings), self.model.network)
         return self.edits.apply(found, np.full(len(embeddings), -1))

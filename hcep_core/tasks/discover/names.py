@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hcep_core.concepts.data import ConceptData, Labelled
+from hcep_core.concepts.data import ConceptData, ConceptLabels
 from hcep_core.concepts.discovery.clustering.result import Clusterings
 from hcep_core.concepts.discovery.matching import f1_scores
 from hcep_core.concepts.discovery.options import DiscoveryOptions, discovered_by_subset
@@ -45,7 +45,7 @@ def initial_names(workspace: Workspace, data: ConceptData, options: DiscoveryOpt
     return Names(by_class | names.chosen, names.runners_up)
 
 
-def _class_names(found: Labelled, data: ConceptData, titles: list[str]) -> dict[str, str]:
+def _class_names(found: ConceptLabels, data: ConceptData, titles: list[str]) -> dict[str, str]:
     """By id, for each discovered concept that amounts to a few of the user's classes: their names."""
     y = data.y[data.train]
     sizes = np.bincount(y, minlength=len(titles))
@@ -61,7 +61,7 @@ def _class_names(found: Labelled, data: ConceptData, titles: list[str]) -> dict[
 
 
 def name_concepts(
-    found: Labelled,
+    found: ConceptLabels,
     data: ConceptData,
     vocabulary: Vocabulary | None,
     settled: Collection[str],
@@ -107,7 +107,7 @@ def _number_repeats(tree: ConceptTree, names: Sequence[str]) -> dict[str, str]:
 
 
 def words_for(
-    found: Labelled,
+    found: ConceptLabels,
     data: ConceptData,
     vocabulary: Vocabulary | None,
     concepts: Collection[int],
@@ -129,5 +129,5 @@ def words_for(
         if latents := clustering.region_latents:
             wanted = set(concepts).intersection(by_subset[clustering.subset])
             namings |= name(latents.rows, latents.embeddings(), wanted, _FOR_REGIONS)
-    rows = np.sort(data.seen)[:: len(data.seen) // _MOST_IMAGES + 1]
+    rows = np.sort(data.train_and_val)[:: len(data.train_and_val) // _MOST_IMAGES + 1]
     return namings | name(rows, data.x[rows], set(concepts) - namings.keys(), Rules())

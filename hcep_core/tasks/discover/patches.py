@@ -40,7 +40,7 @@ def regions_for(
         raise HcepError("Only the default recipe splits regions. Discover with that one.")
     if asked and len(data.top_concepts) < 2:
         raise HcepError("A label's region is found from the images without it, so this needs two labels or more.")
-    is_wanted = are_scenes(data.columns(data.top_concepts)[data.seen]) if asked is None else asked
+    is_wanted = are_scenes(data.columns(data.top_concepts)[data.train_and_val]) if asked is None else asked
     if not is_wanted or not splits_regions or not options.discovery:
         return None, []
     try:

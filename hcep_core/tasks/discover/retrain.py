@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from hcep_core.concepts.data import ConceptData, Labelled
+from hcep_core.concepts.data import ConceptData, ConceptLabels
 from hcep_core.concepts.discovery.edits import Edits
 from hcep_core.concepts.discovery.findings import Findings
 from hcep_core.concepts.discovery.options import DiscoveryOptions
@@ -123,22 +123,26 @@ def _edited(findings: Findings, data: ConceptData, cut: Cut, edits: Edits) -> Fi
     if not findings.clusterings:
         found = edits.apply(_filled_in(findings, cut.model, data))
         stability = stability_of(found, data, findings.origin["seed"])
-        folded = findings.folded.followed_by(Edits(names=edits.names, marks=edits.marks))
-        return replace(findings, found=found, stability=stability, suggestions=cut.suggestions, folded=folded)
+        permanent_edits = findings.permanent_edits.followed_by(Edits(names=edits.names, marks=edits.marks))
+        return replace(
+            findings, found=found, stability=stability, suggestions=cut.suggestions, permanent_edits=permanent_edits
+        )
     found = edits.apply(findings.clusterings.label_for_training(cut.tree, data))
     names = findings.names | dict(zip(cut.tree.ids, cut.tree.names, strict=True))
     return replace(findings, found=found, names=names, suggestions=cut.suggestions, applied=edits)
 
 
-def _filled_in(findings: Findings, model: ConceptModel, data: ConceptData) -> Labelled:
+def _filled_in(findings: Findings, model: ConceptModel, data: ConceptData) -> ConceptLabels:
     """The stored labels. The old network supplies those of images that are new to training, or have another class."""
     tree = findings.found.tree
     labels = findings.found.labels.copy()
-    given = data.columns(findings.origin["provided"])
+    provided_labels = data.columns(findings.origin["provided"])
     stored = labels[:, [tree.index[id] for id in findings.origin["provided"]]]
-    differs = ~np.isnan(given) & (stored != given)
-    rows = data.seen[differs[data.seen].any(1)]
+    differs = ~np.isnan(provided_labels) & (stored != provided_labels)
+    rows = data.train_and_val[differs[data.train_and_val].any(1)]
     if len(rows):
-        labels[rows] = findings.label(tree, data.x[rows], given[rows], np.full(len(rows), -1), model.network).labels
+        labels[rows] = findings.label(
+            tree, data.x[rows], provided_labels[rows], np.full(len(rows), -1), model.network
+        ).labels
     labels[data.test] = np.nan
-    return Labelled(tree, labels)
+    return ConceptLabels(tree, labels)

@@ -20,7 +20,7 @@ from hcep_core.hierarchy.wordnet import is_known, sense, wordnet_tree
 from hcep_core.hierarchy.wordnet import senses_of as senses_of
 from hcep_core.runtime.errors import HcepError, name_some
 from hcep_core.runtime.progress import Progress, silent
-from hcep_core.store.edits import Arrangement, read_senses, read_tree_history, save_arrangement
+from hcep_core.store.edits import TreeWithSenses, read_senses, read_tree_history, save_arrangement
 from hcep_core.store.transactions import exclusive
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.types import Outcome
@@ -59,22 +59,22 @@ def arrange(
     text_backbone: str | None,
     device: str | None,
     progress: Progress = silent,
-) -> Arrangement:
+) -> TreeWithSenses:
     """A tree over the leaves of ``classes``, whose prototypes are ``means``, from one of ``SOURCES``."""
     progress("Arranging the classes", 0, 0)
     names = _class_names(classes)
     if source == "induce":
-        return Arrangement(induce_hierarchy(classes.classes, [*names.values()], means))
+        return TreeWithSenses(induce_hierarchy(classes.classes, [*names.values()], means))
     if source == "llm":
-        return Arrangement(ask_for_hierarchy(classes))
+        return TreeWithSenses(ask_for_hierarchy(classes))
     if source == "wordnet":
         return _arrange_by_wordnet(names, means, text_backbone, device, progress)
-    return Arrangement(classes)
+    return TreeWithSenses(classes)
 
 
 def _arrange_by_wordnet(
     names: dict[str, str], means: np.ndarray, text_backbone: str | None, device: str | None, progress: Progress
-) -> Arrangement:
+) -> TreeWithSenses:
     asked = [label if is_known(label) else name for label, name in names.items()]
     warnings = []
     try:
@@ -87,7 +87,7 @@ def _arrange_by_wordnet(
         placed = name_some(f"{asked[n]}' beside '{asked[other]}" for n, other in borrowed.items())
         warnings.append(f"WordNet lacks {len(borrowed)} names, which were placed by their looks: {placed}.")
     senses = dict(zip(names, wnids, strict=True))
-    return Arrangement(wordnet_tree(senses, names), senses, tuple(warnings))
+    return TreeWithSenses(wordnet_tree(senses, names), senses, tuple(warnings))
 
 
 def _class_names(tree: Hierarchy) -> dict[str, str]:
@@ -135,8 +135,8 @@ def _side_effects(before: Workspace, dissolved: list[str]) -> list[str]:
 
 def set_tree(workspace: Workspace, tree: Hierarchy, senses: dict[str, str] | None = None) -> None:
     """Store another tree over the same classes. Prototypes are kept by class, so nothing needs refitting."""
-    present = Arrangement(workspace.stored_tree, read_senses(workspace))
-    new = Arrangement(tree, present.senses if senses is None else senses)
+    present = TreeWithSenses(workspace.stored_tree, read_senses(workspace))
+    new = TreeWithSenses(tree, present.senses if senses is None else senses)
     save_arrangement(workspace, new, [*read_tree_history(workspace), present.to_record()])
 
 
@@ -145,7 +145,7 @@ def undo(workspace: Workspace) -> None:
     if not history:
         raise HcepError("There is nothing to undo.")
     *earlier, last = history
-    save_arrangement(workspace, Arrangement(Hierarchy.from_records(last["tree"]), last["senses"]), earlier)
+    save_arrangement(workspace, TreeWithSenses(Hierarchy.from_records(last["tree"]), last["senses"]), earlier)
 
 
 def class_senses(workspace: Workspace) -> dict[str, str]:

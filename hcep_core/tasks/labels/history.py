@@ -102,7 +102,7 @@ def undo_labels(
 ) -> StepRecord:
     """Take back one edit of the labels, by default the last, as ``hcep undo`` does. With ``redo``, bring one back."""
     changed = set_undone(workspace, step, not redo)
-    refitted(workspace, device, progress)
+    refit_if_needed(workspace, device, progress)
     return changed
 
 
@@ -124,7 +124,7 @@ def set_undone(name: str, step: int | None, undone: bool) -> StepRecord:
     return {**steps[step], "undone": undone}
 
 
-def refitted(name: str, device: str | None = None, progress: Progress = silent) -> Workspace:
+def refit_if_needed(name: str, device: str | None = None, progress: Progress = silent) -> Workspace:
     """The workspace, after storing the classifier and the count of classes for its present labels.
 
     Both can be computed again. So a full disk, or another write meanwhile, is no failure of the edit before it.

@@ -19,7 +19,7 @@ from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.edits import read_tree_history
 from hcep_core.store.labels import Action, Change, LabelledBy
 from hcep_core.store.workspace import Workspace, read_workspace
-from hcep_core.tasks.labels.history import LABELLING, record_step, refitted
+from hcep_core.tasks.labels.history import LABELLING, record_step, refit_if_needed
 from hcep_core.tasks.labels.lookup import ClassLookup, LabelKey, label_key
 
 _MOST_COLLISIONS_NAMED = 50
@@ -71,7 +71,7 @@ def relabel_images(
     """
     opened = read_workspace(workspace, device)
     result = apply_labels(opened, TableFile.at(table, encoding), new_classes, confirm, overwrite)
-    refitted(workspace, device, progress)
+    refit_if_needed(workspace, device, progress)
     return result
 
 

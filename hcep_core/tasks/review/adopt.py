@@ -17,7 +17,7 @@ from hcep_core.store.labels import Action, Change, LabelledBy
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.discover.labels import concepts_of_images
 from hcep_core.tasks.discover.model import at_granularity, load_edits, load_model
-from hcep_core.tasks.labels.history import record_step, refitted
+from hcep_core.tasks.labels.history import record_step, refit_if_needed
 
 _MOST_WITH_SEVERAL_CONCEPTS = 0.2
 _SHARE_THAT_IS_THE_PARENT = 0.95
@@ -70,7 +70,7 @@ def adopt_concepts(
         save_edits(opened, edits)
     count = len({change.value for change in changes} - set(classes))
     record_step(opened, f"Added {count:,} discovered {'class' if count == 1 else 'classes'} to the tree", changes)
-    grown = refitted(workspace, device, progress)
+    grown = refit_if_needed(workspace, device, progress)
     return Adopted(n_classes=len(grown.tree.leaves), n_nodes=len(grown.tree), changed=len(changes))
 
 

@@ -22,7 +22,7 @@ from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.embed.images import embedding_of, unit_query
 from hcep_core.tasks.embed.words import fit_class_names
 from hcep_core.tasks.held_out import classify
-from hcep_core.tasks.labels.history import record_step, refitted
+from hcep_core.tasks.labels.history import record_step, refit_if_needed
 from hcep_core.tasks.labels.lookup import ClassLookup
 from hcep_core.tasks.types import Outcome
 
@@ -112,7 +112,7 @@ def sort_images(
     answers = classify(pursuit, images, rows)[0].tolist()
     changes = [Change(row, Action.GUESS, labels[leaf]) for row, leaf in zip(rows.tolist(), answers, strict=True)]
     record_step(opened, f"Sorted the unlabelled images by {len(labels):,} names", changes)
-    refitted(workspace, device, progress)
+    refit_if_needed(workspace, device, progress)
 
     counts = {label: answers.count(leaf) for leaf, label in labels.items()}
     if empty := [label for label, count in counts.items() if not count]:

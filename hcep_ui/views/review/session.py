@@ -144,8 +144,8 @@ class ReviewSession:
             image_tile(self.workspace.images, row, 116, log.steps[steps[row]].title if row in steps else "Undone")
             for row in rows[:_MOST_CONFLICTS_SHOWN]
         ]
-        contested = set(rows)
-        others = [] if restoring else [change for change in changes if change.row not in contested]
+        conflicting = set(rows)
+        others = [] if restoring else [change for change in changes if change.row not in conflicting]
         buttons = (
             tag("button.action", "Leave theirs", send={"do": "theirs"}),
             tag("button.plain", f"Apply mine to the other {len(others):,}", send={"do": "both"}) if others else None,

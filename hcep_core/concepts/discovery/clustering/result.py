@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hcep_core.concepts.data import ConceptData, Labelled
+from hcep_core.concepts.data import ConceptData, ConceptLabels
 from hcep_core.concepts.discovery.clustering.merge_tree import MergeTree
 from hcep_core.concepts.discovery.options import ParentSubset
 from hcep_core.concepts.hisae import HiSAE
@@ -141,27 +141,29 @@ class Clusterings:
         return ConceptTree(concepts)
 
     def label(
-        self, tree: ConceptTree, x: np.ndarray, given: np.ndarray, positions: np.ndarray | None = None
-    ) -> Labelled:
-        """The labels of a cut, for unit embeddings (n, d) whose provided labels are ``given`` (n, provided)."""
-        return Labelled(tree, self.columns(tree.ids, x, given, positions))
+        self, tree: ConceptTree, x: np.ndarray, provided_labels: np.ndarray, positions: np.ndarray | None = None
+    ) -> ConceptLabels:
+        """The labels of a cut, for unit embeddings (n, d) with ``provided_labels`` (n, provided)."""
+        return ConceptLabels(tree, self.columns(tree.ids, x, provided_labels, positions))
 
-    def label_for_training(self, tree: ConceptTree, data: ConceptData) -> Labelled:
+    def label_for_training(self, tree: ConceptTree, data: ConceptData) -> ConceptLabels:
         """The labels of a cut for all the data, with the test images' left unknown."""
-        given = data.truth(self.provided)
-        given[data.test] = np.nan
-        return self.label(tree, data.x, given, np.arange(len(given)))
+        provided_labels = data.truth(self.provided)
+        provided_labels[data.test] = np.nan
+        return self.label(tree, data.x, provided_labels, np.arange(len(provided_labels)))
 
-    def columns(self, ids: Sequence[str], x: np.ndarray, given: np.ndarray, positions: np.ndarray | None) -> np.ndarray:
+    def columns(
+        self, ids: Sequence[str], x: np.ndarray, provided_labels: np.ndarray, positions: np.ndarray | None
+    ) -> np.ndarray:
         """(n, ids): the labels of concepts of any granularity. One is unknown where its provided ancestor is."""
-        provided = dict(zip(self.provided.ids, given.T, strict=True))
+        provided = dict(zip(self.provided.ids, provided_labels.T, strict=True))
         assigned = {}
         for clustering in self.per_subset:
             rows = np.flatnonzero(clustering.subset.holds(provided[clustering.subset.parent]))
             latents = clustering.latents(x[rows], None if positions is None else positions[rows])
             assigned[clustering.subset] = rows, latents
 
-        labels = np.zeros((len(ids), len(given)), np.float32)
+        labels = np.zeros((len(ids), len(provided_labels)), np.float32)
         for number, id in enumerate(ids):
             if id in provided:
                 labels[number] = provided[id]

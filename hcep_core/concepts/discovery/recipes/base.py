@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import ClassVar
 
-from hcep_core.concepts.data import ConceptData, Labelled
+from hcep_core.concepts.data import ConceptData, ConceptLabels
 from hcep_core.concepts.discovery.clustering.result import Clusterings
 from hcep_core.concepts.discovery.options import DiscoveryOptions
 from hcep_core.concepts.networks.layers import ConceptNetwork
@@ -15,14 +15,14 @@ from hcep_core.runtime.training import Run
 
 @dataclass(frozen=True)
 class DiscoveryResult:
-    found: Labelled
+    found: ConceptLabels
     """The provided and the discovered concepts, with their labels."""
     notes: list[str] = field(default_factory=list)
     clusterings: Clusterings | None = None
     """From a recipe that keeps its autoencoders, and so can label new images and give other granularities."""
     cem: ConceptNetwork | None = None
     """From a recipe that trained one, so that it need not be trained again."""
-    untrained: Callable[[], Labelled] | None = None
+    untrained: Callable[[], ConceptLabels] | None = None
     """The control of a recipe with autoencoders: what it finds when they are not trained."""
 
 
@@ -43,6 +43,6 @@ class Recipe(ABC):
     def uses_bank(self, data: ConceptData, options: DiscoveryOptions) -> bool:
         return self.reads_finer_labels and options.bank and bool(data.bank)
 
-    def plan_for(self, found: Labelled, use_bank: bool) -> Plan:
+    def plan_for(self, found: ConceptLabels, use_bank: bool) -> Plan:
         """How to train the Deep-HiCEM and the HiCEM."""
         return self.plan

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from hcep_core.concepts.data import ConceptData, Labelled
+from hcep_core.concepts.data import ConceptData, ConceptLabels
 from hcep_core.concepts.discovery.clustering.fit import FEWEST_TO_SPLIT, fit_clusterings, with_random_weights
 from hcep_core.concepts.discovery.clustering.result import Clusterings, ParentClustering
 from hcep_core.concepts.discovery.options import DiscoveryOptions, ParentSubset
@@ -41,19 +41,19 @@ class Default(Recipe):
         whole = {subset: x for subset, x in samples.items() if subset not in regions}
         fitted = [*fit_clusterings(regions, run, _REACH_AMONG_REGIONS), *fit_clusterings(whole, run)]
 
-        def cut(per_subset: list[ParentClustering]) -> tuple[Clusterings, Labelled]:
+        def cut(per_subset: list[ParentClustering]) -> tuple[Clusterings, ConceptLabels]:
             usable = [for_embeddings(own, views[own.subset], chosen[own.subset], data) for own in per_subset]
             clusterings = _sized(Clusterings(data.provided, usable), options)
             return clusterings, clusterings.label_for_training(clusterings.concepts(options.granularity), data)
 
-        def untrained() -> Labelled:
+        def untrained() -> ConceptLabels:
             blank = [with_random_weights(own, views[own.subset].x[chosen[own.subset]], run.seed) for own in fitted]
             return cut(blank)[1]
 
         clusterings, found = cut(fitted)
         return DiscoveryResult(found, _notes(chosen, twins, clusterings, options), clusterings, untrained=untrained)
 
-    def plan_for(self, found: Labelled, use_bank: bool) -> Plan:
+    def plan_for(self, found: ConceptLabels, use_bank: bool) -> Plan:
         return self.plan if found.tree.discovered.any() else _bounded(CLEAN_LABELS)
 
 

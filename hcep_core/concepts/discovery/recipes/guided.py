@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from hcep_core.concepts.data import ConceptData, Labelled
+from hcep_core.concepts.data import ConceptData, ConceptLabels
 from hcep_core.concepts.discovery.matching import match_by_f1
 from hcep_core.concepts.discovery.options import DiscoveryOptions
 from hcep_core.concepts.discovery.recipes.pooling import (
@@ -41,11 +41,11 @@ class Guided(PoolingRecipe):
     trusts_given_labels = True
 
     def candidates(self, images: SubsetImages, data: ConceptData, options: DiscoveryOptions, run: Run) -> Candidates:
-        y = data.y[data.seen][images.inside]
+        y = data.y[data.train_and_val][images.inside]
         present = images.present.astype(np.float32)
         # Latents would split on the other provided concepts. Their effect is estimated on all images: among one
         # concept's alone it is confounded with the very sub-concepts that are sought.
-        rest = regress_out(data.x[data.seen], present)[images.inside]
+        rest = regress_out(data.x[data.train_and_val], present)[images.inside]
         rest -= rest.mean(0)
         # The views: the directions in which classes differ, the principal ones, and the CEM's own.
         views = [discriminant_view(rest, y, 0.5)] if len(np.unique(y)) > 2 else []
@@ -58,7 +58,7 @@ class Guided(PoolingRecipe):
         labels = np.concatenate([candidates.labels, ~candidates.labels])
         return {row: labels[candidate] for row, candidate in match_by_f1(labels, truth).items()}
 
-    def plan_for(self, found: Labelled, use_bank: bool) -> Plan:
+    def plan_for(self, found: ConceptLabels, use_bank: bool) -> Plan:
         """A concept that the bank picked bears its name, so a person would correct it as the bank does."""
         if use_bank:
             return replace(CLEAN_LABELS, bank_corrects=True)

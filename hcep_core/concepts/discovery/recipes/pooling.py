@@ -11,7 +11,7 @@ from typing import ClassVar
 import numpy as np
 import torch
 
-from hcep_core.concepts.data import ConceptData, Labelled, nearest_above
+from hcep_core.concepts.data import ConceptData, ConceptLabels, nearest_above
 from hcep_core.concepts.discovery.matching import f1_scores
 from hcep_core.concepts.discovery.options import DiscoveryOptions, ParentSubset
 from hcep_core.concepts.discovery.recipes.base import DiscoveryResult, Recipe
@@ -102,7 +102,7 @@ class PoolingRecipe(Recipe):
                 continue
             own = embeddings[number if subset.positive else number + len(data.provided), inside]
             pools[subset] = self.candidates(SubsetImages(subset, present, inside, own), data, options, run)
-            rows[subset] = data.seen[inside]
+            rows[subset] = data.train_and_val[inside]
 
         run.progress("Choosing concepts", 0, 0)
         if uses_bank:
@@ -116,18 +116,18 @@ class PoolingRecipe(Recipe):
             for concept, labels in concepts.items():
                 columns[concept] = np.zeros(len(data.y), np.float32)
                 columns[concept][rows[subset]] = labels
-        found = Labelled.of(columns)
+        found = ConceptLabels.of(columns)
         found.labels[data.test] = np.nan
         return DiscoveryResult(found, notes)
 
     @torch.no_grad()
     def _encode(self, cem: ConceptNetwork, data: ConceptData, run: Run) -> tuple[np.ndarray, np.ndarray]:
         """The seen images' provided concepts (seen, provided), and the CEM's embeddings (2 * provided, seen, size)."""
-        encoding = cem.encode(run.tensor(data.x[data.seen]))
+        encoding = cem.encode(run.tensor(data.x[data.train_and_val]))
         present = encoding.logits.cpu().numpy().T > 0
         if self.trusts_given_labels:
-            given = data.truth(data.provided)[data.seen]
-            present = np.where(np.isnan(given), present, given == 1)
+            provided_labels = data.truth(data.provided)[data.train_and_val]
+            present = np.where(np.isnan(provided_labels), present, provided_labels == 1)
         return present, encoding.embeddings[0].cpu().numpy()
 
     def _matched(
