@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 _PROBE_SIDE = 256
 _MOST_CELLS = 64
-_ATTENTION_POWER = 0.25
+_ATTENTION_POWER = 0.25  # patches are weighted by this power of their attention, to quieten empty background
 
 
 class Window(NamedTuple):

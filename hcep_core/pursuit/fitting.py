@@ -1,4 +1,7 @@
-"""Learning a ``Fit`` from labelled embeddings, or from the text embeddings of the classes' names."""
+"""Learning a ``Fit`` from labelled embeddings, or from the text embeddings of the classes' names.
+
+Each class has one prototype, since several gained nothing on validation images.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

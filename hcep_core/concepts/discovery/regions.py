@@ -29,7 +29,7 @@ _HOTTEST = 6
 _IMAGES_IN_FULL = 400
 _BLOCK = 128
 _TWINS = 0.98
-_MOST_ELSEWHERE = 0.15
+_MOST_ELSEWHERE = 0.15  # a community is clutter if it shows as strongly in more of the images without the concept
 _PASSES = 2
 
 
