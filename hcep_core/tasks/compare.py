@@ -210,18 +210,19 @@ def _compare(first: _Run, second: _Run, first_images: HeldOut, images: HeldOut) 
     truth = from_second(class_labels(second.workspace.tree, images.truth))
     kept = np.flatnonzero([label in first_classes and label in second_classes for label in truth])
     if not len(kept):
-        raise HcepError(f"'{first}' and '{second}' have no class in common, so they cannot be marked alike.")
+        raise HcepError(f"'{first}' and '{second}' have no class in common, so they cannot be scored alike.")
 
     notes = list(dict.fromkeys([*first_images.warnings, *images.warnings]))
     if len(first_classes) < len(first.tree.classes) or len(second_classes) < len(second.tree.classes):
-        notes.append("One has finer classes than the other, so both are marked on the coarser ones.")
+        notes.append("One has finer classes than the other, so both are scored on the coarser ones.")
     if len(kept) < len(truth):
         notes.append(f"Images of a class that only one of them knows are left out: {len(truth) - len(kept):,}.")
     first_images = first_images.take(kept)
     images = images.take(kept)
     truth = truth[kept]
-    if n_disputed := np.count_nonzero(from_first(class_labels(first.workspace.tree, first_images.truth)) != truth):
-        notes.append(f"Both are marked by the second's labels. The first has another label for {n_disputed:,} of them.")
+    first_truth = from_second(from_first(class_labels(first.workspace.tree, first_images.truth)).tolist())
+    if n_disputed := np.count_nonzero(first_truth != truth):
+        notes.append(f"Both are scored by the second's labels. The first has another label for {n_disputed:,} of them.")
 
     first_answers = from_first(class_labels(first.tree, first.predict(first_images.x)))
     second_answers = from_second(class_labels(second.tree, second.predict(images.x)))

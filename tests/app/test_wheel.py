@@ -4,6 +4,7 @@ import site
 import subprocess
 import sys
 import venv
+from functools import partial
 from pathlib import Path
 
 from playwright.sync_api import expect
@@ -13,13 +14,11 @@ from tests.samples import ROOT, image_bytes
 
 
 def test_the_wheel_works_away_from_the_checkout_with_no_network_and_writes_nothing_to_itself(browser, tmp_path):
-    subprocess.run(
-        [sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, ROOT], check=True, capture_output=True
-    )
-    venv.create(tmp_path / "env", with_pip=True)
-    subprocess.run(
-        [tmp_path / "env/bin/pip", "install", "--no-deps", *tmp_path.glob("*.whl")], check=True, capture_output=True
-    )
+    run = partial(subprocess.run, check=True, capture_output=True)
+    run([sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT])
+    venv.create(tmp_path / "env")
+    (wheel,) = tmp_path.glob("*.whl")
+    run([sys.executable, "-m", "pip", "--python", tmp_path / "env/bin/python", "install", "--no-deps", wheel])
     (packages,) = (tmp_path / "env").glob("lib/*/site-packages")
     # The dependencies are borrowed, to spare gigabytes. A folder named in a .pth file brings no editable install.
     (packages / "dependencies.pth").write_text("\n".join(site.getsitepackages()))

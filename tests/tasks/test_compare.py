@@ -62,22 +62,34 @@ def test_an_image_that_either_trained_on_is_never_counted(hcep, build, tmp_path)
     assert "trained on" in found["notes"][0]
 
 
-def test_finer_classes_are_marked_as_the_coarser(hcep, build):
+def test_finer_classes_are_scored_as_the_coarser(hcep, build):
     build("coarse", labels=[label.partition("/")[0] for label in LABELS])
     for order in (("coarse", "full"), ("full", "coarse")):
         found = hcep("compare", *order)
-        assert found["notes"] == ["One has finer classes than the other, so both are marked on the coarser ones."]
+        assert found["notes"] == ["One has finer classes than the other, so both are scored on the coarser ones."]
         assert min(found["first"]["accuracy"], found["second"]["accuracy"]) > 0.9
     build("foreign", labels=[f"x{number % 2}" for number in range(len(X))])
     assert "no class in common" in hcep("compare", "foreign", "full", status=2)
+
+
+def test_a_finer_label_is_not_called_another_label(hcep, build, tmp_path):
+    tops = np.array([label.partition("/")[0] for label in LABELS])
+    build("refined", labels=tops)
+    (tmp_path / "finer.csv").write_text("file,label\n" + "".join(map("{},{}\n".format, FILES, LABELS)))
+    hcep("relabel", "refined", tmp_path / "finer.csv", "--new-classes")
+    assert "another label" not in " ".join(hcep("compare", "refined:built", "refined")["notes"])
+    build("disputed", labels=["B", *tops[1:]])
+    assert "another label for 1 of them" in hcep("compare", "disputed", "refined")["notes"][-1]
 
 
 def test_corrected_labels_are_set_beside_the_workspace_as_built(hcep, build, tmp_path, capsys):
     wrong = (SPLIT == "train") & (np.arange(len(X)) % 5 < 3)
     build("noisy", labels=np.where(wrong, np.roll(LABELS, len(X) // 8), LABELS))
     assert "no run 'built'" in hcep("compare", "noisy:built", "noisy", status=2)
-    (tmp_path / "mended.csv").write_text("file,label\n" + "".join(map("{},{}\n".format, FILES[wrong], LABELS[wrong])))
-    hcep("relabel", "noisy", tmp_path / "mended.csv")
+    (tmp_path / "corrected.csv").write_text(
+        "file,label\n" + "".join(map("{},{}\n".format, FILES[wrong], LABELS[wrong]))
+    )
+    hcep("relabel", "noisy", tmp_path / "corrected.csv")
     assert run(["compare", "noisy:built", "noisy"]) == 0
     assert "The second is better, beyond chance" in capsys.readouterr().out
 

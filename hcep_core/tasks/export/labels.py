@@ -150,10 +150,10 @@ def _warnings(missing: list[str], changed: list[str], n_unlabelled: int, empty: 
             f"{name_some(changed, 3)}. Build the workspace again to take them in."
         )
     if n_unlabelled:
-        warnings.append(f"{n_unlabelled:,} images are dropped or have no label, and were left out.")
+        warnings.append(f"Images that are dropped or have no label were left out: {n_unlabelled:,}.")
     if empty:
         warnings.append(
-            f"The folder {name_some(empty, 3)} is empty, and keeps the classes' indices the same in every split. "
+            f"Empty folders keep the classes' indices the same in every split: {name_some(empty, 3)}. "
             "Give torchvision's ImageFolder allow_empty=True."
         )
     return warnings

@@ -71,7 +71,7 @@ def _facts(cut: Cut, concept: int) -> list[str]:
             "that is how well it is found again in random samples of four fifths of the images."
         )
     if match := tree.concepts[concept].match:
-        facts.append(f"It coincides with the known concept '{match}'.")
+        facts.append(f"Its best match among the known concepts is '{match}'.")
     if cut.report and id in cut.report["concept_aucs"]:
         basis = ", against that finer label" if match else ""
         facts.append(f"The concept model's test AUC for it is {cut.report['concept_aucs'][id]:.3f}{basis}.")
