@@ -5,12 +5,12 @@ import pytest
 
 from hcep_core import Hierarchy
 from hcep_core.concepts.data import ConceptData, labels_from_hierarchy
-from hcep_core.concepts.discovery.clustering.communities import gaussian_like
+from hcep_core.concepts.discovery.clustering.communities import find_communities, gaussian_like
 from hcep_core.concepts.discovery.clustering.result import latents_of
 from hcep_core.concepts.discovery.matching import f1_scores
 from hcep_core.concepts.discovery.options import GRANULARITIES, DiscoveryOptions
 from hcep_core.concepts.discovery.pipeline import find_concepts, run_controls
-from hcep_core.linalg.vectors import unit_rows
+from hcep_core.linalg.vectors import to_unit, unit_rows
 from hcep_core.runtime.training import Run
 from tests.samples import planted_embeddings
 
@@ -155,3 +155,19 @@ def test_kinds_of_eight_images_are_found_and_noise_like_them_is_left_whole(n_kin
     blobs = [gaussian_like(half, np.random.default_rng(0)) for half in np.split(data.x, 2)]
     blob = as_data(np.concatenate(blobs), labels)
     assert not find(blob).found.tree.discovered.any()
+
+
+def test_loose_kinds_in_a_small_set_are_not_cut_into_fragments():
+    counts = []
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        points = to_unit(0.4 * rng.normal(size=(4, 16)).repeat(24, axis=0) + rng.normal(size=(96, 16)))
+        counts.append(find_communities(points, seed).labels.max() + 1)
+    assert max(counts) <= 9
+
+
+def test_a_resample_is_clustered_by_the_same_method_as_its_set():
+    rng = np.random.default_rng(0)
+    points = to_unit(rng.normal(size=(15, 32)).repeat(5, axis=0) + 0.2 * rng.normal(size=(75, 32)))
+    assert find_communities(points, 0).labels.max() + 1 == 15  # by Ward's method
+    assert find_communities(points, 0, n_in_set=125).labels.max() + 1 < 15

@@ -22,6 +22,8 @@ _MOST_IN_SMALL_SET = 100
 _FEWEST_IN_SMALL_KIND = 4
 _MOST_KINDS = 15
 _TOLERANCE = 0.15
+_LEAST_SILHOUETTE = 0.3
+"""Below this the kinds are loose, and Ward's method cuts them into more pieces than Louvain's."""
 _SILHOUETTE_DRAWS = 40
 FEWEST_MEMBERS = 5
 _NEIGHBOURS = 9
@@ -76,11 +78,12 @@ class Communities(NamedTuple):
     modularity: float
 
 
-def find_communities(points: np.ndarray, seed: int, reach: float = 0) -> Communities:
+def find_communities(points: np.ndarray, seed: int, reach: float = 0, n_in_set: int | None = None) -> Communities:
     """Louvain on the graph of nearest neighbours, with each link weighted by the share of neighbours in common.
 
     With a ``reach`` each point is linked to that share of the others, within limits, which gives larger communities.
     Kinds that are smaller than a neighbourhood merge in the graph, so a small set of those takes a cut of Ward's tree.
+    For a resample, ``n_in_set`` is the size of the whole set, so that both are clustered by one method.
     """
     from scipy.sparse import identity
     from sknetwork.clustering import Louvain, get_modularity
@@ -95,11 +98,11 @@ def find_communities(points: np.ndarray, seed: int, reach: float = 0) -> Communi
         resolution=_RESOLUTION, shuffle_nodes=True, return_probs=False, return_aggregate=False, random_state=seed
     )
     labels = louvain.fit_predict(shared)
-    if 2 * _FEWEST_IN_SMALL_KIND <= len(points) <= _MOST_IN_SMALL_SET:
+    if len(points) >= 2 * _FEWEST_IN_SMALL_KIND and (n_in_set or len(points)) <= _MOST_IN_SMALL_SET:
         cuts, silhouettes = _ward_cuts(points)
         best = silhouettes.max()  # often that of a few broad groups, so the finest cut near it is taken
         clusters = cuts[silhouettes >= best - _TOLERANCE * abs(best)][-1]
-        if np.median(np.bincount(clusters)) <= count:
+        if best >= _LEAST_SILHOUETTE and np.median(np.bincount(clusters)) <= count:
             labels = clusters
     return Communities(labels, float(get_modularity(shared, labels)))
 

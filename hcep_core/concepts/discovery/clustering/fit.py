@@ -112,15 +112,17 @@ def stabilities(points: np.ndarray, members: np.ndarray, seed: int, reach: float
     scores = []
     for number in range(_RESAMPLES):
         rows = sample_of(np.arange(len(points)), math.ceil(_RESAMPLED_SHARE * len(points)), rng)
-        nodes = _untrained_nodes(points[rows], points[rows], seed + number + 1, reach)
+        nodes = _untrained_nodes(points[rows], points[rows], seed + number + 1, reach, len(points))
         f1 = f1_scores(members[:, rows], nodes).max(1)
         scores.append(f1 / (2 - f1))
     return np.mean(scores, axis=0)
 
 
-def _untrained_nodes(sample: np.ndarray, points: np.ndarray, seed: int, reach: float = 0) -> np.ndarray:
+def _untrained_nodes(
+    sample: np.ndarray, points: np.ndarray, seed: int, reach: float = 0, n_in_set: int | None = None
+) -> np.ndarray:
     """(nodes, points) booleans: the merge tree of a HiSAE that is started from a sample's graph, and not trained."""
-    centroids = centroids_of(sample, find_communities(sample, seed, reach).labels)
+    centroids = centroids_of(sample, find_communities(sample, seed, reach, n_in_set).labels)
     latents = strongest_paths(points, _starting_directions(sample, centroids))
     return merge_tree_of(points, latents, len(centroids)).holds[:, latents]
 
