@@ -132,7 +132,7 @@ def has_structure(
     """
     excesses = np.array(modularities) - _modularities_of_noise(parents, seed, reach)
     return [
-        _has_a_gap(x) or (_has_small_kinds(x, seed) if len(x) <= _MOST_IN_SMALL_SET else excess > _least_excess(len(x)))
+        excess > _least_excess(len(x)) or _has_a_gap(x) or (len(x) <= _MOST_IN_SMALL_SET and _has_small_kinds(x, seed))
         for x, excess in zip(parents, excesses, strict=True)
     ]
 
