@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 import hcep_core
 from hcep_core.store.transfer import rename_workspace
 from tests.browser import build, choose_backbone, enter, errors, open_page, press, settle, upload, visit
-from tests.samples import image_bytes, planted_embeddings, write_zip
+from tests.samples import image_bytes, planted_embeddings, write_folder, write_zip
 
 _, LABELS = planted_embeddings(noise=0.15)
 KINDS = {
@@ -161,3 +161,12 @@ def test_a_correction_is_saved_for_its_image(page):
     expect(page.get_by_role("button", name="Retrain with your 1 change")).to_be_visible()
     press(page, "Forget")
     expect(page.get_by_role("button", name="Retrain with")).to_have_count(0)
+
+
+def test_unlabelled_images_are_sorted_by_typed_names(page, tmp_path, tiny_backbone):
+    folder = write_folder(tmp_path / "loose", {f"{n}.png": image_bytes(seed=n) for n in range(12)})
+    hcep_core.build_workspace(folder, "loose", backbone=tiny_backbone)
+    visit(page, "/Review?ws=loose&view=unconfirmed")
+    page.get_by_role("textbox", name="One name a line").fill("cat\ndog")
+    page.get_by_role("button", name="Sort", exact=True).click()
+    expect(page.get_by_text("Images that were given a machine label: 12")).to_be_visible()
