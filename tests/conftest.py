@@ -107,6 +107,18 @@ def brief_networks(monkeypatch):
 
 
 @pytest.fixture
+def brief_baselines(monkeypatch):
+    """For tests that need a trained Deep-HiCEM, but nothing of the CEM and the HiCEM beside it."""
+    train = training.optimise
+
+    def optimise(module, loss, count, schedule, run, stage, *rest, **options):
+        schedule = schedule if "Deep-HiCEM" in stage else Schedule(2, 256, 1e-2, 2)
+        train(module, loss, count, schedule, run, stage, *rest, **options)
+
+    monkeypatch.setattr(training, "optimise", optimise)
+
+
+@pytest.fixture
 def small_paper(monkeypatch):
     """The second paper's recipes at a size that takes seconds."""
     brief = Schedule(30, 100, 1e-2, 30)

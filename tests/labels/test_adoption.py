@@ -125,6 +125,7 @@ def test_concepts_that_share_images_are_adopted_a_label_at_a_time(hcep, tmp_path
 
 
 @pytest.mark.parametrize("recipe", ["default", "guided"])
+@pytest.mark.usefixtures("brief_baselines")
 def test_a_saved_correction_is_learnt_and_leaves_the_test_set(hcep, table, tmp_path, recipe):
     x, hidden = planted_embeddings(noise=0.5, width=256)  # as in a real embedding, there is room to tell one image
     coarse = "w"

@@ -98,6 +98,7 @@ def test_nor_does_one_of_a_released_workspace_whose_edits_follow_too(hcep, home,
 
 
 @pytest.mark.parametrize("recipe", ["default", "guided"])
+@pytest.mark.usefixtures("brief_baselines")
 def test_concept_edits_follow_their_images_and_the_earlier_run_comes_back(hcep, source, recipe, request):
     if recipe == "default":  # its images get their concepts from the clustering, not from the networks
         request.getfixturevalue("brief_networks")
@@ -267,6 +268,7 @@ def test_hiding_a_concept_frees_those_merged_into_it(hcep, trained):
     assert load_edits(read_workspace(trained)).merged
 
 
+@pytest.mark.usefixtures("brief_baselines")
 def test_discovery_on_flat_labels_from_end_to_end(hcep, source):
     hcep("build", save_planted(source, embeddings=X, labels=TOPS), "--name", "w")
     hcep("discover", "w")
