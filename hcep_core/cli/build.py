@@ -32,7 +32,8 @@ SplitColumn = Annotated[str | None, _column("--split-column", "The column of spl
 GroupColumn = Annotated[str | None, _column("--group-column", "A made split never divides one of its values.")]
 PredictionColumn = Annotated[str | None, _column("--prediction-column", "Your own model's answers, or none.")]
 ConceptColumns = Annotated[
-    list[str] | None, _column("--concept-column", "A yes-or-no column, or none. May be repeated.")
+    list[str] | None,
+    _column("--concept-column", "A column of yes and no or of a few values, or none. May be repeated."),
 ]
 _READING_OPTIONS = ("tables", "file", "label", "levels", "split", "group", "prediction", "concepts", "encoding")
 

@@ -59,6 +59,8 @@ class ConceptData:
     """Says which test images have a close relative in training. It is slow, so it waits until it is needed."""
     regions: Regions | None = None
     """If they are given, concepts are split by them and not by whole images."""
+    attributes: tuple[str, ...] = ()
+    """Those of the provided concepts that are attributes, or values of one."""
 
     @cached_property
     def leaked(self) -> np.ndarray:
@@ -67,15 +69,11 @@ class ConceptData:
     @cached_property
     def provided(self) -> ConceptTree:
         names = [name for name in self.labels if "/" not in name or name in self.also_provided]
-        concepts = []
-        for name in names:
-            parent = nearest_above(name, names)
-            concepts.append(Concept(name, name.rpartition("/")[2], parent, given=parent is not None))
-        return ConceptTree(concepts)
+        return provided_tree(names, self.attributes)
 
     @property
     def top_concepts(self) -> list[str]:
-        return self.provided.ids[self.provided.levels[0]]
+        return [self.provided.ids[top] for top in self.provided.tops]
 
     @cached_property
     def bank(self) -> list[str]:
@@ -149,6 +147,16 @@ class ConceptLabels:
             exclusive[families == family] = (present > 1).sum() <= _RARELY * (present > 0).sum()
         marked = (replace(c, exclusive=flag) for c, flag in zip(self.tree.concepts, exclusive.tolist(), strict=True))
         return replace(self, tree=ConceptTree(marked))
+
+
+def provided_tree(paths: Collection[str], attributes: Collection[str]) -> ConceptTree:
+    """The tree of provided concepts, some of which are ``attributes`` or their values."""
+    concepts = []
+    for path in paths:
+        parent = nearest_above(path, paths)
+        concept = Concept(path, path.rpartition("/")[2], parent, given=parent is not None)
+        concepts.append(replace(concept, attribute=True, exclusive=concept.given) if path in attributes else concept)
+    return ConceptTree(concepts)
 
 
 def are_scenes(top_labels: np.ndarray) -> bool:

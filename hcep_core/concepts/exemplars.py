@@ -41,7 +41,7 @@ class Exemplars:
         self.tree = tree = found.tree
         self._rest = (self.members[tree.parents] == tree.positive[:, None]) | (tree.parents < 0)[:, None]
         self._rest &= ~self.members
-        self.are_scenes = are_scenes(self.members[tree.children(-1)].T)
+        self.are_scenes = are_scenes(self.members[tree.tops].T)
         if self.are_scenes:
             self.directions, self.looks, ranking = _scene_directions(x, self.members.T, tree)
         else:

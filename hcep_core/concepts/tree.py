@@ -29,6 +29,8 @@ class Concept:
     """A person has merged others into it."""
     also: tuple[str, ...] = ()
     """Further bank concepts, whose union with ``match`` is then its truth."""
+    attribute: bool = False
+    """It is a column with a few values, such as a colour, or one of those values."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "also", tuple(self.also))  # JSON gives a list
@@ -75,6 +77,7 @@ class ConceptTree:
         self.depths = np.repeat(np.arange(len(self.levels)), [level.stop - level.start for level in self.levels])
         self.discovered = np.array([concept.discovered for concept in self.concepts])
         self.exclusive = np.array([concept.exclusive for concept in self.concepts])
+        self.attribute = np.array([concept.attribute for concept in self.concepts])
 
     @classmethod
     def from_paths(cls, paths: Sequence[str]) -> Self:
@@ -97,6 +100,11 @@ class ConceptTree:
     def children(self, concept: int) -> list[int]:
         return np.flatnonzero(self.parents == concept).tolist()
 
+    @property
+    def tops(self) -> list[int]:
+        """The top concepts that an image may show or lack. That leaves out attributes, as every image has a colour."""
+        return [top for top in self.children(-1) if not self.attribute[top]]
+
     def subtree(self, concept: int) -> list[int]:
         """The concept and its descendants, depth first. For -1, all concepts."""
         below = [number for child in self.children(concept) for number in self.subtree(child)]
@@ -104,8 +112,10 @@ class ConceptTree:
 
     @cached_property
     def families(self) -> np.ndarray:
-        """(concepts,): a number that siblings of one polarity share."""
-        return np.unique(2 * self.parents + np.where(self.positive, 0, 1), return_inverse=True)[1]
+        """(concepts,): a number that siblings of one polarity share. An attribute, and its values, have their own."""
+        alone = np.where(self.attribute & (self.parents < 0), np.arange(len(self)), -1)
+        keys = np.column_stack([self.parents, ~self.positive, self.attribute, alone])
+        return np.unique(keys, axis=0, return_inverse=True)[1].ravel()
 
     def siblings(self, concept: int) -> list[int]:
         """The others of its family."""

@@ -43,6 +43,8 @@ class Dataset:
     concepts: np.ndarray | None = None
     """(n, k): 0, 1, or NaN for unknown."""
     concept_names: Sequence[str] = ()
+    attributes: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The facts that are concepts too, with the values of each."""
     renderer: str | None = None
     """Names what redraws the images from the seeds in ``files``, so that no thumbnails need storing."""
     warnings: tuple[str, ...] = ()

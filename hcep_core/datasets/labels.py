@@ -19,7 +19,7 @@ from hcep_core.runtime.errors import HcepError, name_some
 DROP = "(drop)"
 _YES = ("true", "yes", "y", "1", "1.0", "x", "✓", "wahr", "vrai", "verdadero", "vero", "verdadeiro", "waar")
 _NO = ("false", "no", "n", "0", "0.0", "", "nan", "falsch", "faux", "falso", "onwaar")
-_MISSING = ("nan", "n/a", "na", "<na>", "null", "?", "-", "--", "–", "—")
+MISSING = ("nan", "n/a", "na", "<na>", "null", "?", "-", "--", "–", "—")
 _FORMULA_ERROR = re.compile(r"#(N/A|N/D|NV|[A-ZÀ-Ü/0¡¿]+[!?])|Err:\d+")
 _MIN_MULTI_LABEL_SHARE = 0.1
 _LIST = re.compile(r"\[(.*)\]")
@@ -125,7 +125,7 @@ def tidy_labels(cells: Sequence[str], fold_case: bool, classes: Collection[str] 
     Also returns warnings.
     """
     written = list(dict.fromkeys(cells))
-    ambiguous = [cell for cell in written if cell.strip().casefold() in (*_MISSING, "none")]
+    ambiguous = [cell for cell in written if cell.strip().casefold() in (*MISSING, "none")]
     missing = [cell for cell in _missing_values(written) if cell not in classes]
     tidy = {cell: "" if cell in missing else _unwrapped(clean(cell)) for cell in written}
     warnings = []
@@ -146,7 +146,7 @@ def tidy_labels(cells: Sequence[str], fold_case: bool, classes: Collection[str] 
 
 def _missing_values(written: Sequence[str]) -> list[str]:
     """The cells that mean no label. Among real labels, "None" may be a class, and so may "NA" among codes."""
-    missing = [cell for cell in written if cell.strip().casefold() in _MISSING or is_formula_error(cell)]
+    missing = [cell for cell in written if cell.strip().casefold() in MISSING or is_formula_error(cell)]
     others = [cell for cell in written if cell.strip() and cell not in missing]
     if others == ["None"]:
         return [*missing, "None"]

@@ -24,6 +24,14 @@ _GROUP_WORDS_WITH_ID = (
 )
 _ID_WORDS = "ids?|uid|instanceuid|no|nr|num|number|code|key"
 _GROUP = re.compile(rf"({_GROUP_WORDS})(s|name|file|path|{_ID_WORDS})?|({_GROUP_WORDS_WITH_ID})({_ID_WORDS})|subject")
+_RECORD = re.compile(
+    rf"\b({_GROUP_WORDS}|{_ID_WORDS}|column\d+|unnamed|file|filename|path|folder|url|format|extension|version|status"
+    "|date|month|weekday|notes?|comments?|remarks?|caption|description|title|text|concepts|predicted|fold|split"
+    "|by|author|photographer|artist|creator|owner|user|username|uploader|contributor|collector|observer|operator"
+    "|annotator|labell?er|rater|reader|reviewer|doctor|technician|subject|donor|group|cohort|study|session|batch"
+    "|site|hospital|clinic|cent(er|re)|lab|laboratory|institution|location|country|city|station"
+    r"|camera|scanner|microscope|device|instrument|source|origin|dataset|licen[cs]e|copyright|credit|rights)\b"
+)
 RANKS = (
     "supercategory", "mastercategory", "maincategory", "superclass", "superlabel", "coarselabel", "coarselabels",
     "coarseclass", "coarse", "group", "parentcategory", "parentclass", "category", "parent", "kingdom", "phylum",
@@ -54,6 +62,12 @@ def numbered_levels(header: Iterable[str]) -> list[str]:
     """The headings such as "Level 2", from the top down."""
     depths = {heading: int(match[1]) for heading in header if (match := _NUMBERED.fullmatch(column_key(heading)))}
     return sorted(depths, key=lambda heading: depths[heading])
+
+
+def names_a_record(heading: str) -> bool:
+    """Whether it says who made or filed an image, or when, where or with what, and not what the image shows."""
+    words = loose(re.sub("(?<=[a-z])(?=[A-Z])", " ", heading))
+    return names_a_group(heading) or _RECORD.search(words) is not None
 
 
 def names_a_group(heading: str) -> bool:

@@ -17,6 +17,7 @@ import pyarrow
 import pyarrow.parquet
 
 from hcep_core.backbones.images import thumbnail
+from hcep_core.datasets.attributes import attribute_labels
 from hcep_core.datasets.dataset import Dataset, positions
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.store.files import write_json
@@ -41,6 +42,7 @@ class ImageFacts(TypedDict):
 
     tree: list[Any]
     concept_names: list[str]
+    attributes: dict[str, list[str]]
     renderer: str | None
     is_labelled: bool
     from_names: bool
@@ -96,7 +98,7 @@ def write_splits(folder: Path, dataset: Dataset, groups: np.ndarray) -> None:
 def _write_facts(folder: Path, dataset: Dataset) -> None:
     names = ("concept_names", "renderer", "warnings", "skipped", "is_labelled", "from_names", "group", "guesses_groups")
     facts = {name: getattr(dataset, name) for name in names}
-    write_json(folder / "dataset.json", facts | {"tree": dataset.tree.to_records()})
+    write_json(folder / "dataset.json", facts | {"attributes": dataset.attributes, "tree": dataset.tree.to_records()})
 
 
 def read_table(path: Path) -> pyarrow.Table:
@@ -171,6 +173,8 @@ class ImageSet:
             content.update(column.astype("<u8").tobytes())
         if self.concepts is not None:
             content.update(np.ascontiguousarray(self.concepts).tobytes())
+        for path, labels in self.attributes.items():
+            content.update(path.encode() + np.nan_to_num(labels, nan=-1).astype(np.int8).tobytes())
         return content.hexdigest()[:16]
 
     @property
@@ -195,6 +199,14 @@ class ImageSet:
     def concepts(self) -> np.ndarray | None:
         return np.load(self.folder / "concepts.npy", mmap_mode="r") if self.facts["concept_names"] else None
 
+    @cached_property
+    def attributes(self) -> dict[str, np.ndarray]:
+        """By path, the labels (n,) of each attribute and of each of its values."""
+        labels = {}
+        for name, values in self.facts["attributes"].items():
+            labels |= attribute_labels(name, values, self._table[_FACT + name].to_pylist())
+        return labels
+
     @property
     def dtype(self) -> str:
         return self.embeddings.dtype.str if len(self) else "<f4"
@@ -212,6 +224,7 @@ class ImageSet:
             self.files(rows),
             concepts=None if self.concepts is None else self.concepts[rows],
             concept_names=self.facts["concept_names"],
+            attributes=self.facts["attributes"],
             renderer=self.facts["renderer"],
             is_labelled=self.is_labelled,
             predictions=self.predictions[rows].tolist() if "prediction" in self._table.column_names else None,

@@ -37,7 +37,8 @@ def test_a_dry_run_prints_the_reading_and_builds_nothing(home, tmp_path, capsys)
     folder = write_folder(tmp_path / "data", ODD)
     assert run(["build", str(folder), "--dry-run", "--file-column", "nr", "--label-column", "kind"]) == 0
     lines = capsys.readouterr().out.splitlines()
-    assert lines[:5] == ["Table: 'a.csv'", "Files: 'nr'", "Labels: 'kind'", "Splits: 'part'", "Concepts: 'shiny'"]
+    assert lines[:4] == ["Table: 'a.csv'", "Files: 'nr'", "Labels: 'kind'", "Splits: 'part'"]
+    assert lines[4] == "Concepts: 'above', 'shiny'"
     assert "Images: 24 (16 train, 4 val, 4 test)" in lines
     assert not (home / "workspaces").exists()
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from hcep_core import HcepError
+from hcep_core.datasets.attributes import attribute_labels
 from tests.datasets.forms import ALL, LABEL, NAMES, SPLIT, flat, images, labels, of, saved, table
 
 X = np.random.default_rng(0).normal(size=(24, 8))
@@ -28,6 +29,47 @@ def test_a_count_is_kept_as_a_fact(read_files):
     dataset = read_files(flat("label,n_objects", "{label},{count}", count=counts))
     assert (dataset.concepts, dataset.facts) == (None, {"n_objects": counts})
     assert "'n_objects'" in dataset.warnings[0]
+
+
+def test_a_few_values_are_an_attribute_and_stay_a_fact(read_files):
+    cells = ["light blue", "Light-Blue", "light blue", "nil", "red/pink", "", "N/A", "unknown"] * 3
+    dataset = read_files(flat("label,colour", "{label},{cell}", cell=cells))
+    assert dataset.attributes == {"colour": ["light blue", "nil", "red/pink"]}
+    assert (dataset.reading.concepts, dataset.facts, dataset.warnings) == (["colour"], {"colour": cells}, ())
+    found = attribute_labels("colour", dataset.attributes["colour"], cells[:8])
+    assert list(found) == ["colour", "colour/light blue", "colour/nil", "colour/red∕pink"]
+    assert np.array_equal(found["colour/light blue"], [1, 1, 1, 0, 0, *[np.nan] * 3], equal_nan=True)
+    assert np.array_equal(found["colour"], [1] * 5 + [np.nan] * 3, equal_nan=True)
+
+
+@pytest.mark.parametrize(
+    ("heading", "cells"),
+    [
+        *[(name, ["Ann", "Bo"] * 12) for name in ("Photographer", "siteName", "licence", "labelled_by", "patient")],
+        ("taken", ["3 May 2024", "4 May 2024"] * 12),
+        ("width", ["12 mm", "15 mm"] * 12),
+        ("grade", ["1", "2", "3"] * 8),
+        ("seen", ["it lies on a wooden table", "it is held up to the light"] * 12),
+        ("word", list("abcdefghijkl") * 2),
+        ("latin", [label[::-1] for label in LABEL]),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_other_columns_are_attributes_only_if_chosen(read_files, heading, cells):
+    files = flat(f"label,{heading}", "{label},{cell}", cell=cells)
+    assert not read_files(files).reading.concepts
+    assert read_files(files, concepts=[heading]).attributes == {heading: sorted(set(cells))}
+
+
+def test_a_third_answer_is_a_value_and_a_slip_is_refused(read_files):
+    def read(cells, **choices):
+        return read_files(flat("label,ripe", "{label},{cell}", cell=cells), **choices)
+
+    assert read(["yes", "no", "partly"] * 8).attributes == {"ripe": ["no", "partly", "yes"]}
+    with pytest.raises(HcepError, match="has 'yse' for the concept 'ripe'"):
+        read(["yse", "no", *["yes", "no"] * 11])
+    with pytest.raises(HcepError, match="'ripe' cannot be a concept, as it holds 'very'"):
+        read(["very"] * 24, concepts=["ripe"])
 
 
 def test_a_slash_in_a_name_stays(read_files):

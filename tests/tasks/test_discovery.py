@@ -242,6 +242,28 @@ def test_attribute_columns_train_alone_and_classes_can_still_be_split(hcep, home
 
 
 @briefly_trained
+def test_an_attribute_is_provided_beside_the_classes_and_is_not_split(hcep, home, tmp_path):
+    endings = [label[-1] if row % 4 == 0 else "" for row, label in enumerate(FINE)]
+    np.savez(tmp_path / "a.npz", embeddings=X, labels=COARSE, ending=endings, side=["left", "right"] * 120)
+    hcep("build", tmp_path / "a.npz", "--name", "a", "--concept-column", "ending", "--concept-column", "side")
+    sizes = {concept["path"]: concept["n_images"] for concept in hcep("concepts", "a")}
+    assert (sizes["A"], sizes["ending"], sizes["ending/x"], sizes["side/left"]) == (120, 60, endings.count("x"), 120)
+
+    assert not [note for note in hcep("discover", "a")["notes"] if "several labels" in note or "side" in note]
+    assert {concept["path"][0] for concept in hcep("concepts", "a") if concept["discovered"]} == {"A", "B"}
+    first = hcep("labels", "a")[0]
+    assert {"A", "ending/x", "side/left"} < set(first["concepts"])
+    assert first["facts"] == {"ending": "x", "side": "left"}
+    tree = named_tree(read_workspace("a"))
+    for concept, rival in [("A", "B"), ("ending/x", "ending/y")]:
+        assert tree.implications[tree.find(concept), 1, tree.find(rival)] == 0
+
+    np.savez(tmp_path / "b.npz", embeddings=X[:2] + 1, labels=COARSE[:2], ending=["Y", "z"])
+    assert "'ending' has no value 'z'" in " ".join(hcep("add", "a", tmp_path / "b.npz")["warnings"])
+    assert np.array_equal(read_workspace("a").images.attributes["ending/y"][-2:], [1, np.nan], equal_nan=True)
+
+
+@briefly_trained
 def test_a_set_without_labels_is_one_parent(hcep, home, tmp_path):
     report = hcep("discover", build(tmp_path, "bare"))
     records = hcep("labels", "bare")

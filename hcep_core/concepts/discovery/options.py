@@ -24,7 +24,7 @@ class DiscoveryOptions:
     max_concepts: int | None = None
     sizes: Sequence[int] = ()
     under: Sequence[str] = ()
-    """The provided concepts to split. By default all of them."""
+    """The provided concepts to split. By default all but the attributes and their values."""
     granularity: int = 0
     discovery: bool = True
     """Without it nothing is split."""
@@ -32,7 +32,8 @@ class DiscoveryOptions:
     """Whether to split by the region in which each concept lies. None does so for scenes."""
 
     def subsets(self, provided: ConceptTree) -> list["ParentSubset"]:
-        parents = (self.under or provided.ids) if self.discovery else []
+        usual = [concept.id for concept in provided.concepts if not concept.attribute]
+        parents = (self.under or usual) if self.discovery else []
         polarities = [True, False] if self.absent else [True]
         return [ParentSubset(parent, positive) for parent in parents for positive in polarities]
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from hcep_core.datasets.attributes import values_of
 from hcep_core.datasets.dataset import Dataset, join, label_texts
 from hcep_core.datasets.readers.registry import read_source_or_image
 from hcep_core.datasets.reading import Choices
@@ -115,4 +116,7 @@ def _append(
         warnings.append(f"New classes: {name_some(new)}.")
     if unused := [name for name in added.concept_names if name not in whole.concept_names]:
         warnings.append(f"The workspace has no concept column {name_some(unused)}, so it was not used.")
+    for name, values in whole.attributes.items():
+        if new := values_of(added.facts.get(name, ()), but=values):
+            warnings.append(f"The concept '{name}' has no value {name_some(new)}, so that is taken as unknown.")
     return warnings

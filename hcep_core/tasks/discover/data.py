@@ -11,10 +11,11 @@ from hcep_core.concepts.data import (
     complete_labels,
     labels_from_hierarchy,
     node_paths,
+    provided_tree,
     with_ancestors,
 )
 from hcep_core.concepts.discovery.options import GRANULARITIES
-from hcep_core.concepts.tree import find_concept
+from hcep_core.concepts.tree import ConceptTree, find_concept
 from hcep_core.datasets.dataset import STAND_IN_CLASS, TEST, TRAIN, VAL, positions
 from hcep_core.hierarchy.edits import class_above
 from hcep_core.hierarchy.tree import Hierarchy
@@ -46,6 +47,7 @@ def concept_data(
     """Some images, labelled with the dataset's concept columns or else with the nodes of ``tree``.
 
     The top concepts are provided. So are those in ``also_provided``, with their ancestors; the rest are the bank.
+    The attributes and their values are provided beside either.
     The classes and splits are the current ones, unless ``training_labels`` gives those of a stored model.
     """
     images = workspace.images
@@ -61,8 +63,9 @@ def concept_data(
         )
     targets = positions(tree, training_labels.classes)[training_labels.y]
     labels = _column_labels(workspace, rows) or labels_from_hierarchy(tree, targets)
+    labels |= _attribute_labels(workspace, rows)
     labels |= labels_from_hierarchy(tree, targets, with_ancestors(set(also_provided) - labels.keys()) - labels.keys())
-    provided = with_ancestors(also_provided)
+    provided = with_ancestors([*also_provided, *images.attributes])
     train, val, test = (np.flatnonzero(training_labels.split == split) for split in (TRAIN, VAL, TEST))
     return ConceptData(
         x=unit_rows(images.embeddings[rows]),
@@ -74,6 +77,7 @@ def concept_data(
         labels=labels,
         also_provided=tuple(name for name in labels if name in provided),
         find_leaked=partial(leaked_among, workspace, rows[test]),
+        attributes=tuple(images.attributes),
     )
 
 
@@ -89,13 +93,17 @@ def _column_labels(workspace: Workspace, rows: np.ndarray) -> dict[str, np.ndarr
     return complete_labels(images.facts["concept_names"], np.asarray(images.concepts[rows], np.float32))
 
 
+def _attribute_labels(workspace: Workspace, rows: np.ndarray) -> dict[str, np.ndarray]:
+    return {path: labels[rows] for path, labels in workspace.images.attributes.items()}
+
+
 def provided_labels(workspace: Workspace, rows: np.ndarray, tree: Hierarchy, provided: Sequence[str]) -> np.ndarray:
     """(rows, provided): the present labels for concept columns, or for nodes of an earlier ``tree``. NaN is unknown."""
     images = workspace.images
     y = np.append(_targets_in(tree, images.tree.classes), -1)[images.labels[rows]]
     by_node = labels_from_hierarchy(tree, y, set(provided))
     labels = {name: np.where(y < 0, np.float32(np.nan), column) for name, column in by_node.items()}
-    labels |= _column_labels(workspace, rows)
+    labels |= _column_labels(workspace, rows) | _attribute_labels(workspace, rows)
     columns = np.column_stack([labels[name] for name in provided])
     columns[workspace.labelling.dropped[rows]] = np.nan
     return columns
@@ -110,8 +118,17 @@ def _targets_in(tree: Hierarchy, classes: Sequence[str]) -> np.ndarray:
 
 
 def own_concepts(workspace: Workspace) -> list[str]:
-    """Every concept that the user has labels for: the concept columns, or else the tree's nodes."""
-    return list(_column_labels(workspace, np.zeros(0, np.int64))) or node_paths(workspace.tree)
+    """Every concept that the user has labels for: the yes/no columns or else the tree's nodes, and the attributes."""
+    columns = list(_column_labels(workspace, np.zeros(0, np.int64)))
+    return list(dict.fromkeys([*(columns or node_paths(workspace.tree)), *workspace.images.attributes]))
+
+
+def provided_concepts(workspace: Workspace) -> ConceptTree:
+    """Those of a workspace that has no concept model."""
+    attributes = workspace.images.attributes
+    return provided_tree(
+        [path for path in own_concepts(workspace) if "/" not in path or path in attributes], attributes
+    )
 
 
 def splittable(workspace: Workspace) -> list[str]:

@@ -171,15 +171,16 @@ def _origin(workspace: Workspace, data: ConceptData, options: DiscoveryOptions, 
         used_bank=recipe.uses_bank(data, options),
         absent=options.absent,
         provided=data.provided.ids,
-        labels_used=list(dict.fromkeys(used)) if has_labels else [],
+        labels_used=list(dict.fromkeys(used)) if has_labels else list(data.attributes),
         notes=[*_constant_concepts(data), *notes, *_images_left_out(workspace, data)],
     )
 
 
 def _constant_concepts(data: ConceptData) -> list[str]:
-    if len(data.provided) == 1:
+    ids = [id for id in data.provided.ids if id not in data.attributes]
+    if len(ids) == 1:
         return []
-    constant = [id for id in data.provided.ids if len({0, 1} & set(data.labels[id][data.train].tolist())) < 2]
+    constant = [id for id in ids if len({0, 1} & set(data.labels[id][data.train].tolist())) < 2]
     return [f"'{id}' is the same in every training image, so it tells the model nothing." for id in constant]
 
 

@@ -14,7 +14,7 @@ from hcep_core.store.images import blocks_of
 from hcep_core.store.labels import LabelledBy
 from hcep_core.store.results import can_open_concepts
 from hcep_core.store.workspace import Workspace, read_workspace
-from hcep_core.tasks.discover.data import own_concepts, provided_labels
+from hcep_core.tasks.discover.data import provided_concepts, provided_labels
 from hcep_core.tasks.discover.model import Cut, load_model
 from hcep_core.tasks.held_out import class_labels, classify
 
@@ -129,8 +129,8 @@ def concepts_of_images(
 def _labeller(workspace: Workspace, granularity: int | None) -> Callable[[np.ndarray, np.ndarray], ConceptLabels]:
     """A function from some rows and their unit embeddings to their concepts."""
     if not can_open_concepts(workspace) and granularity is None:
-        tops = ConceptTree.from_paths([path for path in own_concepts(workspace) if "/" not in path])
-        return lambda rows, x: ConceptLabels(tops, provided_labels(workspace, rows, workspace.tree, tops.ids))
+        tree = provided_concepts(workspace)
+        return lambda rows, x: ConceptLabels(tree, provided_labels(workspace, rows, workspace.tree, tree.ids))
 
     cut = Cut(workspace, granularity)
     findings = cut.model.findings

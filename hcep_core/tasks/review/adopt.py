@@ -89,7 +89,7 @@ def _assign_concepts(
 ) -> _Assignment:
     """Give each image one of the chosen concepts. That is refused if many show concepts of several labels."""
     tree, has = concepts_of_images(workspace, granularity, progress)
-    named = [tree.find(path) for path in paths] or tree.children(-1)
+    named = [tree.find(path) for path in paths] or tree.tops
     chosen = _chosen_concepts(tree, named)
     present = has[:, chosen]
 

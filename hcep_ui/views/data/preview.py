@@ -70,7 +70,8 @@ def _read(source: Source) -> Dataset:
 def _draw_contents(source: Source, dataset: Dataset, tree: Hierarchy, backbone: str | None) -> None:
     images = f"{counted(len(dataset), 'image')} in " if len(dataset) else ""
     classes = f"{len(tree.leaves):,} classes" if len(tree.leaves) > 1 else "one class"
-    concepts = f", with {counted(len(dataset.concept_names), 'concept')}" if dataset.concept_names else ""
+    n_concepts = len(dataset.concept_names) + len(dataset.attributes)
+    concepts = f", with {counted(n_concepts, 'concept')}" if n_concepts else ""
     lead(tag("b", images, classes), concepts, ". ", _embedding_time(dataset, backbone), key="understood")
 
     parts = [join(tag("span.quiet", f"{title}: "), text, ". ") for title, text in describe(dataset.reading)]

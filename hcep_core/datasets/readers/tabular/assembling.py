@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+from hcep_core.datasets.attributes import looks_like_attribute
 from hcep_core.datasets.dataset import TRAIN, UNSPLIT, Dataset, check_concepts
 from hcep_core.datasets.labels import (
     DROP,
@@ -28,6 +29,7 @@ from hcep_core.datasets.readers.tabular.roles import (
     likeliest_label,
     listed,
     one_to_one,
+    read_attributes,
     read_concepts,
     read_splits,
 )
@@ -257,7 +259,11 @@ def to_dataset(rows: ImageRows, reading: Reading, choices: Choices) -> Dataset:
         splits, split_warnings = read_splits(reading.split or "", rows.column(reading.split), rows.row_name)
         if rows.splits:
             splits = [other if own == UNSPLIT else own for own, other in zip(splits, rows.splits, strict=True)]
+        if choices.get("concepts") is None and not rows.are_arrays:
+            reading = _with_attributes(rows, reading, classes.labels)
         concept_cells = rows.cells[list(dict.fromkeys(reading.concepts))]
+        attributes = read_attributes(concept_cells)
+        concept_cells = concept_cells.drop(columns=list(attributes))
         values, concept_warnings = read_concepts(concept_cells, rows.row_name)
         values, concept_names = check_concepts(values, list(concept_cells), len(rows.files))
         dataset = labelled(classes.labels, splits, rows.files, names=classes.names)
@@ -274,12 +280,20 @@ def to_dataset(rows: ImageRows, reading: Reading, choices: Choices) -> Dataset:
         dataset,
         concepts=values if concept_names else None,
         concept_names=concept_names,
+        attributes=attributes,
         predictions=_predictions(rows, reading) if reading.prediction else None,
-        facts={name: rows.column(name) for name in [*reading.facts, reading.group] if name},
+        facts={name: rows.column(name) for name in [*reading.facts, *attributes, reading.group] if name},
         group=reading.group,
         reading=reading,
         warnings=(*warnings, *dataset.warnings),
     )
+
+
+def _with_attributes(rows: ImageRows, reading: Reading, labels: Sequence[str]) -> Reading:
+    """The facts that look like attributes become concepts."""
+    facts = [name for name in reading.facts if not looks_like_attribute(name, rows.column(name), labels)]
+    concepts = {*reading.concepts, *reading.facts} - set(facts)
+    return replace(reading, concepts=[name for name in reading.columns if name in concepts], facts=facts)
 
 
 def rows_to_skip(rows: ImageRows, reading: Reading) -> dict[int, str]:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from hcep_core.datasets.attributes import values_of
 from hcep_core.datasets.dataset import SPLITS, TEST, TRAIN, UNSPLIT, VAL
 from hcep_core.datasets.groups import guess_group_column
 from hcep_core.datasets.labels import says_yes_or_no
@@ -36,6 +37,9 @@ _MAX_PARENTS = 1.5
 _TRUTH = {"yes": 1.0, "y": 1.0, "true": 1.0, "no": 0.0, "n": 0.0, "false": 0.0}
 _TRUTH |= dict.fromkeys(("", "nan", "na", "n/a", "#n/a", "?", "-", "unknown", "null"), np.nan)
 _TICKS = frozenset("xX✓✔✅☑√")
+_MOST_TYPING_ERRORS = 2
+"""Of one spelling. A word that recurs more often among yes and no is a third value."""
+_MOST_VALUES = 50
 _MIN_ONE_HOT_SHARE = 0.8
 _NO_SPLIT = ("", "nan", "#n/a", "<na>", "null", "none", "unassigned")
 _MAX_SPLIT_WORDS = 8
@@ -174,6 +178,25 @@ def _lies_above(upper: Column, lower: Column) -> bool:
     """Whether nearly every value of the lower column comes with one value of the upper."""
     pairs = {pair for pair in zip(upper, lower, strict=True) if all(pair)}
     return bool(pairs) and len(pairs) <= _MAX_PARENTS * len({value for _, value in pairs})
+
+
+def read_attributes(cells: "DataFrame") -> dict[str, list[str]]:
+    """Of the concept columns, those that say more than yes and no, with their values."""
+    attributes = {name: values_of(column) for name, column in cells.items() if _has_other_values(column)}
+    for name, values in attributes.items():
+        if not 2 <= len(values) <= _MOST_VALUES:
+            raise HcepError(
+                f"The column '{name}' cannot be a concept, as it holds {name_some(values, 3) or 'no value'}. "
+                f"A concept is yes or no, or has from 2 to {_MOST_VALUES} values."
+            )
+    return attributes
+
+
+def _has_other_values(column: Column) -> bool:
+    meanings = _truths(column)
+    others = Counter(cell for cell in column if meanings[cell] is None)
+    recurs = max(others.values(), default=0) > _MOST_TYPING_ERRORS
+    return bool(values_of(others)) and (recurs or not _looks_like_concept(column))
 
 
 def read_concepts(cells: "DataFrame", row_name: RowName) -> tuple[np.ndarray, list[str]]:
