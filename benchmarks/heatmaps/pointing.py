@@ -1,5 +1,6 @@
 """Whether the last step's map points at the thing named, whether the answer depends on that place, and the cost.
 
+Only objects whose boxes cover under half of the picture count, as nearly any peak would hit a larger one.
 The settings were chosen on every other photo, from the first, so the rest are reported apart.
 """
 
@@ -27,6 +28,9 @@ Box = tuple[float, ...]
 SIDE = 14
 PATCH = 16
 BLANKED = SIDE * SIDE // 5
+LARGE = 0.5
+TINY = 0.02
+"""Both in shares of the picture. The second is about four patches."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,14 @@ def read_boxes() -> dict[tuple[str, str], list[Box]]:
     return boxes
 
 
+def cover(boxes: list[Box]) -> float:
+    """The share of the picture that lies in any of the boxes, which is how often a random point hits."""
+    is_inside = np.zeros((1000, 1000), bool)
+    for left, top, right, bottom in np.multiply(boxes, len(is_inside)).round().astype(int):
+        is_inside[top:bottom, left:right] = True
+    return float(is_inside.mean())
+
+
 def rightly_named(workspace: Workspace) -> list[Photo]:
     pursuit = workspace.pursuit
     boxes = read_boxes()
@@ -58,7 +70,8 @@ def rightly_named(workspace: Workspace) -> list[Photo]:
         patches = load_backbone().embed_patches(image)
         assert patches is not None
         leaf = int(pursuit.solve(patches.embedding[None]).answers[0])
-        if own := boxes.get((file.name, labels[leaf])):
+        own = boxes.get((file.name, labels[leaf]))
+        if own and cover(own) < LARGE:
             (heat,) = Heatmaps(workspace, patches).of_nodes([leaf])
             photos.append(Photo(image, patches, node_directions(pursuit, [leaf])[0], heat, own, number % 2 == 1))
     return photos
@@ -88,6 +101,23 @@ METHODS: dict[str, Callable[[Photo], np.ndarray]] = {
     "attention": lambda photo: photo.patches.weights,
     "Grad-CAM": grad_cam,
 }
+
+
+def report_pointing(photos: list[Photo]) -> None:
+    hits = {
+        name: np.array([points_inside(heat_of(photo), photo.boxes) for photo in photos])
+        for name, heat_of in METHODS.items()
+    }
+    covers = np.array([cover(photo.boxes) for photo in photos])
+    subsets = {
+        "photos": np.ones(len(photos), bool),
+        "held out": np.array([photo.is_held_out for photo in photos]),
+        f"that cover {TINY:.0%} or more": covers >= TINY,
+        "that cover less": covers < TINY,
+    }
+    for subset, rows in subsets.items():
+        shares = [f"{name} {own[rows].mean():.2f}" for name, own in (hits | {"chance": covers}).items()]
+        report(f"Peak in a box, of {rows.sum()} {subset}", ", ".join(shares), "≥ 0.85" if subset == "held out" else "")
 
 
 def fall_in_evidence(photo: Photo, scores: np.ndarray) -> float:
@@ -152,11 +182,7 @@ def main() -> None:
     with empty_home() as home:
         build_workspace(data_file("pointing/classes.txt"), "pointing")
         photos = rightly_named(read_workspace("pointing"))
-        held_out = np.array([photo.is_held_out for photo in photos])
-        for name, heat_of in METHODS.items():
-            hits = np.array([points_inside(heat_of(photo), photo.boxes) for photo in photos])
-            what = f"Peak in a box, of {len(photos)} photos and of the {held_out.sum()} held out: {name}"
-            report(what, f"{hits.mean():.2f}, {hits[held_out].mean():.2f}", "≥ 0.80" if name == "ours" else "")
+        report_pointing(photos)
         report_blanking([photo for photo in photos if photo.is_held_out])
         report_time(photos[0].image)
         with browser.serving(home) as (url, _):
