@@ -1,4 +1,4 @@
-"""A review of 100,000 embeddings, and a decision on the page."""
+"""A review of 100,000 embeddings, a decision on the page, and a relabel of one row."""
 
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from tests import browser
 
 ROWS = 100_000
 DECISIONS = 15
+RELABELS = 5
 
 
 def large_review(home: Path) -> None:
@@ -50,6 +51,22 @@ def decisions(home: Path) -> None:
     )
 
 
+def one_relabel(home: Path) -> None:
+    """Start-up is timed on `history`, which opens the workspace and does next to nothing."""
+    build_workspace(data_file("grocery.npz"), "relabelled")
+    start_ups = []
+    relabels = []
+    for row in range(RELABELS):
+        (home / "one.csv").write_text(f"row,label\n{row},Banana")
+        start_ups.append(run_command("history", "relabelled").seconds)
+        relabels.append(run_command("relabel", "relabelled", str(home / "one.csv")).seconds)
+    start_up = np.median(start_ups)
+    relabel = np.median(relabels)
+    measured = f"{relabel:.1f} s, {relabel / start_up:.1f} times the start-up of {start_up:.1f} s"
+    report("`relabel` of one row, on Grocery", measured, "≤ start-up + 1 s")
+
+
 def main(home: Path, seeds: int) -> None:
+    one_relabel(home)
     decisions(home)
     large_review(home)

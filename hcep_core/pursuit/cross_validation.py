@@ -39,6 +39,14 @@ class Settings(NamedTuple):
         return replace(shaping, even=self.even, name_weight=self.name_weight)
 
 
+class Tuning(NamedTuple):
+    """All that a fit takes from held-out images. The last two are as in ``Fit``."""
+
+    settings: Settings
+    temperature: Temperature
+    familiar: float
+
+
 class Calibration(NamedTuple):
     """The held-out log loss at the best temperature, that temperature, and the share of wrong answers."""
 

@@ -16,6 +16,7 @@ from hcep_core.pursuit.cross_validation import (
     DEFAULT_RIDGE,
     CrossValidation,
     Fold,
+    Tuning,
     scaled_whitening,
     weighted_deviation,
 )
@@ -50,12 +51,13 @@ def fit_images(
     names: np.ndarray | None = None,
     weights: np.ndarray | None = None,
     ridge: float | None = None,
+    tuning: Tuning | None = None,
 ) -> Fit:
     """From embeddings (n, d), read once, and their positions in ``tree.classes``. Rows with target -1 are left out.
 
     ``names`` (classes, d) are text embeddings, which count for as much as they help on held-out images.
     ``weights`` (n,) are positive and average one. They count in the means, the scatter and every held-out measure.
-    Without a ``ridge``, cross-validation chooses it.
+    Without a ``ridge``, cross-validation chooses it. An earlier ``tuning`` takes the place of cross-validation.
     """
     images = _Images(check_shape(embeddings), targets, np.ones(len(targets)) if weights is None else weights)
     counts = _count_classes(tree, targets)
@@ -72,20 +74,21 @@ def fit_images(
     if counts.max() == 1:
         return _fit_single_images(tree, moments, shaping, ridge)
 
-    folds, held_out = _hold_out(images, fold_of, moments, seed)
-    in_span = shaping if names is None or images.basis is None else Shaping(counts, names @ images.basis)
-    validation = CrossValidation(
-        tree, folds, images.targets[held_out], images.weights[held_out], in_span, backend, progress
-    )
-    settings = validation.tune(ridge)
+    if tuning is None:
+        folds, held_out = _hold_out(images, fold_of, moments, seed)
+        in_span = shaping if names is None or images.basis is None else Shaping(counts, names @ images.basis)
+        validation = CrossValidation(
+            tree, folds, images.targets[held_out], images.weights[held_out], in_span, backend, progress
+        )
+        tuning = _tune(validation, ridge, is_weighted=weights is not None)
+    settings = tuning.settings
     means, whitening = moments.means_and_whitening(settings.shrinkage)
-    cosines = np.concatenate([(fold.held_out @ to_unit(fold.means).T).max(1) for fold in folds])
     return Fit(
         classes=tree.classes,
         means=means,
         ridge=settings.ridge,
-        temperature=validation.score(settings, sloped=True).temperature,
-        familiar=_familiar_cosine(cosines, None if weights is None else validation.weights),
+        temperature=tuning.temperature,
+        familiar=tuning.familiar,
         shrinkage=settings.shrinkage,
         whitening=whitening,
         shaping=settings.applied_to(shaping),
@@ -197,6 +200,13 @@ def _hold_out(images: _Images, fold_of: np.ndarray, moments: _Moments, seed: int
         if len(rows)
     ]
     return folds, np.concatenate(samples)
+
+
+def _tune(validation: CrossValidation, ridge: float | None, is_weighted: bool) -> Tuning:
+    settings = validation.tune(ridge)
+    cosines = np.concatenate([(fold.held_out @ to_unit(fold.means).T).max(1) for fold in validation.folds])
+    familiar = _familiar_cosine(cosines, validation.weights if is_weighted else None)
+    return Tuning(settings, validation.score(settings, sloped=True).temperature, familiar)
 
 
 def _familiar_cosine(cosines: np.ndarray, weights: np.ndarray | None) -> float:

@@ -10,7 +10,9 @@ from safetensors.numpy import save
 
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.linalg.whitening import LowRankScaling, Whitening
+from hcep_core.pursuit.cross_validation import Settings, Tuning
 from hcep_core.pursuit.parameters import Fit, Shaping, Temperature
+from hcep_core.pursuit.refitting import PastTuning, Targets
 from hcep_core.pursuit.solving import Pursuit
 from hcep_core.runtime.devices import Backend, resolve_device
 from hcep_core.runtime.errors import HcepError
@@ -31,6 +33,30 @@ def write_fit(folder: Path, fit: Fit) -> None:
 
 def read_fit(folder: Path) -> Fit:
     return _fit_from(read_arrays(folder / "fit.safetensors"), read_json(folder / "fit.json"))
+
+
+def write_tunings(folder: Path, past: list[PastTuning]) -> None:
+    records = [
+        {
+            "classes": each.targets.classes,
+            "positions": each.targets.positions.tolist(),
+            "settings": each.tuning.settings._asdict(),
+            "temperature": vars(each.tuning.temperature),
+            "familiar": each.tuning.familiar,
+        }
+        for each in past
+    ]
+    write_json(folder / "tunings.json", records)
+
+
+def read_tunings(folder: Path) -> list[PastTuning]:
+    return [
+        PastTuning(
+            Targets(each["classes"], np.array(each["positions"])),
+            Tuning(Settings(**each["settings"]), Temperature(**each["temperature"]), each["familiar"]),
+        )
+        for each in read_json(folder / "tunings.json")
+    ]
 
 
 def classifier_bytes(pursuit: Pursuit, backbone: str | None) -> bytes:

@@ -5,8 +5,9 @@ from typing import Any, TypedDict
 
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.pursuit.parameters import Fit
+from hcep_core.pursuit.refitting import PastTuning
 from hcep_core.runtime.errors import HcepError
-from hcep_core.store.classifier import write_fit
+from hcep_core.store.classifier import write_fit, write_tunings
 from hcep_core.store.files import write_json
 from hcep_core.store.labels import LabelLog, replay
 from hcep_core.store.transactions import Draft
@@ -63,6 +64,8 @@ def save_log(workspace: Workspace, log: LabelLog) -> None:
         draft.metadata["n_classes"] = len(labelling.tree.leaves)
 
 
-def save_refit(workspace: Workspace, fit: Fit) -> None:
+def save_refit(workspace: Workspace, fit: Fit, tunings: list[PastTuning]) -> None:
     with workspace.updating("labels") as draft:
-        write_fit(draft.add("refit", workspace.stamp("dataset", "labels")), fit)
+        folder = draft.add("refit", workspace.stamp("dataset", "labels"))
+        write_fit(folder, fit)
+        write_tunings(folder, tunings)

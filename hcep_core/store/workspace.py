@@ -4,7 +4,7 @@ import gc
 import json
 import shlex
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -20,12 +20,13 @@ from hcep_core.pursuit.comparison import MethodComparison
 from hcep_core.pursuit.fitting import fit_images
 from hcep_core.pursuit.linear import Linear
 from hcep_core.pursuit.parameters import Fit
+from hcep_core.pursuit.refitting import PastTuning, Targets, reusable_tuning, tuning_of
 from hcep_core.pursuit.solvers.base import TrainingSet
 from hcep_core.pursuit.solving import Pursuit
 from hcep_core.runtime.devices import Backend, resolve_device
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.progress import Progress, silent
-from hcep_core.store.classifier import read_fit
+from hcep_core.store.classifier import read_fit, read_tunings
 from hcep_core.store.files import read_arrays, read_json
 from hcep_core.store.images import ImageSet
 from hcep_core.store.labels import Labelling, LabelLog, built_labelling, replay
@@ -190,19 +191,36 @@ class Workspace:
     def needs_refit(self) -> bool:
         return self._fit_artifact == "refit" and self.status("refit") != "ready"
 
-    def fit_anew(self, progress: Progress = silent) -> Fit:
-        """Fit to the current labels. No model is loaded, so classes added since the build have no name embeddings."""
+    def fit_anew(self, progress: Progress = silent) -> tuple[Fit, list[PastTuning]]:
+        """A fit to the current labels, and the tunings made since the build, to be stored with it.
+
+        No model is loaded, so classes added since the build have no name embeddings.
+        """
         with self.reading("pursuit") as folder:
             built = read_fit(folder)
         names = built.names_of(self.tree.classes)
-        return fit_images(self.tree, self.images.embeddings, self._targets, self.seed, self.device, progress, names)
+        targets = Targets.of(self.tree.classes, self._targets)
+        first = self.built_labelling
+        built_on = Targets.of(first.tree.classes, np.where(first.split == TEST, -1, first.labels))
+        since = self._tunings_since_build()
+        tuning = reusable_tuning([*tuning_of(built, built_on), *since], targets)
+        embeddings = self.images.embeddings
+        fit = fit_images(self.tree, embeddings, self._targets, self.seed, self.device, progress, names, tuning=tuning)
+        return fit, since if tuning else [*since, *tuning_of(fit, targets)]
+
+    def _tunings_since_build(self) -> list[PastTuning]:
+        """They only save time, so it is no error if they cannot be read."""
+        if "refit" in self.manifest["parts"] and "dataset" not in self.changes_under("refit"):
+            with suppress(HcepError), self.reading("refit") as folder:
+                return read_tunings(folder)
+        return []
 
     @cached_property
     def pursuit(self) -> Pursuit:
         """The classifier for the current labels. If no such fit is stored, one is made."""
         tree = self.tree
         if self.needs_refit:
-            return Pursuit(tree, self.fit_anew(), Backend(self.device))
+            return Pursuit(tree, self.fit_anew()[0], Backend(self.device))
         with self.reading(self._fit_artifact) as folder:
             return Pursuit(tree, read_fit(folder), Backend(self.device))
 

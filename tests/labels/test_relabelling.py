@@ -95,13 +95,36 @@ def test_an_earlier_step_is_undone_alone(hcep, planted, table):
     assert [step["undone"] for step in hcep("history", planted)] == [True, False]
 
 
-def test_a_fit_is_never_older_than_the_labels(planted):
-    record_for(read_workspace(planted), "Moved", range(20), Action.CHECK, "B/B1/B1x")
+@pytest.mark.parametrize("count", [3, 20])
+def test_a_fit_is_never_older_than_the_labels(planted, count):
+    record_for(read_workspace(planted), "Moved", range(count), Action.CHECK, "B/B1/B1x")
     workspace = read_workspace(planted)
     assert workspace.needs_refit
     rows = (workspace.labelling.texts == "B/B1/B1x") & (workspace.images.split != 2)
     mean = workspace.pursuit.means[workspace.tree.classes.index("B/B1/B1x")]
     assert np.allclose(mean, unit_rows(X[rows]).mean(0), atol=1e-5)
+
+
+def test_few_edits_reuse_a_tuning_and_undo_brings_each_fit_back(planted, table):
+    training = np.flatnonzero(read_workspace(planted).images.split == 0)
+
+    def relabel(rows):
+        """Whether it tuned, and the probabilities afterwards."""
+        stages = []
+        edits = table([{"row": row, "label": "B1x"} for row in rows])
+        hcep_core.relabel_images(planted, edits, progress=lambda stage, *_: stages.append(stage))
+        return "Tuning the solver" in stages, probabilities()
+
+    def probabilities():
+        return [answer.confidence for answer in hcep_core.open_workspace(planted).explain(X)]
+
+    # 2% of the images outside the test set are 5. The third edit passes that, and the last is near the third.
+    edits = [relabel(rows) for rows in np.split(training[:8], [1, 4, 7])]
+    assert [tuned for tuned, _ in edits] == [False, False, True, False]
+    for _, before in reversed(edits[:-1]):
+        assert probabilities() != before
+        hcep_core.undo_labels(planted)
+        assert probabilities() == before
 
 
 def test_keeping_a_label_makes_nothing_stale(planted):

@@ -136,5 +136,5 @@ def refit_if_needed(name: str, device: str | None = None, progress: Progress = s
                 save_log(workspace, workspace.log)
         workspace = read_workspace(name, device)
         if workspace.needs_refit:
-            save_refit(workspace, workspace.fit_anew(progress))
+            save_refit(workspace, *workspace.fit_anew(progress))
     return read_workspace(name, device)
