@@ -1,6 +1,6 @@
 """Fitting again after labels have changed, without cross-validation if few have.
 
-Cross-validation is nearly all of a fit's time, and its outcome hardly depends on a few labels.
+Cross-validation is nearly all of a fit's time, and a few labels change little of its outcome.
 """
 
 from collections.abc import Sequence
@@ -12,7 +12,8 @@ import numpy as np
 from hcep_core.pursuit.cross_validation import Settings, Tuning
 from hcep_core.pursuit.parameters import Fit
 
-_MOST_CHANGED = 0.02
+_MOST_CHANGED = 0.005
+"""On Grocery, accuracy holds well beyond this share, but the temperature does not: wrong labels move it."""
 
 
 class Targets(NamedTuple):
@@ -30,8 +31,8 @@ class Targets(NamedTuple):
     def are_near(self, later: Self) -> bool:
         """Whether the classes are the same, and few labels differ. Images that were added since count as changes."""
         before = np.pad(self.positions, (0, len(later.positions) - len(self.positions)), constant_values=-1)
-        n_changed = np.count_nonzero(before != later.positions)
-        return self.classes == later.classes and n_changed <= _MOST_CHANGED * np.count_nonzero(before >= 0)
+        n_changed = int((before != later.positions).sum())
+        return self.classes == later.classes and n_changed <= _MOST_CHANGED * int((before >= 0).sum())
 
 
 @dataclass(frozen=True)

@@ -202,7 +202,7 @@ class ImageSet:
     @cached_property
     def attributes(self) -> dict[str, np.ndarray]:
         """By path, the labels (n,) of each attribute and of each of its values."""
-        labels = {}
+        labels: dict[str, np.ndarray] = {}
         for name, values in self.facts["attributes"].items():
             labels |= attribute_labels(name, values, self._table[_FACT + name].to_pylist())
         return labels

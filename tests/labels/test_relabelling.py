@@ -95,9 +95,10 @@ def test_an_earlier_step_is_undone_alone(hcep, planted, table):
     assert [step["undone"] for step in hcep("history", planted)] == [True, False]
 
 
-@pytest.mark.parametrize("count", [3, 20])
+@pytest.mark.parametrize("count", [1, 20])
 def test_a_fit_is_never_older_than_the_labels(planted, count):
-    record_for(read_workspace(planted), "Moved", range(count), Action.CHECK, "B/B1/B1x")
+    training = np.flatnonzero(read_workspace(planted).images.split == 0)
+    record_for(read_workspace(planted), "Moved", training[:count], Action.CHECK, "B/B1/B1x")
     workspace = read_workspace(planted)
     assert workspace.needs_refit
     rows = (workspace.labelling.texts == "B/B1/B1x") & (workspace.images.split != 2)
@@ -118,9 +119,9 @@ def test_few_edits_reuse_a_tuning_and_undo_brings_each_fit_back(planted, table):
     def probabilities():
         return [answer.confidence for answer in hcep_core.open_workspace(planted).explain(X)]
 
-    # 2% of the images outside the test set are 5. The third edit passes that, and the last is near the third.
-    edits = [relabel(rows) for rows in np.split(training[:8], [1, 4, 7])]
-    assert [tuned for tuned, _ in edits] == [False, False, True, False]
+    # In so small a set, a tuning serves for one changed label and not for two.
+    edits = [relabel([row]) for row in training[:4]]
+    assert [tuned for tuned, _ in edits] == [False, True, False, True]
     for _, before in reversed(edits[:-1]):
         assert probabilities() != before
         hcep_core.undo_labels(planted)
