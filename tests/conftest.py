@@ -4,20 +4,23 @@ import shutil
 
 import hypothesis
 import pytest
+from filelock import FileLock
 
-from hcep_core import build_workspace, discover_concepts
+from hcep_core import build_workspace, discover_concepts, export_workspace
 from hcep_core.backbones.registry import load_backbone
 from hcep_core.cli.main import run
 from hcep_core.concepts.discovery.recipes import paper
 from hcep_core.concepts.networks import training
 from hcep_core.concepts.networks.training import Plan
 from hcep_core.papers import baselines
+from hcep_core.runtime.devices import collect_garbage_rarely
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.training import Schedule
 from tests import samples
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 hypothesis.settings.load_profile("seeded")
+collect_garbage_rarely()
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -79,19 +82,24 @@ def planted(home, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def _trained_once(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("trained")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("HCEP_HOME", str(folder))
-        build_workspace(samples.save_planted(folder / "planted.npz"), "planted")
-        discover_concepts("planted", recipe="guided", sizes=[3, 5])
-    return folder / "workspaces/planted"
+def trained_export(tmp_path_factory):
+    """The export of `trained`, in the home that made it. The first worker to ask trains it for all."""
+    own = tmp_path_factory.getbasetemp()
+    folder = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "trained"
+    folder.mkdir(exist_ok=True)
+    with FileLock(folder / "training.lock"), pytest.MonkeyPatch.context() as patch:
+        if not (folder / "planted.hcep").exists():
+            patch.setenv("HCEP_HOME", str(folder))
+            build_workspace(samples.save_planted(folder / "planted.npz"), "planted")
+            discover_concepts("planted", recipe="guided", sizes=[3, 5])
+            export_workspace("planted", folder / "planted.hcep")
+    return folder / "planted.hcep"
 
 
 @pytest.fixture
-def trained(_trained_once, home, tmp_path):
+def trained(trained_export, home, tmp_path):
     """`planted`, with a model by the guided recipe."""
-    copy = shutil.copytree(_trained_once, home / "workspaces/planted")
+    copy = shutil.copytree(trained_export.parent / "workspaces/planted", home / "workspaces/planted")
     manifest = json.loads((copy / "manifest.json").read_bytes())
     manifest["source"] = str(samples.save_planted(tmp_path / "planted.npz").resolve())
     for file in copy.glob("manifest*"):

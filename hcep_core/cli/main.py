@@ -8,6 +8,7 @@ import typer
 
 from hcep_core.cli import analyses, build, concepts, export, review, workspaces
 from hcep_core.cli.terminal import print_line
+from hcep_core.runtime.devices import collect_garbage_rarely
 from hcep_core.runtime.errors import HcepError, describe_error
 from hcep_core.version import __version__
 
@@ -83,4 +84,5 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
+    collect_garbage_rarely()
     sys.exit(run(sys.argv[1:]))

@@ -1,6 +1,8 @@
 """Choosing between CUDA, Apple's MPS and the CPU, computing there, and saying why a GPU is not used."""
 
+import atexit
 import ctypes
+import gc
 import os
 import platform
 import re
@@ -49,6 +51,12 @@ def _resolve(wanted: str) -> str:
     if not present[kind] or (number and int(number) >= torch.cuda.device_count()):
         raise HcepError(f"PyTorch finds no device '{wanted}' on this machine. Use auto or cpu; `hcep doctor` says why.")
     return wanted
+
+
+def collect_garbage_rarely() -> None:
+    """For a process of our own. Searching PyTorch's objects for cycles, at import and at exit, takes a second."""
+    gc.set_threshold(10_000)
+    atexit.register(gc.freeze)
 
 
 def is_out_of_memory(error: RuntimeError) -> bool:

@@ -13,6 +13,7 @@ from hcep_core.jobs.control import await_go, launch, prepare, work
 from hcep_core.jobs.control import cancel_job as cancel_job
 from hcep_core.jobs.control import dismiss_job as dismiss_job
 from hcep_core.jobs.control import job_of as job_of
+from hcep_core.runtime.devices import collect_garbage_rarely
 from hcep_core.runtime.progress import Progress
 from hcep_core.store.access import check_readable
 
@@ -67,5 +68,7 @@ def _perform(job: Job, progress: Progress) -> Mapping[str, Any]:
     return function(**{task.parameter: job.workspace}, **job.arguments, progress=progress)
 
 
-if __name__ == "__main__" and await_go(sys.argv[2:]):
-    work(sys.argv[1], _perform)
+if __name__ == "__main__":
+    collect_garbage_rarely()
+    if await_go(sys.argv[2:]):
+        work(sys.argv[1], _perform)

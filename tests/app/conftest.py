@@ -23,17 +23,25 @@ def server(tmp_path_factory):
 @pytest.fixture(scope="session")
 def window(browser, server):
     """One for all the tests, so that the app's scripts are fetched and compiled once."""
-    with browser.new_context(base_url=server[0], viewport={"width": 1280, "height": 900}) as context:
+    with browser.new_context(base_url=server[0]) as context:
         yield context
 
 
 @pytest.fixture
 def page(window, server, monkeypatch):
-    """A tab on the shared server, whose home the test's own calls use too."""
+    """A blank tab on the shared server, whose home the test's own calls use too.
+
+    The tab is kept for the next test, since a new one takes three times the work to load the app.
+    """
     monkeypatch.setenv("HCEP_HOME", str(server[1]))
-    yield window.new_page()
-    for tab in window.pages:
-        tab.close()
+    tab = window.pages[0] if window.pages else window.new_page()
+    tab.set_viewport_size({"width": 1280, "height": 900})
+    tab.emulate_media(color_scheme="light")
+    yield tab
+    for other in window.pages[1:]:
+        other.close()
+    tab.mouse.move(0, 0)
+    tab.goto("about:blank")
 
 
 @pytest.fixture

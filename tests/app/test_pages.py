@@ -42,8 +42,13 @@ def tour(page, workspace, check=lambda: None, skip=()):
 @pytest.mark.parametrize("workspace", ["imagenet", "fashion", "kitchens", "supermarket"])
 def test_every_page_opens_on_every_bundled_workspace_and_asks_no_other_host(page, server, workspace):
     requests = []
-    page.on("request", lambda request: requests.append(request.url))
+
+    def record(request):
+        requests.append(request.url)
+
+    page.on("request", record)
     tour(page, workspace, skip=() if workspace == "fashion" else VIEWS["Review"][:-2])  # a review takes seconds
+    page.remove_listener("request", record)
     assert all(url.startswith((server[0], "blob:", "data:")) for url in requests)
 
 

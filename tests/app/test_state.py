@@ -159,11 +159,8 @@ def test_a_move_says_what_it_brings_about(page):
         delete_workspace("fashion")
 
 
-@pytest.mark.usefixtures("brief_networks")
-@pytest.mark.usefixtures("brief_networks")
-def test_a_merge_names_its_target_and_a_retrained_model_can_be_taken_back(page, tmp_path):
-    hcep_core.build_workspace(save_planted(tmp_path / "a.npz"), "merged")
-    hcep_core.discover_concepts("merged", recipe="guided", sizes=[3, 5])
+def test_a_merge_names_its_target_and_a_retrained_model_can_be_taken_back(page, trained_export):
+    hcep_core.import_workspace(trained_export, "merged")
     visit(page, "/Discover?ws=merged&concept=A/A1/A1x")
     page.get_by_role("combobox", name="Merge into").click()
     page.get_by_role("option", name="A1y").click()

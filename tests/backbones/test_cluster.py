@@ -22,7 +22,7 @@ def address():
         patch.setenv("RAY_worker_niceness", "0")  # or tests running beside these would starve the workers
         ray = pytest.importorskip("ray")
         options = {"include_dashboard": False, "object_store_memory": 100 << 20, "_node_ip_address": "127.0.0.1"}
-        yield ray.init("local", num_cpus=2, **options).address_info["gcs_address"]
+        yield ray.init("local", num_cpus=1, **options).address_info["gcs_address"]
         ray.shutdown()
 
 

@@ -95,6 +95,7 @@ def test_evaluate_and_geometry(hcep, planted):
     assert geometry["cones"]["half_angle"] < geometry["cones"]["shuffled"]["half_angle"]
 
 
+@pytest.mark.usefixtures("brief_baselines")
 def test_discover_and_intervene(hcep, planted, tmp_path):
     assert "hcep discover planted" in hcep("intervene", planted, "test", status=2)
     report = hcep("discover", planted, "--recipe", "guided", "--size", 3, "--size", 5, "--seed", 1)
@@ -120,6 +121,7 @@ def test_discover_and_intervene(hcep, planted, tmp_path):
     assert "No concept is named 'C'" in hcep("intervene", planted, "test", "--set", "C=on", status=2)
 
 
+@pytest.mark.usefixtures("brief_networks")
 def test_without_a_bank_there_is_no_truth_for_discovered_concepts(hcep, tmp_path):
     x, labels = planted_embeddings()
     concepts = np.column_stack([np.char.startswith(labels, "A"), np.ones(len(x))])

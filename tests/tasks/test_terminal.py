@@ -1,6 +1,7 @@
 import re
 
 import numpy as np
+import pytest
 
 from hcep_core.cli.main import run
 from hcep_core.cli.terminal import reporting
@@ -10,6 +11,7 @@ ESCAPES = "\x1b]0;title\x07\x9b2J"
 CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
+@pytest.mark.usefixtures("brief_networks")
 def test_no_command_passes_escape_codes_on(home, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     x, labels = planted_embeddings([label.replace("A", f"A{ESCAPES}") for label in LABELS], per_class=12)
