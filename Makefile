@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL ?= $(BIN)/pip install --no-compile
 
 # Many container images set this. Each process that a test starts would then compile PyTorch's sources anew.
 unexport PYTHONDONTWRITEBYTECODE
@@ -39,5 +40,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/.installed-dev: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --no-compile -e '.[dev]'
+	$(INSTALL) -e '.[dev]'
 	touch $@ .venv/.installed

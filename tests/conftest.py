@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import shutil
@@ -21,6 +22,10 @@ from tests import samples
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 hypothesis.settings.load_profile("seeded")
 collect_garbage_rarely()
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each renaming of a workspace, which collects garbage, would search all that has been imported
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -108,22 +113,31 @@ def trained(trained_export, home, tmp_path):
 
 
 @pytest.fixture
-def brief_networks(monkeypatch):
-    """For tests that need a concept model, but nothing of what it has learnt."""
-    train = training.optimise
-    monkeypatch.setattr(training, "optimise", lambda *given: train(*given[:3], Schedule(2, 256, 1e-2, 2), *given[4:]))
+def shorten_training(monkeypatch):
+    """A function after which networks train for two epochs, but for those whose schedule and stage it ``spares``."""
+
+    def shorten(spares):
+        train = training.optimise
+
+        def optimise(module, loss, count, schedule, run, stage, *rest):
+            schedule = schedule if spares(schedule, stage) else Schedule(2, 256, 1e-2, 2)
+            train(module, loss, count, schedule, run, stage, *rest)
+
+        monkeypatch.setattr(training, "optimise", optimise)
+
+    return shorten
 
 
 @pytest.fixture
-def brief_baselines(monkeypatch):
+def brief_networks(shorten_training):
+    """For tests that need a concept model, but nothing of what it has learnt."""
+    shorten_training(lambda schedule, stage: False)
+
+
+@pytest.fixture
+def brief_baselines(shorten_training):
     """For tests that need a trained Deep-HiCEM, but nothing of the CEM and the HiCEM beside it."""
-    train = training.optimise
-
-    def optimise(module, loss, count, schedule, run, stage, *rest, **options):
-        schedule = schedule if "Deep-HiCEM" in stage else Schedule(2, 256, 1e-2, 2)
-        train(module, loss, count, schedule, run, stage, *rest, **options)
-
-    monkeypatch.setattr(training, "optimise", optimise)
+    shorten_training(lambda schedule, stage: "Deep-HiCEM" in stage)
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """What other machines would do, as far as this one can stand in for them."""
 
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from hcep_core import add_images, build_workspace, label_images
 from hcep_core.concepts.hisae import HiSAE
 from hcep_core.pursuit.solving import Pursuit
 from hcep_core.runtime import devices as gpu_advice
+from hcep_core.runtime import precision
 from hcep_core.runtime.devices import Backend
 from hcep_core.runtime.training import Run, Schedule, repeatably
 from hcep_core.store.transfer import delete_workspace, rename_workspace
@@ -38,6 +40,7 @@ def test_doctor_says_why_a_gpu_is_not_used(hcep, monkeypatch, report, built_for,
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.setattr(torch.version, "cuda", built_for)
     monkeypatch.setattr("hcep_core.tasks.doctor.unusable_gpu", gpu_advice.unusable_gpu.__wrapped__)
+    monkeypatch.setattr(precision, "time_layers", lambda: dict.fromkeys(precision.PRECISIONS, 1.0))
     found = hcep("doctor")
     assert (found["device"], found["precision"]) == ("cpu", "float32")
     assert problem in found["problem"]
@@ -95,8 +98,8 @@ def test_nothing_open_or_mapped_is_moved(home, tmp_path, monkeypatch):
 
     def as_on_windows(move):
         def checked(source, target):
-            process = psutil.Process()
-            held = [Path(item.path) for item in (*process.open_files(), *process.memory_maps())]
+            mapped = re.findall(r" (/.*)", Path("/proc/self/maps").read_text())  # psutil would count their pages too
+            held = [Path(path) for path in {*mapped, *(file.path for file in psutil.Process().open_files())}]
             assert not [path for path in held if path.is_relative_to(source) or path == target]
             moved.append(source)
             return move(source, target)

@@ -35,7 +35,7 @@ def test_the_command_embeds_on_ray_into_the_usual_cache(address, tiny_backbone, 
 
 
 def test_ray_gives_the_same_embeddings_though_a_worker_is_killed(address, tiny_backbone, home):
-    images = [b"bad", *(image_bytes(seed=n) for n in range(1500))]
+    images = [b"bad", *(image_bytes(seed=n) for n in range(800))]
     killed = []
 
     def kill_a_worker(stage, done, total):

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from hcep_core.concepts.discovery.recipes import guided
+from hcep_core.concepts.discovery.recipes import guided, paper
 from hcep_core.papers import concepts_paper, pursuit_paper
 from hcep_core.pursuit.synthetic import Construction
 from tests.samples import save_planted
@@ -41,7 +41,10 @@ def test_sparsity_and_geometry(hcep, planted, tmp_path):
     assert rows["cones: half angle"]["ours"] < rows["cones: half angle"]["shuffled"]
 
 
-def test_the_second_papers_five_experiments_share_their_models(hcep, tmp_path, monkeypatch, small_paper):
+def test_the_second_papers_five_experiments_share_their_models(
+    hcep, tmp_path, monkeypatch, small_paper, shorten_training
+):
+    shorten_training(lambda schedule, stage: schedule == paper.Paper.plan.schedule)  # only the paper's scores are read
     monkeypatch.setattr(guided, "SIZES", (3,))
     hcep("build", save_planted(tmp_path / "a.npz"), "--name", "cub")
     options = ("--workspace", "cub", "--out", tmp_path, "--seeds", 1, "--autoencoder-epochs", 5)
