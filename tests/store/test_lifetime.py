@@ -66,8 +66,6 @@ class Lifetime(RuleBasedStateMachine):
         return self.folder / name
 
     def rebuild_from(self, images):
-        if self.name != "w":  # an import has no source, so building it is a replacement
-            self.added = []
         hcep_core.build_workspace(self.save("source.npz", images), self.name, replace=True)
         self.in_source = images
         self.added = [image for image in self.added if image not in images]
