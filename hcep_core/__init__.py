@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from hcep_core.tasks.export.labels import export_class_folders as export_class_folders
     from hcep_core.tasks.export.models import export_models as export_models
     from hcep_core.tasks.export.report import export_report as export_report
+    from hcep_core.tasks.export.scores import export_scores as export_scores
     from hcep_core.tasks.geometry import measure_geometry as measure_geometry
     from hcep_core.tasks.intervene import intervene as intervene
     from hcep_core.tasks.intervene import intervene_on_test_set as intervene_on_test_set
@@ -88,6 +89,7 @@ _HOMES = {
     "export_class_folders": "tasks.export.labels",
     "export_models": "tasks.export.models",
     "export_report": "tasks.export.report",
+    "export_scores": "tasks.export.scores",
     "load_classifier": "store.classifier",
     "export_workspace": "store.transfer",
     "import_workspace": "store.transfer",

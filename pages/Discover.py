@@ -1,4 +1,4 @@
 from hcep_ui.components.frame import show_workspace_page
 from hcep_ui.views.discover.page import draw
 
-show_workspace_page("Discover", "What finer concepts lie under my labels?", draw)
+show_workspace_page("Discover", "What kinds and parts lie under my labels?", draw)

@@ -1,19 +1,20 @@
 """Write assets/patches, with which the demos show their maps without the model.
 
 The example photos, and those that each demo offers first, keep their whole patch vectors. All the rest of `fashion` and
-`supermarket` get coarse codes. `kitchens` has fine ones in its workspace, as its discovery needs them.
+`supermarket` get coarse codes. `kitchens` and `shelves` have fine ones in their workspaces, for discovery.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
-from PIL import ImageOps
+from PIL import Image, ImageOps
 
 from benchmarks.measure import data_file
+from hcep_core.backbones.coding import PatchCoder, sample_first
 from hcep_core.backbones.images import decode_image
 from hcep_core.backbones.registry import DEFAULT_BACKBONE, load_backbone
-from hcep_core.patches.codes import PatchCodes
-from hcep_core.runtime.progress import silent
+from hcep_core.patches.codes import as_records
 from hcep_core.store.bundled import (
     EXAMPLES,
     example_embeddings,
@@ -22,10 +23,9 @@ from hcep_core.store.bundled import (
     write_bundled_background,
     write_bundled_patches,
 )
-from hcep_core.store.results import bundled_codes_path, write_codes
+from hcep_core.store.results import bundled_codes_folder, write_patches
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.discover.model import load_model
-from hcep_core.tasks.discover.patches import compress, compute_codes, rows_to_patch
 from hcep_core.tasks.heatmaps import compute_background
 from hcep_core.tasks.hierarchy.describe import sample_rows
 from hcep_core.tasks.intervene import fixable_mistake
@@ -44,21 +44,34 @@ def photos() -> Iterator[tuple[np.ndarray, bytes | None]]:
             yield workspace.images.embeddings[row], workspace.images.thumbnail(row)
 
 
-def supermarket_codes(workspace: Workspace) -> PatchCodes:
-    """From the photos, cut as the thumbnails are, since those are too small and rough to look inside."""
-    stored = np.load(data_file("grocery.npz"))
-    files = stored["files"][stored["split"] == "train"]
-    rows = rows_to_patch(workspace)
-    squares = (ImageOps.fit(decode_image(data_file(files[row]).read_bytes()), (224, 224)) for row in rows)
-    return compress(rows, filter(None, map(load_backbone().embed_patches, squares)))
+def write_coarse_codes(workspace: Workspace, picture_of: Callable[[int], Image.Image]) -> None:
+    """With only the first stages, which suffice to locate a thing, though not to tell its kinds apart."""
+    rows = np.arange(len(workspace.images))
+    coder = PatchCoder()
+    for row in sample_first(rows.tolist()):
+        if patches := load_backbone().embed_patches(picture_of(row)):
+            coder.add(row, patches)
+    book = coder.finish()
+
+    def coarse_record(row: int) -> np.ndarray:
+        record = coder.record(row)
+        return as_records(record["codes"][None, ..., :STAGES], record["weights"][None], record["window"][None])[0]
+
+    folder = bundled_codes_folder(workspace)
+    folder.mkdir(exist_ok=True)
+    write_patches(folder, replace(book, words=book.words[:STAGES]), rows, coarse_record)
 
 
 def main() -> None:
     write_bundled_background(compute_background(DEFAULT_BACKBONE, "cpu"))
     fashion = read_workspace("fashion")
-    write_codes(bundled_codes_path(fashion), compute_codes(fashion, silent).coarsened(STAGES))
-    supermarket = read_workspace("supermarket")
-    write_codes(bundled_codes_path(supermarket), supermarket_codes(supermarket).coarsened(STAGES))
+    write_coarse_codes(fashion, lambda row: decode_image(fashion.images.thumbnail(row) or b""))
+    # From the photos, cut as the thumbnails are, since those are too small and rough to look inside.
+    stored = np.load(data_file("grocery.npz"))
+    files = [data_file(file) for file in stored["files"][stored["split"] == "train"]]
+    write_coarse_codes(
+        read_workspace("supermarket"), lambda row: ImageOps.fit(decode_image(files[row].read_bytes()), (224, 224))
+    )
 
     by_key = {}
     for embedding, picture in photos():

@@ -1,6 +1,7 @@
 """Rebuild the bundled workspaces in assets/workspaces.
 
-`fashion` reads Debian's dataset-fashion-mnist. `supermarket` reads `grocery` and `grocery.npz`, as the benchmarks do.
+`fashion` reads Debian's dataset-fashion-mnist. `supermarket` and `shelves` read `grocery` and `grocery.npz`, as the
+benchmarks do.
 """
 
 import argparse
@@ -18,6 +19,7 @@ from hcep_core.backbones.registry import DEFAULT_BACKBONE, load_backbone
 from hcep_core.cli.terminal import reporting
 from hcep_core.datasets.dataset import TEST, TRAIN, UNSPLIT, Dataset, positions
 from hcep_core.datasets.drawn import kitchens
+from hcep_core.datasets.labels import labelled
 from hcep_core.datasets.splits import complete_splits
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.hierarchy.wordnet import wordnet_tree
@@ -48,9 +50,10 @@ DESCRIPTIONS = {
     "fashion": "Fashion-MNIST photos in a three-level tree, for geometry, evaluation and discovery on real images.",
     "kitchens": "Drawn scenes of ingredients, labelled by dish: three levels of concepts to correct.",
     "supermarket": "Photos from grocery stores with three labels. The 81 true products only score what is discovered.",
+    "shelves": "Ten photos each of 81 grocery products, with the tree of parts that was found in them.",
 }
 # Scripts set the concepts of `kitchens` by the bank's names, which only `guided` gives them.
-RECIPES = {"fashion": "default", "kitchens": "guided", "supermarket": "default"}
+RECIPES = {"fashion": "default", "kitchens": "guided", "supermarket": "default", "shelves": "parts"}
 THUMBNAIL_SIDE = 120
 THUMBNAIL_QUALITY = 30
 
@@ -70,6 +73,23 @@ def fashion() -> Dataset:
     rows = np.concatenate([np.flatnonzero((classes == c) & (split == s))[:n] for s, n in sizes for c in range(10)])
     dataset = packed.from_pixels(images[rows], [FASHION[number] for number in classes[rows]], split[rows])
     return replace(dataset, files=[f"{row}.png" for row in rows])
+
+
+def shelves() -> Dataset:
+    """Seven training and three test photos of each product, spread over those that Grocery has."""
+    stored = np.load(data_file("grocery.npz"))
+    rows = []
+    for label in np.unique(stored["labels"]):
+        for split, count in (("train", 7), ("test", 3)):
+            own = np.flatnonzero((stored["labels"] == label) & (stored["split"] == split))
+            rows += own[np.linspace(0, len(own) - 1, count).astype(int)].tolist()
+    files = stored["files"][rows]
+    return labelled(
+        stored["labels"][rows].tolist(),
+        np.where(stored["split"][rows] == "train", TRAIN, TEST),
+        [file.removeprefix("grocery/") for file in files],
+        read=lambda number: data_file(files[number]).read_bytes(),
+    )
 
 
 def small_square(file: Path) -> bytes:
@@ -115,13 +135,13 @@ def build(name: str, progress: Progress) -> None:
     if name == "supermarket":
         store_supermarket(settings, progress)
     else:
-        dataset = {"imagenet": imagenet, "fashion": fashion, "kitchens": kitchens}[name]()
+        dataset = {"imagenet": imagenet, "fashion": fashion, "kitchens": kitchens, "shelves": shelves}[name]()
         load_backbone()  # so that the manifest records its preprocessing even if every image is cached
         build_from_dataset(dataset, name, settings, progress)
     store_map(name, progress)
     if name in RECIPES:
         store_evaluation(name, progress=progress)
-    if name == "kitchens":
+    if name in ("kitchens", "shelves"):
         store_patches(name, progress)
 
 
@@ -168,8 +188,10 @@ def make(name: str, only: str | None) -> None:
         return
     shutil.rmtree(BUNDLED / name, ignore_errors=True)
     (BUNDLED / name).mkdir(parents=True)
-    copy_artifacts(built.folder, built.manifest, BUNDLED / name)
-    write_json(BUNDLED / name / MANIFEST, built.manifest | {"description": DESCRIPTIONS[name]})
+    current = {key: artifact for key, artifact in built.manifest["parts"].items() if not key[-1].isdigit()}
+    manifest = built.manifest | {"parts": current, "description": DESCRIPTIONS[name]}
+    copy_artifacts(built.folder, manifest, BUNDLED / name)
+    write_json(BUNDLED / name / MANIFEST, manifest)
     delete_workspace(name)
 
 

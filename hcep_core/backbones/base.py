@@ -8,7 +8,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
@@ -41,6 +41,8 @@ class Encoded(NamedTuple):
     """(n, d)."""
     answers: np.ndarray
     """(n,): positions in the model's ``classes``, or 0 if it has none."""
+    patches: np.ndarray
+    """(n,) objects: each image's ``Patches``, or None unless they were asked for and the model gives them."""
 
 
 class Backbone(ABC):
@@ -161,17 +163,20 @@ class Backbone(ABC):
             raise ImageError(NOT_FINITE)
         return vectors
 
-    def encode(self, pixels: Sequence[torch.Tensor]) -> Encoded:
-        """Embed preprocessed images. A row that is not finite is tried again in float32, and may still not be."""
-        encoded = self._in_batches(pixels)
+    def encode(self, pixels: Sequence[torch.Tensor], with_patches: bool = False) -> Encoded:
+        """Embed preprocessed images. A row that is not finite is tried again in float32, and may still not be.
+
+        A classifier gives either its answers or its patches.
+        """
+        encoded = self._in_batches(pixels, with_patches)
         failed = np.flatnonzero(~np.isfinite(encoded.vectors).all(1))
         if len(failed) and self.precision != FLOAT32:
-            again = self._by_precision[FLOAT32].encode([pixels[row] for row in failed.tolist()])
-            encoded.vectors[failed] = again.vectors
-            encoded.answers[failed] = again.answers
+            again = self._by_precision[FLOAT32].encode([pixels[row] for row in failed.tolist()], with_patches)
+            for whole, mended in zip(encoded, again, strict=True):
+                whole[failed] = mended
         return encoded
 
-    def _in_batches(self, pixels: Sequence[torch.Tensor]) -> Encoded:
+    def _in_batches(self, pixels: Sequence[torch.Tensor], with_patches: bool) -> Encoded:
         """A batch ends where the shape changes. Running out of memory halves it, and every later one."""
         import torch
 
@@ -181,7 +186,7 @@ class Backbone(ABC):
             while start < len(pixels):
                 batch = list(next(groupby(pixels[start : start + self._largest_batch], lambda each: each.shape))[1])
                 try:
-                    batches.append(self._forward(torch.stack(batch)))
+                    batches.append(self._forward(torch.stack(batch), with_patches))
                     start += len(batch)
                 except RuntimeError as error:
                     if not is_out_of_memory(error):
@@ -193,25 +198,27 @@ class Backbone(ABC):
                     self._largest_batch = len(batch) // 2
         return Encoded(*map(np.concatenate, zip(*batches, strict=True)))
 
-    def _forward(self, batch: torch.Tensor) -> Encoded:
+    def _forward(self, batch: torch.Tensor, with_patches: bool = False) -> Encoded:
         import torch
 
+        pixels = as_input(batch, self.precision, self.device)
         with torch.inference_mode():
-            features, logits = self.features_and_logits(as_input(batch, self.precision, self.device))
+            features = self.patch_features(pixels) if with_patches else None
+            vectors, logits = (features.embeddings, None) if features else self.features_and_logits(pixels)
         answers = np.zeros(len(batch), np.int64) if logits is None else logits.argmax(1).cpu().numpy()
-        return Encoded(features.float().cpu().numpy(), answers)
+        patches = np.array([features and Patches.of(features, number) for number in range(len(batch))], object)
+        return Encoded(vectors.float().cpu().numpy(), answers, patches)
+
+    def window_on(self, image: Image.Image, crop: bool) -> Window:
+        """The part of an image that ``pixels_of`` keeps."""
+        return window_of(self.preprocess, image.size) if crop else Window()
 
     def embed_patches(self, image: Image.Image, crop: bool = False) -> Patches | None:
         """The patch vectors of an upright RGB image, or None if the model has none."""
-        import torch
-
-        pixels = as_input(self.pixels_of(image, crop)[None], self.precision, self.device)
-        with self._lock, torch.inference_mode():
-            features = self.patch_features(pixels)
-        if features and not features.embeddings.isfinite().all():
+        encoded = self.encode([self.pixels_of(image, crop)], with_patches=True)
+        if not np.isfinite(encoded.vectors).all():
             raise ImageError(NOT_FINITE)
-        window = window_of(self.preprocess, image.size) if crop else Window()
-        return Patches.of(features, window) if features else None
+        return encoded.patches[0] and replace(encoded.patches[0], window=self.window_on(image, crop))
 
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
         """Unit-length embeddings (n, d) of one batch of phrases."""

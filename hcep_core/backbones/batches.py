@@ -7,7 +7,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
@@ -26,6 +26,7 @@ from hcep_core.backbones.images import (
     thumbnail,
     value_range,
 )
+from hcep_core.backbones.patches import Patches, Window
 from hcep_core.runtime.precision import FLOAT32
 from hcep_core.runtime.progress import Progress, silent
 
@@ -60,6 +61,7 @@ class Embedded(NamedTuple):
     thumbnail: bytes = b""
     answer: int = 0
     """The predicted position in ``Backbone.classes``, if the model is a classifier."""
+    patches: Patches | None = None
 
 
 Batch = dict[int, Embedded | ImageError]
@@ -106,18 +108,24 @@ def survey_images(read: ReadImage, count: int, progress: Progress = silent) -> I
 
 
 def embed_batches(
-    backbone: Backbone, read: ReadImage, numbers: Sequence[int], preprocessing: Preprocessing = STANDARD
+    backbone: Backbone,
+    read: ReadImage,
+    numbers: Sequence[int],
+    preprocessing: Preprocessing = STANDARD,
+    with_patches: bool = False,
 ) -> Iterator[Batch]:
     """Embed images in order: on a GPU in batches, while threads decode the next; on a CPU, an image to each core."""
 
-    def prepare(number: int) -> tuple[torch.Tensor, bytes]:
+    def prepare(number: int) -> tuple[torch.Tensor, bytes, Window]:
         image = decode_image(read(number), preprocessing)
-        return backbone.pixels_of(image, preprocessing.crop), thumbnail(image)
+        window = backbone.window_on(image, preprocessing.crop and with_patches)
+        return backbone.pixels_of(image, preprocessing.crop), thumbnail(image), window
 
-    def embed(images: list[tuple[torch.Tensor, bytes]]) -> list[Embedded | ImageError]:
-        pixels, thumbnails = zip(*images, strict=True)
-        vectors, answers = backbone.encode(pixels)
-        embedded = map(Embedded, vectors, thumbnails, answers.tolist())
+    def embed(images: list[tuple[torch.Tensor, bytes, Window]]) -> list[Embedded | ImageError]:
+        pixels, thumbnails, windows = zip(*images, strict=True)
+        vectors, answers, grids = backbone.encode(pixels, with_patches)
+        patches = [grid and replace(grid, window=window) for grid, window in zip(grids, windows, strict=True)]
+        embedded = map(Embedded, vectors, thumbnails, answers.tolist(), patches)
         return [image if np.isfinite(image.vector).all() else ImageError(NOT_FINITE) for image in embedded]
 
     if backbone.device == "cpu":

@@ -15,6 +15,7 @@ import numpy as np
 from hcep_core.backbones.base import split_revision
 from hcep_core.backbones.batches import Embedded, EncoderSettings, ImageSurvey, embed_batches
 from hcep_core.backbones.cluster import embed_on_ray
+from hcep_core.backbones.coding import PatchCoder, sample_first
 from hcep_core.backbones.images import ImageError, content_key
 from hcep_core.backbones.registry import full_spec, is_known_to_stretch, load_backbone, local_folder
 from hcep_core.runtime.errors import HcepError
@@ -54,9 +55,14 @@ def fill_cache(
     workspace: str | None = None,
     device: str | None = None,
     ray_address: str | None = None,
+    coder: PatchCoder | None = None,
     progress: Progress = silent,
 ) -> CachedImages:
-    """Make sure that the images are in the cache, for a ``workspace``. The model loads only if some are not."""
+    """Make sure that the images are in the cache, for a ``workspace``. The model loads only if some are not.
+
+    If most are embedded now, on this machine's CPU, the ``coder`` gets their patch vectors under their keys. Otherwise
+    they would be no fair sample to learn a codebook from, or a second pass is cheap.
+    """
     keys = _image_keys(settings, images)
     reasons: dict[CacheKey, str] = {}
     with _database() as db:
@@ -72,10 +78,17 @@ def fill_cache(
             batches = embed_on_ray(ray_address, settings, images.read, missing, device)
         else:
             backbone = load_backbone(settings.spec, device, progress).at(settings.precision)
-            batches = embed_batches(backbone, images.read, missing, settings.preprocessing)
+            if backbone.device != "cpu" or backbone.classes or 2 * len(missing) < len(firsts):
+                coder = None
+            order = sample_first(missing) if coder else missing
+            batches = embed_batches(backbone, images.read, order, settings.preprocessing, bool(coder))
         n_done = 0
         for batch in batches:
-            _put(db, {keys[number]: item for number, item in batch.items() if isinstance(item, Embedded)})
+            embedded = {keys[number]: item for number, item in batch.items() if isinstance(item, Embedded)}
+            _put(db, embedded)
+            for key, item in embedded.items():
+                if coder and item.patches:
+                    coder.add(key, item.patches)
             reasons |= {keys[number]: str(item) for number, item in batch.items() if isinstance(item, ImageError)}
             n_done += len(batch)
             progress("Embedding images", n_done, len(missing))

@@ -30,11 +30,15 @@ class Window(NamedTuple):
     right: float = 1.0
     bottom: float = 1.0
 
-    def spread(self, values: np.ndarray) -> np.ndarray:
-        """A value for each patch (rows, columns), on a grid over the whole image. What was cropped away gets 0."""
-        rows = _patch_of_each_cell(values.shape[0], self.top, self.bottom)
-        columns = _patch_of_each_cell(values.shape[1], self.left, self.right)
-        return np.pad(values, 1)[np.ix_(rows + 1, columns + 1)]
+    def spread(self, values: np.ndarray, same_shape: bool = False) -> np.ndarray:
+        """Values for the patches (..., rows, columns), on a grid over the whole image. What was cropped away gets 0.
+
+        The grid's cells are about the size of a patch, unless it is to keep the ``same_shape``.
+        """
+        rows = _patch_of_each_cell(values.shape[-2], self.top, self.bottom, same_shape)
+        columns = _patch_of_each_cell(values.shape[-1], self.left, self.right, same_shape)
+        padded = np.pad(values, [(0, 0)] * (values.ndim - 2) + [(1, 1)] * 2)
+        return padded[..., rows[:, None] + 1, columns + 1]
 
 
 class Features(NamedTuple):
@@ -59,21 +63,23 @@ class Patches:
     weights: np.ndarray
     """(rows, columns): how much each counts, at about 1."""
     window: Window
+    is_decoded: bool = False
+    """Whether the vectors were rebuilt from stored codes."""
 
     @classmethod
-    def of(cls, features: Features, window: Window) -> Patches:
-        """From a batch of one. Attention points poorly by itself, but a weak power of it quietens empty background."""
-        grid = features.grids[0].float().cpu().numpy()
+    def of(cls, features: Features, number: int) -> Patches:
+        """One of a batch. Attention points poorly by itself, but a weak power of it quietens empty background."""
+        grid = features.grids[number].float().cpu().numpy()
         weights = np.ones(grid.shape[:2], np.float32)
         if features.attention is not None:
-            attention = features.attention[0].float().cpu().numpy().reshape(weights.shape)
+            attention = features.attention[number].float().cpu().numpy().reshape(weights.shape)
             weights = (attention * attention.size) ** _ATTENTION_POWER
-        return cls(features.embeddings[0].float().cpu().numpy(), to_unit(grid), weights, window)
+        return cls(features.embeddings[number].float().cpu().numpy(), to_unit(grid), weights, Window())
 
 
-def _patch_of_each_cell(count: int, start: float, end: float) -> np.ndarray:
+def _patch_of_each_cell(count: int, start: float, end: float, same_count: bool) -> np.ndarray:
     """Along one axis. Cells before the window get -1, and those after it ``count``."""
-    n_cells = int(np.clip(round(count / (end - start)), 1, max(_MOST_CELLS, count)))
+    n_cells = count if same_count else int(np.clip(round(count / (end - start)), 1, max(_MOST_CELLS, count)))
     centres = (np.arange(n_cells) + 0.5) / n_cells
     return np.floor((centres - start) / (end - start) * count).clip(-1, count).astype(int)
 

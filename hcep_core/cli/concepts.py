@@ -22,16 +22,18 @@ from hcep_core.cli.terminal import (
     print_staleness,
     print_table,
 )
-from hcep_core.concepts.reports import Controls, Report
+from hcep_core.concepts.reports import Controls, Report, rows_of_controls
 from hcep_core.runtime.errors import HcepError, name_some
 
 _FIGURES = ("task_accuracy", "cem_accuracy", "provided_auc", "discovered_auc", "n_discovered", "n_matched", "bank_size")
+_LEVELS_OF_PARTS = 2
 
 
 def discover(
     workspace: Name,
     recipe: Annotated[
-        str, Option(help="default: from the images alone; guided: groups your classes; paper: as published.")
+        str,
+        Option(help="default: from the images alone; parts: inside them too; guided: by class; paper: as published."),
     ] = "default",
     under: Annotated[list[str] | None, Option(metavar="NODE", help="Split this, not the top ones. Repeat it.")] = None,
     granularity: Annotated[int, Option(help=GRANULARITY)] = 0,
@@ -64,7 +66,10 @@ def discover(
     )
     found = in_terminal(hcep_core.list_concepts)(workspace, device=device)
     print_notes(report)
-    _print_tree(found)
+    shown = [record for record in found if record["origin"] != "part" or record["path"].count("/") < _LEVELS_OF_PARTS]
+    _print_tree(shown)
+    if len(shown) < len(found):
+        print(f"`hcep concepts` lists {len(found) - len(shown):,} finer parts too.")
     _print_report(report)
 
 
@@ -100,13 +105,9 @@ def _print_report(report: Report) -> None:
 
 
 def _print_controls(controls: Controls) -> None:
-    print(f"\nOf the bank's {controls['bank_size']} concepts:")
-    methods = {
-        "this run": controls["ours"],
-        "k-means": controls["kmeans"],
-        "untrained HiSAE": controls["untrained_hisae"],
-    }
-    print_table({"method": method, **counts} for method, counts in methods.items())
+    n_bank = controls["bank_size"]
+    print(f"\nOf the bank's {n_bank} concepts:" if n_bank else "\nAgainst the controls:")
+    print_table(rows_of_controls(controls))
 
 
 def concepts(

@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 import hcep_core
 from hcep_core.cli.terminal import (
@@ -68,6 +68,21 @@ def _is_earlier_output(workspace: str, path: Path) -> bool:
     manifest = read_workspace(workspace).manifest
     sources = [manifest.get("source"), *manifest.get("added_from", [])]
     return str(path.resolve()) not in sources and is_as_written(path)
+
+
+def scores(
+    workspace: Name,
+    out: Annotated[Path, Argument(metavar="OUT.npz", help="The file to write.")],
+    maps: Annotated[bool, Option("--maps", help="Add where each concept is seen in each image.")] = False,
+    concept: Annotated[list[str] | None, Option(metavar="PATH", help="Only this concept. Repeat it.")] = None,
+    replace: Replace = False,
+    device: Device = None,
+    as_json: Json = False,
+) -> None:
+    """Write every image's score for every concept."""
+    write = in_terminal(hcep_core.export_scores, as_json)
+    write(workspace, out, maps=maps, concepts=concept or (), replace=replace, device=device)
+    print_line(f"Wrote {out}.")
 
 
 def models(

@@ -40,6 +40,7 @@ _COMMANDS = (
     review.history,
     review.undo,
     export.labels,
+    export.scores,
     export.models,
     export.report,
     analyses.reproduce,

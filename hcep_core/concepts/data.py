@@ -130,6 +130,18 @@ class ConceptLabels:
         tree = ConceptTree(columns)
         return cls(tree, tree.enforce(np.column_stack([columns[concept] for concept in tree.concepts])))
 
+    @classmethod
+    def gathered(cls, tree: ConceptTree, *sources: "ConceptLabels | None") -> Self:
+        """The labels of a tree's concepts, each taken by its id from the last source that has it."""
+        columns: dict[str, np.ndarray] = {}
+        for source in filter(None, sources):
+            columns |= zip(source.tree.ids, source.labels.T, strict=True)
+        return cls(tree, np.column_stack([columns[id] for id in tree.ids]))
+
+    def joined(self, other: "ConceptLabels | None") -> Self:
+        """With more concepts, for the same images."""
+        return self.gathered(ConceptTree([*self.tree.concepts, *other.tree.concepts]), self, other) if other else self
+
     @property
     def discovered_members(self) -> np.ndarray:
         """(discovered concepts, n) booleans."""

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hcep_core.concepts.data import ConceptLabels, are_scenes
+from hcep_core.concepts.parts.model import Parts
 from hcep_core.concepts.tree import ConceptTree
 from hcep_core.linalg.projections import pca_2d
 from hcep_core.linalg.whitening import Scatter
@@ -29,26 +30,37 @@ class Places(NamedTuple):
 class Exemplars:
     """For labelled unit embeddings (n, d), with their classes and the ``rows`` by which to name them.
 
-    An image's strength is how far it lies from the mean of its parent's other images towards the concept's mean.
+    An image's strength is how far it lies from the mean of its parent's other images towards the concept's mean. For
+    a part it is its score among the ``parts``.
     ``directions`` (concepts, d) is what sets each concept apart, and ``looks`` what to outline in its own images.
     """
 
-    def __init__(self, found: ConceptLabels, x: np.ndarray, y: np.ndarray, rows: np.ndarray) -> None:
+    def __init__(
+        self, found: ConceptLabels, x: np.ndarray, y: np.ndarray, rows: np.ndarray, parts: Parts | None = None
+    ) -> None:
         self._x = x
         self._y = y
         self.rows = rows
+        self.parts = parts
         self.members = found.labels.T == 1
         self.tree = tree = found.tree
         self._rest = (self.members[tree.parents] == tree.positive[:, None]) | (tree.parents < 0)[:, None]
         self._rest &= ~self.members
         self.are_scenes = are_scenes(self.members[tree.tops].T)
         if self.are_scenes:
-            self.directions, self.looks, ranking = _scene_directions(x, self.members.T, tree)
+            self.directions, self.looks, ranking = _scene_directions(x, self.members.T & ~tree.is_part, tree)
         else:
             means = self._means(self.members)
             self.directions = ranking = means - self._means(self._rest)
             self.looks = means - x.mean(0)
+        self._ranking = ranking
         self._strengths = ranking @ x.T
+        if parts:
+            self._strengths[tree.is_part] = parts.scores[rows][:, parts.numbers_in(tree)].T
+
+    def standard_strengths(self, x: np.ndarray) -> np.ndarray:
+        """(n, concepts): the strengths of any unit embeddings (n, d), in deviations from the exemplars' mean."""
+        return (x @ self._ranking.T - self._strengths.mean(1)) / np.maximum(self._strengths.std(1), 1e-9)
 
     def _means(self, members: np.ndarray) -> np.ndarray:
         return members.astype(np.float32) @ self._x / np.maximum(members.sum(1, keepdims=True), 1).astype(np.float32)
@@ -65,6 +77,11 @@ class Exemplars:
         step = max(1, int(_TYPICAL_SHARE * len(ranked) / count))
         return ranked[::step][:count].tolist()
 
+    def spread(self, concept: int, count: int) -> list[int]:
+        """Evenly from its strongest image to its weakest."""
+        ranked = self._ranked(concept, self.members[concept])
+        return ranked[np.linspace(0, len(ranked) - 1, min(count, len(ranked))).astype(int)].tolist()
+
     def weakest(self, concept: int, count: int) -> list[int]:
         return self._ranked(concept, self.members[concept])[::-1][:count].tolist()
 
@@ -76,6 +93,12 @@ class Exemplars:
         """The commonest classes of its images, with their shares."""
         sizes = np.bincount(self._y[self.members[concept]], minlength=1)
         return [(int(n), float(sizes[n] / sizes.sum())) for n in np.argsort(-sizes)[:count] if sizes[n]]
+
+    def rates(self, concept: int) -> list[tuple[int, float]]:
+        """Each class with the share of its images that have the concept, highest first."""
+        sizes = np.bincount(self._y)
+        rates = np.bincount(self._y, self.members[concept]) / np.maximum(sizes, 1)
+        return [(int(n), float(rates[n])) for n in np.lexsort((-sizes, -rates)) if sizes[n]]
 
     def places(self, concept: int) -> Places:
         """Its own images among its parent's others, on their first two principal components."""
@@ -110,8 +133,8 @@ class PatchSpace:
     """The statistics of a workspace's stored patches, which the maps of any concepts share."""
 
     def __init__(self, codes: PatchCodes) -> None:
+        self.codes = codes
         self.rows = codes.rows
-        self.means = codes.mean_points()
         places = np.random.default_rng(0).integers(codes.codes.shape[:3], size=(_SAMPLE, 3))
         self.sample = codes.book.points(codes.codes[tuple(places.T)])
         self.sample_rows = codes.rows[places[:, 0]]
@@ -129,8 +152,8 @@ class ConceptMaps:
     def __init__(self, space: PatchSpace, exemplars: Exemplars, whole_path: bool) -> None:
         tree = exemplars.tree
         _, among_exemplars, among_codes = np.intersect1d(exemplars.rows, space.rows, return_indices=True)
-        own = exemplars.members[:, among_exemplars]
-        added = _concept_effects(space.means[among_codes], own.T)
+        own = exemplars.members[:, among_exemplars] & ~tree.is_part[:, None]
+        added = _concept_effects(space.codes.mean_points(among_codes), own.T)
         self._directions = (tree.along_paths(added) if whole_path else added) @ space.precision
         self._levels = np.full(len(tree), np.inf)
         self._spreads = np.ones(len(tree))
@@ -139,7 +162,7 @@ class ConceptMaps:
             if len(others) >= _FEWEST_OTHERS:
                 self._levels[concept], self._spreads[concept] = median_and_spread(others)
 
-    def heat(self, points: np.ndarray, concepts: list[int]) -> np.ndarray:
+    def heat(self, points: np.ndarray, concepts: list[int] | np.ndarray) -> np.ndarray:
         """(concepts, rows, columns) for an image's points (rows, columns, m). Empty for what every image has."""
         scores = (points @ self._directions[concepts].T - self._levels[concepts]) / self._spreads[concepts]
         return heat_of(np.moveaxis(scores, -1, 0))

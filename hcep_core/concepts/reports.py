@@ -1,6 +1,6 @@
 """What a discovery reports. Reading one loads no model."""
 
-from typing import Any, NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict, cast
 
 
 class NetworkScores(TypedDict):
@@ -28,15 +28,48 @@ class Recovered(TypedDict):
     recovered: int
     """Bank concepts matched one to one at an F1 above 0.6."""
     kept: int
+    stability: NotRequired[float]
+    """Of parts: each one's correlation with the closest that another seed finds, on average."""
+    class_precision: NotRequired[float | None]
+    """Of parts: the average precision with which the best one for each class finds its images. None without classes."""
 
 
 class Controls(TypedDict):
-    """On the training and validation images, for the bank under the concepts that were split."""
+    """On the training and validation images, for the bank under the concepts that were split.
+
+    Parts have three more controls, and are compared on a sample of those images, whether or not there is a bank.
+    """
 
     bank_size: int
     ours: Recovered
     kmeans: Recovered
     untrained_hisae: Recovered
+    started_hisae: NotRequired[Recovered]
+    random_patches: NotRequired[Recovered]
+    flat_sae: NotRequired[Recovered]
+
+
+_METHODS = {
+    "ours": "this run",
+    "started_hisae": "HiSAE as started",
+    "untrained_hisae": "HiSAE, random weights",
+    "kmeans": "k-means",
+    "random_patches": "random patches as atoms",
+    "flat_sae": "flat sparse autoencoder",
+}
+
+
+def rows_of_controls(controls: Controls) -> list[dict[str, Any]]:
+    """A table with a row for each method, and no column that has nothing to say."""
+    measured = cast(dict[str, dict[str, Any]], controls)
+    columns = [key for key, value in measured["ours"].items() if value is not None]
+    if not controls["bank_size"]:
+        columns.remove("recovered")
+    return [
+        {"method": name} | {column.replace("_", " "): measured[key][column] for column in columns}
+        for key, name in _METHODS.items()
+        if key in measured
+    ]
 
 
 class Origin(TypedDict):

@@ -22,7 +22,7 @@ class Concept:
     match: str | None = None
     """The bank concept that gives it true labels."""
     given: bool = False
-    """It is provided although it has a parent. This is false at the top, where every concept is provided."""
+    """It is provided although it has a parent. This is false at the top, where all but parts are provided."""
     exclusive: bool = False
     """It is never present together with a sibling of its own polarity."""
     merged: bool = False
@@ -31,13 +31,21 @@ class Concept:
     """Further bank concepts, whose union with ``match`` is then its truth."""
     attribute: bool = False
     """It is a column with a few values, such as a colour, or one of those values."""
+    part: bool = False
+    """It was found among patches. Parts have a tree of their own, whose roots stand beside the top concepts."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "also", tuple(self.also))  # JSON gives a list
 
     @property
     def discovered(self) -> bool:
-        return self.parent is not None and not self.given
+        return self.part or (self.parent is not None and not self.given)
+
+    @property
+    def origin(self) -> str:
+        if self.part:
+            return "part"
+        return "kind" if self.discovered else "provided"
 
 
 def find_concept(text: str, titles: list[str], ids: list[str], names: list[str]) -> int:
@@ -76,6 +84,7 @@ class ConceptTree:
         self.positive = np.array([concept.positive for concept in self.concepts])
         self.depths = np.repeat(np.arange(len(self.levels)), [level.stop - level.start for level in self.levels])
         self.discovered = np.array([concept.discovered for concept in self.concepts])
+        self.is_part = np.array([concept.part for concept in self.concepts])
         self.exclusive = np.array([concept.exclusive for concept in self.concepts])
         self.attribute = np.array([concept.attribute for concept in self.concepts])
 
@@ -94,6 +103,9 @@ class ConceptTree:
         """With new names for some ids."""
         return type(self)(replace(concept, name=names.get(concept.id, concept.name)) for concept in self.concepts)
 
+    def without_parts(self) -> Self:
+        return type(self)(concept for concept in self.concepts if not concept.part)
+
     def __len__(self) -> int:
         return len(self.concepts)
 
@@ -102,8 +114,8 @@ class ConceptTree:
 
     @property
     def tops(self) -> list[int]:
-        """The top concepts that an image may show or lack. That leaves out attributes, as every image has a colour."""
-        return [top for top in self.children(-1) if not self.attribute[top]]
+        """The provided top concepts that an image may show or lack: not attributes, as every image has a colour."""
+        return [top for top in self.children(-1) if not self.attribute[top] and not self.is_part[top]]
 
     def subtree(self, concept: int) -> list[int]:
         """The concept and its descendants, depth first. For -1, all concepts."""
@@ -112,9 +124,9 @@ class ConceptTree:
 
     @cached_property
     def families(self) -> np.ndarray:
-        """(concepts,): a number that siblings of one polarity share. An attribute, and its values, have their own."""
+        """(concepts,): a number that siblings of one polarity share. Parts and attributes have their own."""
         alone = np.where(self.attribute & (self.parents < 0), np.arange(len(self)), -1)
-        keys = np.column_stack([self.parents, ~self.positive, self.attribute, alone])
+        keys = np.column_stack([self.parents, ~self.positive, self.is_part, self.attribute, alone])
         return np.unique(keys, axis=0, return_inverse=True)[1].ravel()
 
     def siblings(self, concept: int) -> list[int]:

@@ -6,24 +6,31 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from hcep_core.files.tables import Records, check_table_suffix, table_bytes
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.paths import home
 
 
-def write_file(path: Path, content: bytes) -> None:
+@contextmanager
+def writing_file(path: Path) -> Iterator[BinaryIO]:
     """Replace the file atomically, and record its checksum for ``is_as_written``."""
     with _temporary_beside(path) as (temporary, target):
         with temporary.open("wb") as file:
-            file.write(content)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         temporary.replace(target)
     with suppress(OSError):  # a file without a checksum is only harder to write over
         checksum = _checksum_path(target)
         checksum.parent.mkdir(parents=True, exist_ok=True)
-        checksum.write_text(hashlib.sha256(content).hexdigest())
+        checksum.write_text(_checksum_of(target))
+
+
+def write_file(path: Path, content: bytes) -> None:
+    with writing_file(path) as file:
+        file.write(content)
 
 
 def write_table(path: Path, records: Records) -> None:
@@ -53,7 +60,12 @@ def check_not_another(path: Path, is_ours: Callable[[Path], bool], what: str) ->
 def is_as_written(path: Path) -> bool:
     """Whether ``write_file`` wrote this file, and nobody has edited it since."""
     checksum = _checksum_path(path)
-    return checksum.is_file() and checksum.read_text() == hashlib.sha256(path.read_bytes()).hexdigest()
+    return checksum.is_file() and checksum.read_text() == _checksum_of(path)
+
+
+def _checksum_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _checksum_path(target: Path) -> Path:

@@ -36,6 +36,8 @@ class Rules:
     """An image agrees with a name that is among its ``top`` words."""
     kinds_only: bool = False
     """Only the words with a prior pass: the label's kinds, and the user's own."""
+    least_standing: float | None = None
+    """How far a name's cosine must lie above that of other words, in their standard deviations."""
 
 
 class Halves(NamedTuple):
@@ -141,6 +143,8 @@ def _check(
     passes = (aucs >= least_auc) & (shares > least_share) & in_reach
     if rules.kinds_only:
         passes &= contrast.prior[words] > 0
+    if rules.least_standing:
+        passes &= similarity[words] >= similarity.mean() + rules.least_standing * similarity.std()
     plausible = (aucs >= _PLAUSIBLE_AUC) & (shares >= _PLAUSIBLE_AGREEMENT)
     return [
         Candidate(vocabulary.words[word], bool(passes[n]), bool(plausible[n]), float(aucs[n] * shares[n]))

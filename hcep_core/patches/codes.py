@@ -4,16 +4,16 @@ Each stage picks one of 256 codewords for the residual of the stages before it, 
 """
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from hcep_core.linalg.sampling import sample_of
 
 _DIMENSIONS = 128
-_STAGES = 12
+_STAGES = 20
 _WORDS = 256
-_MOST_TO_LEARN_FROM = 50_000
+_MOST_TO_LEARN_FROM = 30_000
 _WEIGHT_STEP = 1 / 32
 
 
@@ -61,9 +61,17 @@ class Codebook:
             points += self.words[stage][codes[..., stage]]
         return points
 
+    def points_of(self, vectors: np.ndarray, is_decoded: bool) -> np.ndarray:
+        """Patch vectors (..., d) as points (..., m) that are as rough as stored ones, with which they are compared."""
+        return (vectors - self.centre) @ self.axes.T if is_decoded else self.points(self.encode(vectors))
+
+    def vectors_of(self, points: np.ndarray) -> np.ndarray:
+        """(..., m) as (..., d)."""
+        return np.tensordot(points, self.axes, 1) + self.centre
+
     def decode(self, codes: np.ndarray) -> np.ndarray:
         """(..., stages) as (..., d)."""
-        return self.points(codes) @ self.axes + self.centre
+        return self.vectors_of(self.points(codes))
 
 
 @dataclass(frozen=True)
@@ -71,12 +79,16 @@ class PatchCodes:
     book: Codebook
     rows: np.ndarray
     """(n,): the images, in order."""
-    codes: np.ndarray
-    """(n, rows, columns, stages) bytes."""
-    weights: np.ndarray
-    """(n, rows, columns) bytes."""
-    windows: np.ndarray
-    """(n, 4): the part of each image that its patches cover."""
+    records: np.ndarray
+    """(n,): as ``as_records`` makes them. They may be mapped from a file."""
+
+    @property
+    def codes(self) -> np.ndarray:
+        return self.records["codes"]
+
+    def of_rows(self, rows: np.ndarray) -> np.ndarray:
+        """(len(rows), rows, columns, d): the patch vectors of some images that have codes."""
+        return self.book.decode(self.codes[np.searchsorted(self.rows, rows)])
 
     def number_of(self, row: int) -> int | None:
         """An image's position in ``rows``, or None if it has no codes."""
@@ -84,18 +96,27 @@ class PatchCodes:
         return number if number < len(self.rows) and self.rows[number] == row else None
 
     def weights_of(self, number: int) -> np.ndarray:
-        return self.weights[number].astype(np.float32) * _WEIGHT_STEP
+        return self.records["weights"][number].astype(np.float32) * _WEIGHT_STEP
 
-    def mean_points(self) -> np.ndarray:
-        """(n, m): each image's mean patch, from how often it uses each codeword."""
+    def window_of(self, number: int) -> list[float]:
+        return self.records["window"][number].tolist()
+
+    def mean_points(self, numbers: np.ndarray) -> np.ndarray:
+        """(len(numbers), m): some images' mean patches, from how often they use each codeword."""
         stages, count, width = self.book.words.shape
         offsets = count * np.arange(stages)
-        uses = np.array([np.bincount((own + offsets).ravel(), minlength=stages * count) for own in self.codes])
-        return uses.astype(np.float32) @ self.book.words.reshape(-1, width) / self.weights[0].size
+        uses = np.array([np.bincount((self.codes[n] + offsets).ravel(), minlength=stages * count) for n in numbers])
+        n_patches = self.codes[0, ..., 0].size
+        return uses.reshape(-1, stages * count).astype(np.float32) @ self.book.words.reshape(-1, width) / n_patches
 
-    def coarsened(self, stages: int) -> "PatchCodes":
-        """With only the first stages, which suffice to locate a thing, though not to tell its kinds apart."""
-        return replace(self, book=replace(self.book, words=self.book.words[:stages]), codes=self.codes[..., :stages])
+
+def as_records(codes: np.ndarray, weights: np.ndarray, windows: np.ndarray) -> np.ndarray:
+    """A record for each image, of its ``codes`` (rows, columns, stages), ``weights`` (rows, columns) and ``window``.
+
+    The first two are bytes. The window (4,) is the part of the image that its patches cover.
+    """
+    fields = [("codes", "u1", codes.shape[1:]), ("weights", "u1", weights.shape[1:]), ("window", "<f4", (4,))]
+    return np.asarray(np.rec.fromarrays([codes, weights, windows], fields))
 
 
 def encode_weights(weights: np.ndarray) -> np.ndarray:

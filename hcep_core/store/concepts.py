@@ -1,4 +1,4 @@
-"""Storing a concept model: its findings, clusterings, networks, report and edits. A `preview` has no networks yet.
+"""Storing a concept model: its findings, clusterings, parts, networks and report. A `preview` has no networks yet.
 
 The stored names `forest`, `groves`, `side` and `sightings` are the clusterings, their list, a subset and its regions.
 """
@@ -24,6 +24,7 @@ from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.linalg.whitening import Projection
 from hcep_core.store.files import read_arrays, read_json, write_arrays, write_json
 from hcep_core.store.migrations import upgraded_findings
+from hcep_core.store.parts import read_parts, write_parts
 from hcep_core.store.results import concept_stamp, set_run_aside
 from hcep_core.store.workspace import Workspace
 
@@ -79,6 +80,8 @@ def _write_findings(folder: Path, findings: Findings) -> None:
     write_arrays(folder / "labels.safetensors", arrays)
     if findings.clusterings:
         _write_clusterings(folder, findings.clusterings)
+    if findings.parts:
+        write_parts(folder, findings.parts)
 
 
 def read_findings(workspace: Workspace, artifact: str) -> Findings:
@@ -99,6 +102,7 @@ def read_findings(workspace: Workspace, artifact: str) -> Findings:
             first_classes=stored["first_classes"],
             digests=arrays.get("digests"),
             permanent_edits=Edits(**stored["folded"]),
+            parts=read_parts(folder),
         )
 
 
@@ -124,19 +128,6 @@ def read_networks(workspace: Workspace, artifact: str = "concepts") -> dict[str,
             network.load_state_dict({key: torch.tensor(value) for key, value in weights.items()})
             networks[name] = network.requires_grad_(False).to(workspace.device)
     return networks
-
-
-def read_edits(workspace: Workspace) -> Edits | None:
-    """The edits that were saved since the model was trained, if any."""
-    if workspace.status("edits") in ("missing", "stale"):
-        return None
-    with workspace.reading("edits") as folder:
-        return Edits(**read_json(folder / "edits.json"))
-
-
-def save_edits(workspace: Workspace, edits: Edits) -> None:
-    with workspace.updating("concepts", "edits") as draft:
-        write_json(draft.add("edits", workspace.stamp("concepts")) / "edits.json", asdict(edits))
 
 
 def _write_clusterings(folder: Path, clusterings: Clusterings) -> None:

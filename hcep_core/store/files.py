@@ -4,10 +4,10 @@ import json
 import os
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import IO, Any, BinaryIO
 
 import numpy as np
 from safetensors.numpy import load, save
@@ -49,6 +49,15 @@ def read_json(path: Path) -> Any:
 def write_arrays(path: Path, arrays: dict[str, np.ndarray]) -> None:
     # Python writes the bytes, so that a full disk is the OSError that it is everywhere else.
     path.write_bytes(save({name: np.ascontiguousarray(array) for name, array in arrays.items()}))
+
+
+def write_rows(file: IO[bytes], rows: Iterable[np.ndarray], count: int) -> None:
+    """An .npy of so many rows, written one at a time, so that they need not fit in memory."""
+    for number, row in enumerate(rows):
+        if not number:
+            layout = {"descr": np.lib.format.dtype_to_descr(row.dtype), "shape": (count, *row.shape)}
+            np.lib.format.write_array_header_1_0(file, {"fortran_order": False, **layout})
+        file.write(row.tobytes())
 
 
 def read_arrays(path: Path) -> dict[str, np.ndarray]:

@@ -15,7 +15,7 @@ from typing import NotRequired, TypedDict
 from hcep_core.runtime.errors import HcepError, name_some
 from hcep_core.runtime.paths import ASSETS, home
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST = "manifest.json"
 MANIFEST_COPY = "manifest-copy"
 BUNDLED = ASSETS / "workspaces"

@@ -1,6 +1,6 @@
 """What earlier releases stored, read as the present one would have stored it. Nothing on the disk changes.
 
-No other module knows how format 1, or an early format 2, differs from the present format.
+No other module knows how formats 1 and 2 differ from the present format.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hcep_core.concepts.reports import Origin, Report
+from hcep_core.patches.codes import as_records
 from hcep_core.store.files import read_arrays, read_json, write_arrays
 from hcep_core.store.manifest import Artifact, ImageSettings, Manifest
 from hcep_core.store.transactions import Draft
@@ -50,6 +51,13 @@ def upgraded_dataset(folder: Path) -> Any:
 def upgraded_test_name(folder: Path) -> str:
     """Format 1 did not record where other test images came from."""
     return read_json(folder / "name.json") if (folder / "name.json").exists() else "the images that you gave"
+
+
+def upgraded_records(folder: Path, arrays: dict[str, np.ndarray]) -> np.ndarray:
+    """The records of `codes.npy`. Format 2 kept their fields among the ``arrays`` of `patches.safetensors`."""
+    if "codes" in arrays:
+        return as_records(arrays["codes"], arrays["weights"], arrays["windows"])
+    return np.load(folder / "codes.npy", mmap_mode="r")
 
 
 def upgraded_report(folder: Path) -> Report:

@@ -5,23 +5,24 @@ the present concept model and the earlier ones. Each of those is a `concepts-N` 
 """
 
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
+from hcep_core.concepts.discovery.edits import Edits
 from hcep_core.concepts.reports import Report
 from hcep_core.datasets.dataset import TEST, Dataset
 from hcep_core.patches.codes import Codebook, PatchCodes
 from hcep_core.pursuit.comparison import Curves, MethodScores
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.paths import ASSETS
-from hcep_core.store.files import read_arrays, write_arrays, write_json
+from hcep_core.store.files import read_arrays, read_json, write_arrays, write_json, write_rows
 from hcep_core.store.images import Block, ImageSet, write_images
-from hcep_core.store.migrations import upgraded_report, upgraded_test_name
+from hcep_core.store.migrations import upgraded_records, upgraded_report, upgraded_test_name
 from hcep_core.store.transactions import Draft
 from hcep_core.store.workspace import WEIGHTS, Workspace
 
@@ -134,40 +135,37 @@ def read_map(workspace: Workspace) -> tuple[np.ndarray, np.ndarray]:
         return arrays["rows"], arrays["places"]
 
 
-def write_codes(path: Path, patches: PatchCodes) -> None:
-    arrays = {name: array for name, array in vars(patches).items() if name != "book"}
-    write_arrays(path, arrays | {name: array.astype(np.float16) for name, array in vars(patches.book).items()})
+def write_patches(folder: Path, book: Codebook, rows: np.ndarray, record_of: Callable[[int], np.ndarray]) -> None:
+    """The codes of some images, one at a time, so that memory does not grow with them."""
+    write_arrays(folder / _PATCHES, {"rows": rows} | {name: array.astype("<f2") for name, array in vars(book).items()})
+    with (folder / "codes.npy").open("wb") as file:
+        write_rows(file, map(record_of, rows.tolist()), len(rows))
 
 
-def _read_codes(path: Path) -> PatchCodes:
-    arrays = read_arrays(path)
-    book = Codebook(*(arrays.pop(name).astype(np.float32) for name in _CODEBOOK))
-    return PatchCodes(book, **arrays)
-
-
-def save_patches(workspace: Workspace, patches: PatchCodes) -> None:
-    with workspace.updating() as draft:
-        write_codes(draft.add("patches", workspace.stamp("dataset")) / _PATCHES, patches)
+def _read_codes(folder: Path) -> PatchCodes:
+    arrays = read_arrays(folder / _PATCHES)
+    book = Codebook(*(arrays[name].astype(np.float32) for name in _CODEBOOK))
+    return PatchCodes(book, arrays["rows"], upgraded_records(folder, arrays))
 
 
 def read_patches(workspace: Workspace) -> PatchCodes | None:
-    """None if they are missing, stale or damaged: they can be made again, and nothing else depends on them."""
+    """None if they are missing, stale or damaged: they can be made again."""
     if workspace.status("patches") == "ready":
         with suppress(HcepError), workspace.reading("patches") as folder:
-            return _read_codes(folder / _PATCHES)
+            return _read_codes(folder)
     return None
 
 
-def bundled_codes_path(workspace: Workspace) -> Path:
+def bundled_codes_folder(workspace: Workspace) -> Path:
     """Coarse codes, enough for maps, of a demo that has no `patches`. A copy of the demo finds them too."""
-    return ASSETS / "patches" / f"{workspace.stamp('dataset')['dataset']}.safetensors"
+    return ASSETS / "patches" / workspace.stamp("dataset")["dataset"]
 
 
 def patches_to_show(workspace: Workspace) -> PatchCodes | None:
     if patches := read_patches(workspace):
         return patches
-    path = bundled_codes_path(workspace)
-    return _read_codes(path) if path.exists() else None
+    folder = bundled_codes_folder(workspace)
+    return _read_codes(folder) if folder.is_dir() else None
 
 
 def concept_stamp(workspace: Workspace) -> dict[str, str]:
@@ -192,6 +190,19 @@ def stale_notice(workspace: Workspace) -> str:
 def read_report(workspace: Workspace, artifact: str = "concepts") -> Report:
     with workspace.reading(artifact) as folder:
         return upgraded_report(folder)
+
+
+def read_edits(workspace: Workspace) -> Edits | None:
+    """The edits that were saved since the model was trained, if any."""
+    if workspace.status("edits") in ("missing", "stale"):
+        return None
+    with workspace.reading("edits") as folder:
+        return Edits(**read_json(folder / "edits.json"))
+
+
+def save_edits(workspace: Workspace, edits: Edits) -> None:
+    with workspace.updating("concepts", "edits") as draft:
+        write_json(draft.add("edits", workspace.stamp("concepts")) / "edits.json", asdict(edits))
 
 
 def save_baselines(workspace: Workspace, rows: Sequence[Mapping[str, Any]]) -> None:

@@ -126,6 +126,10 @@ class Draft:
         """Give a new artifact the identity of an old one, so that nothing that was made from that goes stale."""
         self._artifacts[artifact]["identity"] = identity
 
+    def identity_of(self, artifact: str) -> str:
+        """That of a new artifact, for another that is made from it."""
+        return self._artifacts[artifact].get("identity", self._artifacts[artifact]["folder"])
+
     def drop(self, artifact: str) -> None:
         self.moves[artifact] = None
 

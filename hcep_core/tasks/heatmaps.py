@@ -25,6 +25,7 @@ from hcep_core.store.bundled import (
     example_names,
     key_of,
 )
+from hcep_core.store.images import digests_of
 from hcep_core.store.results import patches_to_show
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.embed.images import embed_one, encoder_of
@@ -127,13 +128,18 @@ def _stored_patches(workspace: Workspace, embedding: np.ndarray) -> Patches | No
     codes = stored_codes(workspace)
     if codes is None:
         return None
-    stored = workspace.images.embeddings
-    numbers = workspace.remember("patch keys", lambda: {key_of(stored[row]): n for n, row in enumerate(codes.rows)})
-    number = numbers.get(key_of(embedding))
+    rows = np.flatnonzero(workspace.images.digests == digests_of(embedding[None])[0])
+    return patches_of_row(workspace, codes, int(rows[0])) if len(rows) else None
+
+
+def patches_of_row(workspace: Workspace, codes: PatchCodes, row: int) -> Patches | None:
+    """A stored image's patch vectors, as far as its codes keep them. None if it has none."""
+    number = codes.number_of(row)
     if number is None:
         return None
     vectors = codes.book.decode(codes.codes[number])
-    return Patches(embedding, vectors, codes.weights_of(number), Window(*codes.windows[number].tolist()))
+    window = Window(*codes.window_of(number))
+    return Patches(workspace.images.embeddings[row], vectors, codes.weights_of(number), window, is_decoded=True)
 
 
 def _background(workspace: Workspace) -> Background:

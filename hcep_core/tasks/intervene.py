@@ -22,7 +22,7 @@ from hcep_core.concepts.tree import ConceptTree
 from hcep_core.pursuit.metrics import leak_note, mean_scores
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.progress import Progress, silent
-from hcep_core.store.concepts import save_edits
+from hcep_core.store.results import save_edits
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.discover.data import class_titles
 from hcep_core.tasks.discover.model import current_model, load_edits, named_tree

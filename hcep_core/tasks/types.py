@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from typing import TypedDict
 
 from hcep_core.backbones.patches import Patches as Patches
+from hcep_core.concepts.parts.model import Parts as Parts
 from hcep_core.concepts.reports import Controls as Controls
 from hcep_core.concepts.reports import Report as Report
+from hcep_core.concepts.reports import rows_of_controls as rows_of_controls
 from hcep_core.concepts.tree import ConceptTree as ConceptTree
 from hcep_core.datasets.dataset import SPLITS as SPLITS
 from hcep_core.datasets.dataset import TEST as TEST

@@ -50,8 +50,8 @@ def has_model(workspace: Workspace, page: str) -> bool:
 
 
 def _offer_discovery(workspace: Workspace) -> None:
-    if workspace.images.concepts is not None and workspace.status("patches") != "ready" and has_pictures(workspace):
-        st.caption("Images with several labels each are looked inside first, which takes as long as embedding them.")
+    if workspace.status("patches") != "ready" and has_pictures(workspace):
+        st.caption("If it has to look inside the images, that takes as long as embedding them did.")
     place = st.container()
     with st.expander("Settings", expanded="under" in st.query_params):
         settings = discovery_settings(workspace)

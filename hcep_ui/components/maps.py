@@ -10,13 +10,13 @@ import streamlit as st
 from markupsafe import Markup
 from PIL import Image
 
-from hcep_core.figures.overlays import heat_layer
+from hcep_core.figures.overlays import heat_layer, parts_layer
 from hcep_core.runtime.errors import HcepError
 from hcep_core.tasks.heatmaps import NO_PATCHES, NO_PICTURE, known_patches
 from hcep_core.tasks.photos import FAINT, Photo, cache_patches, is_available_offline
 from hcep_core.tasks.types import Patches, Workspace
 from hcep_ui.components import markup
-from hcep_ui.components.markup import markdown, tag
+from hcep_ui.components.markup import markdown, tag, with_classes
 from hcep_ui.components.widgets import inline_progress
 
 _HEIGHT = 320
@@ -73,7 +73,7 @@ def photo_with_maps(photo: Photo, layers: Mapping[str, Layer], first: str | None
     images = [tag("img", src=markup.source(photo.picture, 400), alt=photo.name)]
     captions = [tag("p", hint, data_layer="")]
     for name, layer in layers.items():
-        images.append(tag("img", src=_source(layer.heat, (width, height)), alt="", data_layer=name))
+        images.append(tag("img", src=_source(heat_layer(layer.heat, (width, height))), alt="", data_layer=name))
         is_empty = np.abs(layer.heat).max() < FAINT
         captions.append(tag("p", layer.if_empty if is_empty else layer.caption, data_layer=name))
     size = f"aspect-ratio:{width}/{height};max-width:{_HEIGHT * width / height:.0f}px"
@@ -81,7 +81,20 @@ def photo_with_maps(photo: Photo, layers: Mapping[str, Layer], first: str | None
     return tag(".maps", tag(".stack", images, style=size), legend, data_first=first or "")
 
 
-def _source(heat: np.ndarray, size: tuple[int, int]) -> str:
+def painted_photo(photo: Photo, parts: np.ndarray, colours: Mapping[int, str], names: list[str], chosen: int) -> Markup:
+    """A photo with the ``parts`` (rows, columns) of its patches tinted. A click puts a patch's number in the URL."""
+    width, height = Image.open(io.BytesIO(photo.picture or b"")).size
+    sources = (markup.source(photo.picture or b"", 400), _source(parts_layer(parts, colours, (width, height))))
+    cells = (
+        tag(with_classes("button", chosen=cell == chosen), send={"at": cell}, title=name, tabindex=-1)
+        for cell, name in enumerate(names)
+    )
+    grid = tag(".cells", cells, style=f"grid-template-columns:repeat({parts.shape[1]},1fr)")
+    size = f"aspect-ratio:{width}/{height};max-width:{_HEIGHT * width / height:.0f}px"
+    return tag(".stack", (tag("img", src=source, alt=photo.name) for source in sources), grid, style=size)
+
+
+def _source(layer: Image.Image) -> str:
     buffer = io.BytesIO()
-    heat_layer(heat, size).save(buffer, "PNG", compress_level=1)
+    layer.save(buffer, "PNG", compress_level=1)
     return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()

@@ -121,3 +121,22 @@ def test_a_click_on_a_node_looks_under_it(page, tmp_path):
     assert {c["path"][:5] for c in hcep_core.list_concepts("nodes") if c["discovered"]} == {"B/B2/"}
     visit(page, "/Intervene?ws=nodes&view=test-set")
     expect(page.get_by_text("stand in for the person")).to_be_visible()
+
+
+def test_a_click_on_the_picture_shows_its_parts_and_explain_tells_a_step_by_them(page):
+    visit(page, "/Discover?ws=supermarket&view=parts")
+    press(page, "See the parts of the shelves demo")
+    cells = page.locator(".cells button")
+    expect(cells).to_have_count(14 * 14)
+    cell = page.locator('.cells button:not([title=""]):not(.chosen)').last
+    name = cell.get_attribute("title")
+    cell.click()
+    expect(page).to_have_url(re.compile(r"at=\d+"))
+    link = page.locator(".st-key-pointed").get_by_role("button", name=name, exact=True).first
+    link.click()
+    expect(page.locator(".st-key-concept p.lead b")).to_have_text(name)
+
+    visit(page, "/Explain?ws=shelves")
+    expect(page.locator(".st-key-told h4")).to_contain_text("rather than")
+    expect(page.locator('img.shown[data-layer="carriers"]')).to_be_visible()
+    assert not errors(page)

@@ -34,6 +34,7 @@ FLAGS = {
     "find": "workspace query --top --device --json",
     "history": "workspace --json",
     "undo": "workspace step --redo --device --json",
+    "scores": "workspace out --maps --concept --replace --device --json",
     "models": "workspace --out --json",
     "report": "workspace --out --replace --device --json",
     "reproduce": "experiment --workspace --out --seeds --autoencoder-epochs --device --json",

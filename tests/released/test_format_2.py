@@ -25,7 +25,10 @@ def test_it_opens_whole_with_the_releases_answers(stored):
     workspace = read_workspace(stored)
     assert {workspace.status(part) for part in workspace.manifest["parts"]} == {"ready"}
     assert hcep_core.label_images(stored) == ANSWERS["labels"]
-    assert hcep_core.list_concepts(stored) == ANSWERS["concepts"]
+    origins = {True: "kind", False: "provided"}
+    assert hcep_core.list_concepts(stored) == [
+        own | {"origin": origins[own["discovered"]]} for own in ANSWERS["concepts"]
+    ]
     assert hcep_core.label_history(stored) == ANSWERS["history"]
     report = hcep_core.evaluate_workspace(stored, methods=["exact", "omp"])
     assert {method: scores["accuracy"] for method, scores in report["methods"].items()} == ANSWERS["accuracy"]

@@ -38,6 +38,7 @@ SIGNATURES = {
     "export_class_folders": "workspace folder *copy=False *source=None *progress=silent",
     "export_models": "workspace folder",
     "export_report": "workspace file *replace=False *device=None *progress=silent",
+    "export_scores": "workspace file *maps=False *concepts=() *replace=False *device=None *progress=silent",
     "find_images": "workspace query *top=20 *device=None *progress=silent",
     "label_history": "workspace",
     "load_classifier": "file *device=None",

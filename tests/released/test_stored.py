@@ -91,7 +91,7 @@ def test_labels_can_be_edited_and_undoing_that_revives_every_part(stored, tmp_pa
     before = hcep_core.label_images(stored)
     assert hcep_core.relabel_images(stored, tmp_path / "table.csv")["changed"] == 2
     workspace = read_workspace(stored)
-    assert workspace.manifest["format"] == 2
+    assert workspace.manifest["format"] == 3
     assert {workspace.status(part) for part in ("evaluation", "map", "concepts", "baselines")} == {"stale"}
     assert hcep_core.label_images(stored)[0]["label"] == "B/B2/B2y"
     hcep_core.undo_labels(stored)

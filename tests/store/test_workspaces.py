@@ -8,8 +8,7 @@ from hcep_core import HcepError
 from hcep_core.concepts.discovery.edits import Edits
 from hcep_core.hierarchy import edits
 from hcep_core.store import access, transfer
-from hcep_core.store.concepts import save_edits
-from hcep_core.store.results import read_report
+from hcep_core.store.results import read_report, save_edits
 from hcep_core.store.words import phrase_bank
 from hcep_core.store.workspace import read_workspace
 from hcep_core.tasks.discover.model import load_edits, named_tree

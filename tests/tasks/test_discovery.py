@@ -77,7 +77,7 @@ def test_labels_give_every_image_its_hidden_kind_and_agree_with_the_list(hcep, c
     assert len({finest(record) for record in records}) == 8
 
     listed = hcep("concepts", coarse)
-    assert list(listed[0]) == ["path", "name", "discovered", "n_images", "stability"]
+    assert list(listed[0]) == ["path", "name", "discovered", "origin", "n_images", "stability"]
     assert {c["path"]: c["n_images"] for c in listed} == Counter(path for r in records for path in r["concepts"])
     assert all(c["stability"] > 0.8 if c["discovered"] else c["stability"] is None for c in listed)
 
@@ -217,7 +217,7 @@ def test_finer_labels_only_score_the_default_recipe_and_the_tree_is_printed(hcep
     assert "\n  A 1 " in output
     assert "Labels used: 'A', 'B'\n" in output
     assert "k-means" in output
-    assert "untrained HiSAE" in output
+    assert "HiSAE, random weights" in output
     assert not {label.rpartition("/")[2] for label in FINE} & {concept["name"] for concept in hcep("concepts", "fine")}
 
 

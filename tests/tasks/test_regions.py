@@ -8,12 +8,13 @@ import pytest
 from PIL import Image
 
 import hcep_core
+from hcep_core.backbones.base import Backbone
 from hcep_core.backbones.openclip import OpenClipBackbone
-from hcep_core.backbones.patches import Patches, Window
 from hcep_core.concepts.discovery import regions as locator
 from hcep_core.concepts.discovery.matching import RECOVERED_F1, f1_scores, match_by_f1
 from hcep_core.concepts.discovery.options import DiscoveryOptions
 from hcep_core.concepts.discovery.pipeline import find_concepts
+from hcep_core.concepts.parts import fit
 from hcep_core.figures.overlays import marked
 from hcep_core.patches.codes import Codebook
 from hcep_core.patches.heatmaps import Box, hot_box
@@ -24,48 +25,15 @@ from hcep_core.tasks.discover.data import concept_data, sample_rows
 from hcep_core.tasks.discover.names import name_concepts
 from hcep_core.tasks.discover.patches import regions_for
 from hcep_core.tasks.embed.words import vocabulary_for
-from tests.samples import encoded, write_folder
-
-KINDS = {"red": (255, 0, 0), "yellow": (255, 255, 0), "magenta": (255, 0, 255)}
-OTHERS = {"Blue": (0, 0, 255), "Green": (0, 255, 0)}
-CLUTTER = [(0, 0, 0), (255, 255, 255), (0, 255, 255)]
-PALETTE = np.array([*KINDS.values(), *OTHERS.values(), *CLUTTER])
-COUNT = 240
-
-
-def own_colours(backbone, image, crop):
-    colours = np.asarray(image.resize((6, 6), Image.Resampling.BOX), float)
-    nearest = np.square(colours[..., None, :] - PALETTE).sum(-1).argmin(-1)
-    noise = np.random.default_rng(int(colours.sum())).normal(0, 0.08, (6, 6, 16))
-    vectors = (np.eye(16)[nearest] + noise).astype(np.float32)
-    return Patches(vectors.mean((0, 1)), vectors, np.ones((6, 6), np.float32), Window())
-
-
-def write_scenes(folder):
-    """Two thirds have a small warm square, of one of three kinds, on a ground that fills most of the picture."""
-    rng = np.random.default_rng(0)
-    files = {}
-    lines = ["file,label,Warm,Blue,Green"]
-    kinds = []
-    for number in range(COUNT):
-        cells = np.tile(CLUTTER[rng.integers(3)], (9, 1))
-        has = rng.random(3) < 0.67
-        kinds.append(rng.choice(list(KINDS)) if has[0] else None)
-        colours = [KINDS.get(kinds[-1]), *OTHERS.values()]
-        for cell, colour, is_there in zip(rng.permutation(9), colours, has, strict=False):
-            if is_there:
-                cells[cell] = colour
-        pixels = cells.reshape(3, 3, 3).repeat(32, 0).repeat(32, 1) + rng.normal(0, 6, (96, 96, 3))
-        files[f"{number:03}.png"] = encoded(Image.fromarray(pixels.clip(0, 255).astype(np.uint8)), "PNG")
-        lines.append(f"{number:03}.png,{'ab'[number % 2]},{','.join(map(str, has.astype(int)))}")
-    write_folder(folder, files | {"labels.csv": "\n".join(lines)})
-    return np.array(kinds)
+from tests.samples import encoded
+from tests.scenes import COUNT, KINDS, own_colours, write_scenes
 
 
 @pytest.fixture
 def kinds(home, tiny_backbone, brief_networks, tmp_path, monkeypatch):
-    monkeypatch.setattr(OpenClipBackbone, "embed_patches", own_colours)
-    kinds = write_scenes(tmp_path / "scenes")
+    monkeypatch.setattr(OpenClipBackbone, "patch_features", own_colours)
+    monkeypatch.setattr(fit, "_ATOMS", 24)
+    kinds, _ = write_scenes(tmp_path / "scenes")
     hcep_core.build_workspace(tmp_path / "scenes" / "labels.csv", "scenes", backbone=tiny_backbone)
     return kinds
 
@@ -80,9 +48,10 @@ def worst_f1(name, kinds):
 def test_scenes_are_split_by_regions_which_finds_what_whole_images_hide(hcep, kinds, tmp_path, monkeypatch):
     hcep("discover", "scenes", "--no-regions")
     assert worst_f1("scenes", kinds) < 0.7
-    assert read_workspace("scenes").status("patches") == "missing"
+    assert "part" not in {concept["origin"] for concept in hcep("concepts", "scenes")}
     assert "what lies where each label is" in hcep("discover", "scenes")["notes"][0]
     assert worst_f1("scenes", kinds) > 0.9
+    assert "part" in {concept["origin"] for concept in hcep("concepts", "scenes")}
 
     monkeypatch.setattr(patches, "encoder_of", None)
     hcep("export", "scenes", tmp_path / "scenes.hcep")
@@ -92,18 +61,19 @@ def test_scenes_are_split_by_regions_which_finds_what_whole_images_hide(hcep, ki
     assert worst_f1("copy", kinds) > 0.9
 
 
-def test_damaged_patches_are_made_again_and_images_beyond_them_are_estimated(hcep, kinds, monkeypatch):
-    monkeypatch.setattr(patches, "MOST_IMAGES", 150)
-    patches.store_patches("scenes")
-    (stored,) = read_workspace("scenes").folder.glob("patches-*/*")
+def test_damaged_patches_are_made_again_and_new_images_are_estimated(hcep, kinds, tmp_path):
+    stored = read_workspace("scenes").folder_of("patches") / "patches.safetensors"
     stored.write_bytes(bytes(stored.stat().st_size))
-    assert "seen in 150 images" in hcep("discover", "scenes")["notes"][0]
+    assert "what lies where each label is" in hcep("discover", "scenes", "--under", "Warm")["notes"][0]
+    write_scenes(tmp_path / "more", 10, seed=1)
+    hcep("add", "scenes", tmp_path / "more" / "labels.csv")
     warm = [record["concepts"] for record in hcep("labels", "scenes") if "Warm" in record["concepts"]]
     assert all(any(path.startswith("Warm/") for path in concepts) for concepts in warm)
 
 
 def test_without_patches_it_says_so_or_refuses(hcep, kinds, planted, monkeypatch):
-    monkeypatch.setattr(OpenClipBackbone, "embed_patches", lambda backbone, image, crop: None)
+    monkeypatch.setattr(OpenClipBackbone, "patch_features", Backbone.patch_features)
+    (read_workspace("scenes").folder_of("patches") / "codes.npy").unlink()
     assert "gives no patch vectors" in hcep("discover", "scenes")["notes"][0]
     assert "gives no patch vectors" in hcep("discover", "scenes", "--regions", status=2)
     assert "no pictures" in hcep("discover", planted, "--regions", status=2)
@@ -114,7 +84,7 @@ def test_each_stage_of_the_codes_comes_nearer():
     vectors = np.random.default_rng(0).normal(size=(3000, 12)).astype(np.float32)
     book = Codebook.learn(vectors[:2000])
     codes = book.encode(vectors[2000:])
-    books = [Codebook(book.centre, book.axes, book.words[:stages]) for stages in (1, 3, 12)]
+    books = [Codebook(book.centre, book.axes, book.words[:stages]) for stages in (1, 3, 20)]
     errors = [np.square(own.decode(codes) - vectors[2000:]).mean() for own in books]
     assert errors[0] > 2 * errors[1] > 4 * errors[2]
 

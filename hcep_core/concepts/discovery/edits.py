@@ -43,6 +43,12 @@ class Edits:
         return replace(self, marks=marks)
 
     @property
+    def ids(self) -> set[str]:
+        """Of the concepts that a person has edited."""
+        marked = (id for id, own in self.marks.items() if own)
+        return {*self.names, *self.hidden, *self.merged, *self.merged.values(), *marked, *self.split}
+
+    @property
     def marked(self) -> np.ndarray:
         """The positions of the images that have a mark."""
         return np.unique([int(position) for marks in self.marks.values() for position in marks]).astype(np.int64)

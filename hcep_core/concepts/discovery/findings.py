@@ -1,8 +1,8 @@
 """What a discovery found, apart from its networks, and how a person's edits pass from one discovery to the next."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from itertools import count
+from itertools import count, islice
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from hcep_core.concepts.discovery.edits import Edits
 from hcep_core.concepts.discovery.matching import best_pairs, f1_scores
 from hcep_core.concepts.interventions import Intervener
 from hcep_core.concepts.networks.layers import ConceptNetwork
+from hcep_core.concepts.parts.model import Parts
 from hcep_core.concepts.reports import Origin
 from hcep_core.concepts.tree import ConceptTree
 from hcep_core.files.text import loose
@@ -19,6 +20,7 @@ from hcep_core.hierarchy.tree import Hierarchy
 
 _SAME_IMAGES = 0.75
 _BONUS_IF_SHOWN = 0.1
+_MOST_PARTS_TRAINED = 48
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class Findings:
     hierarchy: Hierarchy
     """As it was at the discovery."""
     found: ConceptLabels
-    """The provided and discovered concepts with their labels, which the networks train on."""
+    """The provided concepts and the kinds, with the labels that the networks train on."""
     clusterings: Clusterings | None
     stability: dict[str, float] | None
     """By id, as are the next two. None if it has not been measured."""
@@ -47,6 +49,38 @@ class Findings:
     """Of its images, if known, to recognise them after a rebuild."""
     permanent_edits: Edits = field(default_factory=Edits)
     """The user's names and marks that ``found`` includes for good, because its recipe keeps no clusterings."""
+    parts: Parts | None = None
+
+    def with_note(self, note: str) -> "Findings":
+        return replace(self, origin={**self.origin, "notes": [*self.origin["notes"], note]})
+
+    def with_parts(self, tree: ConceptTree) -> ConceptTree:
+        """A tree of provided concepts and kinds, with all the parts beside them."""
+        return ConceptTree([*tree.concepts, *self.parts.tree.concepts]) if self.parts else tree
+
+    def part_labels(self, rows: np.ndarray) -> ConceptLabels | None:
+        """For some of the workspace's images."""
+        return self.parts.labels(self.parts.scores[rows]) if self.parts else None
+
+    def for_training(self, test: np.ndarray) -> ConceptLabels:
+        """``found``, with the parts that the networks predict through: the coarsest, and any that a person has edited.
+
+        Time grows with the concepts, so the background and the finer parts are left out. So are the ``test`` labels.
+        """
+        if not self.parts:
+            return self.found
+        edits = self.applied
+        edited = edits.apply(self.found.joined(self.part_labels(self.rows)))
+        tree = edited.tree
+        leading = (id for id in tree.ids if id in self.parts.tree.index and id not in self.parts.background)
+        wanted = list(islice(leading, _MOST_PARTS_TRAINED))
+        wanted += edits.ids & tree.index.keys()
+        kept = sorted({above for id in wanted for above in tree.path(tree.index[id]) if tree.is_part[above]})
+        if not kept:
+            return self.found
+        chosen = ConceptLabels.gathered(ConceptTree(tree.concepts[part] for part in kept), edited)
+        chosen.labels[test] = np.nan
+        return self.found.joined(chosen)
 
     def positions(self, rows: np.ndarray) -> np.ndarray:
         """Where some of the workspace's images are in the model's data, or -1."""
@@ -74,7 +108,7 @@ class Findings:
         positions: np.ndarray,
         network: ConceptNetwork | None,
     ) -> ConceptLabels:
-        """A cut's labels for unit embeddings (n, d) with provided labels (n, provided).
+        """A cut's labels for unit embeddings (n, d) with provided labels (n, provided). It has no parts.
 
         Clusterings label any image. Without them the stored labels stand, and the network fills in the rest.
         An image with a blank label has neither that concept nor any found in its presence or absence.
@@ -93,8 +127,11 @@ class Findings:
         return ConceptLabels(tree, tree.enforce(np.nan_to_num(labels)))
 
     def label_new(self, tree: ConceptTree, x: np.ndarray, network: ConceptNetwork) -> ConceptLabels:
-        """For images with no labels at all: the network says which provided concepts they show."""
-        return self.label(tree, x, self.guess_provided(x, network), np.full(len(x), -1), network)
+        """For images known by their embeddings alone. The network says which provided concepts and parts they show."""
+        found = self.label(tree.without_parts(), x, self.guess_provided(x, network), np.full(len(x), -1), network)
+        guessed = network.tree.likeliest(Intervener(network, x).unaided.concepts).astype(np.float32)
+        absent = ConceptLabels(tree, np.zeros((len(x), len(tree)), np.float32))
+        return ConceptLabels.gathered(tree, absent, ConceptLabels(network.tree, guessed), found)
 
     def guess_provided(self, x: np.ndarray, network: ConceptNetwork) -> np.ndarray:
         """(n, provided): the network's labels for the provided concepts."""
@@ -109,14 +146,17 @@ class Followed:
     """The ids of the edited concepts that were not found again."""
 
 
-def follow(edits: Edits, old: Findings, new: Findings, x: np.ndarray, before: np.ndarray) -> Followed:
+def follow(
+    edits: Edits, old: Findings, new: Findings, x: np.ndarray, before: np.ndarray, same_parts: Mapping[str, str]
+) -> Followed:
     """Carry edits to a new discovery's concepts that have the same images as the old ones.
 
-    ``x`` holds the new data's unit embeddings, and ``before`` their positions in the old data, or -1.
+    ``x`` holds the new data's unit embeddings, and ``before`` their positions in the old data, or -1. Parts go
+    by their patches instead: ``same_parts`` gives the new id of each that was found again.
     """
-    marks = {id for id, own in edits.marks.items() if own}
-    edited = {*edits.names, *edits.hidden, *edits.merged, *edits.merged.values(), *marks, *edits.split}
+    edited = edits.ids
     same = {id: id for id in edited if id in old.origin["provided"] and id in new.origin["provided"]}
+    same |= same_parts
 
     shared = np.flatnonzero(before >= 0)
     shared = shared[_is_labelled(old, before[shared]) & _is_labelled(new, shared)]
@@ -134,7 +174,7 @@ def follow(edits: Edits, old: Findings, new: Findings, x: np.ndarray, before: np
         split=[id for id in split if new.clusterings and new.clusterings.can_split(id)],
         granularity=new.applied.granularity,
     )
-    return Followed(_with_distinct_names(followed, new.found.tree), sorted(edited - same.keys()))
+    return Followed(_with_distinct_names(followed, new.with_parts(new.found.tree)), sorted(edited - same.keys()))
 
 
 def _is_labelled(findings: Findings, positions: np.ndarray) -> np.ndarray:

@@ -71,11 +71,12 @@ def attach_truth(found: ConceptLabels, data: ConceptData) -> ConceptLabels:
     for number, concept in enumerate(concepts):
         if concept.merged and concept.match is None:
             concepts[number] = _with_union(concept, training[:, number], tree.ids[tree.path(number)[0]], data)
-    taken = {name for concept in concepts for name in (concept.match, *concept.also)}
-    for top in tree.children(-1):
-        members = [n for n in tree.subtree(top) if tree.discovered[n] and concepts[n].match is None]
-        members = [n for n in members if not concepts[n].merged]
-        names = [name for name in data.bank if name.startswith(f"{tree.ids[top]}/") and name not in taken]
+    searches = {f"{tree.ids[top]}/": tree.subtree(top) for top in tree.children(-1) if not tree.is_part[top]}
+    searches[""] = np.flatnonzero(tree.is_part).tolist()  # a part may be any that no kind has recovered
+    for prefix, below in searches.items():
+        taken = {name for concept in concepts for name in (concept.match, *concept.also)}
+        members = [n for n in below if tree.discovered[n] and concepts[n].match is None and not concepts[n].merged]
+        names = [name for name in data.bank if name.startswith(prefix) and name not in taken]
         if members and names:
             matches = match_by_f1(training[:, members].T, data.columns(names)[data.train].T, RECOVERED_F1)
             for row, column in matches.items():

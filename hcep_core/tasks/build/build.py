@@ -114,10 +114,12 @@ def build_from_dataset(dataset: Dataset, name: str, options: BuildOptions, progr
         images = ImageSet(folder)
         arrangement, fit = _arrange_and_fit(images, dataset.tree, file_tree, metadata, options, previous, progress)
         write_fit(draft.add("pursuit"), fit)
-        draft.create(
-            metadata,
-            lambda: previous.write_tree_and_edits(draft, images, dataset.tree, arrangement, metadata["backbone"]),
-        )
+
+        def finish() -> None:
+            previous.write_tree_and_edits(draft, images, dataset.tree, arrangement, metadata["backbone"])
+            embedded.write_patches(draft)
+
+        draft.create(metadata, finish)
 
     built = refit_if_needed(name, options.device, progress)
     warnings = [*dataset.warnings, *(arrangement.warnings if arrangement else ()), *_warnings(embedded, fit, options)]
@@ -166,6 +168,7 @@ def _embed(dataset: Dataset, options: BuildOptions, previous: PreviousBuild, pro
         earlier_precision=before.precision if before else None,
         preprocessing=previous.preprocessing,
         may_move_windows=True,
+        keeps_patches=True,
     )
     embedded = embed(dataset, model, how, progress)
     embedded = replace(embedded, dataset=note_one_class(embedded.dataset))

@@ -1,7 +1,8 @@
 """Discovering concepts in a workspace, and training a concept model on them.
 
 The model is a Deep-HiCEM, a deep hierarchical concept embedding model, which predicts the class through the tree of
-concepts. ``discover`` is the whole job. It reads through ``data`` and ``patches``, and names through ``names``.
+concepts. ``discover`` is the whole job. It reads through ``data`` and ``patches``, names through ``names``, and looks
+inside the images through ``parts``.
 """
 
 import shlex
@@ -33,10 +34,10 @@ from hcep_core.runtime.devices import resolve_device
 from hcep_core.runtime.errors import HcepError, name_some
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.runtime.training import Run
-from hcep_core.store.concepts import read_edits, read_findings, save_model, save_preview
+from hcep_core.store.concepts import read_findings, save_model, save_preview
 from hcep_core.store.images import identities, match_identities
 from hcep_core.store.migrations import kept_digests
-from hcep_core.store.results import can_open_concepts
+from hcep_core.store.results import can_open_concepts, read_edits
 from hcep_core.store.transactions import exclusive
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.discover.data import (
@@ -44,10 +45,12 @@ from hcep_core.tasks.discover.data import (
     concept_data,
     current_training_labels,
     find_splittable,
+    has_pictures,
     own_concepts,
     sample_rows,
 )
 from hcep_core.tasks.discover.names import initial_names
+from hcep_core.tasks.discover.parts import PartSearch, goes_on_to_parts, same_parts
 from hcep_core.tasks.discover.patches import regions_for
 from hcep_core.tasks.held_out import concept_measure
 from hcep_core.tasks.types import Outcome
@@ -92,19 +95,32 @@ def discover(
         rows = sample_rows(workspace)
         data = concept_data(workspace, rows, workspace.tree, also_provided)
         require_enough_images(data, options)
+        needs_parts = bool(recipe_named(options.recipe).finds_parts)
+        search = PartSearch(workspace, rows, data, run) if needs_parts else None
         regions, region_notes = regions_for(workspace, rows, data, options, run)
         data = replace(data, regions=regions)
 
-        # Find the concepts, and name them.
+        # Find the kinds and any parts, and name them.
         result = find_concepts(data, options, run)
         result = replace(result, notes=[*region_notes, *result.notes])
         findings = _named_findings(workspace, rows, data, options, run, result)
+        if not search and goes_on_to_parts(workspace, data, options, findings):
+            try:
+                search = PartSearch(workspace, rows, data, run)
+            except HcepError as error:
+                findings = findings.with_note(f"It could not go on to parts. {error}")
+        findings = search.add_parts(findings, options.max_concepts) if search else findings
+        if options.discovery and not findings.parts and not findings.found.tree.discovered.any():
+            findings = findings.with_note(_next_step(workspace, has_tried_parts=bool(search)))
         if on_found:
             on_found(workspace, findings)
 
         # Compare them with plainer methods, and train on them.
-        controls = run_controls(result, data, options, run)
-        networks = train_networks(findings.found, data, options, run, result.cem)
+        findings = search.add_controls(findings) if search else findings
+        controls = (
+            findings.parts.controls if needs_parts and findings.parts else run_controls(result, data, options, run)
+        )
+        networks = train_networks(findings.for_training(data.test), data, options, run, result.cem)
 
         # Store the model, with the edits of the one before it. Some may have been made while this one trained.
         edits, edit_notes = _carry_over_edits(read_workspace(name, run.device), findings, data.x)
@@ -123,9 +139,20 @@ def _check_options(options: DiscoveryOptions, run: Run) -> None:
         raise HcepError("The most concepts must be 1 or more, and each size 2 or more.")
     if options.under and not options.discovery:
         raise HcepError("Nothing is split without discovery. Either name nodes to look under, or turn discovery off.")
+    if recipe_named(options.recipe).finds_parts and not options.discovery:
+        raise HcepError("No part is found without discovery. Choose another recipe, or turn discovery on.")
     check_granularity(options.granularity, recipe_named(options.recipe).has_granularity)
     if run.seed < 0:
         raise HcepError("The seed must be 0 or more.")
+
+
+def _next_step(workspace: Workspace, has_tried_parts: bool) -> str:
+    """What to try when nothing was found."""
+    if not has_pictures(workspace):
+        return "To look for parts inside the images, build the workspace from the pictures themselves."
+    if not has_tried_parts:
+        return "To look inside the images, find their parts: on Discover, or with --recipe parts."
+    return "Add more images, build with another backbone, or look for a thing by an example with `hcep find`."
 
 
 def _named_findings(
@@ -206,10 +233,12 @@ def _carry_over_edits(workspace: Workspace, new: Findings, x: np.ndarray) -> tup
     if not edits.names and not edits.count_since(Edits(granularity=edits.granularity)):
         return None, []
 
-    followed = follow(edits, old, new, x, _positions_before(workspace, old, new))
+    parts = same_parts(workspace, old.parts, new.parts, edits.ids)
+    followed = follow(edits, old, new, x, _positions_before(workspace, old, new), parts)
     note = "Your edits have followed the concepts with the same images."
     if followed.lost:
-        names = dict(zip(old.found.tree.ids, old.found.tree.names, strict=True)) | old.names | edits.names
+        tree = old.with_parts(old.found.tree)
+        names = dict(zip(tree.ids, tree.names, strict=True)) | old.names | edits.names
         note = f"These edited concepts were not found again: {name_some(names.get(id, id) for id in followed.lost)}."
         if can_open_concepts(workspace):
             note += f" `hcep restore {shlex.quote(workspace.name)}`, or Earlier models, brings them back."
@@ -244,12 +273,13 @@ def score_and_save(
     report: Report = {
         **findings.origin,
         **score_networks(networks, data),
+        "n_discovered": int(findings.applied.tree_of(findings.with_parts(findings.found.tree)).discovered.sum()),
         "granularity": findings.applied.granularity,
         "controls": controls,
         "measure": concept_measure(workspace),
     }
     if data.leaked.any():
         report["notes"] = [*report["notes"], leak_note(int(data.leaked.sum()), len(data.test))]
-    found = replace(findings.found, tree=networks["deep-hicem"].tree)
+    found = replace(findings.found, tree=networks["deep-hicem"].tree.without_parts())
     save_model(workspace, replace(findings, found=found), networks, report, unchanged, edits)
     return report

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -14,11 +15,12 @@ from hcep_core.naming.vision import ask_for_name
 from hcep_core.runtime import llm
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.progress import Progress, silent
-from hcep_core.store.concepts import save_edits
+from hcep_core.store.results import save_edits
 from hcep_core.store.transactions import exclusive
 from hcep_core.store.workspace import read_workspace
 from hcep_core.tasks.discover.model import Cut, load_edits
 from hcep_core.tasks.discover.names import words_for
+from hcep_core.tasks.discover.parts import words_for_parts
 from hcep_core.tasks.embed.words import embed_vocabulary, read_words
 from hcep_core.tasks.types import Outcome
 
@@ -80,6 +82,8 @@ class Editor(Cut):
     def why_not_split(self, concept: int) -> str | None:
         """None if a concept without children can be split."""
         clusterings = self.model.findings.clusterings
+        if self.tree.is_part[concept]:
+            return "No finer part under it comes back under another seed."
         if clusterings is None:
             return "Only the default recipe's concepts can be split."
         return None if clusterings.can_split(self.tree.ids[concept]) else "Its halves would be too small."
@@ -98,7 +102,8 @@ class Editor(Cut):
 
     def ask_vision_model(self, concept: int) -> str:
         """Send some exemplars to the endpoint that is set. Its answer becomes the first suggestion, not the name."""
-        thumbnails = map(self.workspace.images.thumbnail, self.exemplars.typical(concept, _PICTURES_SENT))
+        picture_of = partial(self.picture, concept) if self.tree.is_part[concept] else self.workspace.images.thumbnail
+        thumbnails = map(picture_of, self.exemplars.typical(concept, _PICTURES_SENT))
         pictures = [picture for picture in thumbnails if picture]
         if not pictures:
             raise HcepError("This concept has no pictures to send. Build the workspace from images.")
@@ -115,13 +120,19 @@ class Editor(Cut):
         model = self.model
         vocabulary = embed_vocabulary(self.workspace, model.data.provided.names, own_words, progress)
         settled = {*self.edits.names, *(concept.id for concept in tree.concepts if concept.id == concept.match)}
-        wanted = [n for n in np.flatnonzero(tree.discovered).tolist() if tree.ids[n] not in settled]
-        namings = words_for(model.label_own_images(tree), model.data, vocabulary, wanted, model.findings.clusterings)
+        found = model.label_own_images(tree)
+        wanted = [n for n in np.flatnonzero(found.tree.discovered).tolist() if found.tree.ids[n] not in settled]
+        by_number = words_for(found, model.data, vocabulary, wanted, model.findings.clusterings)
+        namings = {found.tree.ids[number]: naming for number, naming in by_number.items()}
+        if parts := model.findings.parts:
+            parts = replace(parts, tree=self.edits.rename(parts.tree))
+            rows = self.exemplars.rows
+            namings |= words_for_parts(self.workspace, parts, rows, vocabulary, settled)
 
-        names = {tree.ids[n]: new.name for n, new in namings.items() if new.name and new.name != tree.names[n]}
+        names = {id: new.name for id, new in namings.items() if new.name and new.name != tree.names[tree.index[id]]}
         renamed = tree.renamed(names)
         names = {id: name for id, name in names.items() if not _is_taken(name, renamed, tree.index[id])}
-        suggestions = {tree.ids[n]: new.runners_up for n, new in namings.items()}
+        suggestions = {id: new.runners_up for id, new in namings.items()}
         self._save(proposed=self.edits.proposed | names, suggestions=self.edits.suggestions | suggestions)
         return len(names)
 

@@ -12,20 +12,27 @@ from hcep_core.patches.codes import PatchCodes
 from hcep_core.patches.heatmaps import hot_box
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.heatmaps import Heatmaps, known_patches, stored_codes
+from hcep_core.tasks.parts import part_crop
 
 
-def concept_heatmaps(workspace: Workspace, exemplars: Exemplars, patches: Patches) -> list[np.ndarray]:
-    """One image's heatmap (rows, columns) for each concept, of what sets it apart from its parent."""
+def concept_heatmaps(workspace: Workspace, exemplars: Exemplars, patches: Patches) -> np.ndarray:
+    """One image's heatmaps (concepts, rows, columns): of a part, or of what sets another apart from its parent."""
     codes = stored_codes(workspace)
     if codes is None:
-        return Heatmaps(workspace, patches).of_differences(exemplars.directions)
-    points = codes.book.points(codes.book.encode(patches.vectors))  # as rough as the patches that set the scale
-    maps = _maps(workspace, codes, exemplars, whole_path=False).heat(points, list(range(len(exemplars.tree))))
-    return [patches.window.spread(heat) for heat in maps]
+        return np.array(Heatmaps(workspace, patches).of_differences(exemplars.directions))
+    tree = exemplars.tree
+    points = codes.book.points_of(patches.vectors, patches.is_decoded)
+    maps = np.zeros((len(tree), *points.shape[:2]), np.float32)
+    maps[~tree.is_part] = _maps(workspace, codes, exemplars, whole_path=False).heat(points, ~tree.is_part)
+    if parts := exemplars.parts:
+        maps[tree.is_part] = parts.maps(codes.book.vectors_of(points))[parts.numbers_in(tree)]
+    return patches.window.spread(maps, same_shape=True)
 
 
 def outlined_thumbnail(workspace: Workspace, exemplars: Exemplars, concept: int, row: int) -> bytes | None:
     """An image's thumbnail with the concept outlined. No backbone runs: without patches there is no outline."""
+    if exemplars.parts and exemplars.tree.is_part[concept]:
+        return part_crop(workspace, exemplars.parts, exemplars.parts.tree.index[exemplars.tree.ids[concept]], row)
     thumbnail = workspace.images.thumbnail(row)
     heat = _heat(workspace, exemplars, concept, row) if thumbnail else None
     box = None if heat is None else hot_box(heat)
@@ -37,7 +44,7 @@ def _heat(workspace: Workspace, exemplars: Exemplars, concept: int, row: int) ->
     if codes and (number := codes.number_of(row)) is not None:
         maps = _maps(workspace, codes, exemplars, whole_path=True)
         (heat,) = maps.heat(codes.book.points(codes.codes[number]), [concept])
-        return Window(*codes.windows[number].tolist()).spread(heat)
+        return Window(*codes.window_of(number)).spread(heat)
     patches = known_patches(workspace, workspace.images.embeddings[row])
     return Heatmaps(workspace, patches).of_differences(exemplars.looks[[concept]])[0] if patches else None
 

@@ -16,6 +16,7 @@ from hcep_core.store.results import can_open_concepts
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.discover.data import provided_concepts, provided_labels
 from hcep_core.tasks.discover.model import Cut, load_model
+from hcep_core.tasks.discover.parts import with_all_parts
 from hcep_core.tasks.held_out import class_labels, classify
 
 
@@ -42,6 +43,8 @@ class ConceptRecord(TypedDict):
     path: str
     name: str
     discovered: bool
+    origin: str
+    """``provided``, ``kind`` or ``part``."""
     n_images: int
     stability: float | None
     """From 0 to 1; None for a provided concept."""
@@ -105,6 +108,7 @@ def list_concepts(
             path=tree.titles[concept],
             name=tree.names[concept],
             discovered=bool(tree.discovered[concept]),
+            origin=tree.concepts[concept].origin,
             n_images=int(sizes[concept]),
             stability=stability.get(tree.ids[concept]),
         )
@@ -117,7 +121,7 @@ def concepts_of_images(
 ) -> tuple[ConceptTree, np.ndarray]:
     """The concepts as edited, and which each image has: (n, concepts) booleans. Without a model, the provided ones."""
     images = workspace.require_images()
-    label = _labeller(workspace, granularity)
+    label = _labeller(workspace, granularity, progress)
     present = []
     for embeddings, rows in blocks_of(images.embeddings, np.arange(len(images))):
         progress("Labelling images", int(rows[0]), len(images))
@@ -126,14 +130,16 @@ def concepts_of_images(
     return found.tree, np.concatenate(present)
 
 
-def _labeller(workspace: Workspace, granularity: int | None) -> Callable[[np.ndarray, np.ndarray], ConceptLabels]:
+def _labeller(
+    workspace: Workspace, granularity: int | None, progress: Progress
+) -> Callable[[np.ndarray, np.ndarray], ConceptLabels]:
     """A function from some rows and their unit embeddings to their concepts."""
     if not can_open_concepts(workspace) and granularity is None:
         tree = provided_concepts(workspace)
         return lambda rows, x: ConceptLabels(tree, provided_labels(workspace, rows, workspace.tree, tree.ids))
 
     cut = Cut(workspace, granularity)
-    findings = cut.model.findings
+    findings = with_all_parts(workspace, cut.model.findings, progress)
     network = cut.model.network
 
     def label(rows: np.ndarray, x: np.ndarray) -> ConceptLabels:
@@ -142,6 +148,7 @@ def _labeller(workspace: Workspace, granularity: int | None) -> Callable[[np.nda
         if is_blank.any() and len(findings.origin["provided"]) > 1:  # a lone label would be guessed of anything
             provided[is_blank] = findings.guess_provided(x[is_blank], network)
         positions = findings.positions(rows)
-        return cut.edits.apply(findings.label(cut.tree, x, provided, positions, network), positions)
+        found = findings.label(cut.tree.without_parts(), x, provided, positions, network)
+        return cut.edits.apply(ConceptLabels.gathered(cut.tree, found, findings.part_labels(rows)), positions)
 
     return label

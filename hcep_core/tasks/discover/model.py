@@ -23,8 +23,8 @@ from hcep_core.concepts.reports import Report
 from hcep_core.concepts.tree import ConceptTree
 from hcep_core.linalg.vectors import unit_rows
 from hcep_core.runtime.errors import HcepError
-from hcep_core.store.concepts import read_edits, read_findings, read_networks
-from hcep_core.store.results import can_open_concepts, read_report, stale_notice
+from hcep_core.store.concepts import read_findings, read_networks
+from hcep_core.store.results import can_open_concepts, read_edits, read_report, stale_notice
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.discover.data import check_granularity, concept_data
 from hcep_core.tasks.discover.heatmaps import outlined_thumbnail
@@ -85,28 +85,31 @@ class ConceptModel:
     @cached_property
     def stability(self) -> dict[str, float]:
         """By concept id. It is computed here for a model that stored none."""
-        if self.findings.stability is not None:
-            return self.findings.stability
-        return stability_of(self.findings.found, self.data, self.findings.origin["seed"])
+        findings = self.findings
+        stability = findings.stability
+        if stability is None:
+            stability = stability_of(findings.found, self.data, findings.origin["seed"])
+        parts = findings.parts
+        return stability | dict(zip(parts.tree.ids, parts.stability.tolist(), strict=True)) if parts else stability
 
     @cached_property
     def exemplars(self) -> Exemplars:
         """Of the Deep-HiCEM's concepts."""
-        return self.exemplars_for(self.findings.found)
+        return self.exemplars_for(ConceptLabels.gathered(self.network.tree, self.findings.for_training(self.data.test)))
 
     def exemplars_for(self, found: ConceptLabels) -> Exemplars:
         """Exemplars of some concepts, from training images only, so that marks cannot leak into test scores."""
         data = self.data
         chosen = data.train[:: len(data.train) // _MOST_EXEMPLARS + 1]
-        return Exemplars(
-            ConceptLabels(found.tree, found.labels[chosen]), data.x[chosen], data.y[chosen], self.rows[chosen]
-        )
+        own = ConceptLabels(found.tree, found.labels[chosen])
+        return Exemplars(own, data.x[chosen], data.y[chosen], self.rows[chosen], self.findings.parts)
 
     def label_own_images(self, tree: ConceptTree) -> ConceptLabels:
-        """The labels of all of ``data`` for the concepts of a cut."""
+        """The labels of all of ``data`` for the provided concepts and kinds of a cut."""
         data = self.data
         positions = np.arange(len(data.y))
-        return self.findings.label(tree, data.x, data.truth(data.provided), positions, self.networks.get("deep-hicem"))
+        network = self.networks.get("deep-hicem")
+        return self.findings.label(tree.without_parts(), data.x, data.truth(data.provided), positions, network)
 
 
 def load_model(workspace: Workspace) -> ConceptModel:
@@ -258,8 +261,8 @@ def _concepts_at(workspace: Workspace, model: ConceptModel, edits: Edits) -> _Cu
     found = model.label_own_images(tree)
     suggestions = findings.suggestions
     if clusterings:
-        found = attach_truth(found.renamed(findings.names), model.data)
+        found = found.renamed(findings.names)
         names = name_concepts(found, model.data, vocabulary_for(workspace), findings.names, clusterings)
-        found = found.renamed(names.chosen)
+        found = attach_truth(found.renamed(names.chosen).joined(findings.part_labels(model.rows)), model.data)
         suggestions = suggestions | names.runners_up
     return _CutConcepts(found.tree, (found.labels == 1).sum(0), model.exemplars_for(found), suggestions)

@@ -21,6 +21,7 @@ from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.discover.data import concept_data, current_training_labels, sample_rows
 from hcep_core.tasks.discover.discover import score_and_save
 from hcep_core.tasks.discover.model import ConceptModel, Cut, data_of, load_model
+from hcep_core.tasks.discover.parts import with_all_parts
 from hcep_core.tasks.types import Outcome
 
 # A marked image counts many times: a mark mostly says that the model is wrong,
@@ -37,7 +38,7 @@ def retrain_concepts(workspace: str, *, device: str | None = None, progress: Pro
         model = cut.model
         edits = cut.edits
         is_stale = opened.status("concepts") == "stale"
-        findings = model.findings
+        findings = with_all_parts(opened, model.findings, progress)
         if is_stale:
             findings = _on_present_labels(opened, findings, edits)
             edits = edits.moved(model.findings.positions(findings.rows))
@@ -52,7 +53,7 @@ def retrain_concepts(workspace: str, *, device: str | None = None, progress: Pro
         run = Run(origin["seed"], opened.device, progress)
         cem = None if is_stale else model.networks["cem"]
         controls = None if is_stale else read_report(opened)["controls"]
-        networks = train_networks(findings.found, _weighted(data, edits), options, run, cem)
+        networks = train_networks(findings.for_training(data.test), _weighted(data, edits), options, run, cem)
         return score_and_save(opened, findings, networks, data, controls, unchanged=("edits",))
 
 
@@ -127,7 +128,7 @@ def _edited(findings: Findings, data: ConceptData, cut: Cut, edits: Edits) -> Fi
         return replace(
             findings, found=found, stability=stability, suggestions=cut.suggestions, permanent_edits=permanent_edits
         )
-    found = edits.apply(findings.clusterings.label_for_training(cut.tree, data))
+    found = edits.apply(findings.clusterings.label_for_training(cut.tree.without_parts(), data))
     names = findings.names | dict(zip(cut.tree.ids, cut.tree.names, strict=True))
     return replace(findings, found=found, names=names, suggestions=cut.suggestions, applied=edits)
 

@@ -9,6 +9,7 @@ import numpy as np
 from hcep_core.backbones.base import split_revision
 from hcep_core.backbones.batches import EncoderSettings, ImageSurvey, survey_images
 from hcep_core.backbones.cache import CacheKey, fill_cache, read_cached
+from hcep_core.backbones.coding import PatchCoder
 from hcep_core.backbones.images import STANDARD, ImageError, Preprocessing, decode_image, thumbnail
 from hcep_core.backbones.registry import PRESETS, load_backbone, precision_for
 from hcep_core.datasets.dataset import Dataset
@@ -18,8 +19,13 @@ from hcep_core.runtime.errors import name_some
 from hcep_core.runtime.precision import AUTO, FLOAT32, asked_precision
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.images import Block, blocks_of, content_number, digests_of
+from hcep_core.store.results import write_patches
+from hcep_core.store.transactions import Draft
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.embed.images import check_matching
+
+_FEWEST_FOR_PATCHES = 50
+"""For fewer images, a second pass is quicker than learning a codebook that may never be wanted."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,7 @@ class EmbeddingOptions:
     preprocessing: Preprocessing = STANDARD
     may_move_windows: bool = False
     """Whether the intensity windows may change, as they may only where all the images are embedded anew."""
+    keeps_patches: bool = False
 
 
 @dataclass(frozen=True)
@@ -48,6 +55,16 @@ class EmbeddedDataset:
     n_embedded: int = 0
     precision: str | None = None
     preprocessing: Preprocessing = STANDARD
+    coder: PatchCoder | None = None
+    """Holds the patch vectors that came with the embeddings, by their keys."""
+
+    def write_patches(self, draft: Draft) -> None:
+        """Add those patch vectors, if any, to a draft whose dataset starts with these images."""
+        coder = self.coder
+        keys = self.keys or []
+        if coder and (rows := [row for row, key in enumerate(keys) if key in coder]):
+            folder = draft.add("patches", {"dataset": draft.identity_of("dataset")})
+            write_patches(folder, coder.finish(), np.array(rows), lambda row: coder.record(keys[row]))
 
     def blocks(self, progress: Progress) -> Iterator[Block]:
         """The embeddings and thumbnails, a few at a time."""
@@ -112,7 +129,8 @@ def embed(dataset: Dataset, backbone: str | None, how: EmbeddingOptions, progres
             keys, _, n_predicted = fill(settings._replace(preprocessing=own))
             answers = {n: labels[image.answer] for n, image in zip(keys, read_cached(keys.values()), strict=True)}
             dataset = replace(dataset, predictions=[answers.get(n, "") for n in range(len(dataset))])
-    keys, failures, n_embedded = fill(settings)
+    coder = PatchCoder() if how.keeps_patches and len(dataset) >= _FEWEST_FOR_PATCHES else None
+    keys, failures, n_embedded = fill(settings, coder=coder)
 
     contents = [content_number(images.contents.get(n, "0")) for n in range(len(dataset))]
     dataset = replace(dataset, contents=np.array(contents, np.uint64))
@@ -121,7 +139,7 @@ def embed(dataset: Dataset, backbone: str | None, how: EmbeddingOptions, progres
         dataset = dataset.warn(*pages_note(paged), *_window_notes(preprocessing, images))
     n_embedded = max(n_embedded, n_predicted)
     usable = dataset.skip(failures)
-    return EmbeddedDataset(usable, backbone, list(keys.values()), n_embedded, settings.precision, preprocessing)
+    return EmbeddedDataset(usable, backbone, list(keys.values()), n_embedded, settings.precision, preprocessing, coder)
 
 
 def embed_for(workspace: Workspace, dataset: Dataset, source: str, progress: Progress) -> EmbeddedDataset:

@@ -12,8 +12,8 @@ from hcep_core.datasets.dataset import STAND_IN_CLASS, TEST
 from hcep_core.hierarchy.edits import class_above
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.progress import Progress, silent
-from hcep_core.store.concepts import save_edits
 from hcep_core.store.labels import Action, Change, LabelledBy
+from hcep_core.store.results import save_edits
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.discover.labels import concepts_of_images
 from hcep_core.tasks.discover.model import at_granularity, load_edits, load_model
@@ -55,7 +55,7 @@ def adopt_concepts(
     device: str | None = None,
     progress: Progress = silent,
 ) -> Adopted:
-    """Make classes of discovered concepts, by default all, as ``hcep adopt`` does.
+    """Make classes of discovered concepts, by default all the kinds, as ``hcep adopt`` does.
 
     A provided concept stands for all that was discovered under it. The new labels are machine labels.
     """
@@ -144,7 +144,7 @@ def _useful_subclasses(
     sizes: Counter[_Subclass], class_sizes: Counter[str | None], tree: ConceptTree
 ) -> Iterator[_Subclass]:
     """Those that divide their class. Under a provided concept that spans several classes, they must be sizeable too."""
-    parents = {each: max(n for n in tree.path(each.concept) if not tree.discovered[n]) for each in sizes}
+    parents = {each: max((n for n in tree.path(each.concept) if not tree.discovered[n]), default=-1) for each in sizes}
     by_parent: Counter[int] = Counter()
     by_class_and_parent: Counter[tuple[str, int]] = Counter()
     for subclass, parent in parents.items():

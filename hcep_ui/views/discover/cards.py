@@ -20,8 +20,9 @@ _SMALL = 40
 def all_cards(cut: Cut) -> Markup:
     """A section for each top concept that was split, and then those that were not."""
     tree = cut.tree
-    parents = [top for top in tree.children(-1) if tree.children(top)]
-    whole = [top for top in tree.children(-1) if not tree.children(top)]
+    tops = [top for top in tree.children(-1) if not tree.is_part[top]]
+    parents = [top for top in tops if tree.children(top)]
+    whole = [top for top in tops if not tree.children(top)]
     cards_each = max(_FEWEST_A_PARENT, _CARDS_IN_OVERVIEW // max(len(parents), 1))
     n_sections = MOST_CARDS // 2 // cards_each
     sections = []
@@ -76,7 +77,9 @@ def _card(cut: Cut, concept: int) -> Markup:
     images = cut.workspace.images
     rows = cut.exemplars.typical(concept, 4)
     large = [picture(cut.picture(concept, row), _LARGE, images.file(row)) for row in rows[:1]]
-    thumbnail = partial(cut.picture, concept) if cut.exemplars.are_scenes else images.thumbnail
+    thumbnail = (
+        partial(cut.picture, concept) if cut.exemplars.are_scenes or cut.tree.is_part[concept] else images.thumbnail
+    )
     small = [picture(data, _SMALL) for row in rows[1:] if (data := thumbnail(row))]
     return tag(
         with_classes("button.concept", gone=cut.is_gone(concept)),

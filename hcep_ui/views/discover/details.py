@@ -25,9 +25,11 @@ from hcep_ui.components.widgets import (
     svg_download,
 )
 from hcep_ui.views.discover.cards import MOST_CARDS, cards_under
+from hcep_ui.views.discover.parts import class_rates, part_rows
 
 _N_TYPICAL = 10
 _MOST_NODES = 40
+_ORIGINS = {"provided": "A provided concept", "kind": "A discovered concept", "part": "A discovered part"}
 _LEGEND = "A yellow outline is where the concept is seen, enlarged if it is small. Without one, no region stands out."
 
 
@@ -47,8 +49,10 @@ def draw_concept(cut: Cut, concept: int) -> None:
     panel("concept", trail, facts, editor and _other_names(editor, concept), on_click=clicked)
     if editor:
         _draw_editor(editor, concept)
-    if cut.tree.children(concept):
-        panel("children", tag("h4", "Under it"), cards_under(cut, concept, MOST_CARDS))
+    is_part = cut.tree.is_part[concept]
+    if children := cut.tree.children(concept):
+        below = part_rows(cut, children) if is_part else cards_under(cut, concept, MOST_CARDS)
+        panel("children", tag("h4", "Under it"), below)
     left, right = st.columns([2.1, 1], gap="medium")
     with left:
         panel("galleries", _galleries(cut, concept), on_click=clicked)
@@ -57,18 +61,18 @@ def draw_concept(cut: Cut, concept: int) -> None:
             svg_download("exemplars", lambda: exemplars_figure(cut.tree.titles[concept], pictures))
     with right:
         panel("context", _classes(cut, concept), editor and _nodes_below(editor, concept))
-        _draw_scatter(cut, concept)
+        if not is_part:
+            _draw_scatter(cut, concept)
 
 
 def _facts(cut: Cut, concept: int) -> list[str]:
     tree = cut.tree
     id = tree.ids[concept]
-    kind = "A discovered concept" if tree.discovered[concept] else "A provided concept"
-    facts = [f"{kind}, in {counted(int(cut.sizes[concept]), 'image')}."]
+    facts = [f"{_ORIGINS[tree.concepts[concept].origin]}, in {counted(int(cut.sizes[concept]), 'image')}."]
     if id in cut.model.stability:
+        again = "under another seed" if tree.is_part[concept] else "in random samples of four fifths of the images"
         facts.append(
-            f"Its stability is {percent(cut.model.stability[id])}: "
-            "that is how well it is found again in random samples of four fifths of the images."
+            f"Its stability is {percent(cut.model.stability[id])}: that is how well it is found again {again}."
         )
     if match := tree.concepts[concept].match:
         facts.append(f"Its best match among the known concepts is '{match}'.")
@@ -179,6 +183,9 @@ def _tile(cut: Cut, concept: int, row: int, size: int) -> Markup:
 
 def _classes(cut: Cut, concept: int) -> Markup | None:
     """The commonest classes of its images, unless they would only repeat the name of its provided concept."""
+    if cut.tree.is_part[concept]:
+        rates = class_rates(cut, concept, 10)
+        return rates and join(tag("h4", "How many of each class's images have it"), rates)
     titles = cut.model.class_titles
     shares = [(titles[number], share) for number, share in cut.exemplars.classes(concept)]
     above = {cut.tree.names[number] for number in cut.tree.path(concept)}
@@ -210,7 +217,9 @@ def offer_outlines(cut: Cut, concept: int | None) -> None:
     workspace = cut.workspace
     if not has_pictures(workspace):
         return
-    if concept is not None and isinstance(cut, Editor) and is_available_offline(str(workspace.backbone)):
+    if concept is not None and cut.tree.is_part[concept]:
+        st.caption("Each picture is cropped to where the part is strongest, and the part is outlined in yellow.")
+    elif concept is not None and isinstance(cut, Editor) and is_available_offline(str(workspace.backbone)):
         photos = (stored_photo(workspace, row) for row in cut.exemplars.typical(concept, _N_TYPICAL))
         if missing := [photo for photo in photos if patches_for(workspace, photo) is None]:
             compute_and_redraw(workspace, missing)
@@ -219,5 +228,5 @@ def offer_outlines(cut: Cut, concept: int | None) -> None:
     elif stored_codes(workspace):
         st.caption(_LEGEND)
     elif isinstance(cut, Editor):
-        hint = "This looks inside up to 5,000 images, once. It takes about as long as embedding them."
+        hint = "This looks inside the images, once. It takes about as long as embedding them."
         job_button("Outline where each concept is seen", workspace.name, "patches", primary=False, help=hint)

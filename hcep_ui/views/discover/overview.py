@@ -22,6 +22,7 @@ from hcep_ui.components.widgets import (
     action_button,
     announce,
     attempt,
+    choice,
     download,
     inline_progress,
     navigate,
@@ -31,8 +32,10 @@ from hcep_ui.components.widgets import (
 )
 from hcep_ui.views.discover.cards import all_cards, flat_cards
 from hcep_ui.views.discover.details import draw_concept, offer_outlines
+from hcep_ui.views.discover.parts import draw_parts, offer_parts
 
 _MOST_NOTES = 3
+_VIEWS = {"kinds": "Kinds of image", "parts": "Parts of images"}
 
 
 def draw_concepts(workspace: Workspace, preview: bool) -> None:
@@ -48,7 +51,12 @@ def draw_concepts(workspace: Workspace, preview: bool) -> None:
         _offer_discovery_under(workspace)
     else:
         st.caption("These are the new concepts. They can be edited once the concept model has been trained on them.")
+    parts = cut.model.findings.parts
     if concept is None:
+        has_only_parts = parts is not None and not (cut.tree.discovered & ~cut.tree.is_part).any()
+        if choice("View", _VIEWS, "view", default="parts" if has_only_parts else "kinds") == "parts":
+            _draw_parts_view(cut, editor)
+            return
         panel("lead", _summary(cut), _notes(cut.model.findings.origin["notes"]))
     with st.container(horizontal=True, vertical_alignment="bottom", gap="medium"):
         if steps and (concept is None or not cut.tree.discovered[concept]):
@@ -69,16 +77,32 @@ def draw_concepts(workspace: Workspace, preview: bool) -> None:
         offer_outlines(cut, concept)
 
 
+def _draw_parts_view(cut: Cut, editor: Editor | None) -> None:
+    if editor:
+        _offer_retraining(editor)
+    if parts := cut.model.findings.parts:
+        draw_parts(cut, parts)
+    else:
+        offer_parts(cut, is_preview=editor is None)
+    if editor:
+        _draw_footer(editor, takes_upload=False)
+
+
 def _summary(cut: Cut) -> Markup:
     """How many concepts were found, from which labels, and how that compares."""
     tree = cut.tree
     origin = cut.model.findings.origin
-    n_found = sum(not cut.is_gone(concept) for concept in range(len(tree)) if tree.discovered[concept])
+    is_kind = tree.discovered & ~tree.is_part
+    n_found = sum(not cut.is_gone(concept) for concept in range(len(tree)) if is_kind[concept])
     found = counted(n_found, "concept") if n_found else "no finer concepts"
     given = counted(len(origin["provided"]), "label") if origin["labels_used"] else "No labels"
     headline = tag("b", f"{given} in, {found} out.")
-    if not tree.discovered.any():
-        method = "The model predicts through your own labels."
+    if not is_kind.any():
+        method = (
+            "Their parts are in the other view."
+            if tree.is_part.any()
+            else "The model predicts through your own labels."
+        )
     elif had_finer_labels(origin):
         headline = join(tag("b", found), f" under {given}, with the help of finer labels.") if n_found else headline
         bank = ", and picked and named them by the true concepts" if origin["used_bank"] else ""
@@ -87,7 +111,7 @@ def _summary(cut: Cut) -> Markup:
         )
     else:
         method = "They were found in the images, with no finer label. Click one to look inside."
-    controls = cut.report["controls"] if cut.report else None
+    controls = cut.report["controls"] if cut.report and origin["recipe"] != "parts" else None
     return join(tag("p.lead", headline), tag("p", method, " ", _comparison(controls) if controls else None))
 
 
@@ -140,7 +164,7 @@ def _offer_adoption(cut: Cut, concept: int | None) -> None:
     """Making classes of one concept, of all that lie under it, or of all on the page."""
     tree = cut.tree
     below = tree.subtree(-1 if concept is None else concept)
-    if not tree.discovered[below].any() or (concept is not None and cut.is_gone(concept)):
+    if not (tree.discovered & ~tree.is_part)[below].any() or (concept is not None and cut.is_gone(concept)):
         return
     is_one = concept is not None and tree.discovered[concept]
     name = cut.workspace.name
@@ -174,10 +198,10 @@ def _offer_retraining(editor: Editor) -> None:
         action_button(label, start, type="primary", help=hint, disabled=is_busy(name))
 
 
-def _draw_footer(cut: Cut) -> None:
+def _draw_footer(cut: Cut, takes_upload: bool = True) -> None:
     workspace = cut.workspace
     _offer_downloads(workspace, cut.edits.granularity)
-    if workspace.backbone:
+    if workspace.backbone and takes_upload:
         with st.expander("Try a new image", expanded="photos" in st.query_params):
             _try_image(cut)
     if workspace.has_text and cut.tree.discovered.any():
@@ -203,7 +227,9 @@ def _try_image(cut: Cut) -> None:
     for photo in photo_uploader(cut.workspace, "Upload an image to see its concepts"):
         found = cut.label_new(photo.embedding[None])
         tree = found.tree
-        present = [concept for concept in tree.subtree(-1) if found.labels[0, concept] == 1]
+        present = [
+            concept for concept in tree.subtree(-1) if found.labels[0, concept] == 1 and not tree.is_part[concept]
+        ]
         chips = [tag("button.chip", tree.titles[n].replace("/", " › "), send={"concept": tree.ids[n]}) for n in present]
         caveat = tag("p.quiet", "These are the nearest that it knows, even for a picture of something else.")
         answer = join(tag(".wrap", chips), caveat) if chips else tag("p", "The model sees none of its concepts here.")

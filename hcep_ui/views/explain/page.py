@@ -37,6 +37,7 @@ from hcep_ui.components.widgets import (
     value_in_url,
 )
 from hcep_ui.views.explain.answer import atom_tree, describe_answer, draw_why_not, rival_in_url, step_in_url
+from hcep_ui.views.explain.parts import ALL_CARRIERS, tell_by_parts
 
 _NO_CHOICE = dict.fromkeys(("example", "row", "test", "upload", "node", "rival"))
 """Clears the items of the URL that belong to one photo."""
@@ -62,9 +63,15 @@ def draw(workspace: Workspace) -> None:
             answer = Answer(workspace, photo.embedding, method, beam)
         patches = patches_for(workspace, photo)
         layers, first = _heatmap_layers(answer, Heatmaps(workspace, patches)) if patches and answer.path else ({}, None)
+        told = tell_by_parts(answer, photo, patches) if patches else None
+        if told and told.layers:
+            layers |= told.layers
+            first = ALL_CARRIERS
         panel("photo", photo_with_maps(photo, layers, first))
     with right:
         panel("path", describe_answer(answer))
+        if told:
+            panel("told", told.text)
         draw_why_not(answer)
         is_upload = any(upload is photo for upload in uploads)
         records = partial(_records, workspace, uploads if is_upload else [photo, *uploads], method, beam)

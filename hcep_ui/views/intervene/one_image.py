@@ -152,7 +152,7 @@ def _offer_saving(workspace: Workspace, row: int, standing: Values) -> None:
 
 def _photo(workspace: Workspace, photo: Photo, patches: Patches | None) -> Markup:
     names = named_tree(workspace).names
-    maps = concept_heatmaps(workspace, load_model(workspace).exemplars, patches) if patches else []
+    maps = list(concept_heatmaps(workspace, load_model(workspace).exemplars, patches)) if patches else []
     layers = {str(concept): where_seen(names[concept], heat) for concept, heat in enumerate(maps)}
     return photo_with_maps(photo, layers, None, "Point at a concept to see where it is.")
 

@@ -34,6 +34,8 @@ class Recipe(ABC):
     """The classes shape its concepts, and so does the bank unless that is withheld."""
     has_granularity: ClassVar[bool] = False
     splits_regions: ClassVar[bool] = False
+    finds_parts: ClassVar[bool | None] = False
+    """Whether the discovery goes on to parts. None leaves that to what it has found."""
     plan: ClassVar[Plan] = NOISY_LABELS
     cem_plan: ClassVar[Plan] = FOR_CEM
 

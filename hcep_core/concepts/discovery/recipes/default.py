@@ -1,6 +1,7 @@
 """The default recipe: for each parent, a HiSAE started from the neighbour graph. It reads no finer label."""
 
 from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 
@@ -27,6 +28,7 @@ class Default(Recipe):
     reads_finer_labels = False
     has_granularity = True
     splits_regions = True
+    finds_parts: ClassVar[bool | None] = None
     plan = _bounded(NOISY_LABELS)
     cem_plan = _bounded(FOR_CEM)
 

@@ -4,10 +4,12 @@ from hcep_core.concepts.discovery.recipes.base import Recipe
 from hcep_core.concepts.discovery.recipes.default import Default
 from hcep_core.concepts.discovery.recipes.guided import Guided
 from hcep_core.concepts.discovery.recipes.paper import Paper
+from hcep_core.concepts.discovery.recipes.parts import WithParts
 from hcep_core.runtime.errors import HcepError
 
 RECIPES: dict[str, Recipe] = {
     "default": Default(),
+    "parts": WithParts(),
     "guided": Guided(),
     "paper": Paper(),
 }
