@@ -16,7 +16,7 @@ from hcep_core.runtime.errors import HcepError
 _CELLS = 1 << 20  # concepts x rows x size in one pass: small enough to stay in a CPU's cache
 _SHORTLIST = 8
 SCOPES = ("provided", "discovered", "all")
-ORDERS = ("fixed", "random", "uncertain", "suggested")
+ORDERS = ("fixed", "random", "uncertain", "suggested", "best")
 _ADAPTIVE_STEPS = 3
 NamedCurves = dict[str, list[tuple[int, float]]]
 
@@ -101,6 +101,20 @@ class Intervener:
             scores[rows, concepts] += np.where(variance[rows, concepts] >= 0, expected, 0)
         return scores
 
+    def true_gains(self, overrides: np.ndarray, answers: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """(n, concepts): how far each of the ``answers`` would raise the probability of the true class ``y``.
+
+        Only the eight that surprise the model most are tried in each image; the rest keep their order of surprise.
+        """
+        now = self.predict(overrides)
+        rows = np.arange(self.count)
+        surprise = np.nan_to_num(np.abs(answers - now.concepts))
+        scores = surprise.astype(np.float64) * 1e-9
+        for concepts in np.argsort(-surprise, axis=1)[:, :_SHORTLIST].T:
+            then = self.predict(self.set_each(overrides, concepts, answers[rows, concepts]))
+            scores[rows, concepts] += (then.classes - now.classes)[rows, y]
+        return scores
+
 
 @dataclass(frozen=True)
 class InterventionPreview:
@@ -171,13 +185,18 @@ def intervention_curve(
     order: str = "fixed",
     error_rate: float = 0.0,
     seed: int = 0,
+    only: Sequence[int] = (),
 ) -> dict[int, float]:
-    """Accuracy by the number of concepts corrected in each image, by a person wrong ``error_rate`` of the time."""
+    """Accuracy by the number of concepts corrected in each image, by a person wrong ``error_rate`` of the time.
+
+    ``only`` lists the concepts to correct, in place of the scope's and in the ``fixed`` order. The ``best`` order
+    reads the true classes, so it shows what a perfect choice would gain, and nobody can follow it.
+    """
     if scope not in SCOPES or order not in ORDERS:
         raise HcepError(f"The scope must be one of {', '.join(SCOPES)}, and the order one of {', '.join(ORDERS)}.")
     rng = np.random.default_rng(seed)
     rows = np.arange(len(y))
-    concepts = correctable(intervener.tree, truth, scope)
+    concepts = list(only) or correctable(intervener.tree, truth, scope)
     allowed = np.isin(np.arange(truth.shape[1]), concepts)
     answers = np.where(rng.random(truth.shape) < error_rate, 1 - truth, truth)
     counts = {1, 2, 3, *np.linspace(0, len(concepts), 13).round().astype(int).tolist()}
@@ -195,6 +214,8 @@ def intervention_curve(
     for count in range(1, len(concepts) + 1):
         if order == "suggested" and count <= _ADAPTIVE_STEPS:
             priority = intervener.expected_changes(overrides, allowed)
+        elif order == "best" and count <= _ADAPTIVE_STEPS:
+            priority = intervener.true_gains(overrides, np.where(left, answers, np.nan), y)
         chosen = np.where(left, priority, -np.inf).argmax(1)
         left[rows, chosen] = False
         overrides = intervener.set_each(overrides, chosen, answers[rows, chosen])

@@ -62,9 +62,30 @@ def line_figure(
     return make_figure(traces, x_name, y_name, showlegend=True, **layout)
 
 
-def intervention_figure(curves: Mapping[str, Sequence[tuple[int, float]]], measure: str = "accuracy") -> go.Figure:
-    """Accuracy by the number of concepts corrected. Each named curve is a list of (number, accuracy)."""
-    return line_figure(curves, "concepts corrected", measure, height=400, yaxis=PERCENT_AXIS, template=PRINT_TEMPLATE)
+def intervention_figure(
+    curves: Mapping[str, Sequence[tuple[int, float]]],
+    measure: str = "accuracy",
+    random_runs: Sequence[Mapping[int, float]] = (),
+) -> go.Figure:
+    """Accuracy by the number of concepts corrected. Each named curve is a list of (number, accuracy).
+
+    A band in the colour of the curve named ``random`` spans the ``random_runs``.
+    """
+    figure = line_figure(curves, "concepts corrected", measure, height=400, yaxis=PERCENT_AXIS, template=PRINT_TEMPLATE)
+    if random_runs:
+        counts = list(random_runs[0])
+        accuracies = np.array([list(run.values()) for run in random_runs])
+        figure.add_scatter(
+            x=counts + counts[::-1],
+            y=[*accuracies.max(0), *accuracies.min(0)[::-1]],
+            mode="none",
+            fill="toself",
+            fillcolor=next(figure.select_traces({"name": "random"})).line.color,
+            opacity=0.25,
+            hoverinfo="skip",
+            showlegend=False,
+        )
+    return figure
 
 
 def histograms(samples: Mapping[str, np.ndarray], x_name: str) -> go.Figure:

@@ -40,6 +40,7 @@ Curve = dict[int, float]
 _WORDS = {"on": 1.0, "off": 0.0, "present": 1.0, "absent": 0.0, "true": 1.0, "false": 0.0}
 _SAME_IMAGE = 0.9995  # a cosine
 _MOST_GAINS = 300
+_RANDOM_ORDERS = 5
 
 
 # One image
@@ -221,7 +222,13 @@ def correction_gains(workspace: Workspace) -> dict[int, float | None]:
 
 
 def accuracy_curve(
-    workspace: Workspace, network: str, scope: str, order: str, error_rate: float, without_leaks: bool = False
+    workspace: Workspace,
+    network: str,
+    scope: str,
+    order: str,
+    error_rate: float,
+    without_leaks: bool = False,
+    seed: int = 0,
 ) -> Curve:
     """``network`` is ``deep-hicem``, ``hicem`` or ``cem``. The corrector is wrong ``error_rate`` of the time."""
 
@@ -230,9 +237,23 @@ def accuracy_curve(
         data = model.data
         test = data.test[~data.leaked] if without_leaks else data.test
         intervener = Intervener(model.networks[network], data.x[test])
-        return intervention_curve(intervener, data.truth(intervener.tree)[test], data.y[test], scope, order, error_rate)
+        truth = data.truth(intervener.tree)[test]
+        return intervention_curve(intervener, truth, data.y[test], scope, order, error_rate, seed)
 
-    return workspace.remember(("curve", network, scope, order, error_rate, without_leaks), measure)
+    return workspace.remember(("curve", network, scope, order, error_rate, without_leaks, seed), measure)
+
+
+def random_curves(workspace: Workspace, scope: str, error_rate: float) -> list[Curve]:
+    """The Deep-HiCEM's curve in random order, for each of a few seeds."""
+    seeds = range(_RANDOM_ORDERS)
+    return [accuracy_curve(workspace, "deep-hicem", scope, "random", error_rate, seed=seed) for seed in seeds]
+
+
+def own_curve(workspace: Workspace, concepts: Sequence[int], error_rate: float) -> Curve:
+    """The Deep-HiCEM's curve as these concepts are corrected in every test image, in this order."""
+    model = current_model(workspace)
+    test = model.intervener, model.test_truth, model.test_classes
+    return intervention_curve(*test, error_rate=error_rate, only=concepts)
 
 
 # Saved corrections

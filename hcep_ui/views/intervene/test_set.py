@@ -1,6 +1,6 @@
 """The Intervene page's views of the whole test set: setting concepts in every image, and the accuracy curves."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -19,11 +19,13 @@ from hcep_core.tasks.intervene import (
     apply_to_test_set,
     correction_gains,
     effect_record,
+    own_curve,
+    random_curves,
     values_on_test_set,
 )
 from hcep_core.tasks.types import ConceptTree, Workspace
 from hcep_ui.components.concept_model import finer_labels_note, search_box
-from hcep_ui.components.markup import join, points, tag
+from hcep_ui.components.markup import counted, join, points, tag
 from hcep_ui.components.widgets import chart, choice, download, first_few, image_tile, lead, panel, slider, svg_download
 from hcep_ui.views.intervene.controls import Cells, Clicks, concept_rows, switch
 
@@ -32,7 +34,8 @@ _MOST_PICTURES = 12
 _NETWORKS = {"deep-hicem": "Deep-HiCEM", "hicem": "HiCEM", "cem": "CEM"}
 _CURVES_LEGEND = (
     "The left chart compares a concept embedding model (CEM) of the provided concepts, a hierarchical one (HiCEM) "
-    "with one level more, and the Deep-HiCEM with every level. The right compares the orders, for the Deep-HiCEM."
+    "with one level more, and the Deep-HiCEM with every level. The right compares the orders, for the Deep-HiCEM. "
+    "The band spans several random orders. The best order looks at each image's true class, so nobody can follow it."
 )
 
 
@@ -171,6 +174,10 @@ def draw_curves(workspace: Workspace) -> None:
         with st.spinner("Correcting every test image"):
             by_model = {label: curve(network, order=order) for network, label in _NETWORKS.items()}
             by_order = {other: curve("deep-hicem", order=other) for other in ORDERS}
+            runs = random_curves(workspace, scope, errors / 100)
+            by_order["random"] = {count: float(np.mean([run[count] for run in runs])) for count in runs[0]}
+            if corrected := _own_corrections(workspace):
+                by_order["yours"] = own_curve(workspace, corrected, errors / 100)
             leaked = load_model(workspace).data.leaked
             if leaked.any() and not leaked.all():
                 by_model["Deep-HiCEM, without leaks"] = curve("deep-hicem", order=order, without_leaks=True)
@@ -182,7 +189,7 @@ def draw_curves(workspace: Workspace) -> None:
         with left:
             _draw_chart("curves-by-model", by_model, concept_measure(workspace))
         with right:
-            _draw_chart("curves-by-order", by_order, concept_measure(workspace))
+            _draw_chart("curves-by-order", by_order, concept_measure(workspace), runs)
     rows = [
         {"concepts corrected": count, "accuracy": accuracy, "line": line}
         for line, accuracies in (by_model | by_order).items()
@@ -192,19 +199,30 @@ def draw_curves(workspace: Workspace) -> None:
     st.caption(f"{_CURVES_LEGEND} {_corrector_note(workspace)}")
 
 
+def _own_corrections(workspace: Workspace) -> list[int]:
+    """The concepts that are set to `correct` on the Test set view, in the order of the clicks."""
+    actions = Clicks(workspace, "all", "mcyn").actions
+    corrected = [concept for concept, action in actions.items() if action == "correct"]
+    return [concept for concept in corrected if concept in correction_gains(workspace)]
+
+
 def _summarise_curves(by_order: Mapping[str, Curve], order: str) -> None:
     curve = by_order[order]
     most = max(curve)
     few = min(3, most)
+    yours = " Correct concepts under Test set to see your own order here."
+    if own := by_order.get("yours"):
+        yours = f" With your {counted(max(own), 'correction')} it reaches {own[max(own)]:.1%}."
     lead(
         f"Correcting {most} concepts takes the model from {curve[0]:.1%} to ",
         tag("b", f"{curve[most]:.1%}"),
         f". {few} suggested ones reach {by_order['suggested'][few]:.1%}, and "
         f"{few} random ones {by_order['random'][few]:.1%}.",
+        yours,
     )
 
 
-def _draw_chart(name: str, curves: Mapping[str, Curve], measure: str) -> None:
-    figure = intervention_figure({line: list(curve.items()) for line, curve in curves.items()}, measure)
+def _draw_chart(name: str, curves: Mapping[str, Curve], measure: str, random_runs: Sequence[Curve] = ()) -> None:
+    figure = intervention_figure({line: list(curve.items()) for line, curve in curves.items()}, measure, random_runs)
     chart(figure, name)
     svg_download(name, lambda: figure)
