@@ -9,12 +9,11 @@ PARTS = ("recovery", "corrections", "speed")
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--only", action="append", choices=PARTS)
 parser.add_argument("--seeds", type=int, default=3)
-parser.add_argument("--workspace", action="append", help="To correct. Build others, such as shapes, first.")
-parser.add_argument("--recipe", action="append", help="To correct. By default `default` and `guided`.")
+parser.add_argument("--workspace", action="append", help="To correct: also grocery, cifar100, or one of your own.")
 options = parser.parse_args()
 
 if "corrections" in (options.only or PARTS):
-    corrections.main(options.workspace or corrections.WORKSPACES, options.recipe or corrections.RECIPES, options.seeds)
+    corrections.main(options.workspace or corrections.WORKSPACES, options.seeds)
 if "recovery" in (options.only or PARTS):
     recovery.main(options.seeds)
 if "speed" in (options.only or PARTS):

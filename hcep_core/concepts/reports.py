@@ -22,6 +22,8 @@ class Scores(NetworkScores):
     n_discovered: int
     n_matched: int
     bank_size: int
+    unused_concepts: NotRequired[list[str]]
+    """The ids of those that are kept from the task head, as correcting them did harm."""
 
 
 class Recovered(TypedDict):

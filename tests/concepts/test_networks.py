@@ -5,9 +5,11 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as some
+from scipy.special import logit
 
 from hcep_core.concepts.data import ConceptLabels
 from hcep_core.concepts.interventions import Intervener, preview_interventions
+from hcep_core.concepts.networks.conditioning import Conditioning
 from hcep_core.concepts.networks.layers import DeepNetwork, HiCEM
 from hcep_core.concepts.tree import Concept, ConceptTree
 from tests import oracles
@@ -117,3 +119,54 @@ def test_implications(setting, expected):
     tree = ConceptTree(Concept(name, name, parent, name != "bare") for name, parent in links.items())
     overrides = tree.resolve([(tree.find(setting[0]), setting[1])])[0]
     assert {id: value for id, value in zip(tree.ids, overrides, strict=True) if not np.isnan(value)} == expected
+
+
+def conditioning_network(seed=0):
+    """Two classes. `a` and `b` go together in the first, and `b/x` and `b/y` are exclusive."""
+    kinds = [Concept(f"b/{name}", name, "b", exclusive=True) for name in "xy"]
+    network = DeepNetwork(ConceptTree([Concept("a", "a"), Concept("b", "b"), *kinds]), 6, 2, seed=seed, n_examples=2)
+    network.conditioning.labels[0] = torch.tensor([[1, 1, 1, 0], [1, 1, 0, 1]])
+    return network
+
+
+@given(seeds)
+def test_evidence_is_bayes_rule_over_the_examples(seed):
+    rng = np.random.default_rng(seed)
+    labels = rng.integers(0, 2, (3, 4, 5))
+    classes = rng.dirichlet(np.ones(3))
+    own = rng.uniform(0.05, 0.95, 5)
+    conditioning = Conditioning(3, 4, 5)
+    conditioning.labels.copy_(torch.tensor(labels))
+    inputs = np.log(classes)[None], own[:, None], np.array([[1], [0], [np.nan], [np.nan], [np.nan]])
+    evidence = conditioning(*(torch.tensor(array).float() for array in inputs))
+
+    prior = np.where(labels, own, 1 - own).prod(2) ** 0.3
+    prior *= classes[:, None] / prior.sum(1, keepdims=True)
+    posterior = prior * np.exp(8 * ((1 - own[0]) * labels[..., 0] - own[1] * labels[..., 1]))
+    assert np.allclose(evidence.classes[0], np.log(posterior.sum(1) / classes), atol=1e-4)
+    before, after = (0.02 + 0.96 * np.average(labels.reshape(12, 5), 0, w.ravel()) for w in (prior, posterior))
+    assert np.allclose(evidence.concepts[:, 0], logit(after) - logit(before), atol=1e-3)
+
+
+def test_a_toggle_moves_the_concepts_and_the_class_that_go_with_it():
+    network = conditioning_network()
+    preview = preview_interventions(network, np.ones(6), [(0, 1.0)])
+    assert preview.after.concepts[0, 1] > preview.before.concepts[0, 1] + 0.3
+    assert preview.after.classes[0, 0] > preview.before.classes[0, 0] + 0.2
+    network.conditioning = None
+    plain = preview_interventions(network, np.ones(6), [(0, 1.0)])
+    assert plain.after.concepts[0, 1] == plain.before.concepts[0, 1]
+    assert np.array_equal(plain.before.classes, preview.before.classes)
+
+
+def test_an_unused_concept_moves_the_class_only_by_the_provided_concepts_that_it_implies():
+    network = conditioning_network()
+
+    def after(*settings):
+        return preview_interventions(network, np.ones(6), settings).after
+
+    assert not np.array_equal(after((2, 0.0)).classes, after().classes)
+    network.conditioning.unused[2] = True
+    assert np.array_equal(after((2, 0.0)).classes, after().classes)
+    assert np.array_equal(after((2, 1.0)).classes, after((1, 1.0)).classes)
+    assert after((2, 1.0)).concepts[0, 1:].tolist() == [1, 1, 0]

@@ -4,12 +4,19 @@ import numpy as np
 import pytest
 
 from hcep_core import Hierarchy
+from hcep_core.concepts.corrections import conditioned
 from hcep_core.concepts.data import ConceptData, ConceptLabels, labels_from_hierarchy
 from hcep_core.concepts.discovery import pipeline
 from hcep_core.concepts.discovery.edits import Edits
 from hcep_core.concepts.discovery.options import DiscoveryOptions
 from hcep_core.concepts.discovery.recipes.registry import RECIPES
-from hcep_core.concepts.interventions import Intervener, accuracy_curves, intervention_curve, score_network
+from hcep_core.concepts.interventions import (
+    Intervener,
+    accuracy_curves,
+    corrected_accuracy,
+    intervention_curve,
+    score_network,
+)
 from hcep_core.concepts.networks.layers import DeepNetwork
 from hcep_core.concepts.networks.training import CLEAN_LABELS, train_cem, train_network
 from hcep_core.concepts.tree import Concept
@@ -60,12 +67,14 @@ def test_the_bank_is_found_and_correcting_it_helps(networks, data):
     curves = {
         order: dict(curve) for order, curve in accuracy_curves(networks["deep-hicem"], data, by_order=True).items()
     }
-    assert curves["suggested"][1] > curves["random"][1]
+    assert curves["best"][1] >= curves["suggested"][1] > curves["random"][1]
+    assert scores["unused_concepts"] == []
     test = (
         Intervener(networks["deep-hicem"], data.x[data.test]),
         data.truth(networks["deep-hicem"].tree)[data.test],
         data.y[data.test],
     )
+    assert intervention_curve(*test, only=[5, 2]) == {n: corrected_accuracy(*test, [5, 2][:n]) for n in range(3)}
     assert intervention_curve(*test, error_rate=0.5)[14] < scores["task_accuracy"]
 
 
@@ -134,15 +143,20 @@ def test_baselines(data, small_paper):
     assert min(row["task_accuracy"] for row in rows.values()) > 0.5
 
 
-def test_a_concept_with_poor_labels_is_safe_to_correct_once_the_bank_has_corrected_it_in_training(data):
+def test_a_concept_with_poor_labels_is_safe_to_correct_once_it_is_left_out_or_the_bank_has_corrected_it(data):
     """Its labels hold only half of what its name says."""
     columns = dict(zip(data.provided.concepts, data.truth(data.provided).T, strict=True))
     columns[Concept("A/A1", "A1", "A", match="A/A1")] = data.labels["A/A1/A1x"]
     poor = ConceptLabels.of(columns)
 
-    def gain(plan):
-        scores = score_network(train_network(DeepNetwork, poor, data, plan, Run(), ""), data)
+    def gain(network):
+        scores = score_network(network, data)
         return scores["intervened_accuracy"]["discovered"] - scores["task_accuracy"]
 
-    assert gain(CLEAN_LABELS) < -0.03
-    assert gain(GUIDED.plan_for(poor, use_bank=True)) > -0.01
+    trusting = train_network(DeepNetwork, poor, data, CLEAN_LABELS, Run(), "")
+    assert gain(trusting) < -0.03
+    for validation in (data.val, data.val[:0]):
+        ready = conditioned(trusting, poor.labels, replace(data, val=validation))
+        assert ready.unused == [poor.tree.index["A/A1"]]
+        assert gain(ready) >= 0
+    assert gain(train_network(DeepNetwork, poor, data, GUIDED.plan_for(poor, use_bank=True), Run(), "")) > -0.01

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from hcep_core.concepts.corrections import train_deep_hicem
 from hcep_core.concepts.data import ConceptData, ConceptLabels
 from hcep_core.concepts.discovery.clustering.communities import FEWEST_MEMBERS, projections_for
 from hcep_core.concepts.discovery.clustering.fit import FEWEST_TO_SPLIT, graph_sample, stabilities
@@ -19,8 +20,8 @@ from hcep_core.concepts.discovery.recipes.base import DiscoveryResult
 from hcep_core.concepts.discovery.recipes.registry import recipe_named
 from hcep_core.concepts.discovery.regions import view_of
 from hcep_core.concepts.interventions import score_network
-from hcep_core.concepts.networks.layers import ConceptNetwork, DeepNetwork
-from hcep_core.concepts.networks.training import train_cem, train_hicem, train_network
+from hcep_core.concepts.networks.layers import ConceptNetwork
+from hcep_core.concepts.networks.training import train_cem, train_hicem
 from hcep_core.concepts.reports import Controls, Recovered, Scores
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.training import Run
@@ -88,7 +89,7 @@ def train_networks(
     cem = cem or train_cem(data, recipe.cem_plan, run)
     found = attach_truth(found, data)
     plan = recipe.plan_for(found, recipe.uses_bank(data, options))
-    deep = train_network(DeepNetwork, found, data, plan, run, "Training the Deep-HiCEM")
+    deep = train_deep_hicem(found, data, plan, run)
     return {"deep-hicem": deep, "cem": cem, "hicem": train_hicem(found, data, plan, run)}
 
 
@@ -105,6 +106,7 @@ def score_networks(networks: Mapping[str, ConceptNetwork], data: ConceptData) ->
         "n_discovered": int(tree.discovered.sum()),
         "n_matched": sum(concept.match is not None for concept in tree.concepts),
         "bank_size": len(data.bank),
+        "unused_concepts": [tree.ids[concept] for concept in networks["deep-hicem"].unused],
     }
 
 

@@ -5,13 +5,14 @@ toggle repeats only the second. Tensors are laid out (concepts, n, ...), and a l
 """
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, NamedTuple, TypedDict
+from typing import ClassVar, NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu
 
+from hcep_core.concepts.networks.conditioning import Conditioning
 from hcep_core.concepts.tree import ConceptTree
 from hcep_core.linalg.whitening import Matrix
 from hcep_core.runtime.training import Random
@@ -44,6 +45,8 @@ class Shape(TypedDict):
     n_classes: int
     size: int
     capped: bool
+    n_examples: NotRequired[int]
+    """Of each class, for a Deep-HiCEM that conditions on corrections."""
 
 
 class ConceptNetwork(nn.Module, ABC):
@@ -67,6 +70,11 @@ class ConceptNetwork(nn.Module, ABC):
         self.head = uniform(random, features, features, n_classes)
         self.head_bias = uniform(random, features, n_classes)
         self._build(random)
+
+    @property
+    def unused(self) -> list[int]:
+        """The concepts that are kept from the task head."""
+        return []
 
     def _widths(self) -> tuple[int, int]:
         """Of the first layer's output and of the last layer's input."""
@@ -110,10 +118,30 @@ class ConceptNetwork(nn.Module, ABC):
 class DeepNetwork(ConceptNetwork):
     """The Deep-HiCEM (section 4), which on a flat tree is a CEM.
 
-    When ``capped``, no sub-concept is likelier than its parent allows.
+    When ``capped``, no sub-concept is likelier than its parent allows. With ``n_examples``, overrides also count as
+    evidence about the other concepts and the class.
     """
 
     kind = "deep-hicem"
+
+    def __init__(
+        self,
+        tree: ConceptTree,
+        width: int,
+        n_classes: int,
+        size: int = 16,
+        capped: bool = False,
+        seed: int = 0,
+        n_examples: int = 0,
+    ) -> None:
+        super().__init__(tree, width, n_classes, size, capped, seed)
+        self.conditioning = Conditioning(n_classes, n_examples, len(tree)) if n_examples else None
+        if n_examples:
+            self.shape["n_examples"] = n_examples
+
+    @property
+    def unused(self) -> list[int]:
+        return self.conditioning.unused.nonzero().flatten().tolist() if self.conditioning else []
 
     def _build(self, random: Random) -> None:
         m = self.size
@@ -146,13 +174,28 @@ class DeepNetwork(ConceptNetwork):
         return Encoding(torch.cat(logits) + self.scorer_bias, levels)
 
     def decide(self, encoding: Encoding, overrides: Tensor | None = None) -> Decision:
-        probabilities = probabilities_of(encoding.logits, overrides)
-        if self.tree.exclusive.any():
-            probabilities = self._exclude(encoding.logits, probabilities, overrides)
-        by_level = [probabilities[level] for level in self.tree.levels]
-        if self.capped:
-            by_level = self._cap(by_level)
+        if self.conditioning is None or overrides is None or overrides.isnan().all():
+            return self._through_head(encoding, overrides)
+        unaided = self._through_head(encoding, None)
+        heeded = self.conditioning.heeded(overrides, self.tree)
+        evidence = self.conditioning(*unaided, heeded)
+        logits = encoding.logits + evidence.concepts
+        head = self._through_head(Encoding(logits, encoding.embeddings), heeded)
+        # The head and Bayes' rule each estimate the corrected class. Their mean is harmed less often than either.
+        class_logits = (head.class_logits + unaided.class_logits + evidence.classes) / 2
+        return Decision(class_logits, torch.cat(self._probabilities(logits, overrides)))
+
+    def _through_head(self, encoding: Encoding, overrides: Tensor | None) -> Decision:
+        by_level = self._probabilities(encoding.logits, overrides)
         return Decision(self._classify(self._mix(encoding.embeddings, by_level)), torch.cat(by_level))
+
+    def _probabilities(self, logits: Tensor, overrides: Tensor | None) -> list[Tensor]:
+        """For each level, (concepts, n)."""
+        probabilities = probabilities_of(logits, overrides)
+        if self.tree.exclusive.any():
+            probabilities = self._exclude(logits, probabilities, overrides)
+        by_level = [probabilities[level] for level in self.tree.levels]
+        return self._cap(by_level) if self.capped else by_level
 
     def _exclude(self, logits: Tensor, probabilities: Tensor, overrides: Tensor | None) -> Tensor:
         """Condition each exclusive family on at most one member being present.

@@ -40,6 +40,15 @@ class Plan:
     capped: bool = False
     excludes: bool = False
     """Siblings that exclude each other in the labels do so in the model."""
+    conditions: bool = False
+    """Once trained, a discovery's Deep-HiCEM weighs corrections by Bayes' rule, and leaves out harmful concepts."""
+
+    def answers(self, found: ConceptLabels, data: ConceptData) -> np.ndarray:
+        """(n, concepts): the values that the concepts are corrected to in training."""
+        if not self.bank_corrects:
+            return found.labels
+        truth = data.truth(found.tree)
+        return np.where(np.isnan(truth), found.labels, truth)
 
 
 AS_PUBLISHED = Plan(Schedule(300, 256, 1e-3, 75))
@@ -50,6 +59,7 @@ CLEAN_LABELS = Plan(
     blend=1.0,
     capped=True,
     excludes=True,
+    conditions=True,
 )
 # The strong blend makes a model trust its labels, which is unwise unless they are known to be good.
 NOISY_LABELS = replace(CLEAN_LABELS, blend=0.6, wrong_corrections=0.15)
@@ -70,10 +80,7 @@ def train_network(
     tree = found.with_exclusions().tree if plan.excludes else found.tree
     network = kind(tree, data.x.shape[1], data.n_classes, plan.size, plan.capped, run.seed).to(run.device)
     centre, matrix = _input_map(data, plan)
-    answers = found.labels
-    if plan.bank_corrects:
-        truth = data.truth(tree)
-        answers = np.where(np.isnan(truth), found.labels, truth)
+    answers = plan.answers(found, data)
 
     def batch_of(rows: np.ndarray) -> Batch:
         arrays = ((data.x[rows] - centre) @ matrix, data.y[rows].astype(np.int64), found.labels[rows], answers[rows])

@@ -110,17 +110,24 @@ def concept_rows(
     tops = sorted(tree.children(-1), key=priority, reverse=True)
     found = search_matches(tree, (concept for top in tops for concept in tree.subtree(top)))
     pictures: dict[int, Markup] = workspace.remember("concept pictures", dict)
+    unused = load_model(workspace).network.unused
 
     def line(concept: int) -> Markup:
         if concept not in pictures:
             pictures[concept] = _strongest_exemplar(workspace, concept)
         note, controls = cells(concept)
+        warning = _unused_note(tree.ids[concept], tree.discovered[concept]) if concept in unused else None
         name = tag("span" if tree.discovered[concept] else "b", tree.names[concept])
-        text = tag("span.grow", name, tag(".quiet", note))
+        text = tag("span.grow", name, tag(".quiet", note), warning)
         indent = f"padding-left:{16 * tree.depths[concept]}px"
         return tag(".item", pictures[concept], text, controls, style=indent, data_map=concept)
 
     return first_few(".scroll", found, line, "concepts", _MOST_LISTED)
+
+
+def _unused_note(id: str, can_be_taught: bool) -> Markup:
+    offer = tag("button.link", "Teach it →", send={"page": "Discover", "concept": id}) if can_be_taught else None
+    return tag(".quiet", "Correcting it did harm, so the class ignores it. ", offer)
 
 
 def _strongest_exemplar(workspace: Workspace, concept: int) -> Markup:
