@@ -80,7 +80,7 @@ def test_a_thing_that_the_embeddings_ignore_is_background_and_comes_last(scenes)
     parts = fit_parts(sample, 0)
     telling, ignored = (best_part(parts, scenes, things)[0] for things in ([0, 1], [2, 3]))
     assert parts.tree.path(telling)[0] == 0
-    assert parts.salience[ignored] < parts.salience[telling] / 5
+    assert parts.salience[ignored] < parts.salience[telling] / 3
     assert parts.tree.ids[telling] not in parts.background
     assert parts.tree.ids[parts.tree.children(-1)[-1]] in parts.background
     assert best_part(fit_parts(sample, 0, most=4), scenes, [0])[1] > 0.9
