@@ -49,6 +49,7 @@ if TYPE_CHECKING:
     from hcep_core.tasks.review.review import review_workspace as review_workspace
     from hcep_core.tasks.review.search import find_images as find_images
     from hcep_core.tasks.review.search import sort_images as sort_images
+    from hcep_core.tasks.teach import teach_concept as teach_concept
 
 _HOMES = {
     "HcepError": "runtime.errors",
@@ -73,6 +74,7 @@ _HOMES = {
     "list_concepts": "tasks.discover.labels",
     "label_images": "tasks.discover.labels",
     "rename_concepts": "tasks.discover.edit",
+    "teach_concept": "tasks.teach",
     "intervene": "tasks.intervene",
     "intervene_on_test_set": "tasks.intervene",
     "add_images": "tasks.build.add",

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from hcep_core.cli import analyses, build, concepts, export, review, workspaces
+from hcep_core.cli import analyses, build, concepts, export, review, teach, workspaces
 from hcep_core.cli.terminal import print_line
 from hcep_core.runtime.devices import collect_garbage_rarely
 from hcep_core.runtime.errors import HcepError, describe_error
@@ -29,6 +29,7 @@ _COMMANDS = (
     analyses.geometry,
     concepts.discover,
     concepts.concepts,
+    teach.teach,
     concepts.intervene,
     concepts.retrain,
     concepts.restore,

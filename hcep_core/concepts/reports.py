@@ -90,5 +90,7 @@ class Origin(TypedDict):
 class Report(Origin, Scores):
     granularity: int
     controls: Controls | None
+    answers: NotRequired[dict[str, int]]
+    """How many of each taught concept's answers the model has learnt from, by id."""
     measure: NotRequired[str]
     """``agreement`` if some of the test labels were the machine's, and otherwise ``accuracy``."""

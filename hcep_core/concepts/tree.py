@@ -33,18 +33,19 @@ class Concept:
     """It is a column with a few values, such as a colour, or one of those values."""
     part: bool = False
     """It was found among patches. Parts have a tree of their own, whose roots stand beside the top concepts."""
+    taught: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "also", tuple(self.also))  # JSON gives a list
 
     @property
     def discovered(self) -> bool:
-        return self.part or (self.parent is not None and not self.given)
+        return self.part or self.taught or (self.parent is not None and not self.given)
 
     @property
     def origin(self) -> str:
-        if self.part:
-            return "part"
+        if self.part or self.taught:
+            return "part" if self.part else "taught"
         return "kind" if self.discovered else "provided"
 
 
@@ -85,6 +86,7 @@ class ConceptTree:
         self.depths = np.repeat(np.arange(len(self.levels)), [level.stop - level.start for level in self.levels])
         self.discovered = np.array([concept.discovered for concept in self.concepts])
         self.is_part = np.array([concept.part for concept in self.concepts])
+        self.is_taught = np.array([concept.taught for concept in self.concepts])
         self.exclusive = np.array([concept.exclusive for concept in self.concepts])
         self.attribute = np.array([concept.attribute for concept in self.concepts])
 
@@ -104,7 +106,8 @@ class ConceptTree:
         return type(self)(replace(concept, name=names.get(concept.id, concept.name)) for concept in self.concepts)
 
     def without_parts(self) -> Self:
-        return type(self)(concept for concept in self.concepts if not concept.part)
+        """The provided concepts and the kinds: without the parts, and without what was taught."""
+        return type(self)(concept for concept in self.concepts if not concept.part and not concept.taught)
 
     def __len__(self) -> int:
         return len(self.concepts)
@@ -115,7 +118,7 @@ class ConceptTree:
     @property
     def tops(self) -> list[int]:
         """The provided top concepts that an image may show or lack: not attributes, as every image has a colour."""
-        return [top for top in self.children(-1) if not self.attribute[top] and not self.is_part[top]]
+        return [top for top in self.children(-1) if not self.attribute[top] and not self.discovered[top]]
 
     def subtree(self, concept: int) -> list[int]:
         """The concept and its descendants, depth first. For -1, all concepts."""
@@ -124,8 +127,8 @@ class ConceptTree:
 
     @cached_property
     def families(self) -> np.ndarray:
-        """(concepts,): a number that siblings of one polarity share. Parts and attributes have their own."""
-        alone = np.where(self.attribute & (self.parents < 0), np.arange(len(self)), -1)
+        """(concepts,): a number that siblings of one polarity share. Parts, attributes and taught ones are apart."""
+        alone = np.where(self.is_taught | (self.attribute & (self.parents < 0)), np.arange(len(self)), -1)
         keys = np.column_stack([self.parents, ~self.positive, self.is_part, self.attribute, alone])
         return np.unique(keys, axis=0, return_inverse=True)[1].ravel()
 

@@ -308,9 +308,13 @@ def identities(files: Iterable[str], digests: np.ndarray) -> list[ImageIdentity]
     ]
 
 
+def is_position(file: str) -> bool:
+    """Whether a name, such as ``a.npz[3]``, only says where an image was."""
+    return bool(_BY_POSITION.fullmatch(file))
+
+
 def _name_key(image: ImageIdentity) -> object:
-    """A name such as ``a.npz[3]`` is only a position, so the content must match too."""
-    return (image.file, image.digest) if _BY_POSITION.fullmatch(image.file) else image.file
+    return (image.file, image.digest) if is_position(image.file) else image.file
 
 
 def match_identities(

@@ -1,6 +1,7 @@
 """Storing the parts that belong to a concept model, beside its findings. Reading them loads no PyTorch."""
 
 from dataclasses import asdict
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -22,8 +23,9 @@ def write_parts(folder: Path, parts: Parts) -> None:
     np.save(folder / "part-scores.npy", parts.scores)
 
 
+@lru_cache(4)
 def read_parts(folder: Path) -> Parts | None:
-    """None for a model without any."""
+    """None for a model without any. An artifact never changes, so all that show it share one object."""
     if not (folder / "parts.json").exists():
         return None
     stored = read_json(folder / "parts.json")

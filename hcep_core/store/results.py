@@ -200,6 +200,15 @@ def read_edits(workspace: Workspace) -> Edits | None:
         return Edits(**read_json(folder / "edits.json"))
 
 
+def saved_or_applied_edits(workspace: Workspace) -> Edits:
+    """Those saved since the model was trained, or else those that it was trained with. Empty without a model."""
+    model = workspace.manifest["parts"].get("concepts")
+    has_applied = model is not None and "findings.json" in model["files"]
+    return read_edits(workspace) or Edits(
+        **workspace.read_json("concepts", "findings.json")["applied"] if has_applied else {}
+    )
+
+
 def save_edits(workspace: Workspace, edits: Edits) -> None:
     with workspace.updating("concepts", "edits") as draft:
         write_json(draft.add("edits", workspace.stamp("concepts")) / "edits.json", asdict(edits))

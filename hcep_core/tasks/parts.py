@@ -17,7 +17,7 @@ from hcep_core.linalg.sampling import sample_of
 from hcep_core.runtime.errors import HcepError
 from hcep_core.store.images import digests_of
 from hcep_core.store.parts import read_parts
-from hcep_core.store.results import can_open_concepts, read_edits
+from hcep_core.store.results import can_open_concepts, saved_or_applied_edits
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.heatmaps import patches_of_row, stored_codes
 
@@ -46,9 +46,8 @@ def edited_parts(workspace: Workspace) -> EditedParts | None:
 
     def load() -> EditedParts | None:
         with suppress(HcepError), workspace.reading("concepts") as folder:
-            edits = read_edits(workspace) or Edits(**workspace.read_json("concepts", "findings.json")["applied"])
             if parts := read_parts(folder):
-                return EditedParts(parts, edits)
+                return EditedParts(parts, saved_or_applied_edits(workspace))
         return None
 
     return workspace.remember("parts", load) if has_parts(workspace) and can_open_concepts(workspace) else None

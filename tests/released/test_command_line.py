@@ -24,6 +24,7 @@ FLAGS = {
     "concepts": "workspace --rename --suggest --words --ask --granularity --device --json",
     "labels": "workspace --out --folders --copy --from --replace --granularity --device --json",
     "intervene": "workspace image --set --row --save --device --json",
+    "teach": "workspace name --yes --no --phrase --box --under --ask --measure --undo --device --json",
     "retrain": "workspace --device --json",
     "restore": "workspace run --json",
     "add": f"workspace source {_READING} --device --json",

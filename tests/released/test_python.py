@@ -49,6 +49,8 @@ SIGNATURES = {
     "review_workspace": "workspace *predictions=None *encoding=None *device=None *progress=silent",
     "save_corrections": "workspace image settings *row=0 *device=None *progress=silent",
     "sort_images": "workspace names *device=None *progress=silent",
+    "teach_concept": "workspace name *yes=() *no=() *phrase=None *box=() *under=None *ask=10 *measure=False "
+    "*undo=False *device=None *progress=silent",
     "undo_labels": "workspace step=None *redo=False *device=None *progress=silent",
     "build_workspace": "source name *backbone=None *hierarchy=None *copy=None *per_class=None *seed=None "
     "*replace=False *device=None *ray=None *precision=None *reading=None *progress=silent",

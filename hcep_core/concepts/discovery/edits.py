@@ -17,13 +17,15 @@ class Edits:
     merged: dict[str, str] = field(default_factory=dict)
     """Each concept, and the sibling that absorbs it."""
     marks: dict[str, dict[str, bool]] = field(default_factory=dict)
-    """For each concept, whether it is right for the image at each position in the model's data."""
+    """For each concept, whether it is right for the image at each position in the model's data: saved corrections."""
     split: list[str] = field(default_factory=list)
     granularity: int = 0
     proposed: dict[str, str] = field(default_factory=dict)
     """Names from a word list that was tried after the discovery. Those that a person typed or picked win."""
     suggestions: dict[str, list[str]] = field(default_factory=dict)
     """Their runners-up, best first."""
+    repairs: dict[str, str] = field(default_factory=dict)
+    """For each concept that has answers, the id under which those are stored."""
 
     def rename(self, tree: ConceptTree) -> ConceptTree:
         return tree.renamed(self.proposed | self.names)
@@ -46,7 +48,7 @@ class Edits:
     def ids(self) -> set[str]:
         """Of the concepts that a person has edited."""
         marked = (id for id, own in self.marks.items() if own)
-        return {*self.names, *self.hidden, *self.merged, *self.merged.values(), *marked, *self.split}
+        return {*self.names, *self.hidden, *self.merged, *self.merged.values(), *marked, *self.split, *self.repairs}
 
     @property
     def marked(self) -> np.ndarray:

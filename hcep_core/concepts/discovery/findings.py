@@ -173,6 +173,7 @@ def follow(
         marks={same[id]: own for id, own in moved.marks.items() if id in same and own},
         split=[id for id in split if new.clusterings and new.clusterings.can_split(id)],
         granularity=new.applied.granularity,
+        repairs={same[id]: taught for id, taught in edits.repairs.items() if id in same},
     )
     return Followed(_with_distinct_names(followed, new.with_parts(new.found.tree)), sorted(edited - same.keys()))
 

@@ -71,8 +71,8 @@ def attach_truth(found: ConceptLabels, data: ConceptData) -> ConceptLabels:
     for number, concept in enumerate(concepts):
         if concept.merged and concept.match is None:
             concepts[number] = _with_union(concept, training[:, number], tree.ids[tree.path(number)[0]], data)
-    searches = {f"{tree.ids[top]}/": tree.subtree(top) for top in tree.children(-1) if not tree.is_part[top]}
-    searches[""] = np.flatnonzero(tree.is_part).tolist()  # a part may be any that no kind has recovered
+    searches = {f"{tree.ids[top]}/": tree.subtree(top) for top in tree.children(-1) if not tree.discovered[top]}
+    searches[""] = np.flatnonzero(tree.is_part | tree.is_taught).tolist()  # these may be any that no kind has
     for prefix, below in searches.items():
         taken = {name for concept in concepts for name in (concept.match, *concept.also)}
         members = [n for n in below if tree.discovered[n] and concepts[n].match is None and not concepts[n].merged]

@@ -97,13 +97,18 @@ def _attribute_labels(workspace: Workspace, rows: np.ndarray) -> dict[str, np.nd
     return {path: labels[rows] for path, labels in workspace.images.attributes.items()}
 
 
+def column_labels(workspace: Workspace, rows: np.ndarray) -> dict[str, np.ndarray]:
+    """By path, the labels that the source's columns give some images. NaN is a blank cell."""
+    return _column_labels(workspace, rows) | _attribute_labels(workspace, rows)
+
+
 def provided_labels(workspace: Workspace, rows: np.ndarray, tree: Hierarchy, provided: Sequence[str]) -> np.ndarray:
     """(rows, provided): the present labels for concept columns, or for nodes of an earlier ``tree``. NaN is unknown."""
     images = workspace.images
     y = np.append(_targets_in(tree, images.tree.classes), -1)[images.labels[rows]]
     by_node = labels_from_hierarchy(tree, y, set(provided))
     labels = {name: np.where(y < 0, np.float32(np.nan), column) for name, column in by_node.items()}
-    labels |= _column_labels(workspace, rows) | _attribute_labels(workspace, rows)
+    labels |= column_labels(workspace, rows)
     columns = np.column_stack([labels[name] for name in provided])
     columns[workspace.labelling.dropped[rows]] = np.nan
     return columns

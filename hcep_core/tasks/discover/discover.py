@@ -7,6 +7,7 @@ inside the images through ``parts``.
 
 import shlex
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -37,7 +38,7 @@ from hcep_core.runtime.training import Run
 from hcep_core.store.concepts import read_findings, save_model, save_preview
 from hcep_core.store.images import identities, match_identities
 from hcep_core.store.migrations import kept_digests
-from hcep_core.store.results import can_open_concepts, read_edits
+from hcep_core.store.results import can_open_concepts, read_edits, saved_or_applied_edits
 from hcep_core.store.transactions import exclusive
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.discover.data import (
@@ -52,6 +53,7 @@ from hcep_core.tasks.discover.data import (
 from hcep_core.tasks.discover.names import initial_names
 from hcep_core.tasks.discover.parts import PartSearch, goes_on_to_parts, same_parts
 from hcep_core.tasks.discover.patches import regions_for
+from hcep_core.tasks.discover.taught import answer_counts, for_training
 from hcep_core.tasks.held_out import concept_measure
 from hcep_core.tasks.types import Outcome
 
@@ -120,7 +122,8 @@ def discover(
         controls = (
             findings.parts.controls if needs_parts and findings.parts else run_controls(result, data, options, run)
         )
-        networks = train_networks(findings.for_training(data.test), data, options, run, result.cem)
+        found = for_training(workspace, findings, data.test, _repairs_that_wait(workspace))
+        networks = train_networks(found, data, options, run, result.cem)
 
         # Store the model, with the edits of the one before it. Some may have been made while this one trained.
         edits, edit_notes = _carry_over_edits(read_workspace(name, run.device), findings, data.x)
@@ -144,6 +147,13 @@ def _check_options(options: DiscoveryOptions, run: Run) -> None:
     check_granularity(options.granularity, recipe_named(options.recipe).has_granularity)
     if run.seed < 0:
         raise HcepError("The seed must be 0 or more.")
+
+
+def _repairs_that_wait(workspace: Workspace) -> dict[str, str]:
+    """The present model's repairs, as of no concept. Like other edits, they reach the new one at its retraining."""
+    with suppress(HcepError):
+        return {f"/{id}": id for id in saved_or_applied_edits(workspace).repairs.values()}
+    return {}
 
 
 def _next_step(workspace: Workspace, has_tried_parts: bool) -> str:
@@ -230,7 +240,7 @@ def _carry_over_edits(workspace: Workspace, new: Findings, x: np.ndarray) -> tup
         edits = old.permanent_edits.followed_by(read_edits(workspace) or old.applied)
     except HcepError:
         return None, ["The model before this one could not be read, so any edits to it were not carried over."]
-    if not edits.names and not edits.count_since(Edits(granularity=edits.granularity)):
+    if not edits.ids and not edits.count_since(Edits(granularity=edits.granularity)):
         return None, []
 
     parts = same_parts(workspace, old.parts, new.parts, edits.ids)
@@ -270,6 +280,7 @@ def score_and_save(
     edits: Edits | None = None,
 ) -> Report:
     """Score the networks and store them, unless a part that must be ``unchanged`` has changed meanwhile."""
+    learnt = {*networks["deep-hicem"].tree.ids, *findings.applied.repairs.values()}
     report: Report = {
         **findings.origin,
         **score_networks(networks, data),
@@ -277,6 +288,7 @@ def score_and_save(
         "granularity": findings.applied.granularity,
         "controls": controls,
         "measure": concept_measure(workspace),
+        "answers": {id: count for id, count in answer_counts(workspace).items() if id in learnt},
     }
     if data.leaked.any():
         report["notes"] = [*report["notes"], leak_note(int(data.leaked.sum()), len(data.test))]

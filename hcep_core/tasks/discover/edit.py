@@ -1,4 +1,4 @@
-"""Renaming, hiding, merging, splitting and marking concepts, and asking for better names."""
+"""Renaming, hiding, merging and splitting concepts, and asking for better names."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -21,6 +21,7 @@ from hcep_core.store.workspace import read_workspace
 from hcep_core.tasks.discover.model import Cut, load_edits
 from hcep_core.tasks.discover.names import words_for
 from hcep_core.tasks.discover.parts import words_for_parts
+from hcep_core.tasks.discover.taught import find_taught, rename_taught
 from hcep_core.tasks.embed.words import embed_vocabulary, read_words
 from hcep_core.tasks.types import Outcome
 
@@ -88,18 +89,6 @@ class Editor(Cut):
             return "Only the default recipe's concepts can be split."
         return None if clusterings.can_split(self.tree.ids[concept]) else "Its halves would be too small."
 
-    def mark_of(self, concept: int, row: int) -> bool | None:
-        return self.edits.marks.get(self.tree.ids[concept], {}).get(str(self.model.position_of(row)))
-
-    def mark(self, concept: int, row: int, right: bool) -> None:
-        """Say whether an image shows a concept. Saying the same again takes it back."""
-        id = self.tree.ids[concept]
-        position = str(self.model.position_of(row))
-        marks = dict(self.edits.marks.get(id, {}))
-        if marks.pop(position, None) is not right:
-            marks[position] = right
-        self._save(marks=self.edits.marks | {id: marks})
-
     def ask_vision_model(self, concept: int) -> str:
         """Send some exemplars to the endpoint that is set. Its answer becomes the first suggestion, not the name."""
         picture_of = partial(self.picture, concept) if self.tree.is_part[concept] else self.workspace.images.thumbnail
@@ -145,8 +134,13 @@ def _is_taken(name: str, tree: ConceptTree, concept: int) -> bool:
 
 def rename_concepts(workspace: str, names: Mapping[str, str], *, granularity: int | None = None) -> None:
     """Give concepts new names, as ``hcep concepts --rename`` does. Each key is a path, or a name that only one has."""
-    editor = Editor(read_workspace(workspace), granularity)
-    editor.rename({editor.find(concept): name for concept, name in names.items()})
+    opened = read_workspace(workspace)
+    taught = {text: own for text in names if (own := find_taught(opened, text))}
+    if others := names.keys() - taught.keys():
+        editor = Editor(opened, granularity)
+        editor.rename({editor.find(text): names[text] for text in others})
+    for text, own in taught.items():
+        rename_taught(workspace, own.id, names[text])
 
 
 def suggest_names(

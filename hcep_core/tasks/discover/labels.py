@@ -1,9 +1,11 @@
 """Listing the concepts, and every image's label and concepts."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from threading import Lock
 from typing import TypedDict
 
 import numpy as np
+from cachetools import LRUCache, cached
 
 from hcep_core.concepts.data import ConceptLabels, node_paths
 from hcep_core.concepts.tree import ConceptTree
@@ -15,9 +17,11 @@ from hcep_core.store.labels import LabelledBy
 from hcep_core.store.results import can_open_concepts
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.discover.data import provided_concepts, provided_labels
-from hcep_core.tasks.discover.model import Cut, load_model
+from hcep_core.tasks.discover.model import Cut, load_edits, load_model
 from hcep_core.tasks.discover.parts import with_all_parts
+from hcep_core.tasks.discover.taught import Teaching
 from hcep_core.tasks.held_out import class_labels, classify
+from hcep_core.tasks.parts import edited_parts
 
 
 class ImageLabels(TypedDict):
@@ -44,10 +48,10 @@ class ConceptRecord(TypedDict):
     name: str
     discovered: bool
     origin: str
-    """``provided``, ``kind`` or ``part``."""
+    """``provided``, ``kind``, ``part`` or ``taught``."""
     n_images: int
     stability: float | None
-    """From 0 to 1; None for a provided concept."""
+    """From 0 to 1; None for a provided or taught concept."""
 
 
 def label_images(
@@ -102,7 +106,7 @@ def list_concepts(
     opened = read_workspace(workspace, device)
     tree, present = concepts_of_images(opened, granularity, progress)
     sizes = present.sum(0)
-    stability = load_model(opened).stability if tree.discovered.any() else {}
+    stability = load_model(opened).stability if (tree.discovered & ~tree.is_taught).any() else {}
     return [
         ConceptRecord(
             path=tree.titles[concept],
@@ -119,7 +123,27 @@ def list_concepts(
 def concepts_of_images(
     workspace: Workspace, granularity: int | None, progress: Progress
 ) -> tuple[ConceptTree, np.ndarray]:
-    """The concepts as edited, and which each image has: (n, concepts) booleans. Without a model, the provided ones."""
+    """The concepts as edited and taught, and which each image has: (n, concepts) booleans."""
+    found = teaching_of(workspace, granularity, progress).labels()
+    return found.tree, found.labels
+
+
+def teaching_of(workspace: Workspace, granularity: int | None = None, progress: Progress = silent) -> Teaching:
+    """For all the images. Without a model, it starts from the provided concepts alone."""
+    found = _found_in_images(workspace, granularity, progress)
+    edited = edited_parts(workspace)
+    repairs = load_edits(workspace).repairs if can_open_concepts(workspace) else {}
+    return Teaching(workspace, found, np.arange(len(found.labels)), edited.parts if edited else None, repairs)
+
+
+def _state_but_for_answers(workspace: Workspace, granularity: int | None, _: Progress) -> Hashable:
+    folders = (artifact["folder"] for key, artifact in workspace.manifest["parts"].items() if key != "answers")
+    return workspace.folder, frozenset(folders), granularity
+
+
+@cached(LRUCache(2), _state_but_for_answers, Lock())
+def _found_in_images(workspace: Workspace, granularity: int | None, progress: Progress) -> ConceptLabels:
+    """The labels are booleans."""
     images = workspace.require_images()
     label = _labeller(workspace, granularity, progress)
     present = []
@@ -127,7 +151,7 @@ def concepts_of_images(
         progress("Labelling images", int(rows[0]), len(images))
         found = label(rows, unit_rows(embeddings))
         present.append(found.labels == 1)
-    return found.tree, np.concatenate(present)
+    return ConceptLabels(found.tree, np.concatenate(present))
 
 
 def _labeller(
@@ -141,12 +165,14 @@ def _labeller(
     cut = Cut(workspace, granularity)
     findings = with_all_parts(workspace, cut.model.findings, progress)
     network = cut.model.network
+    is_label = np.array([id not in workspace.images.attributes for id in findings.origin["provided"]])
 
     def label(rows: np.ndarray, x: np.ndarray) -> ConceptLabels:
         provided = provided_labels(workspace, rows, findings.hierarchy, findings.origin["provided"])
-        is_blank = (workspace.images.labels[rows] < 0) & ~workspace.labelling.dropped[rows] & np.isnan(provided).all(1)
-        if is_blank.any() and len(findings.origin["provided"]) > 1:  # a lone label would be guessed of anything
-            provided[is_blank] = findings.guess_provided(x[is_blank], network)
+        is_blank = (workspace.images.labels[rows] < 0) & ~workspace.labelling.dropped[rows]
+        is_blank &= np.isnan(provided[:, is_label]).all(1)
+        if is_blank.any() and is_label.sum() > 1:  # a lone label would be guessed of anything
+            provided[np.ix_(is_blank, is_label)] = findings.guess_provided(x[is_blank], network)[:, is_label]
         positions = findings.positions(rows)
         found = findings.label(cut.tree.without_parts(), x, provided, positions, network)
         return cut.edits.apply(ConceptLabels.gathered(cut.tree, found, findings.part_labels(rows)), positions)

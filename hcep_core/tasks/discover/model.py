@@ -23,12 +23,14 @@ from hcep_core.concepts.reports import Report
 from hcep_core.concepts.tree import ConceptTree
 from hcep_core.linalg.vectors import unit_rows
 from hcep_core.runtime.errors import HcepError
+from hcep_core.store.answers import read_taught
 from hcep_core.store.concepts import read_findings, read_networks
 from hcep_core.store.results import can_open_concepts, read_edits, read_report, stale_notice
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.discover.data import check_granularity, concept_data
 from hcep_core.tasks.discover.heatmaps import outlined_thumbnail
 from hcep_core.tasks.discover.names import name_concepts
+from hcep_core.tasks.discover.taught import answer_counts
 from hcep_core.tasks.embed.words import vocabulary_for
 
 _MOST_EXEMPLARS = 8000
@@ -94,8 +96,12 @@ class ConceptModel:
 
     @cached_property
     def exemplars(self) -> Exemplars:
-        """Of the Deep-HiCEM's concepts."""
-        return self.exemplars_for(ConceptLabels.gathered(self.network.tree, self.findings.for_training(self.data.test)))
+        """Of the Deep-HiCEM's concepts. Those of a taught one are by the network's own predictions."""
+        tree = self.network.tree
+        guessed = None
+        if tree.is_taught.any():
+            guessed = ConceptLabels(tree, tree.likeliest(Intervener(self.network, self.data.x).unaided.concepts))
+        return self.exemplars_for(ConceptLabels.gathered(tree, guessed, self.findings.for_training(self.data.test)))
 
     def exemplars_for(self, found: ConceptLabels) -> Exemplars:
         """Exemplars of some concepts, from training images only, so that marks cannot leak into test scores."""
@@ -168,9 +174,18 @@ def named_tree(workspace: Workspace) -> ConceptTree:
 
     def rename() -> ConceptTree:
         model = current_model(workspace)
-        return load_edits(workspace).rename(_with_node_names(model.network.tree, workspace, model))
+        tree = model.network.tree.renamed({id: taught.name for id, taught in read_taught(workspace).items()})
+        return load_edits(workspace).rename(_with_node_names(tree, workspace, model))
 
     return workspace.remember("named concepts", rename)
+
+
+def count_changes(workspace: Workspace, edits: Edits) -> int:
+    """How many edits and answers the model has yet to learn from."""
+    learnt = read_report(workspace).get("answers", {})
+    given = answer_counts(workspace)
+    n_answers = sum(abs(given.get(id, 0) - learnt.get(id, 0)) for id in given | learnt)
+    return n_answers + edits.count_since(load_model(workspace).findings.applied)
 
 
 def renamed_nodes(workspace: Workspace, model: ConceptModel) -> dict[str, str]:

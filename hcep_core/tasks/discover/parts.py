@@ -70,7 +70,7 @@ class PartSearch:
         if parts is None:
             why = "The limit on concepts leaves no room for parts." if room == 0 else _NO_STABLE_PART
             return findings.with_note(why)
-        parts = _scored(self._workspace, parts, self._run.progress)
+        parts = with_new_scores(self._workspace, parts, self._run.progress)
         self._run.progress("Naming the parts", 0, 0)
         namings = words_for_parts(self._workspace, parts, self._rows, vocabulary_for(self._workspace))
         names = {id: naming.name for id, naming in namings.items() if naming.name}
@@ -114,10 +114,10 @@ def with_all_parts(workspace: Workspace, findings: Findings, progress: Progress)
     parts = findings.parts
     if parts is None or len(parts.scores) >= len(workspace.images):
         return findings
-    return replace(findings, parts=workspace.remember(parts, lambda: _scored(workspace, parts, progress)))
+    return replace(findings, parts=workspace.remember(parts, lambda: with_new_scores(workspace, parts, progress)))
 
 
-def _scored(workspace: Workspace, parts: Parts, progress: Progress) -> Parts:
+def with_new_scores(workspace: Workspace, parts: Parts, progress: Progress = silent) -> Parts:
     first = len(parts.scores)
     codes = complete_codes(workspace, progress)
     scores = np.full((len(workspace.images), len(parts.tree)), np.nan, np.float16)

@@ -22,6 +22,7 @@ from hcep_core.tasks.discover.data import concept_data, current_training_labels,
 from hcep_core.tasks.discover.discover import score_and_save
 from hcep_core.tasks.discover.model import ConceptModel, Cut, data_of, load_model
 from hcep_core.tasks.discover.parts import with_all_parts
+from hcep_core.tasks.discover.taught import for_training
 from hcep_core.tasks.types import Outcome
 
 # A marked image counts many times: a mark mostly says that the model is wrong,
@@ -53,7 +54,8 @@ def retrain_concepts(workspace: str, *, device: str | None = None, progress: Pro
         run = Run(origin["seed"], opened.device, progress)
         cem = None if is_stale else model.networks["cem"]
         controls = None if is_stale else read_report(opened)["controls"]
-        networks = train_networks(findings.for_training(data.test), _weighted(data, edits), options, run, cem)
+        found = for_training(opened, findings, data.test, edits.repairs)
+        networks = train_networks(found, _weighted(data, edits), options, run, cem)
         return score_and_save(opened, findings, networks, data, controls, unchanged=("edits",))
 
 
@@ -126,7 +128,12 @@ def _edited(findings: Findings, data: ConceptData, cut: Cut, edits: Edits) -> Fi
         stability = stability_of(found, data, findings.origin["seed"])
         permanent_edits = findings.permanent_edits.followed_by(Edits(names=edits.names, marks=edits.marks))
         return replace(
-            findings, found=found, stability=stability, suggestions=cut.suggestions, permanent_edits=permanent_edits
+            findings,
+            found=found,
+            stability=stability,
+            suggestions=cut.suggestions,
+            permanent_edits=permanent_edits,
+            applied=Edits(repairs=edits.repairs),
         )
     found = edits.apply(findings.clusterings.label_for_training(cut.tree.without_parts(), data))
     names = findings.names | dict(zip(cut.tree.ids, cut.tree.names, strict=True))

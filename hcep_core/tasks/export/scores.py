@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import TypedDict
 
 import numpy as np
+from scipy.special import expit
 
-from hcep_core.concepts.tree import ConceptTree
+from hcep_core.concepts.data import ConceptLabels
 from hcep_core.files.writing import check_not_another, check_writable, is_as_written, writing_file
 from hcep_core.linalg.vectors import unit_rows
 from hcep_core.runtime.errors import HcepError
@@ -15,15 +16,17 @@ from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.files import write_rows
 from hcep_core.store.images import blocks_of
 from hcep_core.store.results import can_open_concepts
-from hcep_core.store.workspace import Workspace, read_workspace
+from hcep_core.store.workspace import read_workspace
 from hcep_core.tasks.discover.heatmaps import concept_heatmaps
-from hcep_core.tasks.discover.labels import concepts_of_images
+from hcep_core.tasks.discover.labels import teaching_of
 from hcep_core.tasks.discover.model import Cut
 from hcep_core.tasks.discover.parts import with_all_parts
 from hcep_core.tasks.discover.patches import complete_codes
+from hcep_core.tasks.discover.taught import Teaching
 from hcep_core.tasks.heatmaps import patches_of_row
 
 _MOST_MAP_BYTES = 20 * 10**9
+_STEEPNESS = 3
 
 
 class ScoresFile(TypedDict):
@@ -51,33 +54,39 @@ def export_scores(
     if not replace:
         check_not_another(path, is_as_written, "a file of scores as this command left it")
     opened = read_workspace(workspace, device)
-    tree, present = concepts_of_images(opened, None, progress)
+    teaching = teaching_of(opened, None, progress)
+    found = teaching.labels()
+    tree = found.tree
     texts = [concepts] if isinstance(concepts, str) else concepts
     chosen = [tree.find(text) for text in texts] or tree.subtree(-1)
     cut = Cut(opened) if maps or can_open_concepts(opened) else None
 
     with writing_file(path) as output, zipfile.ZipFile(output, "w") as archive:
-        scores = _graded(cut, tree, present, progress) if cut else present
-        arrays = {"files": opened.images.files(), "paths": [tree.titles[n] for n in chosen]}
-        for name, values in (arrays | {"scores": scores[:, chosen].astype(np.float32)}).items():
+        scores = _graded(cut, found, progress) if cut else found.labels.astype(np.float32)
+        for concept, margins in teaching.margins.items():
+            scores[:, tree.index[concept.id]] = expit(_STEEPNESS * margins)
+        arrays = {
+            "files": opened.images.files(),
+            "paths": [tree.titles[n] for n in chosen],
+            "scores": scores[:, chosen],
+        }
+        for name, values in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, values)
         if cut and maps:
-            numbers = [cut.tree.index[tree.ids[concept]] for concept in chosen]
             with archive.open("maps.npy", "w", force_zip64=True) as member:
-                write_rows(member, _maps(opened, cut, numbers, progress), len(scores))
+                write_rows(member, _maps(cut, teaching, [tree.ids[n] for n in chosen], progress), len(scores))
     return {"file": str(file)}
 
 
-def _graded(cut: Cut, tree: ConceptTree, present: np.ndarray, progress: Progress) -> np.ndarray:
+def _graded(cut: Cut, found: ConceptLabels, progress: Progress) -> np.ndarray:
     """(n, concepts). A part has its own score. Any other concept's lies above 0.5 just where it is present."""
-    from scipy.special import expit
-
     images = cut.workspace.images
-    numbers = [cut.tree.index[id] for id in tree.ids]
+    tree = found.tree
+    numbers = [cut.tree.index.get(id, 0) for id in tree.ids]  # a taught concept is not in the cut, and is scored apart
     blocks = blocks_of(images.embeddings, np.arange(len(images)))
     strengths = np.concatenate([cut.exemplars.standard_strengths(unit_rows(block))[:, numbers] for block, _ in blocks])
-    scores = (present + expit(strengths.clip(-10, 10))) / 2
+    scores = ((found.labels + expit(strengths.clip(-10, 10))) / 2).astype(np.float32)
     if parts := with_all_parts(cut.workspace, cut.model.findings, progress).parts:
         scores[:, tree.is_part] = 0
         for id, column in zip(parts.tree.ids, parts.scores.T, strict=True):
@@ -86,15 +95,19 @@ def _graded(cut: Cut, tree: ConceptTree, present: np.ndarray, progress: Progress
     return scores
 
 
-def _maps(workspace: Workspace, cut: Cut, concepts: list[int], progress: Progress) -> Iterator[np.ndarray]:
+def _maps(cut: Cut, teaching: Teaching, ids: list[str], progress: Progress) -> Iterator[np.ndarray]:
     """Each image's (concepts, rows, columns), all zero for one without a picture."""
-    codes = complete_codes(workspace, progress)
-    workspace = read_workspace(workspace.name, workspace.device)  # the one that has those codes
-    blank = np.zeros((len(concepts), *codes.codes.shape[1:3]), np.float16)
+    codes = complete_codes(cut.workspace, progress)
+    workspace = read_workspace(cut.workspace.name, cut.workspace.device)  # the one that has those codes
+    blank = np.zeros((len(ids), *codes.codes.shape[1:3]), np.float16)
     count = len(workspace.images)
     if (size := count * blank.nbytes) > _MOST_MAP_BYTES:
         raise HcepError(f"Those maps would take {size / 1e9:,.0f} GB. Choose some concepts, with --concept.")
+    taught = {concept.id: learner for concept, learner in teaching.learners.items() if concept.taught}
     for row in range(count):
         progress("Drawing the maps", row, count)
-        patches = patches_of_row(workspace, codes, row)
-        yield concept_heatmaps(workspace, cut.exemplars, patches)[concepts].astype(np.float16) if patches else blank
+        if patches := patches_of_row(workspace, codes, row):
+            maps = dict(zip(cut.tree.ids, concept_heatmaps(workspace, cut.exemplars, patches), strict=True))
+            yield np.array([taught[id].heatmap(patches) if id in taught else maps[id] for id in ids], np.float16)
+        else:
+            yield blank

@@ -113,7 +113,7 @@ def _chosen_concepts(tree: ConceptTree, named: Sequence[int]) -> np.ndarray:
     """
     chosen = {concept for concept in named if tree.discovered[concept]}
     for top in set(named) - chosen:
-        below = [concept for concept in tree.subtree(top) if tree.discovered[concept]]
+        below = [concept for concept in tree.subtree(top) if tree.concepts[concept].origin == "kind"]
         chosen.update(concept for concept in below if tree.positive[tree.path(concept)].all())
     if not chosen:
         raise HcepError("No concept was discovered there, so there is nothing to add to the tree.")

@@ -1,0 +1,195 @@
+"""Learning a concept from a few answers: the classifier, what to ask next, and how good it is.
+
+The classifier is Bayesian linear regression to +1 for yes and -1 for no, on the parts' scores and the embedding
+together. It has a closed form, as have its leave-one-out predictions, so that an answer takes effect at once.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from hcep_core.linalg.sampling import sample_of
+from hcep_core.linalg.vectors import batches, to_unit
+
+NO_START = -0.3
+"""The margin before any answer: most images lack most concepts."""
+_SALIENCE_POWER = 0.75
+_BLOCK = 8192
+_REFERENCE_ROWS = 1000
+_NOISE = 0.25
+_INTERCEPT = 0.3
+_EMBEDDING_SHARES = (0.1, 0.1, 0.5, 0.9)
+"""Of the prior variance, the rest being the parts'. The answers decide among these."""
+_ONE_PART = 0.03
+_DISTRUST = 4
+_SLIP = -0.5
+_CANDIDATES_EACH = 8
+_NEAR_COPY = 0.9
+_FEWEST_DRAWN = 8
+_RESAMPLES = 2000
+_LEVEL = 0.95
+
+
+class Features:
+    """Each image's part scores (n, parts), weighted by the parts' salience, followed by its unit embedding.
+
+    The embeddings (n, d) are not copied, and may be mapped from a file. There may be no parts.
+    """
+
+    def __init__(self, embeddings: np.ndarray, scores: np.ndarray, salience: np.ndarray) -> None:
+        self._embeddings = embeddings
+        blocks = (np.asarray(embeddings[some], np.float32) for some in batches(len(embeddings), _BLOCK))
+        self._lengths = np.concatenate([np.linalg.norm(block, axis=1) for block in blocks])
+        centre = np.nan_to_num(sample_of(scores, _BLOCK).astype(np.float32)).mean(0)
+        self._parts = to_unit(np.nan_to_num(scores - centre) * salience.astype(np.float32) ** _SALIENCE_POWER)
+        self.n_parts = scores.shape[1]
+
+    def __len__(self) -> int:
+        return len(self._lengths)
+
+    def of_rows(self, rows: np.ndarray) -> np.ndarray:
+        return np.hstack([self._parts[rows], self._embeddings[rows] / self._lengths[rows, None]])
+
+    def deviations(self) -> np.ndarray:
+        """(parts,): the standard deviation of each part's feature."""
+        return sample_of(self._parts, _REFERENCE_ROWS).std(0)
+
+    def __matmul__(self, weights: np.ndarray) -> np.ndarray:
+        """(n,)."""
+        on_parts, on_embedding = np.split(weights.astype(np.float32), [self.n_parts])
+        products = [
+            np.asarray(self._embeddings[some], np.float32) @ on_embedding for some in batches(len(self), _BLOCK)
+        ]
+        return self._parts @ on_parts + np.concatenate(products) / self._lengths
+
+
+@dataclass(frozen=True)
+class Classifier:
+    """An image has the concept where its margin is positive: its start, plus features @ weights + intercept."""
+
+    weights: np.ndarray
+    intercept: float
+    left_out: np.ndarray
+    """(answers,): each answered image's margin without its own answer."""
+
+    @classmethod
+    def fit(cls, features: Features, among: np.ndarray, rows: np.ndarray, yes: np.ndarray, start: np.ndarray) -> Self:
+        """From the answers ``yes`` about some ``rows``, whose margins were ``start`` before them.
+
+        Features are centred and scaled ``among`` the rows that can have the concept.
+        """
+        reference = features.of_rows(np.sort(sample_of(among, _REFERENCE_ROWS)))
+        centre = reference.mean(0)
+        if not len(rows):
+            return cls(0 * centre, 0.0, np.zeros(0))
+        x = (features.of_rows(rows) - centre).astype(np.float64)
+        signs = np.where(yes, 1.0, -1.0)
+        residuals = signs - start
+        prior = _prior_variances(x, residuals, reference.var(0), features.n_parts)
+        kernel = (x * prior) @ x.T + _INTERCEPT
+
+        inverse = np.linalg.inv(kernel + _NOISE * np.eye(len(x)))
+        left_out = signs - inverse @ residuals / inverse.diagonal()
+        # An answer that all the others contradict may be a slip, and so counts for less.
+        noise = _NOISE * (1 + _DISTRUST * np.maximum(-signs * left_out, 0))
+        duals = np.linalg.solve(kernel + np.diag(noise), residuals)
+        weights = prior * (duals @ x)
+        return cls(weights, float(_INTERCEPT * duals.sum() - centre @ weights), left_out)
+
+    def slips(self, yes: np.ndarray) -> np.ndarray:
+        """The positions of the answers that the others firmly contradict, worst first."""
+        agreement = np.where(yes, self.left_out, -self.left_out)
+        return np.argsort(agreement)[: np.count_nonzero(agreement < _SLIP)]
+
+
+def _prior_variances(x: np.ndarray, residuals: np.ndarray, variances: np.ndarray, n_parts: int) -> np.ndarray:
+    """(features,): of each weight. It is shared between the parts and the embedding by how well each fits the answers.
+
+    A little more goes to the single parts that best explain the rest, since a small thing may be one part and no more.
+    """
+    is_part = np.arange(x.shape[1]) < n_parts
+    scales = 1 / np.maximum(np.where(is_part, variances[is_part].sum(), variances[~is_part].sum()), 1e-9)
+    if not n_parts:
+        return scales
+
+    def covariance(prior: np.ndarray) -> np.ndarray:
+        return (x * prior) @ x.T + _INTERCEPT + _NOISE * np.eye(len(x))
+
+    priors = np.array([scales * np.where(is_part, 1 - share, share) for share in _EMBEDDING_SHARES])
+    misfits = [
+        residuals @ np.linalg.solve(own, residuals) + np.linalg.slogdet(own)[1] for own in map(covariance, priors)
+    ]
+    prior = _softmax(-np.array(misfits) / 2) @ priors
+
+    part_variances = np.maximum(variances[is_part], 1e-12)
+    parts = x[:, is_part] / np.sqrt(part_variances)
+    solved = np.linalg.solve(covariance(prior), parts)
+    sizes = (parts * solved).sum(0)
+    gains = np.maximum(residuals @ solved, 0) ** 2 / (1 / _ONE_PART + sizes) - np.log1p(_ONE_PART * sizes)
+    prior[is_part] += _ONE_PART * _softmax(gains / 2) / part_variances
+    return prior
+
+
+def _softmax(values: np.ndarray) -> np.ndarray:
+    weights = np.exp(values - values.max())
+    return weights / weights.sum()
+
+
+def start_from(scores: np.ndarray) -> np.ndarray:
+    """Margins (n,) before any answer, from a rough score such as the cosine with a phrase. The top 5% are positive."""
+    return (0.35 * (scores - scores.mean()) / max(scores.std(), 1e-9) - 0.6).clip(-1, 1)
+
+
+def least_sure(features: Features, margins: np.ndarray, rows: np.ndarray, count: int, has_yes: bool) -> list[int]:
+    """Of some rows, those nearest the boundary, or before any yes the likeliest. Near-copies come last."""
+    doubts = np.abs(margins[rows]) if has_yes else -margins[rows]
+    candidates = rows[np.argsort(doubts, kind="stable")[: _CANDIDATES_EACH * count]]
+    if not len(candidates):
+        return []
+    x = features.of_rows(candidates)
+    x = to_unit(x - x.mean(0))
+    is_repeat = np.tril(x @ x.T > _NEAR_COPY, -1).any(1)
+    return candidates[np.argsort(is_repeat, kind="stable")][:count].tolist()
+
+
+def draw_at_random(margins: np.ndarray, rows: np.ndarray, count: int, seed: int) -> dict[int, float]:
+    """Some of the rows, each with the weight that undoes its chance of being drawn.
+
+    Half of the draws go to the rows that seem to have the concept, or a rare one would hardly be met.
+    """
+    if not len(rows):
+        return {}
+    seems_present = margins[rows] > 0
+    odds = (1 + seems_present / seems_present.mean()) / 2 if seems_present.any() else np.ones(len(rows))
+    drawn = np.random.default_rng(seed).choice(len(rows), min(count, len(rows)), False, odds / odds.sum())
+    return dict(zip(rows[drawn].tolist(), (1 / odds[drawn]).tolist(), strict=True))
+
+
+class Estimate(NamedTuple):
+    value: float
+    interval: tuple[float, float]
+
+
+def precision_and_recall(
+    predicted: np.ndarray, yes: np.ndarray, weights: np.ndarray
+) -> tuple[Estimate | None, Estimate | None]:
+    """From the answers about images that were drawn at random, with their ``weights``. None where they are too few.
+
+    Intervals are 95%, by a Bayesian bootstrap. Each kind of outcome also gets half an answer, as in Jeffreys' prior.
+    """
+    outcomes = np.array([predicted & yes, predicted & ~yes, ~predicted & yes])
+    if len(yes) < _FEWEST_DRAWN or not predicted.any() or not yes.any():
+        return None, None
+    rng = np.random.default_rng(0)
+    unseen = np.array([weights[predicted].mean(), weights[predicted].mean(), weights.max()])
+    totals = outcomes @ weights
+    resampled = (outcomes * weights) @ rng.exponential(size=(len(yes), _RESAMPLES))
+    resampled += unseen[:, None] * rng.gamma(0.5, size=(3, _RESAMPLES))
+
+    def against(errors: int) -> Estimate:
+        value = float(totals[0] / (totals[0] + totals[errors]))
+        low, high = np.quantile(resampled[0] / (resampled[0] + resampled[errors]), [0.5 - _LEVEL / 2, 0.5 + _LEVEL / 2])
+        return Estimate(value, (min(float(low), value), max(float(high), value)))
+
+    return against(1), against(2)

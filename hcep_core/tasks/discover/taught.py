@@ -1,0 +1,308 @@
+"""What a person's answers make of the concepts: taught ones, repaired ones, and columns with their blanks filled in."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from operator import attrgetter
+from threading import Lock
+from typing import TYPE_CHECKING
+
+import numpy as np
+from cachetools import LRUCache, cached
+
+from hcep_core.backbones.cache import embed_texts
+from hcep_core.backbones.patches import Patches, Window
+from hcep_core.concepts.data import ConceptLabels, nearest_above
+from hcep_core.concepts.parts.model import Parts
+from hcep_core.concepts.teaching import NO_START, Classifier, Features, start_from
+from hcep_core.concepts.tree import Concept, ConceptTree
+from hcep_core.datasets.dataset import TEST
+from hcep_core.files.text import clean, loose
+from hcep_core.linalg.sampling import sample_of
+from hcep_core.runtime.errors import HcepError, name_some
+from hcep_core.store.answers import Answer, Taught, read_taught, row_of, save_taught
+from hcep_core.store.results import can_open_concepts, saved_or_applied_edits
+from hcep_core.store.transactions import editing
+from hcep_core.store.workspace import Workspace, read_workspace
+from hcep_core.tasks.discover.data import column_labels, provided_labels, splittable
+from hcep_core.tasks.heatmaps import Heatmaps, known_patches
+from hcep_core.tasks.parts import part_maps
+
+if TYPE_CHECKING:
+    from hcep_core.concepts.discovery.findings import Findings
+
+_START_OF_A_REPAIR = 0.7
+_MOST_KNOWN_CELLS = 600
+_LONGEST_NAME = 200
+
+
+@cached(LRUCache(2), lambda workspace, parts: (workspace.folder_of("dataset"), parts), Lock())
+def features_of(workspace: Workspace, parts: Parts | None) -> Features:
+    embeddings = workspace.images.embeddings
+    if parts is None:
+        return Features(embeddings, np.zeros((len(embeddings), 0)), np.zeros(0))
+    if len(parts.scores) < len(embeddings):
+        from hcep_core.tasks.discover.parts import with_new_scores  # imported late, as it loads PyTorch
+
+        parts = with_new_scores(workspace, parts)
+    return Features(embeddings, parts.scores, parts.salience)
+
+
+@dataclass(frozen=True)
+class Learner:
+    """What the answers about one concept teach. Arrays of (n,) cover all the workspace's images."""
+
+    workspace: Workspace
+    taught: Taught
+    parts: Parts | None
+    allowed: np.ndarray
+    """(n,) booleans: the images that can have it."""
+    discovered: np.ndarray | None = None
+    """(n,): for a discovered concept that is being repaired, its own labels, which may be NaN."""
+
+    @cached_property
+    def features(self) -> Features:
+        return features_of(self.workspace, self.parts)
+
+    @cached_property
+    def answers(self) -> dict[int, Answer]:
+        """By row, the last answer about each image that is in the workspace. It keeps any weight of an earlier one."""
+        answers: dict[int, Answer] = {}
+        for answer in self.taught.answers:
+            if (row := row_of(self.workspace, answer.image, self.taught.source)) >= 0:
+                answers[row] = answer._replace(weight=answers[row].weight) if row in answers else answer
+        return answers
+
+    @property
+    def rows(self) -> np.ndarray:
+        return np.array(list(self.answers), np.int64)
+
+    @property
+    def yes(self) -> np.ndarray:
+        return np.array([answer.yes for answer in self.answers.values()], bool)
+
+    @cached_property
+    def _start_weights(self) -> np.ndarray | None:
+        """(features,): what its phrase or its box points at, if this workspace can tell."""
+        workspace = self.workspace
+        n_parts = self.features.n_parts
+        if self.taught.phrase and workspace.text_backbone:
+            phrases = [self.taught.phrase, f"a photo of {self.taught.phrase}."]
+            backbone = workspace.require_text("look for a phrase")
+            return np.pad(embed_texts(backbone, phrases, workspace.device).mean(0), (n_parts, 0))
+        if self.taught.box and self.parts and self.taught.answers:
+            row = row_of(workspace, self.taught.answers[0].image, self.taught.source)
+            if row >= 0 and (patches := known_patches(workspace, workspace.images.embeddings[row])):
+                lead = lead_within(part_maps(workspace, self.parts, patches), self.taught.box)
+                return np.pad(lead**2 / np.maximum(self.features.deviations(), 1e-6), (0, workspace.width))
+        return None
+
+    @cached_property
+    def start(self) -> np.ndarray:
+        """(n,): the margins before any answer."""
+        if self.discovered is not None:
+            return np.nan_to_num(2 * self.discovered.astype(np.float32) - 1) * _START_OF_A_REPAIR
+        if self._start_weights is None:
+            return np.full(len(self.allowed), NO_START)
+        return start_from(self.features @ self._start_weights)
+
+    def fitted_to(self, count: int) -> Classifier:
+        """To the first answers alone."""
+        rows = self.rows[:count]
+        among = np.flatnonzero(self.allowed if self.allowed.any() else ~self.allowed)
+        return Classifier.fit(self.features, among, rows, self.yes[:count], self.start[rows])
+
+    @cached_property
+    def classifier(self) -> Classifier:
+        return self.fitted_to(len(self.answers))
+
+    def margins_by(self, classifier: Classifier) -> np.ndarray:
+        """(n,): positive where the concept is present. A person's own answer always stands."""
+        margins = self.start + self.features @ classifier.weights + classifier.intercept
+        margins[self.rows] = np.where(self.yes, np.maximum(margins[self.rows], 1), np.minimum(margins[self.rows], -1))
+        return np.where(self.allowed, margins, np.minimum(margins, 0) - 1)
+
+    @cached_property
+    def margins(self) -> np.ndarray:
+        return self.margins_by(self.classifier)
+
+    def heatmap(self, patches: Patches) -> np.ndarray:
+        """(rows, columns): where an image shows what speaks for the concept, by its parts or else by its patches."""
+        on_parts, on_embedding = np.split(self.classifier.weights, [self.features.n_parts])
+        if self.parts is None:
+            uncropped = Heatmaps(self.workspace, replace(patches, window=Window()))
+            return patches.window.spread(uncropped.of_differences(on_embedding[None])[0], same_shape=True)
+        importance = (on_parts * self.features.deviations()).clip(0) ** 2
+        heat = np.tensordot(importance, part_maps(self.workspace, self.parts, patches), 1)
+        return heat / max(heat.max(), 1e-12)
+
+
+def lead_within(maps: np.ndarray, box: Sequence[float]) -> np.ndarray:
+    """(parts,): how much more active each is inside a box than outside it, or 0."""
+    left, top, right, bottom = np.multiply(box, maps.shape[:0:-1] * 2)
+    inside = np.zeros(maps.shape[1:], bool)
+    inside[int(top) : int(np.ceil(bottom)), int(left) : int(np.ceil(right))] = True
+    return (maps[:, inside].mean(1) - (maps * ~inside).sum((1, 2)) / max((~inside).sum(), 1)).clip(0)
+
+
+class Teaching:
+    """The concepts of some ``rows`` of a workspace as they were ``found``, and as the answers change them.
+
+    ``repairs`` gives, for each discovered concept that has answers, the id under which those are stored.
+    """
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        found: ConceptLabels,
+        rows: np.ndarray,
+        parts: Parts | None,
+        repairs: Mapping[str, str],
+    ) -> None:
+        self._workspace = workspace
+        self.found = found
+        self._rows = rows
+        self._parts = parts
+        self._repaired = {taught: concept for concept, taught in repairs.items()}
+
+    def _column(self, concept: int) -> np.ndarray:
+        """(n,): NaN for the images that are not among the rows."""
+        column = np.full(len(self._workspace.images), np.nan, np.float32)
+        column[self._rows] = self.found.labels[:, concept]
+        return column
+
+    def concept_of(self, taught: Taught) -> Concept | None:
+        """None if it repairs a concept that is hidden, or is not in this cut."""
+        tree = self.found.tree
+        if taught.id in self._repaired:
+            number = tree.index.get(self._repaired[taught.id])
+            return None if number is None else tree.concepts[number]
+        return self.own_concept(taught)
+
+    def own_concept(self, taught: Taught) -> Concept:
+        """For answers that repair no other. It lies under the nearest concept on its path."""
+        tree = self.found.tree
+        above = nearest_above(taught.path, tree.titles)
+        return Concept(taught.id, taught.name, above and tree.ids[tree.titles.index(above)], taught=True)
+
+    def learner(self, taught: Taught, concept: Concept) -> Learner:
+        workspace = self._workspace
+        tree = self.found.tree
+        allowed = ~workspace.labelling.dropped
+        if not concept.taught:
+            path = tree.path(tree.index[concept.id])
+            for above, below in pairwise(path):
+                if not tree.discovered[above]:
+                    allowed &= self._column(above) != float(not tree.positive[below])
+            return Learner(workspace, taught, self._parts, allowed, self._column(path[-1]))
+        if taught.under not in tree.titles and taught.under in splittable(workspace):  # a node that is no concept
+            allowed &= provided_labels(workspace, np.arange(len(allowed)), workspace.tree, [taught.under])[:, 0] == 1
+        elif concept.parent:
+            allowed &= self._column(tree.index[concept.parent]) != 0
+        return Learner(workspace, taught, self._parts, allowed)
+
+    @cached_property
+    def learners(self) -> dict[Concept, Learner]:
+        pairs = ((self.concept_of(taught), taught) for taught in read_taught(self._workspace).values())
+        return {concept: self.learner(taught, concept) for concept, taught in pairs if concept}
+
+    @cached_property
+    def margins(self) -> dict[Concept, np.ndarray]:
+        """(rows,) for each concept that has answers, or whose column has blank cells."""
+        margins = dict(self._filled_columns()) | {concept: own.margins for concept, own in self.learners.items()}
+        return {concept: own[self._rows] for concept, own in margins.items()}
+
+    def _filled_columns(self) -> Iterator[tuple[Concept, np.ndarray]]:
+        """A column's known cells are answers about it. An attribute takes the value of the highest margin."""
+        workspace = self._workspace
+        tree = self.found.tree
+        columns = column_labels(workspace, np.arange(len(workspace.images)))
+        is_kept = ~workspace.labelling.dropped
+        margins = {}
+        for concept, id in enumerate(tree.ids):
+            if id in columns and np.isnan(columns[id][is_kept]).any():
+                known = np.flatnonzero(~np.isnan(columns[id]) & is_kept & (workspace.images.split != TEST))
+                if len(np.unique(columns[id][known])) > 1:
+                    margins[concept] = self._fill(columns[id], known, np.flatnonzero(is_kept))
+        for parent in {int(tree.parents[concept]) for concept in margins if tree.attribute[concept]}:
+            values = [concept for concept in margins if tree.parents[concept] == parent and tree.attribute[concept]]
+            own = np.array([margins[value] for value in values])
+            boundary = np.sort(own, axis=0)[-2:].mean(0) if len(values) > 1 else 0
+            margins |= zip(values, own - np.where(np.isnan(columns[tree.ids[parent]]), boundary, 0), strict=True)
+        for concept in sorted(margins):
+            yield tree.concepts[concept], np.where(is_kept, margins[concept], -1)
+
+    def _fill(self, column: np.ndarray, known: np.ndarray, among: np.ndarray) -> np.ndarray:
+        features = features_of(self._workspace, self._parts)
+        rows = np.sort(sample_of(known, _MOST_KNOWN_CELLS))
+        start = 2 * column[rows].mean() - 1
+        classifier = Classifier.fit(features, among, rows, column[rows] == 1, np.full(len(rows), start))
+        guessed = start + features @ classifier.weights + classifier.intercept
+        return np.where(np.isnan(column), guessed, 4 * column - 2)
+
+    def labels(self) -> ConceptLabels:
+        """With the taught concepts, and with all that follows where a concept has come or gone."""
+        found = self.found
+        if not self.margins:
+            return found
+        tree = ConceptTree([*found.tree.concepts, *(concept for concept in self.margins if concept.taught)])
+        absent = ConceptLabels(tree, np.zeros((len(self._rows), len(tree)), found.labels.dtype))
+        labels = ConceptLabels.gathered(tree, absent, found).labels
+        for concept, margins in self.margins.items():
+            number = tree.index[concept.id]
+            is_changed = labels[:, number] != (margins > 0)
+            for state, forced in enumerate(tree.implications[number]):
+                implied = np.flatnonzero(~np.isnan(forced))
+                labels[np.ix_(is_changed & ((margins > 0) == state), implied)] = forced[implied]
+        return ConceptLabels(tree, labels)
+
+
+def for_training(
+    workspace: Workspace, findings: "Findings", test: np.ndarray, repairs: Mapping[str, str]
+) -> ConceptLabels:
+    """All that the networks learn from. The labels of the ``test`` images are left unknown."""
+    found = Teaching(workspace, findings.for_training(test), findings.rows, findings.parts, repairs).labels()
+    labels = found.labels.copy()
+    labels[test] = np.nan
+    return replace(found, labels=labels)
+
+
+def answer_counts(workspace: Workspace) -> dict[str, int]:
+    """By id."""
+    return {id: len(taught.answers) for id, taught in read_taught(workspace).items()}
+
+
+def repaired_ids(workspace: Workspace) -> set[str]:
+    """The ids of the answers that belong to discovered concepts."""
+    return set(saved_or_applied_edits(workspace).repairs.values()) if can_open_concepts(workspace) else set()
+
+
+def find_taught(workspace: Workspace, text: str) -> Taught | None:
+    """A concept of the person's own by its id or path, or by a name that only one has."""
+    repaired = repaired_ids(workspace)
+    taught = [own for own in read_taught(workspace).values() if own.id not in repaired]
+    for key in (attrgetter("id"), attrgetter("path"), attrgetter("name")):
+        found = [own for own in taught if loose(key(own)) == loose(text)]
+        if len(found) > 1:
+            raise HcepError(f"Several concepts are named '{text}'. Use one of {name_some(own.path for own in found)}.")
+        if found:
+            return found[0]
+    return None
+
+
+def usable_name(name: str) -> str:
+    name = clean(name).replace("/", "∕")
+    if not 0 < len(name) <= _LONGEST_NAME:
+        raise HcepError(f"The name is blank, or over {_LONGEST_NAME} letters long. Type another.")
+    return name
+
+
+def rename_taught(name: str, id: str, new_name: str) -> None:
+    with editing(name):
+        workspace = read_workspace(name)
+        taught = read_taught(workspace)
+        renamed = replace(taught[id], name=usable_name(new_name))
+        if any(loose(other.path) == loose(renamed.path) for other in taught.values() if other.id != id):
+            raise HcepError(f"A concept beside it is named '{renamed.name}'. Choose another name.")
+        save_taught(workspace, taught | {id: renamed})
