@@ -19,7 +19,7 @@ VIEWS = {
     "Hierarchy": [""],
     "Geometry": ["orthogonality", "cones", "simplex-and-recovery", "worst-placed", "map", "playground"],
     "Evaluate": ["methods", "curves", "mistakes", "compare", "concept-models"],
-    "Discover": ["kinds", "parts"],
+    "Discover": ["kinds", "parts", "teach"],
     "Intervene": ["one-image", "test-set", "curves"],
     "Review": ["wrong-labels", "duplicates", "outliers", "weak-groups", "unconfirmed", "find", "history"],
     "Data": [

@@ -17,13 +17,14 @@ NO_START = -0.3
 _SALIENCE_POWER = 0.75
 _BLOCK = 8192
 _REFERENCE_ROWS = 1000
-_NOISE = 0.25
+_NOISE = 0.3
 _INTERCEPT = 0.3
-_EMBEDDING_SHARES = (0.1, 0.1, 0.5, 0.9)
-"""Of the prior variance, the rest being the parts'. The answers decide among these."""
+_EMBEDDING_SHARES = (0.1, 0.7)
+"""Of the prior variance, the rest being the parts'. The answers decide between these, from odds of 4 to 1."""
+_LOG_ODDS = np.log([4, 1])
 _ONE_PART = 0.03
 _DISTRUST = 4
-_SLIP = -0.5
+_SLIP = -0.4
 _CANDIDATES_EACH = 8
 _NEAR_COPY = 0.9
 _FEWEST_DRAWN = 8
@@ -120,7 +121,7 @@ def _prior_variances(x: np.ndarray, residuals: np.ndarray, variances: np.ndarray
     misfits = [
         residuals @ np.linalg.solve(own, residuals) + np.linalg.slogdet(own)[1] for own in map(covariance, priors)
     ]
-    prior = _softmax(-np.array(misfits) / 2) @ priors
+    prior = _softmax(_LOG_ODDS - np.array(misfits) / 2) @ priors
 
     part_variances = np.maximum(variances[is_part], 1e-12)
     parts = x[:, is_part] / np.sqrt(part_variances)

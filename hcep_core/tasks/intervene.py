@@ -18,16 +18,18 @@ from hcep_core.concepts.interventions import (
     single_gains,
 )
 from hcep_core.concepts.interventions import InterventionPreview as InterventionPreview
-from hcep_core.concepts.tree import ConceptTree
 from hcep_core.pursuit.metrics import leak_note, mean_scores
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.progress import Progress, silent
+from hcep_core.store.answers import read_taught
 from hcep_core.store.results import save_edits
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.discover.data import class_titles
 from hcep_core.tasks.discover.model import current_model, load_edits, named_tree
+from hcep_core.tasks.discover.taught import find_taught
 from hcep_core.tasks.embed.images import embedding_of, unit_query
 from hcep_core.tasks.held_out import concept_measure
+from hcep_core.tasks.teach import teach_concept
 
 Setting = bool | float | str
 Settings = Mapping[str, Setting] | Sequence[tuple[str, Setting]]
@@ -75,19 +77,24 @@ def intervene(
     """
     opened = read_workspace(workspace, device)
     tree = named_tree(opened)
-    values = _values(tree, settings)
+    values = _values(opened, settings)
     tree.resolve(values)  # before the slow step, so that a bad value is refused at once
     return preview_record(opened, preview_for(opened, embedding_of(opened, image, row, progress), values))
 
 
-def _numbered(tree: ConceptTree, settings: Settings) -> list[tuple[int, Setting]]:
-    pairs = settings.items() if isinstance(settings, Mapping) else settings
+def _numbered(workspace: Workspace, settings: Settings) -> list[tuple[int, Setting]]:
+    tree = named_tree(workspace)
+    pairs = list(settings.items() if isinstance(settings, Mapping) else settings)
+    for text, _ in pairs:
+        if (taught := find_taught(workspace, text)) and taught.id not in tree.index:
+            raise HcepError(f"'{text}' was taught after the concept model was trained. Run `hcep retrain` first.")
     return [(tree.find(concept), setting) for concept, setting in pairs]
 
 
-def _values(tree: ConceptTree, settings: Settings) -> Values:
+def _values(workspace: Workspace, settings: Settings) -> Values:
+    tree = named_tree(workspace)
     values = []
-    for concept, setting in _numbered(tree, settings):
+    for concept, setting in _numbered(workspace, settings):
         try:
             values.append((concept, float(_WORDS.get(str(setting).lower(), setting))))
         except ValueError as error:
@@ -165,7 +172,7 @@ def intervene_on_test_set(
 ) -> AccuracyChange:
     """Test accuracy before and after concepts are set to ``correct``, ``on`` or ``off`` in every test image."""
     opened = read_workspace(workspace, device)
-    actions = [(concept, str(action)) for concept, action in _numbered(named_tree(opened), settings)]
+    actions = [(concept, str(action)) for concept, action in _numbered(opened, settings)]
     return effect_record(opened, apply_to_test_set(opened, actions))
 
 
@@ -273,7 +280,7 @@ def save_corrections(
     The arguments are those of ``intervene``. ``retrain_concepts`` then learns from the image, and tests on it no more.
     """
     opened = read_workspace(workspace, device)
-    values = _values(named_tree(opened), settings)
+    values = _values(opened, settings)
     stored = opened.images.find(image) if isinstance(image, str) else -1
     if stored < 0:
         model = current_model(opened)
@@ -283,7 +290,10 @@ def save_corrections(
 
 
 def add_corrections(workspace: Workspace, row: int, values: Values) -> None:
-    """They join those saved for the image before, and overrule any that they contradict."""
+    """They join those saved for the image before, and overrule any that they contradict.
+
+    One about a taught concept is an answer too.
+    """
     if not values or any(value not in (0, 1) for _, value in values):
         raise HcepError("Only concepts that are set on or off can be saved. Set at least one, and none in between.")
     if current_model(workspace).position_of(row) < 0:
@@ -293,6 +303,9 @@ def add_corrections(workspace: Workspace, row: int, values: Values) -> None:
         )
     _, standing = named_tree(workspace).resolve([*saved_corrections(workspace, row), *values])
     replace_corrections(workspace, row, standing)
+    for concept, value in values:
+        if (own := named_tree(workspace).concepts[concept]).taught and own.id in read_taught(workspace):
+            teach_concept(workspace.name, own.id, yes=[row] if value else [], no=[] if value else [row])
 
 
 def saved_corrections(workspace: Workspace, row: int) -> Values:

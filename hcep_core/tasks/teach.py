@@ -26,6 +26,8 @@ from hcep_core.tasks.parts import edited_parts
 
 Image = int | str
 """A row, or a stored image's name."""
+TAUGHT_PREFIX = "/taught-"
+"""Of a taught concept's id. No provided concept starts with a slash."""
 _MOST_ASKED = 1000
 _MOST_ANSWERS = 2000
 _FEWEST_TO_DOUBT = 12
@@ -144,7 +146,7 @@ def _find_or_make(workspace: Workspace, name: str, under: str | None, may_repair
     if not under and (taught := find_taught(workspace, name)):
         return taught, None
     tree = _teaching(workspace).found.tree
-    new = Taught(f"/taught-{uuid.uuid4().hex[:8]}", "", workspace.manifest.get("source", ""))
+    new = Taught(TAUGHT_PREFIX + uuid.uuid4().hex[:8], "", workspace.manifest.get("source", ""))
     named = [
         n for keys in (tree.ids, tree.titles, tree.names) for n, key in enumerate(keys) if loose(key) == loose(name)
     ]
@@ -267,7 +269,7 @@ class Teacher:
         is_open[list(drawn)] = False
         again = self.slips[: min(-(-count // _QUESTIONS_A_SLIP), count - len(drawn))]
         n_chosen = count - len(drawn) - len(again)
-        has_yes = learner.yes.any() or learner.discovered is not None
+        has_yes = bool(learner.yes.any()) or learner.discovered is not None
         rows = np.random.default_rng(len(self.taught.answers)).permutation(np.flatnonzero(is_open))
         chosen = least_sure(learner.features, learner.margins, rows, n_chosen, has_yes)
         return dict.fromkeys(chosen, 0.0) | drawn | dict.fromkeys(again, 0.0)

@@ -140,3 +140,20 @@ def test_a_click_on_the_picture_shows_its_parts_and_explain_tells_a_step_by_them
     expect(page.locator(".st-key-told h4")).to_contain_text("rather than")
     expect(page.locator('img.shown[data-layer="carriers"]')).to_be_visible()
     assert not errors(page)
+
+
+def test_a_concept_is_taught_from_a_selection_by_mouse_and_keys(page, shop):
+    visit(page, f"/Review?ws={shop}&view=find&like=0")
+    page.locator("label.tile").first.click()
+    press(page, "Teach a concept from the ticked")
+    enter(page, "Its name", "<b>mine</b>")
+    press(page, "Start")
+    expect(page.locator("p.lead").first).to_contain_text(re.compile("<b>mine<∕b> is in .* after 1 answer, 1 of"))
+    page.locator(".st-key-questions label.tile").first.click()
+    page.keyboard.press("3")
+    page.keyboard.press("Enter")
+    expect(page.locator("p.lead").first).to_contain_text("after 11 answers, 3 of them yes")
+    settle(page)
+    page.keyboard.press("u")
+    expect(page.locator("p.lead").first).to_contain_text("after 1 answer,")
+    assert not errors(page)

@@ -110,7 +110,7 @@ def test_concept_edits_follow_their_images_and_the_earlier_run_comes_back(hcep, 
     editor = Editor(read_workspace("w"))
     concept = editor.find(records[0]["concepts"][-1])
     editor.rename({concept: "mine"})
-    Editor(read_workspace("w")).mark(concept, row, True)
+    hcep("teach", "w", "mine", "--yes", row)
     hcep("retrain", "w")
 
     def mine(offset=0):
@@ -125,7 +125,7 @@ def test_concept_edits_follow_their_images_and_the_earlier_run_comes_back(hcep, 
     assert row in mine()
 
     assert "not found again: 'mine'" in hcep("discover", "w", "--no-discovery")["notes"][-1]
-    assert mine() == []
+    assert row in mine()  # its answers stand alone now
     hcep("restore", "w", 2)
     assert mine() == members
 

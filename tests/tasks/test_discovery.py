@@ -120,7 +120,7 @@ def test_edits_reach_the_labels_at_once_the_model_on_retraining_and_can_be_taken
     hidden = leaves[-1]
     outsider = editor().exemplars.near_misses(halved, 1)[0]
     editor().hide(hidden)
-    editor().mark(halved, outsider, True)
+    hcep_core.teach_concept(coarse, tree.titles[halved], yes=[outsider])
     editor().split(halved)
     records = hcep("labels", coarse)
     assert tree.titles[halved] in records[outsider]["concepts"]

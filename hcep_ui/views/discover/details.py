@@ -8,9 +8,10 @@ from hcep_core.figures.geometry import concept_map
 from hcep_core.runtime.errors import name_some
 from hcep_core.tasks.discover.data import has_pictures, splittable
 from hcep_core.tasks.discover.edit import Editor, has_vision_model, sending_notice
-from hcep_core.tasks.discover.model import Cut, renamed_nodes
+from hcep_core.tasks.discover.model import Cut, load_edits, renamed_nodes
 from hcep_core.tasks.heatmaps import stored_codes
 from hcep_core.tasks.photos import is_available_offline, stored_photo
+from hcep_core.tasks.teach import answers_about, teach_concept, teacher_of
 from hcep_ui.components.job_status import job_button
 from hcep_ui.components.maps import compute_and_redraw, patches_for
 from hcep_ui.components.markup import Send, bars, counted, join, markdown, percent, picture, tag, tile
@@ -26,6 +27,7 @@ from hcep_ui.components.widgets import (
 )
 from hcep_ui.views.discover.cards import MOST_CARDS, cards_under
 from hcep_ui.views.discover.parts import class_rates, part_rows
+from hcep_ui.views.discover.teach import open_teaching
 
 _N_TYPICAL = 10
 _MOST_NODES = 40
@@ -38,7 +40,7 @@ def draw_concept(cut: Cut, concept: int) -> None:
 
     def clicked(sent: Send) -> None:
         if editor and "mark" in sent:
-            editor.mark(concept, int(sent["mark"]), bool(sent["right"]))
+            _teach(editor, concept, int(sent["mark"]), bool(sent["right"]))
         elif editor and "name" in sent:
             editor.rename({concept: str(sent["name"])})
         else:
@@ -65,6 +67,18 @@ def draw_concept(cut: Cut, concept: int) -> None:
             _draw_scatter(cut, concept)
 
 
+def _teach(editor: Editor, concept: int, row: int | None = None, is_right: bool = True) -> None:
+    """Give an answer about a discovered concept, or with none go to the view that asks for them."""
+    name = editor.workspace.name
+    id = editor.tree.ids[concept]
+    if editor.edits != load_edits(editor.workspace):
+        editor.keep_granularity()
+    rows = [] if row is None else [row]
+    teach_concept(name, id, yes=rows if is_right else [], no=[] if is_right else rows)
+    if row is None:
+        navigate(open_teaching(id))
+
+
 def _facts(cut: Cut, concept: int) -> list[str]:
     tree = cut.tree
     id = tree.ids[concept]
@@ -79,6 +93,13 @@ def _facts(cut: Cut, concept: int) -> list[str]:
     if cut.report and id in cut.report["concept_aucs"]:
         basis = ", against that finer label" if match else ""
         facts.append(f"The concept model's test AUC for it is {cut.report['concept_aucs'][id]:.3f}{basis}.")
+    if cut.report and id in cut.report.get("unused_concepts", ()):
+        facts.append(
+            "Correcting it did harm on validation images, so the class does not depend on it. Teach it better."
+        )
+    if isinstance(cut, Editor) and id in cut.edits.repairs and (teacher := teacher_of(cut.workspace, id)):
+        n_images = counted(teacher.report([])["n_images"], "image")
+        facts.append(f"With your answers it is in {n_images}. The pictures below are as it was found.")
     if id in cut.edits.hidden:
         facts.append("It is hidden.")
     if target := cut.merged_into(concept):
@@ -138,6 +159,7 @@ def _offer_merge_hide_and_split(editor: Editor, concept: int) -> None:
             announce(f"'{name}' is hidden. What was merged into it stands alone again: {name_some(freed)}.")
 
     action_button("Merge", merge, disabled=not target)
+    st.button("Teach it", on_click=attempt, args=(_teach, editor, concept), help="Ten answers can repair all of it.")
     st.button("Hide", on_click=attempt, args=(hide,))
     if tree.ids[concept] in editor.edits.split:
         st.button("Undo the split", on_click=attempt, args=(editor.unsplit, concept))
@@ -149,6 +171,8 @@ def _offer_merge_hide_and_split(editor: Editor, concept: int) -> None:
 def _galleries(cut: Cut, concept: int) -> Markup:
     typical = cut.exemplars.typical(concept, _N_TYPICAL)
     weakest = [row for row in cut.exemplars.weakest(concept, 6) if row not in typical]
+    is_markable = isinstance(cut, Editor) and cut.tree.discovered[concept] and not cut.is_gone(concept)
+    answers = answers_about(cut.workspace, cut.tree.ids[concept]) if is_markable else None
     parts = []
     for title, rows, size in (
         ("Typical images", typical, 126),
@@ -156,17 +180,19 @@ def _galleries(cut: Cut, concept: int) -> Markup:
         ("Most similar images without it", cut.exemplars.near_misses(concept, 6), 92),
     ):
         if rows:
-            parts += [tag("h4", title), tag(".gallery", (_tile(cut, concept, row, size) for row in rows))]
-    if isinstance(cut, Editor):
-        parts.append(tag("p.quiet", "Mark an image ✓ if it shows this concept, or ✗ if it does not."))
+            parts += [tag("h4", title), tag(".gallery", (_tile(cut, concept, row, size, answers) for row in rows))]
+    if is_markable:
+        parts.append(
+            tag("p.quiet", "Mark an image ✓ if it shows this concept, or ✗ if it does not. Images like it follow.")
+        )
     return join(parts)
 
 
-def _tile(cut: Cut, concept: int, row: int, size: int) -> Markup:
+def _tile(cut: Cut, concept: int, row: int, size: int, answers: dict[int, bool] | None) -> Markup:
     image = picture(cut.picture(concept, row), size, cut.workspace.images.file(row))
-    if not isinstance(cut, Editor):
+    if answers is None:
         return tile(image, size)
-    mark = cut.mark_of(concept, row)
+    mark = answers.get(row)
     buttons = (
         tag(
             "button.grow",

@@ -8,7 +8,7 @@ from markupsafe import Markup
 from hcep_core.tasks.discover.data import splittable
 from hcep_core.tasks.discover.edit import Editor, read_word_lists
 from hcep_core.tasks.discover.labels import list_concepts
-from hcep_core.tasks.discover.model import GRANULARITIES, Cut, load_model, load_preview
+from hcep_core.tasks.discover.model import GRANULARITIES, Cut, count_changes, load_model, load_preview
 from hcep_core.tasks.discover.runs import had_finer_labels
 from hcep_core.tasks.export.labels import label_table, table_formats
 from hcep_core.tasks.jobs import start_job
@@ -22,7 +22,6 @@ from hcep_ui.components.widgets import (
     action_button,
     announce,
     attempt,
-    choice,
     download,
     inline_progress,
     navigate,
@@ -33,9 +32,9 @@ from hcep_ui.components.widgets import (
 from hcep_ui.views.discover.cards import all_cards, flat_cards
 from hcep_ui.views.discover.details import draw_concept, offer_outlines
 from hcep_ui.views.discover.parts import draw_parts, offer_parts
+from hcep_ui.views.discover.teach import choose_view
 
 _MOST_NOTES = 3
-_VIEWS = {"kinds": "Kinds of image", "parts": "Parts of images"}
 
 
 def draw_concepts(workspace: Workspace, preview: bool) -> None:
@@ -54,7 +53,7 @@ def draw_concepts(workspace: Workspace, preview: bool) -> None:
     parts = cut.model.findings.parts
     if concept is None:
         has_only_parts = parts is not None and not (cut.tree.discovered & ~cut.tree.is_part).any()
-        if choice("View", _VIEWS, "view", default="parts" if has_only_parts else "kinds") == "parts":
+        if choose_view("parts" if has_only_parts else "kinds") == "parts":
             _draw_parts_view(cut, editor)
             return
         panel("lead", _summary(cut), _notes(cut.model.findings.origin["notes"]))
@@ -192,7 +191,7 @@ def _offer_retraining(editor: Editor) -> None:
         editor.keep_granularity()
         start_job(name, "retrain")
 
-    if count := editor.edits.count_since(editor.model.findings.applied):
+    if count := count_changes(editor.workspace, editor.edits):
         label = f"Retrain with your {counted(count, 'change')}"
         hint = "The downloads follow your changes at once. Intervene follows them after this."
         action_button(label, start, type="primary", help=hint, disabled=is_busy(name))

@@ -3,9 +3,12 @@
 import streamlit as st
 
 from hcep_core.tasks.jobs import job_of, prepare_discovery
+from hcep_core.tasks.teach import TAUGHT_PREFIX
 from hcep_core.tasks.types import Workspace
 from hcep_core.tasks.workspaces import read_workspace
 from hcep_ui.components.concept_model import has_model, offer_earlier_runs
+from hcep_ui.components.widgets import navigate, ways_on
+from hcep_ui.views.discover.teach import choose_view, draw_teaching, open_teaching
 
 
 def draw(workspace: Workspace) -> None:
@@ -13,12 +16,21 @@ def draw(workspace: Workspace) -> None:
     is_discovering = job is not None and job.kind == "discover" and job.state == "running"
     if is_discovering:
         st.fragment(_wait_for_preview, run_every=0.5)(workspace)
+    has_images = workspace.manifest["n_images"] > 0
+    concept = st.query_params.get("concept", "")
+    if concept.startswith(TAUGHT_PREFIX):  # its page is the one on which it is taught
+        navigate(open_teaching(concept))
+    if has_images and st.query_params.get("view") == "teach" and "concept" not in st.query_params:
+        choose_view()
+        draw_teaching(workspace)
+        return
     has_preview = is_discovering and workspace.status("preview") == "ready"
     if has_preview or has_model(workspace, "Discover"):
         from hcep_ui.views.discover.overview import draw_concepts  # here, as it loads PyTorch
 
         draw_concepts(workspace, has_preview)
-    elif workspace.manifest["n_images"]:
+    elif has_images:
+        ways_on({"Or teach it a concept of your own": {"view": "teach"}})
         if not is_discovering:
             prepare_discovery(workspace.name)
         offer_earlier_runs(workspace)

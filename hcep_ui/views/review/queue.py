@@ -143,6 +143,7 @@ def bulk_buttons(workspace: Workspace, *more: Markup | None) -> Markup:
         ".wrap.controls",
         tag("button.plain", "Tick all", data_tick_all=""),
         more,
+        tag("button.plain", "Teach a concept from the ticked", send={"do": "teach"}),
         tag("button.plain", "Drop the ticked", send={"do": "drop"}),
         class_field(workspace, "Label the ticked", {"do": "label"}),
     )

@@ -72,7 +72,7 @@ class ReviewSession:
 
     def panel(self, key: str, *content: Any, **actions: Callable[[Send], None]) -> None:
         """A click goes to the action that its ``do`` names, or else into the URL."""
-        actions |= {"undo": self._set_undone, "redo": self._set_undone, "again": self._review_again}
+        actions |= {"undo": self._set_undone, "redo": self._set_undone, "again": self._review_again, "teach": _teach}
         panel(key, *content, on_click=lambda sent: actions.get(sent.get("do", ""), navigate)(sent))
 
     def decide(self, title: str, changes: Sequence[Change], relies_on: Sequence[int] = ()) -> None:
@@ -160,6 +160,10 @@ class ReviewSession:
             both=lambda _: self.decide(f"{title}, but for {len(rows):,}", others),
             mine=lambda _: self.decide(title, [*restoring, *changes]),
         )
+
+
+def _teach(sent: Send) -> None:
+    navigate({"page": "Discover", "view": "teach", "rows": "-".join(sent["rows"]) or None})
 
 
 def _review_for(workspace: Workspace, view: str) -> _CachedReview:
