@@ -271,14 +271,12 @@ def blank_in(workspace: Workspace) -> None:
         prototypes = workspace.pursuit.whitened_dictionary.prototypes
         whiten = workspace.pursuit.fit.whitening or np.asarray
         leads = unit_rows(whiten(unit_rows(backbone.encode(inputs).vectors))) @ (prototypes[node] - prototypes[rival])
-        falls.append([*(leads[0] - leads[1:]), own.mean()])
-    ours, scattered, shifted, area = np.mean(falls, axis=0)
-    wins = np.mean([fall[0] > fall[1] for fall in falls])
-    what = (
-        f"`{workspace.name}`: blanking a step's parts ({len(falls)} photos, {area:.0%} of each), against random patches"
-    )
-    report(what, f"{ours / scattered:.1f}×, and more in {wins:.0%} of the photos", "> 1×")
-    report("The same, against that shape moved at random", f"{ours / shifted:.1f}×")
+        falls.append([leads[0], *(leads[0] - leads[1:]), own.mean()])
+    lead, ours, scattered, shifted, area = np.mean(falls, axis=0)
+    wins = np.mean([fall[1] > fall[2] for fall in falls])
+    what = f"`{workspace.name}`: the step's lead lost with its parts blanked ({len(falls)} photos, {area:.0%} of each)"
+    report(what, f"{ours / lead:.0%}, and more than with random patches in {wins:.0%} of the photos")
+    report("With as many random patches, and with that shape moved", f"{scattered / lead:.0%}, {shifted / lead:.0%}")
 
 
 class Shown(Exception):

@@ -19,6 +19,8 @@ _BLOCK = 8192
 _REFERENCE_ROWS = 1000
 _NOISE = 0.3
 _INTERCEPT = 0.3
+_TRUST = 0.3
+"""These three are prior variances."""
 _EMBEDDING_SHARES = (0.1, 0.7)
 """Of the prior variance, the rest being the parts'. The answers decide between these, from odds of 4 to 1."""
 _LOG_ODDS = np.log([4, 1])
@@ -67,10 +69,12 @@ class Features:
 
 @dataclass(frozen=True)
 class Classifier:
-    """An image has the concept where its margin is positive: its start, plus features @ weights + intercept."""
+    """An image has the concept where its margin is positive: trust * start + features @ weights + intercept."""
 
     weights: np.ndarray
     intercept: float
+    trust: float
+    """It falls from 1 as the answers contradict the start, such as a phrase that misleads."""
     left_out: np.ndarray
     """(answers,): each answered image's margin without its own answer."""
 
@@ -83,12 +87,13 @@ class Classifier:
         reference = features.of_rows(np.sort(sample_of(among, _REFERENCE_ROWS)))
         centre = reference.mean(0)
         if not len(rows):
-            return cls(0 * centre, 0.0, np.zeros(0))
+            return cls(0 * centre, 0.0, 1.0, np.zeros(0))
         x = (features.of_rows(rows) - centre).astype(np.float64)
         signs = np.where(yes, 1.0, -1.0)
         residuals = signs - start
         prior = _prior_variances(x, residuals, reference.var(0), features.n_parts)
-        kernel = (x * prior) @ x.T + _INTERCEPT
+        hints = start - NO_START
+        kernel = (x * prior) @ x.T + _INTERCEPT + _TRUST * np.outer(hints, hints)
 
         inverse = np.linalg.inv(kernel + _NOISE * np.eye(len(x)))
         left_out = signs - inverse @ residuals / inverse.diagonal()
@@ -96,7 +101,13 @@ class Classifier:
         noise = _NOISE * (1 + _DISTRUST * np.maximum(-signs * left_out, 0))
         duals = np.linalg.solve(kernel + np.diag(noise), residuals)
         weights = prior * (duals @ x)
-        return cls(weights, float(_INTERCEPT * duals.sum() - centre @ weights), left_out)
+        more_trust = float(_TRUST * duals @ hints)
+        intercept = _INTERCEPT * duals.sum() - centre @ weights - more_trust * NO_START
+        return cls(weights, float(intercept), 1 + more_trust, left_out)
+
+    def margins(self, features: Features, start: np.ndarray | float) -> np.ndarray:
+        """(n,)."""
+        return self.trust * start + features @ self.weights + self.intercept
 
     def slips(self, yes: np.ndarray) -> np.ndarray:
         """The positions of the answers that the others firmly contradict, worst first."""
@@ -137,9 +148,14 @@ def _softmax(values: np.ndarray) -> np.ndarray:
     return weights / weights.sum()
 
 
-def start_from(scores: np.ndarray) -> np.ndarray:
-    """Margins (n,) before any answer, from a rough score such as the cosine with a phrase. The top 5% are positive."""
-    return (0.35 * (scores - scores.mean()) / max(scores.std(), 1e-9) - 0.6).clip(-1, 1)
+def start_from(scores: np.ndarray, example: int | None = None) -> np.ndarray:
+    """Margins (n,) before any answer, from a rough score such as the cosine with a phrase.
+
+    They are positive for about the top 5%, or else reach 1 at the score of the ``example``, a row that has it.
+    """
+    usual = np.median(scores)
+    clear = 4 * scores.std() if example is None else scores[example] - usual
+    return (1.6 * (scores - usual) / max(clear, 1e-9) - 0.6).clip(-1, 1)
 
 
 def least_sure(features: Features, margins: np.ndarray, rows: np.ndarray, count: int, has_yes: bool) -> list[int]:

@@ -208,7 +208,8 @@ def _with_answers(workspace: Workspace, taught: Taught, given: dict[int, bool]) 
 def _undone(workspace: Workspace, taught: Taught) -> Taught:
     if taught.id not in read_taught(workspace):
         raise HcepError(f"Nothing has been taught about '{taught.path}', so there is nothing to undo.")
-    return replace(taught, answers=[answer for answer in taught.answers if answer.step < taught.answers[-1].step])
+    kept = [answer for answer in taught.answers if answer.step < taught.answers[-1].step]
+    return replace(taught, answers=kept, box=taught.box if kept else ())
 
 
 def _save(workspace: Workspace, taught: Taught, repaired: str | None, keep: bool) -> None:

@@ -83,29 +83,22 @@ class Learner:
         return np.array([answer.yes for answer in self.answers.values()], bool)
 
     @cached_property
-    def _start_weights(self) -> np.ndarray | None:
-        """(features,): what its phrase or its box points at, if this workspace can tell."""
-        workspace = self.workspace
-        n_parts = self.features.n_parts
-        if self.taught.phrase and workspace.text_backbone:
-            phrases = [self.taught.phrase, f"a photo of {self.taught.phrase}."]
-            backbone = workspace.require_text("look for a phrase")
-            return np.pad(embed_texts(backbone, phrases, workspace.device).mean(0), (n_parts, 0))
-        if self.taught.box and self.parts and self.taught.answers:
-            row = row_of(workspace, self.taught.answers[0].image, self.taught.source)
-            if row >= 0 and (patches := known_patches(workspace, workspace.images.embeddings[row])):
-                lead = lead_within(part_maps(workspace, self.parts, patches), self.taught.box)
-                return np.pad(lead**2 / np.maximum(self.features.deviations(), 1e-6), (0, workspace.width))
-        return None
-
-    @cached_property
     def start(self) -> np.ndarray:
-        """(n,): the margins before any answer."""
+        """(n,): the margins before any answer, from its own labels, its box or its phrase, as far as those serve here."""
+        workspace = self.workspace
+        taught = self.taught
         if self.discovered is not None:
             return np.nan_to_num(2 * self.discovered.astype(np.float32) - 1) * _START_OF_A_REPAIR
-        if self._start_weights is None:
-            return np.full(len(self.allowed), NO_START)
-        return start_from(self.features @ self._start_weights)
+        row = row_of(workspace, taught.answers[0].image, taught.source) if taught.box and taught.answers else -1
+        if row >= 0 and self.parts and (patches := known_patches(workspace, workspace.images.embeddings[row])):
+            lead = _lead_within(part_maps(workspace, self.parts, patches), taught.box)
+            weights = lead**2 / np.maximum(self.features.deviations(), 1e-6)
+            return start_from(self.features @ np.pad(weights, (0, workspace.width)), row)
+        if taught.phrase and workspace.text_backbone:
+            phrases = [taught.phrase, f"a photo of {taught.phrase}."]
+            direction = embed_texts(workspace.require_text("look for a phrase"), phrases, workspace.device).mean(0)
+            return start_from(self.features @ np.pad(direction, (self.features.n_parts, 0)))
+        return np.full(len(self.allowed), NO_START)
 
     def fitted_to(self, count: int) -> Classifier:
         """To the first answers alone."""
@@ -119,7 +112,7 @@ class Learner:
 
     def margins_by(self, classifier: Classifier) -> np.ndarray:
         """(n,): positive where the concept is present. A person's own answer always stands."""
-        margins = self.start + self.features @ classifier.weights + classifier.intercept
+        margins = classifier.margins(self.features, self.start)
         margins[self.rows] = np.where(self.yes, np.maximum(margins[self.rows], 1), np.minimum(margins[self.rows], -1))
         return np.where(self.allowed, margins, np.minimum(margins, 0) - 1)
 
@@ -138,7 +131,7 @@ class Learner:
         return heat / max(heat.max(), 1e-12)
 
 
-def lead_within(maps: np.ndarray, box: Sequence[float]) -> np.ndarray:
+def _lead_within(maps: np.ndarray, box: Sequence[float]) -> np.ndarray:
     """(parts,): how much more active each is inside a box than outside it, or 0."""
     left, top, right, bottom = np.multiply(box, maps.shape[:0:-1] * 2)
     inside = np.zeros(maps.shape[1:], bool)
@@ -238,8 +231,7 @@ class Teaching:
         rows = np.sort(sample_of(known, _MOST_KNOWN_CELLS))
         start = 2 * column[rows].mean() - 1
         classifier = Classifier.fit(features, among, rows, column[rows] == 1, np.full(len(rows), start))
-        guessed = start + features @ classifier.weights + classifier.intercept
-        return np.where(np.isnan(column), guessed, 4 * column - 2)
+        return np.where(np.isnan(column), classifier.margins(features, start), 4 * column - 2)
 
     def labels(self) -> ConceptLabels:
         """With the taught concepts, and with all that follows where a concept has come or gone."""
