@@ -14,7 +14,7 @@ from cachetools import LRUCache, cached
 from hcep_core.backbones.cache import embed_texts
 from hcep_core.backbones.patches import Patches, Window
 from hcep_core.concepts.data import ConceptLabels, nearest_above
-from hcep_core.concepts.parts.model import Parts
+from hcep_core.concepts.parts.model import Parts, correlations
 from hcep_core.concepts.teaching import NO_START, Classifier, Features, start_from
 from hcep_core.concepts.tree import Concept, ConceptTree
 from hcep_core.datasets.dataset import TEST
@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 
 _START_OF_A_REPAIR = 0.7
 _MOST_KNOWN_CELLS = 600
+_MOST_COMPARED = 2000
 _LONGEST_NAME = 200
 
 
@@ -84,7 +85,7 @@ class Learner:
 
     @cached_property
     def start(self) -> np.ndarray:
-        """(n,): the margins before any answer, from its own labels, its box or its phrase, as far as those serve here."""
+        """(n,): the margins before any answer, from its own labels, or from its box or phrase where those serve."""
         workspace = self.workspace
         taught = self.taught
         if self.discovered is not None:
@@ -120,15 +121,20 @@ class Learner:
     def margins(self) -> np.ndarray:
         return self.margins_by(self.classifier)
 
+    @cached_property
+    def _importance(self) -> np.ndarray:
+        """(parts,): a high power of each one's correlation with the margins, so that only the closest few count."""
+        rows = np.sort(sample_of(np.flatnonzero(self.allowed), _MOST_COMPARED))
+        scores = self.features.of_rows(rows)[:, : self.features.n_parts]
+        return correlations(self.margins[rows, None], scores)[0].clip(0) ** 8
+
     def heatmap(self, patches: Patches) -> np.ndarray:
         """(rows, columns): where an image shows what speaks for the concept, by its parts or else by its patches."""
-        on_parts, on_embedding = np.split(self.classifier.weights, [self.features.n_parts])
         if self.parts is None:
             uncropped = Heatmaps(self.workspace, replace(patches, window=Window()))
-            return patches.window.spread(uncropped.of_differences(on_embedding[None])[0], same_shape=True)
-        importance = (on_parts * self.features.deviations()).clip(0) ** 2
-        heat = np.tensordot(importance, part_maps(self.workspace, self.parts, patches), 1)
-        return heat / max(heat.max(), 1e-12)
+            return patches.window.spread(uncropped.of_differences(self.classifier.weights[None])[0], same_shape=True)
+        heat = np.tensordot(self._importance, part_maps(self.workspace, self.parts, patches), 1)
+        return heat / max(self._importance.sum(), 1e-30)
 
 
 def _lead_within(maps: np.ndarray, box: Sequence[float]) -> np.ndarray:
