@@ -1,7 +1,8 @@
 """Learning a concept from a few answers: the classifier, what to ask next, and how good it is.
 
-The classifier is Bayesian linear regression to +1 for yes and -1 for no, on the parts' scores and the embedding
-together. It has a closed form, as have its leave-one-out predictions, so that an answer takes effect at once.
+The classifier is Bayesian linear regression to +1 for yes and -1 for no, on the parts' scores, the predicted
+classes and the embedding together. It has a closed form, as have its leave-one-out predictions, so that an
+answer takes effect at once.
 """
 
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ import numpy as np
 from hcep_core.linalg.sampling import sample_of
 from hcep_core.linalg.vectors import batches, to_unit
 
+PARTS, CLASSES, EMBEDDING = range(3)
 NO_START = -0.3
 """The margin before any answer: most images lack most concepts."""
 _SALIENCE_POWER = 0.75
@@ -21,9 +23,11 @@ _NOISE = 0.3
 _INTERCEPT = 0.3
 _TRUST = 0.3
 """These three are prior variances."""
-_EMBEDDING_SHARES = (0.1, 0.7)
-"""Of the prior variance, the rest being the parts'. The answers decide between these, from odds of 4 to 1."""
+_SHARES = np.array([(0.72, 0.2, 0.08), (0.24, 0.2, 0.56)])
+"""Of the prior variance, for the parts, the classes and the embedding. The answers decide, from odds of 4 to 1."""
 _LOG_ODDS = np.log([4, 1])
+_LEAST_VARIANCE = 0.1
+"""With less, the classes are left out: nearly all the images are of one, and its probability is noise."""
 _ONE_PART = 0.03
 _DISTRUST = 4
 _SLIP = -0.4
@@ -35,36 +39,38 @@ _LEVEL = 0.95
 
 
 class Features:
-    """Each image's part scores (n, parts), weighted by the parts' salience, followed by its unit embedding.
+    """Each image's part scores (n, parts), weighted by their salience, its ``classes`` (n, ·) and its unit embedding.
 
-    The embeddings (n, d) are not copied, and may be mapped from a file. There may be no parts.
+    The classes are predicted probabilities. The embeddings (n, d) are not copied, and may be mapped from a file.
     """
 
-    def __init__(self, embeddings: np.ndarray, scores: np.ndarray, salience: np.ndarray) -> None:
+    def __init__(self, scores: np.ndarray, salience: np.ndarray, classes: np.ndarray, embeddings: np.ndarray) -> None:
         self._embeddings = embeddings
         blocks = (np.asarray(embeddings[some], np.float32) for some in batches(len(embeddings), _BLOCK))
         self._lengths = np.concatenate([np.linalg.norm(block, axis=1) for block in blocks])
         centre = np.nan_to_num(sample_of(scores, _BLOCK).astype(np.float32)).mean(0)
-        self._parts = to_unit(np.nan_to_num(scores - centre) * salience.astype(np.float32) ** _SALIENCE_POWER)
-        self.n_parts = scores.shape[1]
+        parts = to_unit(np.nan_to_num(scores - centre) * salience.astype(np.float32) ** _SALIENCE_POWER)
+        self._held = np.hstack([parts, classes], dtype=np.float32)
+        self.groups = np.repeat([PARTS, CLASSES, EMBEDDING], [parts.shape[1], classes.shape[1], embeddings.shape[1]])
+        """(features,): which of the three each is."""
 
     def __len__(self) -> int:
         return len(self._lengths)
 
     def of_rows(self, rows: np.ndarray) -> np.ndarray:
-        return np.hstack([self._parts[rows], self._embeddings[rows] / self._lengths[rows, None]])
+        return np.hstack([self._held[rows], self._embeddings[rows] / self._lengths[rows, None]])
 
-    def deviations(self) -> np.ndarray:
-        """(parts,): the standard deviation of each part's feature."""
-        return sample_of(self._parts, _REFERENCE_ROWS).std(0)
+    def along(self, group: int, weights: np.ndarray) -> np.ndarray:
+        """(n,): the product of one group's features with some weights."""
+        padded = np.zeros(len(self.groups))
+        padded[self.groups == group] = weights
+        return self @ padded
 
     def __matmul__(self, weights: np.ndarray) -> np.ndarray:
         """(n,)."""
-        on_parts, on_embedding = np.split(weights.astype(np.float32), [self.n_parts])
-        products = [
-            np.asarray(self._embeddings[some], np.float32) @ on_embedding for some in batches(len(self), _BLOCK)
-        ]
-        return self._parts @ on_parts + np.concatenate(products) / self._lengths
+        on_held, on_embedding = np.split(weights.astype(np.float32), [self._held.shape[1]])
+        blocks = (np.asarray(self._embeddings[some], np.float32) for some in batches(len(self), _BLOCK))
+        return self._held @ on_held + np.concatenate([block @ on_embedding for block in blocks]) / self._lengths
 
 
 @dataclass(frozen=True)
@@ -91,7 +97,7 @@ class Classifier:
         x = (features.of_rows(rows) - centre).astype(np.float64)
         signs = np.where(yes, 1.0, -1.0)
         residuals = signs - start
-        prior = _prior_variances(x, residuals, reference.var(0), features.n_parts)
+        prior = _prior_variances(x, residuals, reference.var(0), features.groups)
         hints = start - NO_START
         kernel = (x * prior) @ x.T + _INTERCEPT + _TRUST * np.outer(hints, hints)
 
@@ -115,25 +121,26 @@ class Classifier:
         return np.argsort(agreement)[: np.count_nonzero(agreement < _SLIP)]
 
 
-def _prior_variances(x: np.ndarray, residuals: np.ndarray, variances: np.ndarray, n_parts: int) -> np.ndarray:
-    """(features,): of each weight. It is shared between the parts and the embedding by how well each fits the answers.
+def _prior_variances(x: np.ndarray, residuals: np.ndarray, variances: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """(features,): of each weight. It is shared among the groups in the way that better fits the answers.
 
     A little more goes to the single parts that best explain the rest, since a small thing may be one part and no more.
     """
-    is_part = np.arange(x.shape[1]) < n_parts
-    scales = 1 / np.maximum(np.where(is_part, variances[is_part].sum(), variances[~is_part].sum()), 1e-9)
-    if not n_parts:
-        return scales
+    totals = np.bincount(groups, variances, minlength=3)
+    shares = _SHARES * (totals > [0, _LEAST_VARIANCE, 0])
+    priors = (shares / np.maximum(shares.sum(1, keepdims=True) * totals, 1e-12))[:, groups]
 
     def covariance(prior: np.ndarray) -> np.ndarray:
         return (x * prior) @ x.T + _INTERCEPT + _NOISE * np.eye(len(x))
 
-    priors = np.array([scales * np.where(is_part, 1 - share, share) for share in _EMBEDDING_SHARES])
     misfits = [
         residuals @ np.linalg.solve(own, residuals) + np.linalg.slogdet(own)[1] for own in map(covariance, priors)
     ]
     prior = _softmax(_LOG_ODDS - np.array(misfits) / 2) @ priors
 
+    is_part = groups == PARTS
+    if not is_part.any():
+        return prior
     part_variances = np.maximum(variances[is_part], 1e-12)
     parts = x[:, is_part] / np.sqrt(part_variances)
     solved = np.linalg.solve(covariance(prior), parts)

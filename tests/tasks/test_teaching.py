@@ -141,7 +141,8 @@ def test_a_box_or_a_phrase_starts_it(hcep, home, tiny_backbone, brief_networks, 
     peak = np.unravel_index(np.load(tmp_path / "maps.npz")["maps"][row, 0].argmax(), (6, 6))
     assert (peak[0] // 2, peak[1] // 2) == (top, left)
     asked = hcep("teach", "w", "worded", "--phrase", "a red square", "--ask", 3)["ask"]
-    assert {question["row"] for question in asked} <= set(np.flatnonzero(members("worded")))
+    nearest = [match["row"] for match in hcep("find", "w", "a red square", "--top", 40)]
+    assert {question["row"] for question in asked} < set(nearest)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """What a person's answers make of the concepts: taught ones, repaired ones, and columns with their blanks filled in."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -15,13 +15,15 @@ from hcep_core.backbones.cache import embed_texts
 from hcep_core.backbones.patches import Patches, Window
 from hcep_core.concepts.data import ConceptLabels, nearest_above
 from hcep_core.concepts.parts.model import Parts, correlations
-from hcep_core.concepts.teaching import NO_START, Classifier, Features, start_from
+from hcep_core.concepts.teaching import EMBEDDING, NO_START, PARTS, Classifier, Features, start_from
 from hcep_core.concepts.tree import Concept, ConceptTree
 from hcep_core.datasets.dataset import TEST
 from hcep_core.files.text import clean, loose
 from hcep_core.linalg.sampling import sample_of
+from hcep_core.linalg.vectors import unit_rows
 from hcep_core.runtime.errors import HcepError, name_some
 from hcep_core.store.answers import Answer, Taught, read_taught, row_of, save_taught
+from hcep_core.store.images import blocks_of
 from hcep_core.store.results import can_open_concepts, saved_or_applied_edits
 from hcep_core.store.transactions import editing
 from hcep_core.store.workspace import Workspace, read_workspace
@@ -35,19 +37,31 @@ if TYPE_CHECKING:
 _START_OF_A_REPAIR = 0.7
 _MOST_KNOWN_CELLS = 600
 _MOST_COMPARED = 2000
+_MOST_NODES = 128
+"""The probabilities of so many nodes, from the top of the tree, are features."""
+_BLOCK = 2048
 _LONGEST_NAME = 200
 
 
-@cached(LRUCache(2), lambda workspace, parts: (workspace.folder_of("dataset"), parts), Lock())
+def _features_key(workspace: Workspace, parts: Parts | None) -> Hashable:
+    artifacts = workspace.manifest["parts"]
+    return *(artifacts[key]["folder"] for key in ("dataset", "hierarchy", "labels") if key in artifacts), parts
+
+
+@cached(LRUCache(2), _features_key, Lock())
 def features_of(workspace: Workspace, parts: Parts | None) -> Features:
     embeddings = workspace.images.embeddings
+    tree = workspace.tree
+    classes = np.zeros((len(embeddings), min(len(tree), _MOST_NODES) if len(tree.leaves) > 1 else 0), np.float32)
+    for block, rows in blocks_of(embeddings, np.arange(len(embeddings) if classes.size else 0), _BLOCK):
+        classes[rows] = tree.sum_up(workspace.pursuit.leaf_probabilities(unit_rows(block)).T).T[:, :_MOST_NODES]
     if parts is None:
-        return Features(embeddings, np.zeros((len(embeddings), 0)), np.zeros(0))
+        return Features(np.zeros((len(embeddings), 0)), np.zeros(0), classes, embeddings)
     if len(parts.scores) < len(embeddings):
         from hcep_core.tasks.discover.parts import with_new_scores  # imported late, as it loads PyTorch
 
         parts = with_new_scores(workspace, parts)
-    return Features(embeddings, parts.scores, parts.salience)
+    return Features(parts.scores, parts.salience, classes, embeddings)
 
 
 @dataclass(frozen=True)
@@ -93,19 +107,26 @@ class Learner:
         row = row_of(workspace, taught.answers[0].image, taught.source) if taught.box and taught.answers else -1
         if row >= 0 and self.parts and (patches := known_patches(workspace, workspace.images.embeddings[row])):
             lead = _lead_within(part_maps(workspace, self.parts, patches), taught.box)
-            weights = lead**2 / np.maximum(self.features.deviations(), 1e-6)
-            return start_from(self.features @ np.pad(weights, (0, workspace.width)), row)
+            deviations = np.maximum(self._part_features(self._some_rows).std(0), 1e-6)
+            return start_from(self.features.along(PARTS, lead**2 / deviations), row)
         if taught.phrase and workspace.text_backbone:
             phrases = [taught.phrase, f"a photo of {taught.phrase}."]
             direction = embed_texts(workspace.require_text("look for a phrase"), phrases, workspace.device).mean(0)
-            return start_from(self.features @ np.pad(direction, (self.features.n_parts, 0)))
+            return start_from(self.features.along(EMBEDDING, direction))
         return np.full(len(self.allowed), NO_START)
+
+    @cached_property
+    def _some_rows(self) -> np.ndarray:
+        """A sample of the images that can have it, or of all if none can."""
+        return np.sort(sample_of(np.flatnonzero(self.allowed | ~self.allowed.any()), _MOST_COMPARED))
+
+    def _part_features(self, rows: np.ndarray) -> np.ndarray:
+        return self.features.of_rows(rows)[:, self.features.groups == PARTS]
 
     def fitted_to(self, count: int) -> Classifier:
         """To the first answers alone."""
         rows = self.rows[:count]
-        among = np.flatnonzero(self.allowed if self.allowed.any() else ~self.allowed)
-        return Classifier.fit(self.features, among, rows, self.yes[:count], self.start[rows])
+        return Classifier.fit(self.features, self._some_rows, rows, self.yes[:count], self.start[rows])
 
     @cached_property
     def classifier(self) -> Classifier:
@@ -124,15 +145,15 @@ class Learner:
     @cached_property
     def _importance(self) -> np.ndarray:
         """(parts,): a high power of each one's correlation with the margins, so that only the closest few count."""
-        rows = np.sort(sample_of(np.flatnonzero(self.allowed), _MOST_COMPARED))
-        scores = self.features.of_rows(rows)[:, : self.features.n_parts]
-        return correlations(self.margins[rows, None], scores)[0].clip(0) ** 8
+        rows = self._some_rows
+        return correlations(self.margins[rows, None], self._part_features(rows))[0].clip(0) ** 8
 
     def heatmap(self, patches: Patches) -> np.ndarray:
         """(rows, columns): where an image shows what speaks for the concept, by its parts or else by its patches."""
         if self.parts is None:
             uncropped = Heatmaps(self.workspace, replace(patches, window=Window()))
-            return patches.window.spread(uncropped.of_differences(self.classifier.weights[None])[0], same_shape=True)
+            direction = self.classifier.weights[self.features.groups == EMBEDDING]
+            return patches.window.spread(uncropped.of_differences(direction[None])[0], same_shape=True)
         heat = np.tensordot(self._importance, part_maps(self.workspace, self.parts, patches), 1)
         return heat / max(self._importance.sum(), 1e-30)
 
