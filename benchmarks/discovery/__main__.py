@@ -2,7 +2,7 @@
 
 import argparse
 
-from benchmarks.discovery import corrections, recovery, speed
+from benchmarks.discovery import corrections, recovery, speed, taught
 
 PARTS = ("recovery", "corrections", "speed")
 
@@ -14,6 +14,8 @@ options = parser.parse_args()
 
 if "corrections" in (options.only or PARTS):
     corrections.main(options.workspace or corrections.WORKSPACES, options.seeds)
+    if not options.workspace:
+        taught.main(options.seeds)
 if "recovery" in (options.only or PARTS):
     recovery.main(options.seeds)
 if "speed" in (options.only or PARTS):

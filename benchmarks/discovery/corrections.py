@@ -36,6 +36,7 @@ from hcep_core.tasks.discover.model import ConceptModel, load_model
 WORKSPACES = ("fashion", "kitchens", "shelves", "supermarket", "cells", "mnist-add", "shapes")
 SIZES = (1000, 100, 400)
 ORDERS = ("fixed", "random", "uncertain", "suggested")
+TARGETS = {"lowest point": "≥ -0.005", "share of errors removed": "≥ 0.5"}
 Figures = Mapping[str, float]
 
 
@@ -116,7 +117,7 @@ def report_runs(what: str, runs: Sequence[Figures], controls: Sequence[Figures])
     for key in runs[0]:
         combine = np.min if key == "lowest point" else np.mean
         ours, control = (combine([run[key] for run in own]) for own in (runs, controls))
-        target = "≥ -0.005" if key == "lowest point" else ""
+        target = TARGETS.get(key, "")
         report(f"{what}: {key}", f"{ours:+.4f} (head alone {control:+.4f})", target)
 
 

@@ -7,7 +7,7 @@ from hcep_core.concepts.data import ConceptData, ConceptLabels
 from hcep_core.concepts.discovery.matching import compare
 from hcep_core.concepts.interventions import Intervener
 from hcep_core.concepts.networks.layers import ConceptNetwork, DeepNetwork
-from hcep_core.concepts.networks.training import Plan, train_network
+from hcep_core.concepts.networks.training import FEWEST_TO_VALIDATE, Plan, train_network
 from hcep_core.linalg.sampling import sample_of
 from hcep_core.runtime.training import Run
 
@@ -19,6 +19,8 @@ _MOST_TRIALS = 8
 _LEAST_SURPRISE = 0.1
 _CLOSE_F1 = 0.95
 _STANDARD_ERRORS = 2
+_TRUSTS = (2.0, 4.0, 8.0, 12.0)
+_UNVALIDATED_TRUST = 4.0
 
 
 def train_deep_hicem(found: ConceptLabels, data: ConceptData, plan: Plan, run: Run) -> ConceptNetwork:
@@ -34,6 +36,7 @@ def conditioned(network: ConceptNetwork, answers: np.ndarray, data: ConceptData)
     ready.load_state_dict(ready.state_dict() | network.state_dict() | added)
     ready.requires_grad_(False).to(network.entry.device)
     ready.get_buffer("conditioning.unused").copy_(torch.tensor(_harmful(ready, answers, data)))
+    ready.get_buffer("conditioning.trust").fill_(_best_trust(ready, data))
     return ready
 
 
@@ -51,6 +54,21 @@ def _examples(answers: np.ndarray, data: ConceptData) -> np.ndarray:
         chosen = own[np.resize(rng.permutation(len(own)), count)]
         examples[number] = np.where(np.isnan(chosen), mean, chosen)
     return examples
+
+
+def _best_trust(network: ConceptNetwork, data: ConceptData) -> float:
+    """That which makes the validation images' classes likeliest, once all that has true labels is corrected."""
+    if len(data.val) < FEWEST_TO_VALIDATE:
+        return _UNVALIDATED_TRUST
+    rows = sample_of(data.val, _MOST_ROWS)
+    intervener = Intervener(network, data.x[rows])
+    overrides = intervener.set_everywhere(list(enumerate(data.truth(network.tree)[rows].T)))
+
+    def log_likelihood(trust: float) -> float:
+        network.get_buffer("conditioning.trust").fill_(trust)
+        return np.log(intervener.predict(overrides).classes[np.arange(len(rows)), data.y[rows]] + 1e-6).mean()
+
+    return max(_TRUSTS, key=log_likelihood)
 
 
 def _harmful(network: ConceptNetwork, answers: np.ndarray, data: ConceptData) -> np.ndarray:

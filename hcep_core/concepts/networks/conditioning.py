@@ -15,7 +15,6 @@ from hcep_core.concepts.tree import ConceptTree
 _LIKENESS = 0.3
 """How far the model's own view of the concepts chooses among the examples of a class."""
 _TRUST = 8.0
-"""The log odds for the examples that agree with a correction, where the model was sure of the opposite."""
 _UNSEEN = 0.02  # the chance of a label that none of the likely examples has
 _LEAST_EXPONENT = -25  # smaller weights can be subnormal, which slows a CPU tenfold
 
@@ -30,15 +29,18 @@ class Evidence(NamedTuple):
 
 
 class Conditioning(nn.Module):
-    """Holds ``labels`` (classes, examples, concepts), and which concepts are ``unused``: kept from the task head."""
-
     labels: Tensor
+    """(classes, examples, concepts)."""
     unused: Tensor
+    """(concepts,) booleans: those that are kept from the task head."""
+    trust: Tensor
+    """The log odds for the examples that agree with a correction, where the model was sure of the opposite."""
 
     def __init__(self, n_classes: int, n_examples: int, n_concepts: int) -> None:
         super().__init__()
         self.register_buffer("labels", torch.zeros(n_classes, n_examples, n_concepts))
         self.register_buffer("unused", torch.zeros(n_concepts, dtype=torch.bool))
+        self.register_buffer("trust", torch.tensor(_TRUST))
 
     def heeded(self, overrides: Tensor, tree: ConceptTree) -> Tensor:
         """The overrides (concepts, n), less those of unused concepts and of the discovered ones that they imply."""
@@ -66,5 +68,5 @@ class Conditioning(nn.Module):
 
         prior = agreement(_LIKENESS * torch.logit(probabilities, 0.01)).log_softmax(2)
         surprise = torch.where(overrides.isnan(), 0, overrides.nan_to_num() - probabilities)
-        posterior = prior + agreement(_TRUST * surprise)
+        posterior = prior + agreement(self.trust * surprise)
         return Evidence(posterior.logsumexp(2) - prior.logsumexp(2), concept_logits(posterior) - concept_logits(prior))

@@ -16,7 +16,7 @@ from hcep_core.runtime.training import Random, Run, Schedule, optimise
 
 _MOST_CLASS_WEIGHT = 20.0
 _SHRINKAGE = 0.3
-_FEWEST_TO_VALIDATE = 20  # a handful of images would stop training by chance
+FEWEST_TO_VALIDATE = 20  # a handful of images would stop training by chance
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ def train_network(
     def validate() -> float:
         return objective(held_out, run.random(), 0.0).item()
 
-    can_validate = len(data.val) >= _FEWEST_TO_VALIDATE
+    can_validate = len(data.val) >= FEWEST_TO_VALIDATE
     optimise(network, loss, len(data.train), plan.schedule, run, stage, validate if can_validate else None)
     network.absorb(centre, matrix)
     return network.requires_grad_(False)
