@@ -19,6 +19,7 @@ from sklearn.metrics import average_precision_score, f1_score, precision_score, 
 from benchmarks.measure import data_file, empty_home, report, run_command
 from benchmarks.parts import built
 from hcep_core import build_workspace, discover_concepts, teach_concept
+from hcep_core.concepts import teaching
 from hcep_core.concepts.discovery.matching import f1_scores
 from hcep_core.datasets.dataset import TEST, TRAIN, VAL
 from hcep_core.linalg.vectors import unit_rows
@@ -86,10 +87,14 @@ def cells(scored_split: int) -> None:
     conditions = {
         "ours": (0.0, True, False),
         "one answer in ten wrong": (0.1, True, False),
-        "whole images alone": (0.0, False, False),
+        "without the parts": (0.0, False, False),
         "random questions": (0.0, True, True),
+        "without the classes": (0.0, True, False),
+        "without the classes or the parts": (0.0, False, False),
     }
+    shares = teaching._SHARES
     for name, (wrong, with_parts, at_random) in conditions.items():
+        teaching._SHARES = shares * [1, "classes" not in name, 1]
         precisions = defaultdict(list)
         covered = []
         for seed, truth in ((seed, truth) for seed in range(SEEDS) for truth in marks):
@@ -107,6 +112,8 @@ def cells(scored_split: int) -> None:
                 f"{hits:.2f}, {widths:.2f}",
                 "0.9",
             )
+
+    teaching._SHARES = shares
 
     known = images.split != TEST
     x = unit_rows(unit_rows(images.embeddings) - unit_rows(images.embeddings).mean(0))

@@ -131,8 +131,7 @@ def show_things(pictures: np.ndarray) -> bool:
     """
     residuals = pictures - pictures.mean(0)
     residuals -= residuals.mean((1, 2), keepdims=True)
-    together = (residuals[:, 1:] * residuals[:, :-1]).mean() + (residuals[:, :, 1:] * residuals[:, :, :-1]).mean()
-    return bool(together / 2 > _LEAST_CORRELATION * max(residuals.var(), 1))
+    return bool(_coherence(residuals).max() > _LEAST_CORRELATION and residuals.var() > 1)
 
 
 def kmeans(patches: np.ndarray, count: int, seed: int) -> np.ndarray:
@@ -174,7 +173,7 @@ def _is_artefact(activations: np.ndarray) -> np.ndarray:
     """(nodes,), from activations (n, rows, columns, nodes): which are a position, a border or a register token.
 
     Position explains most of a small node of the first kind, and nearly all of a border. It explains much of a road
-    too, or of a centred object, but those are large and vary. Register tokens lie alone, anywhere, in every image.
+    too, or of a centred object, but those are large and vary. Register tokens lie alone, anywhere.
     """
     variances = np.maximum(activations.var((0, 1, 2)), 1e-12)
     by_position = activations.mean(0)
@@ -182,9 +181,15 @@ def _is_artefact(activations: np.ndarray) -> np.ndarray:
     is_position = explained > np.where(by_position.mean((0, 1)) < 0.05, 0.5, 0.9)
 
     residuals = activations - by_position
-    coherence = np.einsum("nrcu,nrcu->u", residuals[:, 1:], residuals[:, :-1]) / residuals[:, 1:, :, 0].size / variances
-    is_everywhere = (activations.max((1, 2)) > 0.5).mean(0) > 0.5
-    return is_position | (is_everywhere & (coherence < _LEAST_COHERENCE))
+    residuals -= residuals.mean((1, 2), keepdims=True)
+    return is_position | (_coherence(residuals) < _LEAST_COHERENCE)
+
+
+def _coherence(residuals: np.ndarray) -> np.ndarray:
+    """(channels,): the correlation between neighbours, in grids (n, rows, columns, channels) of mean zero."""
+    down = (residuals[:, 1:] * residuals[:, :-1]).mean((0, 1, 2))
+    across = (residuals[:, :, 1:] * residuals[:, :, :-1]).mean((0, 1, 2))
+    return (down + across) / 2 / np.maximum(residuals.var((0, 1, 2)), 1e-9)
 
 
 def _distinct(holds: np.ndarray, activations: np.ndarray, stability: np.ndarray, allowed: np.ndarray) -> np.ndarray:
