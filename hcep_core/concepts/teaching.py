@@ -18,11 +18,11 @@ NO_START = -0.3
 """The margin before any answer: most images lack most concepts."""
 _SALIENCE_POWER = 0.75
 _BLOCK = 8192
-_REFERENCE_ROWS = 1000
 _NOISE = 0.3
 _INTERCEPT = 0.3
 _TRUST = 0.3
-"""These three are prior variances."""
+_ANCHOR_NOISE = 1.5
+"""These four are prior variances."""
 _SHARES = np.array([(0.72, 0.2, 0.08), (0.24, 0.2, 0.56)])
 """Of the prior variance, for the parts, the classes and the embedding. The answers decide, from odds of 4 to 1."""
 _LOG_ODDS = np.log([4, 1])
@@ -85,33 +85,45 @@ class Classifier:
     """(answers,): each answered image's margin without its own answer."""
 
     @classmethod
-    def fit(cls, features: Features, among: np.ndarray, rows: np.ndarray, yes: np.ndarray, start: np.ndarray) -> Self:
-        """From the answers ``yes`` about some ``rows``, whose margins were ``start`` before them.
+    def fit(
+        cls,
+        features: Features,
+        among: np.ndarray,
+        rows: np.ndarray,
+        yes: np.ndarray,
+        start: np.ndarray,
+        anchors: np.ndarray,
+    ) -> Self:
+        """From the answers ``yes`` about some ``rows``, and all the margins ``start`` (n,) before any answer.
 
-        Features are centred and scaled ``among`` the rows that can have the concept.
+        Features are centred and scaled ``among`` some rows that can have the concept. The ``anchors`` are rows whose
+        start counts as a weak answer: without them, one no to a tight cluster would be taken as a no to all of it.
         """
-        reference = features.of_rows(np.sort(sample_of(among, _REFERENCE_ROWS)))
+        reference = features.of_rows(among)
         centre = reference.mean(0)
-        if not len(rows):
+        count = len(rows)
+        if not count:
             return cls(0 * centre, 0.0, 1.0, np.zeros(0))
+        rows = np.concatenate([rows, anchors])
         x = (features.of_rows(rows) - centre).astype(np.float64)
         signs = np.where(yes, 1.0, -1.0)
-        residuals = signs - start
-        prior = _prior_variances(x, residuals, reference.var(0), features.groups)
-        hints = start - NO_START
+        residuals = np.pad(signs - start[rows[:count]], (0, len(anchors)))
+        prior = _prior_variances(x[:count], residuals[:count], reference.var(0), features.groups)
+        hints = start[rows] - NO_START
         kernel = (x * prior) @ x.T + _INTERCEPT + _TRUST * np.outer(hints, hints)
 
-        inverse = np.linalg.inv(kernel + _NOISE * np.eye(len(x)))
-        left_out = signs - inverse @ residuals / inverse.diagonal()
+        noise = np.repeat([_NOISE, _ANCHOR_NOISE], [count, len(anchors)])
+        inverse = np.linalg.inv(kernel + np.diag(noise))
+        left_out = signs - (inverse @ residuals / inverse.diagonal())[:count]
         # An answer that all the others contradict may be a slip, and so counts for less.
-        noise = _NOISE * (1 + _DISTRUST * np.maximum(-signs * left_out, 0))
+        noise[:count] *= 1 + _DISTRUST * np.maximum(-signs * left_out, 0)
         duals = np.linalg.solve(kernel + np.diag(noise), residuals)
         weights = prior * (duals @ x)
         more_trust = float(_TRUST * duals @ hints)
         intercept = _INTERCEPT * duals.sum() - centre @ weights - more_trust * NO_START
         return cls(weights, float(intercept), 1 + more_trust, left_out)
 
-    def margins(self, features: Features, start: np.ndarray | float) -> np.ndarray:
+    def margins(self, features: Features, start: np.ndarray) -> np.ndarray:
         """(n,)."""
         return self.trust * start + features @ self.weights + self.intercept
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hcep_core.concepts.data import node_paths
 from hcep_core.store.files import read_json, write_json
 from hcep_core.store.images import is_position
 from hcep_core.store.workspace import Workspace
@@ -37,7 +38,9 @@ class Taught:
     source: str
     """That of the workspace when it was first taught."""
     under: str = ""
-    """The path of the concept or node that it lies under."""
+    """The path of the concept column or node that it lies under."""
+    node: str = ""
+    """That node's id, which outlasts a new name."""
     phrase: str = ""
     box: Sequence[float] = ()
     """Where it is in the image of the first answer: left, top, right and bottom, as shares."""
@@ -60,6 +63,8 @@ def read_taught(workspace: Workspace) -> dict[str, Taught]:
         for stored in read_json(folder / "answers.json"):
             answers = [Answer(ImageKey(*image), *rest) for image, *rest in stored.pop("answers")]
             asked = [(ImageKey(*image), weight) for image, weight in stored.pop("asked")]
+            if stored["node"] in workspace.tree.index:
+                stored["under"] = node_paths(workspace.tree)[workspace.tree.index[stored["node"]]]
             taught[stored["id"]] = Taught(**stored, answers=answers, asked=asked)
     return taught
 

@@ -21,7 +21,6 @@ from hcep_core.concepts.interventions import InterventionPreview as Intervention
 from hcep_core.pursuit.metrics import leak_note, mean_scores
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.progress import Progress, silent
-from hcep_core.store.answers import read_taught
 from hcep_core.store.results import save_edits
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.discover.data import class_titles
@@ -29,7 +28,7 @@ from hcep_core.tasks.discover.model import current_model, load_edits, named_tree
 from hcep_core.tasks.discover.taught import find_taught
 from hcep_core.tasks.embed.images import embedding_of, unit_query
 from hcep_core.tasks.held_out import concept_measure
-from hcep_core.tasks.teach import teach_concept
+from hcep_core.tasks.teach import being_taught, teach_concept
 
 Setting = bool | float | str
 Settings = Mapping[str, Setting] | Sequence[tuple[str, Setting]]
@@ -292,7 +291,7 @@ def save_corrections(
 def add_corrections(workspace: Workspace, row: int, values: Values) -> None:
     """They join those saved for the image before, and overrule any that they contradict.
 
-    One about a taught concept is an answer too.
+    One about a concept that is being taught is an answer too.
     """
     if not values or any(value not in (0, 1) for _, value in values):
         raise HcepError("Only concepts that are set on or off can be saved. Set at least one, and none in between.")
@@ -304,8 +303,8 @@ def add_corrections(workspace: Workspace, row: int, values: Values) -> None:
     _, standing = named_tree(workspace).resolve([*saved_corrections(workspace, row), *values])
     replace_corrections(workspace, row, standing)
     for concept, value in values:
-        if (own := named_tree(workspace).concepts[concept]).taught and own.id in read_taught(workspace):
-            teach_concept(workspace.name, own.id, yes=[row] if value else [], no=[] if value else [row])
+        if (id := named_tree(workspace).ids[concept]) in being_taught(workspace):
+            teach_concept(workspace.name, id, yes=[row] if value else [], no=[] if value else [row])
 
 
 def saved_corrections(workspace: Workspace, row: int) -> Values:

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from itertools import compress
 from typing import TypedDict
 
 import numpy as np
 
+from hcep_core.concepts.data import node_paths
 from hcep_core.concepts.teaching import Estimate, draw_at_random, least_sure, precision_and_recall
-from hcep_core.concepts.tree import find_concept
 from hcep_core.datasets.dataset import TEST, VAL
 from hcep_core.files.text import clean, loose
 from hcep_core.runtime.errors import HcepError
@@ -20,7 +21,7 @@ from hcep_core.store.answers import Answer, Taught, key_of, read_taught, row_of,
 from hcep_core.store.results import can_open_concepts, save_edits, saved_or_applied_edits
 from hcep_core.store.transactions import editing
 from hcep_core.store.workspace import Workspace, read_workspace
-from hcep_core.tasks.discover.data import splittable
+from hcep_core.tasks.discover.data import find_splittable, splittable
 from hcep_core.tasks.discover.taught import Learner, Teaching, find_taught, repaired_ids, usable_name
 from hcep_core.tasks.parts import edited_parts
 
@@ -82,6 +83,7 @@ def teach_concept(
         raise HcepError(f"The number of images to ask about must be from 0 to {_MOST_ASKED:,}.")
     if undo and (given or phrase or box or under):
         raise HcepError("Undoing takes no answers. Undo first, and then give them.")
+    usable_name(name.rpartition("/")[2])  # before the slow step
     if not undo:
         _find_parts_if_cheap(opened, progress)
     with editing(workspace):
@@ -160,16 +162,23 @@ def _find_or_make(workspace: Workspace, name: str, under: str | None, may_repair
             id = saved_or_applied_edits(workspace).repairs.get(tree.ids[concept], "")
             provided = [tree.titles[above] for above in tree.path(concept) if not tree.discovered[above]]
             taught = read_taught(workspace).get(id) or replace(new, under="".join(provided[-1:]))
-            return replace(taught, name=tree.names[concept]), tree.ids[concept]
+            # The name is for when a later model lacks the concept, and its answers stand alone.
+            return replace(taught, name=f"{tree.names[concept]} (taught)"), tree.ids[concept]
 
-    paths = list(dict.fromkeys([*tree.titles, *splittable(workspace)]))
+    paths = splittable(workspace)
     above, _, last = name.rpartition("/")
     if not under and above in paths:
         under, name = above, last
-    if under:
-        under = paths[find_concept(under, paths, paths, [path.rpartition("/")[2] for path in paths])]
-    new = replace(new, name=usable_name(name), under=under or "")
-    if loose(new.path) in map(loose, paths):
+    if (
+        under
+        and under not in paths
+        and (find_taught(workspace, under) or under in compress(tree.titles, tree.discovered))
+    ):
+        raise HcepError(f"'{under}' may change, so nothing can be taught under it. Use one of your own labels.")
+    under = find_splittable(workspace, under)[0] if under else ""
+    node = dict(zip(node_paths(workspace.tree), workspace.tree.ids, strict=True)).get(under, "")
+    new = replace(new, name=usable_name(name), under=under, node=node)
+    if loose(new.path) in map(loose, [*paths, *tree.titles]):
         raise HcepError(f"There is a concept '{new.path}' already. Choose another name.")
     own = (other for other in read_taught(workspace).values() if other.id not in repaired_ids(workspace))
     return next((other for other in own if loose(other.path) == loose(new.path)), new), None

@@ -125,7 +125,8 @@ def test_concept_edits_follow_their_images_and_the_earlier_run_comes_back(hcep, 
     assert row in mine()
 
     assert "not found again: 'mine'" in hcep("discover", "w", "--no-discovery")["notes"][-1]
-    assert row in mine()  # its answers stand alone now
+    assert mine() == []
+    assert hcep("labels", "w")[row]["concepts"][-1].endswith("/mine (taught)")
     hcep("restore", "w", 2)
     assert mine() == members
 

@@ -103,13 +103,22 @@ def test_ten_answers_repair_a_whole_discovered_concept(hcep, home, tmp_path, bri
     hcep("discover", "w", "--size", 2)
     path = hcep("labels", "w")[0]["concepts"][1]
     assert members(path).sum() == 80
-    hcep("teach", "w", path, "--no", 40, "--yes", 0)
+    hcep("teach", "w", path, "--no", 40, "--no", 41)
     assert members(path)[:40].all()
     teach(path, labels == labels[0], 1)
     assert np.array_equal(members(path), labels == labels[0])
     assert "taught" not in {concept["origin"] for concept in hcep("concepts", "w")}
     assert list(hcep("retrain", "w")["answers"].values()) == [12]
     assert np.array_equal(members(path), labels == labels[0])
+
+
+def test_a_guided_model_takes_one_that_lies_under_a_deeper_node(hcep, trained, brief_networks):
+    first = hcep("teach", trained, "spot", "--under", "A/A1", "--yes", 0, "--no", 50)
+    assert hcep("teach", trained, first["path"], "--yes", 1)["n_yes"] == 2
+    hcep("retrain", trained)
+    assert [concept["path"] for concept in hcep("concepts", trained) if concept["origin"] == "taught"] == ["A/spot"]
+    opened = hcep_core.open_workspace(trained)
+    assert {path for paths in opened.find_concepts(opened.embeddings) for path in paths} <= set(opened.concepts)
 
 
 def test_blank_cells_are_filled_in_from_a_few_rows(hcep, home, tiny_backbone, tmp_path):
@@ -122,6 +131,7 @@ def test_blank_cells_are_filled_in_from_a_few_rows(hcep, home, tiny_backbone, tm
     folder = write_folder(tmp_path / "set", files | {"labels.csv": "\n".join(["file,label,split,colour", *lines])})
     hcep("build", folder / "labels.csv", "--name", "w", "--backbone", tiny_backbone)
     found = {r["file"]: [path for path in r["concepts"] if path.startswith("colour/")] for r in hcep("labels", "w")}
+    assert hcep("teach", "w", "dot", "--under", "colour/red", "--yes", "33.png")["n_images"] > 0
     assert [found[f"{row}.png"] for row in range(45)] == [[f"colour/{colour}"] for colour in ["blue", *shown[1:]]]
 
 

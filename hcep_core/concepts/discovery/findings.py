@@ -122,12 +122,16 @@ class Findings:
         unknown = np.isnan(labels).any(1)
         if network and unknown.any():
             known = labels[unknown]
-            guesses = network.tree.likeliest(Intervener(network, x[unknown]).predict(known).concepts)
+            numbers = [network.tree.index[id] for id in tree.ids]  # the network may have taught concepts too
+            intervener = Intervener(network, x[unknown])
+            overrides = intervener.blank()
+            overrides[:, numbers] = known
+            guesses = network.tree.likeliest(intervener.predict(overrides).concepts)[:, numbers]
             labels[unknown] = np.where(np.isnan(known), guesses, known)
         return ConceptLabels(tree, tree.enforce(np.nan_to_num(labels)))
 
     def label_new(self, tree: ConceptTree, x: np.ndarray, network: ConceptNetwork) -> ConceptLabels:
-        """For images known by their embeddings alone. The network says which provided concepts and parts they show."""
+        """For images known by their embeddings alone. The network says which concepts they show, but for kinds."""
         found = self.label(tree.without_parts(), x, self.guess_provided(x, network), np.full(len(x), -1), network)
         guessed = network.tree.likeliest(Intervener(network, x).unaided.concepts).astype(np.float32)
         absent = ConceptLabels(tree, np.zeros((len(x), len(tree)), np.float32))
@@ -147,16 +151,16 @@ class Followed:
 
 
 def follow(
-    edits: Edits, old: Findings, new: Findings, x: np.ndarray, before: np.ndarray, same_parts: Mapping[str, str]
+    edits: Edits, old: Findings, new: Findings, x: np.ndarray, before: np.ndarray, known: Mapping[str, str]
 ) -> Followed:
     """Carry edits to a new discovery's concepts that have the same images as the old ones.
 
-    ``x`` holds the new data's unit embeddings, and ``before`` their positions in the old data, or -1. Parts go
-    by their patches instead: ``same_parts`` gives the new id of each that was found again.
+    ``x`` holds the new data's unit embeddings, and ``before`` their positions in the old data, or -1. ``known`` gives
+    the new ids of those that are recognised otherwise, as parts are by their patches.
     """
     edited = edits.ids
     same = {id: id for id in edited if id in old.origin["provided"] and id in new.origin["provided"]}
-    same |= same_parts
+    same |= known
 
     shared = np.flatnonzero(before >= 0)
     shared = shared[_is_labelled(old, before[shared]) & _is_labelled(new, shared)]

@@ -243,8 +243,8 @@ def _carry_over_edits(workspace: Workspace, new: Findings, x: np.ndarray) -> tup
     if not edits.ids and not edits.count_since(Edits(granularity=edits.granularity)):
         return None, []
 
-    parts = same_parts(workspace, old.parts, new.parts, edits.ids)
-    followed = follow(edits, old, new, x, _positions_before(workspace, old, new), parts)
+    same = same_parts(workspace, old.parts, new.parts, edits.ids) | {id: id for id in answer_counts(workspace)}
+    followed = follow(edits, old, new, x, _positions_before(workspace, old, new), same)
     note = "Your edits have followed the concepts with the same images."
     if followed.lost:
         tree = old.with_parts(old.found.tree)

@@ -250,7 +250,10 @@ class Cut:
 
     def label_new(self, embeddings: np.ndarray) -> ConceptLabels:
         """The concepts of images (n, d) that are not in the workspace."""
-        found = self.model.findings.label_new(self.tree, unit_rows(embeddings), self.model.network)
+        names = {id: own.name for id, own in read_taught(self.workspace).items()}
+        taught = [concept for concept in self.model.network.tree.concepts if concept.id in names]
+        tree = ConceptTree([*self.tree.concepts, *taught]).renamed(names)
+        found = self.model.findings.label_new(tree, unit_rows(embeddings), self.model.network)
         return self.edits.apply(found, np.full(len(embeddings), -1))
 
 

@@ -1,10 +1,9 @@
 """What a person's answers make of the concepts: taught ones, repaired ones, and columns with their blanks filled in."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from operator import attrgetter
 from threading import Lock
 from typing import TYPE_CHECKING
 
@@ -35,8 +34,9 @@ if TYPE_CHECKING:
     from hcep_core.concepts.discovery.findings import Findings
 
 _START_OF_A_REPAIR = 0.7
+_ANCHORS = 16
 _MOST_KNOWN_CELLS = 600
-_MOST_COMPARED = 2000
+_MOST_COMPARED = 1000
 _MOST_NODES = 128
 """The probabilities of so many nodes, from the top of the tree, are features."""
 _BLOCK = 2048
@@ -75,6 +75,8 @@ class Learner:
     """(n,) booleans: the images that can have it."""
     discovered: np.ndarray | None = None
     """(n,): for a discovered concept that is being repaired, its own labels, which may be NaN."""
+    unheard: Collection[int] = ()
+    """The rows whose answers it must not learn from."""
 
     @cached_property
     def features(self) -> Features:
@@ -85,7 +87,7 @@ class Learner:
         """By row, the last answer about each image that is in the workspace. It keeps any weight of an earlier one."""
         answers: dict[int, Answer] = {}
         for answer in self.taught.answers:
-            if (row := row_of(self.workspace, answer.image, self.taught.source)) >= 0:
+            if (row := row_of(self.workspace, answer.image, self.taught.source)) >= 0 and row not in self.unheard:
                 answers[row] = answer._replace(weight=answers[row].weight) if row in answers else answer
         return answers
 
@@ -123,10 +125,18 @@ class Learner:
     def _part_features(self, rows: np.ndarray) -> np.ndarray:
         return self.features.of_rows(rows)[:, self.features.groups == PARTS]
 
+    @cached_property
+    def _anchors(self) -> np.ndarray:
+        """For a repair, some images with no answer that it was found in, and some that it was not."""
+        if self.discovered is None:
+            return np.zeros(0, np.int64)
+        sides = (np.flatnonzero(self.allowed & (self.discovered == state)) for state in (0, 1))
+        return np.setdiff1d(np.concatenate([sample_of(rows, _ANCHORS) for rows in sides]), self.rows)
+
     def fitted_to(self, count: int) -> Classifier:
         """To the first answers alone."""
         rows = self.rows[:count]
-        return Classifier.fit(self.features, self._some_rows, rows, self.yes[:count], self.start[rows])
+        return Classifier.fit(self.features, self._some_rows, rows, self.yes[:count], self.start, self._anchors)
 
     @cached_property
     def classifier(self) -> Classifier:
@@ -166,38 +176,35 @@ def _lead_within(maps: np.ndarray, box: Sequence[float]) -> np.ndarray:
     return (maps[:, inside].mean(1) - (maps * ~inside).sum((1, 2)) / max((~inside).sum(), 1)).clip(0)
 
 
+@dataclass(frozen=True)
 class Teaching:
     """The concepts of some ``rows`` of a workspace as they were ``found``, and as the answers change them.
 
-    ``repairs`` gives, for each discovered concept that has answers, the id under which those are stored.
+    ``repairs`` gives, for each discovered concept that has answers, the id under which those are stored. Answers about
+    the ``unheard`` rows are left out.
     """
 
-    def __init__(
-        self,
-        workspace: Workspace,
-        found: ConceptLabels,
-        rows: np.ndarray,
-        parts: Parts | None,
-        repairs: Mapping[str, str],
-    ) -> None:
-        self._workspace = workspace
-        self.found = found
-        self._rows = rows
-        self._parts = parts
-        self._repaired = {taught: concept for concept, taught in repairs.items()}
+    workspace: Workspace
+    found: ConceptLabels
+    rows: np.ndarray
+    parts: Parts | None
+    repairs: Mapping[str, str]
+    unheard: Collection[int] = ()
 
     def _column(self, concept: int) -> np.ndarray:
-        """(n,): NaN for the images that are not among the rows."""
-        column = np.full(len(self._workspace.images), np.nan, np.float32)
-        column[self._rows] = self.found.labels[:, concept]
+        """(n,): its labels, with any blanks filled in. NaN for the images that are not among the rows."""
+        if (margins := self._filled.get(self.found.tree.concepts[concept])) is not None:
+            return (margins > 0).astype(np.float32)
+        column = np.full(len(self.workspace.images), np.nan, np.float32)
+        column[self.rows] = self.found.labels[:, concept]
         return column
 
     def concept_of(self, taught: Taught) -> Concept | None:
         """None if it repairs a concept that is hidden, or is not in this cut."""
         tree = self.found.tree
-        if taught.id in self._repaired:
-            number = tree.index.get(self._repaired[taught.id])
-            return None if number is None else tree.concepts[number]
+        for id, answers in self.repairs.items():
+            if answers == taught.id:
+                return tree.concepts[tree.index[id]] if id in tree.index else None
         return self.own_concept(taught)
 
     def own_concept(self, taught: Taught) -> Concept:
@@ -207,7 +214,7 @@ class Teaching:
         return Concept(taught.id, taught.name, above and tree.ids[tree.titles.index(above)], taught=True)
 
     def learner(self, taught: Taught, concept: Concept) -> Learner:
-        workspace = self._workspace
+        workspace = self.workspace
         tree = self.found.tree
         allowed = ~workspace.labelling.dropped
         if not concept.taught:
@@ -215,27 +222,28 @@ class Teaching:
             for above, below in pairwise(path):
                 if not tree.discovered[above]:
                     allowed &= self._column(above) != float(not tree.positive[below])
-            return Learner(workspace, taught, self._parts, allowed, self._column(path[-1]))
+            return Learner(workspace, taught, self.parts, allowed, self._column(path[-1]), self.unheard)
         if taught.under not in tree.titles and taught.under in splittable(workspace):  # a node that is no concept
             allowed &= provided_labels(workspace, np.arange(len(allowed)), workspace.tree, [taught.under])[:, 0] == 1
         elif concept.parent:
             allowed &= self._column(tree.index[concept.parent]) != 0
-        return Learner(workspace, taught, self._parts, allowed)
+        return Learner(workspace, taught, self.parts, allowed, unheard=self.unheard)
 
     @cached_property
     def learners(self) -> dict[Concept, Learner]:
-        pairs = ((self.concept_of(taught), taught) for taught in read_taught(self._workspace).values())
+        pairs = ((self.concept_of(taught), taught) for taught in read_taught(self.workspace).values())
         return {concept: self.learner(taught, concept) for concept, taught in pairs if concept}
 
     @cached_property
     def margins(self) -> dict[Concept, np.ndarray]:
         """(rows,) for each concept that has answers, or whose column has blank cells."""
-        margins = dict(self._filled_columns()) | {concept: own.margins for concept, own in self.learners.items()}
-        return {concept: own[self._rows] for concept, own in margins.items()}
+        margins = self._filled | {concept: own.margins for concept, own in self.learners.items()}
+        return {concept: own[self.rows] for concept, own in margins.items()}
 
-    def _filled_columns(self) -> Iterator[tuple[Concept, np.ndarray]]:
-        """A column's known cells are answers about it. An attribute takes the value of the highest margin."""
-        workspace = self._workspace
+    @cached_property
+    def _filled(self) -> dict[Concept, np.ndarray]:
+        """Margins (n,). A column's known cells are answers about it. An attribute takes the value of the highest margin."""
+        workspace = self.workspace
         tree = self.found.tree
         columns = column_labels(workspace, np.arange(len(workspace.images)))
         is_kept = ~workspace.labelling.dropped
@@ -250,14 +258,15 @@ class Teaching:
             own = np.array([margins[value] for value in values])
             boundary = np.sort(own, axis=0)[-2:].mean(0) if len(values) > 1 else 0
             margins |= zip(values, own - np.where(np.isnan(columns[tree.ids[parent]]), boundary, 0), strict=True)
-        for concept in sorted(margins):
-            yield tree.concepts[concept], np.where(is_kept, margins[concept], -1)
+        return {tree.concepts[concept]: np.where(is_kept, margins[concept], -1) for concept in sorted(margins)}
 
     def _fill(self, column: np.ndarray, known: np.ndarray, among: np.ndarray) -> np.ndarray:
-        features = features_of(self._workspace, self._parts)
+        features = features_of(self.workspace, self.parts)
         rows = np.sort(sample_of(known, _MOST_KNOWN_CELLS))
-        start = 2 * column[rows].mean() - 1
-        classifier = Classifier.fit(features, among, rows, column[rows] == 1, np.full(len(rows), start))
+        start = np.full(len(column), 2 * column[rows].mean() - 1)
+        classifier = Classifier.fit(
+            features, sample_of(among, _MOST_COMPARED), rows, column[rows] == 1, start, rows[:0]
+        )
         return np.where(np.isnan(column), classifier.margins(features, start), 4 * column - 2)
 
     def labels(self) -> ConceptLabels:
@@ -266,7 +275,7 @@ class Teaching:
         if not self.margins:
             return found
         tree = ConceptTree([*found.tree.concepts, *(concept for concept in self.margins if concept.taught)])
-        absent = ConceptLabels(tree, np.zeros((len(self._rows), len(tree)), found.labels.dtype))
+        absent = ConceptLabels(tree, np.zeros((len(self.rows), len(tree)), found.labels.dtype))
         labels = ConceptLabels.gathered(tree, absent, found).labels
         for concept, margins in self.margins.items():
             number = tree.index[concept.id]
@@ -280,8 +289,9 @@ class Teaching:
 def for_training(
     workspace: Workspace, findings: "Findings", test: np.ndarray, repairs: Mapping[str, str]
 ) -> ConceptLabels:
-    """All that the networks learn from. The labels of the ``test`` images are left unknown."""
-    found = Teaching(workspace, findings.for_training(test), findings.rows, findings.parts, repairs).labels()
+    """All that the networks learn from. The ``test`` images have no labels, and answers about them are left out."""
+    unheard = set(findings.rows[test].tolist())
+    found = Teaching(workspace, findings.for_training(test), findings.rows, findings.parts, repairs, unheard).labels()
     labels = found.labels.copy()
     labels[test] = np.nan
     return replace(found, labels=labels)
@@ -298,11 +308,12 @@ def repaired_ids(workspace: Workspace) -> set[str]:
 
 
 def find_taught(workspace: Workspace, text: str) -> Taught | None:
-    """A concept of the person's own by its id or path, or by a name that only one has."""
+    """A concept of the person's own by its id, or its name after as much of its path as tells it apart."""
     repaired = repaired_ids(workspace)
     taught = [own for own in read_taught(workspace).values() if own.id not in repaired]
-    for key in (attrgetter("id"), attrgetter("path"), attrgetter("name")):
-        found = [own for own in taught if loose(key(own)) == loose(text)]
+    above, _, name = text.rpartition("/")
+    named = [own for own in taught if loose(own.name) == loose(name) and loose(own.path).startswith(loose(above))]
+    for found in ([own for own in taught if text in (own.id, own.path)], named):
         if len(found) > 1:
             raise HcepError(f"Several concepts are named '{text}'. Use one of {name_some(own.path for own in found)}.")
         if found:
@@ -322,6 +333,7 @@ def rename_taught(name: str, id: str, new_name: str) -> None:
         workspace = read_workspace(name)
         taught = read_taught(workspace)
         renamed = replace(taught[id], name=usable_name(new_name))
-        if any(loose(other.path) == loose(renamed.path) for other in taught.values() if other.id != id):
+        taken = [*splittable(workspace), *(other.path for other in taught.values() if other.id != id)]
+        if loose(renamed.path) in map(loose, taken):
             raise HcepError(f"A concept beside it is named '{renamed.name}'. Choose another name.")
         save_taught(workspace, taught | {id: renamed})

@@ -59,7 +59,7 @@ def export_scores(
     tree = found.tree
     texts = [concepts] if isinstance(concepts, str) else concepts
     chosen = [tree.find(text) for text in texts] or tree.subtree(-1)
-    cut = Cut(opened) if maps or can_open_concepts(opened) else None
+    cut = Cut(opened) if can_open_concepts(opened) or (maps and not tree.is_taught[chosen].all()) else None
 
     with writing_file(path) as output, zipfile.ZipFile(output, "w") as archive:
         scores = _graded(cut, found, progress) if cut else found.labels.astype(np.float32)
@@ -73,7 +73,7 @@ def export_scores(
         for name, values in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, values)
-        if cut and maps:
+        if maps:
             with archive.open("maps.npy", "w", force_zip64=True) as member:
                 write_rows(member, _maps(cut, teaching, [tree.ids[n] for n in chosen], progress), len(scores))
     return {"file": str(file)}
@@ -95,10 +95,10 @@ def _graded(cut: Cut, found: ConceptLabels, progress: Progress) -> np.ndarray:
     return scores
 
 
-def _maps(cut: Cut, teaching: Teaching, ids: list[str], progress: Progress) -> Iterator[np.ndarray]:
+def _maps(cut: Cut | None, teaching: Teaching, ids: list[str], progress: Progress) -> Iterator[np.ndarray]:
     """Each image's (concepts, rows, columns), all zero for one without a picture."""
-    codes = complete_codes(cut.workspace, progress)
-    workspace = read_workspace(cut.workspace.name, cut.workspace.device)  # the one that has those codes
+    codes = complete_codes(teaching.workspace, progress)
+    workspace = read_workspace(teaching.workspace.name, teaching.workspace.device)  # the one that has those codes
     blank = np.zeros((len(ids), *codes.codes.shape[1:3]), np.float16)
     count = len(workspace.images)
     if (size := count * blank.nbytes) > _MOST_MAP_BYTES:
@@ -107,7 +107,9 @@ def _maps(cut: Cut, teaching: Teaching, ids: list[str], progress: Progress) -> I
     for row in range(count):
         progress("Drawing the maps", row, count)
         if patches := patches_of_row(workspace, codes, row):
-            maps = dict(zip(cut.tree.ids, concept_heatmaps(workspace, cut.exemplars, patches), strict=True))
+            maps = (
+                dict(zip(cut.tree.ids, concept_heatmaps(workspace, cut.exemplars, patches), strict=True)) if cut else {}
+            )
             yield np.array([taught[id].heatmap(patches) if id in taught else maps[id] for id in ids], np.float16)
         else:
             yield blank
