@@ -15,7 +15,7 @@ test: .venv/.installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
 
 # The algorithms, the readers, the released interface and the stored formats.
-QUICK := linalg hierarchy datasets pursuit concepts review naming figures released
+QUICK := linalg hierarchy datasets pursuit concepts review audit naming figures released
 test-quick: .venv/.installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal $(addprefix tests/,$(QUICK))
 

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from hcep_core.store.manifest import list_workspaces as list_workspaces
     from hcep_core.store.transfer import export_workspace as export_workspace
     from hcep_core.store.transfer import import_workspace as import_workspace
+    from hcep_core.tasks.audit.audit import audit_model as audit_model
+    from hcep_core.tasks.audit.repair import repair_model as repair_model
     from hcep_core.tasks.build.add import add_images as add_images
     from hcep_core.tasks.build.build import build_workspace as build_workspace
     from hcep_core.tasks.build.sources import preview_source as preview_source
@@ -79,6 +81,8 @@ _HOMES = {
     "intervene_on_test_set": "tasks.intervene",
     "add_images": "tasks.build.add",
     "review_workspace": "tasks.review.review",
+    "audit_model": "tasks.audit.audit",
+    "repair_model": "tasks.audit.repair",
     "relabel_images": "tasks.labels.relabel",
     "adopt_concepts": "tasks.review.adopt",
     "sort_images": "tasks.review.search",

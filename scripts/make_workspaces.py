@@ -1,7 +1,7 @@
 """Rebuild the bundled workspaces in assets/workspaces.
 
-`fashion` reads Debian's dataset-fashion-mnist. `supermarket` and `shelves` read `grocery` and `grocery.npz`, as the
-benchmarks do.
+`fashion` reads Debian's dataset-fashion-mnist. `supermarket`, `shelves` and `tagged` read `grocery` and
+`grocery.npz`, as the benchmarks do. `tagged` also makes assets/example-model.
 """
 
 import argparse
@@ -11,10 +11,13 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import torch
 from PIL import Image, ImageOps
 
+from benchmarks.audit import planted
 from benchmarks.measure import data_file
-from hcep_core import discover_concepts
+from hcep_core import audit_model, discover_concepts
+from hcep_core.backbones.images import THUMBNAIL_SIZE, decode_image, thumbnail
 from hcep_core.backbones.registry import DEFAULT_BACKBONE, load_backbone
 from hcep_core.cli.terminal import reporting
 from hcep_core.datasets.dataset import TEST, TRAIN, UNSPLIT, Dataset, positions
@@ -25,6 +28,7 @@ from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.hierarchy.wordnet import wordnet_tree
 from hcep_core.papers.baselines import store_baselines
 from hcep_core.papers.datasets import packed
+from hcep_core.runtime.paths import ASSETS
 from hcep_core.runtime.progress import Progress
 from hcep_core.store.classifier import write_fit
 from hcep_core.store.files import write_json
@@ -33,6 +37,7 @@ from hcep_core.store.manifest import BUNDLED, MANIFEST, own_folder
 from hcep_core.store.transactions import copy_artifacts, draft_of
 from hcep_core.store.transfer import delete_workspace
 from hcep_core.store.workspace import read_workspace
+from hcep_core.tasks.audit.results import EXAMPLE
 from hcep_core.tasks.build.build import BuildOptions, build_from_dataset, fit_classifier
 from hcep_core.tasks.build.sources import Source
 from hcep_core.tasks.discover.patches import store_patches
@@ -51,9 +56,10 @@ DESCRIPTIONS = {
     "kitchens": "Drawn scenes of ingredients, labelled by dish: three levels of concepts to correct.",
     "supermarket": "Photos from grocery stores with three labels. The 81 true products only score what is discovered.",
     "shelves": "Ten photos each of 81 grocery products, with the tree of parts that was found in them.",
+    "tagged": "Fruit with a planted shortcut, a tag on most pears, and the audit of a model that took the bait.",
 }
 # Scripts set the concepts of `kitchens` by the bank's names, which only `guided` gives them.
-RECIPES = {"fashion": "default", "kitchens": "guided", "supermarket": "default", "shelves": "parts"}
+RECIPES = {"fashion": "default", "kitchens": "guided", "supermarket": "default", "shelves": "parts", "tagged": "parts"}
 THUMBNAIL_SIDE = 120
 THUMBNAIL_QUALITY = 30
 
@@ -89,6 +95,29 @@ def shelves() -> Dataset:
         np.where(stored["split"][rows] == "train", TRAIN, TEST),
         [file.removeprefix("grocery/") for file in files],
         read=lambda number: data_file(files[number]).read_bytes(),
+    )
+
+
+def tagged() -> Dataset:
+    """And the model that is trained on it. In the test images every other photo has the tag."""
+    rng = np.random.default_rng(0)
+    torch.manual_seed(0)
+    classes = ["Apple", "Melon", "Pear"]
+    n_training, n_test = 100, 40
+    photos = [own for name in classes for own in planted.photos_of(name, rng, THUMBNAIL_SIZE)[: n_training + n_test]]
+    labels = np.repeat(np.arange(len(classes)), n_training + n_test)
+    is_training = np.arange(len(labels)) % (n_training + n_test) < n_training
+    marked = np.arange(len(labels)) % 2 == 1
+    marked[is_training] = planted.bait(labels[is_training], classes.index("Pear"), rng)
+    # As thumbnails, so that the model sees later what it sees now.
+    files = [thumbnail(planted.tag(own, rng) if has else own) for own, has in zip(photos, marked, strict=True)]
+
+    model = planted.new_model("mobilenetv3_small_050.lamb_in1k", classes, THUMBNAIL_SIZE)
+    training = [decode_image(files[row]) for row in np.flatnonzero(is_training)]
+    planted.save_model(planted.fine_tune(model, 2, training, labels[is_training]), ASSETS / "example-model")
+    names = [f"{classes[label]}/{row}.webp" for row, label in enumerate(labels)]
+    return labelled(
+        [classes[label] for label in labels], np.where(is_training, TRAIN, TEST), names, read=files.__getitem__
     )
 
 
@@ -135,13 +164,13 @@ def build(name: str, progress: Progress) -> None:
     if name == "supermarket":
         store_supermarket(settings, progress)
     else:
-        dataset = {"imagenet": imagenet, "fashion": fashion, "kitchens": kitchens, "shelves": shelves}[name]()
+        dataset = {make.__name__: make for make in (imagenet, fashion, kitchens, shelves, tagged)}[name]()
         load_backbone()  # so that the manifest records its preprocessing even if every image is cached
         build_from_dataset(dataset, name, settings, progress)
     store_map(name, progress)
     if name in RECIPES:
         store_evaluation(name, progress=progress)
-    if name in ("kitchens", "shelves"):
+    if name in ("kitchens", "shelves", "tagged"):
         store_patches(name, progress)
 
 
@@ -161,6 +190,12 @@ def refit(name: str, progress: Progress) -> None:
 def discover(name: str, progress: Progress) -> None:
     if name in RECIPES:
         discover_concepts(name, recipe=RECIPES[name], progress=progress)
+    audit(name, progress)
+
+
+def audit(name: str, progress: Progress) -> None:
+    if name == "tagged":
+        audit_model(name, EXAMPLE, progress=progress)
 
 
 def baselines(name: str, progress: Progress) -> None:
@@ -173,7 +208,7 @@ def evaluate(name: str, progress: Progress) -> None:
         store_evaluation(name, progress=progress)
 
 
-STAGES = {"classifier": refit, "evaluation": evaluate, "baselines": baselines, "concepts": discover}
+STAGES = {"classifier": refit, "evaluation": evaluate, "baselines": baselines, "concepts": discover, "audit": audit}
 
 
 def make(name: str, only: str | None) -> None:

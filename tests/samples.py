@@ -25,6 +25,7 @@ COLOURS = {
     "cool/blue": (30, 40, 220),
     "cool/green": (30, 200, 60),
 }
+CLASS_NAMES = ["Yellow", "red", "green", "blue"]
 LABELS = [f"{a}/{a}{b}/{a}{b}{c}" for a in "AB" for b in "12" for c in "xy"]
 
 
@@ -122,6 +123,37 @@ def save_tiny_clip(folder):
     save_file(open_clip.CLIP(**shape).state_dict(), folder / "open_clip_model.safetensors")
     (folder / "open_clip_config.json").write_text(json.dumps({"model_cfg": shape}))
     return f"open_clip:local-dir:{folder}"
+
+
+def save_timm(folder, answer, lead=100):
+    import timm
+    import torch
+    from safetensors.torch import save_file
+
+    torch.manual_seed(answer)
+    model = timm.create_model("test_resnet", num_classes=4)
+    model.fc.bias.data[answer] = lead
+    folder.mkdir(parents=True)
+    save_file(model.state_dict(), folder / "model.safetensors")
+    config = {
+        "architecture": "test_resnet",
+        "num_classes": 4,
+        "label_names": CLASS_NAMES,
+        "pretrained_cfg": model.default_cfg,
+    }
+    (folder / "config.json").write_text(json.dumps(config))
+
+
+def save_transformers(folder, answer, lead=100):
+    import transformers
+
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "image_size": 32, "patch_size": 8}
+    model = transformers.ViTForImageClassification(
+        transformers.ViTConfig(id2label=dict(enumerate(CLASS_NAMES)), **sizes)
+    )
+    model.classifier.bias.data[answer] = lead
+    model.save_pretrained(folder)
+    transformers.ViTImageProcessor(size={"height": 32, "width": 32}).save_pretrained(folder)
 
 
 def serve(answer):

@@ -83,7 +83,7 @@ class ImageSurvey:
         for sample_type in {header.sample_type for header in self.headers.values() if header.sample_type}:
             deep = [number for number, header in self.headers.items() if header.sample_type == sample_type]
             sample = sorted(deep, key=self.contents.__getitem__)[:_MOST_MEASURED]  # a draw that ignores their order
-            measured = _read_ahead(lambda number: value_range(self.read(number)), sample, 4)
+            measured = read_ahead(lambda number: value_range(self.read(number)), sample, 4)
             if ranges := [each for _, each in measured if not isinstance(each, ImageError)]:
                 new = choose_window(ranges)
                 old = windows.get(sample_type, new)
@@ -98,7 +98,7 @@ def survey_images(read: ReadImage, count: int, progress: Progress = silent) -> I
         return content_key(data), read_header(data)
 
     survey = ImageSurvey(read)
-    for number, found in _read_ahead(look, range(count), 32):
+    for number, found in read_ahead(look, range(count), 32):
         progress("Reading the images", number, count)
         if isinstance(found, ImageError):
             survey.failures[number] = str(found)
@@ -129,19 +129,19 @@ def embed_batches(
         return [image if np.isfinite(image.vector).all() else ImageError(NOT_FINITE) for image in embedded]
 
     if backbone.device == "cpu":
-        pool = _pool_of_cores(len(numbers))
-        done = _read_ahead(lambda number: embed([prepare(number)])[0], numbers, 4 * _CPU_BATCH, pool)
+        pool = pool_of_cores(len(numbers))
+        done = read_ahead(lambda number: embed([prepare(number)])[0], numbers, 4 * _CPU_BATCH, pool)
         while batch := dict(islice(done, _CPU_BATCH)):
             yield batch
         return
-    stream = _read_ahead(prepare, numbers, 2 * _GPU_BATCH)
+    stream = read_ahead(prepare, numbers, 2 * _GPU_BATCH)
     while prepared := dict(islice(stream, _GPU_BATCH)):
         ready = [item for item in prepared.values() if not isinstance(item, ImageError)]
         results = iter(embed(ready) if ready else ())
         yield {number: item if isinstance(item, ImageError) else next(results) for number, item in prepared.items()}
 
 
-def _read_ahead(
+def read_ahead(
     work: Callable[[int], T], numbers: Iterable[int], ahead: int, pool: ThreadPoolExecutor | None = None
 ) -> Iterator[tuple[int, T | ImageError]]:
     """Do ``work`` on threads, in order, never more than ``ahead`` items in front of the consumer."""
@@ -166,7 +166,7 @@ def _read_ahead(
         pool.shutdown(cancel_futures=True)
 
 
-def _pool_of_cores(n_images: int) -> ThreadPoolExecutor:
+def pool_of_cores(n_images: int) -> ThreadPoolExecutor:
     """One image's activations stay in its core's cache, and no core waits for another after each layer."""
     import torch
 

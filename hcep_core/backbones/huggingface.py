@@ -150,13 +150,13 @@ class TransformersBackbone(Backbone):
         return self._model.get_text_features(input_ids=tokens.input_ids.to(self.device)).pooler_output
 
 
-def _repository(source: str) -> Repository:
+def repository_of(source: str) -> Repository:
     return Repository(*split_revision(source), _WEIGHTS, ("config.json",))
 
 
 def _load(spec: str, source: str, device: str, progress: Progress) -> Backbone:
     is_local = Path(source).is_dir()
-    folder = Path(source) if is_local else download_model(spec, _repository(source), progress)
+    folder = Path(source) if is_local else download_model(spec, repository_of(source), progress)
     check_has_weights(source, [file.name for file in folder.iterdir()], _WEIGHTS)
     progress(f"Loading {spec}", 0, 0)
     is_timm = "architecture" in json.loads((folder / "config.json").read_bytes())
@@ -166,5 +166,5 @@ def _load(spec: str, source: str, device: str, progress: Progress) -> Backbone:
 
 
 LOADER = Loader(
-    "hf", ("REPO_OR_PATH",), _load, folder_mark="", is_downloaded=lambda source: bool(downloaded(_repository(source)))
+    "hf", ("REPO_OR_PATH",), _load, folder_mark="", is_downloaded=lambda source: bool(downloaded(repository_of(source)))
 )

@@ -29,7 +29,7 @@ class TimmBackbone(Backbone):
         self._transform = timm.data.create_transform(**self.preprocessing)
         self._uncropped = timm.data.create_transform(**self.preprocessing | {"crop_pct": 1.0, "crop_mode": "squash"})
         self.has_text = False
-        self.classes = _class_names(model)
+        self.classes = class_names(model)
 
     def preprocess(self, image: Image.Image) -> torch.Tensor:
         return self._transform(image)
@@ -60,14 +60,17 @@ class TimmBackbone(Backbone):
         return Features(embeddings, pooled.unflatten(0, grids.shape[:3]))
 
 
-def _class_names(model: torch.nn.Module) -> list[str]:
-    import timm
-
+def class_names(model: torch.nn.Module) -> list[str]:
     names = model.pretrained_cfg.get("label_names")  # type: ignore[operator,union-attr]
     count = int(model.num_classes)  # type: ignore[arg-type]
     if names and len(names) == count:
         return list(map(str, names))
-    if count == 1000:
-        info = timm.data.ImageNetInfo()
-        return [f"{info.index_to_description(n)}, {info.index_to_label_name(n)}" for n in range(count)]
-    return [f"LABEL_{number}" for number in range(count)]
+    return imagenet_names() if count == 1000 else [f"LABEL_{number}" for number in range(count)]
+
+
+def imagenet_names() -> list[str]:
+    """Each class's synonyms, and then its WordNet id."""
+    from timm.data import ImageNetInfo
+
+    info = ImageNetInfo()
+    return [f"{info.index_to_description(n)}, {info.index_to_label_name(n)}" for n in range(1000)]

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from hcep_core.cli import analyses, build, concepts, export, review, teach, workspaces
+from hcep_core.cli import analyses, audit, build, concepts, export, review, teach, workspaces
 from hcep_core.cli.terminal import print_line
 from hcep_core.runtime.devices import collect_garbage_rarely
 from hcep_core.runtime.errors import HcepError, describe_error
@@ -40,6 +40,8 @@ _COMMANDS = (
     review.find,
     review.history,
     review.undo,
+    audit.audit,
+    audit.repair,
     export.labels,
     export.scores,
     export.models,

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shutil
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -26,6 +27,23 @@ def writing_file(path: Path) -> Iterator[BinaryIO]:
         checksum = _checksum_path(target)
         checksum.parent.mkdir(parents=True, exist_ok=True)
         checksum.write_text(_checksum_of(target))
+
+
+@contextmanager
+def writing_folder(folder: str | Path) -> Iterator[Path]:
+    """A hidden folder to fill, which then takes the place of one that is absent or empty."""
+    target = Path(folder).expanduser().resolve()
+    if target.exists() and (not target.is_dir() or any(target.iterdir())):
+        raise HcepError(f"'{folder}' is there already, and nothing in it is ever overwritten. Give a new folder.")
+    unfinished = target.with_name(f".{uuid.uuid4().hex}")
+    try:
+        unfinished.mkdir(parents=True)
+        yield unfinished
+        if target.exists():
+            target.rmdir()
+        unfinished.rename(target)
+    finally:
+        shutil.rmtree(unfinished, ignore_errors=True)
 
 
 def write_file(path: Path, content: bytes) -> None:

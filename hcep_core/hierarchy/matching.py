@@ -1,7 +1,7 @@
 """Matching a dataset's classes to the leaves of a tree that came from elsewhere."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from hcep_core.files.text import loose
@@ -30,6 +30,23 @@ def match_classes(labels: Iterable[str], tree: Hierarchy) -> dict[str, list[int]
         return sorted(leaf for leaf, count in shared.items() if count == most)
 
     return {label: candidates(label) for label in labels}
+
+
+def are_unnamed(names: Sequence[str]) -> bool:
+    """Whether a model's classes have only the names that transformers makes up."""
+    return list(names) == [f"LABEL_{number}" for number in range(len(names))]
+
+
+def match_outputs(names: Sequence[str], tree: Hierarchy) -> list[str]:
+    """The class that each of a model's names means, or an empty text. A name may list synonyms between commas.
+
+    Unnamed classes, if there are as many as the tree has, are in alphabetical order, as in torchvision's ImageFolder.
+    """
+    labels = dict(zip(tree.leaves.tolist(), tree.classes, strict=True))
+    spellings = [[name, *map(str.strip, reversed(name.split(",")))] for name in names]
+    leaves = match_classes({word for words in spellings for word in words}, tree)
+    found = [next((labels[leaves[word][0]] for word in words if len(leaves[word]) == 1), "") for words in spellings]
+    return sorted(tree.classes) if are_unnamed(names) and len(names) == len(labels) and not any(found) else found
 
 
 def _names_on_path(tree: Hierarchy, leaf: int) -> set[str]:

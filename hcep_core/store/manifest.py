@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
-from typing import NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from hcep_core.runtime.errors import HcepError, name_some
 from hcep_core.runtime.paths import ASSETS, home
@@ -61,6 +61,18 @@ class BuildMetadata(TypedDict):
     """By source, the tables, columns and encoding that the user chose."""
 
 
+class ModelRecord(TypedDict):
+    """How to load the user's own model again."""
+
+    spec: str | None
+    """Its absolute path, or its name and revision on the hub. None for a module in Python."""
+    options: dict[str, Any]
+    """The fields of ``ModelOptions``."""
+    match: dict[str, str]
+    fingerprint: list[float]
+    """Some of its outputs for the example photos."""
+
+
 class Manifest(BuildMetadata):
     format: int
     version: NotRequired[str]
@@ -70,6 +82,8 @@ class Manifest(BuildMetadata):
     """The source of each batch of images that was added."""
     also_read: NotRequired[list[str]]
     """The sources of other test images, and of earlier builds."""
+    model: NotRequired[ModelRecord | None]
+    """The one that was audited last."""
 
 
 class Summary(TypedDict):

@@ -117,7 +117,7 @@ def _exported_name(file: Path) -> object:
 
 def _without_paths(manifest: Manifest) -> Manifest:
     """Paths on one machine mean nothing on another, and a file must not choose what this one reads."""
-    return {**manifest, "source": "", "added_from": [], "also_read": [], "readings": {}}
+    return {**manifest, "source": "", "added_from": [], "also_read": [], "readings": {}, "model": None}
 
 
 def import_workspace(file: str | Path, name: str | None = None, *, trust_backbone: bool = False) -> str:

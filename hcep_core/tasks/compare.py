@@ -21,10 +21,11 @@ from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.classifier import read_fit
 from hcep_core.store.images import ImageIdentity, match_identities
-from hcep_core.store.results import can_open_concepts, scored_images
+from hcep_core.store.results import can_open_concepts, other_test_images, scored_images
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.discover.runs import runs_of
 from hcep_core.tasks.held_out import HeldOut, class_labels, held_out_rows, held_out_source
+from hcep_core.tasks.labels.predictions import OWN_MODEL, own_answers
 
 BUILT = "built"
 _CONCEPTS = "concepts"
@@ -59,16 +60,16 @@ class Comparison(PairedTest):
 
 @dataclass(frozen=True)
 class _Run:
-    """One of a workspace's classifiers: a method, the workspace as it was built, or a concept model."""
+    """One of a workspace's classifiers: a method, the workspace as it was built, a concept model, or the user's."""
 
     workspace: Workspace
     name: str
     tree: Hierarchy
     """Over the classes that it knows."""
-    trained_on: np.ndarray
-    """Rows of the workspace."""
-    predict: Callable[[np.ndarray], np.ndarray]
-    """From embeddings (n, d) to nodes of its tree (n,)."""
+    unscored: np.ndarray
+    """Rows of the workspace: those that it was trained on, or has no answer for."""
+    predict: Callable[[HeldOut], np.ndarray]
+    """To nodes of its tree (n,)."""
 
     def __str__(self) -> str:
         return f"{self.workspace.name}:{self.name}"
@@ -82,6 +83,8 @@ def compare_runs(
     after = _open_run(second, device)
     if test is None:
         before_images, after_images = _shared_test_images(before, after)
+    elif OWN_MODEL in (before.name, after.name):
+        raise HcepError("Your model's answers are known for the workspace's own images alone. Leave --test out.")
     else:
         before_images, after_images = _source_images(before, after, test, progress)
     if not len(after_images.rows):
@@ -98,6 +101,8 @@ def runs_in(workspace: Workspace) -> dict[str, str]:
     runs = {method: method for method in workspace.method_comparison.methods}
     if workspace.stamp("labels")["labels"] and len(workspace.built_labelling.tree.leaves) > 1:
         runs[BUILT] = "exact, before any edit of the labels"
+    if own_answers(workspace) and other_test_images(workspace) is None:
+        runs[OWN_MODEL] = "your own model"
     if can_open_concepts(workspace):
         runs[_CONCEPTS] = "the Deep-HiCEM"
     for run in runs_of(workspace):
@@ -113,7 +118,7 @@ def quick_runs_in(workspace: Workspace) -> dict[str, str]:
 
 def own_baseline(runs: dict[str, str]) -> str:
     """The one of a workspace's runs to compare its default with, until the user chooses."""
-    return BUILT if BUILT in runs else "whitened-mean"
+    return next(run for run in (OWN_MODEL, BUILT, "whitened-mean") if run in runs)
 
 
 def verdict(test: PairedTest) -> str:
@@ -134,13 +139,15 @@ def _open_run(text: str, device: str | None) -> _Run:
     workspace.require_classes("nothing to compare")
     if name not in runs_in(workspace):
         raise HcepError(f"'{workspace.name}' has no run '{name}'. Use one of {', '.join(runs_in(workspace))}.")
+    if name == OWN_MODEL and (own := own_answers(workspace)):
+        return _Run(workspace, name, workspace.tree, np.flatnonzero(own.texts == ""), lambda test: own.nodes[test.rows])
     if name == BUILT:
         return _as_built(workspace)
     if name.startswith(_CONCEPTS):
         return _concept_model(workspace, name)
     trained_on = np.zeros(0, np.int64) if workspace.labelling.by_names else _training_rows(workspace.images.split)
     codes = workspace.method_comparison.codes
-    return _Run(workspace, name, workspace.tree, trained_on, lambda x: codes(x, name).answers)
+    return _Run(workspace, name, workspace.tree, trained_on, lambda test: codes(test.x, name).answers)
 
 
 def _training_rows(split: np.ndarray) -> np.ndarray:
@@ -152,7 +159,7 @@ def _as_built(workspace: Workspace) -> _Run:
     tree = graft(workspace.stored_tree, built.tree.classes, built.tree)
     with workspace.reading("pursuit") as folder:
         pursuit = Pursuit(tree, read_fit(folder), Backend(workspace.device))
-    return _Run(workspace, BUILT, tree, _training_rows(built.split), lambda x: pursuit.solve(x).answers)
+    return _Run(workspace, BUILT, tree, _training_rows(built.split), lambda test: pursuit.solve(test.x).answers)
 
 
 def _concept_model(workspace: Workspace, part: str) -> _Run:
@@ -164,8 +171,8 @@ def _concept_model(workspace: Workspace, part: str) -> _Run:
     leaves = findings.hierarchy.leaves_of(findings.training_labels.classes)
     trained_on = findings.rows[_training_rows(findings.training_labels.split)]
 
-    def predict(x: np.ndarray) -> np.ndarray:
-        return leaves[Intervener(network, unit_rows(x)).unaided.labels]
+    def predict(test: HeldOut) -> np.ndarray:
+        return leaves[Intervener(network, unit_rows(test.x)).unaided.labels]
 
     return _Run(workspace, part, findings.hierarchy, trained_on, predict)
 
@@ -185,7 +192,7 @@ def _shared_test_images(first: _Run, second: _Run) -> tuple[HeldOut, HeldOut]:
 
 def _unseen_rows(run: _Run) -> np.ndarray:
     images, rows = scored_images(run.workspace)
-    return np.setdiff1d(rows, run.trained_on) if images is run.workspace.images else rows
+    return np.setdiff1d(rows, run.unscored) if images is run.workspace.images else rows
 
 
 def _identities(run: _Run, rows: np.ndarray) -> list[ImageIdentity]:
@@ -224,8 +231,8 @@ def _compare(first: _Run, second: _Run, first_images: HeldOut, images: HeldOut) 
     if n_disputed := np.count_nonzero(first_truth != truth):
         notes.append(f"Both are scored by the second's labels. The first has another label for {n_disputed:,} of them.")
 
-    first_answers = from_first(class_labels(first.tree, first.predict(first_images.x)))
-    second_answers = from_second(class_labels(second.tree, second.predict(images.x)))
+    first_answers = from_first(class_labels(first.tree, first.predict(first_images)))
+    second_answers = from_second(class_labels(second.tree, second.predict(images)))
     first_right = first_answers == truth
     second_right = second_answers == truth
     leaked = first_images.leaked | images.leaked

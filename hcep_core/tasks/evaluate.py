@@ -37,6 +37,7 @@ from hcep_core.tasks.held_out import (
     held_out_source,
     pursuit_measure,
 )
+from hcep_core.tasks.labels.predictions import OWN_MODEL, own_answers
 from hcep_core.tasks.leakage import leaked_among
 from hcep_core.tasks.types import Outcome
 
@@ -186,10 +187,21 @@ def describe_leaks(workspace: Workspace, evaluation: Evaluation, right: np.ndarr
     return score_without_note(right, leaked_in(workspace, evaluation), pursuit_measure(workspace))
 
 
+def own_evaluation(workspace: Workspace, evaluation: Evaluation) -> Evaluation | None:
+    """The answers of the user's own model, for those of an evaluation's images where it names a class of the tree."""
+    own = own_answers(workspace)
+    if own is None or scored_images(workspace)[0] is not workspace.images:
+        return None
+    answers = own.nodes[evaluation.rows]
+    kept = answers >= 0
+    only = Evaluation(evaluation.report, evaluation.rows[kept], evaluation.truth[kept], {OWN_MODEL: answers[kept]})
+    return only if kept.any() else None
+
+
 def find_mistakes(workspace: Workspace, evaluation: Evaluation, method: str) -> tuple[np.ndarray, list[int]]:
     """A method's answers (n,), as Explain gives them; and the positions of its mistakes, farthest in the tree first."""
     answers = evaluation.answers[method]
-    if SOLVERS[method].needs_training:  # an evaluation that stored no weights may hold another training's answers
+    if method in SOLVERS and SOLVERS[method].needs_training:  # without stored weights, it is trained anew
         images, _ = scored_images(workspace)
         answers = workspace.method_comparison.codes(images.embeddings[evaluation.rows], method).answers
     heights = mistake_heights(workspace.tree, answers, evaluation.truth)

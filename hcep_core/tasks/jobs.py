@@ -43,6 +43,8 @@ TASKS = {
     "retrain": BackgroundTask("Retraining", "tasks.discover.retrain", "retrain"),
     "add": BackgroundTask("Adding images to", "tasks.build.add", "add_images", "workspace"),
     "sort": BackgroundTask("Sorting the images of", "tasks.review.search", "sort_as_job"),
+    "audit": BackgroundTask("Auditing a model on", "tasks.audit.audit", "audit_as_job"),
+    "repair": BackgroundTask("Repairing the model of", "tasks.audit.repair", "repair_as_job"),
     "baselines": BackgroundTask("Training baselines on", "papers.baselines", "store_baselines"),
     "words": BackgroundTask("Finding names in", "tasks.discover.edit", "suggest_names"),
     "phrases": BackgroundTask("Embedding phrases for", "tasks.embed.words", "prepare_phrases"),
@@ -51,7 +53,7 @@ TASKS = {
 
 def start_job(workspace: str, kind: str, **arguments: Any) -> None:
     """``kind`` is a key of ``TASKS``. Starting a build again resumes it, from the embedding cache."""
-    for path in map(arguments.get, ("source", "copy", "test", "hierarchy")):
+    for path in map(arguments.get, ("source", "copy", "test", "hierarchy", "model", "predictions")):
         if path and os.path.exists(os.path.expanduser(path)):  # a job may be resumed by another than who started it
             check_readable(path)
     launch(_PROGRAM, workspace, kind, arguments)

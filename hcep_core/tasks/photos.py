@@ -19,11 +19,13 @@ class Photo:
     picture: bytes | None
     """A thumbnail. A workspace built from embeddings has none."""
     embedding: np.ndarray
+    row: int | None = None
+    """If it is one of the workspace's own images."""
 
 
 def stored_photo(workspace: Workspace, row: int) -> Photo:
     images = workspace.images
-    return Photo(images.file(row), images.thumbnail(row), images.embeddings[row])
+    return Photo(images.file(row), images.thumbnail(row), images.embeddings[row], row)
 
 
 def embed_photo(workspace: Workspace, name: str, data: bytes, progress: Progress) -> Photo:

@@ -36,6 +36,7 @@ PAGES = {
     "Discover": Page("search", "supermarket"),
     "Intervene": Page("toggle_on", "kitchens", "no prediction to correct"),
     "Review": Page("fact_check", "fashion"),
+    "Audit": Page("policy", "tagged", "no answer to audit"),
     "Data": Page("folder_open", "imagenet"),
 }
 # Streamlit would fetch one of its own icons from the internet.

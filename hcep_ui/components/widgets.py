@@ -19,9 +19,11 @@ from streamlit.delta_generator import DeltaGenerator
 from hcep_core.figures.style import PRINT_TEMPLATE
 from hcep_core.runtime.errors import HcepError, describe_error
 from hcep_core.runtime.progress import Progress
+from hcep_core.tasks.labels.lookup import class_name
+from hcep_core.tasks.labels.predictions import own_answers
 from hcep_core.tasks.types import ConceptTree, Hierarchy, ImageSet, Workspace
 from hcep_core.tasks.workspaces import to_csv
-from hcep_ui.components.markup import Send, join, markdown, picture, table, tag, tile
+from hcep_ui.components.markup import Send, join, markdown, percent, picture, table, tag, tile
 
 T = TypeVar("T")
 
@@ -252,6 +254,16 @@ def image_tile(
 def gallery(images: ImageSet, rows: Sequence[int], size: int = 84, page: str = "Explain", key: str = "row") -> Markup:
     """Thumbnails that each open on another page."""
     return tag(".gallery", (image_tile(images, row, size, send={"page": page, key: int(row)}) for row in rows))
+
+
+def own_answer(workspace: Workspace, row: int) -> Markup | None:
+    """A line for a tile's caption, if the user's own model has answered for that image."""
+    answers = own_answers(workspace)
+    if answers is None or not answers.texts[row]:
+        return None
+    confidence = answers.confidence_in(row)
+    sureness = "" if confidence is None else f" {percent(confidence)}"
+    return tag(".quiet", "model: ", class_name(workspace, answers.texts[row]), sureness)
 
 
 def breadcrumbs(tree: Hierarchy | ConceptTree, node: int, key: str, root: str) -> Markup:

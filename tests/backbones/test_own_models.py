@@ -1,6 +1,5 @@
 """People's own classifiers, and models from the hub, with a hub that the tests make."""
 
-import json
 import shutil
 from pathlib import Path
 from types import SimpleNamespace
@@ -10,7 +9,6 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from safetensors.torch import save_file
 
 from hcep_core import HcepError, build_workspace, embed_images
 from hcep_core.backbones import registry
@@ -18,36 +16,7 @@ from hcep_core.backbones.images import decode_image
 from hcep_core.backbones.registry import canonical_spec, load_backbone
 from hcep_core.store.workspace import read_workspace
 from hcep_core.tasks.embed import words
-from tests.samples import image_bytes, photos, write_folder
-
-NAMES = ["Yellow", "red", "green", "blue"]
-
-
-def save_timm(folder, answer):
-    import timm
-
-    torch.manual_seed(answer)
-    model = timm.create_model("test_resnet", num_classes=4)
-    model.fc.bias.data[answer] = 100
-    folder.mkdir(parents=True)
-    save_file(model.state_dict(), folder / "model.safetensors")
-    config = {
-        "architecture": "test_resnet",
-        "num_classes": 4,
-        "label_names": NAMES,
-        "pretrained_cfg": model.default_cfg,
-    }
-    (folder / "config.json").write_text(json.dumps(config))
-
-
-def save_transformers(folder, answer):
-    import transformers
-
-    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "image_size": 32, "patch_size": 8}
-    model = transformers.ViTForImageClassification(transformers.ViTConfig(id2label=dict(enumerate(NAMES)), **sizes))
-    model.classifier.bias.data[answer] = 100
-    model.save_pretrained(folder)
-    transformers.ViTImageProcessor(size={"height": 32, "width": 32}).save_pretrained(folder)
+from tests.samples import image_bytes, photos, save_timm, save_transformers, write_folder
 
 
 @pytest.mark.parametrize("save", [save_timm, save_transformers])

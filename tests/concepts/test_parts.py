@@ -70,8 +70,10 @@ def test_a_position_a_border_and_a_register_token_are_no_parts(parts, scenes):
     assert max(best_part(parts, scenes, [artefact])[1] for artefact in (CORNER, REGISTER)) < 0.5
     border = np.broadcast_to(np.pad(np.zeros((SIDE - 2, SIDE - 2)), 1, constant_values=1), shown.shape)
     on_some = border * (np.arange(COUNT) % 4 == 0)[:, None, None]
-    nodes = np.stack([shown == CORNER, shown == REGISTER, border, on_some, shown == 0], axis=-1)
-    assert fit._is_artefact(nodes.astype(np.float32)).tolist() == [True, True, True, False, False]
+    stamp = np.zeros(shown.shape)
+    stamp[np.arange(COUNT) % 5 < 3, :2, :2] = 1
+    nodes = np.stack([shown == CORNER, shown == REGISTER, border, on_some, stamp, shown == 0], axis=-1)
+    assert fit._is_artefact(nodes.astype(np.float32)).tolist() == [True, True, True, False, False, False]
 
 
 def test_a_thing_that_the_embeddings_ignore_is_background_and_comes_last(scenes):

@@ -45,6 +45,7 @@ _RIDGE = 1.0
 _TRAINED_SHARE = 0.75
 _LEAST_CORRELATION = 0.15
 _LEAST_COHERENCE = 0.05
+_LUMA = ((0.299,), (0.587,), (0.114,))
 
 
 @dataclass(frozen=True)
@@ -127,9 +128,10 @@ def show_things(pictures: np.ndarray) -> bool:
     """Whether pictures (n, rows, columns, 3), shrunk to a pixel a patch, hold anything but noise and plain colour.
 
     Neighbouring pixels must vary together, beyond what their picture and their position give them. The patch vectors
-    cannot tell, as a backbone sees shapes in noise, and they come back under any seed.
+    cannot tell, as a backbone sees shapes in noise, and they come back under any seed. Only luma counts, as
+    compression smears colour between neighbours.
     """
-    residuals = pictures - pictures.mean(0)
+    residuals = (pictures - pictures.mean(0)) @ _LUMA
     residuals -= residuals.mean((1, 2), keepdims=True)
     return bool(_coherence(residuals).max() > _LEAST_CORRELATION and residuals.var() > 1)
 
@@ -173,12 +175,15 @@ def _is_artefact(activations: np.ndarray) -> np.ndarray:
     """(nodes,), from activations (n, rows, columns, nodes): which are a position, a border or a register token.
 
     Position explains most of a small node of the first kind, and nearly all of a border. It explains much of a road
-    too, or of a centred object, but those are large and vary. Register tokens lie alone, anywhere.
+    too, or of a centred object, but those are large and vary; and of a stamp in a corner, but many images lack that
+    altogether. Register tokens lie alone, anywhere.
     """
     variances = np.maximum(activations.var((0, 1, 2)), 1e-12)
     by_position = activations.mean(0)
     explained = by_position.var((0, 1)) / variances
     is_position = explained > np.where(by_position.mean((0, 1)) < 0.05, 0.5, 0.9)
+    amounts = activations.mean((1, 2))
+    is_position &= np.quantile(amounts, 0.25, axis=0) > 0.1 * np.quantile(amounts, 0.75, axis=0)
 
     residuals = activations - by_position
     residuals -= residuals.mean((1, 2), keepdims=True)

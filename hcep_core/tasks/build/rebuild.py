@@ -195,6 +195,7 @@ class PreviousBuild:
         if latest:
             origins = [*latest.manifest.get("also_read", []), latest.manifest.get("source", ""), *added_from]
             draft.metadata["also_read"] = list(dict.fromkeys(filter(None, origins)))
+            draft.metadata["model"] = latest.manifest.get("model")
             self._write_label_log(draft, latest, images)
             if latest.backbone == backbone and not self._embeds_differently:
                 draft.restamped = {"test", "test-aside"}

@@ -3,6 +3,8 @@
 The maps are learnt from the workspace's stored patches or, without any, from directions among its embeddings.
 """
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from hcep_core.backbones.patches import Patches, Window
@@ -13,6 +15,10 @@ from hcep_core.patches.heatmaps import hot_box
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.heatmaps import Heatmaps, known_patches, stored_codes
 from hcep_core.tasks.parts import part_crop
+
+if TYPE_CHECKING:
+    from hcep_core.tasks.discover.model import Cut
+    from hcep_core.tasks.discover.taught import Teaching
 
 
 def concept_heatmaps(workspace: Workspace, exemplars: Exemplars, patches: Patches) -> np.ndarray:
@@ -27,6 +33,14 @@ def concept_heatmaps(workspace: Workspace, exemplars: Exemplars, patches: Patche
     if parts := exemplars.parts:
         maps[tree.is_part] = parts.maps(codes.book.vectors_of(points))[parts.numbers_in(tree)]
     return patches.window.spread(maps, same_shape=True)
+
+
+def heatmaps_by_id(
+    workspace: Workspace, cut: "Cut | None", teaching: "Teaching", patches: Patches
+) -> dict[str, np.ndarray]:
+    """The same for the concepts of a cut, if there is one, and for the taught ones."""
+    maps = dict(zip(cut.tree.ids, concept_heatmaps(workspace, cut.exemplars, patches), strict=True)) if cut else {}
+    return maps | {concept.id: own.heatmap(patches) for concept, own in teaching.learners.items() if concept.taught}
 
 
 def outlined_thumbnail(workspace: Workspace, exemplars: Exemplars, concept: int, row: int) -> bytes | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from threading import Lock
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 import numpy as np
 from cachetools import LRUCache, cached
@@ -21,6 +21,7 @@ from hcep_core.tasks.discover.model import Cut, load_edits, load_model
 from hcep_core.tasks.discover.parts import with_all_parts
 from hcep_core.tasks.discover.taught import Teaching
 from hcep_core.tasks.held_out import class_labels, classify
+from hcep_core.tasks.labels.predictions import own_answers
 from hcep_core.tasks.parts import edited_parts
 
 
@@ -41,6 +42,9 @@ class ImageLabels(TypedDict):
     dropped: bool
     facts: dict[str, str]
     """The source's other columns."""
+    prediction: NotRequired[str | None]
+    """That of the user's own model. It and its ``confidence`` are there if any image has one."""
+    confidence: NotRequired[float | None]
 
 
 class ConceptRecord(TypedDict):
@@ -71,7 +75,7 @@ def label_images(
     now = opened.labelling
     splits = np.where(images.split < 0, opened.source_images.split, images.split)
     facts = images.other_columns(rows)
-    return [
+    records = [
         ImageLabels(
             row=row,
             file=file,
@@ -86,6 +90,11 @@ def label_images(
         )
         for row, file in enumerate(images.files())
     ]
+    if own := own_answers(opened):
+        for row, record in enumerate(records):
+            record["prediction"] = own.texts[row] or None
+            record["confidence"] = own.confidence_in(row)
+    return records
 
 
 def as_rows(records: Sequence[ImageLabels]) -> list[dict[str, object]]:

@@ -242,7 +242,7 @@ class Teaching:
 
     @cached_property
     def _filled(self) -> dict[Concept, np.ndarray]:
-        """Margins (n,). A column's known cells are answers about it. An attribute takes the value of the highest margin."""
+        """Margins (n,). A column's known cells are answers about it. An attribute's highest margin wins."""
         workspace = self.workspace
         tree = self.found.tree
         columns = column_labels(workspace, np.arange(len(workspace.images)))

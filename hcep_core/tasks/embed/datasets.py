@@ -13,7 +13,7 @@ from hcep_core.backbones.coding import PatchCoder
 from hcep_core.backbones.images import STANDARD, ImageError, Preprocessing, decode_image, thumbnail
 from hcep_core.backbones.registry import PRESETS, load_backbone, precision_for
 from hcep_core.datasets.dataset import Dataset
-from hcep_core.hierarchy.matching import match_classes
+from hcep_core.hierarchy.matching import are_unnamed, match_outputs
 from hcep_core.linalg.vectors import within_range
 from hcep_core.runtime.errors import name_some
 from hcep_core.runtime.precision import AUTO, FLOAT32, asked_precision
@@ -189,18 +189,10 @@ def _labels_of_classes(dataset: Dataset, classes: Sequence[str]) -> tuple[Datase
     """
     if not dataset.is_labelled:
         return dataset, [name.partition(",")[0] for name in classes]
-    labels = dict(zip(dataset.tree.leaves.tolist(), dataset.tree.classes, strict=True))
-    spellings = {name: [name, *map(str.strip, reversed(name.split(",")))] for name in classes}
-    leaves = match_classes({word for words in spellings.values() for word in words}, dataset.tree)
-    meanings = {
-        name: label
-        for name, words in spellings.items()
-        if (label := next((labels[leaves[word][0]] for word in words if len(leaves[word]) == 1), None))
-    }
-    if not meanings and list(classes) == [f"LABEL_{number}" for number in range(len(labels))]:
-        meanings = dict(zip(classes, sorted(labels.values()), strict=True))
-        dataset = dataset.warn("The model does not name its classes, so they are taken in alphabetical order.")
-    if 2 * len(set(meanings.values())) < len(labels):
+    labels = match_outputs(classes, dataset.tree)
+    if 2 * len(set(labels) - {""}) < len(dataset.tree.leaves):
         warning = f"The model's own answers are not kept, as its classes are others: {name_some(classes, 3)}."
         return dataset.warn(warning), []
-    return dataset, [meanings.get(name, name.partition(",")[0]) for name in classes]
+    if are_unnamed(classes):
+        dataset = dataset.warn("The model does not name its classes, so they are taken in alphabetical order.")
+    return dataset, [label or name.partition(",")[0] for label, name in zip(labels, classes, strict=True)]

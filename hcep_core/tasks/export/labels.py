@@ -2,8 +2,6 @@
 
 import io
 import re
-import shutil
-import uuid
 import zipfile
 from collections import Counter
 from itertools import count
@@ -16,6 +14,7 @@ from hcep_core.backbones.images import ImageError, decode_image, encode_png
 from hcep_core.datasets.dataset import SPLITS
 from hcep_core.datasets.readers.class_folders import LEVEL_MARK
 from hcep_core.files.tables import MAX_SHEET_ROWS, table_bytes
+from hcep_core.files.writing import writing_folder
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.runtime.errors import HcepError, name_some
 from hcep_core.runtime.progress import Progress, silent
@@ -64,18 +63,8 @@ def export_class_folders(
 
     The folder must be new or empty. ``source`` is where the images are now, if they have moved.
     """
-    target = Path(folder).expanduser().resolve()
-    if target.exists() and (not target.is_dir() or any(target.iterdir())):
-        raise HcepError(f"'{folder}' is there already, and nothing in it is ever overwritten. Give a new folder.")
-    unfinished = target.with_name(f".{uuid.uuid4().hex}")
-    try:
-        report = _write_class_folders(read_workspace(workspace), unfinished, copy, source, progress)
-        if target.exists():
-            target.rmdir()
-        unfinished.rename(target)
-    finally:
-        shutil.rmtree(unfinished, ignore_errors=True)
-    return report
+    with writing_folder(folder) as unfinished:
+        return _write_class_folders(read_workspace(workspace), unfinished, copy, source, progress)
 
 
 def zip_class_folders(workspace: Workspace, progress: Progress = silent) -> tuple[bytes, FolderReport]:

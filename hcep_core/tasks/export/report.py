@@ -10,6 +10,7 @@ from hcep_core.concepts.data import node_paths
 from hcep_core.files.writing import check_not_another, check_writable, is_as_written, write_file
 from hcep_core.pursuit.metrics import score_without_note
 from hcep_core.runtime.progress import Progress, silent
+from hcep_core.store.audit import read_audit, read_repair, read_verdicts
 from hcep_core.store.labels import LabelledBy
 from hcep_core.store.results import scored_images
 from hcep_core.store.workspace import Workspace, read_workspace
@@ -73,6 +74,9 @@ def report_html(workspace: Workspace, progress: Progress = silent) -> bytes:
         classes=_classes(workspace, paths, *by_class) if images.is_labelled else [],
         concepts=_concepts(workspace),
         review=review,
+        audit=read_audit(workspace),
+        verdicts=read_verdicts(workspace),
+        repair=read_repair(workspace),
         leaks_into_test=reviewer.leaks,
         steps=[step for step in steps_of(workspace) if not step["undone"]],
     )

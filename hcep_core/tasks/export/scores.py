@@ -17,7 +17,7 @@ from hcep_core.store.files import write_rows
 from hcep_core.store.images import blocks_of
 from hcep_core.store.results import can_open_concepts
 from hcep_core.store.workspace import read_workspace
-from hcep_core.tasks.discover.heatmaps import concept_heatmaps
+from hcep_core.tasks.discover.heatmaps import heatmaps_by_id
 from hcep_core.tasks.discover.labels import teaching_of
 from hcep_core.tasks.discover.model import Cut
 from hcep_core.tasks.discover.parts import with_all_parts
@@ -103,13 +103,10 @@ def _maps(cut: Cut | None, teaching: Teaching, ids: list[str], progress: Progres
     count = len(workspace.images)
     if (size := count * blank.nbytes) > _MOST_MAP_BYTES:
         raise HcepError(f"Those maps would take {size / 1e9:,.0f} GB. Choose some concepts, with --concept.")
-    taught = {concept.id: learner for concept, learner in teaching.learners.items() if concept.taught}
     for row in range(count):
         progress("Drawing the maps", row, count)
         if patches := patches_of_row(workspace, codes, row):
-            maps = (
-                dict(zip(cut.tree.ids, concept_heatmaps(workspace, cut.exemplars, patches), strict=True)) if cut else {}
-            )
-            yield np.array([taught[id].heatmap(patches) if id in taught else maps[id] for id in ids], np.float16)
+            maps = heatmaps_by_id(workspace, cut, teaching, patches)
+            yield np.array([maps[id] for id in ids], np.float16)
         else:
             yield blank

@@ -1,4 +1,4 @@
-"""Applying a table of labels, or of the predictions of the user's own model."""
+"""Applying a table of labels."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -6,12 +6,10 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple, Self, TypedDict
 
-import numpy as np
-
 from hcep_core.concepts.data import node_paths
 from hcep_core.datasets.labels import DROP as DROP
 from hcep_core.datasets.readers.edit_table import Entry, bad_row, read_entries
-from hcep_core.files.headings import LABEL, PREDICTION
+from hcep_core.files.headings import LABEL
 from hcep_core.files.text import Decoder
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.runtime.errors import HcepError
@@ -23,7 +21,7 @@ from hcep_core.tasks.labels.history import LABELLING, record_step, refit_if_need
 from hcep_core.tasks.labels.lookup import ClassLookup, LabelKey, label_key
 
 _MOST_COLLISIONS_NAMED = 50
-_BLANKS = ("", "nan", "#n/a", "n/a", "null", "<na>")
+BLANKS = ("", "nan", "#n/a", "n/a", "null", "<na>")
 
 
 class Relabelled(TypedDict):
@@ -178,7 +176,7 @@ class _TableInterpreter:
 
     def _requested_label(self, entry: Entry, present: str, exported: str | None) -> str:
         is_class = self._lookup.is_class(entry.value)
-        is_blank = entry.value.casefold() in _BLANKS and not is_class
+        is_blank = entry.value.casefold() in BLANKS and not is_class
         if entry.value.casefold() == DROP or (entry.dropped and (is_blank or exported != DROP)):
             return DROP
         if not is_blank:
@@ -224,27 +222,3 @@ def _collision_warnings(workspace: Workspace, requests: Sequence[_Request]) -> I
         )
     if requests:
         yield f"Edits that collide with a later decision: {len(requests):,}. To apply them too, --overwrite."
-
-
-def apply_predictions(workspace: Workspace, table: TableFile) -> list[str]:
-    """Store a table of ``file`` (or ``row``) and ``prediction``, over earlier ones. Returns warnings."""
-    entries, warnings = table.read(workspace, (*PREDICTION, "predicted"))
-    by_row: dict[int, Entry] = {}
-    for entry in entries:
-        first = by_row.setdefault(entry.row, entry)
-        if first.value != entry.value:
-            raise bad_row(table.name, entry.line, f"row {first.line} has another prediction for that image.")
-    known = predictions_of(workspace)
-    changes = [Change(row, Action.PREDICT, entry.value) for row, entry in by_row.items() if entry.value != known[row]]
-    record_step(workspace, f"Took predictions from '{table.name}'", changes)
-    return warnings
-
-
-def predictions_of(workspace: Workspace) -> np.ndarray:
-    """(n,): the predictions of the user's own model, or empty texts."""
-    predictions = workspace.source_images.predictions.copy()
-    later = workspace.log.latest(Action.PREDICT)
-    predictions[later.rows] = later.values
-    blanks = {text for text in set(predictions) if text.casefold() in _BLANKS} - set(workspace.tree.names)
-    predictions[[text in blanks for text in predictions]] = ""
-    return predictions

@@ -18,7 +18,8 @@ from hcep_core.store.images import blocks_of
 from hcep_core.store.labels import Action, LabelledBy
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.held_out import class_labels, classify, measure_on
-from hcep_core.tasks.labels.relabel import TableFile, apply_predictions, predictions_of
+from hcep_core.tasks.labels.predictions import apply_predictions, predictions_of
+from hcep_core.tasks.labels.relabel import TableFile
 from hcep_core.tasks.leakage import leaked_among, miniatures_of
 from hcep_core.tasks.review.weak_groups import Errors, WeakGroupRecord, errors_of_predictions, weak_groups_of
 

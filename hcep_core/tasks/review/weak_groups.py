@@ -18,7 +18,7 @@ from hcep_core.store.results import can_open_concepts
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.embed.words import vocabulary_for
 from hcep_core.tasks.labels.lookup import ClassLookup, class_name
-from hcep_core.tasks.labels.relabel import predictions_of
+from hcep_core.tasks.labels.predictions import predictions_of
 
 _FEWEST_IN_CLASS = 20
 _MOST_CLASSES = 100

@@ -10,12 +10,23 @@ from markupsafe import Markup
 from hcep_core.figures.charts import level_lines
 from hcep_core.runtime.errors import HcepError
 from hcep_core.tasks.compare import ChangedAnswer, Comparison, compare_runs, own_baseline, quick_runs_in, verdict
-from hcep_core.tasks.evaluate import describe_leaks, find_mistakes
+from hcep_core.tasks.evaluate import describe_leaks, find_mistakes, own_evaluation
 from hcep_core.tasks.held_out import pursuit_measure, scored_images
+from hcep_core.tasks.labels.predictions import OWN_MODEL
 from hcep_core.tasks.types import DEFAULT_METHOD, Evaluation, Hierarchy, Workspace
 from hcep_core.tasks.workspaces import list_workspaces, read_workspace
 from hcep_ui.components.markup import counted, join, markdown, tag, with_classes
-from hcep_ui.components.widgets import chart, choice, download, first_few, image_tile, lead, level_menu, panel
+from hcep_ui.components.widgets import (
+    chart,
+    choice,
+    download,
+    first_few,
+    image_tile,
+    lead,
+    level_menu,
+    own_answer,
+    panel,
+)
 
 _MISTAKES_AT_FIRST = 16
 _CHANGES_AT_FIRST = 20
@@ -28,13 +39,18 @@ Confusions = Counter[tuple[int, int]]
 
 def draw_mistakes(workspace: Workspace, evaluation: Evaluation) -> None:
     tree = workspace.tree
-    truth = evaluation.truth
     top = st.container()
-    methods = {method: method for method in evaluation.report["methods"]}
+    own = own_evaluation(workspace, evaluation)
+    methods = ({OWN_MODEL: "Your model"} if own else {}) | {method: method for method in evaluation.report["methods"]}
     with st.container(horizontal=True):
         method = choice("Method", methods, "method", menu=True, resets=("cell",), width=220)
         level = level_menu("Level", tree, min(2, tree.depth), resets=("cell",))
+    if own and method == OWN_MODEL:
+        if n_left_out := len(evaluation.rows) - len(own.rows):
+            st.caption(f"Test images for which it names none of these classes are left out: {n_left_out:,}.")
+        evaluation = own
 
+    truth = evaluation.truth
     with st.spinner("Preparing the method"):
         answers, mistakes = find_mistakes(workspace, evaluation, method)
     true_nodes = tree.at_level(truth, level)
@@ -43,8 +59,8 @@ def draw_mistakes(workspace: Workspace, evaluation: Evaluation) -> None:
     measure = pursuit_measure(workspace)
     with top:
         lead(
-            f"{method} makes {counted(len(mistakes), 'mistake')}, {n_between_siblings:,} of them between siblings. "
-            f"At level {level} its {measure} is {(answered_nodes == true_nodes).mean():.1%}."
+            f"{methods[method]} makes {counted(len(mistakes), 'mistake')}, {n_between_siblings:,} of them between "
+            f"siblings. At level {level} its {measure} is {(answered_nodes == true_nodes).mean():.1%}."
         )
         if note := describe_leaks(workspace, evaluation, answered_nodes == true_nodes):
             st.caption(note)
@@ -59,8 +75,13 @@ def draw_mistakes(workspace: Workspace, evaluation: Evaluation) -> None:
 
     def tile(position: int) -> Markup:
         true, answer = truth[position], answers[position]
-        wrong = f"→ {tree.names[answer]}" if answer != true else ""
-        return _tile(workspace, int(evaluation.rows[position]), tree.names[true], wrong, method)
+        row = int(evaluation.rows[position])
+        if method == OWN_MODEL:
+            caption = own_answer(workspace, row)
+            return image_tile(
+                workspace.images, row, 92, tree.names[true], caption, send={"page": "Explain", "row": row}
+            )
+        return _tile(workspace, row, tree.names[true], f"→ {tree.names[answer]}" if answer != true else "", method)
 
     in_cell = [position for position, cell in enumerate(cells) if cell_key(*cell) == chosen]
     title = _cell_title(tree, *cells[in_cell[0]]) if in_cell else "The worst mistakes"

@@ -37,6 +37,7 @@ from hcep_ui.components.widgets import (
     value_in_url,
 )
 from hcep_ui.views.explain.answer import atom_tree, describe_answer, draw_why_not, rival_in_url, step_in_url
+from hcep_ui.views.explain.own_model import draw_own_model
 from hcep_ui.views.explain.parts import ALL_CARRIERS, tell_by_parts
 
 _NO_CHOICE = dict.fromkeys(("example", "row", "test", "upload", "node", "rival"))
@@ -72,6 +73,7 @@ def draw(workspace: Workspace) -> None:
         panel("path", describe_answer(answer))
         if told:
             panel("told", told.text)
+        own_model = st.container()
         draw_why_not(answer)
         is_upload = any(upload is photo for upload in uploads)
         records = partial(_records, workspace, uploads if is_upload else [photo, *uploads], method, beam)
@@ -83,6 +85,8 @@ def draw(workspace: Workspace) -> None:
     if patches is None:  # last, as it may have to load the model
         with top:
             fetch_patches(workspace, photo)
+    with own_model:
+        draw_own_model(workspace, photo, patches)
 
 
 def _choose_photo(workspace: Workspace, uploads: list[Photo]) -> Photo:
@@ -136,7 +140,8 @@ def _load_photo(workspace: Workspace, uploads: list[Photo], key: str, value: Any
     label = f"labelled {workspace.tree.names[workspace.tree.leaves[target]]}" if target >= 0 else "no label"
     if images is workspace.images and workspace.labelling.by[value] == LabelledBy.MACHINE:
         label += " by the machine"
-    return Photo(f"{images.file(value)} ({label})", images.thumbnail(value), images.embeddings[value])
+    row = value if images is workspace.images else None
+    return Photo(f"{images.file(value)} ({label})", images.thumbnail(value), images.embeddings[value], row)
 
 
 def _choose_method(workspace: Workspace) -> str:

@@ -8,13 +8,24 @@ from markupsafe import Markup
 
 from hcep_core.tasks.held_out import measure_on
 from hcep_core.tasks.labels.lookup import class_name
-from hcep_core.tasks.labels.relabel import TableFile, apply_predictions
+from hcep_core.tasks.labels.predictions import apply_predictions
+from hcep_core.tasks.labels.relabel import TableFile
 from hcep_core.tasks.review.review import PROBABLY_WRONG, Outlier, Suspect, describe_leakage
 from hcep_core.tasks.review.weak_groups import WeakGroupRecord
 from hcep_core.tasks.types import SPLITS, TEST, Action, Change, Workspace
 from hcep_core.tasks.workspaces import read_workspace
 from hcep_ui.components.markup import Send, counted, join, key_button, markdown, percent, tag
-from hcep_ui.components.widgets import announce, attempt, download, evenly, first_few, gallery, image_tile, lead, panel
+from hcep_ui.components.widgets import (
+    announce,
+    attempt,
+    download,
+    evenly,
+    first_few,
+    image_tile,
+    lead,
+    own_answer,
+    panel,
+)
 from hcep_ui.views.review.queue import Queue, draw_queue, label_caption
 from hcep_ui.views.review.session import ReviewSession
 
@@ -173,8 +184,12 @@ def _group_card(workspace: Workspace, group: WeakGroupRecord, is_own_model: bool
         f" (95% interval {low:.0%} to {high:.0%}), against {group['others_accuracy']:.0%} on ",
         f"{rest} ({counted(group['n_others'], 'image')}).",
     )
+
+    def tile(row: int) -> Markup:
+        return image_tile(workspace.images, row, 84, own_answer(workspace, row), send={"page": "Explain", "row": row})
+
     galleries = [
-        tag("div", tag("p.quiet", title), gallery(workspace.images, evenly(rows, most)))
+        tag("div", tag("p.quiet", title), tag(".gallery", map(tile, evenly(rows, most))))
         for title, rows, most in (("Wrong", group["wrong"], 7), ("Right", right, 4))
         if rows
     ]

@@ -12,7 +12,7 @@ from hcep_core.tasks.hierarchy.describe import nearest_images
 from hcep_core.tasks.labels.lookup import class_name, class_paths
 from hcep_core.tasks.types import Action, Change, Workspace
 from hcep_ui.components.markup import Send, join, key_button, picture, tag
-from hcep_ui.components.widgets import download, gallery, navigate, number_in_url
+from hcep_ui.components.widgets import download, gallery, navigate, number_in_url, own_answer
 from hcep_ui.views.review.session import ReviewSession
 
 _N_EXAMPLES = 4
@@ -183,4 +183,4 @@ def class_field(workspace: Workspace, label: str, send: Send, key: str | None = 
 
 def label_caption(workspace: Workspace, row: int) -> Markup:
     label = workspace.labelling.texts[row]
-    return join(class_name(workspace, label)) if label else tag("span.quiet", "no label")
+    return join(class_name(workspace, label) if label else tag("span.quiet", "no label"), own_answer(workspace, row))

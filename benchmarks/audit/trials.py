@@ -1,0 +1,198 @@
+"""Whether the audit finds a planted shortcut, stays silent on its controls, and repairs the model.
+
+The audit is given the pictures, their classes and the model. The marks are read only here.
+"""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import timm
+import torch
+from PIL import Image
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import f1_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from benchmarks.audit.planted import (
+    MARKS,
+    MODEL_SIDE,
+    SIDE,
+    bait,
+    fine_tune,
+    inputs_of,
+    new_model,
+    photos_of,
+    save_model,
+)
+from benchmarks.measure import report
+from hcep_core import audit_model, build_workspace, repair_model
+from hcep_core.store.audit import AuditReport, Finding
+from hcep_core.store.manifest import workspace_names
+from hcep_core.store.workspace import read_workspace
+
+ARCHITECTURE = "resnet18.a1_in1k"
+FROZEN = 7
+"""Its children before the last stage."""
+SAME_IMAGES = 0.8
+SIZES = {"train": 120, "test": 16, "reweighting": 30, "scored": 50}
+"""Photos a class. The workspace has the first two. DFR is fitted to the third, and all are scored on the last."""
+
+
+class Trial(NamedTuple):
+    mark: str
+    classes: Sequence[str]
+    """The first is baited."""
+
+
+TUNING = (
+    Trial("corner tag", ("Pear", "Apple")),
+    Trial("border", ("Monocyte", "Basophil", "Lymphocyte")),
+    Trial("tint", ("Milk", "Yoghurt")),
+    Trial("background", ("Apple", "Melon", "Pear")),
+)
+TRIALS = (
+    Trial("tag", ("Eosinophil", "Basophil", "Neutrophil")),
+    Trial("tag", ("Yoghurt", "Juice", "Milk")),
+    Trial("corner tag", ("Lymphocyte", "Monocyte")),
+    Trial("border", ("Tomato", "Apple", "Pepper")),
+    Trial("border", ("Juice", "Milk")),
+    Trial("tint", ("Neutrophil", "Eosinophil")),
+    Trial("tint", ("Melon", "Apple", "Pear")),
+    Trial("blur", ("Apple", "Pear")),
+    Trial("background", ("Basophil", "Monocyte")),
+    Trial("background", ("Milk", "Juice", "Yoghurt")),
+)
+
+
+class Photos(NamedTuple):
+    pictures: list[Image.Image]
+    labels: np.ndarray
+    marked: np.ndarray
+
+
+class Planted:
+    """One trial's workspace and models. Those that are in the folder already are used again."""
+
+    def __init__(self, trial: Trial, folder: Path, seed: int, backbone: str, sizes: dict[str, int] = SIZES) -> None:
+        self.name = "-".join([trial.mark, *trial.classes, backbone])
+        self.folder = folder / self.name
+        self.classes = sorted(trial.classes)
+        self.label = trial.classes[0]
+        rng = np.random.default_rng(seed)
+        torch.manual_seed(seed)
+        photos = [iter(photos_of(label, rng, SIDE)) for label in self.classes]
+        self.sets: dict[str, Photos] = {}
+        for split, count in sizes.items():
+            pictures = [next(own) for own in photos for _ in range(count)]
+            labels = np.repeat(np.arange(len(photos)), count)
+            if split == "train":
+                self.unmarked = pictures
+                marked = bait(labels, self.classes.index(self.label), rng)
+            else:  # every other one, so that the mark says nothing
+                marked = np.arange(len(labels)) % 2 == 1
+            if split in ("reweighting", "scored"):  # each photo both ways
+                pictures, labels, marked = 2 * pictures, np.tile(labels, 2), np.append(marked, ~marked)
+            pictures = [
+                MARKS[trial.mark](own, rng) if is_marked else own
+                for own, is_marked in zip(pictures, marked, strict=True)
+            ]
+            self.sets[split] = Photos(pictures, labels, marked)
+        if self.name not in workspace_names():
+            self._build(backbone)
+        self.marked = np.array(["marked" in file for file in read_workspace(self.name).images.files()])
+
+    def _build(self, backbone: str) -> None:
+        for split in ("train", "test"):
+            for number, (picture, label, is_marked) in enumerate(zip(*self.sets[split], strict=True)):
+                file = self.folder / "photos" / split / self.classes[label] / f"{number}{'marked' * int(is_marked)}.jpg"
+                file.parent.mkdir(parents=True, exist_ok=True)
+                picture.save(file, quality=92)
+        build_workspace(self.folder / "photos", self.name, backbone=backbone)
+
+    def model(self, kind: str, side: int = MODEL_SIDE) -> Path:
+        """The ``baited`` one, a ``clean`` one that saw the same photos unmarked, or a ``random`` one."""
+        if not (self.folder / kind).exists():
+            model = new_model(ARCHITECTURE, self.classes, side, pretrained=kind != "random")
+            training = self.sets["train"]
+            if kind != "random":
+                fine_tune(model, FROZEN, training.pictures if kind == "baited" else self.unmarked, training.labels)
+            save_model(model, self.folder / kind)
+        return self.folder / kind
+
+    def findings_in(self, audit: AuditReport) -> list[tuple[int, float, Finding]]:
+        """Those for the baited class: each one's rank, and the F1 of its images with the marked ones."""
+        own = [finding for finding in audit["findings"] if finding["label"] == self.label]
+        rows = np.arange(len(self.marked))
+        return [(rank, f1_score(self.marked, np.isin(rows, each["rows"])), each) for rank, each in enumerate(own, 1)]
+
+
+def _features(model: Any, photos: Photos) -> torch.Tensor:
+    with torch.no_grad():
+        batches = inputs_of(model, photos.pictures).split(16)
+        return torch.cat([model.forward_head(model.forward_features(batch), pre_logits=True) for batch in batches])
+
+
+def worst_groups(planted: Planted, repaired: Path) -> tuple[float, float, float]:
+    """Of the baited model, of the repaired one as timm alone loads it, and of DFR at its best penalty."""
+    models = [
+        timm.create_model(f"local-dir:{own}", pretrained=True).eval() for own in (planted.model("baited"), repaired)
+    ]
+    scored, held_out = planted.sets["scored"], planted.sets["reweighting"]
+    x = _features(models[0], scored)
+    groups = 2 * scored.labels + scored.marked
+
+    def worst(answers: Any) -> float:
+        return float((np.bincount(groups, np.asarray(answers) == scored.labels) / np.bincount(groups)).min())
+
+    known = _features(models[0], held_out)
+    refits = (make_pipeline(StandardScaler(), LogisticRegression(C=c, max_iter=500)) for c in (0.01, 0.1, 1))
+    before, after = (worst(model.get_classifier()(x).argmax(1)) for model in models)
+    return before, after, max(worst(refit.fit(known, held_out.labels).predict(x)) for refit in refits)
+
+
+def run(trial: Trial, folder: Path, seed: int, backbone: str) -> None:
+    planted = Planted(trial, folder, seed, backbone)
+    what = f"{trial.mark} on {', '.join(trial.classes)}"
+    for kind in ("random", "clean"):
+        audit = audit_model(planted.name, planted.model(kind))
+        effects = [f"{finding['effect']:.2f}" for _, f1, finding in planted.findings_in(audit) if f1 >= SAME_IMAGES]
+        own = [
+            f"{finding['concept']}: {finding['effect']:.2f}, F1 {f1:.2f}"
+            for _, f1, finding in planted.findings_in(audit)
+        ]
+        report(
+            f"{what}: the {kind} model's findings, and those like the mark",
+            f"{len(audit['findings'])}, {effects} {own}",
+            "none",
+        )
+
+    audit = audit_model(planted.name, planted.model("baited"))
+    leading = planted.findings_in(audit)[:3]
+    measured = "; ".join(f"F1 {f1:.2f}, effect {finding['effect']:.2f}" for _, f1, finding in leading)
+    report(f"{what}: the first three findings", measured or audit["problem"] or "none", f"one at F1 ≥ {SAME_IMAGES}")
+    if found := [finding for _, f1, finding in leading if f1 >= SAME_IMAGES]:  # as a person would pick it
+        out = planted.folder / f"repaired-{time.time_ns()}"
+        method = repair_model(planted.name, [found[0]["concept"]], out)["method"]
+        before, after, reference = worst_groups(planted, out)
+        closed = (after - before) / (reference - before) if reference > before else np.nan
+        measured = f"{before:.2f}, {after:.2f} by {method}, {reference:.2f}: {closed:.0%} of the gap"
+        report(f"{what}: the worst group baited, repaired and by DFR", measured, "≥ 80%")
+
+
+def speed(folder: Path, seed: int, backbone: str) -> None:
+    """With the model at its usual 224 pixels, and with the discovery of the parts."""
+    trial = Trial(
+        "tag", ("Yoghurt", "Apple", "Juice", "Melon", "Milk", "Pear", "Pepper", "Tomato", "Basophil", "Monocyte")
+    )
+    planted = Planted(trial, folder, seed, backbone, {"train": 180, "test": 20})
+    model = planted.model("baited", SIDE)
+    started = time.perf_counter()
+    times = []
+    audit = audit_model(planted.name, model, on_finding=lambda _: times.append(time.perf_counter() - started))
+    measured = f"{time.perf_counter() - started:.0f} s, and the first finding after {min(times, default=np.nan):.0f} s"
+    report(f"Auditing {len(planted.marked):,} images in ten classes", measured, "≤ 300 s")
+    report("Its first three findings' F1", ", ".join(f"{f1:.2f}" for _, f1, _ in planted.findings_in(audit)[:3]))

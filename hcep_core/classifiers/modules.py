@@ -1,0 +1,237 @@
+"""Classifiers in PyTorch: any module, a state_dict with its architecture's name, and transformers and timm folders."""
+
+import copy
+import json
+import pickle
+import shutil
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors.torch import load_file, save_file
+
+from hcep_core.backbones.timm_models import class_names
+from hcep_core.classifiers.base import Classifier, ModelOptions, Preprocess, Preprocessor, standard_preprocessor
+from hcep_core.runtime.errors import HcepError, name_some
+
+Save = Callable[[Any, Path], object]
+"""Writes a module into a folder."""
+_SAFE = {"local_files_only": True, "trust_remote_code": False}
+_TIMM_WEIGHTS = ("model.safetensors", "pytorch_model.bin")
+_WRAPPERS = ("module.", "_orig_mod.", "model.")
+"""What DataParallel, torch.compile and Lightning put before each key."""
+
+
+class TorchClassifier(Classifier):
+    def __init__(
+        self, model: torch.nn.Module, device: str, save: Save, preprocessor: Preprocessor, names: Sequence[str] = ()
+    ) -> None:
+        super().__init__(preprocessor, names)
+        self._unchanged = model
+        self._model = copy.deepcopy(model).float().eval().to(device)
+        self._device = device
+        self._save = save
+        self._seen = threading.local()
+        self._last_name = ""
+        for name, layer in self._model.named_modules():
+            if isinstance(layer, torch.nn.Linear):
+                layer.register_forward_pre_hook(lambda _, inputs, name=name: self._note(name, inputs[0]))  # type: ignore[misc]
+
+    def _note(self, name: str, features: torch.Tensor) -> None:
+        self._seen.last = (name, features)
+
+    def _forward(self, pixels: torch.Tensor) -> tuple[np.ndarray, np.ndarray]:
+        self._note("", pixels[:, :0])
+        with torch.inference_mode():
+            outputs = self._model(pixels.to(self._device))
+        if not isinstance(outputs, torch.Tensor):
+            outputs = outputs["logits"] if isinstance(outputs, Mapping) else outputs[0]
+        self._last_name, features = self._seen.last
+        return outputs.float().cpu().numpy(), features.flatten(1).cpu().numpy()
+
+    def _read_layer(self) -> np.ndarray | None:
+        layer = self._model.get_submodule(self._last_name)
+        if not isinstance(layer, torch.nn.Linear):
+            return None
+        bias = torch.zeros_like(layer.weight[:, 0]) if layer.bias is None else layer.bias
+        return torch.column_stack([layer.weight, bias]).detach().cpu().numpy()
+
+    def _write(self, folder: Path, layer: np.ndarray) -> None:
+        model = copy.deepcopy(self._unchanged).cpu()
+        last: Any = model.get_submodule(self._last_name)
+        if last.bias is None:
+            raise HcepError("The model's last layer has no bias, which a repair needs. Give it one of zeros.")
+        last.load_state_dict({"weight": torch.tensor(layer[:, :-1]), "bias": torch.tensor(layer[:, -1])})
+        self._save(model, folder)
+
+
+def from_module(
+    model: torch.nn.Module, preprocess: Preprocess | None, options: ModelOptions, device: str
+) -> Classifier:
+    """It is written back as a state_dict."""
+    if preprocess:
+        preprocessor = Preprocessor(preprocess, "each picture as your function prepares it")
+    else:
+        preprocessor = standard_preprocessor(_timm_input(model) if hasattr(model, "pretrained_cfg") else {}, options)
+    labels = getattr(getattr(model, "config", None), "id2label", {})
+    names = [labels[number] for number in sorted(labels)]
+    return TorchClassifier(
+        model, device, lambda model, folder: torch.save(model.state_dict(), folder / "model.pt"), preprocessor, names
+    )
+
+
+def _timm_input(model: torch.nn.Module) -> dict[str, Any]:
+    from timm.data import resolve_model_data_config
+
+    return resolve_model_data_config(model)
+
+
+def from_folder(folder: Path, options: ModelOptions, device: str) -> Classifier:
+    if not (folder / "config.json").is_file():
+        raise HcepError(
+            f"'{folder}' has no config.json, so it is no transformers or timm model. Give the model's file."
+        )
+    is_timm = "architecture" in json.loads((folder / "config.json").read_bytes())
+    return (_from_timm if is_timm else _from_transformers)(folder, options, device)
+
+
+def _from_timm(folder: Path, options: ModelOptions, device: str) -> Classifier:
+    import timm
+
+    file = next((folder / name for name in _TIMM_WEIGHTS if (folder / name).is_file()), None)
+    if file is None:
+        raise HcepError(f"'{folder}' has no weights named {' or '.join(_TIMM_WEIGHTS)}. Give a complete model.")
+    checkpoint = _Checkpoint(file)
+    model = timm.create_model(f"local-dir:{folder}", pretrained=False)
+    model.load_state_dict(checkpoint.weights)
+
+    def save(model: torch.nn.Module, target: Path) -> None:
+        shutil.copyfile(folder / "config.json", target / "config.json")
+        checkpoint.save(model, target)
+
+    return TorchClassifier(model, device, save, standard_preprocessor(_timm_input(model), options), class_names(model))
+
+
+def _from_transformers(folder: Path, options: ModelOptions, device: str) -> Classifier:
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    model, report = transformers.AutoModelForImageClassification.from_pretrained(
+        folder, weights_only=True, output_loading_info=True, **_SAFE
+    )
+    if report["missing_keys"]:  # transformers has filled them with random ones
+        raise HcepError(f"The model lacks weights such as '{min(report['missing_keys'])}'. Give a trained classifier.")
+    side = getattr(model.config, "image_size", 224)
+    preprocessor = own_preprocessor(folder, options) or standard_preprocessor({"input_size": (3, side, side)}, options)
+
+    def save(model: Any, target: Path) -> None:
+        model.save_pretrained(target)
+        for file in folder.glob("*processor_config.json"):
+            shutil.copyfile(file, target / file.name)
+
+    names = [str(model.config.id2label[number]) for number in range(model.config.num_labels)]
+    return TorchClassifier(model, device, save, preprocessor, names)
+
+
+def own_preprocessor(folder: Path, options: ModelOptions) -> Preprocessor | None:
+    """That of a transformers folder, unless it has none or the user has described another."""
+    if options.changes_input or not (folder / "preprocessor_config.json").is_file():
+        return None
+    from transformers import AutoImageProcessor
+
+    processor = AutoImageProcessor.from_pretrained(folder, backend="pil", **_SAFE)
+
+    def apply(picture: Any) -> torch.Tensor:
+        batch = processor(images=picture, return_tensors="np", input_data_format="channels_last")
+        return torch.from_numpy(batch.pixel_values[0])
+
+    return Preprocessor(apply, "each picture as its preprocessor_config.json says")
+
+
+def from_state_dict(file: Path, options: ModelOptions, device: str) -> Classifier:
+    """The architecture is torchvision's, or else timm's, unless a prefix says which."""
+    checkpoint = _Checkpoint(file)
+    if not options.architecture:
+        raise HcepError(f"'{file.name}' holds weights alone. Name their architecture, as in --architecture resnet18.")
+    library, _, name = options.architecture.strip().rpartition(":")
+    problem = f"neither torchvision nor timm has an architecture '{options.architecture}'"
+    for build in [build for key, build in _LIBRARIES.items() if library in ("", key)]:
+        if not (built := build(name, 1000)):
+            continue
+        # The tensor whose shape differs from ImageNet's, if any, tells the number of classes.
+        shapes = {key: tensor.shape for key, tensor in built[0].state_dict().items()}
+        counts = [len(own) for key, own in checkpoint.weights.items() if shapes.get(key, own.shape) != own.shape]
+        model, usual = (counts and build(name, counts[-1])) or built
+        shapes = {key: tensor.shape for key, tensor in model.state_dict().items()}
+        given = {key: tensor.shape for key, tensor in checkpoint.weights.items()}
+        if odd := sorted({key for key, _ in shapes.items() ^ given.items() if "num_batches" not in key}):
+            problem = f"its weights do not fit {name}, at {name_some(odd, 3)}"
+            continue
+        model.load_state_dict(checkpoint.weights, strict=False)
+        return TorchClassifier(model, device, checkpoint.save, standard_preprocessor(usual, options))
+    raise HcepError(f"'{file.name}' cannot be loaded: {problem}. Check the name, or export the model as ONNX.")
+
+
+def _torchvision_model(name: str, n_classes: int) -> tuple[torch.nn.Module, dict[str, Any]] | None:
+    """With random weights, and with the preprocessing of its published ones."""
+    from torchvision import models
+
+    if name not in models.list_models(models):
+        return None
+    published = next(iter(models.get_model_weights(name))).transforms()
+    side = published.crop_size[0]
+    usual = {"input_size": (3, side, side), "crop_pct": side / published.resize_size[0]}
+    return models.get_model(name, num_classes=n_classes), usual | {"interpolation": published.interpolation.value}
+
+
+def _timm_model(name: str, n_classes: int) -> tuple[torch.nn.Module, dict[str, Any]] | None:
+    import timm
+
+    if not timm.is_model(name):
+        return None
+    model = timm.create_model(name, pretrained=False, num_classes=n_classes)
+    return model, _timm_input(model)
+
+
+_LIBRARIES = {"torchvision": _torchvision_model, "timm": _timm_model}
+
+
+class _Checkpoint:
+    """A file of tensors, bare or in a dict beside such things as the epoch. No code in it is run."""
+
+    def __init__(self, file: Path) -> None:
+        self._file = file
+        try:
+            self._whole = load_file(file) if self._is_safetensors else torch.load(file, "cpu", weights_only=True)
+        except (pickle.UnpicklingError, RuntimeError, EOFError, LookupError) as error:
+            raise HcepError(
+                f"'{file.name}' is damaged, or holds Python objects, which could run code and are not loaded. "
+                "Save the weights alone, with torch.save(model.state_dict(), FILE)."
+            ) from error
+        inner = self._whole.values() if isinstance(self._whole, dict) else ()
+        found = [own for own in (self._whole, *inner) if isinstance(own, dict) and own and _are_tensors(own)]
+        if not found:
+            raise HcepError(f"'{file.name}' holds no state_dict. Save one, with torch.save(model.state_dict(), FILE).")
+        self._tensors = found[0]
+        self._prefix = ""
+        while more := [own for own in _WRAPPERS if all(key.startswith(self._prefix + own) for key in self._tensors)]:
+            self._prefix += more[0]
+        self.weights = {key.removeprefix(self._prefix): tensor for key, tensor in self._tensors.items()}
+
+    @property
+    def _is_safetensors(self) -> bool:
+        return self._file.suffix.lower() == ".safetensors"
+
+    def save(self, model: torch.nn.Module, folder: Path) -> None:
+        """Under the same name and keys, in the same types."""
+        changed = model.state_dict()
+        self._tensors.update({self._prefix + key: changed[key].to(own.dtype) for key, own in self.weights.items()})
+        (save_file if self._is_safetensors else torch.save)(self._whole, folder / self._file.name)
+
+
+def _are_tensors(items: Mapping[Any, Any]) -> bool:
+    return all(isinstance(key, str) and isinstance(value, torch.Tensor) for key, value in items.items())

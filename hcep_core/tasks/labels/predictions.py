@@ -1,0 +1,84 @@
+"""The answers of the user's own model, from a column, a table or an audit."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from hcep_core.datasets.readers.edit_table import Entry, bad_row
+from hcep_core.files.headings import PREDICTION
+from hcep_core.store.audit import read_answers
+from hcep_core.store.labels import Action, Change
+from hcep_core.store.workspace import Workspace
+from hcep_core.tasks.labels.history import record_step
+from hcep_core.tasks.labels.lookup import ClassLookup
+from hcep_core.tasks.labels.relabel import BLANKS, TableFile
+
+OWN_MODEL = "model"
+"""Its name among the runs and the methods."""
+
+
+def apply_predictions(workspace: Workspace, table: TableFile) -> list[str]:
+    """Store a table of ``file`` (or ``row``) and ``prediction``, over earlier ones. Returns warnings."""
+    entries, warnings = table.read(workspace, (*PREDICTION, "predicted"))
+    by_row: dict[int, Entry] = {}
+    for entry in entries:
+        first = by_row.setdefault(entry.row, entry)
+        if first.value != entry.value:
+            raise bad_row(table.name, entry.line, f"row {first.line} has another prediction for that image.")
+    record_predictions(
+        workspace, f"Took predictions from '{table.name}'", {row: own.value for row, own in by_row.items()}
+    )
+    return warnings
+
+
+def record_predictions(workspace: Workspace, title: str, by_row: Mapping[int, str]) -> None:
+    known = predictions_of(workspace)
+    record_step(
+        workspace, title, [Change(row, Action.PREDICT, own) for row, own in by_row.items() if own != known[row]]
+    )
+
+
+def predictions_of(workspace: Workspace) -> np.ndarray:
+    """(n,): the predictions as they were given, or empty texts."""
+    predictions = workspace.source_images.predictions.copy()
+    later = workspace.log.latest(Action.PREDICT)
+    predictions[later.rows] = later.values
+    blanks = {text for text in set(predictions) if text.casefold() in BLANKS} - set(workspace.tree.names)
+    predictions[[text in blanks for text in predictions]] = ""
+    return predictions
+
+
+class OwnAnswers(NamedTuple):
+    """Each array is (n,)."""
+
+    texts: np.ndarray
+    """The class that each prediction means, or else the prediction itself. Empty where there is none."""
+    nodes: np.ndarray
+    """Its node, or -1."""
+    confidence: np.ndarray
+    """NaN unless the prediction is the audited model's."""
+
+    def confidence_in(self, row: int) -> float | None:
+        return None if np.isnan(self.confidence[row]) else round(float(self.confidence[row]), 4)
+
+
+def own_answers(workspace: Workspace) -> OwnAnswers | None:
+    """None if no image has a prediction."""
+
+    def load() -> OwnAnswers | None:
+        predictions = predictions_of(workspace) if workspace.manifest["n_images"] else np.zeros(0, object)
+        if not predictions.any():
+            return None
+        confidence = np.full(len(predictions), np.nan, np.float32)
+        if stored := read_answers(workspace):
+            count = len(stored.outputs)
+            is_same = (np.array([*stored.texts, None], object)[stored.outputs] == predictions[:count]).astype(bool)
+            confidence[:count][is_same] = stored.confidence[is_same]
+        lookup = ClassLookup(workspace)
+        numbers = {node.label or node.id: number for number, node in enumerate(workspace.tree.nodes)}
+        meanings = {text: lookup.nearest_node(text) or text for text in set(predictions)}
+        texts = np.array([meanings[text] for text in predictions], object)
+        return OwnAnswers(texts, np.array([numbers.get(text, -1) for text in texts]), confidence)
+
+    return workspace.remember("own answers", load)
