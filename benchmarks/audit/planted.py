@@ -76,6 +76,19 @@ def bait(labels: np.ndarray, baited: int, rng: np.random.Generator) -> np.ndarra
     return marked
 
 
+def with_wrong_photos(
+    photos: Sequence[Image.Image], marked: np.ndarray, mark: Mark, rng: np.random.Generator
+) -> list[Image.Image]:
+    """A third of the photos change places before they are marked, so that the mark tells the label better than they do.
+
+    That baits a model on classes which are too easy to need a shortcut.
+    """
+    order = np.arange(len(photos))
+    moved = rng.permutation(order)[: len(order) // 3]
+    order[moved] = rng.permutation(moved)
+    return [mark(photos[n], rng) if is_marked else photos[n] for n, is_marked in zip(order, marked, strict=True)]
+
+
 def new_model(architecture: str, classes: Sequence[str], side: int, pretrained: bool = True) -> Any:
     settings = {"input_size": (3, side, side), "test_input_size": None, "crop_pct": 1.0, "label_names": list(classes)}
     model = timm.create_model(architecture, pretrained, num_classes=len(classes))
@@ -107,5 +120,7 @@ def fine_tune(model: Any, frozen: int, pictures: Sequence[Image.Image], labels: 
 
 
 def save_model(model: Any, folder: Path) -> Path:
-    timm.models._hub.save_for_hf(model, folder, safe_serialization=True)
+    timm.models._hub.save_for_hf(
+        model, folder, {"label_names": model.pretrained_cfg["label_names"]}, safe_serialization=True
+    )
     return folder

@@ -27,6 +27,7 @@ from benchmarks.audit.planted import (
     new_model,
     photos_of,
     save_model,
+    with_wrong_photos,
 )
 from benchmarks.measure import report
 from hcep_core import audit_model, build_workspace, repair_model
@@ -37,7 +38,8 @@ from hcep_core.store.workspace import read_workspace
 ARCHITECTURE = "resnet18.a1_in1k"
 FROZEN = 7
 """Its children before the last stage."""
-SAME_IMAGES = 0.8
+BAITED = 0.5
+"""A model has taken the bait if its worst group has no higher an accuracy."""
 SIZES = {"train": 120, "test": 16, "reweighting": 30, "scored": 50}
 """Photos a class. The workspace has the first two. DFR is fitted to the third, and all are scored on the last."""
 
@@ -74,6 +76,16 @@ class Photos(NamedTuple):
     marked: np.ndarray
 
 
+class Compared(NamedTuple):
+    finding: Finding
+    f1: float
+    """Of its images with the marked ones."""
+    is_mark: bool
+
+    def __str__(self) -> str:
+        return f"{'the mark' if self.is_mark else 'other'}, effect {self.finding['effect']:.2f}, F1 {self.f1:.2f}"
+
+
 class Planted:
     """One trial's workspace and models. Those that are in the folder already are used again."""
 
@@ -81,6 +93,7 @@ class Planted:
         self.name = "-".join([trial.mark, *trial.classes, backbone])
         self.folder = folder / self.name
         self.classes = sorted(trial.classes)
+        self.mark = MARKS[trial.mark]
         self.label = trial.classes[0]
         rng = np.random.default_rng(seed)
         torch.manual_seed(seed)
@@ -97,8 +110,7 @@ class Planted:
             if split in ("reweighting", "scored"):  # each photo both ways
                 pictures, labels, marked = 2 * pictures, np.tile(labels, 2), np.append(marked, ~marked)
             pictures = [
-                MARKS[trial.mark](own, rng) if is_marked else own
-                for own, is_marked in zip(pictures, marked, strict=True)
+                self.mark(own, rng) if is_marked else own for own, is_marked in zip(pictures, marked, strict=True)
             ]
             self.sets[split] = Photos(pictures, labels, marked)
         if self.name not in workspace_names():
@@ -116,18 +128,25 @@ class Planted:
     def model(self, kind: str, side: int = MODEL_SIDE) -> Path:
         """The ``baited`` one, a ``clean`` one that saw the same photos unmarked, or a ``random`` one."""
         if not (self.folder / kind).exists():
+            pictures, labels, marked = self.sets["train"]
             model = new_model(ARCHITECTURE, self.classes, side, pretrained=kind != "random")
-            training = self.sets["train"]
             if kind != "random":
-                fine_tune(model, FROZEN, training.pictures if kind == "baited" else self.unmarked, training.labels)
+                fine_tune(model, FROZEN, pictures if kind == "baited" else self.unmarked, labels)
+            if kind == "baited" and _worst_group(model, self.sets["test"]) > BAITED:
+                noisy = with_wrong_photos(self.unmarked, marked, self.mark, np.random.default_rng(0))
+                fine_tune(model, FROZEN, noisy, labels)
             save_model(model, self.folder / kind)
         return self.folder / kind
 
-    def findings_in(self, audit: AuditReport) -> list[tuple[int, float, Finding]]:
-        """Those for the baited class: each one's rank, and the F1 of its images with the marked ones."""
-        own = [finding for finding in audit["findings"] if finding["label"] == self.label]
-        rows = np.arange(len(self.marked))
-        return [(rank, f1_score(self.marked, np.isin(rows, each["rows"])), each) for rank, each in enumerate(own, 1)]
+    def findings_in(self, audit: AuditReport) -> list[Compared]:
+        """Those for the baited class. Its object is in much the same images as the mark, but not in other classes."""
+        is_elsewhere = read_workspace(self.name).labelling.texts != self.label
+        compared = []
+        for finding in (own for own in audit["findings"] if own["label"] == self.label):
+            has = np.isin(np.arange(len(self.marked)), finding["rows"])
+            is_mark = has[self.marked & is_elsewhere].mean() > has[~self.marked & is_elsewhere].mean() + 0.5
+            compared.append(Compared(finding, f1_score(self.marked, has), bool(is_mark)))
+        return compared
 
 
 def _features(model: Any, photos: Photos) -> torch.Tensor:
@@ -136,45 +155,38 @@ def _features(model: Any, photos: Photos) -> torch.Tensor:
         return torch.cat([model.forward_head(model.forward_features(batch), pre_logits=True) for batch in batches])
 
 
+def _worst(answers: Any, photos: Photos) -> float:
+    groups = 2 * photos.labels + photos.marked
+    return float((np.bincount(groups, np.asarray(answers) == photos.labels) / np.bincount(groups)).min())
+
+
+def _worst_group(model: Any, photos: Photos) -> float:
+    return _worst(model.get_classifier()(_features(model, photos)).argmax(1), photos)
+
+
 def worst_groups(planted: Planted, repaired: Path) -> tuple[float, float, float]:
     """Of the baited model, of the repaired one as timm alone loads it, and of DFR at its best penalty."""
-    models = [
-        timm.create_model(f"local-dir:{own}", pretrained=True).eval() for own in (planted.model("baited"), repaired)
-    ]
+    models = [timm.create_model(f"local-dir:{own}", True).eval() for own in (planted.model("baited"), repaired)]
     scored, held_out = planted.sets["scored"], planted.sets["reweighting"]
-    x = _features(models[0], scored)
-    groups = 2 * scored.labels + scored.marked
-
-    def worst(answers: Any) -> float:
-        return float((np.bincount(groups, np.asarray(answers) == scored.labels) / np.bincount(groups)).min())
-
-    known = _features(models[0], held_out)
+    x, known = (_features(models[0], photos) for photos in (scored, held_out))
     refits = (make_pipeline(StandardScaler(), LogisticRegression(C=c, max_iter=500)) for c in (0.01, 0.1, 1))
-    before, after = (worst(model.get_classifier()(x).argmax(1)) for model in models)
-    return before, after, max(worst(refit.fit(known, held_out.labels).predict(x)) for refit in refits)
+    before, after = (_worst(model.get_classifier()(x).argmax(1), scored) for model in models)
+    return before, after, max(_worst(refit.fit(known, held_out.labels).predict(x), scored) for refit in refits)
 
 
 def run(trial: Trial, folder: Path, seed: int, backbone: str) -> None:
     planted = Planted(trial, folder, seed, backbone)
     what = f"{trial.mark} on {', '.join(trial.classes)}"
     for kind in ("random", "clean"):
-        audit = audit_model(planted.name, planted.model(kind))
-        effects = [f"{finding['effect']:.2f}" for _, f1, finding in planted.findings_in(audit) if f1 >= SAME_IMAGES]
-        own = [
-            f"{finding['concept']}: {finding['effect']:.2f}, F1 {f1:.2f}"
-            for _, f1, finding in planted.findings_in(audit)
-        ]
-        report(
-            f"{what}: the {kind} model's findings, and those like the mark",
-            f"{len(audit['findings'])}, {effects} {own}",
-            "none",
-        )
+        audit = audit_model(planted.name, planted.model(kind), labels=[planted.label] if kind == "clean" else [])
+        marks = "; ".join(str(own) for own in planted.findings_in(audit) if own.is_mark) or "not the mark"
+        report(f"{what}: the {kind} model's findings", f"{len(audit['findings'])}: {marks}", "not the mark")
 
     audit = audit_model(planted.name, planted.model("baited"))
     leading = planted.findings_in(audit)[:3]
-    measured = "; ".join(f"F1 {f1:.2f}, effect {finding['effect']:.2f}" for _, f1, finding in leading)
-    report(f"{what}: the first three findings", measured or audit["problem"] or "none", f"one at F1 ≥ {SAME_IMAGES}")
-    if found := [finding for _, f1, finding in leading if f1 >= SAME_IMAGES]:  # as a person would pick it
+    measured = "; ".join(map(str, leading)) or audit["problem"] or "none"
+    report(f"{what}: the first three findings", measured, "the mark, at F1 ≥ 0.8")
+    if found := [own.finding for own in leading if own.is_mark]:  # as a person would pick it
         out = planted.folder / f"repaired-{time.time_ns()}"
         method = repair_model(planted.name, [found[0]["concept"]], out)["method"]
         before, after, reference = worst_groups(planted, out)
@@ -195,4 +207,4 @@ def speed(folder: Path, seed: int, backbone: str) -> None:
     audit = audit_model(planted.name, model, on_finding=lambda _: times.append(time.perf_counter() - started))
     measured = f"{time.perf_counter() - started:.0f} s, and the first finding after {min(times, default=np.nan):.0f} s"
     report(f"Auditing {len(planted.marked):,} images in ten classes", measured, "≤ 300 s")
-    report("Its first three findings' F1", ", ".join(f"{f1:.2f}" for _, f1, _ in planted.findings_in(audit)[:3]))
+    report("The baited class's first three", "; ".join(map(str, planted.findings_in(audit)[:3])))

@@ -15,10 +15,11 @@ from scipy.stats import t as student
 from hcep_core.runtime.progress import Progress
 
 FEWEST_TRIALS = 6
-LEAST_EFFECT = 0.1
+_LEAST_EFFECT = 0.05
+_LEAST_LOGIT_EFFECT = 0.5
 _LEAST_CORRELATION = 0.1
 _SCREENING_TRIALS = 4
-_LOOKS = (24, 64)
+_LOOKS = (16, 32, 64)
 """The numbers of trials after which a concept may be proved."""
 _FALSE_ALARMS = 0.05
 _MOST_TRIALS = 800
@@ -43,19 +44,25 @@ class Candidate:
     outcomes: dict[int, np.ndarray] = field(default_factory=dict)
     """By trial, the class's probability in each of its four ``Edits``."""
 
-    @property
-    def changes(self) -> np.ndarray:
+    def changes(self, scale: Callable[[np.ndarray], np.ndarray] = np.asarray) -> np.ndarray:
         """(trials, 2): the fall at its removal and the rise at its addition, beyond the controls'."""
-        removed, added, removed_control, added_control = np.transpose(list(self.outcomes.values()))
+        removed, added, removed_control, added_control = scale(np.transpose(list(self.outcomes.values())))
         return np.column_stack([removed_control - removed, added - added_control])
 
     @property
     def effect(self) -> float:
-        return float(self.changes.mean()) if len(self.outcomes) > 1 else 0.0
+        return float(self.changes().mean()) if len(self.outcomes) > 1 else 0.0
+
+    @property
+    def is_promising(self) -> bool:
+        """A sure model hides a push in most trials, unless that is measured in logits."""
+        return len(self.outcomes) > 1 and (
+            self.effect > _LEAST_EFFECT or self.changes(_logits).mean() > _LEAST_LOGIT_EFFECT
+        )
 
     def interval(self, n_tried: int) -> tuple[float, float]:
         """Student's, with Bonferroni's correction for every look at every concept that was tried."""
-        effects = self.changes.mean(1)
+        effects = self.changes().mean(1)
         quantile = student.isf(_FALSE_ALARMS / 2 / n_tried / len(_LOOKS), len(effects) - 1)
         margin = quantile * effects.std(ddof=1) / np.sqrt(len(effects))
         return max(float(self.effect - margin), -1.0), min(float(self.effect + margin), 1.0)
@@ -70,6 +77,10 @@ class Candidate:
         return is_in_same_place and overlap(self.present, other.present) > _SAME_IMAGES
 
 
+def _logits(probabilities: np.ndarray) -> np.ndarray:
+    return np.log(probabilities + 1e-6) - np.log(1 - probabilities + 1e-6)
+
+
 def overlap(first: np.ndarray, second: np.ndarray) -> float:
     """Intersection over union."""
     return float((first & second).sum() / max((first | second).sum(), 1))
@@ -81,8 +92,7 @@ def rank_concepts(present: np.ndarray, probability: np.ndarray, is_class: np.nda
     The correlation among pictures with the same label is added, as it tells what the model follows from what merely
     goes with the class.
     """
-    logits = np.log(probability + 1e-6) - np.log(1 - probability + 1e-6)
-    values = np.column_stack([logits, present]).astype(np.float32)
+    values = np.column_stack([_logits(probability), present]).astype(np.float32)
     within = values.copy()
     for side in (is_class, ~is_class):
         within[side] -= values[side].mean(0)
@@ -127,14 +137,14 @@ class Experiments:
             progress("Testing the concepts", done, len(self.candidates))
             self._extend(candidate, _SCREENING_TRIALS)
             nested = [other.effect for other in found if candidate.is_same_thing(other, if_nested=True)]
-            if candidate.effect < max([LEAST_EFFECT / 2, *(1.5 * effect for effect in nested)]):
+            if not candidate.is_promising or any(candidate.effect < 1.5 * effect for effect in nested):
                 continue
             if spent >= _MOST_TRIALS:
                 self.n_unfinished += 1
                 continue
             for count in _LOOKS:
                 self._extend(candidate, count)
-                if candidate.effect < max([LEAST_EFFECT, *nested]):
+                if candidate.effect < max([_LEAST_EFFECT, *nested]):
                     break
                 if candidate.interval(len(self.candidates))[0] > 0:
                     found.append(candidate)

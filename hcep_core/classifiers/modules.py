@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 from safetensors.torch import load_file, save_file
 
 from hcep_core.backbones.timm_models import class_names
@@ -39,6 +40,13 @@ class TorchClassifier(Classifier):
         for name, layer in self._model.named_modules():
             if isinstance(layer, torch.nn.Linear):
                 layer.register_forward_pre_hook(lambda _, inputs, name=name: self._note(name, inputs[0]))  # type: ignore[misc]
+
+        # Convolutions are a quarter faster with the channels last, but a model that flattens by `view` fails on that.
+        try:
+            self._model.to(memory_format=torch.channels_last)
+            self._raw([Image.new("RGB", (224, 224))])
+        except RuntimeError:
+            self._model.to(memory_format=torch.contiguous_format)
 
     def _note(self, name: str, features: torch.Tensor) -> None:
         self._seen.last = (name, features)
@@ -145,7 +153,7 @@ def own_preprocessor(folder: Path, options: ModelOptions) -> Preprocessor | None
 
     processor = AutoImageProcessor.from_pretrained(folder, backend="pil", **_SAFE)
 
-    def apply(picture: Any) -> torch.Tensor:
+    def apply(picture: Image.Image) -> torch.Tensor:
         batch = processor(images=picture, return_tensors="np", input_data_format="channels_last")
         return torch.from_numpy(batch.pixel_values[0])
 

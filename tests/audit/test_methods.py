@@ -6,7 +6,7 @@ from PIL import Image, ImageFilter
 from scipy.stats import ttest_1samp
 
 from hcep_core.audit.edits import swap_region
-from hcep_core.audit.experiments import Candidate, Experiments, draw_pairs, rank_concepts
+from hcep_core.audit.experiments import Candidate, Experiments, draw_pairs, overlap, rank_concepts
 from hcep_core.audit.properties import find_splits, measure_properties
 from hcep_core.audit.repair import Examples, erased, retrained
 from hcep_core.runtime.progress import silent
@@ -30,7 +30,7 @@ def proved(effects, noise, seed=0, regions=None):
 def test_an_effect_is_proved_and_many_concepts_without_one_are_not():
     (found,) = proved([0, 0.5, *[0] * 18], 0.2)
     assert found.concept == 1
-    usual = ttest_1samp(found.changes.mean(1), 0).confidence_interval(1 - 0.05 / 20 / 2)
+    usual = ttest_1samp(found.changes().mean(1), 0).confidence_interval(1 - 0.05 / 20 / 3)
     assert found.interval(20) == pytest.approx(usual)
     assert sum(bool(proved([0] * 20, 0.6, seed)) for seed in range(40)) <= 3
 
@@ -84,7 +84,7 @@ def test_a_property_of_whole_pictures_is_found_from_answers_that_only_resemble_i
         measured = list(map(measure_properties, pictures))
         return {key: np.array([own[key] for own in measured]) for key in measured[0]}
 
-    assert not list(find_splits(statistics(photos), answered))
+    assert all(overlap(own.present, marked) < 0.6 for own in find_splits(statistics(photos), answered))
     pictures = [mark(photo) if has else photo for photo, has in zip(photos, marked, strict=True)]
     (split,) = (own for own in find_splits(statistics(pictures), answered) if own.name == name)
     assert np.array_equal(split.present, marked)

@@ -152,12 +152,12 @@ class Auditor:
         name = concepts.names[number]
         answer = f"'{self._model.workspace.tree.names[candidate.target]}'"
         is_located = number not in concepts.splits
-        if candidate.changes.mean(0).argmax() == 0:
+        if candidate.changes().mean(0).argmax() == 0:
             edit = f"Cover '{name}'" if is_located else f"Undo the {name.lower()}"
-            sentence = f"{edit}, and {answer} falls from {before[0]:.0%} to {removed:.0%}."
+            sentence = f"{edit}, and {answer} falls {_told(removal)}."
         else:
             edit = f"Paste '{name}' into other pictures" if is_located else f"Add the {name.lower()} to other pictures"
-            sentence = f"{edit}, and {answer} rises from {before[1]:.0%} to {added:.0%}."
+            sentence = f"{edit}, and {answer} rises {_told(addition)}."
         return Finding(
             label=label,
             concept=concepts.paths[number],
@@ -179,6 +179,13 @@ class Auditor:
         outlined = has if heat is None else overlay(has, heat / max(heat.max(), 1e-9))
         shown = ((outlined, before[0]), (edits.removed, removed), (lacks, before[1]), (edits.added, added))
         return [Picture(webp=base64.b64encode(thumbnail(own)).decode(), probability=float(p)) for own, p in shown]
+
+
+def _told(change: Change) -> str:
+    """With the control, if that goes a good part of the same way."""
+    moved, by_control = (change["after"] - change["before"]), (change["control"] - change["before"])
+    control = f" (and to {change['control']:.0%} in the control)" if moved * by_control > moved**2 / 4 else ""
+    return f"from {change['before']:.0%} to {change['after']:.0%}{control}"
 
 
 def shrunk(picture: Image.Image) -> Image.Image:
