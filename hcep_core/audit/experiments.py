@@ -16,6 +16,8 @@ from hcep_core.runtime.progress import Progress
 
 FEWEST_TRIALS = 6
 _LEAST_EFFECT = 0.05
+_LEAST_WHOLE_EFFECT = 0.15
+"""For a property of whole pictures. Its control moves the other way, and any model heeds such an edit a little."""
 _LEAST_LOGIT_EFFECT = 0.5
 _LEAST_CORRELATION = 0.1
 _SCREENING_TRIALS = 4
@@ -27,6 +29,8 @@ _MOST_TRIALS = 800
 _SAME_PATCHES = 0.6
 _SAME_IMAGES = 0.6
 _NESTED = 0.7
+_NEARLY_ALL_IMAGES = 0.9
+_MOST_OF_A_FAMILY = 3
 
 
 @dataclass(eq=False)
@@ -102,6 +106,25 @@ def rank_concepts(present: np.ndarray, probability: np.ndarray, is_class: np.nda
     return order[(is_enough & (overall >= _LEAST_CORRELATION))[order]]
 
 
+def widest_first(ranked: Sequence[int], parents: np.ndarray, present: np.ndarray) -> list[int]:
+    """Before each concept, its highest ancestor that is in nearly the same pictures; after that only two of its own.
+
+    All the pieces of a background go with the answer alike, but only the whole of it moves the model.
+    """
+    families: dict[int, list[int]] = {}
+    order = []
+    for concept in ranked:
+        top = concept
+        while parents[top] >= 0 and overlap(present[:, parents[top]], present[:, concept]) > _NEARLY_ALL_IMAGES:
+            top = int(parents[top])
+        family = families.setdefault(top, [])
+        for own in (top, concept):
+            if own in ranked and own not in order and len(family) < _MOST_OF_A_FAMILY:
+                family.append(own)
+                order.append(own)
+    return order
+
+
 def _correlations(centred: np.ndarray) -> np.ndarray:
     """Of the first column with each of the others."""
     lengths = np.maximum(np.linalg.norm(centred, axis=0), 1e-9)
@@ -142,9 +165,10 @@ class Experiments:
             if spent >= _MOST_TRIALS:
                 self.n_unfinished += 1
                 continue
+            least = _LEAST_WHOLE_EFFECT if candidate.region is None else _LEAST_EFFECT
             for count in _LOOKS:
                 self._extend(candidate, count)
-                if candidate.effect < max([_LEAST_EFFECT, *nested]):
+                if candidate.effect < max([least, *nested]):
                     break
                 if candidate.interval(len(self.candidates))[0] > 0:
                     found.append(candidate)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-_PENALTIES = (1.0, 0.1, 0.01)
+_PENALTIES = (0.1, 0.01)
 """Strongest first, so that it wins a tie."""
 _FEWEST_IN_GROUP = 5
 _SHRINKAGE = 0.1

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image, ImageFilter
 from scipy.stats import ttest_1samp
 
-from hcep_core.audit.edits import swap_region
+from hcep_core.audit.edits import move_region
 from hcep_core.audit.experiments import Candidate, Experiments, draw_pairs, overlap, rank_concepts
 from hcep_core.audit.properties import find_splits, measure_properties
 from hcep_core.audit.repair import Examples, erased, retrained
@@ -55,7 +55,7 @@ def test_a_region_is_swapped_whole_and_its_control_is_as_large_and_elsewhere():
     has, lacks = Image.new("RGB", (80, 80), "white"), Image.new("RGB", (50, 30), "black")
     heat = np.zeros((8, 8))
     heat[1:3, 5:7] = 1
-    edits = swap_region(has, lacks, heat, np.random.default_rng(0))
+    edits = move_region(has, lacks, heat, np.random.default_rng(0))
     covered, control = (np.asarray(own)[..., 0] < 128 for own in (edits.removed, edits.removed_control))
     assert covered[10:30, 50:70].all() and covered.mean() < 0.15
     assert control.sum() == pytest.approx(covered.sum(), rel=0.1) and not (covered & control).any()

@@ -7,7 +7,7 @@ from threading import Lock
 import numpy as np
 from PIL import Image
 
-from hcep_core.audit.edits import Edits, swap_region
+from hcep_core.audit.edits import Edits, move_region
 from hcep_core.audit.experiments import overlap
 from hcep_core.audit.properties import Split
 from hcep_core.backbones.images import ImageError
@@ -43,6 +43,8 @@ class AuditedConcepts:
         self.ids = [tree.ids[n] for n in kept]
         self.paths = [tree.titles[n] for n in kept]
         self.names = [tree.names[n] for n in kept]
+        numbers = {old: new for new, old in enumerate(kept)}
+        self.parents = np.array([numbers.get(tree.parents[n], -1) for n in kept])
         self.present: np.ndarray = found.labels[:, kept] == 1
         """(n, concepts)."""
         self.splits: dict[int, Split] = {}
@@ -97,9 +99,11 @@ class AuditedConcepts:
         with self._lock:
             return None if concept in self.splits else self._heatmaps(row)[self.ids[concept]]
 
-    def swap(self, concept: int, row: int, has: Image.Image, lacks: Image.Image, seed: int) -> Edits:
+    def swap(
+        self, concept: int, row: int, has: Image.Image, lacks: Image.Image, seed: int, blurs: bool = True
+    ) -> Edits:
         """``row`` is that of the picture that has it."""
         heat = self.heat(concept, row)
         if heat is None:
             return self.splits[concept].swap(has, lacks)
-        return swap_region(has, lacks, heat, np.random.default_rng([seed, row]))
+        return move_region(has, lacks, heat, np.random.default_rng([seed, row]), blurs)

@@ -9,7 +9,15 @@ import numpy as np
 from PIL import Image
 
 from hcep_core.audit.edits import Edits, region_of
-from hcep_core.audit.experiments import FEWEST_TRIALS, Candidate, Experiments, draw_pairs, overlap, rank_concepts
+from hcep_core.audit.experiments import (
+    FEWEST_TRIALS,
+    Candidate,
+    Experiments,
+    draw_pairs,
+    overlap,
+    rank_concepts,
+    widest_first,
+)
 from hcep_core.audit.properties import find_splits
 from hcep_core.backbones.images import ImageError, thumbnail
 from hcep_core.figures.overlays import overlay
@@ -106,8 +114,8 @@ class Auditor:
             return Candidate(target, concept, present[:, concept], self._region(concept, compared), pairs)
 
         chosen: list[Candidate] = []
-        for each in map(candidate, located):
-            if len(chosen) < most and not any(each.is_same_thing(other, if_nested=False) for other in chosen):
+        for each in map(candidate, widest_first(located, concepts.parents, present)):
+            if not any(each.is_same_thing(other, if_nested=False) for other in chosen):
                 chosen.append(each)
             if len(chosen) == most:
                 break

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from hcep_core.audit.edits import region_of, swap_region
+from hcep_core.audit.edits import move_region, region_of
 from hcep_core.audit.experiments import overlap
 from hcep_core.backbones.images import ImageError, decode_image
 from hcep_core.backbones.patches import Patches
@@ -94,7 +94,7 @@ def _supports(model: OwnModel, picture: Image.Image, patches: Patches, output: i
 
     def cover(part: int) -> Support:
         swaps = [
-            swap_region(picture, partner, maps[part], np.random.default_rng(n)) for n, partner in enumerate(partners)
+            move_region(picture, partner, maps[part], np.random.default_rng(n)) for n, partner in enumerate(partners)
         ]
         outcomes = [model.classifier([own.removed, own.removed_control]).probabilities[:, output] for own in swaps]
         return Support(tree.ids[part], tree.names[part], maps[part], *np.mean(outcomes, axis=0).tolist())

@@ -161,7 +161,8 @@ class _RepairData:
             column, pair = exchanges[number]
             rows = self._rows[pair].tolist()
             has, lacks = (shrunk(self._model.picture(row)) for row in rows)
-            edits = self._concepts.swap(self._ignored[column], rows[0], has, lacks, self._seed)
+            # A blurred patch in one class alone would be the next shortcut.
+            edits = self._concepts.swap(self._ignored[column], rows[0], has, lacks, self._seed, blurs=False)
             before = self._all[pair]
             is_swapped = np.arange(len(self._ignored)) == column
             features = self._model.classifier([edits.removed, edits.added]).features

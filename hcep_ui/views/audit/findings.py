@@ -49,8 +49,8 @@ def draw_findings(workspace: Workspace, audit: Audit) -> None:
     shown = [own for own in findings if label in ("", own["label"])]
     panel("findings", first_few("", shown, card, "findings", _FINDINGS_AT_FIRST), on_click=clicked)
     st.caption(
-        "A trial swaps a concept between a picture of the class and a picture of another. Its control makes as large a "
-        "change elsewhere, or for a property of the whole picture, the opposite change. The effect is the mean "
+        "A trial covers a concept in a picture of the class, and pastes it into one of another. Its control does that "
+        "with a random region, or makes, for a property of the whole picture, the opposite change. The effect is the mean "
         "change in the class's probability beyond the control's. Intervals are 95%, corrected for the "
         f"{report['n_tried']} candidates tried. The pictures are the first trials, not the best."
     )
