@@ -7,10 +7,10 @@ import numpy as np
 
 from benchmarks.measure import report
 from hcep_core.concepts.data import ConceptData
-from hcep_core.concepts.discovery.matching import compare
 from hcep_core.concepts.discovery.options import DiscoveryOptions
 from hcep_core.concepts.discovery.recipes.registry import recipe_named
 from hcep_core.concepts.interventions import score_network
+from hcep_core.concepts.matching import compare
 from hcep_core.concepts.networks.layers import DeepNetwork
 from hcep_core.concepts.networks.training import train_network
 from hcep_core.runtime.training import Run

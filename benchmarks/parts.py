@@ -25,10 +25,10 @@ from benchmarks.measure import data_file, empty_home, report, watching_memory
 from hcep_core import build_workspace, discover_concepts, list_concepts, list_workspaces
 from hcep_core.backbones.images import decode_image
 from hcep_core.backbones.registry import load_encoder
-from hcep_core.concepts.discovery.matching import RECOVERED_F1, match_by_f1
 from hcep_core.concepts.discovery.options import DiscoveryOptions
 from hcep_core.concepts.discovery.part_controls import methods
 from hcep_core.concepts.hisae import HiSAE
+from hcep_core.concepts.matching import RECOVERED_F1, match_by_f1
 from hcep_core.concepts.parts.fit import MOST_IMAGES, PatchSample, Units, fit_parts
 from hcep_core.concepts.parts.model import Parts, Scorer, correlations, maps_of, peaks_of
 from hcep_core.datasets.dataset import TEST

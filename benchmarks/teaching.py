@@ -20,7 +20,7 @@ from benchmarks.measure import data_file, empty_home, report, run_command
 from benchmarks.parts import built
 from hcep_core import build_workspace, discover_concepts, teach_concept
 from hcep_core.concepts import teaching
-from hcep_core.concepts.discovery.matching import f1_scores
+from hcep_core.concepts.matching import f1_scores
 from hcep_core.datasets.dataset import TEST, TRAIN, VAL
 from hcep_core.linalg.vectors import unit_rows
 from hcep_core.store.answers import Answer, Taught, key_of

@@ -22,6 +22,7 @@ VIEWS = {
     "Discover": ["kinds", "parts", "teach"],
     "Intervene": ["one-image", "test-set", "curves"],
     "Review": ["wrong-labels", "duplicates", "outliers", "weak-groups", "unconfirmed", "find", "history"],
+    "Audit": [""],
     "Data": [
         "upload",
         "server-folder",

@@ -86,7 +86,9 @@ def with_wrong_photos(
     order = np.arange(len(photos))
     moved = rng.permutation(order)[: len(order) // 3]
     order[moved] = rng.permutation(moved)
-    return [mark(photos[n], rng) if is_marked else photos[n] for n, is_marked in zip(order, marked, strict=True)]
+    return [
+        mark(photos[n], rng) if is_marked else photos[n] for n, is_marked in zip(order.tolist(), marked, strict=True)
+    ]
 
 
 def new_model(architecture: str, classes: Sequence[str], side: int, pretrained: bool = True) -> Any:

@@ -21,9 +21,9 @@ from benchmarks.measure import data_file, report
 from hcep_core import build_workspace, discover_concepts
 from hcep_core.concepts.corrections import train_deep_hicem
 from hcep_core.concepts.data import ConceptData
-from hcep_core.concepts.discovery.matching import attach_truth
 from hcep_core.concepts.discovery.recipes.registry import recipe_named
 from hcep_core.concepts.interventions import SCOPES, Intervener, correctable, corrected_accuracy, intervention_curve
+from hcep_core.concepts.matching import attach_truth
 from hcep_core.concepts.networks.layers import ConceptNetwork
 from hcep_core.datasets.dataset import SPLITS
 from hcep_core.datasets.drawn import mnist_add, shapes
@@ -47,6 +47,7 @@ def write_source(name: str, folder: Path) -> Path:
         return Path(shutil.copy(data_file("cells-attributes.csv"), folder))
     pixels, digits = mnist_data()
     dataset = shapes(SIZES) if name == "shapes" else mnist_add(pixels.reshape(-1, 28, 28), digits, SIZES)
+    assert dataset.concepts is not None and dataset.read is not None
     table = pd.DataFrame(dataset.concepts.astype(int), columns=dataset.concept_names)
     table["file"] = [f"{number}.png" for number in range(len(dataset))]
     table["label"] = np.array(dataset.tree.classes)[dataset.labels]
@@ -78,7 +79,7 @@ def trained(model: ConceptModel, seed: int) -> ConceptNetwork:
 
 def head_alone(network: ConceptNetwork) -> ConceptNetwork:
     plain = copy.deepcopy(network)
-    plain.conditioning = None
+    plain.register_module("conditioning", None)
     return plain
 
 

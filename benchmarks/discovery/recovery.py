@@ -16,9 +16,9 @@ from hcep_core.concepts.data import ConceptData, ConceptLabels
 from hcep_core.concepts.discovery.clustering.communities import gaussian_like
 from hcep_core.concepts.discovery.clustering.fit import with_random_weights
 from hcep_core.concepts.discovery.clustering.result import Clusterings
-from hcep_core.concepts.discovery.matching import RECOVERED_F1, match_by_f1
 from hcep_core.concepts.discovery.options import DiscoveryOptions
 from hcep_core.concepts.discovery.pipeline import find_concepts, kmeans_under
+from hcep_core.concepts.matching import RECOVERED_F1, match_by_f1
 from hcep_core.linalg.vectors import unit_rows
 from hcep_core.runtime.training import Run
 from hcep_core.store.workspace import Workspace, read_workspace

@@ -12,8 +12,8 @@ import numpy as np
 from benchmarks.discovery.corrections import Figures, head_alone, model_of, report_runs
 from benchmarks.measure import report
 from hcep_core import retrain_concepts, teach_concept
-from hcep_core.concepts.discovery.matching import match_by_f1
 from hcep_core.concepts.interventions import Intervener, corrected_accuracy
+from hcep_core.concepts.matching import match_by_f1
 from hcep_core.concepts.networks.layers import ConceptNetwork
 from hcep_core.store.manifest import own_folder
 from hcep_core.store.workspace import read_workspace
@@ -31,7 +31,7 @@ def teach(model: ConceptModel, name: str, meant: str, slips: float, rng: np.rand
     truth = dict(zip(model.rows[data.train].tolist(), data.labels[meant][data.train] == 1, strict=True))
     first = [int(rng.choice([row for row in truth if truth[row]]))] if is_new else []
     owner = data.owner(meant)
-    under = owner if is_new and meant in data.bank_below(owner, True) else None
+    under = owner if is_new and owner and meant in data.bank_below(owner, True) else None
     asked = teach_concept(COPY, name, yes=first, under=under, ask=GRID - len(first))["ask"]
     for left in reversed(range(0, ANSWERS, GRID)):
         answers = {question["row"]: truth[question["row"]] != (rng.random() < slips) for question in asked}
@@ -76,12 +76,12 @@ def main(seeds: int) -> None:
 
         stages = {"repaired": repaired, "and the rest taught by name": missed}
         for slips in (0.0, 0.1):
-            results = {stage: [] for stage in stages}
+            results: dict[str, list[tuple[Figures, Figures]]] = {stage: [] for stage in stages}
             for seed in range(seeds):
                 rng = np.random.default_rng(seed)
                 shutil.copytree(own_folder(name), own_folder(COPY))
                 try:
-                    meanings = {}
+                    meanings: dict[str, str] = {}
                     for stage, concepts in stages.items():
                         for concept, meant in concepts.items():
                             teach(model, concept, meant, slips, rng, is_new=concept in missed)

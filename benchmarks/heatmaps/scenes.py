@@ -7,9 +7,9 @@ import numpy as np
 from benchmarks.measure import empty_home, report
 from hcep_core.concepts.data import ConceptData
 from hcep_core.concepts.discovery.clustering.result import Clusterings
-from hcep_core.concepts.discovery.matching import RECOVERED_F1, match_by_f1
 from hcep_core.concepts.discovery.options import DiscoveryOptions
 from hcep_core.concepts.discovery.pipeline import find_concepts, kmeans_under
+from hcep_core.concepts.matching import RECOVERED_F1, match_by_f1
 from hcep_core.runtime.training import Run
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.discover.data import concept_data, sample_rows

@@ -17,7 +17,7 @@ from hcep_core.runtime.paths import ASSETS
 
 Preprocess = Callable[[Image.Image], torch.Tensor]
 """From an RGB picture to the model's input (channels, height, width)."""
-IMAGENET_INPUT = {
+IMAGENET_INPUT: dict[str, Any] = {
     "input_size": (3, 224, 224),
     "crop_pct": 1.0,
     "mean": (0.485, 0.456, 0.406),
@@ -65,7 +65,7 @@ def standard_preprocessor(usual: Mapping[str, Any], options: ModelOptions) -> Pr
     from timm.data import create_transform
 
     settings = IMAGENET_INPUT | dict(usual)
-    channels, height, width = settings["input_size"]  # type: ignore[misc]
+    channels, height, width = settings["input_size"]
     height, width = options.size or height, options.size or width
     crop = options.crop or settings["crop_pct"]
     mean, std = (np.resize(getattr(options, key) or settings[key], channels).tolist() for key in ("mean", "std"))
@@ -73,6 +73,7 @@ def standard_preprocessor(usual: Mapping[str, Any], options: ModelOptions) -> Pr
     settings |= {"input_size": (channels, height, width), "crop_pct": crop, "mean": mean, "std": std}
     transform = create_transform(**settings | ({"crop_mode": "squash"} if is_stretched else {}))
     seen = "the whole picture" if is_stretched else f"the central {crop:.0%} of the picture"
+    seen = "the central square of the picture" if crop == 1 and not is_stretched else seen
     return Preprocessor(
         lambda picture: transform(picture.convert("L") if channels == 1 else picture),
         f"{seen} at {width} × {height} pixels, with values from 0 to 1 less {mean} and divided by {std}",

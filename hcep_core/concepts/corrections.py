@@ -4,8 +4,8 @@ import numpy as np
 import torch
 
 from hcep_core.concepts.data import ConceptData, ConceptLabels
-from hcep_core.concepts.discovery.matching import compare
 from hcep_core.concepts.interventions import Intervener
+from hcep_core.concepts.matching import compare
 from hcep_core.concepts.networks.layers import ConceptNetwork, DeepNetwork
 from hcep_core.concepts.networks.training import FEWEST_TO_VALIDATE, Plan, train_network
 from hcep_core.linalg.sampling import sample_of

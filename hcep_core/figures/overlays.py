@@ -76,6 +76,13 @@ def overlay(image: Image.Image, heat: np.ndarray) -> Image.Image:
     return Image.alpha_composite(image.convert("RGBA"), layer).convert("RGB")
 
 
+def outlined(image: Image.Image, heat: np.ndarray) -> Image.Image:
+    """The picture, unchanged but for a line around half of a map's peak."""
+    layer = _blank_layer(image.size)
+    _outline(layer, _resized(heat, layer.size) >= heat.max() / 2, _POSITIVE)
+    return Image.alpha_composite(image.resize(layer.size).convert("RGBA"), layer).convert("RGB")
+
+
 @lru_cache(2048)
 def marked(thumbnail: bytes, box: Box) -> bytes:
     """A square of the picture with the box outlined."""

@@ -15,12 +15,12 @@ from torch.nn.functional import cosine_similarity, cross_entropy, embedding_bag,
 from hcep_core.backbones.cache import embed_texts
 from hcep_core.backbones.registry import load_backbone
 from hcep_core.concepts.data import ConceptData, ConceptLabels
-from hcep_core.concepts.discovery.matching import attach_truth
 from hcep_core.concepts.discovery.options import DiscoveryOptions
 from hcep_core.concepts.discovery.recipes.paper import Paper, within_cap
 from hcep_core.concepts.discovery.recipes.pooling import Candidates, SubsetImages, frequent_latents
 from hcep_core.concepts.hisae import DEAD_AFTER, Active
 from hcep_core.concepts.interventions import Intervener, NamedCurves, accuracy_curves, concept_aucs, score_network
+from hcep_core.concepts.matching import attach_truth
 from hcep_core.concepts.networks.layers import (
     ConceptNetwork,
     Decision,

@@ -6,7 +6,7 @@ from PIL import Image, ImageFilter
 from scipy.stats import ttest_1samp
 
 from hcep_core.audit.edits import move_region
-from hcep_core.audit.experiments import Candidate, Experiments, draw_pairs, overlap, rank_concepts
+from hcep_core.audit.experiments import Candidate, Experiments, draw_pairs, overlap, rank_concepts, widest_first
 from hcep_core.audit.properties import find_splits, measure_properties
 from hcep_core.audit.repair import Examples, erased, retrained
 from hcep_core.runtime.progress import silent
@@ -18,7 +18,8 @@ def proved(effects, noise, seed=0, regions=None):
     rng = np.random.default_rng(seed)
     pairs = np.zeros((64, 2), int)
     present = np.ones(9, bool)
-    candidates = [Candidate(0, n, present, regions and np.array(regions[n]), pairs) for n in range(len(effects))]
+    regions = regions or np.eye(len(effects), dtype=bool).tolist()
+    candidates = [Candidate(0, n, present, np.array(regions[n]), pairs) for n in range(len(effects))]
 
     def run(candidate, trials):
         changes = rng.normal(effects[candidate.concept], noise, len(trials))
@@ -51,7 +52,13 @@ def test_what_the_model_follows_ranks_above_what_goes_with_the_label():
     assert mark[pairs[:, 0]].all() and not mark[pairs[:, 1]].any() and len(np.unique(pairs)) == pairs.size
 
 
-def test_a_region_is_swapped_whole_and_its_control_is_as_large_and_elsewhere():
+def test_the_whole_of_a_background_comes_before_a_few_of_its_pieces():
+    parents = np.array([-1, 0, 1, 1, 1, 1, 0])
+    present = np.arange(100)[:, None] < [90, 50, 50, 49, 48, 50, 20]
+    assert widest_first([2, 3, 4, 5, 6, 1, 0], parents, present) == [1, 2, 3, 6, 0]
+
+
+def test_a_region_is_moved_whole_and_its_control_is_as_large_and_elsewhere():
     has, lacks = Image.new("RGB", (80, 80), "white"), Image.new("RGB", (50, 30), "black")
     heat = np.zeros((8, 8))
     heat[1:3, 5:7] = 1
@@ -59,6 +66,7 @@ def test_a_region_is_swapped_whole_and_its_control_is_as_large_and_elsewhere():
     covered, control = (np.asarray(own)[..., 0] < 128 for own in (edits.removed, edits.removed_control))
     assert covered[10:30, 50:70].all() and covered.mean() < 0.15
     assert control.sum() == pytest.approx(covered.sum(), rel=0.1) and not (covered & control).any()
+    assert edits.added_control.getpixel((37, 7)) == (255, 255, 255)
     assert edits.added.size == lacks.size and edits.added.getpixel((37, 7)) == (255, 255, 255)
 
 

@@ -3,10 +3,10 @@ import pytest
 import torch
 from sklearn.metrics import f1_score, roc_auc_score
 
-from hcep_core.concepts.discovery.matching import compare, f1_scores
 from hcep_core.concepts.discovery.recipes import paper
 from hcep_core.concepts.discovery.recipes.pooling import frequent_latents
 from hcep_core.concepts.hisae import HiSAE, Revival
+from hcep_core.concepts.matching import compare, f1_scores
 from hcep_core.papers.baselines import BatchTopK, fit_batch_top_k
 from hcep_core.runtime.training import Random, Run, Schedule
 from tests import oracles

@@ -7,9 +7,9 @@ from hcep_core import Hierarchy
 from hcep_core.concepts.data import ConceptData, labels_from_hierarchy
 from hcep_core.concepts.discovery.clustering.communities import find_communities, gaussian_like
 from hcep_core.concepts.discovery.clustering.result import latents_of
-from hcep_core.concepts.discovery.matching import f1_scores
 from hcep_core.concepts.discovery.options import GRANULARITIES, DiscoveryOptions
 from hcep_core.concepts.discovery.pipeline import find_concepts, run_controls
+from hcep_core.concepts.matching import f1_scores
 from hcep_core.linalg.vectors import to_unit, unit_rows
 from hcep_core.runtime.training import Run
 from tests.samples import planted_embeddings

@@ -25,6 +25,9 @@ FLAGS = {
     "labels": "workspace --out --folders --copy --from --replace --granularity --device --json",
     "intervene": "workspace image --set --row --save --device --json",
     "teach": "workspace name --yes --no --phrase --box --under --ask --measure --undo --device --json",
+    "audit": "workspace --model --predictions --architecture --classes --match --size --crop --mean --std --class "
+    "--encoding --seed --device --json",
+    "repair": "workspace more --ignore --out --seed --device --json",
     "retrain": "workspace --device --json",
     "restore": "workspace run --json",
     "add": f"workspace source {_READING} --device --json",

@@ -7,7 +7,7 @@ import pytest
 
 import hcep_core
 from hcep_core.backbones.openclip import OpenClipBackbone
-from hcep_core.concepts.discovery.matching import f1_scores
+from hcep_core.concepts.matching import f1_scores
 from hcep_core.concepts.parts import fit
 from hcep_core.store.workspace import read_workspace
 from hcep_core.tasks.discover import patches

@@ -11,9 +11,9 @@ import hcep_core
 from hcep_core.backbones.base import Backbone
 from hcep_core.backbones.openclip import OpenClipBackbone
 from hcep_core.concepts.discovery import regions as locator
-from hcep_core.concepts.discovery.matching import RECOVERED_F1, f1_scores, match_by_f1
 from hcep_core.concepts.discovery.options import DiscoveryOptions
 from hcep_core.concepts.discovery.pipeline import find_concepts
+from hcep_core.concepts.matching import RECOVERED_F1, f1_scores, match_by_f1
 from hcep_core.concepts.parts import fit
 from hcep_core.figures.overlays import marked
 from hcep_core.patches.codes import Codebook

@@ -9,8 +9,8 @@ import numpy as np
 from hcep_core.concepts.data import ConceptLabels, TrainingLabels
 from hcep_core.concepts.discovery.clustering.result import Clusterings
 from hcep_core.concepts.discovery.edits import Edits
-from hcep_core.concepts.discovery.matching import best_pairs, f1_scores
 from hcep_core.concepts.interventions import Intervener
+from hcep_core.concepts.matching import best_pairs, f1_scores
 from hcep_core.concepts.networks.layers import ConceptNetwork
 from hcep_core.concepts.parts.model import Parts
 from hcep_core.concepts.reports import Origin

@@ -6,8 +6,8 @@ from typing import cast
 import numpy as np
 import torch
 
-from hcep_core.concepts.discovery.matching import RECOVERED_F1, match_by_f1
 from hcep_core.concepts.hisae import HiSAE
+from hcep_core.concepts.matching import RECOVERED_F1, match_by_f1
 from hcep_core.concepts.parts.fit import PatchSample, Units, fit_parts, kmeans
 from hcep_core.concepts.parts.model import PartEncoder, Scorer, correlations
 from hcep_core.concepts.reports import Controls, Recovered

@@ -14,12 +14,12 @@ from hcep_core.concepts.corrections import train_deep_hicem
 from hcep_core.concepts.data import ConceptData, ConceptLabels
 from hcep_core.concepts.discovery.clustering.communities import FEWEST_MEMBERS, projections_for
 from hcep_core.concepts.discovery.clustering.fit import FEWEST_TO_SPLIT, graph_sample, stabilities
-from hcep_core.concepts.discovery.matching import RECOVERED_F1, attach_truth, match_by_f1
 from hcep_core.concepts.discovery.options import DiscoveryOptions, ParentSubset, discovered_by_subset
 from hcep_core.concepts.discovery.recipes.base import DiscoveryResult
 from hcep_core.concepts.discovery.recipes.registry import recipe_named
 from hcep_core.concepts.discovery.regions import view_of
 from hcep_core.concepts.interventions import score_network
+from hcep_core.concepts.matching import RECOVERED_F1, attach_truth, match_by_f1
 from hcep_core.concepts.networks.layers import ConceptNetwork
 from hcep_core.concepts.networks.training import train_cem, train_hicem
 from hcep_core.concepts.reports import Controls, Recovered, Scores

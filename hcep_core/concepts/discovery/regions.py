@@ -13,8 +13,8 @@ from hcep_core.concepts.data import ConceptData, Regions
 from hcep_core.concepts.discovery.clustering.communities import centroids_of, find_communities, projections_for
 from hcep_core.concepts.discovery.clustering.fit import FEWEST_TO_SPLIT
 from hcep_core.concepts.discovery.clustering.result import ParentClustering, RegionLatents
-from hcep_core.concepts.discovery.matching import f1_scores
 from hcep_core.concepts.discovery.options import ParentSubset
+from hcep_core.concepts.matching import f1_scores
 from hcep_core.linalg.sampling import sample_of
 from hcep_core.linalg.vectors import to_unit
 from hcep_core.linalg.whitening import Projection

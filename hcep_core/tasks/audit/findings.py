@@ -20,7 +20,7 @@ from hcep_core.audit.experiments import (
 )
 from hcep_core.audit.properties import find_splits
 from hcep_core.backbones.images import ImageError, thumbnail
-from hcep_core.figures.overlays import overlay
+from hcep_core.figures.overlays import outlined
 from hcep_core.linalg.sampling import sample_of
 from hcep_core.runtime.errors import HcepError, name_some
 from hcep_core.runtime.progress import Progress
@@ -184,8 +184,8 @@ class Auditor:
         has, lacks, edits = self._trial(candidate, trial)
         heat = self._concepts.heat(candidate.concept, int(self._rows[candidate.pairs[trial, 0]]))
         removed, added, *_ = candidate.outcomes[trial]
-        outlined = has if heat is None else overlay(has, heat / max(heat.max(), 1e-9))
-        shown = ((outlined, before[0]), (edits.removed, removed), (lacks, before[1]), (edits.added, added))
+        first = has if heat is None else outlined(has, heat)
+        shown = ((first, before[0]), (edits.removed, removed), (lacks, before[1]), (edits.added, added))
         return [Picture(webp=base64.b64encode(thumbnail(own)).decode(), probability=float(p)) for own, p in shown]
 
 

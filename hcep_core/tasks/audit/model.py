@@ -1,5 +1,6 @@
 """The user's own model in a workspace: finding it, matching its classes, and running it on the pictures."""
 
+import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -65,8 +66,7 @@ class OwnModel:
         if isinstance(request.model, str | Path):
             self.spec, path = _locate(str(request.model), progress)
             progress("Loading the model", 0, 0)
-            options = ModelOptions(*(tuple(own) if isinstance(own, list) else own for own in request.options))
-            self.classifier = _load(path, _state_of(path), options, workspace.device)
+            self.classifier = _load(path, _state_of(path), json.dumps(request.options), workspace.device)
         else:
             self.classifier = load_module(request.model, request.preprocess, request.options, workspace.device)
         self.notes: list[str] = []
@@ -91,13 +91,13 @@ class OwnModel:
     def title(self) -> str:
         if self.spec is None:
             return type(self._request.model).__name__
+        if self.spec == EXAMPLE:
+            return "the example model"
         return Path(self.spec).name if Path(self.spec).is_absolute() else split_revision(self.spec)[0]
 
     @property
     def record(self) -> ModelRecord:
-        options = {
-            key: list(own) if isinstance(own, tuple) else own for key, own in self._request.options._asdict().items()
-        }
+        options = json.loads(json.dumps(self._request.options._asdict()))  # as the manifest will give them back
         fingerprint = self.classifier.probe[0].ravel()[:_FINGERPRINT].astype(float).round(3).tolist()
         return ModelRecord(spec=self.spec, options=options, match=dict(self._request.match), fingerprint=fingerprint)
 
@@ -214,5 +214,5 @@ def _state_of(path: Path) -> tuple[int, ...]:
 
 
 @lru_cache(1)
-def _load(path: Path, _state: tuple[int, ...], options: ModelOptions, device: str) -> Classifier:
-    return load_path(path, options, device)
+def _load(path: Path, _state: tuple[int, ...], options: str, device: str) -> Classifier:
+    return load_path(path, ModelOptions(*json.loads(options)), device)

@@ -140,7 +140,7 @@ class _RepairData:
         model.require_pictures(len(seen), len(wanted))
         self._rows = np.array(list(seen))
         self._split = split[self._rows]
-        present = self._concepts.present[np.ix_(self._rows, self._ignored)]
+        present = self._concepts.present[self._rows][:, self._ignored]
         self._all = Examples(np.array(list(seen.values())), truth[self._rows], present)
 
     def real(self, split: int) -> Examples:

@@ -13,11 +13,11 @@ from cachetools import LRUCache, cached
 from hcep_core.concepts.data import ConceptData, ConceptLabels, node_paths
 from hcep_core.concepts.discovery.edits import Edits
 from hcep_core.concepts.discovery.findings import Findings
-from hcep_core.concepts.discovery.matching import attach_truth
 from hcep_core.concepts.discovery.options import GRANULARITIES as GRANULARITIES
 from hcep_core.concepts.discovery.pipeline import stability_of
 from hcep_core.concepts.exemplars import Exemplars
 from hcep_core.concepts.interventions import Intervener
+from hcep_core.concepts.matching import attach_truth
 from hcep_core.concepts.networks.layers import ConceptNetwork
 from hcep_core.concepts.reports import Report
 from hcep_core.concepts.tree import ConceptTree

@@ -9,10 +9,10 @@ import numpy as np
 
 from hcep_core.concepts.data import ConceptData, ConceptLabels
 from hcep_core.concepts.discovery.clustering.result import Clusterings
-from hcep_core.concepts.discovery.matching import f1_scores
 from hcep_core.concepts.discovery.options import DiscoveryOptions, discovered_by_subset
 from hcep_core.concepts.discovery.recipes.base import DiscoveryResult
 from hcep_core.concepts.discovery.recipes.registry import recipe_named
+from hcep_core.concepts.matching import f1_scores
 from hcep_core.concepts.tree import ConceptTree
 from hcep_core.naming.candidates import Rules
 from hcep_core.naming.groups import Group, Naming, name_groups

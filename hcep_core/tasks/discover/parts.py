@@ -10,10 +10,10 @@ from PIL import Image
 from hcep_core.backbones.images import ImageError, decode_image
 from hcep_core.concepts.data import ConceptData, are_scenes
 from hcep_core.concepts.discovery.findings import Findings
-from hcep_core.concepts.discovery.matching import best_pairs
 from hcep_core.concepts.discovery.options import DiscoveryOptions, discovered_by_subset
 from hcep_core.concepts.discovery.part_controls import compare_with_controls
 from hcep_core.concepts.discovery.recipes.registry import recipe_named
+from hcep_core.concepts.matching import best_pairs
 from hcep_core.concepts.parts.fit import MOST_IMAGES, PatchSample, fit_parts, show_things
 from hcep_core.concepts.parts.model import Parts, correlations
 from hcep_core.linalg.sampling import sample_of

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self, TypedDict
 
 import numpy as np
 
-from hcep_core.concepts.discovery.matching import f1_scores
+from hcep_core.concepts.matching import f1_scores
 from hcep_core.hierarchy.edits import class_above
 from hcep_core.naming.groups import Group, name_groups
 from hcep_core.review.weak_groups import FEWEST_ERRORS, WeakGroup, find_weak_classes, find_weak_groups

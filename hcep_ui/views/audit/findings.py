@@ -50,8 +50,8 @@ def draw_findings(workspace: Workspace, audit: Audit) -> None:
     panel("findings", first_few("", shown, card, "findings", _FINDINGS_AT_FIRST), on_click=clicked)
     st.caption(
         "A trial covers a concept in a picture of the class, and pastes it into one of another. Its control does that "
-        "with a random region, or makes, for a property of the whole picture, the opposite change. The effect is the mean "
-        "change in the class's probability beyond the control's. Intervals are 95%, corrected for the "
+        "with a random region or, for a property of the whole picture, makes the opposite change. The effect is the "
+        "mean change in the class's probability beyond the control's. Intervals are 95%, corrected for the "
         f"{report['n_tried']} candidates tried. The pictures are the first trials, not the best."
     )
     download("CSV", "findings.csv", lambda: [_row(own, verdicts) for own in findings])
@@ -104,7 +104,7 @@ def _card(workspace: Workspace, audit: Audit, finding: Finding, verdicts: Mappin
     )
     return tag(
         ".card.spaced",
-        tag(".wrap", tag("h4.grow", finding["sentence"]), onwards, tag(".switch.marks", buttons)),
+        tag(".wrap", tag("h4.grow", finding["sentence"]), onwards, tag(".switch.verdict", buttons)),
         tag("p.quiet", figures, f", from {finding['n_trials']} trials. It is in ", images, "."),
         tag(".compared", experiments),
     )

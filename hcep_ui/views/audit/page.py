@@ -20,8 +20,8 @@ from hcep_ui.views.review.problems import draw_weak_groups
 
 _TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".json", ".jsonl")
 _PLANTED = (
-    "The shortcut in this example is planted. We put a blue tag on 95% of the pears and on 5% of the other fruit, "
-    "and trained a small model on those photos. The audit was not told."
+    "The shortcut in this example is planted. A small model was trained on photos with a blue tag on 95% of the "
+    "pears and 5% of the other fruit. In the test images every other photo has one. The audit was not told."
 )
 _NORMALISATIONS = {
     "The model's own, or else ImageNet's": ([], []),

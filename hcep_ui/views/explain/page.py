@@ -71,9 +71,9 @@ def draw(workspace: Workspace) -> None:
         panel("photo", photo_with_maps(photo, layers, first))
     with right:
         panel("path", describe_answer(answer))
+        own_model = st.container()
         if told:
             panel("told", told.text)
-        own_model = st.container()
         draw_why_not(answer)
         is_upload = any(upload is photo for upload in uploads)
         records = partial(_records, workspace, uploads if is_upload else [photo, *uploads], method, beam)

@@ -19,9 +19,9 @@ from hcep_core.concepts.discovery.clustering.communities import (
 )
 from hcep_core.concepts.discovery.clustering.merge_tree import HALVINGS, MergeTree, merge_tree_of
 from hcep_core.concepts.discovery.clustering.result import ParentClustering, latents_of, strongest_paths
-from hcep_core.concepts.discovery.matching import f1_scores
 from hcep_core.concepts.discovery.options import ParentSubset
 from hcep_core.concepts.hisae import HiSAE
+from hcep_core.concepts.matching import f1_scores
 from hcep_core.linalg.sampling import sample_of
 from hcep_core.linalg.vectors import to_unit
 from hcep_core.runtime.progress import silent

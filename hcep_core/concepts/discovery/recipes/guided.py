@@ -10,7 +10,6 @@ import numpy as np
 import torch
 
 from hcep_core.concepts.data import ConceptData, ConceptLabels
-from hcep_core.concepts.discovery.matching import match_by_f1
 from hcep_core.concepts.discovery.options import DiscoveryOptions
 from hcep_core.concepts.discovery.recipes.pooling import (
     IMAGES_A_LATENT,
@@ -23,6 +22,7 @@ from hcep_core.concepts.discovery.recipes.pooling import (
     frequent_latents,
 )
 from hcep_core.concepts.hisae import HiSAE
+from hcep_core.concepts.matching import match_by_f1
 from hcep_core.concepts.networks.training import CLEAN_LABELS, NOISY_LABELS, Plan
 from hcep_core.linalg.projections import discriminant_view, leading_axes, regress_out
 from hcep_core.linalg.vectors import group_means

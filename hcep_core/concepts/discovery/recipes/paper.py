@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from hcep_core.concepts.data import ConceptData
-from hcep_core.concepts.discovery.matching import LEAST_AUC, compare
 from hcep_core.concepts.discovery.options import DiscoveryOptions
 from hcep_core.concepts.discovery.recipes.pooling import Candidates, PoolingRecipe, SubsetImages, frequent_latents
 from hcep_core.concepts.hisae import HiSAE
+from hcep_core.concepts.matching import LEAST_AUC, compare
 from hcep_core.concepts.networks.training import AS_PUBLISHED
 from hcep_core.runtime.training import Run, Schedule, optimise
 

@@ -12,10 +12,10 @@ import numpy as np
 import torch
 
 from hcep_core.concepts.data import ConceptData, ConceptLabels, nearest_above
-from hcep_core.concepts.discovery.matching import f1_scores
 from hcep_core.concepts.discovery.options import DiscoveryOptions, ParentSubset
 from hcep_core.concepts.discovery.recipes.base import DiscoveryResult, Recipe
 from hcep_core.concepts.hisae import Active
+from hcep_core.concepts.matching import f1_scores
 from hcep_core.concepts.networks.layers import ConceptNetwork
 from hcep_core.concepts.networks.training import train_cem
 from hcep_core.concepts.tree import Concept
