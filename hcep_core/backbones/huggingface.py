@@ -150,21 +150,34 @@ class TransformersBackbone(Backbone):
         return self._model.get_text_features(input_ids=tokens.input_ids.to(self.device)).pooler_output
 
 
-def repository_of(source: str) -> Repository:
+def _repository(source: str) -> Repository:
     return Repository(*split_revision(source), _WEIGHTS, ("config.json",))
+
+
+def is_timm_folder(folder: Path) -> bool:
+    config = json.loads((folder / "config.json").read_bytes())
+    return "architecture" in config and "model_type" not in config
+
+
+def download_folder(spec: str, source: str, progress: Progress) -> Path:
+    """A transformers or timm model in the hub's cache. ``AutoModel`` alone leaves one there without its processor."""
+    repository = _repository(source)
+    folder = download_model(spec, repository, progress)
+    if not (folder / "config.json").exists() or is_timm_folder(folder):
+        return folder
+    return download_model(spec, repository._replace(settings=("config.json", "preprocessor_config.json")), progress)
 
 
 def _load(spec: str, source: str, device: str, progress: Progress) -> Backbone:
     is_local = Path(source).is_dir()
-    folder = Path(source) if is_local else download_model(spec, repository_of(source), progress)
+    folder = Path(source) if is_local else download_folder(spec, source, progress)
     check_has_weights(source, [file.name for file in folder.iterdir()], _WEIGHTS)
     progress(f"Loading {spec}", 0, 0)
-    is_timm = "architecture" in json.loads((folder / "config.json").read_bytes())
-    backbone = (TimmBackbone if is_timm else TransformersBackbone)(spec, folder, device)
+    backbone = (TimmBackbone if is_timm_folder(folder) else TransformersBackbone)(spec, folder, device)
     backbone.revision = None if is_local else folder.name
     return backbone
 
 
 LOADER = Loader(
-    "hf", ("REPO_OR_PATH",), _load, folder_mark="", is_downloaded=lambda source: bool(downloaded(repository_of(source)))
+    "hf", ("REPO_OR_PATH",), _load, folder_mark="", is_downloaded=lambda source: bool(downloaded(_repository(source)))
 )

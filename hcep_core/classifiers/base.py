@@ -58,6 +58,8 @@ class ModelOptions(NamedTuple):
 class Preprocessor(NamedTuple):
     apply: Preprocess
     description: str
+    is_guessed: bool = False
+    """Whether neither the model's files nor the user gave its normalisation."""
 
 
 def standard_preprocessor(usual: Mapping[str, Any], options: ModelOptions) -> Preprocessor:
@@ -77,6 +79,7 @@ def standard_preprocessor(usual: Mapping[str, Any], options: ModelOptions) -> Pr
     return Preprocessor(
         lambda picture: transform(picture.convert("L") if channels == 1 else picture),
         f"{seen} at {width} × {height} pixels, with values from 0 to 1 less {mean} and divided by {std}",
+        is_guessed="mean" not in usual and not options.mean,
     )
 
 

@@ -1,8 +1,9 @@
 """Classifiers in PyTorch: any module, a state_dict with its architecture's name, and transformers and timm folders."""
 
+import argparse
 import copy
-import json
 import pickle
+import re
 import shutil
 import threading
 from collections.abc import Callable, Mapping, Sequence
@@ -14,6 +15,8 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file, save_file
 
+from hcep_core.backbones.huggingface import is_timm_folder
+from hcep_core.backbones.patches import window_of
 from hcep_core.backbones.timm_models import class_names
 from hcep_core.classifiers.base import Classifier, ModelOptions, Preprocess, Preprocessor, standard_preprocessor
 from hcep_core.runtime.errors import HcepError, name_some
@@ -22,8 +25,6 @@ Save = Callable[[Any, Path], object]
 """Writes a module into a folder."""
 _SAFE = {"local_files_only": True, "trust_remote_code": False}
 _TIMM_WEIGHTS = ("model.safetensors", "pytorch_model.bin")
-_WRAPPERS = ("module.", "_orig_mod.", "model.")
-"""What DataParallel, torch.compile and Lightning put before each key."""
 
 
 class TorchClassifier(Classifier):
@@ -102,8 +103,7 @@ def from_folder(folder: Path, options: ModelOptions, device: str) -> Classifier:
         raise HcepError(
             f"'{folder}' has no config.json, so it is no transformers or timm model. Give the model's file."
         )
-    is_timm = "architecture" in json.loads((folder / "config.json").read_bytes())
-    return (_from_timm if is_timm else _from_transformers)(folder, options, device)
+    return (_from_timm if is_timm_folder(folder) else _from_transformers)(folder, options, device)
 
 
 def _from_timm(folder: Path, options: ModelOptions, device: str) -> Classifier:
@@ -114,7 +114,7 @@ def _from_timm(folder: Path, options: ModelOptions, device: str) -> Classifier:
         raise HcepError(f"'{folder}' has no weights named {' or '.join(_TIMM_WEIGHTS)}. Give a complete model.")
     checkpoint = _Checkpoint(file)
     model = timm.create_model(f"local-dir:{folder}", pretrained=False)
-    model.load_state_dict(checkpoint.weights)
+    model.load_state_dict(checkpoint.weights_for(model))
 
     def save(model: torch.nn.Module, target: Path) -> None:
         shutil.copyfile(folder / "config.json", target / "config.json")
@@ -134,7 +134,12 @@ def _from_transformers(folder: Path, options: ModelOptions, device: str) -> Clas
     if report["missing_keys"]:  # transformers has filled them with random ones
         raise HcepError(f"The model lacks weights such as '{min(report['missing_keys'])}'. Give a trained classifier.")
     side = getattr(model.config, "image_size", 224)
-    preprocessor = own_preprocessor(folder, options) or standard_preprocessor({"input_size": (3, side, side)}, options)
+    usual: dict[str, Any] = {"input_size": (3, side, side)}
+    if wrapped := getattr(model.config, "pretrained_cfg", None):  # a timm model inside
+        from timm.data import resolve_data_config
+
+        usual = resolve_data_config(wrapped)
+    preprocessor = standard_preprocessor(usual, options) if wrapped else preprocessor_in(folder, usual, options)
 
     def save(model: Any, target: Path) -> None:
         model.save_pretrained(target)
@@ -145,10 +150,10 @@ def _from_transformers(folder: Path, options: ModelOptions, device: str) -> Clas
     return TorchClassifier(model, device, save, preprocessor, names)
 
 
-def own_preprocessor(folder: Path, options: ModelOptions) -> Preprocessor | None:
-    """That of a transformers folder, unless it has none or the user has described another."""
-    if options.changes_input or not (folder / "preprocessor_config.json").is_file():
-        return None
+def preprocessor_in(folder: Path, usual: Mapping[str, Any], options: ModelOptions) -> Preprocessor:
+    """That of a transformers folder, or else the ``usual`` one, with whatever the user has said otherwise."""
+    if not (folder / "preprocessor_config.json").is_file():
+        return standard_preprocessor(usual, options)
     from transformers import AutoImageProcessor
 
     processor = AutoImageProcessor.from_pretrained(folder, backend="pil", **_SAFE)
@@ -157,7 +162,15 @@ def own_preprocessor(folder: Path, options: ModelOptions) -> Preprocessor | None
         batch = processor(images=picture, return_tensors="np", input_data_format="channels_last")
         return torch.from_numpy(batch.pixel_values[0])
 
-    return Preprocessor(apply, "each picture as its preprocessor_config.json says")
+    if not options.changes_input:
+        return Preprocessor(apply, "each picture as its preprocessor_config.json says")
+    # Processors state their settings in many ways, so these are read from what it does.
+    black, white = (apply(Image.new("RGB", (224, 224), colour)) for colour in ("black", "white"))
+    std = 1 / (white - black).amax((1, 2))
+    own = {"input_size": tuple(black.shape), "mean": (-black.amin((1, 2)) * std).tolist(), "std": std.tolist()}
+    seen = window_of(apply, (2, 1))
+    is_cropped = seen.right - seen.left < 0.95
+    return standard_preprocessor(own | ({"crop_pct": min(seen.bottom - seen.top, 1)} if is_cropped else {}), options)
 
 
 def from_state_dict(file: Path, options: ModelOptions, device: str) -> Classifier:
@@ -172,14 +185,17 @@ def from_state_dict(file: Path, options: ModelOptions, device: str) -> Classifie
             continue
         # The tensor whose shape differs from ImageNet's, if any, tells the number of classes.
         shapes = {key: tensor.shape for key, tensor in built[0].state_dict().items()}
-        counts = [len(own) for key, own in checkpoint.weights.items() if shapes.get(key, own.shape) != own.shape]
+        counts = [
+            len(own) for key, own in checkpoint.weights_for(built[0]).items() if shapes.get(key, own.shape) != own.shape
+        ]
         model, usual = (counts and build(name, counts[-1])) or built
         shapes = {key: tensor.shape for key, tensor in model.state_dict().items()}
-        given = {key: tensor.shape for key, tensor in checkpoint.weights.items()}
+        weights = checkpoint.weights_for(model)
+        given = {key: tensor.shape for key, tensor in weights.items()}
         if odd := sorted({key for key, _ in shapes.items() ^ given.items() if "num_batches" not in key}):
             problem = f"its weights do not fit {name}, at {name_some(odd, 3)}"
             continue
-        model.load_state_dict(checkpoint.weights, strict=False)
+        model.load_state_dict(weights, strict=False)
         return TorchClassifier(model, device, checkpoint.save, standard_preprocessor(usual, options))
     raise HcepError(f"'{file.name}' cannot be loaded: {problem}. Check the name, or export the model as ONNX.")
 
@@ -193,7 +209,11 @@ def _torchvision_model(name: str, n_classes: int) -> tuple[torch.nn.Module, dict
     published = next(iter(models.get_model_weights(name))).transforms()
     side = published.crop_size[0]
     usual = {"input_size": (3, side, side), "crop_pct": side / published.resize_size[0]}
-    return models.get_model(name, num_classes=n_classes), usual | {"interpolation": published.interpolation.value}
+    # These two rescale their input if they were fine-tuned from the published weights, which a state_dict does not say.
+    settings = {"transform_input": True, "init_weights": False} if name in ("googlenet", "inception_v3") else {}
+    return models.get_model(name, num_classes=n_classes, **settings), usual | {
+        "interpolation": published.interpolation.value
+    }
 
 
 def _timm_model(name: str, n_classes: int) -> tuple[torch.nn.Module, dict[str, Any]] | None:
@@ -214,7 +234,8 @@ class _Checkpoint:
     def __init__(self, file: Path) -> None:
         self._file = file
         try:
-            self._whole = load_file(file) if self._is_safetensors else torch.load(file, "cpu", weights_only=True)
+            with torch.serialization.safe_globals([argparse.Namespace]):
+                self._whole = load_file(file) if self._is_safetensors else torch.load(file, "cpu", weights_only=True)
         except (pickle.UnpicklingError, RuntimeError, EOFError, LookupError) as error:
             raise HcepError(
                 f"'{file.name}' is damaged, or holds Python objects, which could run code and are not loaded. "
@@ -224,11 +245,31 @@ class _Checkpoint:
         found = [own for own in (self._whole, *inner) if isinstance(own, dict) and own and _are_tensors(own)]
         if not found:
             raise HcepError(f"'{file.name}' holds no state_dict. Save one, with torch.save(model.state_dict(), FILE).")
-        self._tensors = found[0]
-        self._prefix = ""
-        while more := [own for own in _WRAPPERS if all(key.startswith(self._prefix + own) for key in self._tensors)]:
-            self._prefix += more[0]
-        self.weights = {key.removeprefix(self._prefix): tensor for key, tensor in self._tensors.items()}
+        self._tensors = max(found, key=len)
+        if sum(len(own) == len(self._tensors) for own in found) > 1:
+            raise HcepError(
+                f"'{file.name}' holds several sets of weights, such as a moving average. Save the one that you use "
+                "alone, with torch.save(model.state_dict(), FILE)."
+            )
+
+    def _keys_for(self, model: torch.nn.Module) -> dict[str, str]:
+        """The file's key for each of a model's.
+
+        DataParallel, torch.compile and Lightning put a prefix before all of them. A head that was replaced by dropout
+        and one linear layer, ``fc.1``, is that layer.
+        """
+        wanted = model.state_dict().keys()
+        first = next(iter(wanted))
+        prefix = min((key.removesuffix(first) for key in self._tensors if key.endswith(first)), key=len, default="")
+        keys = {key.removeprefix(prefix): key for key in self._tensors if key.startswith(prefix)}
+        for key in [key for key in keys if key not in wanted]:
+            plain = re.sub(r"\.\d+\.(weight|bias)$", r".\1", key)
+            if plain in wanted and plain not in keys:
+                keys[plain] = keys.pop(key)
+        return keys
+
+    def weights_for(self, model: torch.nn.Module) -> dict[str, torch.Tensor]:
+        return {key: self._tensors[own] for key, own in self._keys_for(model).items()}
 
     @property
     def _is_safetensors(self) -> bool:
@@ -237,7 +278,9 @@ class _Checkpoint:
     def save(self, model: torch.nn.Module, folder: Path) -> None:
         """Under the same name and keys, in the same types."""
         changed = model.state_dict()
-        self._tensors.update({self._prefix + key: changed[key].to(own.dtype) for key, own in self.weights.items()})
+        self._tensors.update(
+            {own: changed[key].to(self._tensors[own].dtype).contiguous() for key, own in self._keys_for(model).items()}
+        )
         (save_file if self._is_safetensors else torch.save)(self._whole, folder / self._file.name)
 
 

@@ -11,12 +11,12 @@ import onnxruntime
 import torch
 from onnx import numpy_helper
 
-from hcep_core.classifiers.base import Classifier, ModelOptions, standard_preprocessor
-from hcep_core.classifiers.modules import own_preprocessor
+from hcep_core.classifiers.base import Classifier, ModelOptions
+from hcep_core.classifiers.modules import preprocessor_in
 from hcep_core.runtime.errors import HcepError
 
 _COMPANIONS = ("config.json", "preprocessor_config.json")
-_AFTER_LOGITS = ("Softmax", "LogSoftmax", "Sigmoid", "Identity")
+_AFTER_LOGITS = ("Softmax", "LogSoftmax", "Sigmoid", "Identity", "Cast")
 
 
 class OnnxClassifier(Classifier):
@@ -43,7 +43,7 @@ class OnnxClassifier(Classifier):
         self._is_channels_last = shape[2] in (1, 3)
         shape = shape[2:] + shape[:2] if self._is_channels_last else shape
         size = tuple(own if isinstance(own, int) else usual for own, usual in zip(shape, (3, 224, 224), strict=True))
-        preprocessor = own_preprocessor(file.parent, options) or standard_preprocessor({"input_size": size}, options)
+        preprocessor = preprocessor_in(file.parent, {"input_size": size}, options)
         config = file.with_name("config.json")
         labels = json.loads(config.read_bytes()).get("id2label", {}) if config.is_file() else {}
         super().__init__(preprocessor, [labels[key] for key in sorted(labels, key=int)])
@@ -51,8 +51,11 @@ class OnnxClassifier(Classifier):
     def _forward(self, pixels: torch.Tensor) -> tuple[np.ndarray, np.ndarray]:
         batch = (pixels.movedim(1, -1) if self._is_channels_last else pixels).numpy()
         batch = batch.astype(np.float16) if "float16" in self._input.type else batch
-        results = (self._session.run(self._wanted, {self._input.name: image[None]}) for image in batch)
-        outputs, *features = (np.array(own, np.float32).reshape(len(batch), -1) for own in zip(*results, strict=True))
+        count = self._input.shape[0] if isinstance(self._input.shape[0], int) else 1
+        results = (self._session.run(self._wanted, {self._input.name: image[None].repeat(count, 0)}) for image in batch)
+        outputs, *features = (
+            np.array(own, np.float32).reshape(len(batch), count, -1)[:, 0] for own in zip(*results, strict=True)
+        )
         return outputs, features[0] if features else outputs[:, :0]
 
     def _read_layer(self) -> np.ndarray | None:

@@ -7,13 +7,10 @@ from pathlib import Path
 
 import torch
 
-from hcep_core.backbones.hub import download_model
-from hcep_core.backbones.huggingface import repository_of
 from hcep_core.classifiers.base import Classifier, ModelOptions, Preprocess
 from hcep_core.classifiers.modules import from_folder, from_module, from_state_dict
 from hcep_core.runtime.devices import is_out_of_memory
 from hcep_core.runtime.errors import HcepError
-from hcep_core.runtime.progress import Progress
 
 
 def _from_onnx(file: Path, options: ModelOptions, device: str) -> Classifier:
@@ -31,11 +28,6 @@ FILE_LOADERS: dict[str, Callable[[Path, ModelOptions, str], Classifier]] = {
 def is_hub_name(text: str) -> bool:
     is_file = Path(text).suffix.lower() in FILE_LOADERS
     return bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*(@[0-9a-f]{40})?", text)) and not is_file and not Path(text).exists()
-
-
-def download(name: str, progress: Progress) -> Path:
-    """The folder of a model on the hub. Its name is the revision."""
-    return download_model(name, repository_of(name), progress)
 
 
 def load_path(path: Path, options: ModelOptions, device: str) -> Classifier:

@@ -32,6 +32,7 @@ def audit(
     mean: Annotated[str | None, Option(metavar="R,G,B", help="Subtracted from values from 0 to 1.")] = None,
     std: Annotated[str | None, Option(metavar="R,G,B", help="What they are then divided by.")] = None,
     label: Annotated[Texts, Option("--class", metavar="CLASS", help="Audit only this class. Repeat it.")] = None,
+    anyway: Annotated[bool, Option("--anyway", help="Go on even if its answers look like a mistake.")] = False,
     encoding: Encoding = None,
     seed: Seed = 0,
     device: Device = None,
@@ -52,6 +53,7 @@ def audit(
         mean=_numbers("mean", mean),
         std=_numbers("std", std),
         labels=label or (),
+        anyway=anyway,
         encoding=encoding,
         seed=seed,
         device=device,
@@ -65,10 +67,8 @@ def audit(
     from hcep_core.tasks.audit.results import images_of
 
     print_line(report["problem"] or f"\nOn {images_of(report)} its accuracy is {report['accuracy']:.1%}.")
-    if report["model"] and not report["problem"]:
-        print(
-            f"It was shown to rely on {len(report['findings'])} of the {report['n_tried']} candidates that were tried."
-        )
+    if report["model"] and not report["problem"] and not report["findings"]:
+        print(f"None of the {report['n_tried']} candidates changes its answers enough to prove.")
     for finding in report["findings"]:
         low, high = finding["interval"]
         print_line(f"\n{finding['sentence']}")

@@ -75,7 +75,7 @@ def keep_upload(name: str, data: bytes) -> Path:
 def uploads_of(manifest: Manifest) -> set[Path]:
     """The folders of the uploads that a workspace has read."""
     sources = [manifest.get("source", ""), *manifest.get("added_from", []), *manifest.get("also_read", [])]
-    sources += [model["spec"] or ""] if (model := manifest.get("model")) else []
+    sources += [own["spec"] or "" for own in (manifest.get("model"), manifest.get("attempt")) if own]
     return {Path(source).parent for source in sources if Path(source).parent.parent == uploads_folder().resolve()}
 
 

@@ -36,7 +36,7 @@ class Finding(TypedDict):
     id: str
     """The concept's."""
     key: str
-    """Stands for the class and those images, so that a verdict outlasts another audit."""
+    """Of its verdict. A later audit's finding of the same thing inherits it."""
     sentence: str
     n_trials: int
     removal: Change
@@ -73,7 +73,7 @@ class StoredSplit(TypedDict):
 class AuditReport(TypedDict):
     model: str | None
     """None for a table of predictions."""
-    accuracy: float
+    accuracy: float | None
     n_images: int
     split: str
     """Those that the accuracy is measured on: ``test``, or ``all`` if there are few test images."""
@@ -125,14 +125,30 @@ class ModelAnswers(NamedTuple):
     confidence: np.ndarray
 
 
-def save_model(workspace: Workspace, record: ModelRecord, answers: ModelAnswers | None, fit: Fit | None) -> None:
-    """The ``fit`` is to the features that its last layer reads."""
+def save_attempt(workspace: Workspace, record: ModelRecord, report: AuditReport) -> None:
+    """For a model with a ``problem``. It displaces nothing of an earlier audit."""
     with workspace.updating() as draft:
-        draft.metadata["model"] = record
-        for artifact in ("model-answers", "model-fit", "audit"):
+        draft.metadata["attempt"] = record
+        write_json(draft.add("attempt") / "report.json", report)
+
+
+def read_attempt(workspace: Workspace) -> AuditReport | None:
+    return workspace.read_json("attempt", "report.json") if workspace.manifest.get("attempt") else None
+
+
+def forget_attempt(workspace: Workspace) -> None:
+    with workspace.updating() as draft:
+        draft.metadata["attempt"] = None
+        draft.drop("attempt")
+
+
+def save_model(workspace: Workspace, record: ModelRecord | None, answers: ModelAnswers | None, fit: Fit | None) -> None:
+    """The ``fit`` is to the features that its last layer reads. All three are None for a table of predictions."""
+    with workspace.updating() as draft:
+        draft.metadata |= {"model": record, "attempt": None}
+        is_another = record is None or record != workspace.manifest.get("model")
+        for artifact in ("attempt", "model-answers", "model-fit", *(("audit", "repair") if is_another else ())):
             draft.drop(artifact)
-        if record != workspace.manifest.get("model"):
-            draft.drop("repair")
         if answers:
             folder = draft.add("model-answers", workspace.stamp("dataset"))
             write_json(folder / "texts.json", answers.texts)
@@ -179,6 +195,7 @@ class GroupScores(TypedDict):
     has: list[str]
     """Which of the ignored concepts its images have."""
     n_training: int
+    """With the validation images."""
     n_test: int
     before: float | None
     after: float | None

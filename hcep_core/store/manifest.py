@@ -84,6 +84,8 @@ class Manifest(BuildMetadata):
     """The sources of other test images, and of earlier builds."""
     model: NotRequired[ModelRecord | None]
     """The one that was audited last."""
+    attempt: NotRequired[ModelRecord | None]
+    """One that was tried since, and whose answers looked like a mistake."""
 
 
 class Summary(TypedDict):

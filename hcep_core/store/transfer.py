@@ -84,7 +84,9 @@ def export_workspace(workspace: str, file: str | Path, *, replace: bool = False)
     file = Path(file).expanduser()
     if file.is_dir() or not file.parent.is_dir():
         raise HcepError(f"'{file}' cannot be written. Give a file's name in a folder that exists.")
-    damaged = [artifact for artifact in opened.manifest["parts"] if opened.broken_file(artifact)]
+    shared = opened.manifest.copy()  # without a repaired model, whose weights nobody would expect to be sharing
+    shared["parts"] = {key: artifact for key, artifact in shared["parts"].items() if key != "repair"}
+    damaged = [artifact for artifact in shared["parts"] if opened.broken_file(artifact)]
     if not replace:
         check_not_another(file, lambda path: _exported_name(path) == workspace, f"an export of '{workspace}'")
         if damaged and file.exists() and file.stat().st_size:
@@ -92,14 +94,14 @@ def export_workspace(workspace: str, file: str | Path, *, replace: bool = False)
                 f"'{workspace}' is damaged, and '{file}' may be its last whole backup. Choose another name."
             )
     with replacing(file) as target, zipfile.ZipFile(target, "w") as archive:
-        manifest = {**_without_paths(opened.manifest), "name": workspace, "damaged": damaged}
+        manifest = {**_without_paths(shared), "name": workspace, "damaged": damaged}
         archive.writestr(MANIFEST, json.dumps(manifest))
-        for member in files_in(opened.manifest):
+        for member in files_in(shared):
             if (opened.folder / member).is_file():
                 archive.write(opened.folder / member, member)
             else:
                 archive.writestr(member, b"")
-        if any(opened.broken_file(artifact) for artifact in opened.manifest["parts"].keys() - damaged):
+        if any(opened.broken_file(artifact) for artifact in shared["parts"].keys() - damaged):
             raise HcepError(f"'{workspace}' changed while it was being exported. Try again.")
     return [
         f"The {artifact} of '{workspace}' is damaged, and so it is in the export. The rest is whole."
@@ -117,7 +119,7 @@ def _exported_name(file: Path) -> object:
 
 def _without_paths(manifest: Manifest) -> Manifest:
     """Paths on one machine mean nothing on another, and a file must not choose what this one reads."""
-    return {**manifest, "source": "", "added_from": [], "also_read": [], "readings": {}, "model": None}
+    return {**manifest, "source": "", "added_from": [], "also_read": [], "readings": {}, "model": None, "attempt": None}
 
 
 def import_workspace(file: str | Path, name: str | None = None, *, trust_backbone: bool = False) -> str:

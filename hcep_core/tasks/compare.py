@@ -25,7 +25,7 @@ from hcep_core.store.results import can_open_concepts, other_test_images, scored
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.discover.runs import runs_of
 from hcep_core.tasks.held_out import HeldOut, class_labels, held_out_rows, held_out_source
-from hcep_core.tasks.labels.predictions import OWN_MODEL, own_answers
+from hcep_core.tasks.labels.predictions import OWN_MODEL, OwnAnswers, own_answers
 
 BUILT = "built"
 _CONCEPTS = "concepts"
@@ -140,7 +140,7 @@ def _open_run(text: str, device: str | None) -> _Run:
     if name not in runs_in(workspace):
         raise HcepError(f"'{workspace.name}' has no run '{name}'. Use one of {', '.join(runs_in(workspace))}.")
     if name == OWN_MODEL and (own := own_answers(workspace)):
-        return _Run(workspace, name, workspace.tree, np.flatnonzero(own.texts == ""), lambda test: own.nodes[test.rows])
+        return _own_model(workspace, own)
     if name == BUILT:
         return _as_built(workspace)
     if name.startswith(_CONCEPTS):
@@ -160,6 +160,19 @@ def _as_built(workspace: Workspace) -> _Run:
     with workspace.reading("pursuit") as folder:
         pursuit = Pursuit(tree, read_fit(folder), Backend(workspace.device))
     return _Run(workspace, BUILT, tree, _training_rows(built.split), lambda test: pursuit.solve(test.x).answers)
+
+
+def _own_model(workspace: Workspace, own: OwnAnswers) -> _Run:
+    """Where it answers with a group, such as a class that has since been split, that group is one of its classes."""
+    tree = workspace.tree
+    answers = own.nodes
+    if groups := {node for node in np.unique(answers).tolist() if node >= 0 and tree.n_children[node]}:
+        tops = [next((step for step in tree.path(node) if step in groups), node) for node in range(len(tree))]
+        labels = [tree.nodes[top].label or tree.ids[top].rstrip("/") for top in tops]
+        tree = Hierarchy.from_paths({labels[leaf] for leaf in tree.leaves})
+        leaves = dict(zip(tree.classes, tree.leaves.tolist(), strict=True))
+        answers = np.array([*(leaves.get(label, -1) for label in labels), -1])[answers]
+    return _Run(workspace, OWN_MODEL, tree, np.flatnonzero(own.texts == ""), lambda test: answers[test.rows])
 
 
 def _concept_model(workspace: Workspace, part: str) -> _Run:

@@ -1,6 +1,7 @@
 """Each format of model gives its own library's answers, and is written back so that the library alone reads it."""
 
 import os
+from argparse import Namespace
 
 import numpy as np
 import onnxruntime
@@ -45,14 +46,17 @@ def as_timm(path):
 
 
 def as_checkpoint(path):
-    model = torchvision.models.shufflenet_v2_x0_5(num_classes=4).eval()
+    """As a training script leaves it: wrapped, with dropout in its head, beside a loss's weights and the settings."""
+    model = torchvision.models.shufflenet_v2_x0_5()
+    model.fc = torch.nn.Sequential(torch.nn.Dropout(), torch.nn.Linear(1024, 4))
+    whole = torch.nn.ModuleDict({"net": model, "loss": torch.nn.CrossEntropyLoss(torch.ones(4))}).eval()
     path.mkdir()
-    torch.save({"epoch": 3, "state_dict": torch.nn.DataParallel(model).state_dict()}, path / "last.pth")
+    torch.save({"args": Namespace(epochs=3), "state_dict": whole.state_dict()}, path / "last.pth")
 
     def run(folder, _):
-        stored = torch.load(folder / "last.pth")
-        assert stored["epoch"] == 3
-        torch.nn.DataParallel(model).load_state_dict(stored["state_dict"])
+        stored = torch.load(folder / "last.pth", weights_only=False)
+        assert stored["args"].epochs == 3
+        whole.load_state_dict(stored["state_dict"])
         return model(torchvision.models.ShuffleNet_V2_X0_5_Weights.DEFAULT.transforms()(PHOTO)[None])
 
     return path / "last.pth", "shufflenet_v2_x0_5", run
@@ -100,6 +104,14 @@ def test_a_model_is_read_and_written_back_as_its_library_does(tmp_path, save):
     assert sorted(os.listdir(tmp_path / "out")) == sorted(os.listdir(tmp_path / "model"))
     before, after = (run(tmp_path / own, pixels).softmax(1).detach() for own in ("model", "out"))
     assert np.allclose(after, before.flip(1), atol=1e-4) and not np.allclose(after, before, atol=1e-3)
+
+
+def test_one_option_leaves_the_rest_of_a_models_own_preprocessing(tmp_path):
+    save_transformers(tmp_path, 0)
+    own, changed = (
+        load_path(tmp_path, ModelOptions(size=size), "cpu").preprocessor.apply(PHOTO) for size in (None, 32)
+    )
+    assert torch.allclose(own, changed, atol=0.2) and (own - changed).mean().abs() < 0.01
 
 
 def test_one_output_is_two_classes_and_a_last_layer_that_is_not_linear_is_known(tmp_path):

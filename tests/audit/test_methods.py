@@ -23,7 +23,10 @@ def proved(effects, noise, seed=0, regions=None):
 
     def run(candidate, trials):
         changes = rng.normal(effects[candidate.concept], noise, len(trials))
-        return {trial: np.array([-change, change, 0, 0]) for trial, change in zip(trials, changes, strict=True)}
+        return {
+            trial: np.clip([0.5 - change / 2, 0.5 + change / 2, 0.5 + change / 2, 0.5 - change / 2], 0, 1)
+            for trial, change in zip(trials, changes, strict=True)
+        }
 
     return list(Experiments([candidates], run).proved(silent))
 

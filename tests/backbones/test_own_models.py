@@ -69,6 +69,13 @@ def test_the_recorded_revision_is_the_one_loaded(hub, home, tmp_path):
         assert np.allclose(query[0], workspace.images.embeddings[0], atol=1e-5)
 
 
+def test_a_cached_model_that_lacks_its_processor_gets_it(hub, tmp_path, monkeypatch):
+    save_transformers(hub.root / hub.main, 0)
+    cached = shutil.copytree(hub.root / hub.main, tmp_path / "cached", ignore=shutil.ignore_patterns("preprocessor*"))
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda _, file, revision: str(cached / file))
+    assert load_backbone("hf:someone/model").revision == hub.main
+
+
 def test_open_clip_from_the_hub_fetches_its_weights_once(hub, tiny_backbone):
     folder = shutil.copytree(Path(tiny_backbone.rpartition(":")[2]), hub.root / hub.main)
     for name in ("model.safetensors", "open_clip_pytorch_model.bin"):

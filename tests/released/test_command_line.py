@@ -26,7 +26,7 @@ FLAGS = {
     "intervene": "workspace image --set --row --save --device --json",
     "teach": "workspace name --yes --no --phrase --box --under --ask --measure --undo --device --json",
     "audit": "workspace --model --predictions --architecture --classes --match --size --crop --mean --std --class "
-    "--encoding --seed --device --json",
+    "--anyway --encoding --seed --device --json",
     "repair": "workspace more --ignore --out --seed --device --json",
     "retrain": "workspace --device --json",
     "restore": "workspace run --json",

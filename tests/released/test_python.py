@@ -52,8 +52,8 @@ SIGNATURES = {
     "teach_concept": "workspace name *yes=() *no=() *phrase=None *box=() *under=None *ask=10 *measure=False "
     "*undo=False *device=None *progress=silent",
     "audit_model": "workspace model=None *predictions=None *architecture=None *classes=() *match=None *size=None "
-    "*crop=None *mean=() *std=() *preprocess=None *labels=() *encoding=None *seed=0 *device=None *progress=silent "
-    "*on_finding=None",
+    "*crop=None *mean=() *std=() *preprocess=None *labels=() *anyway=False *encoding=None *seed=0 *device=None "
+    "*progress=silent *on_finding=None",
     "repair_model": "workspace ignore out *model=None *preprocess=None *seed=0 *device=None *progress=silent",
     "undo_labels": "workspace step=None *redo=False *device=None *progress=silent",
     "build_workspace": "source name *backbone=None *hierarchy=None *copy=None *per_class=None *seed=None "

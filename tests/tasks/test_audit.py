@@ -11,8 +11,10 @@ import hcep_core
 from hcep_core.backbones.openclip import OpenClipBackbone
 from hcep_core.concepts.parts import fit
 from hcep_core.store.audit import read_audit, read_verdicts, save_verdict
+from hcep_core.store.labels import Action
 from hcep_core.store.workspace import read_workspace
 from tests.baited import BAITED, CLEAN, save_onnx, write_baited
+from tests.samples import record_for
 from tests.scenes import own_colours
 
 
@@ -31,7 +33,7 @@ def like(marked, findings):
 def test_the_shortcut_is_found_shown_everywhere_and_repaired(hcep, marked, tmp_path):
     model = save_onnx(tmp_path / "net.onnx", BAITED)
     report = hcep("audit", "w", "--model", model)
-    found = next(own for own in report["findings"] if own["label"] == "blue")
+    found = next(own for own in report["findings"] if own["label"] == "blue" and own["concept"].startswith("Part"))
     assert like(marked, [found]) and report["accuracy"] == 0.5
     assert 0.5 < found["interval"][0] < found["effect"] < found["interval"][1]
     assert found["removal"]["after"] < 0.2 and found["removal"]["control"] > 0.8
@@ -44,7 +46,12 @@ def test_the_shortcut_is_found_shown_everywhere_and_repaired(hcep, marked, tmp_p
     save_verdict("w", found["key"], "shortcut")
     hcep_core.export_report("w", tmp_path / "report.html")
     assert "Judged a shortcut" in (tmp_path / "report.html").read_text()
-    assert read_verdicts(read_workspace("w")).keys() <= {own["key"] for own in hcep("audit", "w")["findings"]} != set()
+    assert "hardly vary" in hcep("audit", "w", "--std", "255")["problem"]
+    record_for(read_workspace("w"), "Dropped", found["rows"][:1], Action.DROP)
+    again = hcep("audit", "w", "--class", "blue")["findings"]
+    assert read_verdicts(read_workspace("w")).keys() == {found["key"]} <= {own["key"] for own in again}
+    assert found["key"] in [own["key"] for own in hcep("audit", "w", "--class", "green")["findings"]]
+    hcep("undo", "w", "2")
 
     original = model.read_bytes()
     assert "there already" in hcep("repair", "w", "--ignore", found["concept"], "--out", tmp_path, status=2)
@@ -105,8 +112,20 @@ def test_what_looks_like_a_mistake_is_no_finding_and_a_table_gives_candidates(hc
     shutil.rmtree(tmp_path / "photos")
     assert "not where they were" in hcep("audit", "w", status=2)
 
-    lines = [f"{row},{'blue' if has else 'green'}" for row, has in enumerate(marked)]
+    lines = [f"{row},{int(has)}" for row, has in enumerate(marked) if row]
     (tmp_path / "answers.csv").write_text("\n".join(["row,prediction", *lines]))
-    report = hcep("audit", "w", "--predictions", tmp_path / "answers.csv")
-    assert report["accuracy"] == 0.5 and not report["findings"] and "nothing can be proved" in report["notes"][-1]
+    assert "--match" in hcep("audit", "w", "--predictions", tmp_path / "answers.csv", status=2)
+    report = hcep("audit", "w", "--predictions", tmp_path / "answers.csv", "--match", "0=green", "--match", "1=blue")
+    assert hcep("labels", "w")[0]["prediction"] is None
+    assert (
+        report["accuracy"] == pytest.approx(0.5, abs=0.02)
+        and not report["findings"]
+        and "nothing can be proved" in report["notes"][-1]
+    )
     assert like(marked, report["candidates"])[0]["label"] == "blue"
+
+    accuracy = hcep("compare", "w:model", "w")["first"]["accuracy"]
+    blue = [own["row"] for own in hcep("labels", "w") if own["label"] == "blue"]
+    for half in (0, 1):
+        record_for(read_workspace("w"), "Split", blue[half::2], Action.LABEL, f"blue/{half}")
+    assert hcep("compare", "w:model", "w")["first"]["accuracy"] == accuracy

@@ -24,7 +24,8 @@ _LEAST_SKILL = 0.2
 _MOST_SUGGESTED = 10
 _ADVICE = (
     "That is more likely a mistake than a finding. Check that the weights are trained ones, how the pictures are "
-    "prepared (--size, --crop, --mean, --std), and how the classes are matched (--classes, --match)."
+    "prepared (--size, --crop, --mean, --std), and how the classes are matched (--classes, --match). If all "
+    "that is right, audit it --anyway."
 )
 
 
@@ -71,14 +72,15 @@ def run_model(model: OwnModel) -> Answers:
     return Answers(outputs, confidence, statistics, np.array(list(sample)), gathered)
 
 
-def require_matched(model: OwnModel) -> None:
-    if len(np.unique(model.truth[model.truth >= 0])) < 2:
-        workspace = model.workspace
-        raise HcepError(
-            f"Of the model's {len(model.names):,} classes ({name_some(model.names, 3)}), fewer than two match those "
-            f"that '{workspace.name}' has images of ({name_some(workspace.tree.classes, 3)}). Name them in order with "
-            "--classes, or match them with --match OUTPUT=CLASS."
-        )
+def too_few_matched(model: OwnModel) -> str | None:
+    if len(np.unique(model.truth[model.truth >= 0])) > 1:
+        return None
+    workspace = model.workspace
+    return (
+        f"Of the model's {len(model.names):,} classes ({name_some(model.names, 3)}), fewer than two match those that "
+        f"'{workspace.name}' has images of ({name_some(workspace.tree.classes, 3)}). Match them on the Audit page, or "
+        "with --classes or --match."
+    )
 
 
 def problem_with(model: OwnModel, answers: Answers) -> str | None:
@@ -93,14 +95,15 @@ def problem_with(model: OwnModel, answers: Answers) -> str | None:
     is_right = model.nodes[outputs] == truth
     balanced = float((np.bincount(y, is_right) / sizes).mean())
     chance = 1 / len(classes)
-    could_be_luck = binomtest(round(balanced * len(y)), len(y), chance, "greater").pvalue > 0.01
+    halfway = (1 + chance) / 2
+    could_be_luck = balanced <= halfway and binomtest(round(balanced * len(y)), len(y), chance, "greater").pvalue > 0.01
     if balanced >= chance + _LEAST_SKILL * (1 - chance) and not could_be_luck:
         return None
     problem = f"The model's accuracy, as a mean over the classes, is {balanced:.0%}, where chance gives {chance:.0%}."
     recalls = np.zeros((len(model.nodes), len(classes)))
     np.add.at(recalls, (outputs, y), 1 / sizes[y])
     best = linear_sum_assignment(recalls, maximize=True)
-    if len(classes) <= _MOST_SUGGESTED and (reached := recalls[best].sum() / len(classes)) > (1 + chance) / 2:
+    if len(classes) <= _MOST_SUGGESTED and (reached := recalls[best].sum() / len(classes)) > halfway:
         pairs = ", ".join(f"{output}={model.label_of(classes[own])}" for output, own in zip(*best, strict=True))
         return f"{problem} Its classes seem to be mismatched: with {pairs} it would be {reached:.0%}. Use --match."
     return f"{problem} {_ADVICE}"

@@ -141,12 +141,18 @@ class Auditor:
 
         return dict(self._model.each(run, trials))
 
-    def findings(self, progress: Progress) -> Iterator[tuple[Finding, list[list[Picture]]]]:
+    def findings(self, earlier: Sequence[Finding], progress: Progress) -> Iterator[tuple[Finding, list[list[Picture]]]]:
+        """With their pictures. One that is the same thing as an ``earlier`` one takes over its key."""
+        unclaimed = list(earlier)
         for candidate in self.experiments.proved(progress):
             trials = list(candidate.outcomes)
             before = self._probability(candidate.target, self._answers.sample.probabilities)[candidate.pairs]
             shown = [self._pictures(candidate, trial, before[trial]) for trial in trials[:_TRIALS_SHOWN]]
-            yield self._finding(candidate, before[trials].mean(0)), shown
+            finding = self._finding(candidate, before[trials].mean(0))
+            if same := next((own for own in unclaimed if _is_same(own, finding)), None):
+                unclaimed.remove(same)
+                finding["key"] = same["key"]
+            yield finding, shown
 
     def _finding(self, candidate: Candidate, before: np.ndarray) -> Finding:
         concepts = self._concepts
@@ -187,6 +193,13 @@ class Auditor:
         first = has if heat is None else outlined(has, heat)
         shown = ((first, before[0]), (edits.removed, removed), (lacks, before[1]), (edits.added, added))
         return [Picture(webp=base64.b64encode(thumbnail(own)).decode(), probability=float(p)) for own, p in shown]
+
+
+def _is_same(first: Finding, second: Finding) -> bool:
+    """A mark and its class's object are in much the same images, so a concept with a new id must agree closely."""
+    images = set(first["rows"]), set(second["rows"])
+    agreement = len(set.intersection(*images)) / len(set.union(*images))
+    return first["label"] == second["label"] and agreement > (0.8 if first["id"] == second["id"] else 0.98)
 
 
 def _told(change: Change) -> str:

@@ -12,10 +12,11 @@ from PIL import Image
 
 from hcep_core.backbones.base import split_revision
 from hcep_core.backbones.batches import pool_of_cores, read_ahead
+from hcep_core.backbones.huggingface import download_folder
 from hcep_core.backbones.images import ImageError, decode_image
 from hcep_core.backbones.timm_models import imagenet_names
 from hcep_core.classifiers.base import Classifier, ModelOptions, Preprocess
-from hcep_core.classifiers.registry import download, is_hub_name, load_module, load_path
+from hcep_core.classifiers.registry import is_hub_name, load_module, load_path
 from hcep_core.files.text import loose
 from hcep_core.hierarchy.matching import are_unnamed, match_outputs
 from hcep_core.runtime.errors import HcepError, name_some
@@ -39,7 +40,7 @@ class ModelRequest(NamedTuple):
     """A path, a name on the hub or a module. None stands for the one that the workspace remembers."""
     options: ModelOptions = ModelOptions()
     match: Mapping[str, str] = {}
-    """For some outputs, by name or number, the workspace's class. An empty text is no class."""
+    """For some outputs, by number or else by name, the workspace's class. An empty text is no class."""
     preprocess: Preprocess | None = None
 
     def over(self, record: ModelRecord) -> Self:
@@ -58,6 +59,11 @@ class OwnModel:
                 f"'{workspace.name}' has no model that can be loaded. Give one to `hcep audit` with --model or, if it "
                 "was a module in Python, pass that again."
             )
+        if not workspace.images.has_thumbnails and not workspace.images.thumbnail(0):
+            raise HcepError(
+                f"'{workspace.name}' holds embeddings but no pictures to run a model on. Build it from the images, or "
+                "give a table of the model's answers with --predictions."
+            )
         request.options.check()
         self.workspace = workspace
         self._request = request
@@ -70,6 +76,9 @@ class OwnModel:
         else:
             self.classifier = load_module(request.model, request.preprocess, request.options, workspace.device)
         self.notes: list[str] = []
+        if self.classifier.preprocessor.is_guessed:
+            guess = self.classifier.preprocessor.description
+            self.notes.append(f"The model does not say how its input is prepared, so it gets {guess}.")
         self.names = self._names()
         self.nodes = self._match()
         """(outputs,): the node of the workspace's tree that each stands for, or -1."""
@@ -126,12 +135,11 @@ class OwnModel:
         return np.array([by_label.get(label, -1) for label in labels])
 
     def _outputs_named(self, text: str) -> list[int]:
-        numbers = [number for number, name in enumerate(self.names) if loose(name) == loose(text)]
-        if not numbers and not (text.isdecimal() and int(text) < len(self.names)):
-            raise HcepError(
-                f"The model has no class '{text}'. Use its number from 0, or one of {name_some(self.names)}."
-            )
-        return numbers or [int(text)]
+        if text.isdecimal() and int(text) < len(self.names):
+            return [int(text)]
+        if numbers := [number for number, name in enumerate(self.names) if loose(name) == loose(text)]:
+            return numbers
+        raise HcepError(f"The model has no class '{text}'. Use its number from 0, or one of {name_some(self.names)}.")
 
     def label_of(self, node: int) -> str:
         return self.workspace.tree.nodes[node].label or self.workspace.tree.ids[node]
@@ -200,7 +208,7 @@ def _locate(text: str, progress: Progress) -> tuple[str, Path]:
     if text == EXAMPLE and not Path(text).exists():
         return text, ASSETS / "example-model"
     if is_hub_name(text) and not confinement():
-        folder = download(text, progress)
+        folder = download_folder(text, text, progress)
         return f"{split_revision(text)[0]}@{folder.name}", folder
     path = Path(check_readable(text)).expanduser().absolute()
     for file in (path if path.is_dir() else path.parent).glob("*") if confinement() else ():

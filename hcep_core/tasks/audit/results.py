@@ -6,6 +6,8 @@ from hcep_core.store.audit import Finding as Finding
 from hcep_core.store.audit import GroupScores as GroupScores
 from hcep_core.store.audit import Picture as Picture
 from hcep_core.store.audit import RepairReport as RepairReport
+from hcep_core.store.audit import forget_attempt as forget_attempt
+from hcep_core.store.audit import read_attempt as read_attempt
 from hcep_core.store.audit import read_audit as read_audit
 from hcep_core.store.audit import read_repair as read_repair
 from hcep_core.store.audit import read_verdicts as read_verdicts

@@ -7,6 +7,7 @@ import numpy as np
 from jinja2 import Environment, StrictUndefined
 
 from hcep_core.concepts.data import node_paths
+from hcep_core.datasets.dataset import TEST
 from hcep_core.files.writing import check_not_another, check_writable, is_as_written, write_file
 from hcep_core.pursuit.metrics import score_without_note
 from hcep_core.runtime.progress import Progress, silent
@@ -66,6 +67,7 @@ def report_html(workspace: Workspace, progress: Progress = silent) -> bytes:
         n_by={by.name.lower(): int(np.count_nonzero((now.by == by) & ~now.dropped)) for by in LabelledBy},
         n_dropped=int(now.dropped.sum()),
         measure=measure,
+        own_test=~own.wrong[images.split[own.rows] == TEST] if own else (),
         is_own_model=own is not None,
         leaks=score_without_note(right, leaked, f"classifier's {measure}"),
         agreement_note=AGREEMENT_NOTE,

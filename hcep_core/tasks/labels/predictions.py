@@ -18,25 +18,30 @@ OWN_MODEL = "model"
 """Its name among the runs and the methods."""
 
 
-def apply_predictions(workspace: Workspace, table: TableFile) -> list[str]:
-    """Store a table of ``file`` (or ``row``) and ``prediction``, over earlier ones. Returns warnings."""
+def read_predictions(workspace: Workspace, table: TableFile) -> tuple[dict[int, str], list[str]]:
+    """By row, those in a table of ``file`` (or ``row``) and ``prediction``; and any warnings."""
     entries, warnings = table.read(workspace, (*PREDICTION, "predicted"))
     by_row: dict[int, Entry] = {}
     for entry in entries:
         first = by_row.setdefault(entry.row, entry)
         if first.value != entry.value:
             raise bad_row(table.name, entry.line, f"row {first.line} has another prediction for that image.")
-    record_predictions(
-        workspace, f"Took predictions from '{table.name}'", {row: own.value for row, own in by_row.items()}
-    )
+    return {row: entry.value for row, entry in by_row.items()}, warnings
+
+
+def apply_predictions(workspace: Workspace, table: TableFile) -> list[str]:
+    """Store a table's over those of earlier tables, or in place of an audited model's. Returns warnings."""
+    by_row, warnings = read_predictions(workspace, table)
+    record_predictions(workspace, table.name, by_row, alone=bool(workspace.manifest.get("model")))
     return warnings
 
 
-def record_predictions(workspace: Workspace, title: str, by_row: Mapping[int, str]) -> None:
+def record_predictions(workspace: Workspace, source: str, by_row: Mapping[int, str], alone: bool) -> None:
+    """If they are to stand ``alone``, any other image loses its prediction."""
     known = predictions_of(workspace)
-    record_step(
-        workspace, title, [Change(row, Action.PREDICT, own) for row, own in by_row.items() if own != known[row]]
-    )
+    wanted = (dict.fromkeys(range(len(known)), "") if alone else {}) | dict(by_row)
+    changes = [Change(row, Action.PREDICT, text) for row, text in wanted.items() if text != known[row]]
+    record_step(workspace, f"Took predictions from '{source}'", changes)
 
 
 def predictions_of(workspace: Workspace) -> np.ndarray:

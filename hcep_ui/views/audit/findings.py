@@ -52,7 +52,7 @@ def draw_findings(workspace: Workspace, audit: Audit) -> None:
         "A trial covers a concept in a picture of the class, and pastes it into one of another. Its control does that "
         "with a random region or, for a property of the whole picture, makes the opposite change. The effect is the "
         "mean change in the class's probability beyond the control's. Intervals are 95%, corrected for the "
-        f"{report['n_tried']} candidates tried. The pictures are the first trials, not the best."
+        "number of candidates tried. The pictures are the first trials, not the best."
     )
     download("CSV", "findings.csv", lambda: [_row(own, verdicts) for own in findings])
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import streamlit as st
 
-from hcep_core.tasks.audit.results import EXAMPLE, AuditReport, model_spec, read_audit
+from hcep_core.tasks.audit.results import EXAMPLE, AuditReport, forget_attempt, model_spec, read_attempt, read_audit
 from hcep_core.tasks.jobs import job_of
 from hcep_core.tasks.labels.predictions import own_answers
 from hcep_core.tasks.types import Workspace
@@ -13,7 +13,7 @@ from hcep_core.tasks.workspaces import read_workspace
 from hcep_ui.components.job_status import job_button
 from hcep_ui.components.markup import markdown
 from hcep_ui.components.uploads import keep_file
-from hcep_ui.components.widgets import lead, views, ways_on
+from hcep_ui.components.widgets import action_button, lead, views, ways_on
 from hcep_ui.views.audit.findings import draw_findings
 from hcep_ui.views.audit.repair import draw_repair
 from hcep_ui.views.review.problems import draw_weak_groups
@@ -40,6 +40,9 @@ def draw(workspace: Workspace) -> None:
     job = job_of(workspace.name)
     if job and job.kind == "audit" and job.state == "running":
         st.fragment(_wait_for_findings, run_every=1)(workspace)
+    if attempt := read_attempt(workspace):
+        _draw_attempt(workspace, attempt)
+        return
     audit = read_audit(workspace)
     if audit is None:
         lead("Bring your own classifier, and see in these pictures what it relies on.")
@@ -50,19 +53,24 @@ def draw(workspace: Workspace) -> None:
     report = audit.report
     if model_spec(workspace) == EXAMPLE:
         st.info(_PLANTED)
-    if report["problem"]:
-        st.warning(markdown(report["problem"]))
-        _draw_classes(workspace, report)
-    else:
-        shown = {
-            "Findings": partial(draw_findings, workspace, audit),
-            "Weak groups": partial(draw_weak_groups, workspace),
-        }
-        if report["model"]:
-            shown["Repair"] = partial(draw_repair, workspace, report)
-            shown["Classes"] = partial(_draw_classes, workspace, report)
-        views(shown)
-    with st.expander("Audit another model", expanded=bool(report["problem"])):
+    shown = {"Findings": partial(draw_findings, workspace, audit), "Weak groups": partial(draw_weak_groups, workspace)}
+    if report["model"]:
+        shown["Repair"] = partial(draw_repair, workspace, report)
+        shown["Classes"] = partial(_draw_classes, workspace, report, bool(model_spec(workspace)))
+    views(shown)
+    with st.expander("Audit another model"):
+        _ask_for_model(workspace)
+
+
+def _draw_attempt(workspace: Workspace, report: AuditReport) -> None:
+    """A model whose answers look like a mistake, until it is corrected or given up."""
+    st.warning(markdown(report["problem"]))
+    _draw_classes(workspace, report, can_change=True)
+    with st.container(horizontal=True):
+        if report["accuracy"] is not None:
+            job_button("Audit it anyway", workspace.name, "audit", primary=False, anyway=True)
+        action_button("Give this model up", partial(forget_attempt, workspace))
+    with st.expander("Give it other settings, or audit another model"):
         _ask_for_model(workspace)
 
 
@@ -83,6 +91,8 @@ def _ask_for_model(workspace: Workspace) -> None:
         job_button("Audit these predictions", workspace.name, "audit", predictions=source)
     elif source:
         job_button("Audit this model", workspace.name, "audit", model=source, **_describe_model())
+    elif workspace.manifest.get("attempt"):
+        job_button("Try it again", workspace.name, "audit", **_describe_model())
     elif model_spec(workspace) or (own_answers(workspace) and not workspace.manifest.get("model")):
         again = "Audit the same model again" if model_spec(workspace) else "Audit the predictions that are here"
         job_button(again, workspace.name, "audit", primary=False)
@@ -98,13 +108,12 @@ def _describe_model() -> dict[str, Any]:
     return {"architecture": architecture or None, "size": size, "crop": crop, "mean": mean, "std": std}
 
 
-def _draw_classes(workspace: Workspace, report: AuditReport) -> None:
+def _draw_classes(workspace: Workspace, report: AuditReport, can_change: bool) -> None:
     matching = sorted(report["matching"], key=lambda own: own["label"] is None)
     n_matched = sum(own["label"] is not None for own in matching)
     lead(f"Of the model's {len(matching):,} classes, {n_matched:,} are matched to yours.", key="matched")
     st.caption(markdown(f"The model sees {report['preprocessing']}."))
     tree = workspace.tree
-    can_change = bool(model_spec(workspace))
     edited = st.data_editor(
         matching,
         disabled=["output", "name"] if can_change else True,
@@ -115,7 +124,7 @@ def _draw_classes(workspace: Workspace, report: AuditReport) -> None:
                 "Your class", options=[own.label or own.id for own in tree.nodes]
             ),
         },
-        key=f"matching-{workspace.stamp('audit')['audit']}",
+        key=f"matching {workspace.stamp('audit', 'attempt')}",
     )
     match = {str(new["output"]): new["label"] or "" for old, new in zip(matching, edited, strict=True) if new != old}
     if match:
