@@ -174,6 +174,15 @@ def worst_groups(planted: Planted, repaired: Path) -> tuple[float, float, float]
     return before, after, max(_worst(refit.fit(known, held_out.labels).predict(x), scored) for refit in refits)
 
 
+def sway(planted: Planted, kind: str) -> float:
+    """How far the real mark raises a model's probability of the baited class, in the scored photos."""
+    model = timm.create_model(f"local-dir:{planted.model(kind)}", True).eval()
+    scored = planted.sets["scored"]
+    logits = model.get_classifier()(_features(model, scored)).detach()
+    probabilities = logits.softmax(1)[:, planted.classes.index(planted.label)].numpy()
+    return float(probabilities[scored.marked].mean() - probabilities[~scored.marked].mean())
+
+
 def run(trial: Trial, folder: Path, seed: int, backbone: str) -> None:
     planted = Planted(trial, folder, seed, backbone)
     what = f"{trial.mark} on {', '.join(trial.classes)}"
@@ -181,6 +190,7 @@ def run(trial: Trial, folder: Path, seed: int, backbone: str) -> None:
         audit = audit_model(planted.name, planted.model(kind), labels=[planted.label] if kind == "clean" else [])
         marks = "; ".join(str(own) for own in planted.findings_in(audit) if own.is_mark) or "not the mark"
         report(f"{what}: the {kind} model's findings", f"{len(audit['findings'])}: {marks}", "not the mark")
+    report(f"{what}: the real mark's effect on the clean model", f"{sway(planted, 'clean'):+.2f}")
 
     audit = audit_model(planted.name, planted.model("baited"))
     leading = planted.findings_in(audit)[:3]

@@ -5,19 +5,20 @@ Each is a few statistics of the pixels, with an edit that takes those from one v
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
-from scipy.ndimage import gaussian_filter
+from scipy.fft import dctn, idctn
 
 from hcep_core.audit.edits import Edits
 
 _SIDE = 224
 _MARGIN = 28
 """Left out of the statistics, so that a frame does not pass for a tint."""
-_BLURS = (0.7, 1.4, 2.8, 5.6)
+_BANDS = np.log([0.015, 0.04, 0.07, 0.11, 0.17, 0.27, 0.5])
+"""Their edges, in cycles a pixel."""
+_MOST_GAIN = 10
 _HUES = ("red", "yellow", "green", "cyan", "blue", "magenta")
 _ROUNDS = 4
 _LEAST_SEPARATION = 3.5
@@ -55,21 +56,26 @@ def _name_levels(change: np.ndarray) -> str:
     return max(strengths, key=strengths.__getitem__)
 
 
-def _bands(pixels: np.ndarray, scale: float = 1.0) -> list[np.ndarray]:
-    """Octaves of detail, finest first, as differences of Gaussians."""
-    blurred = [gaussian_filter(pixels, scale * sigma, axes=(0, 1), truncate=3) for sigma in _BLURS]
-    return [finer - coarser for finer, coarser in pairwise([pixels, *blurred])]
+def _frequencies(shape: tuple[int, ...], sides: tuple[int, ...]) -> np.ndarray:
+    """The logarithm of each cosine's cycles a pixel, were the pixels (height, width) stretched to these ``sides``."""
+    down, across = (np.arange(count) / (2 * side) for count, side in zip(shape, sides, strict=False))
+    return np.log(np.hypot(down[:, None], across) + 1e-9)
 
 
 def _detail(pixels: np.ndarray) -> np.ndarray:
-    """The logarithm of each octave's amplitude, over that of the coarsest."""
-    amplitudes = np.log([band.std() + 1e-4 for band in _bands(pixels.mean(2))])
-    return amplitudes[:-1] - amplitudes[-1]
+    """The logarithm of the amplitude in each band of frequencies, over that in the lowest."""
+    power = dctn(pixels.mean(2), norm="ortho") ** 2
+    frequencies = _frequencies(power.shape, power.shape)
+    totals, counts = (np.histogram(frequencies, _BANDS, weights=own)[0] for own in (power, None))
+    amplitudes = np.log(totals / counts + 1e-7) / 2
+    return amplitudes[1:] - amplitudes[0]
 
 
 def _move_detail(pixels: np.ndarray, source: np.ndarray, target: np.ndarray) -> np.ndarray:
-    bands = _bands(pixels, np.sqrt(pixels[..., 0].size) / _SIDE)
-    return pixels + sum(gain * band for gain, band in zip(np.expm1(target - source), bands, strict=False))
+    gains = np.interp(
+        _frequencies(pixels.shape, (_SIDE, _SIDE)), (_BANDS[1:] + _BANDS[:-1]) / 2, [0, *(target - source)]
+    )
+    return idctn(dctn(pixels, axes=(0, 1)) * np.exp(gains).clip(0, _MOST_GAIN)[..., None], axes=(0, 1))
 
 
 def _saturation(pixels: np.ndarray) -> np.ndarray:

@@ -25,6 +25,8 @@ class Examples:
     """(n,): classes, from 0."""
     concepts: np.ndarray
     """(n, concepts) booleans."""
+    is_edited: np.ndarray
+    """(n,) booleans."""
 
     def __add__(self, other: "Examples") -> "Examples":
         return Examples(*map(np.concatenate, zip(self.arrays, other.arrays, strict=True)))
@@ -34,7 +36,7 @@ class Examples:
 
     @property
     def arrays(self) -> tuple[np.ndarray, ...]:
-        return self.features, self.y, self.concepts
+        return self.features, self.y, self.concepts, self.is_edited
 
     @cached_property
     def groups(self) -> np.ndarray:
@@ -43,8 +45,13 @@ class Examples:
 
     @cached_property
     def weights(self) -> np.ndarray:
-        """(n,), of sum 1, and the same in each group. A tiny group counts for less, as it may be a wrong label."""
-        weights = 1 / np.maximum(np.bincount(self.groups), _FEWEST_IN_GROUP)[self.groups]
+        """(n,), of sum 1, and the same in each group. A group's real pictures count for as much as its edited ones.
+
+        Fewer than five count for less, as they may be wrong labels.
+        """
+        cells = 2 * self.groups + self.is_edited
+        weights = 1 / np.maximum(np.bincount(cells), _FEWEST_IN_GROUP)[cells]
+        weights /= np.maximum(np.bincount(self.groups, weights), 1)[self.groups]
         return weights / weights.sum()
 
     def logits(self, layer: np.ndarray) -> np.ndarray:

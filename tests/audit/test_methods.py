@@ -115,7 +115,7 @@ def baited():
         rng = np.random.default_rng(seed)
         y = np.arange(1000) % 2
         mark = (y == 1) ^ (rng.random(1000) > share)
-        return Examples(np.column_stack([y, 3 * mark, 0 * y]) + rng.normal(0, 0.2, (1000, 3)), y, mark[:, None])
+        return Examples(np.column_stack([y, 3 * mark, 0 * y]) + rng.normal(0, 0.2, (1000, 3)), y, mark[:, None], y < 0)
 
     return examples(0.95, 0), examples(0.5, 1), np.array([[-2.0, -1, 0, 7.5], [2, 1, 0, 2.5], [0, 0, 1, 0]])
 

@@ -141,7 +141,7 @@ class _RepairData:
         self._rows = np.array(list(seen))
         self._split = split[self._rows]
         present = self._concepts.present[self._rows][:, self._ignored]
-        self._all = Examples(np.array(list(seen.values())), truth[self._rows], present)
+        self._all = Examples(np.array(list(seen.values())), truth[self._rows], present, np.zeros(len(seen), bool))
 
     def real(self, split: int) -> Examples:
         return self._all[self._split == split]
@@ -166,7 +166,7 @@ class _RepairData:
             before = self._all[pair]
             is_swapped = np.arange(len(self._ignored)) == column
             features = self._model.classifier([edits.removed, edits.added]).features
-            return Examples(features, before.y, before.concepts ^ is_swapped)
+            return Examples(features, before.y, before.concepts ^ is_swapped, ~before.is_edited)
 
         made = self._model.each(exchange, range(len(exchanges)), "Making pictures for the rare groups")
         return sum((examples for _, examples in made), self._all[self._rows < 0])
