@@ -1,3 +1,4 @@
+import os
 import time
 
 import psutil
@@ -12,7 +13,8 @@ PROGRAM = "hcep_core.tasks.jobs"
 
 
 def waiting_for(workspace):
-    return [child for child in psutil.Process().children() if child.is_running() and workspace in child.cmdline()]
+    processes = psutil.process_iter(["ppid", "cmdline"])  # which passes over those that have ended
+    return [own for own in processes if own.info["ppid"] == os.getpid() and workspace in (own.info["cmdline"] or ())]
 
 
 def test_a_spare_process_takes_the_next_job(home, tmp_path):

@@ -27,7 +27,7 @@ FLAGS = {
     "teach": "workspace name --yes --no --phrase --box --under --ask --measure --undo --device --json",
     "audit": "workspace --model --predictions --architecture --classes --match --size --crop --mean --std --class "
     "--anyway --encoding --seed --device --json",
-    "repair": "workspace more --ignore --out --seed --device --json",
+    "repair": "workspace --ignore --out more --seed --device --json",
     "retrain": "workspace --device --json",
     "restore": "workspace run --json",
     "add": f"workspace source {_READING} --device --json",

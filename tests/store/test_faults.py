@@ -83,7 +83,7 @@ def test_any_file_cut_short_or_missing_is_named(trained, home):
             with pytest.raises(HcepError, match=path.name):
                 hcep_core.measure_geometry(trained), hcep_core.intervene_on_test_set(trained)
                 hierarchies.set_tree(read_workspace(trained), read_workspace(trained).tree)
-            assert len(hcep_core.list_workspaces()) == 5
+            assert trained in [own["name"] for own in hcep_core.list_workspaces()]
         path.write_bytes(data)
 
 

@@ -12,7 +12,7 @@ from tests.samples import COLOURS, image_bytes, photos, planted_embeddings, writ
 
 def test_list(hcep):
     rows = {row["name"]: row for row in hcep("list")}
-    assert list(rows) == ["imagenet", "fashion", "kitchens", "shelves", "supermarket"]
+    assert list(rows) == ["imagenet", "fashion", "kitchens", "shelves", "supermarket", "tagged"]
     assert rows["imagenet"].items() >= {"backbone": "siglip-base", "n_images": 0, "n_classes": 1000}.items()
 
 

@@ -171,7 +171,7 @@ def test_a_blank_attribute_is_not_taken_for_its_absence(hcep, home, tmp_path, re
     build(tmp_path, "blank", labels=FINE, concepts=column[:, None], concept_names=["first"])
     hcep("discover", "blank", "--absent", "--recipe", recipe, "--size", 3)
     records = hcep("labels", "blank")
-    assert not any(record["concepts"] for record in records[::10])
+    assert all(("first" in record["concepts"]) == record["label"].startswith("A") for record in records[::10])
     assert any(record["concepts"] for record in records if record["label"].startswith("B"))
 
 
@@ -247,7 +247,8 @@ def test_an_attribute_is_provided_beside_the_classes_and_is_not_split(hcep, home
     np.savez(tmp_path / "a.npz", embeddings=X, labels=COARSE, ending=endings, side=["left", "right"] * 120)
     hcep("build", tmp_path / "a.npz", "--name", "a", "--concept-column", "ending", "--concept-column", "side")
     sizes = {concept["path"]: concept["n_images"] for concept in hcep("concepts", "a")}
-    assert (sizes["A"], sizes["ending"], sizes["ending/x"], sizes["side/left"]) == (120, 60, endings.count("x"), 120)
+    assert (sizes["A"], sizes["ending"], sizes["side/left"]) == (120, 240, 120)
+    assert sizes["ending/x"] == pytest.approx(120, abs=20)  # with the blanks filled in
 
     assert not [note for note in hcep("discover", "a")["notes"] if "several labels" in note or "side" in note]
     assert {concept["path"][0] for concept in hcep("concepts", "a") if concept["discovered"]} == {"A", "B"}

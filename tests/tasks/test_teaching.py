@@ -116,7 +116,7 @@ def test_a_guided_model_takes_one_that_lies_under_a_deeper_node(hcep, trained, b
     first = hcep("teach", trained, "spot", "--under", "A/A1", "--yes", 0, "--no", 50)
     assert hcep("teach", trained, first["path"], "--yes", 1)["n_yes"] == 2
     hcep("retrain", trained)
-    assert [concept["path"] for concept in hcep("concepts", trained) if concept["origin"] == "taught"] == ["A/spot"]
+    assert [concept["path"] for concept in hcep("concepts", trained) if concept["origin"] == "taught"] == ["A/A1/spot"]
     opened = hcep_core.open_workspace(trained)
     assert {path for paths in opened.find_concepts(opened.embeddings) for path in paths} <= set(opened.concepts)
 

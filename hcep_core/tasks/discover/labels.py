@@ -146,7 +146,7 @@ def teaching_of(workspace: Workspace, granularity: int | None = None, progress: 
 
 
 def _state_but_for_answers(workspace: Workspace, granularity: int | None, _: Progress) -> Hashable:
-    folders = (artifact["folder"] for key, artifact in workspace.manifest["parts"].items() if key != "answers")
+    folders = ((key, artifact["folder"]) for key, artifact in workspace.manifest["parts"].items() if key != "answers")
     return workspace.folder, frozenset(folders), granularity
 
 
