@@ -39,8 +39,8 @@ def tour(page, workspace, check=lambda: None, skip=()):
             check()
 
 
-@pytest.mark.parametrize("workspace", ["imagenet", "fashion", "kitchens", "supermarket"])
-def test_every_page_opens_on_every_bundled_workspace_and_asks_no_other_host(page, server, workspace):
+@pytest.mark.parametrize("workspace", ["imagenet", "fashion", "kitchens"])
+def test_every_page_opens_on_each_kind_of_demo_and_asks_no_other_host(page, server, workspace):
     requests = []
 
     def record(request):

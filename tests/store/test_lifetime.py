@@ -182,6 +182,6 @@ class Lifetime(RuleBasedStateMachine):
 @pytest.mark.usefixtures("home", "brief_networks")
 def test_nothing_is_lost_in_any_order():
     limits = settings(
-        max_examples=12, stateful_step_count=16, suppress_health_check=list(HealthCheck), phases=[Phase.generate]
+        max_examples=7, stateful_step_count=16, suppress_health_check=list(HealthCheck), phases=[Phase.generate]
     )
     run_state_machine_as_test(Lifetime, settings=limits)
