@@ -10,6 +10,7 @@ from sklearn.metrics import f1_score
 import hcep_core
 from hcep_core.backbones.openclip import OpenClipBackbone
 from hcep_core.concepts.parts import fit
+from hcep_core.datasets.dataset import TEST
 from hcep_core.store.audit import read_audit, read_verdicts, save_verdict
 from hcep_core.store.labels import Action
 from hcep_core.store.workspace import read_workspace
@@ -67,6 +68,16 @@ def test_the_shortcut_is_found_shown_everywhere_and_repaired(hcep, marked, tmp_p
     assert repaired["accuracy"] == 1 and repaired["findings"] and not like(marked, repaired["findings"][:1])
     save_onnx(repair["files"][0], BAITED)
     assert "has changed" in hcep("repair", "w", "--ignore", found["concept"], "--out", tmp_path / "again", status=2)
+
+
+def test_a_workspace_that_cannot_train_a_concept_model_is_audited_by_parts_alone(hcep, marked, tmp_path):
+    record_for(
+        read_workspace("w"), "No test images", np.flatnonzero(read_workspace("w").images.split == TEST), Action.DROP
+    )
+    report = hcep("audit", "w", "--model", save_onnx(tmp_path / "net.onnx", BAITED))
+    is_kept = ~read_workspace("w").labelling.dropped
+    assert any(own["concept"].startswith("Part") for own in like(marked & is_kept, report["findings"]))
+    assert report["split"] == "all" and "this audit alone" in report["notes"][-1]
 
 
 def test_a_clean_module_relies_on_its_squares_and_on_a_taught_concept_alike(marked, tmp_path):

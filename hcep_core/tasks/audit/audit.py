@@ -221,5 +221,5 @@ def _with_parts(workspace: Workspace, notes: list[str], progress: Progress) -> W
         try:
             discover_concepts(workspace.name, recipe="parts", device=workspace.device, progress=progress)
         except HcepError as error:
-            notes.append(f"No parts could be discovered, so none was tried. {error}")
+            notes.append(f"No concept model could be trained, so any parts here belong to this audit alone. {error}")
     return read_workspace(workspace.name, workspace.device)

@@ -21,8 +21,10 @@ from hcep_core.tasks.discover.data import has_pictures
 from hcep_core.tasks.discover.heatmaps import heatmaps_by_id
 from hcep_core.tasks.discover.labels import teaching_of
 from hcep_core.tasks.discover.model import Cut
+from hcep_core.tasks.discover.parts import parts_alone
 from hcep_core.tasks.discover.patches import complete_codes
 from hcep_core.tasks.heatmaps import patches_of_row
+from hcep_core.tasks.parts import part_maps
 
 WHOLE_PICTURE = "Whole picture"
 _SAME_SPLIT = 0.9
@@ -33,10 +35,12 @@ class AuditedConcepts:
 
     def __init__(self, workspace: Workspace, progress: Progress) -> None:
         self._cut = Cut(workspace) if can_open_concepts(workspace) else None
-        self._codes = complete_codes(workspace, progress) if self._cut and has_pictures(workspace) else None
+        self._codes = complete_codes(workspace, progress) if has_pictures(workspace) else None
         self._workspace = read_workspace(workspace.name, workspace.device)  # the one that has those codes
         self._teaching = teaching_of(self._workspace, None, progress)
         found = self._teaching.labels()
+        self._parts = parts_alone(self._workspace, progress) if self._codes and not self._cut else None
+        found = found.joined(self._parts and self._parts.labels(self._parts.scores))
         tree = found.tree
         classes = {*node_paths(workspace.tree), *node_paths(workspace.source_images.tree)}
         kept = [n for n in range(len(tree)) if tree.discovered[n] or not {tree.ids[n], tree.titles[n]} & classes]
@@ -51,9 +55,10 @@ class AuditedConcepts:
         self._lock = Lock()
         self._heatmaps = lru_cache(256)(self._heatmaps_of)
 
-    @property
-    def have_maps(self) -> bool:
-        return self._codes is not None
+    def has_map(self, concept: int) -> bool:
+        """A provided concept's is learnt with the concept model."""
+        is_known = self._cut is not None or self.ids[concept].startswith("/")
+        return self._codes is not None and concept not in self.splits and is_known
 
     def add_split(self, split: Split, path: str | None = None) -> int:
         """Its number. One that has been added already is not added again."""
@@ -92,7 +97,10 @@ class AuditedConcepts:
         patches = patches_of_row(self._workspace, self._codes, row) if self._codes else None
         if patches is None:
             raise ImageError("it has no patch vectors")
-        return heatmaps_by_id(self._workspace, self._cut, self._teaching, patches)
+        maps = heatmaps_by_id(self._workspace, self._cut, self._teaching, patches)
+        if self._parts:
+            maps |= zip(self._parts.tree.ids, part_maps(self._workspace, self._parts, patches), strict=True)
+        return maps
 
     def heat(self, concept: int, row: int) -> np.ndarray | None:
         """Its map (rows, columns) in an image. None for a property of the whole picture."""

@@ -105,7 +105,7 @@ class Auditor:
         ranked = rank_concepts(
             present, self._probability(target, self._answers.sample.probabilities), is_class
         ).tolist()
-        located = [concept for concept in ranked if concept not in concepts.splits and concepts.have_maps]
+        located = [concept for concept in ranked if concepts.has_map(concept)]
         compared = sample_of(self._rows[is_class], _IMAGES_TO_COMPARE, self._seed).tolist()
 
         def candidate(concept: int) -> Candidate:

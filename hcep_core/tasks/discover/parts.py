@@ -87,6 +87,17 @@ class PartSearch:
         return replace(findings, parts=replace(findings.parts, controls=controls))
 
 
+def parts_alone(workspace: Workspace, progress: Progress) -> Parts | None:
+    """With no concept model, for a workspace that cannot train one, as with one image a class. They are not stored."""
+    codes = complete_codes(workspace, progress)
+    rows = np.sort(sample_of(codes.rows, MOST_IMAGES))
+    if len(rows) < _FEWEST_IMAGES or not _has_things(map(workspace.images.thumbnail, rows), codes.codes.shape[1:3]):
+        return None
+    progress("Finding parts", 0, 0)
+    parts = fit_parts(PatchSample.of(codes.of_rows(rows), to_unit(workspace.images.embeddings[rows])), workspace.seed)
+    return parts and with_new_scores(workspace, parts, progress)
+
+
 def _has_things(thumbnails: Iterable[bytes | None], grid: tuple[int, ...]) -> bool:
     """``grid`` is the rows and columns of patches."""
     pictures = []

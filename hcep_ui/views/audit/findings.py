@@ -8,6 +8,7 @@ from markupsafe import Markup
 
 from hcep_core.tasks.audit.results import Audit, AuditReport, Finding, Picture, images_of, read_verdicts, save_verdict
 from hcep_core.tasks.labels.lookup import class_name
+from hcep_core.tasks.parts import has_parts
 from hcep_core.tasks.types import Workspace
 from hcep_ui.components.markup import Send, counted, join, markdown, percent, picture, points, tag, tile
 from hcep_ui.components.widgets import choice, download, evenly, first_few, gallery, lead, navigate, panel
@@ -85,7 +86,7 @@ def _card(workspace: Workspace, audit: Audit, finding: Finding, verdicts: Mappin
     )
     onwards = tag("button.link", "Repair it →", send={"view": "repair"}) if verdicts.get(key) == "shortcut" else None
     count = counted(len(finding["rows"]), "image")
-    opens = finding["concept"] not in audit.splits and workspace.status("audit") == "ready"
+    opens = finding["concept"] not in audit.splits and workspace.status("audit") == "ready" and has_parts(workspace)
     images = tag("button.link", count, send={"page": "Discover", "concept": finding["id"]}) if opens else count
     figures = f"Effect {points(finding['effect'])} points ({points(low)} to {points(high)})"
     experiments = (
