@@ -90,7 +90,7 @@ class Planted:
     """One trial's workspace and models. Those that are in the folder already are used again."""
 
     def __init__(self, trial: Trial, folder: Path, seed: int, backbone: str, sizes: dict[str, int] = SIZES) -> None:
-        self.name = "-".join([trial.mark, *trial.classes, backbone])
+        self.name = "-".join([trial.mark, *trial.classes[:3], backbone])
         self.folder = folder / self.name
         self.classes = sorted(trial.classes)
         self.mark = MARKS[trial.mark]
@@ -125,16 +125,16 @@ class Planted:
                 picture.save(file, quality=92)
         build_workspace(self.folder / "photos", self.name, backbone=backbone)
 
-    def model(self, kind: str, side: int = MODEL_SIDE) -> Path:
+    def model(self, kind: str, side: int = MODEL_SIDE, epochs: int = 3) -> Path:
         """The ``baited`` one, a ``clean`` one that saw the same photos unmarked, or a ``random`` one."""
         if not (self.folder / kind).exists():
             pictures, labels, marked = self.sets["train"]
             model = new_model(ARCHITECTURE, self.classes, side, pretrained=kind != "random")
             if kind != "random":
-                fine_tune(model, FROZEN, pictures if kind == "baited" else self.unmarked, labels)
+                fine_tune(model, FROZEN, pictures if kind == "baited" else self.unmarked, labels, epochs)
             if kind == "baited" and _worst_group(model, self.sets["test"]) > BAITED:
                 noisy = with_wrong_photos(self.unmarked, marked, self.mark, np.random.default_rng(0))
-                fine_tune(model, FROZEN, noisy, labels)
+                fine_tune(model, FROZEN, noisy, labels, epochs)
             save_model(model, self.folder / kind)
         return self.folder / kind
 
@@ -211,7 +211,7 @@ def speed(folder: Path, seed: int, backbone: str) -> None:
         "tag", ("Yoghurt", "Apple", "Juice", "Melon", "Milk", "Pear", "Pepper", "Tomato", "Basophil", "Monocyte")
     )
     planted = Planted(trial, folder, seed, backbone, {"train": 180, "test": 20})
-    model = planted.model("baited", SIDE)
+    model = planted.model("baited", SIDE, epochs=1)
     started = time.perf_counter()
     times = []
     audit = audit_model(planted.name, model, on_finding=lambda _: times.append(time.perf_counter() - started))
