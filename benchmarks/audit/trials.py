@@ -214,7 +214,6 @@ def speed(folder: Path, seed: int, backbone: str) -> None:
     model = planted.model("baited", SIDE, epochs=1)
     started = time.perf_counter()
     times = []
-    audit = audit_model(planted.name, model, on_finding=lambda _: times.append(time.perf_counter() - started))
+    audit_model(planted.name, model, on_finding=lambda _: times.append(time.perf_counter() - started))
     measured = f"{time.perf_counter() - started:.0f} s, and the first finding after {min(times, default=np.nan):.0f} s"
     report(f"Auditing {len(planted.marked):,} images in ten classes", measured, "≤ 300 s")
-    report("The baited class's first three", "; ".join(map(str, planted.findings_in(audit)[:3])))
