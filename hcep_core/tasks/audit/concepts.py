@@ -40,7 +40,7 @@ class AuditedConcepts:
         self._teaching = teaching_of(self._workspace, None, progress)
         found = self._teaching.labels()
         self._parts = parts_alone(self._workspace, progress) if self._codes and not self._cut else None
-        found = found.joined(self._parts and self._parts.labels(self._parts.scores))
+        found = found.joined(self._parts.labels(self._parts.scores) if self._parts else None)
         tree = found.tree
         classes = {*node_paths(workspace.tree), *node_paths(workspace.source_images.tree)}
         kept = [n for n in range(len(tree)) if tree.discovered[n] or not {tree.ids[n], tree.titles[n]} & classes]
