@@ -30,10 +30,10 @@ from hcep_core.concepts.discovery.part_controls import methods
 from hcep_core.concepts.hisae import HiSAE
 from hcep_core.concepts.matching import RECOVERED_F1, match_by_f1
 from hcep_core.concepts.parts.fit import MOST_IMAGES, PatchSample, Units, fit_parts
-from hcep_core.concepts.parts.model import Parts, Scorer, correlations, maps_of, peaks_of
+from hcep_core.concepts.parts.model import Parts, Scorer, maps_of, peaks_of
 from hcep_core.datasets.dataset import TEST
 from hcep_core.linalg.sampling import sample_of
-from hcep_core.linalg.vectors import batches, unit_rows
+from hcep_core.linalg.vectors import batches, correlations, unit_rows
 from hcep_core.runtime.progress import silent
 from hcep_core.runtime.training import Run
 from hcep_core.store.images import write_images

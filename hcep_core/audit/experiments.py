@@ -12,6 +12,7 @@ from itertools import zip_longest
 import numpy as np
 from scipy.stats import t as student
 
+from hcep_core.linalg.vectors import correlations
 from hcep_core.runtime.progress import Progress
 
 FEWEST_TRIALS = 6
@@ -100,7 +101,7 @@ def rank_concepts(present: np.ndarray, probability: np.ndarray, is_class: np.nda
     within = values.copy()
     for side in (is_class, ~is_class):
         within[side] -= values[side].mean(0)
-    overall, partial = (_correlations(own) for own in (values - values.mean(0), within))
+    overall, partial = (correlations(own[:, :1], own[:, 1:])[0] for own in (values, within))
     is_enough = (present[is_class].sum(0) >= FEWEST_TRIALS) & ((~present[~is_class]).sum(0) >= FEWEST_TRIALS)
     order = np.argsort(-(overall + partial), kind="stable")
     return order[(is_enough & (overall >= _LEAST_CORRELATION))[order]]
@@ -123,12 +124,6 @@ def widest_first(ranked: Sequence[int], parents: np.ndarray, present: np.ndarray
                 family.append(own)
                 order.append(own)
     return order
-
-
-def _correlations(centred: np.ndarray) -> np.ndarray:
-    """Of the first column with each of the others."""
-    lengths = np.maximum(np.linalg.norm(centred, axis=0), 1e-9)
-    return centred[:, 0] @ centred[:, 1:] / lengths[0] / lengths[1:]
 
 
 def draw_pairs(has: np.ndarray, lacks: np.ndarray, rng: np.random.Generator, most: int = _LOOKS[-1]) -> np.ndarray:

@@ -99,3 +99,10 @@ def group_means(x: np.ndarray, groups: np.ndarray) -> np.ndarray:
     order = np.argsort(groups, kind="stable")
     sizes = np.bincount(groups)
     return np.add.reduceat(x[order], np.cumsum(sizes) - sizes) / sizes[:, None]
+
+
+def correlations(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """(a, b): Pearson's, between the columns of (..., a) and (..., b), which cover the same patches or images."""
+    left, right = (own.reshape(-1, own.shape[-1]).astype(np.float32, copy=False) for own in (first, second))
+    products = left.T @ right / len(left) - np.outer(left.mean(0), right.mean(0))
+    return products / np.maximum(np.outer(left.std(0), right.std(0)), 1e-9)

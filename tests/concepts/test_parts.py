@@ -9,8 +9,7 @@ from sklearn.metrics import average_precision_score
 from hcep_core.concepts.discovery.part_controls import compare_with_controls
 from hcep_core.concepts.parts import fit
 from hcep_core.concepts.parts.fit import PatchSample, fit_parts
-from hcep_core.concepts.parts.model import correlations
-from hcep_core.linalg.vectors import to_unit
+from hcep_core.linalg.vectors import correlations, to_unit
 
 COUNT, SIDE, WIDTH = 120, 8, 24
 GROUND, CORNER, REGISTER = 6, 7, 8

@@ -9,9 +9,9 @@ import torch
 from hcep_core.concepts.hisae import HiSAE
 from hcep_core.concepts.matching import RECOVERED_F1, match_by_f1
 from hcep_core.concepts.parts.fit import PatchSample, Units, fit_parts, kmeans
-from hcep_core.concepts.parts.model import PartEncoder, Scorer, correlations
+from hcep_core.concepts.parts.model import PartEncoder, Scorer
 from hcep_core.concepts.reports import Controls, Recovered
-from hcep_core.linalg.vectors import to_unit
+from hcep_core.linalg.vectors import correlations, to_unit
 
 _ACTIVE_LATENTS = 8
 _IMAGES_FOR_STABILITY = 48

@@ -17,7 +17,6 @@ from hcep_core.concepts.parts.model import (
     Parts,
     Scorer,
     assignments,
-    correlations,
     maps_of,
     peaks_of,
     ridge_regression,
@@ -25,7 +24,7 @@ from hcep_core.concepts.parts.model import (
 )
 from hcep_core.concepts.tree import Concept, ConceptTree
 from hcep_core.linalg.sampling import sample_of
-from hcep_core.linalg.vectors import batches, to_unit
+from hcep_core.linalg.vectors import batches, correlations, to_unit
 from hcep_core.linalg.whitening import Projection
 
 Units = Callable[[np.ndarray], np.ndarray]

@@ -115,13 +115,6 @@ def ridge_regression(x: np.ndarray, y: np.ndarray, strength: float) -> np.ndarra
     return np.linalg.solve(gram + penalty * np.eye(len(gram), dtype=x.dtype), x.T @ (y - y.mean(0)))
 
 
-def correlations(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """(a, b): between the units of two sets of activations (..., a) and (..., b) on the same patches or images."""
-    left, right = (own.reshape(-1, own.shape[-1]).astype(np.float32, copy=False) for own in (first, second))
-    products = left.T @ right / len(left) - np.outer(left.mean(0), right.mean(0))
-    return products / np.maximum(np.outer(left.std(0), right.std(0)), 1e-9)
-
-
 @dataclass(frozen=True, eq=False)
 class Parts:
     """The parts that a discovery found. Each array of (parts,) is in the order of ``tree``."""

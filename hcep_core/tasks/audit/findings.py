@@ -28,7 +28,7 @@ from hcep_core.store.audit import Change, Finding, Picture
 from hcep_core.tasks.audit.answers import Answers
 from hcep_core.tasks.audit.concepts import AuditedConcepts
 from hcep_core.tasks.audit.model import OwnModel
-from hcep_core.tasks.labels.lookup import ClassLookup
+from hcep_core.tasks.labels.lookup import ClassLookup, node_numbers
 
 _MOST_CLASSES = 60
 _CANDIDATES_IN_ALL = 120
@@ -68,11 +68,11 @@ def choose_targets(model: OwnModel, answers: Answers, labels: Sequence[str]) -> 
 
 def find_node(model: OwnModel, text: str) -> int:
     label = ClassLookup(model.workspace).nearest_node(text)
-    nodes = [node for node in range(len(model.workspace.tree)) if model.label_of(node) == label]
-    if not nodes or not model.outputs_under(nodes[0]).any():
+    node = node_numbers(model.workspace.tree).get(label or "")
+    if node is None or not model.outputs_under(node).any():
         known = name_some(own["label"] for own in model.matching if own["label"])
         raise HcepError(f"'{text}' names no one class that the model has. Use one of {known}.")
-    return nodes[0]
+    return node
 
 
 class Auditor:

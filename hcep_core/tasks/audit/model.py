@@ -28,7 +28,7 @@ from hcep_core.store.manifest import ModelRecord
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.audit.results import EXAMPLE
 from hcep_core.tasks.build.sources import Originals
-from hcep_core.tasks.labels.lookup import ClassLookup
+from hcep_core.tasks.labels.lookup import ClassLookup, node_numbers
 
 T = TypeVar("T")
 _AHEAD = 16
@@ -119,7 +119,7 @@ class OwnModel:
     def _match(self) -> np.ndarray:
         tree = self.workspace.tree
         lookup = ClassLookup(self.workspace)
-        by_label = {node.label or node.id: number for number, node in enumerate(tree.nodes)}
+        numbers = node_numbers(tree)
         # The model may know the classes that the source had, which have since been split.
         source = self.workspace.source_images.tree if are_unnamed(self.names) else tree
         labels = match_outputs(self.names, source if len(source.leaves) == len(self.names) else tree)
@@ -132,7 +132,7 @@ class OwnModel:
                 raise HcepError(f"'{text}' names no one class here. Use one of {name_some(tree.classes)}.")
             for number in self._outputs_named(output):
                 labels[number] = label
-        return np.array([by_label.get(label, -1) for label in labels])
+        return np.array([numbers.get(label, -1) for label in labels])
 
     def _outputs_named(self, text: str) -> list[int]:
         if text.isdecimal() and int(text) < len(self.names):

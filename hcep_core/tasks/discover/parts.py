@@ -15,9 +15,9 @@ from hcep_core.concepts.discovery.part_controls import compare_with_controls
 from hcep_core.concepts.discovery.recipes.registry import recipe_named
 from hcep_core.concepts.matching import best_pairs
 from hcep_core.concepts.parts.fit import MOST_IMAGES, PatchSample, fit_parts, show_things
-from hcep_core.concepts.parts.model import Parts, correlations
+from hcep_core.concepts.parts.model import Parts
 from hcep_core.linalg.sampling import sample_of
-from hcep_core.linalg.vectors import batches, to_unit
+from hcep_core.linalg.vectors import batches, correlations, to_unit
 from hcep_core.naming.candidates import Rules
 from hcep_core.naming.groups import Group, Naming, name_groups
 from hcep_core.naming.vocabulary import Vocabulary

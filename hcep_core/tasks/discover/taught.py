@@ -13,13 +13,13 @@ from cachetools import LRUCache, cached
 from hcep_core.backbones.cache import embed_texts
 from hcep_core.backbones.patches import Patches, Window
 from hcep_core.concepts.data import ConceptLabels, nearest_above
-from hcep_core.concepts.parts.model import Parts, correlations
+from hcep_core.concepts.parts.model import Parts
 from hcep_core.concepts.teaching import EMBEDDING, NO_START, PARTS, Classifier, Features, start_from
 from hcep_core.concepts.tree import Concept, ConceptTree
 from hcep_core.datasets.dataset import TEST
 from hcep_core.files.text import clean, loose
 from hcep_core.linalg.sampling import sample_of
-from hcep_core.linalg.vectors import unit_rows
+from hcep_core.linalg.vectors import correlations, unit_rows
 from hcep_core.runtime.errors import HcepError, name_some
 from hcep_core.store.answers import Answer, Taught, read_taught, row_of, save_taught
 from hcep_core.store.images import blocks_of

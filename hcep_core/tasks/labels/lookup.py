@@ -28,6 +28,11 @@ def by_label(tree: Hierarchy, texts: Sequence[str]) -> dict[str, str]:
     return {node.label or node.id: text for node, text in zip(tree.nodes, texts, strict=True)}
 
 
+def node_numbers(tree: Hierarchy) -> dict[str, int]:
+    """Each node's number, by the same keys."""
+    return {node.label or node.id: number for number, node in enumerate(tree.nodes)}
+
+
 def class_name(workspace: Workspace, label: str) -> str:
     """A class's present name, or the end of its label if it has left the tree."""
     names = workspace.remember("class names", lambda: by_label(workspace.tree, workspace.tree.titles))
@@ -51,7 +56,7 @@ class ClassLookup:
             self._classes.update(workspace.source_images.tree.classes)
         if workspace.images.is_labelled:
             self._classes.update(self._tree.classes)
-            self._numbers = {node.label or node.id: number for number, node in enumerate(self._tree.nodes)}
+            self._numbers = node_numbers(self._tree)
 
         paths = node_paths(self._tree)
         spellings = [(label, paths[number]) for label, number in self._numbers.items()]

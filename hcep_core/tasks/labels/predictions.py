@@ -11,7 +11,7 @@ from hcep_core.store.audit import read_answers
 from hcep_core.store.labels import Action, Change
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.labels.history import record_step
-from hcep_core.tasks.labels.lookup import ClassLookup
+from hcep_core.tasks.labels.lookup import ClassLookup, node_numbers
 from hcep_core.tasks.labels.relabel import BLANKS, TableFile
 
 OWN_MODEL = "model"
@@ -81,7 +81,7 @@ def own_answers(workspace: Workspace) -> OwnAnswers | None:
             is_same = (np.array([*stored.texts, None], object)[stored.outputs] == predictions[:count]).astype(bool)
             confidence[:count][is_same] = stored.confidence[is_same]
         lookup = ClassLookup(workspace)
-        numbers = {node.label or node.id: number for number, node in enumerate(workspace.tree.nodes)}
+        numbers = node_numbers(workspace.tree)
         meanings = {text: lookup.nearest_node(text) or text for text in set(predictions)}
         texts = np.array([meanings[text] for text in predictions], object)
         return OwnAnswers(texts, np.array([numbers.get(text, -1) for text in texts]), confidence)
