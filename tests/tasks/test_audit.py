@@ -78,6 +78,8 @@ def test_a_workspace_that_cannot_train_a_concept_model_is_audited_by_parts_alone
     is_kept = ~read_workspace("w").labelling.dropped
     assert any(own["concept"].startswith("Part") for own in like(marked & is_kept, report["findings"]))
     assert report["split"] == "all" and "this audit alone" in report["notes"][-1]
+    hcep("undo", "w", "1")
+    assert "Audit the model again" in hcep("repair", "w", "--ignore", "Part 1", "--out", tmp_path / "out", status=2)
 
 
 def test_a_clean_module_relies_on_its_squares_and_on_a_taught_concept_alike(marked, tmp_path):

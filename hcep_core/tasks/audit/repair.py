@@ -15,6 +15,7 @@ from hcep_core.linalg.sampling import sample_of, shuffled_ranks
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.audit import Doubt, GroupScores, RepairReport, Scores, read_audit, save_repair
+from hcep_core.store.results import can_open_concepts
 from hcep_core.store.transactions import exclusive, scratch_folder
 from hcep_core.store.workspace import read_workspace
 from hcep_core.tasks.audit.concepts import AuditedConcepts
@@ -116,6 +117,13 @@ class _RepairData:
         workspace = model.workspace
         self._model = model
         self._seed = seed
+        truth = model.truth
+        split = np.where(truth >= 0, workspace.images.split, -1)
+        if not all((split == own).any() for own in _MOST_IMAGES):
+            raise HcepError(f"A repair needs training, validation and test images, and '{workspace.name}' lacks some.")
+        if not can_open_concepts(workspace):  # parts found anew would be other things under the same names
+            raise HcepError(f"'{workspace.name}' has no concept model for its present images. Audit the model again.")
+
         self._concepts = AuditedConcepts(workspace, progress)
         self._concepts.add_stored_splits(audit.splits if (audit := read_audit(workspace)) else {})
         self._ignored = list(dict.fromkeys(map(self._concepts.find, ignore)))
@@ -123,10 +131,6 @@ class _RepairData:
             raise HcepError(f"Name from 1 to {_MOST_CONCEPTS} concepts to ignore. Each doubles the number of groups.")
         self.paths = [self._concepts.paths[concept] for concept in self._ignored]
 
-        truth = model.truth
-        split = np.where(truth >= 0, workspace.images.split, -1)
-        if not all((split == own).any() for own in _MOST_IMAGES):
-            raise HcepError(f"A repair needs training, validation and test images, and '{workspace.name}' lacks some.")
         wanted = []
         for own, most in _MOST_IMAGES.items():
             rows = np.flatnonzero(split == own)
