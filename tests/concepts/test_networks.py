@@ -159,6 +159,19 @@ def test_a_toggle_moves_the_concepts_and_the_class_that_go_with_it():
     assert np.array_equal(plain.before.classes, preview.before.classes)
 
 
+def test_a_correction_rules_out_the_classes_that_contradict_it_however_sure_the_model_is():
+    network = conditioning_network()
+    logits = torch.tensor([[40.0, 0.0]])
+
+    def after(concept, value):
+        overrides = torch.full((4, 1), torch.nan)
+        overrides[concept] = value
+        return network.conditioning.rule_out(logits, overrides, network.tree).tolist()
+
+    assert after(0, 0.0) == [[-8, 0]]
+    assert after(0, 1.0) == after(2, 0.0) == [[40, 0]]
+
+
 def test_an_unused_concept_moves_the_class_only_by_the_provided_concepts_that_it_implies():
     network = conditioning_network()
 

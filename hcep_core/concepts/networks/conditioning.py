@@ -50,6 +50,20 @@ class Conditioning(nn.Module):
         implied = states.new_tensor(implies).flatten(0, 1).T @ states > 0
         return torch.where(implied | self.unused[:, None], torch.nan, overrides)
 
+    def rule_out(self, class_logits: Tensor, overrides: Tensor, tree: ConceptTree) -> Tensor:
+        """The logits (n, classes), with the classes that contradict most corrections put below the best of the others.
+
+        Only provided concepts that follow from the class count, such as groups of classes. A model that is sure enough
+        would otherwise go on saying "banana" when it is told that there is no fruit.
+        """
+        of_class = self.labels[:, 0]
+        follows = (self.labels == of_class[:, None]).all(dim=(0, 1)) & ~self.unused.new_tensor(tree.discovered)
+        absent, present = (((overrides == state) & follows[:, None]).float() for state in (0, 1))
+        contradictions = (of_class @ absent + (1 - of_class) @ present).T
+        is_out = contradictions > contradictions.amin(1, keepdim=True)
+        ceiling = class_logits.masked_fill(is_out, -torch.inf).amax(1, keepdim=True) - self.trust
+        return torch.where(is_out, class_logits.minimum(ceiling), class_logits)
+
     def forward(self, class_logits: Tensor, probabilities: Tensor, overrides: Tensor) -> Evidence:
         """From the model's own classes (n, classes) and concepts p (concepts, n), and the corrections a.
 

@@ -183,6 +183,7 @@ class DeepNetwork(ConceptNetwork):
         head = self._through_head(Encoding(logits, encoding.embeddings), heeded)
         # The head and Bayes' rule each estimate the corrected class. Their mean is harmed less often than either.
         class_logits = (head.class_logits + unaided.class_logits + evidence.classes) / 2
+        class_logits = self.conditioning.rule_out(class_logits, heeded, self.tree)
         return Decision(class_logits, torch.cat(self._probabilities(logits, overrides)))
 
     def _through_head(self, encoding: Encoding, overrides: Tensor | None) -> Decision:
