@@ -14,6 +14,7 @@ from playwright.sync_api import expect, sync_playwright
 from tests.reruns import follow, wait_until_answered
 
 expect.set_options(timeout=60_000)
+HCEP = (sys.executable, "-c", "from hcep_core.cli.main import main; main()")
 VIEWS = {
     "Explain": [""],
     "Hierarchy": [""],
@@ -59,24 +60,34 @@ def chromium():
         )
 
 
-@contextmanager
-def serving(home, command=(sys.executable, "-c", "from hcep_core.cli.main import main; main()"), **environment):
-    """The URL and the process of ``hcep app`` on a free loopback port."""
+def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    environment = os.environ | {"HCEP_HOME": str(home)} | environment
-    with subprocess.Popen(
-        [*command, "app", "--port", str(port)], env=environment, cwd=home, stdout=subprocess.DEVNULL
-    ) as process:
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def listening(command, port, **options):
+    """A process, once it answers on a loopback port."""
+    with subprocess.Popen(command, **options) as process:
         try:
             while process.poll() is None:
                 with socket.socket() as probe:
                     if probe.connect_ex(("127.0.0.1", port)) == 0:
                         break
                 time.sleep(0.1)
-            yield f"http://127.0.0.1:{port}", process
+            yield process
         finally:
             process.kill()
+
+
+@contextmanager
+def serving(home, command=HCEP, flags=(), port=None, **environment):
+    """The URL and the process of ``hcep app``. What it prints goes to ``server.log``."""
+    port = port or free_port()
+    environment = os.environ | {"HCEP_HOME": str(home)} | environment
+    command = [*command, "app", "--port", str(port), *flags]
+    with open(f"{home}/server.log", "w") as log, listening(command, port, env=environment, cwd=home, stdout=log) as own:
+        yield f"http://127.0.0.1:{port}", own
 
 
 def settle(page):

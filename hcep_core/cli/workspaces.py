@@ -1,9 +1,8 @@
 """Commands that serve the app, list and move workspaces, and check the machine."""
 
 import os
-import runpy
 import socket
-import sys
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated
 
@@ -14,15 +13,15 @@ from hcep_core.cli.terminal import Device, Json, Name, Replace, print_json, prin
 from hcep_core.runtime.devices import resolve_device
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.paths import APP_ROOT
-from hcep_core.store.access import is_loopback
 
 
 def app(
     port: Annotated[int | None, Option(min=1, max=65535, help="By default the first free one from 8501.")] = None,
-    host: Annotated[str, Option(help="Any other address lets the network in, with no login.")] = "127.0.0.1",
+    host: Annotated[str, Option(help="Any other address lets the network in, behind a login.")] = "127.0.0.1",
     allow_host: Annotated[
         list[str] | None, Option(metavar="NAME", help="A proxy's public name. May be repeated.")
     ] = None,
+    token: Annotated[str | None, Option(help="What people log in with. By default $HCEP_TOKEN, or a new one.")] = None,
     device: Device = None,
 ) -> None:
     """Serve the app."""
@@ -34,14 +33,10 @@ def app(
         raise HcepError(
             f"Cannot listen on {host}:{port or 8501} ({error.strerror}). Try another --port or --host."
         ) from error
-    # Streamlit reads the .streamlit folder beside the script that it runs.
-    sys.argv = ["streamlit", "run", str(APP_ROOT / "app.py"), f"--server.address={host}"]
-    names = allow_host or ([] if is_loopback(host) else ["*"])
-    if names or host != "127.0.0.1":
-        sys.argv += [f"--server.allowedHosts={name}" for name in ("localhost", "127.0.0.1", "::1", host, *names)]
-    if port:
-        sys.argv.append(f"--server.port={port}")
-    runpy.run_module("streamlit", run_name="__main__")
+    from_environment = os.environ.pop("HCEP_TOKEN", "")  # so that jobs do not inherit it
+    token = (token or from_environment).strip() or None
+    # By name, as the engine needs nothing else of the app.
+    import_module("hcep_ui.server").serve(APP_ROOT / "app.py", host, port, allow_host or [], token)
 
 
 def list_(as_json: Json = False) -> None:

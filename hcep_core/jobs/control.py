@@ -1,4 +1,7 @@
-"""Long work in a process of its own, which outlives the page that started it. One job a workspace."""
+"""Long work in a process of its own, which outlives the page that started it. One job a workspace.
+
+Jobs wait their turn in queues, which are their files on the disk. A thread of the server starts each in its turn.
+"""
 
 import os
 import subprocess
@@ -19,24 +22,29 @@ import psutil
 from hcep_core.runtime.errors import HcepError, describe_error
 from hcep_core.runtime.paths import home
 from hcep_core.runtime.progress import Progress
-from hcep_core.store.access import CONFINED, confinement
+from hcep_core.store.access import Visitor, author, confinement, identify_by
 from hcep_core.store.files import read_json, write_json
 from hcep_core.store.manifest import check_name
 from hcep_core.store.transactions import exclusive, writing
 
 _SECONDS_SPARE = 300
 _SECONDS_BETWEEN_SAVES = 0.3
+_SECONDS_BETWEEN_TURNS = 0.5
+_NICENESS = 10
+"""So that pages answer while a job runs."""
 # Idle threads would spin, on the cores that the server needs.
 _QUIET_THREADS = {"OPENBLAS_THREAD_TIMEOUT": "4"}
 
 _spares: dict[Path, subprocess.Popen[bytes]] = {}
 """A process that was started ahead of its job, by that job's file. There is one at most."""
 _spares_lock = threading.Lock()
+_dispatching: set[Path] = set()
+"""The homes whose queues a thread is watching."""
 
 
 @dataclass(frozen=True)
 class Job:
-    """``state`` is running, done, failed, cancelled, or interrupted: its process died and recorded nothing."""
+    """``state`` is queued, running, done, failed, cancelled, or interrupted: its process died and recorded nothing."""
 
     workspace: str
     kind: str
@@ -53,6 +61,14 @@ class Job:
     """Whatever the task returned, as JSON."""
     confined: bool = False
     """It reads only what a visitor from the network may."""
+    author: str = ""
+    queue: str = ""
+    """One job of each queue runs at a time."""
+    queued_at: float = 0.0
+
+    @property
+    def is_active(self) -> bool:
+        return self.state in ("queued", "running")
 
     def save(self) -> None:
         write_json(_path(self.workspace), asdict(self))
@@ -71,19 +87,78 @@ class Job:
         return None
 
 
-def launch(module: str, workspace: str, kind: str, arguments: Mapping[str, Any]) -> None:
-    """Start a job in a process that runs ``module``, which must call ``await_go`` and then ``work``."""
+def launch(module: str, workspace: str, kind: str, arguments: Mapping[str, Any], queue: str = "") -> None:
+    """Queue a job. In its turn it gets a process that runs ``module``, which must call ``await_go`` and ``work``."""
+    new = Job(workspace, kind, arguments, "queued", confined=bool(confinement()), author=author(), queue=queue)
     with exclusive(workspace), writing():
-        if (job := job_of(workspace)) and job.state == "running":
+        if (job := job_of(workspace)) and job.is_active:
             raise HcepError(f"Another job is working on '{workspace}'. Wait for it to finish, or cancel it.")
-        with _spares_lock:
-            process = _spares.pop(_path(workspace), None)
+        _path(workspace).parent.mkdir(parents=True, exist_ok=True)
+        last = max((job.queued_at for job in all_jobs()), default=0.0)  # the clock may have been set back
+        replace(new, queued_at=max(time.time(), last + 1e-3)).save()
+    dispatch(module)
+
+
+def dispatch(module: str) -> None:
+    """Start the jobs whose turn it is, and go on doing so on a thread for as long as any is queued or running."""
+    folder = home()
+
+    def keep_going() -> None:
+        while home() == folder:
+            time.sleep(_SECONDS_BETWEEN_TURNS)
+            with suppress(OSError), writing():  # a full disk may pass
+                if not _take_turns(module):
+                    _dispatching.discard(folder)
+                    return
+        _dispatching.discard(folder)
+
+    with writing():
+        if _take_turns(module) and folder not in _dispatching:
+            _dispatching.add(folder)
+            threading.Thread(target=keep_going, daemon=True).start()
+
+
+def resume(module: str) -> None:
+    """For a server that starts: the jobs that died with the last one get their places back."""
+    with writing():
+        for job in all_jobs():
+            if job.state == "interrupted" and job != _read(job.workspace):
+                replace(job, state="queued", pid=0, stage="Starting", done=0, total=0, seconds_left=None).save()
+    dispatch(module)
+
+
+def jobs_ahead(job: Job) -> list[Job]:
+    """Those that a queued job waits for, the running one first."""
+    others = [other for other in all_jobs() if other.is_active and other.queue == job.queue]
+    return [other for other in others if other.state == "running" or other.queued_at < job.queued_at]
+
+
+def _take_turns(module: str) -> bool:
+    """Under the lock. False if no job is active."""
+    jobs = all_jobs()
+    # One that has saved its result holds the device's memory until its process ends.
+    busy = {job.queue for job in jobs if job.pid and job.process()}
+    for job in jobs:
+        if job.state == "interrupted" and job != _read(job.workspace):
+            job.save()  # it died by itself, so a restart is not to run it again
+        elif job.state == "queued" and job.queue not in busy:
+            busy.add(job.queue)
+            _start(module, job)
+    return any(job.is_active for job in jobs)
+
+
+def _start(module: str, job: Job) -> None:
+    path = _path(job.workspace)
+    with _spares_lock:
+        process = _spares.pop(path, None)
+    try:
         if process is None or process.poll() is not None:
-            process = _spawn(module, workspace, ())
-        _path(workspace).with_suffix(".log").write_bytes(b"")
+            process = _spawn(module, job.workspace, ())
+        path.with_suffix(".log").write_bytes(b"")
         _release(process, b"go\n")
-        started = psutil.Process(process.pid).create_time()
-        Job(workspace, kind, arguments, pid=process.pid, started=started, confined=bool(confinement())).save()
+        replace(job, state="running", pid=process.pid, started=psutil.Process(process.pid).create_time()).save()
+    except (OSError, psutil.Error) as error:
+        replace(job, state="failed", error=describe_error(error)).save()
 
 
 def prepare(module: str, workspace: str, imports: Sequence[str]) -> None:
@@ -112,23 +187,27 @@ def job_of(name: str) -> Job | None:
 
 
 def all_jobs() -> list[Job]:
-    return [job for path in sorted((home() / "jobs").glob("[!.]*.json")) if (job := job_of(path.stem))]
+    """In the order in which they were queued."""
+    jobs = [job for path in sorted((home() / "jobs").glob("[!.]*.json")) if (job := job_of(path.stem))]
+    return sorted(jobs, key=lambda job: job.queued_at)
 
 
 def cancel_job(name: str) -> None:
     """Every write is atomic, so the process is simply ended."""
-    if (job := job_of(name)) and job.state == "running":
-        with suppress(psutil.Error):
-            if process := job.process():
-                process.kill()
-                process.wait(5)
-        if (job := job_of(name)) and job.state == "interrupted":
-            replace(job, state="cancelled").save()
+    with writing():
+        if (job := job_of(name)) and job.is_active:
+            with suppress(psutil.Error):
+                if job.state == "running" and (process := job.process()):
+                    process.kill()
+                    process.wait(5)
+            if (job := job_of(name)) and job.state in ("queued", "interrupted"):
+                replace(job, state="cancelled").save()
 
 
 def dismiss_job(name: str) -> None:
-    if (job := job_of(name)) and job.state != "running":
-        _path(name).unlink(missing_ok=True)
+    with writing():
+        if (job := job_of(name)) and not job.is_active:
+            _path(name).unlink(missing_ok=True)
 
 
 def await_go(modules: Sequence[str]) -> bool:
@@ -142,10 +221,11 @@ def work(name: str, perform: Callable[[Job, Progress], Mapping[str, Any]]) -> No
     """In a job's process: do the workspace's job, and record how it ended."""
     with writing():  # whoever started this process holds the lock until the job is on the disk
         job = job_of(name)
-    if job is None:
+    if job is None or job.state != "running":
         return
-    if job.confined:
-        os.environ[CONFINED] = "1"
+    identify_by(lambda: Visitor(job.author, job.confined))
+    if hasattr(os, "nice"):
+        os.nice(_NICENESS)
     try:
         replace(job, state="done", result=perform(job, _Reporter(job))).save()
     except Exception as error:

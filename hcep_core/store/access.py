@@ -1,5 +1,6 @@
-"""The files that a page may read: uploads, and for a visitor from the network, those under HCEP_DATA_ROOTS."""
+"""Who is asking, and what they may read: uploads, and for a visitor from the network, files under HCEP_DATA_ROOTS."""
 
+import getpass
 import hashlib
 import ipaddress
 import os
@@ -7,18 +8,26 @@ import re
 import shutil
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.paths import home
 from hcep_core.store.files import replacing
 from hcep_core.store.manifest import Manifest, own_manifests
 
-CONFINED = "HCEP_CONFINED"
-"""Set in a job that a visitor from elsewhere has started."""
 _KEPT_SECONDS = 7 * 24 * 3600
 """An upload stays for as long as a workspace names it, and otherwise for this long."""
-_checks: set[Callable[[], bool]] = set()
+
+
+class Visitor(NamedTuple):
+    name: str = ""
+    """Empty unless they have logged in."""
+    is_remote: bool = False
+
+
+_current_visitor: Callable[[], Visitor] = Visitor
 
 
 def is_loopback(address: str | None) -> bool:
@@ -37,14 +46,22 @@ def is_within_roots(path: Path) -> bool:
     return any(path.expanduser().resolve().is_relative_to(root) for root in [*roots(), uploads_folder().resolve()])
 
 
-def confine_when(is_remote: Callable[[], bool]) -> None:
-    """Register the test for a remote visitor. It runs at every use, as a server has local and remote ones at once."""
-    _checks.add(is_remote)
+def identify_by(current_visitor: Callable[[], Visitor]) -> None:
+    """Say how to tell who is asking. It is called at every use, as a server has many visitors at once."""
+    global _current_visitor
+    _current_visitor = current_visitor
+
+
+def author() -> str:
+    """Whom a decision is put down to: the person logged in, else ``$HCEP_AUTHOR``, else this machine's user."""
+    with suppress(OSError, KeyError):  # in a container, a user may have no name
+        return _current_visitor().name or os.environ.get("HCEP_AUTHOR") or getpass.getuser()
+    return ""
 
 
 def confinement() -> Callable[[Path], bool] | None:
     """The test that files must pass for whoever is asking, if there is one."""
-    return is_within_roots if os.environ.get(CONFINED) or any(is_remote() for is_remote in _checks) else None
+    return is_within_roots if os.environ.get("HCEP_CONFINED") or _current_visitor().is_remote else None
 
 
 def check_readable(path: str) -> str:

@@ -57,6 +57,7 @@ class Step:
     title: str
     n_images: int
     undone: bool = False
+    author: str = ""
 
 
 class Latest(NamedTuple):
@@ -90,7 +91,7 @@ class LabelLog:
         write_json(folder / "steps.json", [asdict(step) for step in self.steps])
         pyarrow.parquet.write_table(self.changes, folder / "changes.parquet")
 
-    def with_step(self, title: str, changes: Sequence[Change], images: ImageSet) -> Self:
+    def with_step(self, title: str, changes: Sequence[Change], images: ImageSet, author: str = "") -> Self:
         rows = np.array([change.row for change in changes], np.int64)
         columns = {
             "step": [len(self.steps)] * len(rows),
@@ -101,7 +102,8 @@ class LabelLog:
             "value": [change.value for change in changes],
         }
         table = pyarrow.concat_tables([self.changes, pyarrow.table(columns, _SCHEMA)])
-        return replace(self, steps=(*self.steps, Step(title, len(set(rows.tolist())))), changes=table)
+        step = Step(title, len(set(rows.tolist())), author=author)
+        return replace(self, steps=(*self.steps, step), changes=table)
 
     def with_undone(self, number: int, undone: bool) -> Self:
         steps = list(self.steps)
@@ -121,6 +123,11 @@ class LabelLog:
         matching = np.flatnonzero(self._in_force() & (rows >= 0) & np.isin(kinds, actions))[::-1]
         last = matching[np.unique(rows[matching], return_index=True)[1]]
         return Latest(rows[last], self._column("step")[last], kinds[last], self._column("value")[last])
+
+    def authors(self) -> dict[int, str]:
+        """By row, who made the last decision on an image that is in force. The machine's labels are no one's."""
+        last = self.latest(Action.LABEL, Action.CHECK, Action.DROP, Action.DISTINCT, Action.USUAL)
+        return {row: self.steps[step].author for row, step in zip(last.rows.tolist(), last.steps, strict=True)}
 
     def revisions(self, n_images: int) -> np.ndarray:
         """(n,): a number for each image that changes with any decision on it, and with undoing one."""

@@ -9,10 +9,11 @@ from typing import Any
 
 from hcep_core.jobs.control import Job as Job
 from hcep_core.jobs.control import all_jobs as all_jobs
-from hcep_core.jobs.control import await_go, launch, prepare, work
+from hcep_core.jobs.control import await_go, dispatch, launch, prepare, resume, work
 from hcep_core.jobs.control import cancel_job as cancel_job
 from hcep_core.jobs.control import dismiss_job as dismiss_job
 from hcep_core.jobs.control import job_of as job_of
+from hcep_core.jobs.control import jobs_ahead as jobs_ahead
 from hcep_core.runtime.devices import collect_garbage_rarely
 from hcep_core.runtime.progress import Progress
 from hcep_core.store.access import check_readable
@@ -49,6 +50,8 @@ TASKS = {
     "words": BackgroundTask("Finding names in", "tasks.discover.edit", "suggest_names"),
     "phrases": BackgroundTask("Embedding phrases for", "tasks.embed.words", "prepare_phrases"),
 }
+_SHORT = {"rearrange", "evaluate", "map", "retrain", "sort", "words", "phrases"}
+"""These pass no images through a model. They have a queue of their own, and so never wait for a build."""
 
 
 def start_job(workspace: str, kind: str, **arguments: Any) -> None:
@@ -56,7 +59,16 @@ def start_job(workspace: str, kind: str, **arguments: Any) -> None:
     for path in map(arguments.get, ("source", "copy", "test", "hierarchy", "model", "predictions")):
         if path and os.path.exists(os.path.expanduser(path)):  # a job may be resumed by another than who started it
             check_readable(path)
-    launch(_PROGRAM, workspace, kind, arguments)
+    launch(_PROGRAM, workspace, kind, arguments, "short" if kind in _SHORT else "long")
+
+
+def resume_jobs() -> None:
+    """For a server that starts."""
+    resume(_PROGRAM)
+
+
+def start_due_jobs() -> None:
+    dispatch(_PROGRAM)
 
 
 def prepare_discovery(workspace: str) -> None:

@@ -3,9 +3,10 @@
 from hcep_core.files.tables import to_csv as to_csv
 from hcep_core.files.text import loose as loose
 from hcep_core.runtime.paths import ASSETS as ASSETS
+from hcep_core.store.access import Visitor as Visitor
 from hcep_core.store.access import check_readable as check_readable
-from hcep_core.store.access import confine_when as confine_when
 from hcep_core.store.access import confinement as confinement
+from hcep_core.store.access import identify_by as identify_by
 from hcep_core.store.access import is_loopback as is_loopback
 from hcep_core.store.access import keep_upload as keep_upload
 from hcep_core.store.manifest import is_copy_of_demo as is_copy_of_demo

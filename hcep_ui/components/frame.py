@@ -1,21 +1,22 @@
 """What surrounds every page: the sidebar, the chosen workspace, running jobs, and errors as messages."""
 
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import NamedTuple
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import urlencode
 
 import streamlit as st
-from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from hcep_core.tasks.doctor import precision_in_use, resolve_device, unusable_gpu
 from hcep_core.tasks.jobs import all_jobs, job_of
 from hcep_core.tasks.labels.history import refit_if_needed
 from hcep_core.tasks.types import Workspace
-from hcep_core.tasks.workspaces import confine_when, is_copy_of_demo, is_loopback, read_workspace, workspace_names
+from hcep_core.tasks.workspaces import identify_by, is_copy_of_demo, read_workspace, workspace_names
+from hcep_ui.components.colleagues import follow_changes, release_card
 from hcep_ui.components.job_status import show_job
-from hcep_ui.components.markup import counted, markdown
+from hcep_ui.components.markup import counted, markdown, tag
 from hcep_ui.components.uploads import last_photos
+from hcep_ui.components.visitors import current_visitor, is_unguarded
 from hcep_ui.components.widgets import explain_failure, inline_progress, lead, mount, show_notices, ways_on
 
 
@@ -49,14 +50,22 @@ _STYLE = """<style>
 div:has(> .st-key-notices) { position: sticky; top: 3.7rem; z-index: 99; }
 .st-key-notices { backdrop-filter: blur(40px); border-radius: 8px; max-height: 45vh; overflow-y: auto; }
 </style>"""
-_PROXY_HEADERS = ("forwarded", "via", "x-forwarded-", "x-real-ip", "x-original-", "cf-", "true-client-ip", "tailscale-")
+_UNGUARDED = (
+    "This server can be reached from the network and has no login, so it shows nothing. "
+    "Start it with `hcep app --host ADDRESS`, which prints a token to log in with."
+)
 
 
 def show_page(page: str, title: str, draw: Callable[[str], None]) -> None:
     """Draw a page in its frame. ``draw`` is given the chosen workspace's name."""
     st.set_page_config(f"{page} · HCEP Explorer", _ICON, "wide", initial_sidebar_state=210)
-    confine_when(is_remote)
+    if is_unguarded():
+        st.error(_UNGUARDED)
+        return
+    identify_by(current_visitor)
     _follow_click_to_another_page()
+    if page != "Review":
+        release_card()
     st.html(_STYLE)
     st.subheader(title, anchor=False)
     try:
@@ -84,6 +93,7 @@ def show_workspace_page(page: str, title: str, draw: Callable[[Workspace], None]
             _ask_for_classes(workspace, PAGES[page].lacking)
         else:
             draw(workspace)
+        follow_changes(workspace)
 
     show_page(page, title, open_and_draw)
 
@@ -150,6 +160,8 @@ def _draw_sidebar(name: str, names: list[str]) -> None:
                 st.page_link(script, label=title, icon=f":material/{page.icon}:", query_params=items)
         st.selectbox("Workspace", names, key="workspace", on_change=_switch_workspace)
         _draw_device()
+        if visitor := current_visitor().name:
+            st.html(tag("small", "Logged in as ", tag("a", visitor, href="?account", target="_self")))
 
 
 def _draw_device() -> None:
@@ -177,25 +189,3 @@ def _draw_notices(page: str, name: str) -> None:
         if job.workspace in (name, st.query_params.get("building")) or page == "Data":
             show_job(job)
     show_notices()
-
-
-def came_from_elsewhere(headers: Mapping[str, str]) -> bool:
-    """Whether a request came through a proxy or under a name other than the loopback's.
-
-    A proxy that rewrites the host, and adds no header, still leaves the browser's origin as it was.
-    """
-    named = {name.lower(): value for name, value in headers.items()}
-    if any(name.startswith(_PROXY_HEADERS) for name in named):
-        return True
-    host = named.get("host", "localhost")
-    origin = urlsplit(named.get("origin", "")).netloc
-    return not is_loopback(urlsplit(f"//{host}").hostname) or ("host" in named and origin != host)
-
-
-def is_remote() -> bool:
-    """Whether the visitor may be at another machine. In a thread that serves no page that is unknown, so yes."""
-    if not st.runtime.exists():
-        return False
-    if not is_loopback(st.get_option("server.address")) or get_script_run_ctx(suppress_warning=True) is None:
-        return True
-    return came_from_elsewhere(st.context.headers)

@@ -5,7 +5,7 @@ from typing import Any
 
 import streamlit as st
 
-from hcep_core.tasks.jobs import TASKS, Job, cancel_job, dismiss_job, job_of, start_job
+from hcep_core.tasks.jobs import TASKS, Job, cancel_job, dismiss_job, job_of, jobs_ahead, start_due_jobs, start_job
 from hcep_core.tasks.workspaces import workspace_names
 from hcep_ui.components.markup import markdown
 from hcep_ui.components.widgets import action_button, attempt, navigate, progress_bar, skipped_files
@@ -26,7 +26,7 @@ def duration(seconds: float) -> str:
 
 def is_busy(name: str) -> bool:
     job = job_of(name)
-    return job is not None and job.state == "running"
+    return job is not None and job.is_active
 
 
 def _start(name: str, kind: str, **arguments: Any) -> None:
@@ -43,15 +43,14 @@ def job_button(
     style = "primary" if primary else "secondary"
     action_button(label, partial(_start, name, kind, **arguments), type=style, help=help, disabled=busy)
     if busy:
-        st.caption("A job is running. Its progress is at the top of the page.")
+        st.caption("A job is under way. Its progress is at the top of the page.")
 
 
 def show_job(job: Job) -> None:
     """Its progress, or how it ended. One that ended well and has nothing to say is dismissed."""
     name = job.workspace
-    doing = TASKS[job.kind].title if job.kind in TASKS else "Working on"
-    title = f"{doing} '{name}'"
-    if job.state == "running":
+    title = _title_of(job)
+    if job.is_active:
         st.fragment(_watch, run_every=1)(name, title)
         return
     notes = [*job.result.get("warnings", []), *job.result.get("notes", [])]
@@ -65,6 +64,20 @@ def show_job(job: Job) -> None:
             st.warning(markdown(note))
         skipped_files(f"{name}-skipped", job.result.get("skipped", []))
         _offer_next_steps(job)
+
+
+def _title_of(job: Job) -> str:
+    doing = TASKS[job.kind].title if job.kind in TASKS else "Working on"
+    return f"{doing} '{job.workspace}'"
+
+
+def _place_of(job: Job) -> str:
+    ahead = jobs_ahead(job)
+    place = f"number {1 + sum(other.state == 'queued' for other in ahead)} in the queue."
+    running = next((other for other in ahead if other.state == "running"), None)
+    if running is None:
+        return place
+    return f"{place} Running now: {_title_of(running)}" + (f", for {running.author}." if running.author else ".")
 
 
 def _show_ending(job: Job, title: str) -> None:
@@ -92,10 +105,14 @@ def _offer_next_steps(job: Job) -> None:
 
 def _watch(name: str, title: str) -> None:
     job = job_of(name)
-    if job is None or job.state != "running":
+    if job is None or not job.is_active:
         st.rerun()
-    seconds_left = job.seconds_left or 0
-    left = f", about {duration(seconds_left)} left" if seconds_left >= 1 else ""
     row = st.container(border=True, horizontal=True, vertical_alignment="center")
-    progress_bar(row, f"{title}: {job.stage}", job.done, job.total, left)
+    if job.state == "queued":
+        start_due_jobs()  # under `streamlit run`, nothing else would after a restart
+        row.markdown(markdown(f"{title}: {_place_of(job)}"), width="stretch")
+    else:
+        seconds_left = job.seconds_left or 0
+        left = f", about {duration(seconds_left)} left" if seconds_left >= 1 else ""
+        progress_bar(row, f"{title}: {job.stage}", job.done, job.total, left)
     row.button("Cancel", key=f"cancel-{name}", on_click=attempt, args=(cancel_job, name))

@@ -7,7 +7,10 @@ export default function ({ data: { html }, parentElement, setTriggerValue }) {
   if (root.shown !== html) {
     const scrolled = [...root.querySelectorAll(".scroll")].map((box) => box.scrollTop);
     const focused = root.getRootNode().activeElement?.dataset.send;
+    const restoreInput = root.hasSent ? null : keepInput(root);
     root.innerHTML = root.shown = html;
+    root.hasSent = false;
+    restoreInput?.();
     root.querySelectorAll(".scroll").forEach((box, n) => (box.scrollTop = scrolled[n] ?? 0));
     if (focused) root.querySelector(`[data-send="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
     showLayer(root, null);
@@ -15,7 +18,10 @@ export default function ({ data: { html }, parentElement, setTriggerValue }) {
   root.onclick = (event) => {
     const target = event.target.closest("[data-send]");
     // The second half of a double click would land on whatever has taken the button's place.
-    if (target && event.detail < 2) setTriggerValue("click", report(root, target));
+    if (target && event.detail < 2) {
+      root.hasSent = true;
+      setTriggerValue("click", report(root, target));
+    }
     if (event.target.closest("[data-tick-all]")) tickAll(root);
   };
 
@@ -31,6 +37,21 @@ export default function ({ data: { html }, parentElement, setTriggerValue }) {
   root.addEventListener("keydown", typeInBox, options);
   window.addEventListener("keydown", (event) => pressKey(root, event), options);
   return () => listening.abort();
+}
+
+// A colleague's decision redraws the panel, which must not undo what has been ticked or typed in it.
+function keepInput(root) {
+  const all = (selector) => [...root.querySelectorAll(selector)];
+  const ticked = all("input:checked").map((tick) => tick.value);
+  const typed = all(".field input").map((box) => [box.value, box === root.getRootNode().activeElement]);
+  return () => {
+    all("input[type=checkbox]").forEach((tick) => (tick.checked ||= ticked.includes(tick.value)));
+    all(".field input").forEach((box, n) => {
+      const [text, hasFocus] = typed[n] ?? [];
+      if (text) box.value = text;
+      if (hasFocus) box.focus({ preventScroll: true });
+    });
+  };
 }
 
 function report(root, button) {
@@ -49,9 +70,9 @@ function tickAll(root) {
 
 function typeInBox(event) {
   const field = event.target.closest(".field");
-  if (!field) return;
+  if (!field || !event.target.matches("input")) return;
   event.stopPropagation(); // Streamlit cannot see that this is typing, and has keys of its own
-  if (event.key === "Enter" && event.target.matches("input")) field.querySelector("button").click();
+  if (event.key === "Enter") field.querySelector("button").click();
   if (event.key === "Escape") event.target.blur();
 }
 

@@ -178,9 +178,16 @@ def announce(*sentences: str, kind: Literal["success", "warning"] = "success") -
 
 def show_notices() -> None:
     """What ``attempt`` and ``announce`` have kept."""
+    shown = st.session_state["notices shown"] = {}
     for kind, alert in (("error", st.error), ("success", st.success), ("warning", st.warning)):
         if sentences := st.session_state.pop(f"notice: {kind}", None):
+            shown[f"notice: {kind}"] = sentences
             alert(" ".join(sentences))
+
+
+def repeat_notices() -> None:
+    """Before a run that the person did not ask for, as they may not have read them yet."""
+    st.session_state.update(st.session_state.get("notices shown", {}))
 
 
 def action_button(label: str, action: Callable[[], Any], **style: Any) -> None:

@@ -1,4 +1,4 @@
-"""Two browsers on one workspace. The second's page always dates from before the first's decision."""
+"""Two browsers on one workspace."""
 
 import numpy as np
 import pytest
@@ -13,20 +13,49 @@ from tests.samples import record_for
 
 @pytest.fixture
 def other(page):
-    return page.context.new_page()
+    """A tab whose timers stand still, so that its page always dates from before the first tab's decision."""
+    tab = page.context.new_page()
+    tab.add_init_script("window.setInterval = () => 0")
+    return tab
 
 
 def label(name, row):
     return read_workspace(name).labelling.texts[row]
 
 
-def test_a_stale_decision_is_asked_again_and_undo_is_ones_own(page, other, noisy):
-    for tab in (page, other):
+def card_of(tab):
+    return int(tab.locator(".decision").get_attribute("data-row"))
+
+
+def test_people_get_different_cards_and_see_each_others_decisions_without_losing_their_ticks(page, noisy):
+    second = page.context.new_page()
+    for tab in (page, second):
         visit(tab, f"/Review?ws={noisy}")
-        expect(tab.locator(".decision")).to_be_visible()  # keys work once it is drawn
-    row = int(page.locator(".decision").get_attribute("data-row"))
+    first_row, own_row = card_of(page), card_of(second)
+    assert first_row != own_row
+    expect(second.locator(f"input[value='{first_row}']")).to_have_count(0)
+    ticked = second.get_by_role("checkbox").last
+    ticked.check()
+    second.get_by_placeholder("A class, old or new").last.fill("half typed")
+    expect(second.locator("p.lead")).to_contain_text("8 labels")
+
+    page.keyboard.press("a")
+    expect(second.locator("p.lead")).to_contain_text("7 labels", timeout=20_000)
+    settle(page)
+    assert card_of(second) == own_row
+    assert card_of(page) not in (first_row, own_row)
+    expect(ticked).to_be_checked()
+    expect(second.get_by_placeholder("A class, old or new").last).to_have_value("half typed")
+
+
+def test_a_stale_decision_is_asked_again_and_undo_is_ones_own(page, other, noisy):
+    visit(other, f"/Review?ws={noisy}")
+    row = card_of(other)  # keys work once it is drawn
     wrong = label(noisy, row)
-    page.get_by_role("button", name="Accept A1x").dblclick(delay=120)
+    visit(page, f"/Review?ws={noisy}&view=find&like={row}")
+    page.locator(f"input[value='{row}']").check()
+    page.get_by_placeholder("A class, old or new").fill("A1x")
+    page.get_by_role("button", name="Label the ticked").dblclick(delay=120)
     expect(page.get_by_text("Last edit:")).to_be_visible()
     settle(page)
     other.keyboard.press("k")

@@ -6,7 +6,7 @@ from urllib.parse import quote, urlsplit
 import pytest
 from playwright.sync_api import expect
 
-from hcep_ui.components.frame import came_from_elsewhere
+from hcep_ui.components.visitors import came_from_elsewhere
 from tests.browser import errors, visit
 from tests.samples import photos, write_folder
 

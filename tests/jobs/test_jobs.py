@@ -6,7 +6,7 @@ import pytest
 
 from hcep_core import HcepError
 from hcep_core.jobs import control
-from hcep_core.tasks.jobs import start_job
+from hcep_core.tasks.jobs import resume_jobs, start_job
 from tests.samples import save_planted
 
 PROGRAM = "hcep_core.tasks.jobs"
@@ -23,7 +23,7 @@ def test_a_spare_process_takes_the_next_job(home, tmp_path):
     (spare,) = waiting_for("early")
     assert control.job_of("early") is None
     start_job("early", "build", source=str(save_planted(tmp_path / "a.npz")))
-    while control.job_of("early").state == "running":
+    while control.job_of("early").is_active:
         time.sleep(0.1)
     assert (control.job_of("early").pid, control.job_of("early").state) == (spare.pid, "done")
 
@@ -51,7 +51,7 @@ def test_a_job_can_be_cancelled_and_resumed_though_its_spare_has_died(home, tmp_
     while spare.is_running():
         time.sleep(0.05)
     start_job("killed", "build", source=source)
-    while control.job_of("killed").state == "running":
+    while control.job_of("killed").is_active:
         time.sleep(0.1)
     assert (control.job_of("killed").state, control.job_of("killed").result["n_images"]) == ("done", 320)
 
@@ -66,3 +66,42 @@ def test_a_running_job_outlives_a_step_of_the_clock_but_not_its_process(home):
     assert control.job_of("stepped").state == "cancelled"
     control.Job("stepped", "build", pid=psutil.Process().pid, started=an_hour_off).save()
     assert control.job_of("stepped").state == "interrupted"
+
+
+def states():
+    return {job.workspace: job.state for job in control.all_jobs()}
+
+
+def test_long_jobs_run_one_at_a_time_in_order_and_a_short_one_does_not_wait(planted, tmp_path):
+    source = str(save_planted(tmp_path / "a.npz"))
+    start_job("zero", "build", source=source)
+    control.job_of("zero").process().suspend()
+    for name in ("c", "b", "a"):
+        start_job(name, "build", source=source)
+    start_job(planted, "rearrange", source="induce")
+    assert [job.workspace for job in control.jobs_ahead(control.job_of("a"))] == ["zero", "c", "b"]
+    control.cancel_job("b")
+    while control.job_of(planted).is_active:
+        time.sleep(0.1)
+    assert states() == {"zero": "running", "c": "queued", "b": "cancelled", "a": "queued", planted: "done"}
+
+    control.job_of("zero").process().kill()
+    while control.job_of("a").is_active:
+        assert list(states().values()).count("running") <= 1
+        time.sleep(0.05)
+    assert states() == {"zero": "interrupted", "c": "done", "b": "cancelled", "a": "done", planted: "done"}
+    assert control.job_of("c").started < control.job_of("a").started
+    resume_jobs()
+    assert states()["zero"] == "interrupted"
+
+
+def test_after_a_restart_the_job_that_was_running_goes_first(home, tmp_path):
+    arguments = {"source": str(save_planted(tmp_path / "a.npz"))}
+    (home / "jobs").mkdir(parents=True)
+    control.Job("was-running", "build", arguments, pid=os.getpid(), queued_at=1).save()
+    control.Job("was-queued", "build", arguments, "queued", queued_at=2).save()
+    resume_jobs()
+    assert states() == {"was-running": "running", "was-queued": "queued"}
+    while control.job_of("was-queued").is_active:
+        time.sleep(0.1)
+    assert set(states().values()) == {"done"}

@@ -11,7 +11,7 @@ _READING = (
     "--concept-column --encoding"
 )
 FLAGS = {
-    "app": "--port --host --allow-host --device",
+    "app": "--port --host --allow-host --token --device",
     "list": "--json",
     "build": "source --name --backbone --hierarchy --from --per-class --replace --ray --seed --dry-run "
     f"{_READING} --precision --device --json",
@@ -101,7 +101,7 @@ KEYS = {
     },
     "intervene w test --set A=correct": {"": "n_test fixed broken", "before": "accuracy", "after": "accuracy"},
     "add w data.npz": {"": "name n_images n_classes n_nodes n_embedded skipped warnings"},
-    "labels w": {"": "row file split label predicted concepts path labelled_by dropped facts"},
+    "labels w": {"": "row file split label predicted concepts path labelled_by decided_by dropped facts"},
     "review w": {"": "suspects duplicates outliers weak_groups answers leakage unsure notes"},
     "relabel w table.csv": {"": "changed confirmed new_classes warnings"},
     "find w data.npz": {"": "row file score"},

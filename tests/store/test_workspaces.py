@@ -91,7 +91,7 @@ def test_an_import_stays_in_its_folder_and_loads_no_model(planted, tmp_path, tri
 def test_an_open_server_reads_only_under_its_roots(home, tmp_path, monkeypatch, tiny_backbone):
     outside, inside = (write_folder(tmp_path / name, photos(2)) for name in ("outside", "inside"))
     (inside / "link").symlink_to(outside)
-    monkeypatch.setenv(access.CONFINED, "1")
+    monkeypatch.setenv("HCEP_CONFINED", "1")
     monkeypatch.setenv("HCEP_DATA_ROOTS", str(inside))
     for path in (outside, inside / "link", inside / ".." / "outside"):
         with pytest.raises(HcepError, match="only under"):

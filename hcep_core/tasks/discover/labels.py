@@ -39,6 +39,8 @@ class ImageLabels(TypedDict):
     """The label's path in the tree, by the present names."""
     labelled_by: str | None
     """``source``, ``person`` or ``machine``."""
+    decided_by: str | None
+    """The person who last labelled, kept or dropped it."""
     dropped: bool
     facts: dict[str, str]
     """The source's other columns."""
@@ -74,6 +76,7 @@ def label_images(
     paths = node_paths(opened.tree)
     now = opened.labelling
     splits = np.where(images.split < 0, opened.source_images.split, images.split)
+    authors = opened.log.authors()
     facts = images.other_columns(rows)
     records = [
         ImageLabels(
@@ -85,6 +88,7 @@ def label_images(
             concepts=[tree.titles[concept] for concept in order[present[row, order]]],
             path=paths[leaves[row]] if labels[row] else None,
             labelled_by=LabelledBy(now.by[row]).name.lower() if now.by[row] else None,
+            decided_by=authors.get(row) or None,
             dropped=bool(now.dropped[row]),
             facts={name: cells[row] for name, cells in facts.items()},
         )

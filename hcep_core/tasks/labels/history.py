@@ -8,6 +8,7 @@ import numpy as np
 
 from hcep_core.runtime.errors import HcepError, name_some
 from hcep_core.runtime.progress import Progress, silent
+from hcep_core.store.access import author
 from hcep_core.store.edits import save_log, save_refit
 from hcep_core.store.labels import Action, Change
 from hcep_core.store.transactions import ChangedMeanwhileError, editing
@@ -23,6 +24,8 @@ class StepRecord(TypedDict):
     title: str
     n_images: int
     undone: bool
+    author: str
+    """Empty for a step from before authors were recorded."""
 
 
 class OutOfDateError(HcepError):
@@ -56,7 +59,7 @@ def record_step(seen: Workspace, title: str, changes: Sequence[Change], relies_o
         if conflicts := concerned & meanwhile.keys():
             raise OutOfDateError(workspace, sorted(conflicts))
         _check_classes(workspace, changes)
-        save_log(workspace, workspace.log.with_step(title, changes, workspace.source_images))
+        save_log(workspace, workspace.log.with_step(title, changes, workspace.source_images, author()))
         return len(workspace.log.steps) + 1
 
 
@@ -87,7 +90,7 @@ def label_history(workspace: str) -> list[StepRecord]:
 
 def steps_of(workspace: Workspace) -> list[StepRecord]:
     return [
-        StepRecord(step=number, title=step.title, n_images=step.n_images, undone=step.undone)
+        StepRecord(step=number, title=step.title, n_images=step.n_images, undone=step.undone, author=step.author)
         for number, step in enumerate(workspace.log.steps, 1)
     ]
 

@@ -6,10 +6,8 @@ from typing import Any
 import streamlit as st
 
 from hcep_core.tasks.audit.results import EXAMPLE, AuditReport, forget_attempt, model_spec, read_attempt, read_audit
-from hcep_core.tasks.jobs import job_of
 from hcep_core.tasks.labels.predictions import own_answers
 from hcep_core.tasks.types import Workspace
-from hcep_core.tasks.workspaces import read_workspace
 from hcep_ui.components.job_status import job_button
 from hcep_ui.components.markup import markdown
 from hcep_ui.components.uploads import keep_file
@@ -37,9 +35,6 @@ def draw(workspace: Workspace) -> None:
         lead("An audit needs labelled images, and this workspace has none.")
         ways_on({"Bring your own images": {"page": "Data"}, "Or see the example": {"ws": "tagged"}})
         return
-    job = job_of(workspace.name)
-    if job and job.kind == "audit" and job.state == "running":
-        st.fragment(_wait_for_findings, run_every=1)(workspace)
     if attempt := read_attempt(workspace):
         _draw_attempt(workspace, attempt)
         return
@@ -72,11 +67,6 @@ def _draw_attempt(workspace: Workspace, report: AuditReport) -> None:
         action_button("Give this model up", partial(forget_attempt, workspace))
     with st.expander("Give it other settings, or audit another model"):
         _ask_for_model(workspace)
-
-
-def _wait_for_findings(workspace: Workspace) -> None:
-    if read_workspace(workspace.name).stamp("audit") != workspace.stamp("audit"):
-        st.rerun()
 
 
 def _ask_for_model(workspace: Workspace) -> None:

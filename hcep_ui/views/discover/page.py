@@ -5,7 +5,6 @@ import streamlit as st
 from hcep_core.tasks.jobs import job_of, prepare_discovery
 from hcep_core.tasks.teach import TAUGHT_PREFIX
 from hcep_core.tasks.types import Workspace
-from hcep_core.tasks.workspaces import read_workspace
 from hcep_ui.components.concept_model import has_model, offer_earlier_runs
 from hcep_ui.components.widgets import navigate, ways_on
 from hcep_ui.views.discover.teach import choose_view, draw_teaching, open_teaching
@@ -13,9 +12,7 @@ from hcep_ui.views.discover.teach import choose_view, draw_teaching, open_teachi
 
 def draw(workspace: Workspace) -> None:
     job = job_of(workspace.name)
-    is_discovering = job is not None and job.kind == "discover" and job.state == "running"
-    if is_discovering:
-        st.fragment(_wait_for_preview, run_every=0.5)(workspace)
+    is_discovering = job is not None and job.kind == "discover" and job.is_active
     has_images = workspace.manifest["n_images"] > 0
     concept = st.query_params.get("concept", "")
     if concept.startswith(TAUGHT_PREFIX):  # its page is the one on which it is taught
@@ -34,8 +31,3 @@ def draw(workspace: Workspace) -> None:
         if not is_discovering:
             prepare_discovery(workspace.name)
         offer_earlier_runs(workspace)
-
-
-def _wait_for_preview(workspace: Workspace) -> None:
-    if read_workspace(workspace.name).stamp("preview") != workspace.stamp("preview"):
-        st.rerun()

@@ -70,6 +70,7 @@ def _table_row(step: StepRecord) -> dict[str, object]:
     return {
         "step": step["step"],
         "edit": tag("s" if step["undone"] else "span", step["title"]),
+        "by": step["author"],
         "images": f"{step['n_images']:,}",
         "": tag("button.link", "Redo" if step["undone"] else "Undo", send=send),
     }

@@ -14,6 +14,7 @@ from hcep_core.tasks.review.review import PROBABLY_WRONG, Outlier, Suspect, desc
 from hcep_core.tasks.review.weak_groups import WeakGroupRecord
 from hcep_core.tasks.types import SPLITS, TEST, Action, Change, Workspace
 from hcep_core.tasks.workspaces import read_workspace
+from hcep_ui.components.colleagues import take_card
 from hcep_ui.components.markup import Send, counted, join, key_button, markdown, percent, tag
 from hcep_ui.components.widgets import (
     announce,
@@ -114,10 +115,20 @@ def draw_duplicates(workspace: Workspace) -> None:
         button = tag("button.plain", f"Keep one of each of {len(agreeing):,} sets", send={"do": "each"})
         hint = tag("span.quiet", "It keeps a training image if there is one, and leaves sets with two labels to you.")
         content.append(tag(".wrap.controls", button, hint))
-    cards = first_few(".sets", sets, lambda rows: _copies_card(session, rows, rows is sets[0]), "sets", _MOST_SETS)
+    shown = _own_set_first(workspace, sets)
+    cards = first_few(".sets", shown, lambda rows: _copies_card(session, rows, rows is shown[0]), "sets", _MOST_SETS)
     session.panel("duplicates", content, session.status(), cards, only=keep_only, all=keep_all, each=keep_one_of_each)
     if sets:
         download("CSV", "duplicates.csv", partial(_duplicates_table, workspace, sets))
+
+
+def _own_set_first(workspace: Workspace, sets: list[list[int]]) -> list[list[int]]:
+    """The keys act on the first set, so each person has another there, and does not see their colleagues'."""
+    if not sets:
+        return []
+    by_row = {rows[0]: rows for rows in sets}
+    own, taken = take_card(workspace.name, list(by_row))
+    return [by_row[own], *(rows for row, rows in by_row.items() if row != own and row not in taken)]
 
 
 def _copies_card(session: ReviewSession, rows: list[int], has_keys: bool) -> Markup:

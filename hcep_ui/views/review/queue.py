@@ -1,7 +1,7 @@
 """The Review page's controls: deciding on a list of images, one by one from the keyboard or many at once."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import streamlit as st
@@ -11,8 +11,9 @@ from hcep_core.runtime.errors import HcepError
 from hcep_core.tasks.hierarchy.describe import nearest_images
 from hcep_core.tasks.labels.lookup import class_name, class_paths
 from hcep_core.tasks.types import Action, Change, Workspace
+from hcep_ui.components.colleagues import take_card
 from hcep_ui.components.markup import Send, join, key_button, picture, tag
-from hcep_ui.components.widgets import download, gallery, navigate, number_in_url, own_answer
+from hcep_ui.components.widgets import announce, download, gallery, navigate, number_in_url, own_answer
 from hcep_ui.views.review.session import ReviewSession
 
 _N_EXAMPLES = 4
@@ -34,25 +35,31 @@ class Queue:
 
 
 def draw_queue(session: ReviewSession, queue: Queue) -> None:
-    """A card for the item that the URL names, and tiles for those from there on."""
+    """A card for the item that the URL names, and tiles for those from there on. Colleagues' cards are left out."""
     if not queue.items:
         session.panel("item", session.status())
         return
-    places = {item["row"]: place for place, item in enumerate(queue.items)}
-    place = places.get(number_in_url("item", len(session.workspace.images)), 0)
-    current, *later = (item["row"] for item in queue.items[place:])
+    items = {item["row"]: item for item in queue.items}
+    asked = number_in_url("item", len(session.workspace.images))
+    current, taken = take_card(session.workspace.name, list(items), asked)
+    free = [row for row in items if row == current or row not in taken]
+    place = free.index(current)
 
     def decide(sent: Send) -> None:
         rows = rows_in(sent)
-        if items := [queue.items[places[row]] for row in rows if row in places]:
-            _carry_out(session, queue, sent, items)
+        if listed := [items[row] for row in rows if row in items]:
+            _carry_out(session, queue, sent, listed)
+        if decided := [row for row in rows if row not in items and not session.has_decided(row)]:
+            announce(f"Someone else has decided on {session.describe(decided)} already.", kind="warning")
         if current in rows and "item" in st.query_params:
-            navigate({"item": next((row for row in later if row not in rows), None)})
+            navigate({"item": next((row for row in free[place + 1 :] if row not in rows), None)})
 
     actions = dict.fromkeys(["accept", "keep", "drop", "label"], decide)
-    session.panel("item", _card(session, queue, place), session.status(), **actions)
-    if len(queue.items) > 1:
-        session.panel("many", _tiles(session.workspace, queue, queue.items[place : place + _MOST_TILES]), **actions)
+    shared = tag("p.quiet", "A colleague has this card open too, as no other is left.") if current in taken else None
+    own = replace(queue, items=[items[row] for row in free])
+    session.panel("item", shared, _card(session, own, place), session.status(), **actions)
+    if len(free) > 1:
+        session.panel("many", _tiles(session.workspace, queue, own.items[place : place + _MOST_TILES]), **actions)
     download("CSV", f"{queue.name}.csv", lambda: queue.items)
 
 

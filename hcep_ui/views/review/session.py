@@ -15,6 +15,7 @@ from hcep_core.tasks.labels.lookup import ClassLookup, class_name
 from hcep_core.tasks.review.review import Reviewer
 from hcep_core.tasks.types import Action, Change, Workspace
 from hcep_core.tasks.workspaces import read_workspace
+from hcep_ui.components.colleagues import release_card
 from hcep_ui.components.markup import Send, counted, join, key_button, tag
 from hcep_ui.components.widgets import image_tile, inline_progress, navigate, panel
 
@@ -100,6 +101,11 @@ class ReviewSession:
         """``kept`` are the copies in whose favour they go."""
         self.decide(f"Dropped {self.describe(rows)}", [Change(row, Action.DROP) for row in rows], kept)
 
+    def has_decided(self, row: int) -> bool:
+        """Whether the decision in force on an image was made in this tab."""
+        latest = self.workspace.log.latest(*DECISIONS)
+        return any(step + 1 in self._own_steps for step in latest.steps[latest.rows == row])
+
     def describe(self, rows: Sequence[int]) -> str:
         """Some images, as a step's title names them."""
         if len(rows) == 1:
@@ -120,12 +126,13 @@ class ReviewSession:
             parts.append(join(redo, " "))
         if is_ranked and not self.is_review_current:
             again = tag("button.link", "Check again", send={"do": "again"})
-            parts.append(join("This list dates from before your edits. ", again))
+            parts.append(join("This list dates from before the latest edits. ", again))
         return tag("p.quiet.status", parts)
 
     def _set_undone(self, sent: Send) -> None:
         set_undone(self.workspace.name, int(sent["step"]), sent["do"] == "undo")
         self._keep_list()
+        release_card()
         navigate({"item": None})
 
     def _keep_list(self) -> None:
@@ -139,11 +146,10 @@ class ReviewSession:
         title, changes, restoring, rows = conflict
         log = self.workspace.log
         latest = log.latest(*DECISIONS)
-        steps = dict(zip(latest.rows.tolist(), latest.steps.tolist(), strict=True))
-        tiles = [
-            image_tile(self.workspace.images, row, 116, log.steps[steps[row]].title if row in steps else "Undone")
-            for row in rows[:_MOST_CONFLICTS_SHOWN]
-        ]
+        titles = [f"{step.author}: {step.title}" if step.author else step.title for step in log.steps]
+        theirs = {row: titles[step] for row, step in zip(latest.rows.tolist(), latest.steps, strict=True)}
+        images = self.workspace.images
+        tiles = [image_tile(images, row, 116, theirs.get(row, "Undone")) for row in rows[:_MOST_CONFLICTS_SHOWN]]
         conflicting = set(rows)
         others = [] if restoring else [change for change in changes if change.row not in conflicting]
         buttons = (
@@ -167,14 +173,20 @@ def _teach(sent: Send) -> None:
 
 
 def _review_for(workspace: Workspace, view: str) -> _CachedReview:
-    """The cached review, unless the workspace has changed otherwise than by decisions in this view."""
+    """The cached review, unless the workspace has changed otherwise than by decisions made while in this view."""
     state = _state(workspace)
+    place = (workspace.name, view, _state(workspace, but_for=("labels", "refit")))
+    has_stayed = st.session_state.get("review place") == place
+    st.session_state["review place"] = place
     with _lock:
         review = _reviews.get(workspace.name)
+        if review and has_stayed:
+            review.reached.add((view, state))
         if review is None or (_state(review.reviewer.workspace) != state and (view, state) not in review.reached):
             review = _reviews[workspace.name] = _CachedReview(Reviewer(workspace), set())
     return review
 
 
-def _state(workspace: Workspace) -> frozenset[str]:
-    return frozenset(part["folder"] for part in workspace.manifest["parts"].values())
+def _state(workspace: Workspace, but_for: Sequence[str] = ()) -> frozenset[str]:
+    artifacts = workspace.manifest["parts"]
+    return frozenset(entry["folder"] for artifact, entry in artifacts.items() if artifact not in but_for)
