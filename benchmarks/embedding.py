@@ -5,15 +5,18 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from benchmarks.measure import best_time, data_file, empty_home, report
 from hcep_core import HierarchicalPursuit
-from hcep_core.backbones.batches import EncoderSettings, survey_images
+from hcep_core.backbones.batches import EncoderSettings, embed_batches, survey_images
 from hcep_core.backbones.cache import fill_cache, read_cached
-from hcep_core.backbones.registry import DEFAULT_BACKBONE, load_backbone, precision_for
+from hcep_core.backbones.images import decode_image
+from hcep_core.backbones.registry import DEFAULT_BACKBONE, load_encoder, precision_for
 from hcep_core.linalg.vectors import unit_rows
-from hcep_core.runtime.precision import FLOAT32, timed_once, worthwhile
+from hcep_core.runtime.precision import FLOAT32, as_input, timed_once, worthwhile
 
+_GPU_BATCH = 128
 _ROUNDS = 4
 _PER_ROUND = 40
 
@@ -65,10 +68,32 @@ def accuracy(precision: str) -> None:
             report(f"Grocery's leaf accuracy: built in {built}, asked in {asked}", f"{share:.4f}", "within 0.005")
 
 
+def against_the_bare_model(device: str, count: int) -> None:
+    """How well a GPU is fed. The bare model is given one batch that is on the device already, again and again."""
+    files = spread_over("grocery", count)
+    model = load_encoder(DEFAULT_BACKBONE, device)
+    photo = decode_image(files[0].read_bytes())
+    batch = as_input(torch.stack([model.pixels_of(photo)] * min(count, _GPU_BATCH)), model.precision, device)
+
+    def bare() -> None:
+        with torch.inference_mode():
+            torch.cat([model.image_features(batch) for _ in range(count // len(batch))]).cpu()
+
+    def from_files() -> None:
+        list(embed_batches(model, lambda number: files[number].read_bytes(), range(count)))
+
+    bare_rate, rate = count // len(batch) * len(batch) / best_time(bare, 2), count / best_time(from_files, 2)
+    report(f"From files on {device}", f"{rate:.1f} a second, {rate / bare_rate:.0%} of the bare model's", "≥ 70%")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--accuracy", action="store_true", help="Score Grocery at the chosen precision instead.")
+    parser.add_argument("--feed", metavar="DEVICE", help="Compare a GPU's rate from files with the bare model's.")
+    parser.add_argument("--images", type=int, default=5120, help="How many to feed it.")
     options = parser.parse_args()
+    if options.feed:
+        return against_the_bare_model(options.feed, options.images)
     with empty_home():
         chosen = precision_for(DEFAULT_BACKBONE, "cpu", "auto")
         report("Chosen, by one layer's speeds", f"{chosen}: {timed_once()['speeds']}")
@@ -76,7 +101,7 @@ def main() -> None:
             return accuracy(chosen)
         precisions = worthwhile(timed_once()["speeds"])
         for precision in precisions:
-            load_backbone(device="cpu").at(precision).cosine_to_float32()  # the first pass is slower
+            embedded(spread_over("imagenet-sample", 2), precision)  # the first pass is slower
         speeds(precisions)
 
 

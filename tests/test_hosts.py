@@ -70,7 +70,7 @@ def test_a_gpu_is_told_to_repeat_itself_only_while_it_trains():
 def test_a_solver_halves_its_batch_when_memory_runs_out(planted, monkeypatch):
     workspace = read_workspace(planted)
     x = workspace.images.embeddings
-    pursuit = Pursuit(workspace.tree, workspace.pursuit.fit, Backend(force_torch=True))
+    pursuit = Pursuit(workspace.tree, workspace.pursuit.fit, Backend("cpu:0"))
     solve = pursuit.solver("exact").solve
 
     def cramped(rows, limits):

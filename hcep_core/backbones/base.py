@@ -20,8 +20,7 @@ from PIL import Image
 from hcep_core.backbones.images import ImageError, decode_image
 from hcep_core.backbones.patches import Features, Patches, Window, window_of
 from hcep_core.linalg.vectors import to_unit
-from hcep_core.runtime.devices import is_out_of_memory
-from hcep_core.runtime.errors import HcepError
+from hcep_core.runtime.errors import HcepError, describe_error, is_out_of_memory
 from hcep_core.runtime.paths import ASSETS
 from hcep_core.runtime.precision import FLOAT32, as_input, convert
 from hcep_core.runtime.progress import Progress
@@ -122,6 +121,8 @@ class Backbone(ABC):
                 try:
                     self._by_precision[precision] = self._by_precision[FLOAT32]._converted(precision)
                 except (RuntimeError, AttributeError, TypeError, ValueError) as error:
+                    if is_out_of_memory(error):
+                        raise HcepError(f"'{self.spec}' could not be loaded. {describe_error(error)}") from error
                     cause = str(error).partition("\n")[0]
                     raise HcepError(
                         f"'{self.spec}' cannot run in {precision} ({cause}). Use --precision auto."
@@ -133,6 +134,7 @@ class Backbone(ABC):
 
         other = copy.copy(self)
         other.precision = precision
+        vars(other).pop("cosine_to_float32", None)
         shared = {id(weights): torch.nn.Parameter(weights.data, False) for weights in self._model.parameters()}
         other._model = copy.deepcopy(self._model, shared)
         pixels = torch.stack([self._example(name) for name in _CALIBRATION_PHOTOS])
@@ -143,6 +145,7 @@ class Backbone(ABC):
     def _example(self, name: str) -> torch.Tensor:
         return self.pixels_of(decode_image((ASSETS / "examples" / name).read_bytes()))
 
+    @cached_property
     def cosine_to_float32(self) -> float:
         """Between the two embeddings of a photo that took no part in the calibration."""
         pixels = self._example(_TEST_PHOTO)[None]
@@ -206,7 +209,7 @@ class Backbone(ABC):
             features = self.patch_features(pixels) if with_patches else None
             vectors, logits = (features.embeddings, None) if features else self.features_and_logits(pixels)
         answers = np.zeros(len(batch), np.int64) if logits is None else logits.argmax(1).cpu().numpy()
-        patches = np.array([features and Patches.of(features, number) for number in range(len(batch))], object)
+        patches = np.array(Patches.of(features) if features else [None] * len(batch), object)
         return Encoded(vectors.float().cpu().numpy(), answers, patches)
 
     def window_on(self, image: Image.Image, crop: bool) -> Window:

@@ -9,12 +9,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 
 from hcep_core.backbones.base import NOT_FINITE, Backbone
 from hcep_core.backbones.colour import IntensityWindow, choose_window
+from hcep_core.backbones.feeding import Feeder, Prepared, resizing_of
 from hcep_core.backbones.images import (
     STANDARD,
     Header,
@@ -26,13 +27,10 @@ from hcep_core.backbones.images import (
     thumbnail,
     value_range,
 )
-from hcep_core.backbones.patches import Patches, Window
+from hcep_core.backbones.patches import Patches
+from hcep_core.runtime.devices import own_stream
 from hcep_core.runtime.precision import FLOAT32
 from hcep_core.runtime.progress import Progress, silent
-
-if TYPE_CHECKING:
-    import torch
-
 
 T = TypeVar("T")
 ReadImage = Callable[[int], bytes]
@@ -40,6 +38,8 @@ ReadImage = Callable[[int], bytes]
 
 _CPU_BATCH = 8
 _GPU_BATCH = 128
+_STREAMS = 3
+"""Batches that a GPU has at once: one being read, one being decoded, and one in the model."""
 _MOST_WORKERS = 8
 """More would queue for the interpreter, so further cores are shared out among these."""
 _MOST_MEASURED = 200
@@ -114,14 +114,14 @@ def embed_batches(
     preprocessing: Preprocessing = STANDARD,
     with_patches: bool = False,
 ) -> Iterator[Batch]:
-    """Embed images in order: on a GPU in batches, while threads decode the next; on a CPU, an image to each core."""
+    """Embed images in order. A CPU gives an image to each core. A GPU embeds a batch while the next are prepared."""
 
-    def prepare(number: int) -> tuple[torch.Tensor, bytes, Window]:
-        image = decode_image(read(number), preprocessing)
+    def prepare(data: bytes) -> Prepared:
+        image = decode_image(data, preprocessing)
         window = backbone.window_on(image, preprocessing.crop and with_patches)
-        return backbone.pixels_of(image, preprocessing.crop), thumbnail(image), window
+        return Prepared(backbone.pixels_of(image, preprocessing.crop), thumbnail(image), window)
 
-    def embed(images: list[tuple[torch.Tensor, bytes, Window]]) -> list[Embedded | ImageError]:
+    def embed(images: list[Prepared]) -> list[Embedded | ImageError]:
         pixels, thumbnails, windows = zip(*images, strict=True)
         vectors, answers, grids = backbone.encode(pixels, with_patches)
         patches = [grid and replace(grid, window=window) for grid, window in zip(grids, windows, strict=True)]
@@ -130,15 +130,32 @@ def embed_batches(
 
     if backbone.device == "cpu":
         pool = pool_of_cores(len(numbers))
-        done = read_ahead(lambda number: embed([prepare(number)])[0], numbers, 4 * _CPU_BATCH, pool)
+        done = read_ahead(lambda number: embed([prepare(read(number))])[0], numbers, 4 * _CPU_BATCH, pool)
         while batch := dict(islice(done, _CPU_BATCH)):
             yield batch
         return
-    stream = read_ahead(prepare, numbers, 2 * _GPU_BATCH)
-    while prepared := dict(islice(stream, _GPU_BATCH)):
-        ready = [item for item in prepared.values() if not isinstance(item, ImageError)]
-        results = iter(embed(ready) if ready else ())
-        yield {number: item if isinstance(item, ImageError) else next(results) for number, item in prepared.items()}
+
+    resizing = resizing_of(backbone, preprocessing.crop)
+    feeder = resizing and Feeder(backbone, preprocessing, resizing)
+
+    def embed_batch(start: int) -> Batch:
+        own = numbers[start : start + _GPU_BATCH]
+        files, unread = _without_errors(read_ahead(read, own, _GPU_BATCH))
+        with own_stream(backbone.device):
+            prepared = feeder.prepare(files).items() if feeder else read_ahead(lambda n: prepare(files[n]), files, 32)
+            ready, undecoded = _without_errors(prepared)
+            found = dict(zip(ready, embed(list(ready.values())) if ready else (), strict=True)) | unread | undecoded
+        return {number: found[number] for number in own}
+
+    starts = range(0, len(numbers), _GPU_BATCH)
+    for _, embedded in read_ahead(embed_batch, starts, _STREAMS, ThreadPoolExecutor(_STREAMS)):
+        yield cast(Batch, embedded)
+
+
+def _without_errors(items: Iterable[tuple[int, T | ImageError]]) -> tuple[dict[int, T], dict[int, ImageError]]:
+    found = dict(items)
+    errors = {number: item for number, item in found.items() if isinstance(item, ImageError)}
+    return {number: item for number, item in found.items() if not isinstance(item, ImageError)}, errors
 
 
 def read_ahead(

@@ -7,12 +7,11 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import repeat
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from PIL import Image
-
-from hcep_core.linalg.vectors import to_unit
 
 if TYPE_CHECKING:
     import torch
@@ -67,14 +66,17 @@ class Patches:
     """Whether the vectors were rebuilt from stored codes."""
 
     @classmethod
-    def of(cls, features: Features, number: int) -> Patches:
-        """One of a batch. Attention points poorly by itself, but a weak power of it quietens empty background."""
-        grid = features.grids[number].float().cpu().numpy()
-        weights = np.ones(grid.shape[:2], np.float32)
+    def of(cls, features: Features) -> list[Patches]:
+        """A batch's. Attention points poorly by itself, but a weak power of it quietens empty background."""
+        from torch.nn.functional import normalize
+
+        grids = normalize(features.grids.float(), dim=-1).cpu().numpy()
+        weights = np.ones(grids.shape[:3], np.float32)
         if features.attention is not None:
-            attention = features.attention[number].float().cpu().numpy().reshape(weights.shape)
-            weights = (attention * attention.size) ** _ATTENTION_POWER
-        return cls(features.embeddings[number].float().cpu().numpy(), to_unit(grid), weights, Window())
+            attention = features.attention.float().cpu().numpy().reshape(weights.shape)
+            weights = (attention * attention[0].size) ** _ATTENTION_POWER
+        embeddings = features.embeddings.float().cpu().numpy()
+        return list(map(cls, embeddings, grids, weights, repeat(Window())))
 
 
 def _patch_of_each_cell(count: int, start: float, end: float, same_count: bool) -> np.ndarray:

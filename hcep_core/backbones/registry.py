@@ -8,7 +8,7 @@ from pathlib import Path
 from hcep_core.backbones import huggingface, openclip
 from hcep_core.backbones.base import Backbone, Loader, split_revision
 from hcep_core.runtime.devices import resolve_device
-from hcep_core.runtime.errors import HcepError
+from hcep_core.runtime.errors import HcepError, describe_error, is_out_of_memory
 from hcep_core.runtime.precision import choose_precision
 from hcep_core.runtime.progress import Progress, silent
 
@@ -49,8 +49,20 @@ PRESETS = {
         "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
         stretches=True,
     ),
-    "clip-vit-l14": Preset("open_clip:ViT-L-14-quickgelu/openai", "the papers' backbone, 1.7 GB", True, 1.3),
-    "clip-vit-b32": Preset("open_clip:ViT-B-32-quickgelu/openai", "images and text, 0.6 GB", True, 0.1),
+    "clip-vit-l14": Preset(
+        "open_clip:ViT-L-14-quickgelu/openai",
+        "the papers' backbone, 1.7 GB",
+        True,
+        1.3,
+        "18d0535469bb561bf468d76c1d73aa35156c922b",
+    ),
+    "clip-vit-b32": Preset(
+        "open_clip:ViT-B-32-quickgelu/openai",
+        "images and text, 0.6 GB",
+        True,
+        0.1,
+        "a6f597a30f7b82c51704746581f9a4e41421e878",
+    ),
     "dinov2-small": Preset(
         "hf:facebook/dinov2-small", "images only, 0.1 GB", False, 0.12, "ed25f3a31f01632728cabb09d1542f84ab7b0056"
     ),
@@ -146,6 +158,8 @@ def load_backbone(spec: str = DEFAULT_BACKBONE, device: str | None = None, progr
             except HcepError:
                 raise
             except Exception as error:  # the loaders raise a dozen unrelated types
+                if is_out_of_memory(error):
+                    raise HcepError(f"The backbone '{spec}' could not be loaded. {describe_error(error)}") from error
                 lines = str(error).strip().splitlines()
                 reason = lines[0] if lines else type(error).__name__
                 raise HcepError(
@@ -166,7 +180,7 @@ def precision_for(
         backbone = load_backbone(spec, device, progress)
         progress("Choosing the precision", 0, 0)
         with suppress(HcepError, RuntimeError, AttributeError):
-            return backbone.at(precision).cosine_to_float32()
+            return backbone.at(precision).cosine_to_float32
         return 0.0
 
     return choose_precision(spec, resolve_device(device), asked, earlier, cosine_at)

@@ -9,8 +9,7 @@ import torch
 
 from hcep_core.classifiers.base import Classifier, ModelOptions, Preprocess
 from hcep_core.classifiers.modules import from_folder, from_module, from_state_dict
-from hcep_core.runtime.devices import is_out_of_memory
-from hcep_core.runtime.errors import HcepError
+from hcep_core.runtime.errors import HcepError, is_out_of_memory
 
 
 def _from_onnx(file: Path, options: ModelOptions, device: str) -> Classifier:

@@ -4,15 +4,28 @@ import os
 import socket
 from importlib import import_module
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 import hcep_core
-from hcep_core.cli.terminal import Device, Json, Name, Replace, print_json, print_line, print_notes, print_table
+from hcep_core.cli.terminal import (
+    Device,
+    Json,
+    Name,
+    Replace,
+    in_terminal,
+    print_json,
+    print_line,
+    print_notes,
+    print_table,
+)
 from hcep_core.runtime.devices import resolve_device
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.paths import APP_ROOT
+
+if TYPE_CHECKING:
+    from hcep_core.tasks.doctor import Checkup
 
 
 def app(
@@ -72,13 +85,23 @@ def import_(
 
 def doctor(
     again: Annotated[bool, Option("--again", help="Time the precisions anew.")] = False,
+    full: Annotated[bool, Option("--full", help="Run every stage on the device and on the CPU, and compare.")] = False,
     device: Device = None,
     as_json: Json = False,
 ) -> None:
     """Say which device and precision are in use, and why a GPU is not."""
-    found = hcep_core.check_machine(device=device, again=again)
+    found = in_terminal(hcep_core.check_machine)(device=device, again=again, full=full)
     if as_json:
-        return print_json(found)
+        print_json(found)
+    else:
+        _print_checkup(found)
+    for stage in found.get("stages", []):
+        if not stage["agrees"]:
+            cause = stage["error"] or "Its results differ from the CPU's."
+            raise HcepError(f"The stage '{stage['name']}' failed on {found['device']}. {cause}")
+
+
+def _print_checkup(found: "Checkup") -> None:
     print_line(f"Device: {found['device']}")
     print_line(f"Precision: {found['precision']}")
     if speeds := found["speeds"]:
@@ -86,5 +109,9 @@ def doctor(
         print_line(f"Speed of one layer: {', '.join(timed)}")
     print_line(f"Versions: {', '.join(f'{name} {number}' for name, number in found['versions'].items())}")
     print_line(f"Workspaces and caches: {found['home']}")
+    if stages := found.get("stages"):
+        if found["device"] == "cpu":
+            print_line("No GPU is in use, so the GPU's code ran on the CPU. The times include loading.")
+        print_table({key: value for key, value in stage.items() if key != "error"} for stage in stages)
     if found["problem"]:
         print_line(f"\n{found['problem']}\n\n    {found['command']}")

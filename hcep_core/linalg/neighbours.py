@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hcep_core.linalg.sampling import sample_of
+from hcep_core.runtime.devices import current_backend, product
 
 _MOST_EXACT = 12_000
 _CELL_SIZE = 1000
@@ -31,14 +32,14 @@ def nearest(points: np.ndarray, count: int) -> Neighbours:
     """The ``count`` nearest others of each unit point (n, m)."""
     rows = np.zeros((len(points), count), np.int64)
     distances = np.full((len(points), count), np.inf, np.float32)
+    backend = current_backend()
     for queries, members in _comparisons(points):
-        candidates = points[members].T
+        candidates = backend.put(points[members]).T
         for batch in np.array_split(queries, len(queries) * len(members) // _PAIRS_AT_ONCE + 1):
-            found = 1 - points[batch] @ candidates
-            found[batch[:, None] == members] = np.inf
-            best = np.argpartition(found, min(count, len(members)) - 1)[:, :count]
+            cosines, best = backend.top_k(backend.put(points[batch]) @ candidates, min(count + 1, len(members)))
+            found = np.where(members[best] == batch[:, None], np.inf, 1 - cosines)
             known_rows = np.column_stack([rows[batch], members[best]])
-            known = np.column_stack([distances[batch], np.take_along_axis(found, best, 1)])
+            known = np.column_stack([distances[batch], found])
             order = np.argsort(known, kind="stable")[:, :count]
             rows[batch] = np.take_along_axis(known_rows, order, 1)
             distances[batch] = np.take_along_axis(known, order, 1)
@@ -53,7 +54,7 @@ def _comparisons(points: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     centres = _centres(points)
     offsets = (centres**2).sum(1) / 2
     batches = np.array_split(points, len(points) * len(centres) // _PAIRS_AT_ONCE + 1)
-    probed = np.concatenate([np.argsort(offsets - batch @ centres.T)[:, :_PROBES] for batch in batches])
+    probed = np.concatenate([np.argsort(offsets - product(batch, centres.T))[:, :_PROBES] for batch in batches])
     for cell in np.unique(probed[:, 0]):
         yield np.flatnonzero((probed == cell).any(1)), np.flatnonzero(probed[:, 0] == cell)
 

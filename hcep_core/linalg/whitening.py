@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 
 from hcep_core.linalg.vectors import group_means, to_unit
+from hcep_core.runtime.devices import product
 
 MAX_WIDTH = 8192
 """Of embeddings. With as many rows as dimensions, time grows with its cube and memory with its square."""
@@ -56,7 +57,7 @@ class Whitening:
     matrix: Matrix
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        return (x - self.centre) @ self.matrix
+        return product(x - self.centre, self.matrix)
 
 
 class Projection(Whitening):

@@ -11,7 +11,7 @@ from hcep_core.pursuit.solvers.base import Limits, Problem, Solver
 from hcep_core.pursuit.solvers.exact import Exact
 from hcep_core.pursuit.solvers.hierarchical_omp import HierarchicalOMP, Hypothesis
 from hcep_core.pursuit.solvers.registry import DEFAULT_METHOD, SOLVERS, check_method, untrained_methods
-from hcep_core.runtime.devices import is_out_of_memory
+from hcep_core.runtime.errors import is_out_of_memory
 
 _Solver = TypeVar("_Solver", bound=Solver)
 

@@ -14,6 +14,7 @@ from hcep_core.linalg.neighbours import Neighbours
 from hcep_core.linalg.sampling import shuffled_ranks
 from hcep_core.linalg.vectors import membership, top_k
 from hcep_core.linalg.whitening import Projection, Scatter, basis_of
+from hcep_core.runtime.devices import product
 from hcep_core.runtime.progress import Progress, silent
 
 PROBABLY_WRONG = 0.5
@@ -150,7 +151,7 @@ class _Moments(NamedTuple):
     @classmethod
     def of(cls, x: np.ndarray, y: np.ndarray, n_classes: int) -> "_Moments":
         sums = membership(y, n_classes) @ x
-        return cls(np.bincount(y, minlength=n_classes), sums.astype(np.float64), (x.T @ x).astype(np.float64))
+        return cls(np.bincount(y, minlength=n_classes), sums.astype(np.float64), product(x.T, x).astype(np.float64))
 
     def without(self, part: "_Moments") -> "_Moments":
         return _Moments(self.sizes - part.sizes, self.sums - part.sums, self.gram - part.gram)
@@ -178,9 +179,9 @@ class _Classifier:
     def score(self, x: np.ndarray) -> np.ndarray:
         """(n, classes)."""
         points = self._project(x)
-        scores = points @ self._means.T
+        scores = product(points, self._means.T)
         if len(self._references):
-            weights = self._members @ np.exp(_SHARPNESS * (self._references @ points.T))
+            weights = self._members @ np.exp(_SHARPNESS * product(self._references, points.T))
             counts = np.maximum(self._members.sum(1), 1)
             scores += np.log(np.maximum(weights.T / counts, 1e-30)) / _SHARPNESS
         return np.where(self._present, scores, _ABSENT_CLASS_SCORE)

@@ -9,7 +9,9 @@ import re
 import shutil
 import subprocess
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,7 +23,10 @@ from hcep_core.runtime.errors import HcepError
 Array = Any
 """A NumPy array or a PyTorch tensor, used through the array API standard."""
 
+CPU_AS_GPU = "cpu:0"
+"""Any name but "cpu" takes a GPU's code path. With this one, a machine that has no GPU tests it."""
 _FEWEST_CELLS = 1 << 12
+_FEWEST_PRODUCTS = 10**7
 _PCI_DEVICES = Path("/sys/bus/pci/devices")
 _NVIDIA = "0x10de"
 _DISPLAY_CLASS = "0x03"
@@ -36,6 +41,8 @@ def resolve_device(device: str | None = None) -> str:
 
 @cache
 def _resolve(wanted: str) -> str:
+    if wanted == CPU_AS_GPU:
+        return wanted
     if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", wanted):
         raise HcepError(f"Unknown device '{wanted}'. Use auto, cpu, mps, cuda or cuda:N.")
     if wanted == "cpu" or (wanted == "auto" and not _may_have_accelerator()):
@@ -59,9 +66,24 @@ def collect_garbage_rarely() -> None:
     atexit.register(gc.freeze)
 
 
-def is_out_of_memory(error: RuntimeError) -> bool:
-    """Judged by the message, as each of PyTorch's backends raises a type of its own."""
-    return any(words in str(error) for words in ("out of memory", "ALLOC_FAILED"))
+def to_device(x: Array, device: str) -> Array:
+    """Copy a tensor. To CUDA, the caller does not wait for it."""
+    is_upload = device.startswith("cuda") and x.is_cpu
+    return (x.pin_memory() if is_upload else x).to(device, non_blocking=is_upload)
+
+
+@contextmanager
+def own_stream(device: str) -> Iterator[None]:
+    """On CUDA, let this thread's copies and kernels overlap with those of other threads."""
+    import torch
+
+    stream = torch.cuda.Stream(device) if device.startswith("cuda") else None
+    if stream is None:
+        yield
+        return
+    stream.wait_stream(torch.cuda.default_stream(device))  # on which the weights were copied
+    with torch.cuda.stream(stream):
+        yield
 
 
 def _may_have_accelerator() -> bool:
@@ -78,17 +100,16 @@ def _may_have_accelerator() -> bool:
 
 
 class Backend:
-    """Runs one kernel on NumPy on the CPU, and on PyTorch on a GPU. ``force_torch`` uses PyTorch anyway, for tests."""
+    """Runs one kernel on NumPy on the CPU, and on PyTorch on a GPU."""
 
-    def __init__(self, device: str = "cpu", force_torch: bool = False) -> None:
+    def __init__(self, device: str = "cpu") -> None:
         self.device = device
-        self._on_torch = device != "cpu" or force_torch
         self.precise: type[np.floating] = np.float32 if device == "mps" else np.float64
         self._cells = 1 << (19 if device == "cpu" else 26)  # a CPU's cache, or enough to keep a GPU busy
 
     @property
     def xp(self) -> Any:
-        if not self._on_torch:
+        if self.device == "cpu":
             return np
         import array_api_compat.torch
 
@@ -101,6 +122,14 @@ class Backend:
     def get(self, array: Array) -> np.ndarray:
         return array if self.xp is np else array.cpu().numpy()
 
+    def top_k(self, scores: Array, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """The ``count`` highest scores of each row, in any order, and their columns. Only these leave the device."""
+        if self.xp is not np:
+            values, columns = scores.topk(count)
+            return self.get(values), self.get(columns)
+        columns = np.argpartition(scores, -count)[:, -count:]
+        return np.take_along_axis(scores, columns, 1), columns
+
     def halve_batches(self) -> bool:
         """Halve every later batch. False if they are as small as they get."""
         self._cells //= 2
@@ -108,6 +137,33 @@ class Backend:
 
     def batch_size(self, cells_per_row: int, at_least: int = 128) -> int:
         return max(at_least, self._cells // cells_per_row)
+
+
+_CPU = Backend()
+_current: ContextVar[Backend] = ContextVar("backend", default=_CPU)
+
+
+@contextmanager
+def computing_on(device: str) -> Iterator[None]:
+    """Within it, this thread's neighbour searches and large matrix products run on a device."""
+    token = _current.set(Backend(device))
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+def current_backend() -> Backend:
+    return _current.get()
+
+
+def product(left: np.ndarray, right: Array) -> np.ndarray:
+    """``left @ right``, on the device of ``computing_on`` if it is large enough to repay the copying."""
+    backend = current_backend()
+    if backend.xp is np or not isinstance(right, np.ndarray) or left.size * right.shape[-1] < _FEWEST_PRODUCTS:
+        return left @ right
+    dtype = backend.precise if np.result_type(left, right) == np.float64 else np.float32
+    return backend.get(backend.put(left, dtype) @ backend.put(right, dtype))
 
 
 class Advice(NamedTuple):

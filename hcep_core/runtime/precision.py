@@ -13,6 +13,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict
 
+from hcep_core.runtime.devices import to_device
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.paths import home
 
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 AUTO = "auto"
 FLOAT32 = "float32"
 PRECISIONS = (FLOAT32, "bfloat16", "int8")
-_LEAST_COSINE = 0.997
+LEAST_COSINE = 0.997
 """With the float32 embedding, below which a precision does not suit a model."""
 _LEAST_GAIN = 1.3
 _OVERHEADS = {"bfloat16": 0.0, "int8": 0.1}
@@ -45,7 +46,7 @@ def choose_precision(
 ) -> str:
     """The precision asked for, else the ``earlier`` one if this machine runs it well, else the fastest that suits.
 
-    ``cosine_at`` compares the model in a precision with float32. It is called the first time on each processor.
+    ``cosine_at`` compares the model in a precision with float32. A CPU remembers the outcome.
     """
     wanted = asked_precision(asked)
     if wanted == "int8" and device != "cpu":
@@ -58,13 +59,13 @@ def choose_precision(
     if kept == FLOAT32:
         return FLOAT32
     if device != "cpu":
-        return on_gpu(device)
+        return on_gpu(device) if on_gpu(device) == FLOAT32 or cosine_at("bfloat16") >= LEAST_COSINE else FLOAT32
     timings = timed_once()
     candidates = worthwhile(timings["speeds"])
     if kept in candidates:
         return kept
     if timings["models"].get(model) not in candidates:
-        suitable = (name for name in candidates if name == FLOAT32 or cosine_at(name) >= _LEAST_COSINE)
+        suitable = (name for name in candidates if name == FLOAT32 or cosine_at(name) >= LEAST_COSINE)
         timings["models"][model] = next(suitable)
         _remember(timings)
     return timings["models"][model]
@@ -113,8 +114,7 @@ def convert(model: torch.nn.Module, precision: str, device: str, calibrate: Call
 
 def as_input(x: torch.Tensor, precision: str, device: str) -> torch.Tensor:
     """A float32 tensor, on the device and in the type that a converted model takes."""
-    is_cuda = device.startswith("cuda")
-    x = (x.pin_memory() if is_cuda else x).to(device, non_blocking=is_cuda)
+    x = to_device(x, device)
     return x.bfloat16() if precision == "bfloat16" else x
 
 

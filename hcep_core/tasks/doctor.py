@@ -2,13 +2,17 @@
 
 import platform
 from importlib.metadata import version
-from typing import TypedDict
+from typing import TYPE_CHECKING, NotRequired, TypedDict
 
 from hcep_core.backbones.registry import DEFAULT_BACKBONE, PRESETS, canonical_spec
 from hcep_core.runtime import precision as precisions
 from hcep_core.runtime.devices import resolve_device, unusable_gpu
 from hcep_core.runtime.paths import home
 from hcep_core.runtime.precision import AUTO, FLOAT32
+from hcep_core.runtime.progress import Progress, silent
+
+if TYPE_CHECKING:
+    from hcep_core.tasks.stages import StageRecord
 
 
 class Checkup(TypedDict):
@@ -22,6 +26,7 @@ class Checkup(TypedDict):
     """What to type about it."""
     versions: dict[str, str]
     home: str
+    stages: NotRequired[list["StageRecord"]]
 
 
 def precision_in_use(device: str, backbone: str = DEFAULT_BACKBONE) -> str | None:
@@ -43,13 +48,18 @@ def seconds_an_image(backbone: str | None) -> float:
     return preset.cpu_seconds / (speed or 1)
 
 
-def check_machine(*, device: str | None = None, again: bool = False) -> Checkup:
-    """The device and precision in use, as ``hcep doctor`` gives them. ``again`` times the precisions anew."""
+def check_machine(
+    *, device: str | None = None, again: bool = False, full: bool = False, progress: Progress = silent
+) -> Checkup:
+    """The device and precision in use, as ``hcep doctor`` gives them.
+
+    ``again`` times the precisions anew. ``full`` runs every stage on the device and on the CPU, and compares them.
+    """
     advice = unusable_gpu()
     device = "cpu" if advice and device is None else resolve_device(device)
     speeds = precisions.timed_once(again)["speeds"] if device == "cpu" else None
     packages = ("torch", "torchvision", "transformers", "huggingface-hub")
-    return Checkup(
+    found = Checkup(
         device=device,
         precision=precision_in_use(device),
         speeds=speeds,
@@ -58,3 +68,8 @@ def check_machine(*, device: str | None = None, again: bool = False) -> Checkup:
         versions={"python": platform.python_version()} | {name: version(name) for name in packages},
         home=str(home()),
     )
+    if full:
+        from hcep_core.tasks.stages import run_stages
+
+        found["stages"] = list(run_stages(device, progress))
+    return found

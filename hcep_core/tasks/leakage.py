@@ -19,6 +19,7 @@ from hcep_core.datasets.splits import is_leaked
 from hcep_core.linalg.neighbours import nearest
 from hcep_core.linalg.vectors import batches, unit_rows
 from hcep_core.review.duplicates import MINIATURE_SIZE, Miniatures, copy_pairs, miniature, sequence_links
+from hcep_core.runtime.devices import computing_on
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.images import ImageSet, blocks_of, write_images
 from hcep_core.store.workspace import Workspace
@@ -59,7 +60,7 @@ def _groups_in(*folders: Path) -> np.ndarray:
     return find_groups([ImageSet(folder) for folder in folders]).numbers
 
 
-def find_groups(sets: Sequence[ImageSet], progress: Progress = silent) -> Groups:
+def find_groups(sets: Sequence[ImageSet], device: str = "cpu", progress: Progress = silent) -> Groups:
     """Group the images of some sets, numbered in turn: copies, bursts, clips, and what a column or file name joins."""
     dataset = _as_one_dataset(sets)
     groups = named_groups(dataset)
@@ -69,7 +70,8 @@ def find_groups(sets: Sequence[ImageSet], progress: Progress = silent) -> Groups
     miniatures = None if is_large else _miniatures(sets, progress)
     progress("Looking for copies and clips", 0, 0)
     x = _unit_embeddings(sets, is_large)
-    neighbours = nearest(x, _NEIGHBOURS)
+    with computing_on(device):
+        neighbours = nearest(x, _NEIGHBOURS)
     copies = copy_pairs(neighbours, miniatures)
     groups = groups.joined(copies.same, "copies").joined(copies.near, "near-copies", dataset.labels)
     if not dataset.guesses_groups:

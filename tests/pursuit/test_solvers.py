@@ -19,7 +19,7 @@ from tests import oracles
 from tests.samples import planted_embeddings, random_tree
 
 seeds = some.integers(0, 10**6)
-backends = some.booleans().map(lambda on_torch: Backend(force_torch=on_torch))
+backends = some.sampled_from(["cpu", "cpu:0"]).map(Backend)
 
 
 def problem(seed, fewest_children=2):

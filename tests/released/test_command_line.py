@@ -44,7 +44,7 @@ FLAGS = {
     "reproduce": "experiment --workspace --out --seeds --autoencoder-epochs --device --json",
     "export": "workspace file --replace --json",
     "import": "file --name --trust-backbone --json",
-    "doctor": "--again --device --json",
+    "doctor": "--again --full --device --json",
 }
 EXPERIMENTS = "synthetic sparsity few-shot beam-width geometry table-1 table-2 table-5 figure-2 figure-3"
 METHODS = "exact hierarchical-omp omp hierarchical-nn nearest whitened-mean cbm linear-probe"

@@ -23,6 +23,7 @@ from hcep_core.concepts.matching import RECOVERED_F1, attach_truth, match_by_f1
 from hcep_core.concepts.networks.layers import ConceptNetwork
 from hcep_core.concepts.networks.training import train_cem, train_hicem
 from hcep_core.concepts.reports import Controls, Recovered, Scores
+from hcep_core.runtime.devices import computing_on
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.training import Run
 
@@ -51,7 +52,8 @@ def require_enough_images(data: ConceptData, options: DiscoveryOptions) -> None:
 
 def find_concepts(data: ConceptData, options: DiscoveryOptions, run: Run) -> DiscoveryResult:
     """Split the provided concepts into finer ones, by the chosen recipe."""
-    return recipe_named(options.recipe).find(data, options, run)
+    with computing_on(run.device):
+        return recipe_named(options.recipe).find(data, options, run)
 
 
 def run_controls(result: DiscoveryResult, data: ConceptData, options: DiscoveryOptions, run: Run) -> Controls | None:

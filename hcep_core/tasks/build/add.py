@@ -97,7 +97,7 @@ def _append(
     with draft_of(workspace.name) as draft:
         folder = draft.add("dataset")
         write_images(folder, whole, chain(images.blocks(rows), embedded.blocks(progress)), images.dtype)
-        groups = find_groups([ImageSet(folder)], progress).numbers
+        groups = find_groups([ImageSet(folder)], workspace.device, progress).numbers
         split = split_added(whole, len(images), has_new_class, workspace.seed, groups)
         write_splits(folder, replace(whole, split=split), groups)
         draft.keep_identity("dataset", workspace.stamp("dataset")["dataset"])

@@ -217,7 +217,7 @@ def _split(
 ) -> Dataset:
     """Make and store the splits that the source lacks, never dividing copies or groups. Known images keep theirs."""
     images = ImageSet(folder)
-    groups = find_groups([images], progress)
+    groups = find_groups([images], resolve_device(options.device), progress)
     before = previous.splits_of(images, len(dataset), options.seed)
     if before is not None and options.source.choices.get("group") and _divides_group_column(dataset, before):
         dataset = dataset.warn(f"The earlier splits divided the groups in '{dataset.group}', so they were made anew.")

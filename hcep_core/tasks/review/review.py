@@ -13,6 +13,7 @@ from hcep_core.pursuit.metrics import leak_note, mean_without
 from hcep_core.review.duplicates import first_copies
 from hcep_core.review.suspects import PROBABLY_WRONG as PROBABLY_WRONG
 from hcep_core.review.suspects import LabelScores, find_outliers, score_labels
+from hcep_core.runtime.devices import computing_on
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.images import blocks_of
 from hcep_core.store.labels import Action, LabelledBy
@@ -172,7 +173,8 @@ class Reviewer:
         copies = self._first_copies[np.searchsorted(self._rows, rows)]
         _, firsts, sets = np.unique(copies, return_index=True, return_inverse=True)
         seed = self.workspace.seed
-        return score_labels(self._x_of(rows), y, tree.parents[tree.leaves], firsts[sets], seed, self.progress)
+        with computing_on(self.workspace.device):
+            return score_labels(self._x_of(rows), y, tree.parents[tree.leaves], firsts[sets], seed, self.progress)
 
     def duplicates(self, latest: Workspace) -> list[list[int]]:
         """Sets of copies. Those that leak into the test set come first, then those with two labels, then the larger."""
@@ -257,7 +259,8 @@ class Reviewer:
     @cached_property
     def weak_groups(self) -> list[WeakGroupRecord]:
         errors = self.trusted_errors
-        return weak_groups_of(self.workspace, errors, self._x_of(errors.rows), self.progress)
+        with computing_on(self.workspace.device):
+            return weak_groups_of(self.workspace, errors, self._x_of(errors.rows), self.progress)
 
     @cached_property
     def answers(self) -> Answers:
@@ -299,7 +302,8 @@ class Reviewer:
     @cached_property
     def _neighbours(self) -> Neighbours:
         self.progress("Finding each image's neighbours", 0, 0)
-        return nearest(self._x, _NEIGHBOURS)
+        with computing_on(self.workspace.device):
+            return nearest(self._x, _NEIGHBOURS)
 
     @cached_property
     def _first_copies(self) -> np.ndarray:

@@ -13,6 +13,7 @@ from hcep_core.linalg.neighbours import nearest
 from hcep_core.linalg.silhouette import silhouette
 from hcep_core.linalg.vectors import group_means, to_unit
 from hcep_core.linalg.whitening import Projection, Scatter, basis_of, is_wide
+from hcep_core.runtime.devices import product
 
 _WHITENING_NEIGHBOURS = 5
 _SHRINKAGE = 0.6
@@ -48,7 +49,9 @@ def projections_for(parents: Sequence[np.ndarray]) -> list[Projection]:
     projections = []
     for x in parents:
         with np.errstate(invalid="ignore", divide="ignore"):  # identical images have no variance to share out
-            analysis = PCA(min(_DIMENSIONS, *x.shape), svd_solver="randomized", random_state=0).fit(x @ whitening)
+            analysis = PCA(min(_DIMENSIONS, *x.shape), svd_solver="randomized", random_state=0).fit(
+                product(x, whitening)
+            )
         projections.append(Projection(x.mean(0), (whitening @ analysis.components_.T).astype(np.float32)))
     return projections
 
@@ -59,7 +62,7 @@ def _neighbour_scatter(x: np.ndarray) -> np.ndarray:
 
     centred = x - x.mean(0)
     links = _neighbour_graph(to_unit(centred), _WHITENING_NEIGHBOURS)
-    return centred.T @ (laplacian(links + links.T).tocsr() @ centred)
+    return product(centred.T, laplacian(links + links.T).tocsr() @ centred)
 
 
 def _neighbour_graph(points: np.ndarray, count: int) -> Any:
