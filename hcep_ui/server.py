@@ -26,6 +26,7 @@ def serve(script: Path, host: str, port: int | None, public_names: Sequence[str]
     if port:
         options["server.port"] = port
     needs_login = bool(names or token)
+    login: Login
 
     @asynccontextmanager
     async def started(_app: st.App) -> AsyncIterator[None]:

@@ -144,9 +144,10 @@ class TransformersBackbone(Backbone):
     def _text_features(self, texts: list[str]) -> torch.Tensor:
         # SigLIP reads its last position, so it needs the full-length padding that it was trained with.
         length = self._model.config.text_config.max_position_embeddings
+        padding = "longest" if self._model.config.model_type == "clip" else "max_length"
         if self._model.config.model_type.startswith("siglip"):
             texts = [text.lower() for text in texts]  # as in training; the tokenizer of SigLIP 2 does not do it
-        tokens = self._tokenizer(texts, padding="max_length", max_length=length, truncation=True, return_tensors="pt")
+        tokens = self._tokenizer(texts, padding=padding, max_length=length, truncation=True, return_tensors="pt")
         return self._model.get_text_features(input_ids=tokens.input_ids.to(self.device)).pooler_output
 
 

@@ -67,7 +67,15 @@ class OpenClipBackbone(Backbone):
         return Features(embeddings, tower.ln_post(values) @ tower.proj)
 
     def _text_features(self, texts: list[str]) -> torch.Tensor:
-        return self._model.encode_text(self._tokenizer(texts).to(self.device))
+        from torch.func import functional_call
+
+        model, tokens = self._model, self._tokenizer(texts).to(self.device)
+        if getattr(model, "attn_mask", None) is None or model.text_pool_type != "argmax":
+            return model.encode_text(tokens)
+        # A causal encoder never reads the padding after a text's last token, which is most of its work.
+        n = int(tokens.argmax(1).max()) + 1
+        cut = {"positional_embedding": model.positional_embedding[:n], "attn_mask": model.attn_mask[:n, :n]}
+        return functional_call(model, cut, kwargs={"text": tokens[:, :n]})[1]
 
 
 def _timm_features(tower: Any, pixels: torch.Tensor) -> Features | None:

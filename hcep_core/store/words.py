@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +12,8 @@ import numpy as np
 from hcep_core.backbones.cache import cached_texts
 from hcep_core.backbones.images import content_key
 from hcep_core.backbones.registry import DEFAULT_BACKBONE
-from hcep_core.files.text import Decoder, clean
+from hcep_core.files.text import Decoder, clean, loose
+from hcep_core.naming.shortlist import WORDS_A_ROUND, estimate
 from hcep_core.naming.vocabulary import Entry, PhraseBank, Vocabulary, caption
 from hcep_core.runtime.paths import ASSETS, home
 from hcep_core.store.files import read_json, replacing, write_json
@@ -114,33 +116,34 @@ def save_additions(workspace: Workspace, additions: Additions) -> None:
     write_json(path, {"entries": [_line_of(entry) for entry in additions.entries], "own": sorted(additions.own)})
 
 
+@cache
+def bundled_vocabulary() -> Vocabulary:
+    """In the default backbone's space."""
+    entries = bundled_entries()
+    with np.load(_VECTORS) as stored:
+        vectors = stored["mean"] + stored["step"] * stored["codes"]
+    return Vocabulary([entry.word for entry in entries], vectors, entries={entry.word: entry for entry in entries})
+
+
 def read_vocabulary(backbone: str, additions: Additions) -> Vocabulary | None:
-    """With the additions if they are embedded; None if not even the bundled words are. No model loads."""
+    """With the additions if they are embedded. Another backbone than the default needs them. No model loads."""
     with suppress(LookupError):
         return _extended(backbone, additions)
-    with suppress(LookupError):
-        return _general(backbone)
-    return None
-
-
-def _cached_vectors(backbone: str, entries: Sequence[Entry]) -> np.ndarray:
-    return cached_texts(backbone, [caption(entry.word) for entry in entries])
-
-
-@lru_cache(2)
-def _general(backbone: str) -> Vocabulary:
-    entries = bundled_entries()
-    if backbone == DEFAULT_BACKBONE:
-        with np.load(_VECTORS) as stored:
-            vectors = stored["mean"] + stored["step"] * stored["codes"]
-    else:
-        vectors = _cached_vectors(backbone, entries)
-    return Vocabulary([entry.word for entry in entries], vectors, entries={entry.word: entry for entry in entries})
+    return bundled_vocabulary() if backbone == DEFAULT_BACKBONE else None
 
 
 @lru_cache(2)
 def _extended(backbone: str, additions: Additions) -> Vocabulary:
-    general = _general(backbone)
-    if not additions.entries:
-        return general
-    return general.extended(additions.entries, _cached_vectors(backbone, additions.entries), additions.own)
+    general = bundled_vocabulary()
+    entries = additions.entries
+    if not entries:
+        raise LookupError
+    vectors = cached_texts(backbone, [caption(entry.word) for entry in entries])
+    if backbone != DEFAULT_BACKBONE:
+        bundled = {loose(word): position for word, position in general.positions.items()}
+        positions = np.array([bundled.get(loose(entry.word), -1) for entry in entries])
+        is_bundled = positions >= 0
+        if is_bundled.sum() < min(WORDS_A_ROUND // 2, len(general.words)):
+            raise LookupError
+        general = replace(general, vectors=estimate(general.vectors, positions[is_bundled], vectors[is_bundled]))
+    return general.extended(entries, vectors, additions.own)

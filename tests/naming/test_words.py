@@ -8,7 +8,9 @@ import pytest
 
 from benchmarks.names import is_false, is_related, judge, names_given, two_levels
 from hcep_core import HcepError, build_workspace
-from hcep_core.naming.vocabulary import Entry, caption
+from hcep_core.linalg.vectors import to_unit
+from hcep_core.naming.shortlist import shortlist
+from hcep_core.naming.vocabulary import Entry, Vocabulary, caption
 from hcep_core.store import words as stored
 from hcep_core.store.workspace import read_workspace
 from hcep_core.tasks.embed import words
@@ -22,15 +24,17 @@ def bundled(home):
 
 
 def forget_vocabularies():
-    stored._general.cache_clear()
     stored._extended.cache_clear()
 
 
 @pytest.fixture
 def colours(home, tmp_path, tiny_backbone, monkeypatch):
     """A workspace on another backbone, for which the general vocabulary is two words."""
+    entries = {word: Entry(word) for word in ("apple", "lemon")}
+    general = Vocabulary([*entries], np.eye(2, dtype=np.float32), entries=entries)
     for module in (stored, words):
-        monkeypatch.setattr(module, "bundled_entries", lambda: (Entry("apple"), Entry("lemon")))
+        monkeypatch.setattr(module, "bundled_vocabulary", lambda: general)
+    monkeypatch.setattr(words, "bundled_entries", entries.values)
     monkeypatch.setattr(words, "MOST_HYPONYMS", 6)
     build_workspace(samples.write_folder(tmp_path / "photos", samples.photos()), "colours", backbone=tiny_backbone)
     forget_vocabularies()
@@ -105,18 +109,32 @@ def test_the_judge_takes_synonyms_only():
     assert not is_false("big cat", ["lion", "tiger"])
 
 
+def test_a_few_embedded_words_lead_to_those_that_suit_the_images():
+    """The second encoder is the bundled one, rotated and with noise of its own."""
+    rng = np.random.default_rng(0)
+    reference = stored.bundled_vocabulary().vectors
+    rotation = np.linalg.qr(rng.normal(size=(768, 768)))[0]
+    vectors = to_unit((reference + rng.normal(0, 0.005, reference.shape)) @ rotation).astype(np.float32)
+    shown = rng.choice(len(vectors), 50, replace=False)
+    known = shortlist(vectors[np.repeat(shown, 4)], reference, vectors.__getitem__)
+    assert len(set(known)) == len(known) <= 900
+    assert np.isin(shown, known).mean() >= 0.9
+
+
 def test_another_backbone_has_words_once_they_are_embedded(colours, home):
     assert vocabulary_for(colours) is None
-    embed_vocabulary(colours, ["Footwear", "citrus", "x_17"], ["Pink Lady", "Apple", "pink lady", " "])
+    embed_vocabulary(
+        colours, colours.images.embeddings[:], ["Footwear", "citrus", "x_17"], ["Pink Lady", "Apple", "pink lady", " "]
+    )
     found = vocabulary_for(colours)
     assert found.own == {"Pink Lady", "Apple"}
     assert "apple" not in found.words
     assert found.vectors.shape == (9, 16)
     assert found.kinds_of("Footwear").sum() == found.kinds_of("citrus").sum() == 3
-    assert embed_vocabulary(colours, [], ["Gala"]).own == {"Pink Lady", "Apple", "Gala"}
+    assert embed_vocabulary(colours, colours.images.embeddings[:], [], ["Gala"]).own == {"Pink Lady", "Apple", "Gala"}
     assert not vocabulary_for(read_workspace("fashion")).own
     next((home / "vocabulary").iterdir()).write_text("{")
-    assert vocabulary_for(colours).words == ["apple", "lemon"]
+    assert vocabulary_for(colours) is None
 
 
 @pytest.mark.parametrize(("backbone", "message"), [(None, "no backbone"), ("dinov2-small", "images only")])
@@ -125,7 +143,7 @@ def test_without_a_text_model_there_are_no_words(planted, monkeypatch, backbone,
     monkeypatch.setattr(workspace, "backbone", backbone)
     assert vocabulary_for(workspace) is None
     with pytest.raises(HcepError, match=message):
-        embed_vocabulary(workspace, [], ["apple"])
+        embed_vocabulary(workspace, workspace.images.embeddings[:], [], ["apple"])
 
 
 def test_words_of_another_width_are_not_offered(planted, monkeypatch):

@@ -175,10 +175,10 @@ def _named_findings(
 ) -> Findings:
     """The concepts with their names, and all that is stored with them."""
     run.progress("Naming the concepts", 0, 0)
-    names = initial_names(workspace, data, options, result)
+    names = initial_names(workspace, rows, data, options, result, run.progress)
     found = result.found.renamed(names.chosen)
     return Findings(
-        origin=_origin(workspace, data, options, run, result.notes),
+        origin=_origin(workspace, data, options, run, [*result.notes, *names.notes]),
         rows=rows,
         hierarchy=workspace.tree,
         found=found,

@@ -19,7 +19,7 @@ from hcep_core.store.results import save_edits
 from hcep_core.store.transactions import exclusive
 from hcep_core.store.workspace import read_workspace
 from hcep_core.tasks.discover.model import Cut, load_edits
-from hcep_core.tasks.discover.names import words_for
+from hcep_core.tasks.discover.names import as_second_model_sees, words_for
 from hcep_core.tasks.discover.parts import words_for_parts
 from hcep_core.tasks.discover.taught import find_taught, rename_taught
 from hcep_core.tasks.embed.words import embed_vocabulary, read_words
@@ -107,16 +107,19 @@ class Editor(Cut):
         """Name anew with a wider vocabulary, except where the user or the bank named. Returns how many changed."""
         tree = self.tree
         model = self.model
-        vocabulary = embed_vocabulary(self.workspace, model.data.provided.names, own_words, progress)
+        data, clusterings = model.data, model.findings.clusterings
+        vocabulary = embed_vocabulary(self.workspace, data.x, data.provided.names, own_words, progress)
         settled = {*self.edits.names, *(concept.id for concept in tree.concepts if concept.id == concept.match)}
         found = model.label_own_images(tree)
         wanted = [n for n in np.flatnonzero(found.tree.discovered).tolist() if found.tree.ids[n] not in settled]
-        by_number = words_for(found, model.data, vocabulary, wanted, model.findings.clusterings)
+        if not self.workspace.has_text:
+            data, clusterings = as_second_model_sees(self.workspace, model.rows, data, found, progress), None
+        by_number = words_for(found, data, vocabulary, wanted, clusterings)
         namings = {found.tree.ids[number]: naming for number, naming in by_number.items()}
         if parts := model.findings.parts:
             parts = replace(parts, tree=self.edits.rename(parts.tree))
             rows = self.exemplars.rows
-            namings |= words_for_parts(self.workspace, parts, rows, vocabulary, settled)
+            namings |= words_for_parts(self.workspace, parts, rows, settled, progress)
 
         names = {id: new.name for id, new in namings.items() if new.name and new.name != tree.names[tree.index[id]]}
         renamed = tree.renamed(names)

@@ -1,6 +1,7 @@
 """Names for discovered concepts: a word that is true of the images, or else a number."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from itertools import count
 from string import digits
 from typing import NamedTuple
@@ -14,14 +15,21 @@ from hcep_core.concepts.discovery.recipes.base import DiscoveryResult
 from hcep_core.concepts.discovery.recipes.registry import recipe_named
 from hcep_core.concepts.matching import f1_scores
 from hcep_core.concepts.tree import ConceptTree
+from hcep_core.linalg.sampling import sample_of
 from hcep_core.naming.candidates import Rules
 from hcep_core.naming.groups import Group, Naming, name_groups
 from hcep_core.naming.vocabulary import Vocabulary
+from hcep_core.runtime.errors import HcepError
+from hcep_core.runtime.progress import Progress
+from hcep_core.store.words import bundled_vocabulary
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.discover.data import class_titles
-from hcep_core.tasks.embed.words import vocabulary_for
+from hcep_core.tasks.embed.words import embed_to_name, needs_second_model, vocabulary_to_name
 
 _MOST_IMAGES = 12_000
+_EXEMPLARS = 20
+_FEWEST_EXEMPLARS = 12
+_MOST_EXEMPLARS = 1000
 _SAME_AS_CLASS = 0.9
 _MOST_CLASSES = 3
 # Only kinds of the label are tried for a region, since out of its scene an egg passes for a potato.
@@ -33,16 +41,52 @@ class Names(NamedTuple):
 
     chosen: dict[str, str]
     runners_up: dict[str, list[str]]
+    notes: tuple[str, ...] = ()
 
 
-def initial_names(workspace: Workspace, data: ConceptData, options: DiscoveryOptions, result: DiscoveryResult) -> Names:
+def initial_names(
+    workspace: Workspace,
+    rows: np.ndarray,
+    data: ConceptData,
+    options: DiscoveryOptions,
+    result: DiscoveryResult,
+    progress: Progress,
+) -> Names:
     """For a new discovery. A recipe that reads the classes may name by them; the bank's picks are named already."""
     recipe = recipe_named(options.recipe)
-    if recipe.uses_bank(data, options):
+    if recipe.uses_bank(data, options) or not result.found.tree.discovered.any():
         return Names({}, {})
     by_class = _class_names(result.found, data, class_titles(workspace)) if recipe.reads_finer_labels else {}
-    names = name_concepts(result.found.renamed(by_class), data, vocabulary_for(workspace), by_class, result.clusterings)
+    found = result.found.renamed(by_class)
+    if needs_second_model(workspace):
+        try:
+            seen = as_second_model_sees(workspace, rows, data, found, progress)
+        except HcepError as error:
+            return Names(
+                by_class, {}, (f"The concepts are numbered, as their names need a model that reads text. {error}",)
+            )
+        names = name_concepts(found, seen, bundled_vocabulary(), by_class)
+    else:
+        vocabulary = vocabulary_to_name(workspace, data.x[data.train_and_val], progress)
+        names = name_concepts(found, data, vocabulary, by_class, result.clusterings)
     return Names(by_class | names.chosen, names.runners_up)
+
+
+def as_second_model_sees(
+    workspace: Workspace, rows: np.ndarray, data: ConceptData, found: ConceptLabels, progress: Progress
+) -> ConceptData:
+    """The data with the default backbone's embeddings of a few images of each concept, as its only training images."""
+    members = found.labels[data.train_and_val].T == 1
+    is_chosen = np.zeros(members.shape[1], bool)
+    each = int(np.clip(_MOST_EXEMPLARS // len(members), _FEWEST_EXEMPLARS, _EXEMPLARS))
+    for own in members[::-1]:  # children first, whose images serve their parents too
+        wanted = max(each - np.count_nonzero(own & is_chosen), 0)
+        is_chosen[sample_of(np.flatnonzero(own & ~is_chosen), wanted)] = True
+    chosen = data.train_and_val[is_chosen]
+    embeddings = embed_to_name(workspace, [*map(workspace.images.thumbnail, rows[chosen])], progress)
+    x = np.zeros((len(rows), embeddings.shape[1]), np.float32)
+    x[chosen] = embeddings
+    return replace(data, x=x, train=chosen[embeddings.any(1)], val=chosen[:0])
 
 
 def _class_names(found: ConceptLabels, data: ConceptData, titles: list[str]) -> dict[str, str]:

@@ -3,11 +3,13 @@
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from PIL import Image
 
 from hcep_core.backbones.images import ImageError, decode_image
+from hcep_core.backbones.registry import DEFAULT_BACKBONE
 from hcep_core.concepts.data import ConceptData, are_scenes
 from hcep_core.concepts.discovery.findings import Findings
 from hcep_core.concepts.discovery.options import DiscoveryOptions, discovered_by_subset
@@ -20,16 +22,16 @@ from hcep_core.linalg.sampling import sample_of
 from hcep_core.linalg.vectors import batches, correlations, to_unit
 from hcep_core.naming.candidates import Rules
 from hcep_core.naming.groups import Group, Naming, name_groups
-from hcep_core.naming.vocabulary import Vocabulary
 from hcep_core.patches.codes import PatchCodes
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.runtime.training import Run
+from hcep_core.store.words import read_additions, read_vocabulary
 from hcep_core.store.workspace import Workspace
 from hcep_core.tasks.discover.data import has_pictures
 from hcep_core.tasks.discover.patches import complete_codes
-from hcep_core.tasks.embed.words import vocabulary_for
-from hcep_core.tasks.parts import has_parts
+from hcep_core.tasks.embed.words import embed_to_name, vocabulary_to_name
+from hcep_core.tasks.parts import has_parts, part_crop
 
 _FEWEST_IMAGES = 12
 _FEWEST_ACROSS = 4
@@ -72,7 +74,11 @@ class PartSearch:
             return findings.with_note(why)
         parts = with_new_scores(self._workspace, parts, self._run.progress)
         self._run.progress("Naming the parts", 0, 0)
-        namings = words_for_parts(self._workspace, parts, self._rows, vocabulary_for(self._workspace))
+        namings = (
+            words_for_parts(self._workspace, parts, self._rows, (), self._run.progress)
+            if self._workspace.has_text
+            else {}
+        )
         names = {id: naming.name for id, naming in namings.items() if naming.name}
         suggestions = findings.suggestions | {id: naming.runners_up for id, naming in namings.items()}
         return replace(findings, parts=replace(parts, tree=parts.tree.renamed(names)), suggestions=suggestions)
@@ -141,13 +147,26 @@ def with_new_scores(workspace: Workspace, parts: Parts, progress: Progress = sil
 
 
 def words_for_parts(
-    workspace: Workspace, parts: Parts, rows: np.ndarray, vocabulary: Vocabulary | None, settled: Collection[str] = ()
+    workspace: Workspace, parts: Parts, rows: np.ndarray, settled: Collection[str], progress: Progress
 ) -> dict[str, Naming]:
-    """By id, the best words for the parts that are not ``settled``, judged on their crops in some images."""
+    """By id, the best words for the parts that are not ``settled``, judged on their crops in some images.
+
+    A part's crops come from strong and weak activations alike. If the backbone reads no text, a second model sees them.
+    """
+    tree = parts.tree
+    rows = sample_of(rows, MOST_IMAGES)
+    is_chosen = np.asarray(parts.scores[rows] >= 0.5)
+    for column in is_chosen.T:
+        column[sample_of(np.flatnonzero(column), len(rows))[_CROPS_A_NAME:]] = False
+    images, owners = np.nonzero(is_chosen)
+    if workspace.has_text:
+        x = _crop_embeddings(parts, complete_codes(workspace, silent), rows, is_chosen)
+        vocabulary = vocabulary_to_name(workspace, x, progress)
+    else:
+        x = embed_to_name(workspace, [*map(partial(part_crop, workspace, parts), owners, rows[images])], progress)
+        vocabulary = read_vocabulary(DEFAULT_BACKBONE, read_additions(workspace))
     if vocabulary is None:
         return {}
-    tree = parts.tree
-    owners, x = _crop_embeddings(parts, complete_codes(workspace, silent), sample_of(rows, MOST_IMAGES))
     groups = [
         Group(tree.names[n], int(tree.parents[n]), np.isin(owners, tree.subtree(n)), tree.ids[n] not in settled)
         for n in range(len(tree))
@@ -155,22 +174,18 @@ def words_for_parts(
     return {tree.ids[part]: naming for part, naming in name_groups(x, groups, vocabulary, _FOR_CROPS).items()}
 
 
-def _crop_embeddings(parts: Parts, codes: PatchCodes, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Which part each crop shows (crops,), and the mean of the patch vectors inside its outline (crops, d).
+def _crop_embeddings(parts: Parts, codes: PatchCodes, rows: np.ndarray, is_chosen: np.ndarray) -> np.ndarray:
+    """(crops, d): the mean of the patch vectors inside each outline that is chosen in (rows, parts).
 
-    A part's crops come from strong and weak activations alike. Some of the mean patch is taken away, as with the whole
-    of it everything is named "stuff".
+    Some of the mean patch is taken away, as with the whole of it everything is named "stuff".
     """
-    is_chosen = np.asarray(parts.scores[rows] >= 0.5)
-    for column in is_chosen.T:
-        column[sample_of(np.flatnonzero(column), len(rows))[_CROPS_A_NAME:]] = False
     means = []
     for number in np.flatnonzero(is_chosen.any(1)):
         (vectors,) = codes.of_rows(rows[[number]])
         maps = parts.maps(vectors)[is_chosen[number]]
         inside = maps * (maps >= maps.max((1, 2), keepdims=True) / 2)
         means.append(np.tensordot(inside / inside.sum((1, 2), keepdims=True), vectors, 2))
-    return np.nonzero(is_chosen)[1], to_unit(np.concatenate(means) - _SHARE_OF_CENTRE * codes.book.centre)
+    return to_unit(np.concatenate(means) - _SHARE_OF_CENTRE * codes.book.centre)
 
 
 def same_parts(workspace: Workspace, old: Parts | None, new: Parts | None, ids: Collection[str]) -> dict[str, str]:

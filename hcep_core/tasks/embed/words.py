@@ -2,16 +2,20 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import islice, zip_longest
 
 import numpy as np
 
-from hcep_core.backbones.cache import embed_texts
-from hcep_core.backbones.registry import DEFAULT_BACKBONE, is_available_offline, load_backbone
+from hcep_core.backbones.batches import EncoderSettings, survey_images
+from hcep_core.backbones.cache import embed_texts, fill_cache, read_cached
+from hcep_core.backbones.registry import DEFAULT_BACKBONE, is_available_offline, load_backbone, precision_for
 from hcep_core.files.tables import Rows, read_sheets
 from hcep_core.files.text import Decoder, clean, loose
 from hcep_core.hierarchy import wordnet
 from hcep_core.hierarchy.tree import Hierarchy
+from hcep_core.linalg.vectors import to_unit
+from hcep_core.naming.shortlist import shortlist
 from hcep_core.naming.vocabulary import Entry, PhraseBank, Vocabulary, caption, label_phrases
 from hcep_core.pursuit.fitting import fit_texts
 from hcep_core.pursuit.parameters import Fit
@@ -21,6 +25,7 @@ from hcep_core.store.words import (
     Additions,
     bundled_entries,
     bundled_phrases,
+    bundled_vocabulary,
     parse_phrases,
     phrase_bank,
     read_additions,
@@ -92,23 +97,68 @@ def vocabulary_for(workspace: Workspace) -> Vocabulary | None:
     return vocabulary if fits else None
 
 
+def vocabulary_to_name(workspace: Workspace, x: np.ndarray, progress: Progress = silent) -> Vocabulary | None:
+    """With the words that suit unit embeddings (n, d). The text encoder loads if it must, but is never downloaded."""
+    backbone = workspace.text_backbone
+    if backbone and backbone != DEFAULT_BACKBONE and is_available_offline(backbone):
+        with suppress(HcepError):  # numbers will do for names
+            return embed_vocabulary(workspace, x, progress=progress)
+    return vocabulary_for(workspace)
+
+
 def embed_vocabulary(
-    workspace: Workspace, parents: Sequence[str], own_words: Sequence[str], progress: Progress = silent
+    workspace: Workspace,
+    x: np.ndarray,
+    parents: Sequence[str] = (),
+    own_words: Sequence[str] = (),
+    progress: Progress = silent,
 ) -> Vocabulary:
-    """Add the user's words and the parents' hyponyms to those added before, and embed whatever is not yet."""
-    backbone = workspace.require_text("match words to its images")
-    additions = _with_words(read_additions(workspace), _new_hyponyms(parents), _distinct(own_words))
-    unbundled = additions.entries if backbone == DEFAULT_BACKBONE else (*bundled_entries(), *additions.entries)
-    if unbundled:
-        embed_texts(backbone, [caption(entry.word) for entry in unbundled], workspace.device, progress)
+    """Add the user's words, the parents' hyponyms and the words that suit ``x`` to those added before.
+
+    They are in the space of ``naming_backbone``.
+    """
+    backbone = naming_backbone(workspace)
+    general = bundled_vocabulary()
+
+    def embed(words: Iterable[str]) -> np.ndarray:
+        vectors = embed_texts(backbone, [caption(word) for word in words], workspace.device, progress)
+        if workspace.has_text and vectors.shape[1] != workspace.width:
+            raise HcepError(
+                f"The embeddings of '{workspace.name}' are not as wide as those of '{backbone}'. "
+                "Build it again with the backbone that made them."
+            )
+        return vectors
+
+    found = _new_hyponyms(parents)
+    if backbone != DEFAULT_BACKBONE:
+        found += [
+            general.words[n] for n in shortlist(x, general.vectors, lambda ns: embed(general.words[n] for n in ns))
+        ]
+    additions = _with_words(read_additions(workspace), found, _distinct(own_words))
+    if additions.entries:
+        embed(entry.word for entry in additions.entries)
     save_additions(workspace, additions)
-    vocabulary = vocabulary_for(workspace)
-    if vocabulary is None:
-        raise HcepError(
-            f"The embeddings of '{workspace.name}' are not as wide as those of '{backbone}'. "
-            "Build it again with the backbone that made them."
-        )
-    return vocabulary
+    return read_vocabulary(backbone, additions) or general
+
+
+def naming_backbone(workspace: Workspace) -> str:
+    """Its own, or the default one if its own reads no text and it has pictures to show to that."""
+    return DEFAULT_BACKBONE if needs_second_model(workspace) else workspace.require_text("match words to its images")
+
+
+def needs_second_model(workspace: Workspace) -> bool:
+    return bool(not workspace.has_text and workspace.manifest["n_images"] and workspace.images.thumbnail(0))
+
+
+def embed_to_name(workspace: Workspace, pictures: Sequence[bytes | None], progress: Progress) -> np.ndarray:
+    """Unit embeddings (n, d) by the default backbone, for one that reads no text. A missing picture gets zeros."""
+    images = survey_images(lambda number: pictures[number] or b"", len(pictures))
+    settings = EncoderSettings(DEFAULT_BACKBONE, precision_for(DEFAULT_BACKBONE, workspace.device, None, progress))
+    keys = fill_cache(settings, images, device=workspace.device, workspace=workspace.name, progress=progress).keys
+    x = np.zeros((len(pictures), bundled_vocabulary().vectors.shape[1]), np.float32)
+    for number, image in zip(keys, read_cached(keys.values()), strict=True):
+        x[number] = to_unit(image.vector)
+    return x
 
 
 def _distinct(words: Iterable[str]) -> list[str]:
@@ -169,11 +219,12 @@ def _new_hyponyms(parents: Sequence[str]) -> list[str]:
     return _distinct(islice(in_turn, MOST_HYPONYMS))
 
 
-def _with_words(earlier: Additions, hyponyms: Sequence[str], own_words: Sequence[str]) -> Additions:
+def _with_words(earlier: Additions, found: Sequence[str], own_words: Sequence[str]) -> Additions:
     own = _distinct([*own_words, *sorted(earlier.own)])
     entries = {entry.word: entry for entry in earlier.entries}
-    words = _distinct([*own, *entries, *hyponyms])
-    return Additions(tuple(entries.get(word) or look_up(word) for word in words), frozenset(own))
+    words = _distinct([*own, *entries, *found])
+    known = {**bundled_vocabulary().entries, **entries}
+    return Additions(tuple(known.get(word) or look_up(word) for word in words), frozenset(own))
 
 
 def _listed_cells(sheet: Rows) -> list[str]:

@@ -16,7 +16,7 @@ from hcep_core.runtime.errors import HcepError, name_some
 from hcep_core.runtime.progress import Progress
 from hcep_core.store.results import can_open_concepts
 from hcep_core.store.workspace import Workspace
-from hcep_core.tasks.embed.words import vocabulary_for
+from hcep_core.tasks.embed.words import vocabulary_to_name
 from hcep_core.tasks.labels.lookup import ClassLookup, class_name
 from hcep_core.tasks.labels.predictions import predictions_of
 
@@ -157,7 +157,7 @@ def _names(workspace: Workspace, label: str, groups: list[WeakGroup], x: np.ndar
     """For each subgroup of a class: the discovered concept that matches it, else a word true of it, else a number."""
     title = class_name(workspace, label)
     names = [f"{title}, group {number}" for number in range(1, len(groups) + 1)]
-    if vocabulary := vocabulary_for(workspace):
+    if vocabulary := vocabulary_to_name(workspace, x):
         sample = slice(None, None, len(x) // _MOST_TO_NAME_BY + 1)
         whole = Group(title, -1, np.ones(len(x), bool)[sample], needs_name=False)
         subgroups = [Group(name, 0, group.members[sample], True) for name, group in zip(names, groups, strict=True)]

@@ -5,7 +5,7 @@ from functools import partial
 import streamlit as st
 from markupsafe import Markup
 
-from hcep_core.tasks.discover.data import splittable
+from hcep_core.tasks.discover.data import has_pictures, splittable
 from hcep_core.tasks.discover.edit import Editor, read_word_lists
 from hcep_core.tasks.discover.labels import list_concepts
 from hcep_core.tasks.discover.model import GRANULARITIES, Cut, count_changes, load_model, load_preview
@@ -203,7 +203,7 @@ def _draw_footer(cut: Cut, takes_upload: bool = True) -> None:
     if workspace.backbone and takes_upload:
         with st.expander("Try a new image", expanded="photos" in st.query_params):
             _try_image(cut)
-    if workspace.has_text and cut.tree.discovered.any():
+    if (workspace.has_text or has_pictures(workspace)) and cut.tree.discovered.any():
         with st.expander("Better names"):
             _offer_word_lists(workspace.name, cut.edits.granularity)
     offer_earlier_runs(workspace)
