@@ -3,19 +3,23 @@
 ``benchmarks.discovery`` judges the names of discovered groups by the same rule.
 """
 
+import argparse
 from collections.abc import Sequence
 
 import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.preprocessing import normalize
 
-from benchmarks.measure import best_time, data_file, empty_home, report
-from hcep_core.backbones.registry import DEFAULT_BACKBONE
+from benchmarks.measure import best_time, data_file, report
 from hcep_core.files.text import loose
 from hcep_core.hierarchy.wordnet import all_hypernyms, exact_senses
 from hcep_core.naming.groups import Group, name_groups
 from hcep_core.naming.vocabulary import Vocabulary
-from hcep_core.store.words import Additions, read_vocabulary
+from hcep_core.runtime.progress import silent
+from hcep_core.store.words import bundled_vocabulary
+from hcep_core.store.workspace import Workspace, read_workspace
+from hcep_core.tasks.discover.names import few_of_each
+from hcep_core.tasks.embed.words import embed_to_name, vocabulary_to_name
 
 CLASSES_A_LABEL = 5
 
@@ -65,10 +69,13 @@ def names_given(x: np.ndarray, groups: list[Group], vocabulary: Vocabulary) -> l
 
 
 def report_true_classes(what: str, x: np.ndarray, labels: np.ndarray, paths: np.ndarray, words: Vocabulary) -> None:
-    given = names_given(x, two_levels(labels, paths), words)
+    report_names(what, names_given(x, two_levels(labels, paths), words))
+
+
+def report_names(what: str, given: list[tuple[str, Group]]) -> None:
     right = sum(judge(name, group.name) for name, group in given)
     unrelated = sum(not is_related(name, group.name) for name, group in given)
-    report(f"{what}: named, of {len(set(paths))}", str(len(given)))
+    report(f"{what}: named, of 100", str(len(given)))
     report(f"{what}: a synonym of the class", str(right))
     report(f"{what}: neither that, a hypernym nor a hyponym", str(unrelated))
 
@@ -115,14 +122,32 @@ def report_time(x: np.ndarray, labels: np.ndarray, paths: np.ndarray, words: Voc
     report("naming 300 groups of 5,000 images", f"{best_time(lambda: name_groups(x, groups, words)):.2f} s", "< 1 s")
 
 
+def named_by_second_model(workspace: Workspace, groups: list[Group], rows: np.ndarray) -> list[tuple[str, Group]]:
+    chosen = few_of_each(np.array([group.members for group in groups]))
+    x = embed_to_name(workspace, [*map(workspace.images.thumbnail, rows[chosen])], silent)
+    report("images shown to the second model", str(len(x)))
+    return names_given(x, [group._replace(members=group.members[chosen]) for group in groups], bundled_vocabulary())
+
+
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--workspace", help="One built from the folder cifar100 with another backbone.")
+    name = parser.parse_args().workspace
     with np.load(data_file("cifar100.npz")) as data:
         x = normalize(data["embeddings"].astype(np.float32))
         paths = data["labels"]
         test = data["split"] == "test"
+        files = [file.partition("/")[2] for file in data["files"]]
     labels = np.array([path.partition("/")[0] for path in paths])
-    with empty_home():
-        words = read_vocabulary(DEFAULT_BACKBONE, Additions())
+    words: Vocabulary | None = bundled_vocabulary()
+    if name:
+        workspace = read_workspace(name)
+        rows = np.argsort(workspace.images.files(np.arange(len(files))))[np.argsort(np.argsort(files))]
+        if not workspace.has_text:
+            groups = two_levels(labels[~test], paths[~test])
+            return report_names("training images", named_by_second_model(workspace, groups, rows[~test]))
+        x = normalize(workspace.images.embeddings[:][rows].astype(np.float32))
+        words = vocabulary_to_name(workspace, x[~test])
     assert words is not None
     report_true_classes("training images", x[~test], labels[~test], paths[~test], words)
     report_true_classes("test images", x[test], labels[test], paths[test], words)

@@ -1,7 +1,5 @@
-"""How fast the app answers in Chromium, and how it bears ten sessions at once."""
+"""How fast the app answers in Chromium."""
 
-import argparse
-import random
 import time
 from collections.abc import Callable
 from functools import partial
@@ -9,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.measure import best_time, data_file, empty_home, report, watching_memory
+from benchmarks.measure import best_time, data_file, empty_home, report
 from hcep_core import build_workspace, discover_concepts
 from hcep_core.tasks.evaluate import store_evaluation
 from tests import browser
@@ -58,47 +56,13 @@ def latency(tab: Any, url: str) -> None:
     report("Reopening Geometry or Evaluate, on Grocery", f"{max(times[2:]):.2f} s", "≤ 1 s")
 
 
-def crowd(chromium: Any, url: str, pid: int) -> None:
-    photo = sorted(data_file("imagenet-sample").rglob("*.*"))[20]
-    tabs = []
-    for page in ["Explain", "Explain", "Hierarchy", "Intervene", "Intervene?view=test-set"] * 2:
-        tabs.append(tab := chromium.new_page())
-        browser.visit(tab, f"{url}/{page}")
-        if page == "Explain":
-            browser.upload(tab, photo)
-    clicks = 0
-    failures = 0
-    rng = random.Random(0)
-    end = time.monotonic() + 120
-    with watching_memory(pid) as memory:
-        while time.monotonic() < end:
-            for tab in tabs:
-                buttons = tab.locator(
-                    ".step:visible > button, .icicle button, .switch button:enabled, .st-key-examples button"
-                )
-                buttons.evaluate_all("(all, at) => all[Math.floor(at * all.length)]?.click()", rng.random())
-                clicks += 1
-                failures += len(browser.errors(tab))
-    thirds = ", ".join(f"{max(part):.2f}" for part in np.array_split(np.array(memory), 3))
-    report(
-        "Ten sessions for two minutes",
-        f"{clicks} clicks, {failures} errors; {thirds} GB by thirds",
-        "no errors, level memory",
-    )
-
-
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--no-crowd", action="store_true")
-    options = parser.parse_args()
     with empty_home() as home:
         build_workspace(data_file("grocery.npz"), "grocery")
         store_evaluation("grocery")
         discover_concepts("grocery", recipe="guided")
-        with browser.serving(home) as (url, server), browser.chromium() as chromium:
+        with browser.serving(home) as (url, _), browser.chromium() as chromium:
             latency(chromium.new_page(), url)
-            if not options.no_crowd:
-                crowd(chromium, url, server.pid)
 
 
 if __name__ == "__main__":

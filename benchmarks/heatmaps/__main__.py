@@ -4,7 +4,7 @@ import argparse
 
 from benchmarks.heatmaps import pointing, scenes
 
-PARTS = {"pointing": pointing.main, "scenes": scenes.main}
+PARTS = {"pointing": pointing.main, "clip": pointing.with_clip, "scenes": scenes.main}
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--only", action="append", choices=PARTS)

@@ -7,7 +7,7 @@ The settings were chosen on every other photo, from the first, so the rest are r
 import csv
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -67,7 +67,7 @@ def rightly_named(workspace: Workspace) -> list[Photo]:
     photos = []
     for number, file in enumerate(sorted(data_file("pointing/images").iterdir())):
         image = decode_image(file.read_bytes())
-        patches = load_backbone().embed_patches(image)
+        patches = load_backbone(workspace.require_backbone()).embed_patches(image)
         assert patches is not None
         leaf = int(pursuit.solve(patches.embedding[None]).answers[0])
         own = boxes.get((file.name, labels[leaf]))
@@ -103,10 +103,11 @@ METHODS: dict[str, Callable[[Photo], np.ndarray]] = {
 }
 
 
-def report_pointing(photos: list[Photo]) -> None:
+def report_pointing(photos: list[Photo], methods: Collection[str]) -> None:
     hits = {
         name: np.array([points_inside(heat_of(photo), photo.boxes) for photo in photos])
         for name, heat_of in METHODS.items()
+        if name in methods
     }
     covers = np.array([cover(photo.boxes) for photo in photos])
     subsets = {
@@ -178,11 +179,19 @@ def report_switching(url: str) -> None:
         report("From pointing at a step to its map", f"{np.median(times):.2f} s", "≤ 0.1 s")
 
 
+def with_clip() -> None:
+    with empty_home():
+        for backbone in ("clip-vit-b32", "clip-vit-l14"):
+            print(backbone)
+            build_workspace(data_file("pointing/classes.txt"), backbone, backbone=backbone)
+            report_pointing(rightly_named(read_workspace(backbone)), ["ours", "the centre"])
+
+
 def main() -> None:
     with empty_home() as home:
         build_workspace(data_file("pointing/classes.txt"), "pointing")
         photos = rightly_named(read_workspace("pointing"))
-        report_pointing(photos)
+        report_pointing(photos, METHODS)
         report_blanking([photo for photo in photos if photo.is_held_out])
         report_time(photos[0].image)
         with browser.serving(home) as (url, _):

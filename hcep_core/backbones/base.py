@@ -52,6 +52,8 @@ class Backbone(ABC):
     preprocessing: dict[str, object]
     """The model's own account of how it prepares images, as plain data for the manifest."""
     has_text: bool
+    reads_padding = True
+    """Whether its text encoder must read every text at full length, which takes several times as long."""
     logit_scale: float
     """What training multiplied image-text cosines by before comparing them."""
     typical_cosine: float

@@ -52,6 +52,7 @@ class TransformersBackbone(Backbone):
         self.has_text = hasattr(model, "get_text_features")
         if self.has_text:
             self._tokenizer = transformers.AutoTokenizer.from_pretrained(folder, **safe)
+            self.reads_padding = config.model_type != "clip"
             self._read_scale(model)
 
     def preprocess(self, image: Image.Image, **options: bool) -> torch.Tensor:
@@ -144,7 +145,7 @@ class TransformersBackbone(Backbone):
     def _text_features(self, texts: list[str]) -> torch.Tensor:
         # SigLIP reads its last position, so it needs the full-length padding that it was trained with.
         length = self._model.config.text_config.max_position_embeddings
-        padding = "longest" if self._model.config.model_type == "clip" else "max_length"
+        padding = "max_length" if self.reads_padding else "longest"
         if self._model.config.model_type.startswith("siglip"):
             texts = [text.lower() for text in texts]  # as in training; the tokenizer of SigLIP 2 does not do it
         tokens = self._tokenizer(texts, padding=padding, max_length=length, truncation=True, return_tensors="pt")

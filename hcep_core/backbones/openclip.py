@@ -35,6 +35,7 @@ class OpenClipBackbone(Backbone):
         self._tokenizer = open_clip.get_tokenizer(model_name)
         self.preprocessing = dict(open_clip.get_model_preprocess_cfg(model))
         self.has_text = True
+        self.reads_padding = getattr(model, "attn_mask", None) is None or model.text_pool_type != "argmax"
         self._read_scale(model)
 
     def preprocess(self, image: Image.Image) -> torch.Tensor:
@@ -70,7 +71,7 @@ class OpenClipBackbone(Backbone):
         from torch.func import functional_call
 
         model, tokens = self._model, self._tokenizer(texts).to(self.device)
-        if getattr(model, "attn_mask", None) is None or model.text_pool_type != "argmax":
+        if self.reads_padding:
             return model.encode_text(tokens)
         # A causal encoder never reads the padding after a text's last token, which is most of its work.
         n = int(tokens.argmax(1).max()) + 1

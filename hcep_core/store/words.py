@@ -12,7 +12,7 @@ import numpy as np
 from hcep_core.backbones.cache import cached_texts
 from hcep_core.backbones.images import content_key
 from hcep_core.backbones.registry import DEFAULT_BACKBONE
-from hcep_core.files.text import Decoder, clean, loose
+from hcep_core.files.text import Decoder, clean
 from hcep_core.naming.shortlist import WORDS_A_ROUND, estimate
 from hcep_core.naming.vocabulary import Entry, PhraseBank, Vocabulary, caption
 from hcep_core.runtime.paths import ASSETS, home
@@ -126,24 +126,29 @@ def bundled_vocabulary() -> Vocabulary:
 
 
 def read_vocabulary(backbone: str, additions: Additions) -> Vocabulary | None:
-    """With the additions if they are embedded. Another backbone than the default needs them. No model loads."""
-    with suppress(LookupError):
-        return _extended(backbone, additions)
-    return bundled_vocabulary() if backbone == DEFAULT_BACKBONE else None
+    """With the additions if they are embedded; None if too few of the bundled words are. No model loads."""
+    for own in (additions, Additions()):
+        with suppress(LookupError):
+            return _extended(backbone, own)
+    return None
+
+
+def _cached_vectors(backbone: str, words: Sequence[str]) -> np.ndarray:
+    return cached_texts(backbone, [caption(word) for word in words])
 
 
 @lru_cache(2)
 def _extended(backbone: str, additions: Additions) -> Vocabulary:
     general = bundled_vocabulary()
-    entries = additions.entries
-    if not entries:
-        raise LookupError
-    vectors = cached_texts(backbone, [caption(entry.word) for entry in entries])
+    added = [entry.word for entry in additions.entries]
     if backbone != DEFAULT_BACKBONE:
-        bundled = {loose(word): position for word, position in general.positions.items()}
-        positions = np.array([bundled.get(loose(entry.word), -1) for entry in entries])
-        is_bundled = positions >= 0
-        if is_bundled.sum() < min(WORDS_A_ROUND // 2, len(general.words)):
-            raise LookupError
-        general = replace(general, vectors=estimate(general.vectors, positions[is_bundled], vectors[is_bundled]))
-    return general.extended(entries, vectors, additions.own)
+        try:
+            vectors = _cached_vectors(backbone, general.words)
+        except LookupError:
+            known = [word for word in added if word in general.positions]
+            if len(known) < WORDS_A_ROUND:
+                raise
+            positions = np.array([general.positions[word] for word in known])
+            vectors = estimate(general.vectors, positions, _cached_vectors(backbone, known))
+        general = replace(general, vectors=vectors)
+    return general.extended(additions.entries, _cached_vectors(backbone, added), additions.own) if added else general

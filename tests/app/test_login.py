@@ -1,8 +1,11 @@
 """Off loopback, nothing is served without a login: by a token, or by a real OpenID provider."""
 
+import json
+import os
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import requests
@@ -133,3 +136,18 @@ def test_streamlit_alone_shows_nothing_off_loopback(browser, lab):
         page.goto(f"http://127.0.0.1:{port}/Review?ws=lab")
         expect(page.get_by_test_id("stAlert")).to_contain_text("has no login")
         expect(page.locator("p.lead, [data-testid=stSidebar]")).to_have_count(0)
+
+
+def test_the_containers_commands_serve_behind_a_login_and_report_health(tmp_path):
+    lines = (ROOT / "Dockerfile").read_text().splitlines()
+    port = free_port()
+    health, serve = (
+        json.loads(line.partition("CMD ")[2].replace("8501", str(port))) for line in lines if "CMD [" in line
+    )
+    (settings,) = (line.replace("=/", f"={tmp_path}/").split()[1:] for line in lines if line.startswith("ENV "))
+    environment = os.environ | dict(setting.split("=") for setting in settings)
+    environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{environment['PATH']}"
+    assert subprocess.run(health, env=environment, capture_output=True).returncode == 1
+    with listening(serve, port, env=environment, cwd=tmp_path):
+        assert subprocess.run(health, env=environment).returncode == 0
+        assert requests.get(f"http://127.0.0.1:{port}").status_code == 401

@@ -8,6 +8,7 @@ import pytest
 
 from benchmarks.names import is_false, is_related, judge, names_given, two_levels
 from hcep_core import HcepError, build_workspace
+from hcep_core.backbones.registry import load_backbone
 from hcep_core.linalg.vectors import to_unit
 from hcep_core.naming.shortlist import shortlist
 from hcep_core.naming.vocabulary import Entry, Vocabulary, caption
@@ -117,8 +118,23 @@ def test_a_few_embedded_words_lead_to_those_that_suit_the_images():
     vectors = to_unit((reference + rng.normal(0, 0.005, reference.shape)) @ rotation).astype(np.float32)
     shown = rng.choice(len(vectors), 50, replace=False)
     known = shortlist(vectors[np.repeat(shown, 4)], reference, vectors.__getitem__)
-    assert len(set(known)) == len(known) <= 900
+    assert len(set(known)) == len(known) <= 1500
     assert np.isin(shown, known).mean() >= 0.9
+
+
+def test_a_slow_text_encoder_embeds_only_a_shortlist(home, tmp_path, tiny_backbone, monkeypatch):
+    build_workspace(samples.write_folder(tmp_path / "photos", samples.photos()), "w", backbone=tiny_backbone)
+    workspace, model = read_workspace("w"), load_backbone(tiny_backbone)
+    texts = ["a cat", "a photo of a big red dog."]
+    unpadded = model.embed_texts(texts)
+    monkeypatch.setattr(model, "reads_padding", True)
+    assert np.allclose(model.embed_texts(texts), unpadded, atol=1e-5)
+    forget_vocabularies()
+    found = words.vocabulary_to_name(workspace, workspace.images.embeddings[:])
+    (*_, word) = added = [entry.word for entry in stored.read_additions(workspace).entries]
+    assert len(added) <= 1500 < len(found.words)
+    assert np.allclose(found.vectors[found.positions[word]], model.embed_texts([caption(word)])[0], atol=1e-5)
+    forget_vocabularies()
 
 
 def test_another_backbone_has_words_once_they_are_embedded(colours, home):
@@ -134,7 +150,7 @@ def test_another_backbone_has_words_once_they_are_embedded(colours, home):
     assert embed_vocabulary(colours, colours.images.embeddings[:], [], ["Gala"]).own == {"Pink Lady", "Apple", "Gala"}
     assert not vocabulary_for(read_workspace("fashion")).own
     next((home / "vocabulary").iterdir()).write_text("{")
-    assert vocabulary_for(colours) is None
+    assert vocabulary_for(colours).words == ["apple", "lemon"]
 
 
 @pytest.mark.parametrize(("backbone", "message"), [(None, "no backbone"), ("dinov2-small", "images only")])

@@ -76,17 +76,21 @@ def as_second_model_sees(
     workspace: Workspace, rows: np.ndarray, data: ConceptData, found: ConceptLabels, progress: Progress
 ) -> ConceptData:
     """The data with the default backbone's embeddings of a few images of each concept, as its only training images."""
-    members = found.labels[data.train_and_val].T == 1
-    is_chosen = np.zeros(members.shape[1], bool)
-    each = int(np.clip(_MOST_EXEMPLARS // len(members), _FEWEST_EXEMPLARS, _EXEMPLARS))
-    for own in members[::-1]:  # children first, whose images serve their parents too
-        wanted = max(each - np.count_nonzero(own & is_chosen), 0)
-        is_chosen[sample_of(np.flatnonzero(own & ~is_chosen), wanted)] = True
-    chosen = data.train_and_val[is_chosen]
+    chosen = data.train_and_val[few_of_each(found.labels[data.train_and_val].T == 1)]
     embeddings = embed_to_name(workspace, [*map(workspace.images.thumbnail, rows[chosen])], progress)
     x = np.zeros((len(rows), embeddings.shape[1]), np.float32)
     x[chosen] = embeddings
     return replace(data, x=x, train=chosen[embeddings.any(1)], val=chosen[:0])
+
+
+def few_of_each(members: np.ndarray) -> np.ndarray:
+    """(n,) booleans: some images of each group in (groups, n). Children come last, and theirs serve their parents."""
+    is_chosen = np.zeros(members.shape[1], bool)
+    each = int(np.clip(_MOST_EXEMPLARS // len(members), _FEWEST_EXEMPLARS, _EXEMPLARS))
+    for own in members[::-1]:
+        wanted = max(each - np.count_nonzero(own & is_chosen), 0)
+        is_chosen[sample_of(np.flatnonzero(own & ~is_chosen), wanted)] = True
+    return is_chosen
 
 
 def _class_names(found: ConceptLabels, data: ConceptData, titles: list[str]) -> dict[str, str]:

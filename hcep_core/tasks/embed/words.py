@@ -121,19 +121,21 @@ def embed_vocabulary(
     general = bundled_vocabulary()
 
     def embed(words: Iterable[str]) -> np.ndarray:
-        vectors = embed_texts(backbone, [caption(word) for word in words], workspace.device, progress)
-        if workspace.has_text and vectors.shape[1] != workspace.width:
-            raise HcepError(
-                f"The embeddings of '{workspace.name}' are not as wide as those of '{backbone}'. "
-                "Build it again with the backbone that made them."
-            )
-        return vectors
+        return embed_texts(backbone, [caption(word) for word in words], workspace.device, progress)
 
+    width = general.vectors.shape[1] if backbone == DEFAULT_BACKBONE else embed(general.words[:1]).shape[1]
+    if workspace.has_text and width != workspace.width:
+        raise HcepError(
+            f"The embeddings of '{workspace.name}' are not as wide as those of '{backbone}'. "
+            "Build it again with the backbone that made them."
+        )
     found = _new_hyponyms(parents)
-    if backbone != DEFAULT_BACKBONE:
-        found += [
-            general.words[n] for n in shortlist(x, general.vectors, lambda ns: embed(general.words[n] for n in ns))
-        ]
+    if backbone != DEFAULT_BACKBONE and read_vocabulary(backbone, Additions()) is None:
+        if workspace.device == "cpu" and load_backbone(backbone, workspace.device, progress).reads_padding:
+            chosen = shortlist(x, general.vectors, lambda numbers: embed(general.words[n] for n in numbers))
+            found += [general.words[number] for number in chosen]
+        else:
+            embed(general.words)
     additions = _with_words(read_additions(workspace), found, _distinct(own_words))
     if additions.entries:
         embed(entry.word for entry in additions.entries)
