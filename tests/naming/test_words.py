@@ -32,7 +32,7 @@ def forget_vocabularies():
 def colours(home, tmp_path, tiny_backbone, monkeypatch):
     """A workspace on another backbone, for which the general vocabulary is two words."""
     entries = {word: Entry(word) for word in ("apple", "lemon")}
-    general = Vocabulary([*entries], np.eye(2, dtype=np.float32), entries=entries)
+    general = Vocabulary([*entries], np.eye(2, 768, dtype=np.float32), entries=entries)
     for module in (stored, words):
         monkeypatch.setattr(module, "bundled_vocabulary", lambda: general)
     monkeypatch.setattr(words, "bundled_entries", entries.values)
