@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from hcep_core.tasks.export.models import export_models as export_models
     from hcep_core.tasks.export.report import export_report as export_report
     from hcep_core.tasks.export.scores import export_scores as export_scores
+    from hcep_core.tasks.export.source import export_as_source as export_as_source
     from hcep_core.tasks.geometry import measure_geometry as measure_geometry
     from hcep_core.tasks.intervene import intervene as intervene
     from hcep_core.tasks.intervene import intervene_on_test_set as intervene_on_test_set
@@ -92,6 +93,7 @@ _HOMES = {
     "save_corrections": "tasks.intervene",
     "restore_concepts": "tasks.discover.runs",
     "retrain_concepts": "tasks.discover.retrain",
+    "export_as_source": "tasks.export.source",
     "export_class_folders": "tasks.export.labels",
     "export_models": "tasks.export.models",
     "export_report": "tasks.export.report",

@@ -109,6 +109,20 @@ def decode_image(data: bytes, preprocessing: Preprocessing = STANDARD) -> Image.
         return next(pictures) if len(frames) == 1 else _montage(pictures, len(frames))
 
 
+def open_upright(data: bytes) -> Image.Image:
+    """The first page at its full size and depth, to cut pieces from."""
+    with _frames(data):
+        return _upright(_open_with_pillow(data)).copy()
+
+
+def upright_size(data: bytes) -> tuple[int, int]:
+    """From the header alone."""
+    with _frames(data):
+        image = _open_with_pillow(data)
+        is_turned = image.getexif().get(ExifTags.Base.Orientation, 1) > 4
+        return (image.height, image.width) if is_turned else image.size
+
+
 def content_key(data: bytes) -> str:
     """A hash that identifies a file by its bytes."""
     return hashlib.sha256(data).hexdigest()[:32]

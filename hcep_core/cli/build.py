@@ -35,12 +35,26 @@ ConceptColumns = Annotated[
     list[str] | None,
     _column("--concept-column", "A column of yes and no or of a few values, or none. May be repeated."),
 ]
-_READING_OPTIONS = ("tables", "file", "label", "levels", "split", "group", "prediction", "concepts", "encoding")
+Objects = Annotated[bool | None, Option("--objects/--no-objects", help="Make each box an image of its own.")]
+_READING_OPTIONS = (
+    "tables",
+    "file",
+    "label",
+    "levels",
+    "split",
+    "group",
+    "prediction",
+    "concepts",
+    "encoding",
+    "objects",
+)
 
 
 def build(
     context: Context,
-    source: Annotated[str, Argument(help="A folder, archive, table, .npz, .txt of class names, or a dataset's name.")],
+    source: Annotated[
+        str, Argument(help="A folder, archive, table, .npz, .txt of class names, a dataset's name, or hf:ORG/NAME.")
+    ],
     name: Annotated[str | None, Option(help="The workspace to make. Needed unless this is a dry run.")] = None,
     backbone: Annotated[str | None, Option(help="A preset, open_clip:MODEL/PRETRAINED or hf:REPO_OR_PATH.")] = None,
     hierarchy: Annotated[str | None, Option(help="folders, wordnet, induce, llm, or a file.")] = None,
@@ -59,6 +73,7 @@ def build(
     prediction: PredictionColumn = None,
     concepts: ConceptColumns = None,
     encoding: Encoding = None,
+    objects: Objects = None,
     precision: Precision = None,
     device: Device = None,
     as_json: Json = False,
@@ -106,6 +121,7 @@ def add(
     prediction: PredictionColumn = None,
     concepts: ConceptColumns = None,
     encoding: Encoding = None,
+    objects: Objects = None,
     device: Device = None,
     as_json: Json = False,
 ) -> None:

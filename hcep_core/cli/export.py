@@ -27,7 +27,11 @@ def labels(
     workspace: Name,
     out: Annotated[Path | None, Option(metavar="FILE", help="A .csv, .xlsx or .parquet to write.")] = None,
     folders: Annotated[Path | None, Option(metavar="DIR", help="A new folder, to fill with class folders.")] = None,
-    copy: Annotated[bool, Option("--copy", help="Fill them with copies, not links.")] = False,
+    as_source: Annotated[
+        Path | None,
+        Option("--as-source", metavar="DIR", help="A new folder, for the source with its labels corrected."),
+    ] = None,
+    copy: Annotated[bool, Option("--copy", help="Copy the images there, and do not link them.")] = False,
     source: Annotated[Path | None, Option("--from", help="Where the images are now, if they have moved.")] = None,
     replace: Replace = False,
     granularity: Granularity = None,
@@ -35,28 +39,32 @@ def labels(
     as_json: Json = False,
 ) -> None:
     """Give every image's labels and concepts."""
-    if (copy or source) and not folders:
-        raise HcepError("--copy and --from go with --folders DIR.")
+    if (copy or source) and not (folders or as_source):
+        raise HcepError("--copy and --from go with --folders DIR or --as-source DIR.")
     if out:
         check_table_path(out)
     if out and not replace:
         check_not_another(out, partial(_is_earlier_output, workspace), "a table as this command left it")
     records = in_terminal(hcep_core.label_images)(workspace, granularity=granularity, device=device)
     filed = folders and in_terminal(hcep_core.export_class_folders)(workspace, folders, copy=copy, source=source)
+    copied = as_source and in_terminal(hcep_core.export_as_source)(workspace, as_source, copy=copy, source=source)
     print_staleness(workspace)
     if out:
         from hcep_core.tasks.discover.labels import as_rows
 
         write_table(out, as_rows(records))
-    if filed:
-        print_notes(filed)
+    for report in filter(None, [filed, copied]):
+        print_notes(report)
     if as_json:
         return print_json(records)
     if out:
         print_line(f"Wrote the labels of {len(records):,} images to {out}.")
     if filed:
         print_line(f"Filed {filed['n_images']:,} images under {folders}, {filed['n_linked']:,} of them as links.")
-    if not out and not filed:
+    if copied:
+        counts = f"{copied['n_relabelled']:,} labels changed and {copied['n_dropped']:,} images dropped"
+        print_line(f"Wrote the source to {as_source}, with {counts}.")
+    if not (out or filed or copied):
         for record in records:
             print_line(f"{record['file']}: {'; '.join(record['concepts']) or record['label'] or 'no label'}")
 

@@ -19,6 +19,17 @@ UNSPLIT = -1
 STAND_IN_CLASS = "Images"
 SPLITS = ("train", "val", "test")
 
+OWN_FACT = "hcep:"
+"""Starts the names of the facts that the readers add, which are not shown as columns."""
+SHAPES = "hcep:shapes"
+"""The boxes and masks of an image's objects, as ``read_shapes`` takes them."""
+BOX = "hcep:box"
+"""For a crop: its photo's name in the source, and its box there, as JSON."""
+PROBABILITIES = "hcep:probabilities"
+"""Those that the user's own model gave its likeliest classes, as JSON."""
+TAGS = "hcep:tags"
+"""All the classes that an image shows, between bars. They become concepts."""
+
 
 class SkippedFile(TypedDict):
     file: str
@@ -67,7 +78,11 @@ class Dataset:
     """Those that the source did not give."""
     contents: np.ndarray | None = None
     """(n,): a hash of each image's file, or 0 where that is not known."""
+    class_numbers: Mapping[str, str] = field(default_factory=dict)
+    """The class that the source means by each number, for predictions that are indices."""
     reading: Reading = field(default_factory=Reading)
+    origin: Any = None
+    """Where in the source each label lies, for the writers."""
 
     def __len__(self) -> int:
         return len(self.labels)

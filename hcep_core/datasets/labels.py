@@ -20,6 +20,7 @@ DROP = "(drop)"
 _YES = ("true", "yes", "y", "1", "1.0", "x", "✓", "wahr", "vrai", "verdadero", "vero", "verdadeiro", "waar")
 _NO = ("false", "no", "n", "0", "0.0", "", "nan", "falsch", "faux", "falso", "onwaar")
 MISSING = ("nan", "n/a", "na", "<na>", "null", "?", "-", "--", "–", "—")
+_UNLABELLED = ("unlabeled", "unlabelled", "nolabel", "unannotated", "notlabeled", "notlabelled")
 _FORMULA_ERROR = re.compile(r"#(N/A|N/D|NV|[A-ZÀ-Ü/0¡¿]+[!?])|Err:\d+")
 _MIN_MULTI_LABEL_SHARE = 0.1
 _LIST = re.compile(r"\[(.*)\]")
@@ -126,10 +127,10 @@ def tidy_labels(cells: Sequence[str], fold_case: bool, classes: Collection[str] 
     """
     written = list(dict.fromkeys(cells))
     ambiguous = [cell for cell in written if cell.strip().casefold() in (*MISSING, "none")]
-    missing = [cell for cell in _missing_values(written) if cell not in classes]
+    missing = [cell for cell in _missing_values(written) if cell not in classes] + _marks_of_no_label(written)
     tidy = {cell: "" if cell in missing else _unwrapped(clean(cell)) for cell in written}
     warnings = []
-    if said := [cell for cell in ambiguous if cell in missing]:
+    if said := [cell for cell in missing if not is_formula_error(cell)]:
         warnings.append(f"The label {name_some(said)} is taken to mean that there is none.")
     if said := [cell for cell in ambiguous if cell not in missing]:
         warnings.append(
@@ -154,11 +155,22 @@ def _missing_values(written: Sequence[str]) -> list[str]:
     return [cell for cell in missing if not (are_codes and cell == "NA")]
 
 
+def _marks_of_no_label(written: Sequence[str]) -> list[str]:
+    """What programs write for none. Beside 1 alone, or beside -2, -1 is a class."""
+    tidy = {cell: cell.strip().removesuffix(".0") for cell in written}
+    is_class = "-2" in tidy.values() or set(tidy.values()) - {""} in ({"-1", "1"}, {"-1", "+1"})
+    return [cell for cell in written if means_unlabelled(tidy[cell]) and not is_class]
+
+
+def means_unlabelled(name: str) -> bool:
+    return name == "-1" or loose(name).replace(" ", "") in _UNLABELLED
+
+
 def _unwrapped(label: str) -> str:
-    """``['cat']`` is a list of one, and ``5.0`` is how pandas writes 5 in a column that has blanks."""
+    """``['cat']`` is a list of one, and ``5.0`` is how pandas writes 5 beside blanks. Several labels get one order."""
     if (listed := _LIST.fullmatch(label)) and (not listed[1] or listed[1][0] in "'\"0123456789"):
         label = "|".join(item.strip("'\" ") for item in listed[1].split(","))
-    return _WHOLE_NUMBER.sub(r"\1", label)
+    return "|".join(sorted({_WHOLE_NUMBER.sub(r"\1", own.strip()) for own in label.split("|")} - {""}))
 
 
 def classes_of(labels: Sequence[str], levels: Sequence[Sequence[str]], may_end_early: bool) -> Classes:
@@ -191,7 +203,7 @@ def _label_warnings(written: Collection[str], parts: Mapping[str, tuple[str, ...
     if several := _multi_labels(written):
         warnings.append(
             f"Cells such as {name_some(several, 3)} seem to hold several labels, and each combination has become "
-            "a class. Give one label an image, and the others as columns of 0 and 1."
+            "a class. To have them as concepts, write a bar between them, as in 'cat|dog'."
         )
     nested = sorted(label for label, path in parts.items() if len(path) > 1)
     if nested and 2 * len(nested) < len(parts):
@@ -200,8 +212,8 @@ def _label_warnings(written: Collection[str], parts: Mapping[str, tuple[str, ...
 
 
 def _multi_labels(labels: Collection[str]) -> list[str]:
-    """Cells that hold several labels. A bar always separates labels, and other marks do if the pieces recur."""
-    several = {label for label in labels if "|" in label}
+    """Cells that seem to hold several labels with no bar between them, as their pieces recur."""
+    several: set[str] = set()
     pieces = {label: set(re.split(r"\s*[;,]\s*", label)) for label in labels}
     counts = Counter(piece for own in pieces.values() for piece in own)
     by_marks = {label for label, own in pieces.items() if len(own) > 1 and max(counts[piece] for piece in own) > 1}

@@ -14,6 +14,7 @@ import unicodedata
 import weakref
 import zipfile
 from collections.abc import Callable, Collection, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, TypeVar
@@ -113,8 +114,30 @@ def list_folder(folder: Path, allowed: Allowed = None, decoder: Decoder | None =
     )
 
 
-def list_archive(path: Path, decoder: Decoder) -> Listing:
-    return _list_zip(path, decoder) if path.suffix.lower() == ".zip" else _list_tar(path, decoder)
+def list_source(path: Path, allowed: Allowed, decoder: Decoder) -> Listing:
+    """A folder or an archive. In a folder that has no images but in tars, each tar counts as a folder."""
+    if not path.is_dir():
+        return _list_zip(path, decoder) if path.suffix.lower() == ".zip" else _list_tar(path, decoder)
+    outer = list_folder(path, allowed, decoder)
+    tars = [name for name in outer.names if name.lower().endswith(TAR_SUFFIXES)]
+    if not tars or any(map(has_image_suffix, outer.names)):
+        return outer
+    places = {name: (outer, name) for name in sorted({*outer.names} - {*tars})}
+    skipped = list(outer.skipped)
+    for tar in tars:
+        inner = _list_tar(path / tar, decoder)
+        places |= {f"{folder_of_tar(tar)}/{name}": (inner, name) for name in inner.names}
+        skipped += inner.skipped
+    return Listing(
+        sorted(places),
+        lambda name: places[name][0].read(places[name][1]),
+        skipped,
+        lambda name: places[name][0].open(places[name][1]),
+    )
+
+
+def folder_of_tar(name: str) -> str:
+    return re.sub(r"(?i)\.(tar(\.\w+)?|t\w+)$", "", name)
 
 
 def open_zip(path: Path, remedy: str = _UNPACK) -> zipfile.ZipFile:
@@ -157,8 +180,8 @@ def _list_tar(path: Path, decoder: Decoder) -> Listing:
     try:
         with tarfile.open(path) as archive:
             is_plain = isinstance(archive.fileobj, io.BufferedReader)
-            store = path.open("rb") if is_plain else _scratch_file()
-            starts, links = _index_tar(path, archive, None if is_plain else store)
+            copy = None if is_plain else _scratch_file()
+            starts, links = _index_tar(path, archive, copy)
     except Exception as error:  # tarfile and each decompressor have their own errors
         if isinstance(error, HcepError) or (isinstance(error, OSError) and error.errno):
             raise
@@ -169,11 +192,12 @@ def _list_tar(path: Path, decoder: Decoder) -> Listing:
     lock = threading.Lock()
 
     def opened(member: tarfile.TarInfo) -> IO[bytes]:
-        with lock:
+        with lock, nullcontext(copy) if copy else path.open("rb") as store:  # a folder may hold thousands of shards
             store.seek(starts[member])
             return io.BytesIO(store.read(member.size))
 
-    weakref.finalize(opened, store.close)
+    if copy:
+        weakref.finalize(opened, copy.close)
     listing = _list_members(names, opened, lambda member: member.size, "tar")
     return replace(listing, skipped=[*listing.skipped, *links])
 

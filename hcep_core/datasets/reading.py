@@ -16,7 +16,7 @@ NONE = "none"
 
 
 class Choices(TypedDict, total=False):
-    """What is absent or None is guessed. All but the first and the last name columns."""
+    """What is absent or None is guessed. Most name columns."""
 
     tables: Sequence[str] | None
     file: str | None
@@ -27,6 +27,7 @@ class Choices(TypedDict, total=False):
     prediction: str | None
     concepts: Sequence[str] | None
     encoding: str | None
+    objects: bool | None
 
 
 def check_choices(given: Mapping[str, Any] | None) -> Choices:
@@ -38,7 +39,7 @@ def check_choices(given: Mapping[str, Any] | None) -> Choices:
         if value is not None and key in ("tables", "levels", "concepts"):
             choices[key] = [value] if isinstance(value, str) else list(map(str, value))
         elif value is not None:
-            choices[key] = str(value)
+            choices[key] = bool(value) if key == "objects" else str(value)
     Decoder(choices.get("encoding"))
     return cast(Choices, choices)
 
@@ -84,6 +85,7 @@ class Reading:
     group: str | None = None
     prediction: str | None = None
     concepts: Sequence[str] = ()
+    embeddings: str | None = None
     dropped: str | None = None
     """The column that marks the images to leave out."""
     facts: Sequence[str] = ()
@@ -92,7 +94,7 @@ class Reading:
     splits_from: str | None = None
     unused_tables: Sequence[str] = ()
     unused: Sequence[str] = ()
-    """Folders and arrays."""
+    """Folders, arrays and fields."""
 
 
 class ReadingError(HcepError):
@@ -112,6 +114,7 @@ def describe(reading: Reading) -> list[tuple[str, str]]:
     parts = {
         "Table": listed(reading.tables),
         "Files": listed([reading.file]),
+        "Embeddings": listed([reading.embeddings]),
         "Labels": ", ".join(filter(None, [listed([reading.label]), reading.labels_from])) or "none",
         "Levels": listed(reading.levels),
         "Splits": listed([reading.split]) or reading.splits_from or "made at random",

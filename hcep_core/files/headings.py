@@ -13,9 +13,19 @@ ID = ("imageid", "imgid", "id", "idcode", "photoid", "fileid")
 LABEL = ("label", "class", "classname", "labels", "category", "target")
 OTHER_LABEL = (
     "labelname", "categoryname", "y", "targets", "classes", "categories", "choice", "choices", "diagnosis", "dx",
-    "classid", "labelid", "categoryid", "classindex", "classidx", "tags",
+    "classid", "labelid", "categoryid", "classindex", "classidx", "tags", "truelabel", "trueclass", "groundtruth",
+    "gt", "gtlabel", "ytrue", "truth", "actual", "actuallabel", "actualclass", "cls", "findinglabels", "findings",
 )  # fmt: skip
-PREDICTION = ("prediction", "predictions", "pred")
+PREDICTION = (
+    "prediction", "predictions", "pred", "preds", "predictedlabel", "predictedclass", "predlabel", "predclass", "ypred",
+    "yhat", "labelpred", "predictedname", "predname", "predictedcategory", "predictedindex", "predindex", "predidx",
+    "predid", "modelprediction", "top1", "predicted",
+)  # fmt: skip
+CONFIDENCE = ("confidence", "conf", "probability", "prob", "score", "top1conf", "top1prob", "maxprob")
+EMBEDDINGS = (
+    "embeddings", "embedding", "features", "feats", "x", "emb", "embs", "vectors", "vector", "imageembeddings",
+    "imageembedding", "imgemb",
+)  # fmt: skip
 SPLIT = ("split", "set", "subset", "partition", "splits")
 GROUP = ("group", "groups", "groupid")
 _GROUP_WORDS = "patient|lesion|video|clip|burst|participant"

@@ -45,7 +45,7 @@ def read_sheets(data: bytes, source: str, decoder: Decoder | None = None) -> dic
         return _read_workbook(data, source)
     text = re.sub(r"\r\r?\n?", "\n", (decoder or Decoder()).text(data, source))
     try:
-        return {"": [list(map(clean, row)) for row in _split(text, _delimiter(text))]}
+        return {"": [list(map(clean, row)) for row in _split(text, delimiter_of(text))]}
     except csv.Error as error:
         raise HcepError(f"'{source}' is not a readable table ({error}). Check its quotation marks.") from error
 
@@ -54,7 +54,7 @@ def _split(text: str, delimiter: str) -> Iterable[list[str]]:
     return csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
 
 
-def _delimiter(text: str) -> str:
+def delimiter_of(text: str) -> str:
     """The character that splits most rows into the same number of cells. csv.Sniffer is misled by title rows."""
 
     def agreement(delimiter: str) -> tuple[int, int]:
@@ -144,6 +144,11 @@ def to_csv(rows: Iterable[Mapping[Any, object]]) -> str:
     frame = _flat_frame(list(rows)).replace(_FORMULA_START, "'", regex=True)
     header = [_FORMULA_START.sub("'", name) if isinstance(name, str) else name for name in frame.columns]
     return frame.to_csv(header=header, index=False, lineterminator="\r\n")
+
+
+def guard(cell: str) -> str:
+    """With an apostrophe, if it could start a formula."""
+    return cell if re.fullmatch(r"-?[\d.]+", cell) else _FORMULA_START.sub("'", cell)
 
 
 def unguard(cell: str) -> str:

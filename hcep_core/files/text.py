@@ -3,7 +3,8 @@
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import takewhile
 
@@ -14,6 +15,7 @@ _UNICODE = ("ascii", "utf-8", "utf-16", "utf-32")
 _SHARED = (*_UNICODE, "utf-8-sig", "utf-16-le", "utf-16-be", "cp1252", "cp932", "gb18030", "cp949", "big5")
 _TEXT_ENCODINGS = (*_SHARED, "cp1250", "cp1251", "cp1253", "cp1254")
 _ZIP_ENCODINGS = (*_SHARED, "cp850", "cp866")
+_LONGEST_NAME = 200
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u2060\x00\x1a"))
 
 
@@ -23,6 +25,7 @@ class Decoder:
 
     encoding: str | None = None
     warnings: list[str] = field(default_factory=list)
+    _last: str = field(default="utf-8", repr=False)
 
     def __post_init__(self) -> None:
         try:
@@ -33,6 +36,17 @@ class Decoder:
     def text(self, data: bytes, source: str) -> str:
         """The content of a file. ``source`` names it in messages."""
         return self._decode(data, f"'{source}'", _TEXT_ENCODINGS).lstrip("\ufeff")
+
+    def encoder(self) -> Callable[[str], bytes]:
+        """Encodes a text as the last one was, or in UTF-8 if that encoding lacks some of its letters."""
+        encoding = self._last
+
+        def encode(text: str) -> bytes:
+            with suppress(UnicodeError):
+                return text.encode(encoding)
+            return text.encode(errors="replace")
+
+        return encode
 
     def names(self, raw: Iterable[bytes], source: str) -> dict[bytes, str]:
         """The paths in a folder or archive. They share one encoding, so their words are decoded as one text."""
@@ -51,7 +65,7 @@ class Decoder:
         if detected is None:
             raise HcepError(f"{what} is not a text file. Save it as UTF-8 text.")
         is_unicode = detected.lower().startswith(_UNICODE)
-        encoding = detected if is_unicode else self.encoding or detected
+        encoding = self._last = detected if is_unicode else self.encoding or detected
         if not (is_unicode or self.encoding):
             self.warnings.append(
                 f"The encoding of {what} is not UTF-8, and was guessed to be {detected}. "
@@ -78,6 +92,12 @@ def loose(name: str) -> str:
 def printable(text: str) -> str:
     """A key that survives a trip through a spreadsheet: no spaces, control characters or replacement characters."""
     return re.sub(r"[\x00-\x20\ud800-\udfff\ufffd-\uffff]", "", clean(text))
+
+
+def safe_name(name: str) -> str:
+    """A file's name that every system accepts, and that no reader ignores."""
+    safe = re.sub(r'[<>:"/\\|?*\x00-\x1f]|^[. ]|[. ]$', "_", name) or "_"
+    return re.sub("^__+", "_", safe.encode()[-_LONGEST_NAME:].decode(errors="ignore"))
 
 
 def path_parts(path: str) -> tuple[str, ...]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
+from scipy.sparse import csr_array
 from scipy.special import log_softmax, logsumexp
 
 from hcep_core.linalg.neighbours import Neighbours
@@ -33,6 +34,10 @@ _NEVER_CERTAIN = 0.9999
 _CELLS_TO_CALIBRATE = 400_000
 _BOUNDS = np.log([(0.005, 1.0), (1e-3, 0.3), (1e-3, 0.3)])
 """Of the temperature and the two rates of label noise."""
+
+_LEAST_PROBABILITY = 1e-5
+_LOG_SCALE = 0.05
+"""Brings log-probabilities to the scale of the cosines that the temperature is bounded for."""
 
 _FEWEST_FOR_OUTLIERS = 20
 _OUTLIER_DEVIATIONS = 3.5
@@ -66,6 +71,31 @@ def score_labels(
         return first
     second = _posterior(score_out_of_fold(x, y, folds, first.p_wrong < PROBABLY_WRONG, progress), y, parents)
     return LabelScores((first.p_wrong + second.p_wrong) / 2, first.suggested, first.answers)
+
+
+def with_second_opinion(
+    scores: LabelScores, probabilities: csr_array, y: np.ndarray, parents: np.ndarray
+) -> LabelScores:
+    """Each label is as doubtful as either the scores or another model's ``probabilities`` (n, classes) find it.
+
+    That model may have been trained on these labels, so it cannot vouch for one. A row holds some classes, or none.
+    """
+    n, n_classes = probabilities.shape
+    counts = np.diff(probabilities.indptr)
+    rest = np.maximum((1 - probabilities.sum(1)) / np.maximum(n_classes - counts, 1), _LEAST_PROBABILITY)
+    given = np.where(counts > 0, np.maximum(probabilities[np.arange(n), y], rest), np.nan)
+    rivals = np.repeat((y[:, None] + 1) % n_classes, counts.max(), 1)
+    values = np.repeat(rest[:, None], counts.max(), 1)
+    rows, classes = probabilities.tocoo().coords
+    places = np.arange(len(rows)) - probabilities.indptr[rows]
+    rivals[rows, places] = np.where(classes == y[rows], rivals[rows, places], classes)
+    values[rows, places] = np.where(classes == y[rows], 0, np.maximum(probabilities.data, _LEAST_PROBABILITY))
+    best = top_k(values, min(counts.max(), n_classes - 1))
+    rivals, values = np.take_along_axis(rivals, best, 1), np.take_along_axis(values, best, 1)
+    given, values, rest = (_LOG_SCALE * np.log(np.maximum(own, 1e-30)) for own in (given, values, rest))
+    other = _posterior(HeldOutScores(given, rivals, values, rest), y, parents)
+    suggested = np.where(other.p_wrong > scores.p_wrong, other.suggested, scores.suggested)
+    return LabelScores(np.maximum(scores.p_wrong, other.p_wrong), suggested, scores.answers)
 
 
 def find_outliers(neighbours: Neighbours) -> dict[int, float]:

@@ -18,7 +18,7 @@ import pyarrow.parquet
 
 from hcep_core.backbones.images import thumbnail
 from hcep_core.datasets.attributes import attribute_labels
-from hcep_core.datasets.dataset import Dataset, positions
+from hcep_core.datasets.dataset import OWN_FACT, Dataset, positions
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.store.files import write_json
 from hcep_core.store.migrations import upgraded_dataset
@@ -48,6 +48,7 @@ class ImageFacts(TypedDict):
     from_names: bool
     group: str | None
     guesses_groups: bool
+    class_numbers: dict[str, str]
     warnings: list[str]
 
 
@@ -98,7 +99,8 @@ def write_splits(folder: Path, dataset: Dataset, groups: np.ndarray) -> None:
 def _write_facts(folder: Path, dataset: Dataset) -> None:
     names = ("concept_names", "renderer", "warnings", "skipped", "is_labelled", "from_names", "group", "guesses_groups")
     facts = {name: getattr(dataset, name) for name in names}
-    write_json(folder / "dataset.json", facts | {"attributes": dataset.attributes, "tree": dataset.tree.to_records()})
+    facts |= {"attributes": dataset.attributes, "class_numbers": dataset.class_numbers}
+    write_json(folder / "dataset.json", facts | {"tree": dataset.tree.to_records()})
 
 
 def read_table(path: Path) -> pyarrow.Table:
@@ -230,16 +232,24 @@ class ImageSet:
             predictions=self.predictions[rows].tolist() if "prediction" in self._table.column_names else None,
             batches=self.batches[rows],
             from_names=self.from_names,
-            facts=self.other_columns(rows),
+            facts=self.other_columns(rows, own_too=True),
+            class_numbers=self.facts["class_numbers"],
             group=self.facts["group"],
             guesses_groups=self.facts["guesses_groups"],
             contents=self.contents[rows],
         )
 
-    def other_columns(self, rows: np.ndarray) -> dict[str, list[str]]:
+    def other_columns(self, rows: np.ndarray, own_too: bool = False) -> dict[str, list[str]]:
         """The source's further columns, for some images."""
-        names = [name for name in self._table.column_names if name.startswith(_FACT)]
-        return {name.removeprefix(_FACT): self._table[name].take(rows).to_pylist() for name in names}
+        return {name: self._table[_FACT + name].take(rows).to_pylist() for name in self.column_names(own_too)}
+
+    def column_names(self, own_too: bool = False) -> list[str]:
+        names = [name.removeprefix(_FACT) for name in self._table.column_names if name.startswith(_FACT)]
+        return [name for name in names if own_too or not name.startswith(OWN_FACT)]
+
+    def fact(self, name: str) -> np.ndarray:
+        """(n,) texts, which are empty if there is no such column."""
+        return self._column(_FACT + name, np.full(len(self), "", object))
 
     def blocks(self, rows: np.ndarray) -> Iterator[Block]:
         for embeddings, numbers in blocks_of(self.embeddings, rows):

@@ -44,6 +44,8 @@ class Action(StrEnum):
     """It is to stay, though it is an outlier."""
     PREDICT = "predict"
     """The answer of the user's own model."""
+    SCORE = "score"
+    """Its probabilities for its likeliest classes, as JSON."""
 
 
 class Change(NamedTuple):
@@ -132,7 +134,7 @@ class LabelLog:
     def revisions(self, n_images: int) -> np.ndarray:
         """(n,): a number for each image that changes with any decision on it, and with undoing one."""
         rows = self._column("row")
-        counts = self._in_force() & (rows >= 0) & (self._column("action") != Action.PREDICT)
+        counts = self._in_force() & (rows >= 0) & ~np.isin(self._column("action"), (Action.PREDICT, Action.SCORE))
         return np.bincount(rows[counts], self._column("step")[counts] + 1, n_images)
 
     def changes_of(self, rows: Collection[int]) -> dict[int, list[Change]]:

@@ -45,7 +45,7 @@ def upgraded_image_settings(workspace: Workspace) -> ImageSettings:
 def upgraded_dataset(folder: Path) -> Any:
     """The content of `dataset.json`. Format 1 stored only labelled sets, and no groups."""
     defaults = {"is_labelled": True, "from_names": False, "group": None, "guesses_groups": True}
-    return {**defaults, "attributes": {}, **read_json(folder / "dataset.json")}
+    return {**defaults, "attributes": {}, "class_numbers": {}, **read_json(folder / "dataset.json")}
 
 
 def upgraded_test_name(folder: Path) -> str:

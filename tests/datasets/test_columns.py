@@ -136,11 +136,11 @@ def test_arrays_under_other_names(read_files, arrays):
 
 
 def test_other_arrays_are_kept_or_named(read_files):
-    data = saved(np.savez, embeddings=X, labels=np.where(NUMBERS, NUMBERS, np.nan), age=range(24), logits=X)
+    data = saved(np.savez, embeddings=X, labels=np.where(NUMBERS, NUMBERS, np.nan), age=range(24), tokens=X)
     dataset = read_files({"a.npz": data}, "a.npz")
     assert dataset.tree.classes == ["1", "2", "3"]
     assert dataset.facts["age"][5] == "5"
-    assert "'logits' is not used" in dataset.warnings[-1]
+    assert "'tokens' is not used" in dataset.warnings[-1]
 
 
 @pytest.mark.parametrize(("vectors", "names"), [("embeddings", "labels"), ("X_train", "y_train")])

@@ -183,7 +183,7 @@ def test_among_many_classes_two_may_be_named_as_splits(read_files):
 
 
 def test_a_sign_tells_classes_apart(read_files):
-    cells = [NUMBER[n] if n in TRAINING else "-1" for n in ALL]
+    cells = [NUMBER[n] if n in TRAINING else "-2" for n in ALL]
     assert labels(read_files(flat("label,split", "{cell},{half}", cell=cells))) == of(cells)
     assert not read_files(flat("label", "{cell}", cell=by_class("A+", "A-", "B+", "B-"))).warnings
 

@@ -41,6 +41,7 @@ def test_an_unknown_file_is_told_what_the_registered_readers_take(toy_reader, tm
     with pytest.raises(HcepError) as refusal:
         read_source(tmp_path / "a.pdf")
     assert str(refusal.value) == (
-        "'a.pdf' is no kind of dataset. Give a folder, a .zip or .tar.gz, a table (.csv, .tsv, .xlsx, .jsonl or "
-        ".parquet), an .npz or .npy of embeddings, a .txt of class names, or a .vectors file."
+        "'a.pdf' is no kind of dataset. Give a folder, a .zip or .tar.gz, a file of annotations (data.yaml, .json or "
+        ".xml), a table (.csv, .tsv, .xlsx, .jsonl or .parquet), an .npz or .npy of embeddings or pixels, a .txt of "
+        "class names, or a .vectors file."
     )

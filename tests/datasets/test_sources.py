@@ -158,7 +158,7 @@ def test_embeddings_files_skip_bad_rows_and_never_unpickle_or_leave_their_folder
 
 
 def test_a_large_embeddings_file_is_mapped(tmp_path, monkeypatch):
-    monkeypatch.setattr("hcep_core.datasets.readers.embeddings_file._MIN_MAPPED_BYTES", 1_000_000)
+    monkeypatch.setattr("hcep_core.datasets.readers.arrays._MIN_MAPPED_BYTES", 1_000_000)
     x = np.random.default_rng(0).random((320, 1000), np.float32)
     embeddings = read_source(save_planted(tmp_path / "a.npz", embeddings=x)).embeddings
     assert isinstance(embeddings, np.memmap)

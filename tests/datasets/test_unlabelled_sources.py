@@ -110,10 +110,10 @@ def test_a_column_of_predictions_is_no_concept(read):
 @pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
 def test_a_written_table_reads_back(tmp_path, suffix):
     write_folder(tmp_path, {"-a.png": IMAGE, "b.png": IMAGE})
-    write_table(tmp_path / f"t{suffix}", [{"file": "-a.png", "label": "-1"}, {"file": "b.png", "label": "=é"}])
+    write_table(tmp_path / f"t{suffix}", [{"file": "-a.png", "label": "-x"}, {"file": "b.png", "label": "=é"}])
     dataset = read_source(tmp_path / f"t{suffix}")
     assert dataset.files == ["-a.png", "b.png"]
-    assert dataset.tree.classes == ["-1", "=é"]
+    assert dataset.tree.classes == ["-x", "=é"]
 
 
 @pytest.mark.parametrize("labels", [None, ["", " ", ""], [b""] * 3, [np.nan] * 3, ["None"] * 3])

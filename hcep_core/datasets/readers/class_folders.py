@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from hcep_core.backbones.images import ImageError, decode_image
 from hcep_core.datasets.dataset import TEST, TRAIN, UNSPLIT, Dataset, SkippedFile
-from hcep_core.datasets.labels import labelled
+from hcep_core.datasets.labels import labelled, means_unlabelled
 from hcep_core.datasets.listings import Listing, has_image_suffix
 from hcep_core.datasets.reading import Reading
 from hcep_core.datasets.split_names import Folder, Place, children_of, places_in_splits, split_of
@@ -18,8 +18,8 @@ LEVEL_MARK = " › "
 """Between the levels of a path that is written as one folder's name."""
 _IMAGES = ("images", "image", "imgs", "img", "jpegimages")
 _CONTAINERS = (*_IMAGES, "photos", "pictures", "jpg", "jpeg", "png")
-MASK_FOLDERS = ("masks", "mask", "labels", "annotations", "segmentations")
-_NO_CLASS = ("unknown", "unlabeled", "unlabelled", "none", "all", "allclasses", "0")
+MASK_FOLDERS = ("masks", "mask", "labels", "annotations", "segmentations", "segmentationclass", "segmentationobject")
+_NO_CLASS = ("unknown", "none", "all", "allclasses", "0")
 
 
 @dataclass(frozen=True)
@@ -145,7 +145,8 @@ def _classes_of(folders: set[Folder], in_splits: dict[Folder, Place]) -> dict[Fo
     if not is_any_outside and len(names) < 2 and all(split_of(name) is not None for name in names):
         unsplit = {folder: Place((), UNSPLIT) for folder in folders if folder not in places}
         return unsplit | {folder: Place((), place.split) for folder, place in photos.items()}
-    return _without_unlabelled_splits(classes)
+    classes = _without_unlabelled_splits(classes)
+    return {folder: Place((), own.split) if means_unlabelled(own.path[-1]) else own for folder, own in classes.items()}
 
 
 def _ends_in(path: Folder, words: tuple[str, ...]) -> bool:
@@ -198,7 +199,8 @@ def _without_unlabelled_splits(places: dict[Folder, Place]) -> dict[Folder, Plac
     trained = {column_key(path[-1]) for path in paths.pop(TRAIN, ())}
 
     def is_made_up(place: Place) -> bool:
-        if len(trained) < 2 or place.split == TRAIN or column_key(place.path[-1]) in trained:
+        name = place.path[-1]
+        if len(trained) < 2 or place.split == TRAIN or column_key(name) in trained or means_unlabelled(name):
             return False
         is_alone = len(paths[place.split]) == 1
         return is_alone and (place.split == TEST or _ends_in(place.path, _NO_CLASS))

@@ -2,22 +2,27 @@
 
 import io
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, NamedTuple
 
 from hcep_core.datasets.labels import is_marked_dropped
 from hcep_core.datasets.listings import legible
-from hcep_core.datasets.readers.tabular.formats import HEADER_ROWS, frame_below, parquet_table
-from hcep_core.files.headings import FILE, ID, LABEL, first_named, named
-from hcep_core.files.tables import Rows, read_sheets
-from hcep_core.files.text import Decoder, printable
+from hcep_core.datasets.predictions import SCORES_HEADING, Predictions, read_predictions, score_columns
+from hcep_core.datasets.readers.tabular.arrow import arrow_table
+from hcep_core.datasets.readers.tabular.formats import HEADER_ROWS, Table, frame_below
+from hcep_core.datasets.readers.tabular.vectors import with_vectors
+from hcep_core.files.headings import FILE, ID, LABEL, PREDICTION, first_named, named
+from hcep_core.files.tables import read_sheets
+from hcep_core.files.text import Decoder, loose, printable
 from hcep_core.runtime.errors import HcepError, name_some
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-_FILE = (*FILE, *ID[:2])
+_FILE = (*FILE, *ID[:3])
+_MOST_LISTED = 200
 
 
 class Exported(NamedTuple):
@@ -37,19 +42,43 @@ class Entry(NamedTuple):
     exported: Exported | None = None
 
 
-def read_entries(
-    data: bytes, source: str, value_columns: tuple[str, ...], files: Sequence[str], decoder: Decoder
-) -> list[Entry]:
+def read_labels(data: bytes, source: str, files: Sequence[str], decoder: Decoder) -> list[Entry]:
     """``files`` are the workspace's. A row that names no image, or more than one, refuses the table."""
-    table = _find_table(data, source, value_columns, decoder)
+    table = _find_table(data, source, lambda header: bool(named(header, LABEL)), "'label'", decoder).cells
+    return _entries(table, source, first_named(table, LABEL), files, first_named(table, ["dropped"]))
+
+
+def read_answers_table(
+    data: bytes,
+    source: str,
+    files: Sequence[str],
+    decoder: Decoder,
+    classes: Collection[str],
+    numbering: Mapping[str, str] | None,
+) -> tuple[list[Entry], Predictions]:
+    """Likewise for a model's predictions. The last two arguments are those of ``read_predictions``."""
+
+    def has_answers(header: Sequence[str]) -> bool:
+        has_scores = score_columns(header, classes) or any(SCORES_HEADING.fullmatch(loose(own)) for own in header)
+        return bool(has_scores or named(header, PREDICTION))
+
+    wanted = "'prediction' (or one for each class)"
+    table = with_vectors(_find_table(data, source, has_answers, wanted, decoder)).cells
+    found = read_predictions(table, first_named(table, PREDICTION), classes, numbering)
+    if found is None:
+        raise HcepError(f"'{source}' needs the column {wanted}, but has {name_some(table, _MOST_LISTED)}.")
+    return _entries(table.assign(prediction=found.answers), source, "prediction", files), found
+
+
+def _entries(
+    table: "DataFrame", source: str, value: str | None, files: Sequence[str], dropped: str | None = None
+) -> list[Entry]:
     if not len(table):
         raise HcepError(f"'{source}' has no rows under its header. Add one for each image.")
-    value = first_named(table, value_columns)
-    file = first_named(table, _FILE)
     row = first_named(table, ["row"])
+    file = first_named(table, _FILE[: -1 if row else None])  # beside a row, a plain id may be anything
     path = first_named(table, ["path"])
     by = first_named(table, ["labelledby"])
-    dropped = first_named(table, ["dropped"]) if value_columns == LABEL else None
     if path == file and by and row:  # an export that has lost its files
         file = None
     finder = _ImageFinder(files)
@@ -71,24 +100,22 @@ def bad_row(source: str, line: int, problem: str) -> HcepError:
     return HcepError(f"Row {line} of '{source}': {problem} Nothing was changed.")
 
 
-def _find_table(data: bytes, source: str, value_columns: tuple[str, ...], decoder: Decoder) -> "DataFrame":
+def _find_table(
+    data: bytes, source: str, has_values: Callable[[Sequence[str]], bool], wanted: str, decoder: Decoder
+) -> Table:
     """The rows under the first header that names images and values, by line number."""
-    if data.startswith(b"PAR1"):
-        table = parquet_table(lambda: io.BytesIO(data), source).cells
-        _find_header([[list(table)]], source, value_columns)
-        return table[table.ne("").any(axis="columns")]
-    sheet, start = _find_header(read_sheets(data, source, decoder).values(), source, value_columns)
-    return frame_below(sheet, start, source)
-
-
-def _find_header(sheets: Collection[Rows], source: str, value_columns: tuple[str, ...]) -> tuple[Rows, int]:
+    parquet = arrow_table(lambda: io.BytesIO(data), source) if data.startswith(b"PAR1") else None
+    sheets = [[[*parquet.cells, *parquet.vectors]]] if parquet else read_sheets(data, source, decoder).values()
     for sheet in sheets:
         for start, cells in enumerate(sheet[:HEADER_ROWS]):
-            if named(cells, (*_FILE, "row")) and named(cells, value_columns):
-                return sheet, start
+            if named(cells, (*_FILE, "row")) and has_values(cells):
+                if parquet is None:
+                    return Table(source, frame_below(sheet, start, source))
+                is_filled = parquet.cells.ne("").any(axis="columns") | bool(parquet.vectors)
+                return replace(parquet, cells=parquet.cells[is_filled])
     first = next((cells for sheet in sheets for cells in sheet if any(cells)), None)
-    found = f"its first row has {name_some(filter(None, first), 8)}" if first else "it is empty"
-    raise HcepError(f"'{source}' needs the columns 'file' (or 'row') and '{value_columns[0]}', but {found}.")
+    found = f"its first row has {name_some(filter(None, first), _MOST_LISTED)}" if first else "it is empty"
+    raise HcepError(f"'{source}' needs the columns 'file' (or 'row') and {wanted}, but {found}.")
 
 
 class _ImageFinder:

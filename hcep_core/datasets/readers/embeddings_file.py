@@ -1,28 +1,26 @@
-"""Embeddings files: an ``.npz``, or an ``.npy`` and those beside it. Pickles are never loaded.
+"""Arrays of embeddings, or of pixels.
 
 Arrays with one value for each image are read as a table's columns.
 """
 
-import math
-import re
-import struct
-import zipfile
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+import io
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import IO
 
 import numpy as np
+from PIL import Image
 
-from hcep_core.backbones.images import ImageError, read_image_file
+from hcep_core.backbones.images import ImageError, encode_png, read_image_file
 from hcep_core.backbones.registry import as_preset
-from hcep_core.datasets.dataset import UNSPLIT, Dataset, check_concepts
+from hcep_core.datasets.dataset import PROBABILITIES, UNSPLIT, Dataset, check_concepts
 from hcep_core.datasets.labels import distinct_names
-from hcep_core.datasets.listings import legible, open_zip
-from hcep_core.datasets.readers.tabular.assembling import ImageRows, rows_to_skip, to_dataset
-from hcep_core.datasets.readers.tabular.formats import Opener, text_frame
+from hcep_core.datasets.listings import legible
+from hcep_core.datasets.predictions import SCORES_HEADING, likeliest_classes
+from hcep_core.datasets.readers.arrays import Array, Arrays, open_arrays
+from hcep_core.datasets.readers.tabular.assembling import ImageRows, label_columns, rows_to_skip, to_dataset
+from hcep_core.datasets.readers.tabular.formats import text_frame
 from hcep_core.datasets.readers.tabular.roles import (
     are_distinct,
     are_numerals,
@@ -32,65 +30,18 @@ from hcep_core.datasets.readers.tabular.roles import (
     listed,
     one_to_one,
 )
+from hcep_core.datasets.readers.tabular.vectors import unusable_rows
 from hcep_core.datasets.reading import Allowed, Choices, Reading, ReadingError, Request, is_none
-from hcep_core.datasets.split_names import splits_in_paths, splits_mentioned
-from hcep_core.files.headings import FILE, column_key, named
-from hcep_core.files.text import clean
+from hcep_core.datasets.split_names import splits_in_paths
+from hcep_core.files.headings import EMBEDDINGS, FILE, column_key, named
+from hcep_core.files.text import clean, loose
 from hcep_core.linalg.whitening import MAX_WIDTH
 from hcep_core.runtime.errors import HcepError, name_some
 
-_EMBEDDINGS = ("embeddings", "embedding", "features", "feats", "x", "emb", "embs", "vectors", "imageembeddings")
+_PIXELS = ("images", "image", "imgs", "pixels", "x", "data", "embeddings")
+_SMALLEST_PICTURE = 8
 _LABELS = ("labels", "label", "y", "targets", "target")
 _CLASS_NAMES = ("classnames", "labelnames", "targetnames", "classes", "names", "categories")
-_SAVE_UNCOMPRESSED = "Save it uncompressed, with np.savez, or save fewer rows."
-_MIN_MAPPED_BYTES = 1 << 26
-_VALUES_AT_ONCE = 1 << 24
-_ZIP_HEADER = struct.Struct("<26xHH")
-"""The fixed part of a member's header, which ends with the lengths of the name and the extra field that follow."""
-
-
-class _Array:
-    """An array of which only the header is read until it is loaded."""
-
-    def __init__(self, title: str, opened: Opener, path: Path, offset: int | None) -> None:
-        """``offset`` is where the header lies in the file at ``path``, if it lies there uncompressed."""
-        self.title = title
-        self._opened = opened
-        self._path = path
-        with self._reading() as file:
-            is_first_version = np.lib.format.read_magic(file) == (1, 0)
-            read = np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
-            self.shape, self._is_fortran, self.dtype = read(file)
-            self._start = None if offset is None else offset + file.tell()
-
-    def load(self) -> np.ndarray:
-        """A large uncompressed matrix is memory-mapped, which ``np.load`` cannot do inside an ``.npz``."""
-        if self.dtype.hasobject:
-            raise HcepError(
-                f"{self.title} holds Python objects, which could run code and are never loaded. "
-                "Save it as numbers or strings, with .astype(str)."
-            )
-        is_large = len(self.shape) == 2 and math.prod(self.shape) * self.dtype.itemsize >= _MIN_MAPPED_BYTES
-        with self._reading() as file:
-            if is_large and self._start is not None:
-                return np.memmap(self._path, self.dtype, "r", self._start, self.shape, "F" if self._is_fortran else "C")
-            return np.lib.format.read_array(file, allow_pickle=False)
-
-    def is_column(self, n_images: int) -> bool:
-        return self.shape in ((n_images,), (n_images, 1)) and self.dtype.kind in "fiubUSM"
-
-    @contextmanager
-    def _reading(self) -> Iterator[IO[bytes]]:
-        try:
-            with self._opened() as file:
-                yield file
-        except MemoryError as error:
-            raise HcepError(f"{self.title} does not fit in memory. {_SAVE_UNCOMPRESSED}") from error
-        except Exception as error:  # NumPy, zipfile and zlib each have their own errors
-            raise HcepError(f"{self.title} is damaged ({error}). Save the file again.") from error
-
-
-Arrays = Mapping[str, _Array]
 
 
 @dataclass(frozen=True)
@@ -105,23 +56,27 @@ class EmbeddingsFile:
     """The arrays that gave none of the above."""
 
     def unusable_rows(self) -> dict[int, str]:
-        """Those that are zero or not finite, and why."""
-        reasons = {}
-        size = _VALUES_AT_ONCE // self.embeddings.shape[1]
-        for start in range(0, len(self.embeddings), size):
-            part = self.embeddings[start : start + size]
-            finite = np.isfinite(part).all(1)
-            for row in np.flatnonzero(~finite | ~part.any(1)).tolist():
-                fault = "is all zero" if finite[row] else "holds NaN or infinity"
-                reasons[start + row] = f"its embedding {fault}"
-        return reasons
+        return unusable_rows(self.embeddings)
+
+
+@dataclass(frozen=True)
+class ArrayOrigin:
+    """Where the labels lie."""
+
+    arrays: Arrays
+    rows: ImageRows
+    label_columns: list[str]
+    class_names: str | None
 
 
 def open_embeddings(path: Path, allowed: Allowed = lambda _: False, chosen_files: str | None = None) -> EmbeddingsFile:
     """The embeddings and their files, without labels. An ``.npy`` takes in the neighbours that are ``allowed``."""
-    arrays = _npy_and_siblings(path, allowed) if path.suffix.lower() == ".npy" else _npz_members(path)
-    key = _embeddings_key(path, arrays)
-    embeddings = _load_embeddings(path, arrays[key])
+    return _embeddings_in(path, open_arrays(path, allowed), chosen_files)
+
+
+def _embeddings_in(path: Path, arrays: Arrays, chosen_files: str | None, pixels: str | None = None) -> EmbeddingsFile:
+    key = pixels or _embeddings_key(path, arrays)
+    embeddings = arrays[key].load() if pixels else _load_embeddings(path, arrays[key])
     files_key = _files_key(path, arrays, len(embeddings), chosen_files)
     if files_key:
         files = _column(path, files_key, arrays[files_key], len(embeddings))
@@ -136,11 +91,17 @@ def open_embeddings(path: Path, allowed: Allowed = lambda _: False, chosen_files
 
 def read_embeddings(path: Path, request: Request) -> Dataset:
     choices = request.choices
-    found = open_embeddings(path, request.allowed, choices.get("file"))
+    arrays = open_arrays(path, request.allowed)
+    pixels = _pixels_key(arrays)
+    found = _embeddings_in(path, arrays, choices.get("file"), pixels)
     n_images = len(found.embeddings)
     others = {key: array for key, array in found.others.items() if key not in ("concepts", "concept_names")}
     columns = _columns_in(path, others, n_images, choices.get("label"))
     unused = {key: array for key, array in others.items() if key not in columns}
+    for key, array in list(unused.items()):
+        if SCORES_HEADING.fullmatch(loose(key)) and array.dtype.kind == "f" and array.shape[:-1] == (n_images,):
+            columns[PROBABILITIES] = likeliest_classes(unused.pop(key).load())
+            break
 
     cells = join_split_flags(text_frame(columns, range(n_images)), choices)
     rows = ImageRows(f"'{path.name}'", found.files, cells, lambda row: f"Row {row} of '{path.name}'", are_arrays=True)
@@ -150,14 +111,19 @@ def read_embeddings(path: Path, request: Request) -> Dataset:
         if len(set(splits) - {UNSPLIT}) > 1:
             rows = replace(rows, splits=splits)
             reading = replace(reading, splits_from="the folders")
+    names_key = None
     if reading.label and (class_names := _class_names(unused, set(cells[reading.label]))):
-        key, names = class_names
-        del unused[key]
+        names_key, names = class_names
+        del unused[names_key]
         rows = replace(rows, class_names=names)
-        reading = replace(reading, labels_from=f"named by '{key}'")
+        reading = replace(reading, labels_from=f"named by '{names_key}'")
 
     dataset = to_dataset(rows, replace(reading, unused=list(unused)), choices)
-    dataset = replace(dataset, read=found.read, embeddings=found.embeddings, backbone=found.backbone)
+    dataset = replace(dataset, origin=ArrayOrigin(arrays, rows, label_columns(rows, reading), names_key))
+    if pixels:
+        dataset = replace(dataset, read=_pictures(found.embeddings))
+    else:
+        dataset = replace(dataset, read=found.read, embeddings=found.embeddings, backbone=found.backbone)
     if "concepts" in found.others and not reading.concepts:
         values, concept_names = _concepts_in(path, found.others, n_images)
         dataset = replace(dataset, concepts=values, concept_names=concept_names)
@@ -168,57 +134,46 @@ def read_embeddings(path: Path, request: Request) -> Dataset:
         )
     if path.suffix.lower() == ".npy" and not dataset.is_labelled:
         dataset = dataset.warn(f"No labels were found for '{path.name}'. Save any beside it, as labels.npy.")
-    return dataset.skip(rows_to_skip(rows, reading) | found.unusable_rows())
+    return dataset.skip(rows_to_skip(rows, reading) | ({} if pixels else found.unusable_rows()))
 
 
-def _npz_members(path: Path) -> Arrays:
-    def opened(name: str) -> IO[bytes]:
-        with zipfile.ZipFile(path) as archive:  # its file stays open until the member is closed
-            return archive.open(name)
-
-    arrays = {}
-    with open_zip(path, _SAVE_UNCOMPRESSED) as archive:
-        for member in archive.infolist():
-            if member.filename.endswith(".npy"):
-                key = member.filename.removesuffix(".npy")
-                offset = _content_offset(path, member) if member.compress_type == zipfile.ZIP_STORED else None
-                arrays[key] = _Array(f"'{key}' in '{path.name}'", partial(opened, member.filename), path, offset)
-    return arrays
-
-
-def _content_offset(path: Path, member: zipfile.ZipInfo) -> int:
-    with path.open("rb") as file:
-        file.seek(max(member.header_offset, 0))
-        name_length, extra_length = _ZIP_HEADER.unpack(file.read(_ZIP_HEADER.size).ljust(_ZIP_HEADER.size))
-    return member.header_offset + _ZIP_HEADER.size + name_length + extra_length
+def _pixels_key(arrays: Arrays) -> str | None:
+    """Of an array of grey or colour pictures, if there is none of embeddings. Feature maps have negative values."""
+    if any(len(arrays[key].shape) == 2 for key in named(arrays, EMBEDDINGS)):
+        return None
+    for key in named(arrays, _PIXELS):
+        sides = sorted(arrays[key].shape[1:])
+        is_shaped = len(sides) == 2 or (len(sides) == 3 and sides[0] in (1, 3, 4))
+        if is_shaped and sides[-2] >= _SMALLEST_PICTURE and arrays[key].shape[0]:
+            kind = arrays[key].dtype.kind
+            if kind in "ui" or (kind == "f" and (key in _PIXELS[:4] or arrays[key].load().min() >= 0)):
+                return key
+    return None
 
 
-def _npy_and_siblings(path: Path, allowed: Allowed) -> Arrays:
-    """``train_features.npy`` goes with ``train_labels.npy``, and ``X.npy`` with ``y.npy``."""
+def _pictures(pixels: np.ndarray) -> Callable[[int], bytes]:
+    """Channels may come first or last. All but bytes are read as deep images, in one intensity window."""
+    import tifffile
 
-    def array(file: Path) -> _Array:
-        return _Array(f"'{file.name}'", lambda: file.open("rb"), file, 0)
+    if pixels.ndim == 4 and pixels.shape[1] < pixels.shape[3]:
+        pixels = np.moveaxis(pixels, 1, -1)
 
-    def words(file: Path) -> list[str]:
-        return re.split(r"[\W_]+", file.stem.casefold())
+    def read(row: int) -> bytes:
+        picture = pixels[row].squeeze()
+        if picture.dtype == np.uint8:
+            return encode_png(Image.fromarray(picture))
+        tifffile.imwrite(
+            file := io.BytesIO(), picture.astype(np.float32), photometric="rgb" if picture.ndim == 3 else None
+        )
+        return file.getvalue()
 
-    own = set(words(path))
-    required = {*splits_mentioned(own), *filter(str.isdecimal, own)}
-    arrays = {"embeddings": array(path)}
-    siblings = [file for file in path.parent.glob("*.npy") if file != path and (allowed is None or allowed(file))]
-    # Of two that give one key, the one that shares more words comes first.
-    for file in sorted(siblings, key=lambda file: (-len(own.intersection(words(file))), file)):
-        key = "_".join(word for word in words(file) if word not in own)
-        if key and required.issubset(words(file)):
-            with suppress(HcepError):
-                arrays.setdefault(key, array(file))
-    return arrays
+    return read
 
 
 def _embeddings_key(path: Path, arrays: Arrays) -> str:
     """By its name, or as the only matrix of floats."""
     matrices = [key for key, array in arrays.items() if len(array.shape) == 2 and array.dtype.kind == "f"]
-    keys = named(arrays, _EMBEDDINGS) or [key for key in matrices if key != "concepts" and len(matrices) == 1]
+    keys = named(arrays, EMBEDDINGS) or [key for key in matrices if key != "concepts" and len(matrices) == 1]
     if not keys:
         raise HcepError(
             f"'{path.name}' has no array named 'embeddings', but has {listed(arrays)}. "
@@ -227,7 +182,7 @@ def _embeddings_key(path: Path, arrays: Arrays) -> str:
     return keys[0]
 
 
-def _load_embeddings(path: Path, array: _Array) -> np.ndarray:
+def _load_embeddings(path: Path, array: Array) -> np.ndarray:
     if len(array.shape) == 2 and array.shape[1] > MAX_WIDTH:
         raise HcepError(
             f"'{path.name}' has {array.shape[1]:,} numbers an image, and the limit is {MAX_WIDTH:,}. Raw pixels and "
@@ -273,11 +228,11 @@ def _columns_in(path: Path, arrays: Arrays, n_images: int, label: str | None) ->
     return columns
 
 
-def _column(path: Path, key: str, array: _Array, n_images: int) -> list[str]:
-    """The array as text. One-hot rows count as their numbers."""
+def _column(path: Path, key: str, array: Array, n_images: int) -> list[str]:
+    """The array as text. Rows of 0 and 1 count as the positions of their ones."""
     values = array.load()
-    if values.ndim == 2 and values.shape[1] > 1 and np.isin(values, (0, 1)).all() and (values.sum(1) == 1).all():
-        values = values.argmax(1)
+    if values.ndim == 2 and values.shape[1] > 1 and np.isin(values, (-1, 0, 1)).all():
+        values = np.array(["|".join(map(str, np.flatnonzero(row == 1))) for row in values])
     if values.shape not in ((n_images,), (n_images, 1)):
         raise HcepError(f"'{path.name}' has {n_images} embeddings but '{key}' has the shape {array.shape}.")
     texts = _texts(values)
@@ -299,7 +254,7 @@ def _assign_roles(rows: ImageRows, known: Reading, choices: Choices) -> Reading:
 
 def _class_names(arrays: Arrays, labels: set[str]) -> tuple[str, dict[str, str]] | None:
     """The array that names labels which count from 0, or from 1, and the name of each number."""
-    numbers = {label.removesuffix(".0") for label in labels} - {"", "nan", "-1"}
+    numbers = {own.removesuffix(".0") for label in labels for own in label.split("|")} - {"", "nan", "-1"}
     for key in named(arrays, _CLASS_NAMES):
         if arrays[key].dtype.kind in "US":
             names = distinct_names(list(map(clean, _texts(arrays[key].load()))))

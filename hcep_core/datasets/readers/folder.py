@@ -2,19 +2,21 @@
 
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from hcep_core.datasets.dataset import UNSPLIT, Dataset
-from hcep_core.datasets.listings import Listing, has_image_suffix, list_archive, list_file, list_folder
+from hcep_core.datasets.listings import Listing, has_image_suffix, list_file, list_source
+from hcep_core.datasets.readers.annotated.documents import Documents
+from hcep_core.datasets.readers.annotated.registry import annotated_tables
 from hcep_core.datasets.readers.class_folders import Layout, find_layout, read_class_folders
-from hcep_core.datasets.readers.tabular.assembling import NameLists, Selection, assemble, named_splits
+from hcep_core.datasets.readers.tabular.assembling import FileOrigin, NameLists, Selection, assemble, named_splits
 from hcep_core.datasets.readers.tabular.formats import TABLE_ONLY_SUFFIXES, TEXT_SUFFIXES, Table
 from hcep_core.datasets.readers.tabular.matching import DiskLocator, FoundTables, Locator, MatchedTable, match_tables
 from hcep_core.datasets.readers.tabular.roles import are_distinct, are_numerals, listed
-from hcep_core.datasets.reading import Choices, Reading, ReadingError, Request, chosen_columns, is_name
+from hcep_core.datasets.reading import Choices, Reading, ReadingError, Request, chosen_columns, is_name, is_none
 from hcep_core.files.headings import FILE, named
 from hcep_core.files.text import clean, loose
 from hcep_core.hierarchy.keyed_names import is_list_of_names, keyed_names, literal
@@ -26,16 +28,19 @@ _MAX_TEXT_FILES = 40
 """How many are tried as tables. Some datasets have one for each image or class."""
 _MIN_PLACEHOLDER_ROWS = 5
 _IMAGE_SUFFIX = re.compile(rb"(?i)\.(jpe?g|png|webp|gif|bmp|tiff?|heic|avif)\b")
+_LABELS_BY_ID = re.compile(rb'(?s)^(?=.*"classes").*"labels"\s*:\s*\{')
 _CLASS_LIST_NAME = re.compile("class|label|cat|name|map")
 
 
 def read_folder(path: Path, request: Request) -> Dataset:
     """Tables that label the images are used. Otherwise the folders are the classes, and tables may add to them."""
     decoder = request.decoder()
-    listing = list_folder(path, request.allowed, decoder) if path.is_dir() else list_archive(path, decoder)
+    listing = list_source(path, request.allowed, decoder)
     layout = find_layout(listing)
     locator = Locator(listing)
-    found = match_tables(_table_files(listing), listing, locator, request)
+    documents = Documents(listing, locator, decoder)
+    annotated = [] if is_none(next(iter(request.choices.get("tables") or ()), "")) else annotated_tables(documents)
+    found = match_tables(_table_files(listing, documents.names), annotated, listing, locator, request)
     try:
         dataset = _read_with_tables(found, layout, locator, request)
     except HcepError as error:
@@ -44,7 +49,36 @@ def read_folder(path: Path, request: Request) -> Dataset:
             raise ReadingError(str(error), _with_unused_tables(reading, found)) from error
         dataset = read_class_folders(listing, layout).with_reading(columns=reading.columns)
         dataset = dataset.warn(f"The folders are the classes, as the table was not usable: {error}")
-    return _report_unused_files(dataset, listing, layout, found).warn(*decoder.warnings)
+    dataset = _report_unused_files(dataset, listing, layout, found).warn(*decoder.warnings)
+    return _with_documents(
+        dataset, dataset.origin or FileOrigin(locator, list(layout.places), layout.places), documents
+    )
+
+
+def _with_documents(dataset: Dataset, origin: FileOrigin, documents: Documents) -> Dataset:
+    if documents.n_empty_boxes:
+        dataset = dataset.warn(
+            f"Boxes that are empty or outside their image are not used: {documents.n_empty_boxes:,}."
+        )
+    return replace(dataset, origin=replace(origin, documents=documents))
+
+
+def is_part_of_folder(path: Path) -> bool:
+    """Whether it is one of the files of a set whose images lie elsewhere, such as ``data.yaml``."""
+    suffix = path.suffix.lower()
+    return suffix in (".yaml", ".yml", ".xml") or (suffix == ".json" and path.parent.name.lower() == "annotations")
+
+
+def folder_around(path: Path) -> Path:
+    return path.parents[1] if path.parent.name.lower() == "annotations" else path.parent
+
+
+def read_folder_around(path: Path, request: Request) -> Dataset:
+    folder = folder_around(path := path.absolute())
+    if request.allowed and not request.allowed(folder):
+        raise HcepError(f"'{path.name}' needs the folder around it, which this server may not read.")
+    chosen = Choices(tables=[path.name]) if path.suffix.lower() == ".json" else Choices()
+    return read_folder(folder, replace(request, choices=chosen | request.choices))
 
 
 def is_table(path: Path) -> bool:
@@ -52,13 +86,17 @@ def is_table(path: Path) -> bool:
     if not path.name.lower().endswith(TEXT_SUFFIXES):
         return _is_table_only(path.name)
     with path.open("rb") as file:
-        return len(_IMAGE_SUFFIX.findall(file.read(1 << 20).replace(b"\x00", b""))) > 1
+        start = file.read(1 << 20).replace(b"\x00", b"")
+    return len(_IMAGE_SUFFIX.findall(start)) > 1 or _LABELS_BY_ID.search(start) is not None
 
 
 def read_table(path: Path, request: Request) -> Dataset:
     """A table that names images near it, or holds them."""
     locator = DiskLocator(path.parent, request.allowed)
-    found = match_tables([path.name], list_file(path), locator, request)
+    listing = list_file(path)
+    documents = Documents(listing, locator, request.decoder())
+    annotated = annotated_tables(documents)
+    found = match_tables([] if annotated else [path.name], annotated, listing, locator, request)
     tables = _chosen_tables(found, request.choices.get("tables") or ()) or found.matched
     if not tables:
         raise next(iter(found.problems.values()))
@@ -66,7 +104,7 @@ def read_table(path: Path, request: Request) -> Dataset:
     dataset = assemble(Selection(_consistent(labelled) if labelled else tables), locator, request.choices, {})
     if unused := [name for name in found.names if name not in dataset.reading.tables]:
         dataset = dataset.warn(f"The sheet {name_some(unused)} is not used. Choose with --table.")
-    return dataset.with_reading(unused_tables=unused)
+    return _with_documents(dataset.with_reading(unused_tables=unused), dataset.origin, documents)
 
 
 def _is_table_only(name: str) -> bool:
@@ -77,10 +115,10 @@ def _stem(name: str) -> str:
     return posixpath.splitext(posixpath.basename(name))[0]
 
 
-def _table_files(listing: Listing) -> list[str]:
+def _table_files(listing: Listing, free: Collection[str]) -> list[str]:
     """The files to try as tables, the shallowest first. A text file that goes with one image is none."""
     image_stems = set(map(_stem, filter(has_image_suffix, listing.names)))
-    names = sorted(listing.names, key=lambda name: name.count("/"))
+    names = sorted((name for name in listing.names if name in free), key=lambda name: name.count("/"))
     texts = [name for name in names if name.lower().endswith(TEXT_SUFFIXES) and _stem(name) not in image_stems]
     tried = set(texts[:_MAX_TEXT_FILES])
     return [name for name in names if name in tried or _is_table_only(name)]
@@ -111,8 +149,9 @@ def _read_with_tables(found: FoundTables, layout: Layout, locator: Locator, requ
 def _raise_table_problem(found: FoundTables, choices: Choices) -> None:
     """A table that cannot be used may be why there are no classes. A text file counts only if it was clearly meant."""
     is_meant = bool(chosen_columns(choices)) and len(found.problems) == 1
+    annotated = [table.name for table in found.unmatched if table.annotated]
     for name, problem in found.problems.items():
-        if is_meant or _is_table_only(name.partition(":")[0]):
+        if is_meant or name in annotated or _is_table_only(name.partition(":")[0]):
             raise problem
 
 
@@ -312,7 +351,7 @@ def _report_unlisted_images(dataset: Dataset, tables: Tables, layout: Layout) ->
     if not unlisted:
         return dataset
     folders = sorted({posixpath.dirname(image) or "." for image in unlisted})
-    return dataset.with_reading(unused=[f"{len(unlisted):,} images in no row"]).warn(
+    return dataset.with_reading(unused=[*dataset.reading.unused, f"{len(unlisted):,} images in no row"]).warn(
         f"Images that no row of {name_some(dataset.reading.tables, 3)} names are left out: {len(unlisted):,}, "
         f"in {name_some(folders, 3)}."
     )
@@ -330,6 +369,7 @@ def _report_unused_files(dataset: Dataset, listing: Listing, layout: Layout, fou
     if reading.unused_tables:
         warnings.append(f"The table {name_some(reading.unused_tables)} is not used. Choose tables with --table.")
     known = layout.images | {name.partition(":")[0] for name in [*reading.tables, *reading.unused_tables]}
+    known |= {name for table in found.matched if table.annotated for name in table.annotated.files}
     if others := [name for name in listing.names if name not in known]:
         warnings.append(f"Files that are not images were passed over: {name_some(others, 3)}.")
     skipped = [*listing.skipped, *dataset.skipped]

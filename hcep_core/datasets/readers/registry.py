@@ -11,10 +11,11 @@ import numpy as np
 from hcep_core.datasets.dataset import UNSPLIT, Dataset
 from hcep_core.datasets.labels import spelling_key
 from hcep_core.datasets.listings import TAR_SUFFIXES, has_image_suffix, list_file
+from hcep_core.datasets.objects import as_objects
 from hcep_core.datasets.readers.class_folders import read_class_folders
 from hcep_core.datasets.readers.class_names import read_names_file
 from hcep_core.datasets.readers.embeddings_file import read_embeddings
-from hcep_core.datasets.readers.folder import is_table, read_folder, read_table
+from hcep_core.datasets.readers.folder import is_part_of_folder, is_table, read_folder, read_folder_around, read_table
 from hcep_core.datasets.reading import Allowed, Choices, Request, chosen_columns, is_name, is_none
 from hcep_core.hierarchy.wordnet import is_wnid
 from hcep_core.runtime.errors import HcepError, name_some
@@ -36,8 +37,9 @@ def has_suffix(*suffixes: str) -> Callable[[Path], bool]:
 READERS = [
     Reader("a folder", Path.is_dir, read_folder),
     Reader("a .zip or .tar.gz", has_suffix(".zip", *TAR_SUFFIXES), read_folder),
+    Reader("a file of annotations (data.yaml, .json or .xml)", is_part_of_folder, read_folder_around),
     Reader("a table (.csv, .tsv, .xlsx, .jsonl or .parquet)", is_table, read_table),
-    Reader("an .npz or .npy of embeddings", has_suffix(".npz", ".npy"), read_embeddings),
+    Reader("an .npz or .npy of embeddings or pixels", has_suffix(".npz", ".npy"), read_embeddings),
     Reader("a .txt of class names", has_suffix(".txt", ".md", ".json"), read_names_file),
 ]
 """The first that accepts a path reads it."""
@@ -49,7 +51,6 @@ _CONVERSIONS = {
     (".h5", ".hdf5", ".mat", ".safetensors"): f"Open it in Python, and save its arrays with {_SAVE}.",
     (".7z", ".rar", ".gz", ".bz2", ".xz", ".zst"): "Unpack it, and give what comes out.",
     (".xls", ".ods", ".numbers"): "Save it as .xlsx or .csv.",
-    (".arrow", ".feather"): "Save it as .parquet.",
 }
 _MIN_IMAGES_TO_SUSPECT_IDS = 10
 
@@ -57,9 +58,16 @@ _MIN_IMAGES_TO_SUSPECT_IDS = 10
 def read_source(path: Path, allowed: Allowed = None, choices: Choices | None = None) -> Dataset:
     """Read anything that a registered reader accepts. ``allowed`` limits what may be read."""
     if not path.exists():
-        raise HcepError(f"'{path}' does not exist. Check the path.")
+        hint = (
+            f" For a dataset on the Hugging Face hub, write hf:{path}."
+            if len(path.parts) == 2 and not path.suffix
+            else ""
+        )
+        raise HcepError(f"'{path}' does not exist. Check the path.{hint}")
     choices = choices or {}
     dataset = _reader_for(path).read(path, Request(allowed, choices))
+    if choices.get("objects"):
+        dataset = as_objects(dataset)
     if is_none(choices.get("split")) and not dataset.reading.split:
         dataset = replace(dataset, split=np.full_like(dataset.split, UNSPLIT)).with_reading(splits_from=None)
     if not dataset.reading.columns and (columns := chosen_columns(choices)):

@@ -16,7 +16,7 @@ from hcep_core.tasks.labels.relabel import TableFile
 
 def take_table(workspace: Workspace, table: TableFile, request: ModelRequest) -> list[str]:
     """Store its predictions, as the request names and matches them, in place of all others. Returns warnings."""
-    by_row, warnings = read_predictions(workspace, table)
+    by_row, _, warnings = read_predictions(workspace, table, not (request.options.classes or request.match))
     names = {str(number): name for number, name in enumerate(request.options.classes)}
     matched = {loose(output): label for output, label in request.match.items()}
     meanings = {}

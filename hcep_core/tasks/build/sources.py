@@ -15,6 +15,7 @@ import numpy as np
 from hcep_core.backbones.images import ImageError, content_key, decode_image, read_header, thumbnail
 from hcep_core.backbones.registry import PRESETS
 from hcep_core.datasets.dataset import SPLITS, Dataset, SkippedFile
+from hcep_core.datasets.hub import fetch_dataset, hub_name
 from hcep_core.datasets.listings import TAR_SUFFIXES
 from hcep_core.datasets.readers.registry import read_source, read_source_or_image
 from hcep_core.datasets.reading import Choices, check_choices
@@ -50,13 +51,22 @@ class Source:
     is_public: bool = False
     usual_hierarchy: str | None = None
 
+    def local_path(self, progress: Progress = silent) -> Path | None:
+        """A dataset on the hub is fetched."""
+        if self.path or not (name := hub_name(self.origin)):
+            return self.path
+        if confinement():
+            raise HcepError("Only someone at the server itself may fetch a dataset from the hub. Upload it instead.")
+        progress(f"Fetching {name}", 0, 0)
+        return fetch_dataset(name)
+
     def read(self, per_class: int | None = None, seed: int = 0, progress: Progress = silent) -> Dataset:
         """All of it, or at most ``per_class`` images of each class in each split."""
         if per_class is not None and per_class < 1:
             raise HcepError("The number of images a class must be at least 1.")
         progress("Reading the source", 0, 0)
-        if self.path and not self.is_public:
-            dataset = read_source(self.path, confinement(), self.choices)
+        if not self.is_public and (path := self.local_path(progress)):
+            dataset = read_source(path, confinement(), self.choices)
         elif set(self.choices) - {"encoding"}:
             raise HcepError(f"'{self.origin}' is read as it is published, so it takes no choice of tables or columns.")
         else:
@@ -94,6 +104,8 @@ def find_source(
         own_copy = Path(copy).expanduser() if copy else None
         choices = choices_for(workspace, location, reading)
         return Source(location, entry.summary, own_copy, choices, is_public=True, usual_hierarchy=entry.hierarchy)
+    if name := hub_name(location):
+        return Source(f"hf:{name}", f"Built from {name}", None, choices_for(workspace, f"hf:{name}", reading))
     path = Path(location).expanduser()
     origin = path.resolve()
     return Source(str(origin), f"Built from {origin.name}", path, choices_for(workspace, str(origin), reading))
@@ -235,7 +247,7 @@ class Originals:
             if path.exists():
                 dataset = read_source_or_image(path, confinement(), choices_for(self._workspace.name, origin))
             else:
-                dataset = find_source(location).read(progress=self._progress)
+                dataset = find_source(location, self._workspace.name).read(progress=self._progress)
         except HcepError:
             return {}
         if (read := dataset.read) is None:

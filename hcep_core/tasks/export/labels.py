@@ -14,6 +14,7 @@ from hcep_core.backbones.images import ImageError, decode_image, encode_png
 from hcep_core.datasets.dataset import SPLITS
 from hcep_core.datasets.readers.class_folders import LEVEL_MARK
 from hcep_core.files.tables import MAX_SHEET_ROWS, table_bytes
+from hcep_core.files.text import safe_name
 from hcep_core.files.writing import writing_folder
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.runtime.errors import HcepError, name_some
@@ -22,7 +23,6 @@ from hcep_core.store.transactions import scratch_folder
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.build.sources import ChangedImageError, Original, Originals
 
-_LONGEST_NAME = 200
 _LONGEST_PATH_IN_NAME = 120
 _SPLIT_WORD = re.compile(
     r"(?<![^-._ 0-9])(train|training|validation|valid|dev|val|test|testing|eval|evaluation)(?![^-._ 0-9])"
@@ -102,7 +102,7 @@ def _write_class_folders(
             continue
         folder = SPLITS[images.split[row]] / names[workspace.leaves[row]]
         sizes[folder] += 1
-        _write_image(root / _unused(folder / _safe(name), taken), original, copy)
+        _write_image(root / _unused(folder / safe_name(name), taken), original, copy)
     if not sizes:
         raise HcepError(
             f"'{workspace.name}' keeps only thumbnails, and its images are not where they were read from. "
@@ -162,13 +162,7 @@ def _folder_name(tree: Hierarchy, leaf: int) -> PurePosixPath:
     names = [tree.names[node] for node in tree.path(leaf)]
     while len(names) > 1 and len(LEVEL_MARK.join(names).encode()) > _LONGEST_PATH_IN_NAME:
         names.pop(0)
-    return PurePosixPath(_SPLIT_WORD.sub(lambda word: word[0].capitalize(), _safe(LEVEL_MARK.join(names))))
-
-
-def _safe(name: str) -> str:
-    """A name that every system accepts, and that no reader ignores."""
-    safe = re.sub(r'[<>:"/\\|?*\x00-\x1f]|^[. ]|[. ]$', "_", name) or "_"
-    return re.sub("^__+", "_", safe.encode()[-_LONGEST_NAME:].decode(errors="ignore"))
+    return PurePosixPath(_SPLIT_WORD.sub(lambda word: word[0].capitalize(), safe_name(LEVEL_MARK.join(names))))
 
 
 def _unused(place: PurePosixPath, taken: set[str]) -> PurePosixPath:

@@ -14,7 +14,7 @@ from hcep_core.store.labels import Action, Change
 from hcep_core.store.transactions import ChangedMeanwhileError, editing
 from hcep_core.store.workspace import Workspace, read_workspace
 
-DECISIONS = [action for action in Action if action != Action.PREDICT]
+DECISIONS = [action for action in Action if action not in (Action.PREDICT, Action.SCORE)]
 LABELLING = (Action.LABEL, Action.CHECK, Action.GUESS)
 
 

@@ -1,12 +1,14 @@
 """The answers of the user's own model, from a column, a table or an audit."""
 
+import json
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from hcep_core.datasets.readers.edit_table import Entry, bad_row
-from hcep_core.files.headings import PREDICTION
+from hcep_core.datasets.dataset import PROBABILITIES, positions
+from hcep_core.datasets.readers.edit_table import Entry, bad_row, read_answers_table
+from hcep_core.files.text import Decoder
 from hcep_core.store.audit import read_answers
 from hcep_core.store.labels import Action, Change
 from hcep_core.store.workspace import Workspace
@@ -14,34 +16,81 @@ from hcep_core.tasks.labels.history import record_step
 from hcep_core.tasks.labels.lookup import ClassLookup, node_numbers
 from hcep_core.tasks.labels.relabel import BLANKS, TableFile
 
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
 OWN_MODEL = "model"
 """Its name among the runs and the methods."""
 
 
-def read_predictions(workspace: Workspace, table: TableFile) -> tuple[dict[int, str], list[str]]:
-    """By row, those in a table of ``file`` (or ``row``) and ``prediction``; and any warnings."""
-    entries, warnings = table.read(workspace, (*PREDICTION, "predicted"))
+class TablePredictions(NamedTuple):
+    """Each by row."""
+
+    answers: dict[int, str]
+    probabilities: dict[int, str]
+    warnings: list[str]
+
+
+def read_predictions(workspace: Workspace, table: TableFile, names_indices: bool = True) -> TablePredictions:
+    """Those in a table of ``file`` (or ``row``) and ``prediction``, or a probability for each class."""
+    images, decoder = workspace.source_images, Decoder(table.encoding)
+    numbering = images.facts["class_numbers"] if names_indices else None
+    files = workspace.require_images().files()
+    classes = images.tree.classes if images.is_labelled else workspace.tree.classes
+    entries, found = read_answers_table(table.data, table.name, files, decoder, classes, numbering)
     by_row: dict[int, Entry] = {}
     for entry in entries:
         first = by_row.setdefault(entry.row, entry)
         if first.value != entry.value:
             raise bad_row(table.name, entry.line, f"row {first.line} has another prediction for that image.")
-    return {row: entry.value for row, entry in by_row.items()}, warnings
+    probabilities = {entry.row: own for entry, own in zip(entries, found.probabilities, strict=True)}
+    answers = {row: entry.value for row, entry in by_row.items()}
+    return TablePredictions(answers, probabilities, [*decoder.warnings, *found.warnings])
 
 
 def apply_predictions(workspace: Workspace, table: TableFile) -> list[str]:
     """Store a table's over those of earlier tables, or in place of an audited model's. Returns warnings."""
-    by_row, warnings = read_predictions(workspace, table)
-    record_predictions(workspace, table.name, by_row, alone=bool(workspace.manifest.get("model")))
+    answers, probabilities, warnings = read_predictions(workspace, table)
+    record_predictions(workspace, table.name, answers, bool(workspace.manifest.get("model")), probabilities)
     return warnings
 
 
-def record_predictions(workspace: Workspace, source: str, by_row: Mapping[int, str], alone: bool) -> None:
+def record_predictions(
+    workspace: Workspace,
+    source: str,
+    by_row: Mapping[int, str],
+    alone: bool,
+    probabilities: Mapping[int, str] | None = None,
+) -> None:
     """If they are to stand ``alone``, any other image loses its prediction."""
-    known = predictions_of(workspace)
+    known, known_probabilities = predictions_of(workspace), _probability_texts(workspace)
     wanted = (dict.fromkeys(range(len(known)), "") if alone else {}) | dict(by_row)
     changes = [Change(row, Action.PREDICT, text) for row, text in wanted.items() if text != known[row]]
+    texts = {row: (probabilities or {}).get(row, "") for row in wanted}
+    changes += [Change(row, Action.SCORE, text) for row, text in texts.items() if text != known_probabilities[row]]
     record_step(workspace, f"Took predictions from '{source}'", changes)
+
+
+def _probability_texts(workspace: Workspace) -> np.ndarray:
+    texts = workspace.source_images.fact(PROBABILITIES).copy()
+    later = workspace.log.latest(Action.SCORE)
+    texts[later.rows] = later.values
+    return texts
+
+
+def own_probabilities(workspace: Workspace, rows: np.ndarray) -> "csr_array | None":
+    """(rows, classes): those that the user's own model gave its likeliest classes. None if it gave none."""
+    from scipy.sparse import csr_array
+
+    given = [json.loads(text or "{}") for text in _probability_texts(workspace)[rows]]
+    names = list({name for own in given for name in own})
+    lookup = ClassLookup(workspace)
+    columns = dict(zip(names, positions(workspace.tree, [lookup.existing(name) or "" for name in names]), strict=True))
+    cells = [(p, row, columns[name]) for row, own in enumerate(given) for name, p in own.items() if columns[name] >= 0]
+    if not cells:
+        return None
+    values, *places = zip(*cells, strict=True)
+    return csr_array((values, tuple(places)), (len(rows), len(workspace.tree.leaves)))
 
 
 def predictions_of(workspace: Workspace) -> np.ndarray:

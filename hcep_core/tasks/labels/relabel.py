@@ -8,8 +8,7 @@ from typing import NamedTuple, Self, TypedDict
 
 from hcep_core.concepts.data import node_paths
 from hcep_core.datasets.labels import DROP as DROP
-from hcep_core.datasets.readers.edit_table import Entry, bad_row, read_entries
-from hcep_core.files.headings import LABEL
+from hcep_core.datasets.readers.edit_table import Entry, bad_row, read_labels
 from hcep_core.files.text import Decoder
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.runtime.errors import HcepError
@@ -43,12 +42,6 @@ class TableFile(NamedTuple):
             raise HcepError(f"There is no table '{path}'. Check the path.")
         return cls(path.name, path.read_bytes(), encoding)
 
-    def read(self, workspace: Workspace, headings: tuple[str, ...]) -> tuple[list[Entry], list[str]]:
-        """Each row's image and its cell under one of the ``headings``; and any warnings."""
-        decoder = Decoder(self.encoding)
-        entries = read_entries(self.data, self.name, headings, workspace.require_images().files(), decoder)
-        return entries, decoder.warnings
-
 
 def relabel_images(
     workspace: str,
@@ -77,7 +70,9 @@ def apply_labels(
     workspace: Workspace, table: TableFile, new_classes: bool, confirm: bool, overwrite: bool
 ) -> Relabelled:
     """The same without refitting the classifier."""
-    entries, warnings = table.read(workspace, LABEL)
+    decoder = Decoder(table.encoding)
+    entries = read_labels(table.data, table.name, workspace.require_images().files(), decoder)
+    warnings = decoder.warnings
     lookup = ClassLookup(workspace)
     requests = _TableInterpreter(workspace, lookup, entries).requests(table.name)
 

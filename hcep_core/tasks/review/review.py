@@ -12,14 +12,14 @@ from hcep_core.linalg.vectors import unit_rows
 from hcep_core.pursuit.metrics import leak_note, mean_without
 from hcep_core.review.duplicates import first_copies
 from hcep_core.review.suspects import PROBABLY_WRONG as PROBABLY_WRONG
-from hcep_core.review.suspects import LabelScores, find_outliers, score_labels
+from hcep_core.review.suspects import LabelScores, find_outliers, score_labels, with_second_opinion
 from hcep_core.runtime.devices import computing_on
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.images import blocks_of
 from hcep_core.store.labels import Action, LabelledBy
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.held_out import class_labels, classify, measure_on
-from hcep_core.tasks.labels.predictions import apply_predictions, predictions_of
+from hcep_core.tasks.labels.predictions import apply_predictions, own_probabilities, predictions_of
 from hcep_core.tasks.labels.relabel import TableFile
 from hcep_core.tasks.leakage import leaked_among, miniatures_of
 from hcep_core.tasks.review.weak_groups import Errors, WeakGroupRecord, errors_of_predictions, weak_groups_of
@@ -174,7 +174,13 @@ class Reviewer:
         _, firsts, sets = np.unique(copies, return_index=True, return_inverse=True)
         seed = self.workspace.seed
         with computing_on(self.workspace.device):
-            return score_labels(self._x_of(rows), y, tree.parents[tree.leaves], firsts[sets], seed, self.progress)
+            scores = score_labels(self._x_of(rows), y, tree.parents[tree.leaves], firsts[sets], seed, self.progress)
+        probabilities = own_probabilities(self.workspace, rows)
+        return (
+            scores
+            if probabilities is None
+            else with_second_opinion(scores, probabilities, y, tree.parents[tree.leaves])
+        )
 
     def duplicates(self, latest: Workspace) -> list[list[int]]:
         """Sets of copies. Those that leak into the test set come first, then those with two labels, then the larger."""

@@ -1,13 +1,15 @@
 """Joining matched tables by image, and turning their columns into a dataset. Embeddings files share the second step."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from hcep_core.datasets.attributes import looks_like_attribute
-from hcep_core.datasets.dataset import TRAIN, UNSPLIT, Dataset, check_concepts
+from hcep_core.datasets.dataset import PROBABILITIES, SHAPES, TAGS, TRAIN, UNSPLIT, Dataset, check_concepts
 from hcep_core.datasets.labels import (
     DROP,
     Classes,
@@ -18,10 +20,12 @@ from hcep_core.datasets.labels import (
     tidy_labels,
 )
 from hcep_core.datasets.listings import has_image_suffix, legible
+from hcep_core.datasets.predictions import read_predictions
 from hcep_core.datasets.readers.class_folders import Layout
 from hcep_core.datasets.readers.tabular.formats import text_frame
 from hcep_core.datasets.readers.tabular.matching import Locator, MatchedTable, name_parts
 from hcep_core.datasets.readers.tabular.roles import (
+    NAME_HEADING,
     RowName,
     are_distinct,
     are_numerals,
@@ -33,18 +37,21 @@ from hcep_core.datasets.readers.tabular.roles import (
     read_concepts,
     read_splits,
 )
+from hcep_core.datasets.readers.tabular.vectors import stacked_embeddings, unusable_rows
 from hcep_core.datasets.reading import Choices, Reading, ReadingError, is_none
-from hcep_core.datasets.split_names import TRAIN_AND_VAL, split_of, splits_in_paths, splits_mentioned
-from hcep_core.files.headings import LABEL, RANKS, column_key, named, numbered_levels
-from hcep_core.files.text import clean
+from hcep_core.datasets.split_names import TRAIN_AND_VAL, Place, split_of, splits_in_paths, splits_mentioned
+from hcep_core.files.headings import LABEL, OTHER_LABEL, RANKS, column_key, named, numbered_levels
 from hcep_core.runtime.errors import HcepError, name_some
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+    from hcep_core.datasets.readers.annotated.documents import Annotation, Documents
+
 NameLists = Mapping[str, Mapping[str, str]]
 """By file, the class name that it gives to each number."""
 
+_MOST_NUMBERED_CLASSES = 10
 _MAX_SHARE_IN_TWO_SPLITS = 0.1
 """With more of the images in the tables of two splits, those tables are folds."""
 
@@ -76,12 +83,41 @@ class ImageRows:
     """From the folders. They come before a column's."""
     class_names: Mapping[str, str] = field(default_factory=dict)
     """For labels that are numbers."""
+    class_numbers: Mapping[str, str] = field(default_factory=dict)
+    """For labels that are names already: their numbers in the source."""
     are_arrays: bool = False
     """A program wrote the cells, so their letter case counts, and a word such as NA is a class."""
 
     def column(self, name: str | None) -> list[str]:
         """Blank if there is no such column."""
         return self.cells[name].tolist() if name in self.cells else [""] * len(self.files)
+
+
+@dataclass(frozen=True)
+class FileOrigin:
+    """Where the labels of a folder's or a table's images lie. A position in ``images`` is an image's number."""
+
+    locator: Locator
+    images: Sequence[str]
+    places: Mapping[str, Place]
+    """Of those that their folder labels."""
+    tables: Sequence[MatchedTable] = ()
+    rows: ImageRows | None = None
+    label_columns: Sequence[str] = ()
+    documents: "Documents | None" = None
+    objects: Sequence[tuple[int, "Annotation"]] = ()
+    """If the dataset is of objects: each one's image, and its annotation."""
+
+    @property
+    def annotations(self) -> dict[int, Sequence["Annotation"]]:
+        numbers = {image: number for number, image in enumerate(self.images)}
+        return {
+            numbers[image]: table.annotated.images[line - 1].annotations
+            for table in self.tables
+            if table.annotated
+            for line, image in zip(table.cells.index, table.images, strict=True)
+            if image in numbers
+        }
 
 
 def assemble(selection: Selection, locator: Locator, choices: Choices, name_lists: NameLists) -> Dataset:
@@ -99,6 +135,7 @@ def assemble(selection: Selection, locator: Locator, choices: Choices, name_list
         cells=cells,
         row_name=lambda row: _first_row_about(images[row], tables),
         labels=["/".join(place.path) for place in places.values()] or None,
+        class_numbers=tables[0].class_numbers,
     )
 
     settled = choices.copy()
@@ -106,7 +143,10 @@ def assemble(selection: Selection, locator: Locator, choices: Choices, name_list
         settled["label"] = label
     if places and choices.get("levels") is None:
         settled["levels"] = []
-    known = Reading(tables=names, file=file, labels_from="the folders" if places else None)
+    unused = list(dict.fromkeys(name for table in tables for name in table.unused))
+    known = Reading(tables=names, file=file, labels_from="the folders" if places else None, unused=unused)
+    if selection.primary and all(table.vectors for table in selection.primary):
+        known = replace(known, embeddings=next(iter(tables[0].vectors)))
     reading = assign_roles(cells, known, settled, rows.source, is_list=not any(table.has_header for table in tables))
 
     warnings: list[str] = []
@@ -120,8 +160,27 @@ def assemble(selection: Selection, locator: Locator, choices: Choices, name_list
         to_dataset(rows, reading, choices),
         read=_image_reader(images, tables, locator),
         skipped=[item for table in selection.primary for item in table.skipped],
+        origin=FileOrigin(locator, images, places, tables, rows, label_columns(rows, reading)),
     )
-    return dataset.warn(*warnings).skip(rows_to_skip(rows, reading))
+    if unused:
+        warnings.append(f"Fields and columns that are not used: {name_some(unused, 12)}.")
+    reasons = rows_to_skip(rows, reading)
+    if reading.embeddings:
+        embeddings = stacked_embeddings(
+            [own for table in selection.primary for own in table.vectors.values()], rows.source
+        )
+        dataset = replace(dataset, embeddings=embeddings)
+        reasons |= unusable_rows(embeddings)
+    return dataset.warn(*warnings).skip(reasons)
+
+
+def label_columns(rows: ImageRows, reading: Reading) -> list[str]:
+    """Those that change with an image's class: the label, its levels, and any that numbers or names the classes."""
+    labels = rows.column(reading.label)
+    about_classes = filter(NAME_HEADING.search, map(str.casefold, reading.facts))
+    twins = {*about_classes, *named(reading.facts, OTHER_LABEL)}
+    same = [name for name in reading.facts if {name, name.casefold()} & twins and one_to_one(rows.column(name), labels)]
+    return [reading.label, *reading.levels, *same] if reading.label else []
 
 
 def _join(tables: Sequence[MatchedTable], images: Sequence[str], file: str, label: str) -> "DataFrame":
@@ -152,7 +211,8 @@ def _file_names(cells: list[str], images: list[str], tables: Sequence[MatchedTab
     """As a lone table spells them, if that names each file. Otherwise their names in the listing."""
     names = list(map(legible, cells))
     may_stay = len(tables) == 1 or all(table.image_column for table in tables)
-    return names if may_stay and are_distinct(names) and all(map(has_image_suffix, names)) else images
+    are_names = all(map(has_image_suffix, names)) or (all(names) and all(table.vectors for table in tables))
+    return names if may_stay and are_distinct(names) and are_names else images
 
 
 def _image_reader(images: Sequence[str], tables: Sequence[MatchedTable], locator: Locator) -> Callable[[int], bytes]:
@@ -227,7 +287,7 @@ def _with_class_names(
     numbers = [cell.removesuffix(".0") for cell in rows.column(reading.label)]
     folders = rows.labels or ["/".join(image.split("/")[-2:-1]) for image in images]
     pairs = {(number, folder) for number, folder in zip(numbers, folders, strict=True) if number and folder}
-    wanted = set(numbers) - {"", "nan"}
+    wanted = set(numbers) - {"", "nan", "-1"}
 
     def names_all(names: Mapping[str, str]) -> bool:
         return wanted <= names.keys() and are_distinct([names[number] for number in wanted])
@@ -247,9 +307,12 @@ def to_dataset(rows: ImageRows, reading: Reading, choices: Choices) -> Dataset:
     """Read each column in its role. The caller adds the images themselves."""
     lacks_labels = choices.get("label") is None and not (rows.labels or reading.label or reading.levels)
     # The images are taken as unlabelled only if no other column could hold classes.
-    if lacks_labels and (likeliest := likeliest_label(rows.cells[reading.facts])):
+    likeliest = likeliest_label(rows.cells[reading.facts]) if lacks_labels else None
+    is_measurement = are_numerals(rows.column(likeliest)) and len(set(rows.column(likeliest))) > _MOST_NUMBERED_CLASSES
+    if likeliest and not (reading.concepts and is_measurement):
+        seen = listed([*reading.columns, *filter(None, [reading.embeddings]), *reading.unused])
         raise ReadingError(
-            f"{rows.source} has no column named 'label'. Its columns are {listed(reading.columns)}. "
+            f"{rows.source} has no column named 'label'. Its columns are {seen}. "
             f"Choose one as the --label-column, such as '{likeliest}', or rename it 'label'. "
             "Choose none to build without labels.",
             reading,
@@ -265,13 +328,29 @@ def to_dataset(rows: ImageRows, reading: Reading, choices: Choices) -> Dataset:
         attributes = read_attributes(concept_cells)
         concept_cells = concept_cells.drop(columns=list(attributes))
         values, concept_warnings = read_concepts(concept_cells, rows.row_name)
-        values, concept_names = check_concepts(values, list(concept_cells), len(rows.files))
+        wants_tags = not choices.get("objects") and not any(map(is_none, choices.get("concepts") or ()))
+        tags = _tags(rows, reading, list(concept_cells)) if wants_tags else {}
+        values = np.column_stack([values, *tags.values()])
+        values, concept_names = check_concepts(values, [*concept_cells, *tags], len(rows.files))
         dataset = labelled(classes.labels, splits, rows.files, names=classes.names)
     except HcepError as error:
         raise ReadingError(str(error), reading) from error
     warnings = [*classes.warnings, *split_warnings, *concept_warnings]
     if like_splits := [name for name in reading.concepts if split_of(name) is not None]:
         warnings.append(f"{name_some(like_splits)} is taken as a concept. If it is a split, choose the --split-column.")
+    if tags:
+        warnings.append(f"Some images have several labels, so each label is a concept too: {name_some(tags, 5)}.")
+    facts = {
+        name: rows.column(name) for name in [*reading.facts, *attributes, reading.group, SHAPES] if name in rows.cells
+    }
+    numbering = {**_class_numbers(rows, reading), **rows.class_numbers, **rows.class_names}
+    scores = rows.cells[[name for name in (*reading.facts, PROBABILITIES, reading.prediction) if name in rows.cells]]
+    predictions = read_predictions(scores, reading.prediction, dataset.tree.classes, numbering)
+    if predictions and not is_none(choices.get("prediction")):
+        dataset = replace(dataset, predictions=predictions.answers)
+        facts |= {PROBABILITIES: predictions.probabilities} if any(predictions.probabilities) else {}
+        reading = replace(reading, prediction=reading.prediction or "the probabilities")
+        warnings += predictions.warnings
     if reading.facts:
         warnings.append(
             f"Columns that are kept as facts about each image, and otherwise ignored: {name_some(reading.facts, 8)}."
@@ -281,12 +360,27 @@ def to_dataset(rows: ImageRows, reading: Reading, choices: Choices) -> Dataset:
         concepts=values if concept_names else None,
         concept_names=concept_names,
         attributes=attributes,
-        predictions=_predictions(rows, reading) if reading.prediction else None,
-        facts={name: rows.column(name) for name in [*reading.facts, *attributes, reading.group] if name},
+        facts=facts,
+        class_numbers=numbering,
         group=reading.group,
         reading=reading,
         warnings=(*warnings, *dataset.warnings),
     )
+
+
+def _tags(rows: ImageRows, reading: Reading, taken: Collection[str]) -> dict[str, np.ndarray]:
+    """If an image has several labels, then for each label (n,) of 0 and 1, or NaN where a label is missing."""
+    has_objects = TAGS in rows.cells
+    cells = rows.column(TAGS) if has_objects else _tidy_column(rows, reading.label)[0]
+    if not any("|" in cell for cell in set(cells)):
+        return {}
+    tags: dict[str, np.ndarray] = defaultdict(
+        np.array([0 if cell or has_objects else np.nan for cell in cells], "f4").copy
+    )
+    for row, cell in enumerate(cells):
+        for tag in filter(None, cell.split("|")):
+            tags[rows.class_names.get(tag, tag).replace("/", "∕")][row] = 1
+    return {name: tags[name] for name in sorted(tags) if name not in taken}
 
 
 def _with_attributes(rows: ImageRows, reading: Reading, labels: Sequence[str]) -> Reading:
@@ -311,7 +405,8 @@ def rows_to_skip(rows: ImageRows, reading: Reading) -> dict[int, str]:
 
 def _classes(rows: ImageRows, reading: Reading) -> Classes:
     labels, warnings = _tidy_column(rows, reading.label)
-    labels = [rows.class_names.get(label, label) for label in labels]
+    names = {label: "|".join(rows.class_names.get(own, own) for own in label.split("|")) for label in set(labels)}
+    labels = [names[label] for label in labels]
     levels = []
     for name in reading.levels:
         level, level_warnings = _tidy_column(rows, name)
@@ -337,14 +432,6 @@ def _tidy_column(rows: ImageRows, name: str | None) -> tuple[list[str], list[str
         labellings = zip(cells, rows.files, rows.column("labelled_by"), strict=True)
         classes = {cell for cell, file, by in labellings if by or f"/{cell}/" in f"/{file}"}
     return tidy_labels(["" if cell == DROP else cell for cell in cells], not rows.are_arrays, classes)
-
-
-def _predictions(rows: ImageRows, reading: Reading) -> list[str]:
-    """A model's answers, with numbers turned into the names of their classes."""
-    cells = rows.column(reading.prediction)
-    names = {**_class_numbers(rows, reading), **rows.class_names}
-    answers = {cell: names.get(cell.removesuffix(".0"), clean(cell)) for cell in set(cells)}
-    return [answers[cell] for cell in cells]
 
 
 def _class_numbers(rows: ImageRows, reading: Reading) -> dict[str, str]:

@@ -1,19 +1,15 @@
-"""Reading a spreadsheet, a text list, JSON or Parquet as tables of text."""
+"""Reading a spreadsheet, a text list or JSON as tables of text."""
 
 import json
 import re
-import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from dataclasses import dataclass, field, replace
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from hcep_core.backbones.images import SUFFIXES, ImageError
-from hcep_core.datasets.labels import distinct_names
+from hcep_core.backbones.images import SUFFIXES
 from hcep_core.datasets.split_names import split_of
 from hcep_core.files.headings import FILE, ID, LABEL, named
 from hcep_core.files.tables import (
@@ -32,10 +28,12 @@ from hcep_core.runtime.errors import HcepError, name_some
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+    from hcep_core.datasets.readers.annotated.documents import AnnotatedSet
+
 Opener = Callable[[], IO[bytes]]
 Record = dict[str, Any]
 
-TABLE_ONLY_SUFFIXES = (*TABLE_SUFFIXES, ".jsonl", ".ndjson", ".parquet")
+TABLE_ONLY_SUFFIXES = (*TABLE_SUFFIXES, ".jsonl", ".ndjson", ".parquet", ".arrow", ".feather")
 TEXT_SUFFIXES = (".txt", ".json")
 """Of files that may hold a table, class names or anything else."""
 HEADER_ROWS = 50
@@ -44,8 +42,6 @@ _IMAGE_NAME = re.compile(rf".*?(?:{'|'.join(map(re.escape, sorted(SUFFIXES)))})(
 _NOT_SPACE = re.compile(r"\S")
 _UNNAMED = "column 2"
 """The heading of a JSON value that comes with a file, and with no key of its own."""
-_LONGEST_LIST = 32
-_row_group_lock = threading.Lock()
 
 
 class ImageColumn(NamedTuple):
@@ -65,6 +61,12 @@ class Table:
     has_header: bool = True
     image_column: ImageColumn | None = None
     warnings: Sequence[str] = ()
+    vectors: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """By heading, a matrix with a row for each of its own."""
+    annotated: "AnnotatedSet | None" = None
+    """What it was made from, if not from a table."""
+    class_numbers: Mapping[str, str] = field(default_factory=dict)
+    unused: Sequence[str] = ()
 
     @property
     def name(self) -> str:
@@ -74,8 +76,6 @@ class Table:
 def read_tables(opened: Opener, path: str, decoder: Decoder) -> list[Table]:
     """The file's one table, or one for each sheet that is not empty."""
     name = path.lower()
-    if name.endswith(".parquet"):
-        return [parquet_table(opened, path)]
     with opened() as file:
         data = file.read()
     if name.endswith((".json", ".jsonl", ".ndjson")):
@@ -150,10 +150,17 @@ def _frame_of(header: list[str], body: dict[int, list[str]]) -> "DataFrame":
 def _list_table(rows: Rows, path: str) -> Table:
     """A text file whose lines each name an image, often with its label after a space."""
     if _usual_width(rows) < 2:
-        rows = _with_split_column([_split_at_spaces(",".join(cells)) for cells in rows])
+        lines = [",".join(cells) for cells in rows]
+        rows = _with_split_column(list(map(_split_at_spaces, lines)))
+        if len(lines) > 2 and lines[0].isdecimal() and not _IMAGE_NAME.match(lines[1]) and _IMAGE_NAME.match(lines[2]):
+            header = lines[1].split()  # as in CelebA: a count, then a header that may leave out the file
+            return _sheet_table([[], ["file", *header][-len(rows[2]) :], *rows[2:]], path)
     if any(named(cells, (*FILE, *ID)) for cells in rows[:HEADER_ROWS]):
         return _sheet_table(rows, path)
     body = {line: cells for line, cells in enumerate(rows, 1) if any(cells) and not cells[0].startswith("#")}
+    kind = re.search("partition|identity", path.rpartition("/")[2].lower())
+    if kind and _usual_width(rows) == 2:
+        return Table(path, _frame_of(["file", "split" if kind[0] == "partition" else "person_id"], body))
     return Table(path, _frame_of([""] * min(_usual_width(rows), HEADER_ROWS), body), has_header=False)
 
 
@@ -189,7 +196,7 @@ def _json_table(text: str, path: str) -> Table:
 
 def _json_records(text: str, path: str) -> list[Record]:
     with reading_json(path):
-        values = list(_documents(text))
+        values = list(json_documents(text))
     if len(values) == 1 and isinstance(values[0], list):
         values = values[0]
     elif len(values) == 1 and isinstance(values[0], dict) and path.lower().endswith(".json"):
@@ -199,7 +206,7 @@ def _json_records(text: str, path: str) -> list[Record]:
     return list(map(_as_record, values))
 
 
-def _documents(text: str) -> Iterator[Any]:
+def json_documents(text: str) -> Iterator[Any]:
     """JSON values one after another, on lines of their own or not."""
     decoder = json.JSONDecoder()
     end = 0
@@ -224,9 +231,7 @@ def _as_record(item: Any) -> Record:
 
 
 def _from_mapping(data: Record, path: str) -> list[Record]:
-    """COCO's form, lists by split, one list of records, columns, labels by file, or files by label."""
-    if all(_are_records(data.get(key)) for key in ("images", "annotations", "categories")):
-        return _from_coco(data)
+    """Lists by split, one list of records, columns, labels by file, or files by label."""
     lists = {key: value for key, value in data.items() if isinstance(value, list)}
     if len(lists) > 1 and all(split_of(key) is not None for key in lists):
         return [_as_record(item) | {"split": split} for split, items in lists.items() for item in items]
@@ -256,20 +261,6 @@ def _from_columns(data: Record) -> list[Record]:
     return list(rows.values())
 
 
-def _from_coco(data: Record) -> list[Record]:
-    """A row for each class that an image shows."""
-    classes = {str(category.get("id")): category for category in data["categories"]}
-    shown: dict[str, dict[str, Record]] = defaultdict(dict)
-    for box in data["annotations"]:
-        id = str(box.get("category_id"))
-        shown[str(box.get("image_id"))][id] = classes.get(id, {})
-    return [
-        {"file": image.get("file_name"), "label": own.get("name"), "supercategory": own.get("supercategory")}
-        for image in data["images"]
-        for own in list(shown[str(image.get("id"))].values()) or [{}]
-    ]
-
-
 def _flattened(record: Record) -> dict[tuple[str, ...], str]:
     """Each value under its path of keys, with those of a list joined. ``pandas.json_normalize`` stops at lists."""
     values = defaultdict(list)
@@ -278,6 +269,8 @@ def _flattened(record: Record) -> dict[tuple[str, ...], str]:
         if isinstance(value, dict):
             for name, inner in value.items():
                 collect(inner, (*key, cell_text(name)))
+        elif isinstance(value, list) and value and all(isinstance(inner, float) for inner in value):
+            values[key].append(str(value))
         elif isinstance(value, list):
             for inner in value:
                 collect(inner, key)
@@ -286,86 +279,3 @@ def _flattened(record: Record) -> dict[tuple[str, ...], str]:
 
     collect(record, ())
     return {key: "|".join(dict.fromkeys(texts)) for key, texts in values.items()}
-
-
-def parquet_table(opened: Opener, path: str) -> Table:
-    """Images that it holds, as Hugging Face's datasets do, stay in the file until they are asked for."""
-    import pyarrow
-    import pyarrow.parquet
-
-    try:
-        with opened() as file:
-            return _read_parquet(pyarrow.parquet.ParquetFile(file), opened, path)
-    except (pyarrow.ArrowException, OSError) as error:
-        raise HcepError(f"'{path}' is not a readable Parquet file ({error}). Save or fetch it again.") from error
-
-
-def _read_parquet(parquet: Any, opened: Opener, path: str) -> Table:
-    class_names = _hugging_face_classes(parquet.schema_arrow.metadata or {})
-    n_rows = parquet.metadata.num_rows
-    columns = {}
-    images = None
-    unused = []
-    for field in parquet.schema_arrow:
-        kind = str(field.type)
-        is_image = "binary" in kind or kind.startswith("struct<path")
-        if is_image and not images and "list" not in kind:
-            paths = parquet.read([f"{field.name}.path"]).flatten()[0].to_pylist() if "path:" in kind else [""] * n_rows
-            columns[field.name] = list(map(cell_text, paths))
-            images = _image_column(parquet, opened, field.name) if "binary" in kind else None
-        elif is_image or re.search("struct|list.*(float|double)", kind):
-            unused.append(field.name)
-        else:
-            values = parquet.read([field.name])[0].to_pylist()
-            columns[field.name] = [_parquet_text(value, class_names.get(field.name)) for value in values]
-    warnings = [f"The column {name_some(unused)} of '{path}' is no text or number, and is not used."] if unused else []
-    return Table(path, text_frame(columns, range(1, n_rows + 1)), image_column=images, warnings=warnings)
-
-
-def _hugging_face_classes(metadata: dict[bytes, bytes]) -> dict[str, list[str]]:
-    """By column, the names of the classes that it stores as numbers."""
-    with suppress(LookupError, ValueError, TypeError, AttributeError):
-        features = json.loads(metadata[b"huggingface"])["info"]["features"]
-        return {name: distinct_names(feature["names"]) for name, feature in features.items() if "names" in feature}
-    return {}
-
-
-def _parquet_text(value: Any, class_names: list[str] | None) -> str:
-    if isinstance(value, list):
-        return "|".join(_parquet_text(item, class_names) for item in value[:_LONGEST_LIST])
-    if class_names and isinstance(value, int):
-        return cell_text(class_names[value]) if 0 <= value < len(class_names) else ""
-    return cell_text(value)
-
-
-def _bytes_of(value: Any) -> bytes | None:
-    return value.get("bytes") if isinstance(value, dict) else value
-
-
-def _image_column(parquet: Any, opened: Opener, column: str) -> ImageColumn | None:
-    """None if it has no bytes, but only the paths of files beside it."""
-    first = next(parquet.iter_batches(8, columns=[column]), None)
-    if first is None or not any(map(_bytes_of, first[0].to_pylist())):
-        return None
-    sizes = [parquet.metadata.row_group(group).num_rows for group in range(parquet.num_row_groups)]
-    starts = np.cumsum([0, *sizes])
-
-    def read(row: int) -> bytes:
-        group = int(np.searchsorted(starts, row, "right")) - 1
-        try:
-            with _row_group_lock:
-                cells = _row_group(opened, column, group)
-        except Exception as error:  # Arrow and each decompressor have their own errors
-            raise ImageError(f"the Parquet file is damaged here ({error})") from error
-        return _bytes_of(cells[row - starts[group]].as_py()) or b""
-
-    return ImageColumn(column, read)
-
-
-@lru_cache(2)
-def _row_group(opened: Opener, column: str, group: int) -> Any:
-    """Two are cached, as threads read the images nearly in order."""
-    import pyarrow.parquet
-
-    with opened() as file:
-        return pyarrow.parquet.ParquetFile(file).read_row_group(group, [column])[0]

@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -14,7 +15,8 @@ from hcep_core.backbones.images import ImageError, read_image_file
 from hcep_core.datasets.dataset import TRAIN, SkippedFile
 from hcep_core.datasets.listings import Listing, has_image_suffix, legible, list_folder
 from hcep_core.datasets.readers.class_folders import MASK_FOLDERS
-from hcep_core.datasets.readers.tabular.formats import Table, read_tables
+from hcep_core.datasets.readers.tabular.arrow import ARROW_SUFFIXES, arrow_table
+from hcep_core.datasets.readers.tabular.formats import ImageColumn, Table, read_tables
 from hcep_core.datasets.readers.tabular.roles import (
     are_distinct,
     are_numerals,
@@ -23,17 +25,19 @@ from hcep_core.datasets.readers.tabular.roles import (
     join_split_flags,
     listed,
     one_hot_labels,
+    visible,
 )
+from hcep_core.datasets.readers.tabular.vectors import with_vectors
 from hcep_core.datasets.reading import Allowed, Choices, Reading, ReadingError, Request, chosen_columns
 from hcep_core.datasets.split_names import splits_mentioned
-from hcep_core.files.headings import FILE, ID, named
+from hcep_core.files.headings import FILE, ID, first_named, named
 from hcep_core.files.text import clean, loose, shared_depth
 from hcep_core.runtime.errors import HcepError, name_some
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-_ONE_HOT = "one-hot columns"
+ONE_HOT = "one-hot columns"
 _NUMBER_OR_BLANK = re.compile(r"(-?\d+(\.\d+)?|nan)?")
 _PADDED_NUMBER = re.compile(r"0*(\d+?)(?:\.0)?")
 _FOREIGN_PATH = re.compile(r"/|\.\./|[a-z]+:/|~")
@@ -82,25 +86,51 @@ class FoundTables:
         self.problems[table.name] = problem
 
 
-def match_tables(files: Sequence[str], listing: Listing, locator: "Locator", request: Request) -> FoundTables:
-    """Read these files of the listing as tables, and match their rows to images."""
+def match_tables(
+    files: Sequence[str], annotated: Sequence[Table], listing: Listing, locator: "Locator", request: Request
+) -> FoundTables:
+    """Read these files of the listing as tables, and match their rows and those of ``annotated`` to images."""
     found = FoundTables()
+    tables = list(annotated)
     for file in files:
+        opened = partial(listing.open, file)
         try:
-            tables = read_tables(partial(listing.open, file), file, request.decoder())
+            is_arrow = file.lower().endswith(ARROW_SUFFIXES)
+            own = [arrow_table(opened, file)] if is_arrow else read_tables(opened, file, request.decoder())
+            tables += list(map(with_vectors, own))
         except Exception as error:  # the system, the archives and each decompressor have their own errors
             is_ours = isinstance(error, HcepError)
             found.problems[file] = HcepError(str(error) if is_ours else f"'{file}' cannot be read ({error}).")
             continue
-        if not tables:
+        if not own:
             found.problems[file] = HcepError(f"'{file}' is empty. Give it the columns 'file' and 'label'.")
-        for table in tables:
-            try:
-                found.matched.append(_match(table, locator, request.choices))
-            except HcepError as error:
-                found.reject(table, error)
+    for table in tables:
+        try:
+            found.matched.append(_match_by_what_it_has(table, locator, request.choices))
+        except HcepError as error:
+            found.reject(table, error)
     _reject_class_lists(found)
     return found
+
+
+def _match_by_what_it_has(table: Table, locator: "Locator", choices: Choices) -> MatchedTable:
+    """Its embeddings stand for its images if it is the source itself, or if it names none that are there."""
+    if table.vectors and not isinstance(locator, DiskLocator):
+        with suppress(HcepError):
+            return _match(replace(table, vectors={}, unused=[*table.unused, *table.vectors]), locator, choices)
+    if table.vectors and not table.image_column:
+        file = column_called(table.cells, choices.get("file") or "") or first_named(table.cells, (*FILE, *ID))
+        cells = table.cells if file else table.cells.assign(file="")
+        names, base = cells[file or "file"].tolist(), posixpath.dirname(table.path)
+
+        def picture(row: int) -> bytes:
+            found = locator.find(names[row], base) if has_image_suffix(names[row]) else []
+            if len(found) != 1:
+                raise ImageError("there is no such file")
+            return locator.read(found[0])
+
+        table = replace(table, cells=cells, image_column=ImageColumn(file or "file", picture))
+    return _match(table, locator, choices)
 
 
 def _reject_class_lists(found: FoundTables) -> None:
@@ -114,8 +144,8 @@ def _reject_class_lists(found: FoundTables) -> None:
 
 
 def _match(table: Table, locator: "Locator", choices: Choices) -> MatchedTable:
-    reading = Reading(tables=[table.name], columns=list(table.cells))
-    its_columns = f"Its columns are {listed(table.cells)}."
+    reading = Reading(tables=[table.name], columns=visible(table.cells))
+    its_columns = f"Its columns are {listed([*table.cells, *table.vectors, *table.unused])}."
     if not len(table.cells):
         raise ReadingError(f"'{table.name}' has no rows. {its_columns}", reading)
     file = _file_column(table, locator, choices.get("file"))
@@ -140,8 +170,8 @@ def _file_column(table: Table, locator: "Locator", chosen: str | None) -> str | 
     """The one chosen, else one that is named so and finds images, else any that does."""
     if chosen:
         return column_called(table.cells, chosen)
-    if table.image_column:
-        return table.image_column.name
+    if table.image_column or table.annotated:
+        return table.image_column.name if table.image_column else "file"
     base = posixpath.dirname(table.path)
 
     def share_found(name: str) -> float:
@@ -164,13 +194,13 @@ def _file_column(table: Table, locator: "Locator", chosen: str | None) -> str | 
 def _label_column(cells: "DataFrame", file: str, has_header: bool, choices: Choices) -> tuple[str | None, "DataFrame"]:
     """The label's heading, and the cells with any one-hot columns replaced by a column of labels."""
     chosen = choices.get("label")
-    if chosen is not None and chosen != _ONE_HOT:
+    if chosen is not None and chosen != ONE_HOT:
         return column_called(cells, chosen), cells
     free = cells.drop(columns=[column_called(cells, name) for name in chosen_columns(choices)], errors="ignore")
     roles = assign_roles(free, Reading(file=file), Choices(levels=[], concepts=[]), "", is_list=not has_header)
     if has_header and not roles.label and (one_hot := one_hot_labels(free[roles.facts])):
         names, labels = one_hot
-        return _ONE_HOT, cells.drop(columns=names).assign(**{_ONE_HOT: labels})
+        return ONE_HOT, cells.drop(columns=names).assign(**{ONE_HOT: labels})
     return roles.label, cells
 
 

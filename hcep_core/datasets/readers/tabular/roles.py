@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hcep_core.datasets.attributes import values_of
-from hcep_core.datasets.dataset import SPLITS, TEST, TRAIN, UNSPLIT, VAL
+from hcep_core.datasets.dataset import OWN_FACT, SPLITS, TEST, TRAIN, UNSPLIT, VAL
 from hcep_core.datasets.groups import guess_group_column
 from hcep_core.datasets.labels import says_yes_or_no
 from hcep_core.datasets.reading import Choices, Reading, ReadingError, chosen_columns, is_name
@@ -29,7 +29,7 @@ RowName = Callable[[int], str]
 """Names a row, from 0, for a message."""
 
 _ROW_NUMBERS = ("column1", "index", "row", "unnamed:0", *headings.ID)
-_NAME_HEADING = re.compile("name|label|class|categor|text|species|word|title")
+NAME_HEADING = re.compile("name|label|class|categor|text|species|word|title")
 _NUMERAL = re.compile(r"-?\d+(\.0)?")
 _BARE_LEVEL = re.compile(r"[lL]\d+")
 _MAX_PARENTS = 1.5
@@ -43,6 +43,7 @@ _MOST_VALUES = 50
 _MIN_ONE_HOT_SHARE = 0.8
 _NO_SPLIT = ("", "nan", "#n/a", "<na>", "null", "none", "unassigned")
 _MAX_SPLIT_WORDS = 8
+_MOST_LISTED = 200
 
 
 def assign_roles(cells: "DataFrame", known: Reading, choices: Choices, source: str, is_list: bool = False) -> Reading:
@@ -50,17 +51,18 @@ def assign_roles(cells: "DataFrame", known: Reading, choices: Choices, source: s
 
     A list has no header, and its label is the first column beside the file.
     """
-    reading = _as_chosen(replace(known, columns=list(cells)), choices, source)
+    reading = _as_chosen(replace(known, columns=visible(cells)), choices, source)
 
     def free() -> "DataFrame":
         single = [reading.file, reading.label, reading.split, reading.group, reading.prediction, reading.dropped]
-        return cells.drop(columns=[*single, *reading.levels, *reading.concepts], errors="ignore")
+        return cells[reading.columns].drop(columns=[*single, *reading.levels, *reading.concepts], errors="ignore")
 
     for name in named(free(), ["dropped"]):
         if "labelled_by" in cells or says_yes_or_no(cells[name]):  # in an export, another word is a mistake
             reading = replace(reading, dropped=name)
     if choices.get("prediction") is None:
-        reading = replace(reading, prediction=first_named(free(), headings.PREDICTION))
+        is_export = "labelled_by" in cells  # whose 'predicted' is this classifier's answer
+        reading = replace(reading, prediction=first_named(free(), headings.PREDICTION[: -1 if is_export else None]))
     if choices.get("split") is None:
         reading = replace(reading, split=_guess_split(free()))
     if choices.get("label") is None:
@@ -102,7 +104,11 @@ def column_called(columns: Collection[str], name: str) -> str | None:
 
 
 def listed(columns: Iterable[str]) -> str:
-    return name_some(columns, 20) or "none"
+    return name_some(visible(columns), _MOST_LISTED) or "none"
+
+
+def visible(columns: Iterable[str]) -> list[str]:
+    return [name for name in columns if not name.startswith(OWN_FACT)]
 
 
 def are_numerals(column: Iterable[str]) -> bool:
@@ -152,7 +158,7 @@ def _guess_label(cells: "DataFrame") -> str | None:
                 label = finer
     if not are_numerals(cells[label]):
         return label
-    names = [name for name in cells if _NAME_HEADING.search(column_key(name)) and not are_numerals(cells[name])]
+    names = [name for name in cells if NAME_HEADING.search(column_key(name)) and not are_numerals(cells[name])]
     return next((name for name in names if one_to_one(cells[label], cells[name])), label)
 
 

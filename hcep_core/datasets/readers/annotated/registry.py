@@ -1,0 +1,41 @@
+"""Finding the annotations in a listing, each set as a table. A new format needs a function, and a place in FORMATS."""
+
+import json
+
+from hcep_core.datasets.dataset import SHAPES, TAGS
+from hcep_core.datasets.readers.annotated.coco import find_coco
+from hcep_core.datasets.readers.annotated.cvat import find_cvat
+from hcep_core.datasets.readers.annotated.documents import AnnotatedImage, AnnotatedSet, Documents
+from hcep_core.datasets.readers.annotated.fiftyone import find_fiftyone
+from hcep_core.datasets.readers.annotated.voc import find_voc
+from hcep_core.datasets.readers.annotated.webdataset import find_webdataset
+from hcep_core.datasets.readers.annotated.yolo import find_yolo
+from hcep_core.datasets.readers.tabular.formats import Table, text_frame
+from hcep_core.files.tables import columns_of
+
+FORMATS = [find_yolo, find_voc, find_cvat, find_webdataset, find_coco, find_fiftyone]
+"""A file goes to the first that takes it."""
+
+
+def annotated_tables(documents: Documents) -> list[Table]:
+    tables = []
+    for find in FORMATS:
+        for found in find(documents):
+            documents.names.difference_update(found.files)
+            tables.append(_as_table(found))
+    return tables
+
+
+def _as_table(found: AnnotatedSet) -> Table:
+    records = list(map(_record, found.images))
+    columns = {name: [record.get(name, "") for record in records] for name in columns_of(records)}
+    cells = text_frame(columns, range(1, len(records) + 1))
+    return Table(found.name, cells, annotated=found, class_numbers=found.class_numbers, unused=found.unused)
+
+
+def _record(image: AnnotatedImage) -> dict[str, str]:
+    main = image.main
+    record = {"file": image.file, **(main.above if main else {}), "label": main.label if main else "", **image.facts}
+    if shapes := [own.shape for own in image.annotations if own.shape]:
+        record[SHAPES] = json.dumps(shapes, separators=(",", ":"))
+    return record | {TAGS: "|".join(dict.fromkeys(own.label for own in image.annotations))}

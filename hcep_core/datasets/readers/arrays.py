@@ -1,0 +1,187 @@
+"""The arrays of an ``.npz``, or of an ``.npy`` and those beside it. Pickles are never loaded."""
+
+import math
+import re
+import struct
+import zipfile
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from hcep_core.datasets.dataset import SPLITS, TRAIN
+from hcep_core.datasets.listings import open_zip
+from hcep_core.datasets.readers.tabular.formats import Opener
+from hcep_core.datasets.reading import Allowed
+from hcep_core.datasets.split_names import split_of, splits_mentioned
+from hcep_core.runtime.errors import HcepError
+
+_SAVE_UNCOMPRESSED = "Save it uncompressed, with np.savez, or save fewer rows."
+_MIN_MAPPED_BYTES = 1 << 26
+_ZIP_HEADER = struct.Struct("<26xHH")
+"""The fixed part of a member's header, which ends with the lengths of the name and the extra field that follow."""
+
+
+class Array:
+    """An array of which only the header is read until it is loaded."""
+
+    def __init__(self, title: str, opened: Opener, path: Path, offset: int | None, member: str = "") -> None:
+        """``offset`` is where the header lies in the file at ``path``, if it lies there uncompressed."""
+        self.title = title
+        self._opened = opened
+        self.path, self.member = path, member
+        with self._reading() as file:
+            is_first_version = np.lib.format.read_magic(file) == (1, 0)
+            read = np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
+            self.shape, self._is_fortran, self.dtype = read(file)
+            self._start = None if offset is None else offset + file.tell()
+
+    def load(self) -> np.ndarray:
+        """A large uncompressed matrix is memory-mapped, which ``np.load`` cannot do inside an ``.npz``."""
+        if self.dtype.hasobject:
+            raise HcepError(
+                f"{self.title} holds Python objects, which could run code and are never loaded. "
+                "Save it as numbers or strings, with .astype(str)."
+            )
+        is_large = len(self.shape) == 2 and math.prod(self.shape) * self.dtype.itemsize >= _MIN_MAPPED_BYTES
+        with self._reading() as file:
+            if is_large and self._start is not None:
+                return np.memmap(self.path, self.dtype, "r", self._start, self.shape, "F" if self._is_fortran else "C")
+            return np.lib.format.read_array(file, allow_pickle=False)
+
+    def is_column(self, n_images: int) -> bool:
+        return self.shape in ((n_images,), (n_images, 1)) and self.dtype.kind in "fiubUSM"
+
+    @contextmanager
+    def _reading(self) -> Iterator[IO[bytes]]:
+        try:
+            with self._opened() as file:
+                yield file
+        except MemoryError as error:
+            raise HcepError(f"{self.title} does not fit in memory. {_SAVE_UNCOMPRESSED}") from error
+        except Exception as error:  # NumPy, zipfile and zlib each have their own errors
+            raise HcepError(f"{self.title} is damaged ({error}). Save the file again.") from error
+
+
+Arrays = Mapping[str, Array]
+
+
+class Stacked(Array):
+    """The arrays of several splits, end to end. Where a split has none, its rows hold -1 or an empty text."""
+
+    def __init__(self, parts: Sequence[Array | None], sizes: Sequence[int]) -> None:
+        self.parts, self.sizes = parts, sizes
+        self._first = next(filter(None, parts))
+        self.title, self.dtype, self.shape = self._first.title, self._first.dtype, (sum(sizes), *self._first.shape[1:])
+        for part, size in zip(parts, sizes, strict=True):
+            if part and part.shape != (size, *self.shape[1:]):
+                raise HcepError(f"{part.title} has the shape {part.shape}, where {(size, *self.shape[1:])} would fit.")
+
+    def load(self) -> np.ndarray:
+        blank = "" if self.dtype.kind in "US" else -1
+        pairs = zip(self.parts, self.sizes, strict=True)
+        return np.concatenate(
+            [part.load() if part else np.full((size, *self.shape[1:]), blank) for part, size in pairs]
+        )
+
+
+class Made(Array):
+    """One that is in no file."""
+
+    def __init__(self, values: np.ndarray) -> None:
+        self.title, self.dtype, self.shape, self._values = "", values.dtype, values.shape, values
+
+    def load(self) -> np.ndarray:
+        return self._values
+
+
+def open_arrays(path: Path, allowed: Allowed) -> Arrays:
+    """By name. Those of several splits, as ``X_train`` and ``X_test``, become ``x`` and ``split``."""
+    if path.suffix.lower() == ".npy":
+        by_split = {split: _npy_and_siblings(file, allowed) for split, file in _other_splits(path, allowed).items()}
+        return _stacked(by_split, {}) if len(by_split) > 1 else _npy_and_siblings(path, allowed)
+    arrays, shared = _npz_members(path), {}
+    parts: dict[int, dict[str, Array]] = defaultdict(dict)
+    for key, array in arrays.items():
+        split, rest = _without_split(key)
+        if split is None or not rest or not array.shape or array.dtype.kind == "b" or "mask" in rest:
+            shared[key] = array
+        else:
+            parts[split][rest] = array
+    has_matrices = len(parts) > 1 and all(any(len(own.shape) > 1 for own in part.values()) for part in parts.values())
+    return _stacked(parts, shared) if has_matrices else arrays
+
+
+def _words(name: str) -> list[str]:
+    return re.split(r"[\W_]+", re.sub("(?<=[a-z])(?=[A-Z])|(?<=^[XYxy])(?=train|test|val)", "_", name).casefold())
+
+
+def _without_split(name: str) -> tuple[int | None, str]:
+    splits = {word: split for word in _words(name) if (split := split_of(word)) is not None}
+    return next(iter(splits.values()), None), "_".join(word for word in _words(name) if word not in splits)
+
+
+def _other_splits(path: Path, allowed: Allowed) -> dict[int, Path]:
+    """A training file's namesakes of every split. That of another split stands alone."""
+    split, rest = _without_split(path.stem)
+    files = [file for file in sorted(path.parent.glob("*.npy")) if allowed is None or allowed(file)]
+    found = {_without_split(file.stem): file for file in files} if split == TRAIN else {}
+    return {own: file for (own, name), file in found.items() if own is not None and name == rest} | {TRAIN: path}
+
+
+def _stacked(by_split: Mapping[int, Arrays], shared: Arrays) -> Arrays:
+    splits = sorted(by_split)
+    sizes = [max(by_split[split].values(), key=lambda array: math.prod(array.shape)).shape[0] for split in splits]
+    arrays = {**shared, "split": Made(np.repeat([SPLITS[split] for split in splits], sizes))}
+    for key in dict.fromkeys(key for split in splits for key in by_split[split]):
+        parts = [by_split[split].get(key) for split in splits]
+        is_by_row = any(part and part.shape[:1] == (size,) for part, size in zip(parts, sizes, strict=True))
+        arrays[key] = Stacked(parts, sizes) if is_by_row else next(filter(None, parts))
+    return arrays
+
+
+def _npz_members(path: Path) -> Arrays:
+    def opened(name: str) -> IO[bytes]:
+        with zipfile.ZipFile(path) as archive:  # its file stays open until the member is closed
+            return archive.open(name)
+
+    arrays = {}
+    with open_zip(path, _SAVE_UNCOMPRESSED) as archive:
+        for member in archive.infolist():
+            if member.filename.endswith(".npy"):
+                key = member.filename.removesuffix(".npy")
+                offset = _content_offset(path, member) if member.compress_type == zipfile.ZIP_STORED else None
+                arrays[key] = Array(
+                    f"'{key}' in '{path.name}'", partial(opened, member.filename), path, offset, member.filename
+                )
+    return arrays
+
+
+def _content_offset(path: Path, member: zipfile.ZipInfo) -> int:
+    with path.open("rb") as file:
+        file.seek(max(member.header_offset, 0))
+        name_length, extra_length = _ZIP_HEADER.unpack(file.read(_ZIP_HEADER.size).ljust(_ZIP_HEADER.size))
+    return member.header_offset + _ZIP_HEADER.size + name_length + extra_length
+
+
+def _npy_and_siblings(path: Path, allowed: Allowed) -> Arrays:
+    """``train_features.npy`` goes with ``train_labels.npy``, and ``X.npy`` with ``y.npy``."""
+
+    def array(file: Path) -> Array:
+        return Array(f"'{file.name}'", lambda: file.open("rb"), file, 0)
+
+    own = set(_words(path.stem))
+    required = {*splits_mentioned(own), *filter(str.isdecimal, own)}
+    arrays = {"embeddings": array(path)}
+    siblings = [file for file in path.parent.glob("*.npy") if file != path and (allowed is None or allowed(file))]
+    # Of two that give one key, the one that shares more words comes first.
+    for file in sorted(siblings, key=lambda file: (-len(own.intersection(_words(file.stem))), file)):
+        key = "_".join(word for word in _words(file.stem) if word not in own)
+        if key and (required.issubset(_words(file.stem)) or key in ("classes", "class_names", "label_names")):
+            with suppress(HcepError):
+                arrays.setdefault(key, array(file))
+    return arrays

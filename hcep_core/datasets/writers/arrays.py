@@ -1,0 +1,88 @@
+"""Changing the labels in an ``.npz`` or in ``.npy`` files."""
+
+import io
+import zipfile
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from hcep_core.datasets.readers.arrays import Array, Made, Stacked
+from hcep_core.datasets.readers.embeddings_file import ArrayOrigin
+from hcep_core.datasets.writers.changes import Changes, Edits, NewLabel, cannot_take
+from hcep_core.runtime.errors import HcepError
+
+
+def files_of(origin: ArrayOrigin) -> set[Path]:
+    return {part.path for array in origin.arrays.values() for part, _ in _parts(array)}
+
+
+def changed_arrays(origin: ArrayOrigin, edits: Edits) -> Changes:
+    n_images = len(origin.rows.files)
+    kept = np.array([edits.get(row, ()) is not None for row in range(n_images)])
+    relabelled = {row: new for row, new in edits.items() if new}
+    if relabelled and not origin.label_columns:
+        raise HcepError(f"{origin.rows.source} has no array of labels to write into. Use --out for a table.")
+    names = origin.arrays[origin.class_names].load().astype(str).tolist() if origin.class_names else []
+    n_names = len(names)
+    new_values = {key: _relabelled(origin, key, relabelled, names) for key in origin.label_columns if relabelled}
+
+    by_file: dict[Path, dict[str, np.ndarray]] = defaultdict(dict)
+    for key, array in origin.arrays.items():
+        if key == origin.class_names and len(names) > n_names:
+            by_file[array.path][array.member] = np.array(names)
+        elif key not in (origin.class_names, "concept_names") and array.shape[:1] == (n_images,):
+            for part, rows in _parts(array):
+                is_edited = key in new_values and any(row in rows for row in relabelled)
+                if is_edited or not kept[rows].all():
+                    values = new_values[key][rows] if is_edited else part.load()
+                    by_file[part.path][part.member] = values[kept[rows]].astype(part.dtype.type)
+    return {path.name: _saved(path, members) for path, members in by_file.items()}
+
+
+def _parts(array: Array) -> Iterator[tuple[Array, range]]:
+    """The stored arrays that make it up, each with its rows."""
+    start = 0
+    stacked = array if isinstance(array, Stacked) else None
+    for part, size in zip(stacked.parts, stacked.sizes, strict=True) if stacked else [(array, sum(array.shape[:1]))]:
+        if part and not isinstance(part, Made):
+            yield part, range(start, start + size)
+        start += size
+
+
+def _relabelled(origin: ArrayOrigin, key: str, edits: dict[int, NewLabel], names: list[str]) -> np.ndarray:
+    """A new class is added to ``names``."""
+    before = origin.arrays[key].load()
+    is_text = before.dtype.kind in "US"
+    values = before.astype(object)
+    place = origin.label_columns.index(key)
+    first = min((int(number) for number in origin.rows.class_names if number != "-1"), default=0)
+    for row, new in edits.items():
+        text = new.path[-1] if len(origin.label_columns) > 1 else "/".join(new.path)
+        if new.like is not None:
+            values[row] = before[new.like]
+        elif is_text:
+            values[row] = [text, *new.path[:-1], *[""] * place][place]
+        elif before.size > len(before) or place or not (names or text.isdecimal()):
+            raise cannot_take(text, origin.rows.source)
+        elif names:
+            names += [] if text in names else [text]
+            values[row] = first + names.index(text)
+        else:
+            values[row] = int(text)
+    return values
+
+
+def _saved(path: Path, members: dict[str, np.ndarray]) -> bytes:
+    file = io.BytesIO()
+    if "" in members:
+        np.save(file, members[""])
+        return file.getvalue()
+    with zipfile.ZipFile(path) as old, zipfile.ZipFile(file, "w") as new:
+        for member in old.infolist():
+            content = (
+                old.read(member) if member.filename not in members else _saved(path, {"": members[member.filename]})
+            )
+            new.writestr(member, content)
+    return file.getvalue()
