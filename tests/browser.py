@@ -22,7 +22,7 @@ VIEWS = {
     "Evaluate": ["methods", "curves", "mistakes", "compare", "concept-models"],
     "Discover": ["kinds", "parts", "teach"],
     "Intervene": ["one-image", "test-set", "curves"],
-    "Review": ["wrong-labels", "duplicates", "outliers", "weak-groups", "unconfirmed", "find", "history"],
+    "Review": ["wrong-labels", "duplicates", "outliers", "weak-groups", "unconfirmed", "map", "find", "history"],
     "Audit": [""],
     "Data": [
         "upload",

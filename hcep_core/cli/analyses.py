@@ -84,13 +84,14 @@ def evaluate(
     details: Annotated[
         bool, Option("--details", help="Add each class's scores, the confusions and each image's answer.")
     ] = False,
+    maps: Annotated[bool, Option("--maps", help="Score the heatmaps and parts against the boxes and masks.")] = False,
     seed: Seed = 0,
     device: Device = None,
     as_json: Json = False,
 ) -> None:
     """Score the methods on test images."""
     report: Mapping[str, Any] = in_terminal(hcep_core.evaluate_workspace, as_json)(
-        workspace, test=test, shots=shots, methods=method or (), curves=curves, seed=seed, device=device
+        workspace, test=test, shots=shots, methods=method or (), curves=curves, maps=maps, seed=seed, device=device
     )
     print_notes(report)
     print(f"{report['n_test']} test images")
@@ -103,6 +104,11 @@ def evaluate(
     print("Seconds are for answering the test images. They leave out all training, of a method or of its head.")
     for points in report.get("curves", {}).values():
         print_table(points)
+    if maps:
+        print("How often a heatmap's peak lies on an object of the image's class")
+        print_table([{key: value for key, value in report["maps"].items() if key != "parts"}])
+        if report["maps"]["parts"]:
+            print_table(report["maps"]["parts"])
     if details:
         _print_details(report)
 

@@ -1,11 +1,13 @@
 """What all figures share: Okabe and Ito's colour-blind-safe palette, the frame, and the escaping of users' text."""
 
 from collections.abc import Sequence
+from colorsys import hls_to_rgb
 from html import escape
 from typing import Any
 
 import plotly.graph_objects as go
 from plotly.basedatatypes import BaseTraceType
+from plotly.colors import sequential
 
 BLUE = "#1F83C0"
 ORANGE = "#E69F00"
@@ -50,3 +52,11 @@ def heading(text: str) -> dict[str, Any]:
         "pad": {"l": 10, "t": 12},
         "font": {"size": 16},
     }
+
+
+def category_colours(count: int, is_ordered: bool = False) -> list[str]:
+    """The palette as far as it goes, and then hues that are far from their neighbours."""
+    if is_ordered:
+        return [sequential.Viridis[round(number * 9 / max(count - 1, 1))] for number in range(count)]
+    hues = (hls_to_rgb(0.618 * number % 1, 0.38 + 0.12 * (number % 3), 0.7) for number in range(count))
+    return [*PALETTE[:-1], *(f"#{bytes(round(255 * own) for own in hue).hex()}" for hue in hues)][:count]

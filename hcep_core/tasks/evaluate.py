@@ -39,6 +39,7 @@ from hcep_core.tasks.held_out import (
 )
 from hcep_core.tasks.labels.predictions import OWN_MODEL, own_answers
 from hcep_core.tasks.leakage import leaked_among
+from hcep_core.tasks.localisation import Localisation, score_localisation
 from hcep_core.tasks.types import Outcome
 
 # What a page can score while its user waits: so many images, and so many pairs of an image and a node.
@@ -62,6 +63,7 @@ class DetailedReport(EvaluationReport):
     """``agreement`` if some of the test labels are the machine's, and otherwise ``accuracy``."""
     n_leaked: int
     notes: list[str]
+    maps: NotRequired[Localisation]
     skipped: NotRequired[Sequence[Mapping[str, Any]]]
     warnings: NotRequired[list[str]]
 
@@ -73,11 +75,15 @@ def evaluate_workspace(
     shots: int | None = None,
     methods: Sequence[str] = (),
     curves: bool = False,
+    maps: bool = False,
     seed: int = 0,
     device: str | None = None,
     progress: Progress = silent,
 ) -> DetailedReport:
-    """Score methods, by default all that the workspace can run, as ``hcep evaluate`` does. Nothing is stored."""
+    """Score methods, by default all that the workspace can run, as ``hcep evaluate`` does. Nothing is stored.
+
+    ``maps`` scores the heatmaps and the parts too, against the boxes and masks of its own test images.
+    """
     opened = read_workspace(workspace, device)
     opened.require_classes("nothing to score")
     chosen = list(dict.fromkeys(check_method(method) for method in methods))
@@ -87,6 +93,8 @@ def evaluate_workspace(
     evaluation = _score(comparison, held_out, chosen or comparison.default_methods, curves=curves, progress=progress)
 
     report = _in_detail(evaluation, opened.tree, held_out, comparison.omissions(chosen))
+    if maps:
+        report["maps"] = score_localisation(opened, progress)
     if test is not None:
         report["skipped"] = held_out.skipped
         report["warnings"] = list(held_out.warnings)

@@ -1,6 +1,5 @@
 """A workspace's geometry beside a control with shuffled leaves, and its map in two dimensions."""
 
-import warnings
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, TypedDict
@@ -9,6 +8,7 @@ import numpy as np
 
 from hcep_core.datasets.dataset import positions
 from hcep_core.hierarchy.tree import Hierarchy
+from hcep_core.linalg.layout import Placer, fit_umap
 from hcep_core.linalg.projections import pca_2d
 from hcep_core.linalg.sampling import sample_of
 from hcep_core.linalg.vectors import to_unit, unit_rows
@@ -16,13 +16,16 @@ from hcep_core.pursuit.dictionary import Dictionary
 from hcep_core.pursuit.geometry import Geometry
 from hcep_core.pursuit.synthetic import Construction as Construction
 from hcep_core.pursuit.synthetic import RecoveryPoint, recover
+from hcep_core.runtime.devices import computing_on
 from hcep_core.runtime.progress import Progress, silent
+from hcep_core.store.images import blocks_of
 from hcep_core.store.results import read_map, save_map
 from hcep_core.store.transactions import exclusive
 from hcep_core.store.workspace import Workspace, read_workspace
 from hcep_core.tasks.types import Outcome
 
 _MOST_MAPPED_IMAGES = 5000
+_MOST_FITTED = 20_000
 _FEWEST_FOR_UMAP = 30
 _PLAYGROUND_SAMPLES = 300
 
@@ -118,10 +121,13 @@ def current_map(workspace: Workspace) -> Map:
             rows, places = read_map(workspace)
         else:
             method = "PCA"
-            rows, points = _points_to_map(workspace)
+            rows, points = _points_to_map(
+                workspace, sample_of(np.flatnonzero(workspace.leaves >= 0), _MOST_MAPPED_IMAGES)
+            )
             places = pca_2d(points)
         leaves = places[len(rows) :][np.argsort(positions(workspace.tree, workspace.pursuit.fit.classes))]
-        return Map(method, rows, places[: len(rows)], Dictionary.from_leaves(workspace.tree, leaves).prototypes)
+        shown = np.sort(sample_of(np.flatnonzero(workspace.leaves[rows] >= 0), _MOST_MAPPED_IMAGES))
+        return Map(method, rows[shown], places[shown], Dictionary.from_leaves(workspace.tree, leaves).prototypes)
 
     return workspace.remember("map", lay_out)
 
@@ -131,21 +137,34 @@ def store_map(name: str, progress: Progress = silent) -> Outcome:
     with exclusive(name):
         progress("Laying out the map", 0, 0)
         workspace = read_workspace(name)
-        rows, points = _points_to_map(workspace)
+        everything = np.arange(len(workspace.images))
+        rows, points = _points_to_map(workspace, sample_of(everything, _MOST_FITTED))
         if len(points) < _FEWEST_FOR_UMAP:
             return {"warnings": [f"UMAP needs {_FEWEST_FOR_UMAP} points, so the map stays a PCA."]}
-        with warnings.catch_warnings(action="ignore"):
-            from umap import UMAP
-
-            places = UMAP(metric="cosine", min_dist=0.3, init="pca", random_state=0).fit_transform(points)
-        save_map(workspace, rows, np.nan_to_num(places))
+        with computing_on(workspace.device):
+            places, classes = np.split(fit_umap(points), [len(rows)])
+        save_map(workspace, everything, np.concatenate([place_others(workspace, rows, places, progress), classes]))
     return {}
 
 
-def _points_to_map(workspace: Workspace) -> tuple[np.ndarray, np.ndarray]:
-    """A sample of image rows; and their unit embeddings, followed by the class prototypes in the fit's order."""
-    labelled = np.flatnonzero(workspace.leaves >= 0)
-    rows = np.sort(sample_of(labelled, _MOST_MAPPED_IMAGES))
+def place_others(workspace: Workspace, rows: np.ndarray, places: np.ndarray, progress: Progress) -> np.ndarray:
+    """The places (n, 2) of all images, from those of some sorted ``rows``."""
+    embeddings = workspace.images.embeddings
+    everywhere = np.empty((len(workspace.images), 2), np.float32)
+    everywhere[rows] = places
+    others = np.setdiff1d(np.arange(len(everywhere)), rows)
+    if len(others):
+        anchors = rows[:: len(rows) // (2 * _MOST_FITTED) + 1]
+        place = Placer(unit_rows(embeddings[anchors]), everywhere[anchors])
+        for block, own in blocks_of(embeddings, others):
+            progress("Placing the other images", int(np.searchsorted(others, own[0])), len(others))
+            everywhere[own] = place(unit_rows(block))
+    return everywhere
+
+
+def _points_to_map(workspace: Workspace, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows in order; and their unit embeddings, followed by the class prototypes in the fit's order."""
+    rows = np.sort(rows)
     means = to_unit(workspace.pursuit.fit.means)
     if not len(rows):
         return rows, means

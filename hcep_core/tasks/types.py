@@ -9,6 +9,7 @@ from hcep_core.concepts.reports import Controls as Controls
 from hcep_core.concepts.reports import Report as Report
 from hcep_core.concepts.reports import rows_of_controls as rows_of_controls
 from hcep_core.concepts.tree import ConceptTree as ConceptTree
+from hcep_core.datasets.dataset import SHAPES as SHAPES
 from hcep_core.datasets.dataset import SPLITS as SPLITS
 from hcep_core.datasets.dataset import TEST as TEST
 from hcep_core.datasets.dataset import Dataset as Dataset

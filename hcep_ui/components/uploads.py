@@ -21,8 +21,8 @@ from hcep_core.tasks.workspaces import keep_upload
 from hcep_ui.components.markup import markdown
 from hcep_ui.components.widgets import inline_progress, navigate
 
-DATASET_TYPES = ("zip", "tar", "gz", "tgz", "parquet", "npz", "npy")
-"""The kinds of file that hold a whole dataset. A table alone names images that are not uploaded with it."""
+DATASET_TYPES = ("zip", "tar", "gz", "tgz", "parquet", "csv", "npz", "npy")
+"""The kinds of file that hold a whole dataset. A table does if it has embeddings or images in it."""
 HOURS_KEPT = 8
 _MOST_BYTES = 200_000_000
 

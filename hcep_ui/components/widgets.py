@@ -19,11 +19,12 @@ from streamlit.delta_generator import DeltaGenerator
 from hcep_core.figures.style import PRINT_TEMPLATE
 from hcep_core.runtime.errors import HcepError, describe_error
 from hcep_core.runtime.progress import Progress
+from hcep_core.tasks.build.photos import photo_around
 from hcep_core.tasks.labels.lookup import class_name
 from hcep_core.tasks.labels.predictions import own_answers
 from hcep_core.tasks.types import ConceptTree, Hierarchy, ImageSet, Workspace
-from hcep_core.tasks.workspaces import to_csv
-from hcep_ui.components.markup import Send, join, markdown, percent, picture, table, tag, tile
+from hcep_core.tasks.workspaces import ASSETS, to_csv
+from hcep_ui.components.markup import Send, join, markdown, percent, picture, source, table, tag, tile
 
 T = TypeVar("T")
 
@@ -220,10 +221,12 @@ def inline_progress() -> Iterator[Progress]:
 # Clickable HTML
 
 
-def mount(name: str, html: str, **options: Any) -> None:
+def mount(name: str, html: str, library: str = "", **options: Any) -> None:
     """Show the component that ``name``.js makes of some HTML. ``options`` are Streamlit's: data, key, callbacks."""
     css = (_FOLDER / "panel.css").read_text(encoding="utf-8")
     script = (_FOLDER / f"{name}.js").read_text(encoding="utf-8")
+    if library:
+        script = (ASSETS / "scripts" / f"{library}.js").read_text(encoding="utf-8") + script
     component = st.components.v2.component(name, html=html, css=css, js=script)
     component(**options)
 
@@ -261,6 +264,14 @@ def image_tile(
 def gallery(images: ImageSet, rows: Sequence[int], size: int = 84, page: str = "Explain", key: str = "row") -> Markup:
     """Thumbnails that each open on another page."""
     return tag(".gallery", (image_tile(images, row, size, send={"page": page, key: int(row)}) for row in rows))
+
+
+def in_its_photo(workspace: Workspace, row: int) -> Markup | None:
+    """For an object that was cut from a photo."""
+    if photo := photo_around(workspace, row):
+        image = tag("img", src=source(photo, 460), alt="The whole photo", style="max-width:100%;max-height:220px")
+        return tag("div", tag("p.quiet", "In its photo"), image)
+    return None
 
 
 def own_answer(workspace: Workspace, row: int) -> Markup | None:

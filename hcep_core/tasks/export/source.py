@@ -8,6 +8,7 @@ from typing import TypedDict
 import numpy as np
 
 from hcep_core.datasets.dataset import label_texts
+from hcep_core.datasets.hub import hub_name
 from hcep_core.datasets.readers.registry import read_source
 from hcep_core.datasets.reading import Request
 from hcep_core.datasets.writers.changes import NewLabel
@@ -42,6 +43,11 @@ def export_as_source(
     """
     with writing_folder(folder) as unfinished:
         return _write(read_workspace(workspace), unfinished, copy, source, progress)
+
+
+def is_from_files(workspace: Workspace) -> bool:
+    origin = workspace.manifest.get("source", "")
+    return bool(hub_name(origin)) or Path(origin).is_absolute()
 
 
 def zip_as_source(workspace: Workspace, progress: Progress = silent) -> tuple[bytes, SourceReport]:

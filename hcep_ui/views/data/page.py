@@ -6,7 +6,7 @@ from pathlib import Path
 import streamlit as st
 
 from hcep_core.runtime.errors import HcepError
-from hcep_core.tasks.build.sources import public_datasets
+from hcep_core.tasks.build.sources import hub_name, public_datasets
 from hcep_core.tasks.doctor import seconds_an_image
 from hcep_core.tasks.jobs import start_job
 from hcep_core.tasks.workspaces import check_readable, keep_upload
@@ -47,7 +47,9 @@ def _draw_upload() -> None:
         navigate({"file": hold_in_memory(keep_file(file), 0) if file else None})
 
     lead("Upload a zip with one folder of images for each class. Nested folders become the tree.")
-    label = "A zip or .tar.gz of images (in class folders, with tables, or with no labels), a .parquet, or an .npz"
+    label = (
+        "A zip or .tar.gz of images (in class folders, with tables or annotations, or with no labels), or embeddings"
+    )
     st.file_uploader(label, DATASET_TYPES, key="dataset", on_change=attempt, args=(keep,))
     path = held_in_memory("file")
     if isinstance(path, Path) and path.exists():
@@ -59,7 +61,7 @@ def _draw_upload() -> None:
 
 
 def _draw_server_folder() -> None:
-    lead("Read a folder, archive, table or .npz that is on the machine running this app.")
+    lead("Read a folder, archive, table or .npz that is on the machine running this app, or hf:ORG/NAME on the hub.")
     if path := _server_path(text_box("Path", "path", placeholder="~/photos/pets")):
         draw_preview(path)
     else:
@@ -69,6 +71,8 @@ def _draw_server_folder() -> None:
 def _server_path(typed: str) -> str | None:
     """The absolute path, if this visitor may read it. A path that was copied often comes with quotes."""
     typed = typed.strip().strip("\"'")
+    if hub_name(typed):
+        return typed
     return check_readable(str(Path(typed).expanduser().absolute())) if typed else None
 
 

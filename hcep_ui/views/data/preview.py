@@ -14,7 +14,7 @@ from hcep_core.runtime.errors import HcepError
 from hcep_core.tasks.build.sources import BACKBONE_SUMMARIES, Source, find_source
 from hcep_core.tasks.doctor import resolve_device, seconds_an_image
 from hcep_core.tasks.hierarchy.edit import offered_sources
-from hcep_core.tasks.types import NONE, SPLITS, Choices, Dataset, Hierarchy, Reading, ReadingError, describe
+from hcep_core.tasks.types import NONE, SHAPES, SPLITS, Choices, Dataset, Hierarchy, Reading, ReadingError, describe
 from hcep_core.tasks.workspaces import confinement, salvage_workspace, suggest_name
 from hcep_ui.components.icicle import icicle
 from hcep_ui.components.job_status import duration, job_button
@@ -76,6 +76,8 @@ def _draw_contents(source: Source, dataset: Dataset, tree: Hierarchy, backbone: 
 
     parts = [join(tag("span.quiet", f"{title}: "), text, ". ") for title, text in describe(dataset.reading)]
     panel("reading", tag("p", parts))
+    if SHAPES in dataset.facts or source.choices.get("objects"):
+        _offer_objects(source)
     _draw_pickers(source, dataset.reading, expanded=bool(source.choices))
     for warning in dataset.warnings:
         st.warning(markdown(warning))
@@ -86,6 +88,12 @@ def _draw_contents(source: Source, dataset: Dataset, tree: Hierarchy, backbone: 
         panel("preview-tree", tag(".small", icicle(tree, -1, preview=True)))
     with right:
         panel("preview-counts", _counts(dataset) if len(dataset) else None)
+
+
+def _offer_objects(source: Source) -> None:
+    is_on = st.session_state["objects"] = bool(source.choices.get("objects"))
+    other = {"reading": json.dumps({Path(source.origin).name: {**source.choices, "objects": not is_on}})}
+    st.toggle("Make each box an image of its own", key="objects", on_change=navigate, args=(other,))
 
 
 def _embedding_time(dataset: Dataset, backbone: str | None) -> str:

@@ -7,6 +7,7 @@ import streamlit as st
 from hcep_core.tasks.export import models
 from hcep_core.tasks.export.labels import label_table, table_formats, zip_class_folders
 from hcep_core.tasks.export.report import report_html
+from hcep_core.tasks.export.source import is_from_files, zip_as_source
 from hcep_core.tasks.jobs import dismiss_job
 from hcep_core.tasks.types import Workspace
 from hcep_core.tasks.workspaces import (
@@ -49,6 +50,16 @@ def _offer_labels(workspace: Workspace) -> None:
         wants_folders = workspace.images.is_labelled and st.button(
             "Pack the images in class folders", type="tertiary", icon=":material/folder_zip:"
         )
+        wants_source = is_from_files(workspace) and st.button(
+            "Pack the source with its labels corrected", type="tertiary", icon=":material/folder_zip:"
+        )
+    if wants_source:
+        with inline_progress() as progress:
+            packed, copied = zip_as_source(workspace, progress)
+        for warning in copied["warnings"]:
+            st.warning(markdown(warning))
+        counts = f"{copied['n_relabelled']:,} relabelled and {copied['n_dropped']:,} dropped"
+        download(f"Zip, with {counts}", f"{name}-corrected.zip", lambda: packed)
     if wants_folders:
         with inline_progress() as progress:
             content, report = zip_class_folders(workspace, progress)

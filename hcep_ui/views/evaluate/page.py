@@ -22,13 +22,24 @@ from hcep_core.tasks.held_out import (
     scored_images,
     use_other_test,
 )
+from hcep_core.tasks.localisation import has_shapes, score_localisation
 from hcep_core.tasks.types import DEFAULT_METHOD, TEST, Evaluation, MethodScores, Workspace
 from hcep_core.tasks.workspaces import check_readable
 from hcep_ui.components.concept_model import finer_labels_note
 from hcep_ui.components.job_status import is_busy, job_button
 from hcep_ui.components.markup import markdown, tag
 from hcep_ui.components.uploads import DATASET_TYPES, keep_file
-from hcep_ui.components.widgets import attempt, chart, choice, data_table, download, lead, views, ways_on
+from hcep_ui.components.widgets import (
+    attempt,
+    chart,
+    choice,
+    data_table,
+    download,
+    inline_progress,
+    lead,
+    views,
+    ways_on,
+)
 from hcep_ui.views.evaluate.mistakes import draw_comparison, draw_mistakes
 
 _FEWEST_TEST_IMAGES = 30
@@ -58,9 +69,29 @@ def draw(workspace: Workspace) -> None:
             "Compare": partial(draw_comparison, workspace),
             "Concept models": partial(_draw_concept_models, workspace),
         }
+        | ({"Heatmaps": partial(_draw_localisation, workspace)} if has_shapes(workspace) else {})
     )
     with st.expander("Test on other images"):
         _offer_other_images(workspace)
+
+
+def _draw_localisation(workspace: Workspace) -> None:
+    with inline_progress() as progress:
+        found = workspace.remember("localisation", lambda: score_localisation(workspace, progress))
+    if found["pointing"] is None:
+        lead("No test image has a box or mask of its own class to point at.")
+    else:
+        lead(
+            "The heatmap's peak lies on an object of the image's class in ",
+            tag("b", f"{found['pointing']:.0%} of {found['n_images']:,} test images"),
+            f". The centre does in {found['centre']:.0%}, and a random point in {found['chance']:.0%}.",
+        )
+    if found["parts"]:
+        st.caption("Each object's best part in training images, and its AUC over the patches of test images.")
+        titles = {"object": "object", "part": "part", "auc": "AUC", "by_position": "AUC by position alone"}
+        data_table("parts", [{titles[key]: value for key, value in own.items()} for own in found["parts"]])
+    else:
+        ways_on({"Find parts, to score them too": {"page": "Discover", "view": "parts"}})
 
 
 def _say_which_images(workspace: Workspace) -> None:

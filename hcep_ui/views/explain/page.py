@@ -28,6 +28,7 @@ from hcep_ui.components.uploads import photo_uploader, remove_photos
 from hcep_ui.components.widgets import (
     choice,
     download,
+    in_its_photo,
     inline_progress,
     navigate,
     number_in_url,
@@ -68,7 +69,11 @@ def draw(workspace: Workspace) -> None:
         if told and told.layers:
             layers |= told.layers
             first = ALL_CARRIERS
-        panel("photo", photo_with_maps(photo, layers, first))
+        panel(
+            "photo",
+            photo_with_maps(photo, layers, first),
+            None if photo.row is None else in_its_photo(workspace, photo.row),
+        )
     with right:
         panel("path", describe_answer(answer))
         own_model = st.container()

@@ -12,6 +12,7 @@ from hcep_core.tasks.workspaces import read_workspace
 from hcep_ui.components.markup import Send, counted, table, tag
 from hcep_ui.components.widgets import announce, attempt, download, lead, navigate, one_page, panel, views, ways_on
 from hcep_ui.views.review.labelling import draw_search, draw_unconfirmed
+from hcep_ui.views.review.map import draw_map
 from hcep_ui.views.review.problems import draw_duplicates, draw_outliers, draw_suspects, draw_weak_groups
 
 _STEPS_A_PAGE = 100
@@ -28,6 +29,7 @@ def draw(workspace: Workspace) -> None:
         "Outliers": draw_outliers,
         "Weak groups": draw_weak_groups,
         "Unconfirmed": draw_unconfirmed,
+        "Map": draw_map,
         "Find": draw_search,
         "History": _draw_history,
     }

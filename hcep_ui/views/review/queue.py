@@ -13,7 +13,7 @@ from hcep_core.tasks.labels.lookup import class_name, class_paths
 from hcep_core.tasks.types import Action, Change, Workspace
 from hcep_ui.components.colleagues import take_card
 from hcep_ui.components.markup import Send, join, key_button, picture, tag
-from hcep_ui.components.widgets import announce, download, gallery, navigate, number_in_url, own_answer
+from hcep_ui.components.widgets import announce, download, gallery, in_its_photo, navigate, number_in_url, own_answer
 from hcep_ui.views.review.session import ReviewSession
 
 _N_EXAMPLES = 4
@@ -115,6 +115,7 @@ def _card(session: ReviewSession, queue: Queue, place: int) -> Markup:
     if place + 1 < len(queue.items):
         steps.append(key_button("Skip", "arrowright", {"item": queue.items[place + 1]["row"]}))
 
+    compared.append(in_its_photo(workspace, row))
     photo = tag("button", picture(images.thumbnail(row), 230, images.file(row)), send={"page": "Explain", "row": row})
     left = tag(".subject", photo, tag("p.quiet", tag("bdi", images.file(row))))
     right = tag(".grow", tag(".wrap", steps), tag("p", queue.reason(item)), tag(".compared", compared))
