@@ -31,7 +31,7 @@ def labels(
         Path | None,
         Option("--as-source", metavar="DIR", help="A new folder, for the source with its labels corrected."),
     ] = None,
-    copy: Annotated[bool, Option("--copy", help="Copy the images there, and do not link them.")] = False,
+    copy: Annotated[bool, Option("--copy", help="Fill the class folders with copies, not links.")] = False,
     source: Annotated[Path | None, Option("--from", help="Where the images are now, if they have moved.")] = None,
     replace: Replace = False,
     granularity: Granularity = None,
@@ -47,14 +47,14 @@ def labels(
         check_not_another(out, partial(_is_earlier_output, workspace), "a table as this command left it")
     records = in_terminal(hcep_core.label_images)(workspace, granularity=granularity, device=device)
     filed = folders and in_terminal(hcep_core.export_class_folders)(workspace, folders, copy=copy, source=source)
-    copied = as_source and in_terminal(hcep_core.export_as_source)(workspace, as_source, copy=copy, source=source)
+    copied = as_source and in_terminal(hcep_core.export_as_source)(workspace, as_source, source=source)
     print_staleness(workspace)
     if out:
         from hcep_core.tasks.discover.labels import as_rows
 
         write_table(out, as_rows(records))
-    for report in filter(None, [filed, copied]):
-        print_notes(report)
+    print_notes(filed or {})
+    print_notes(copied or {})
     if as_json:
         return print_json(records)
     if out:

@@ -53,7 +53,7 @@ def written(source, out, changes, **choices):
         for name, label in changes.items()
     }
     out.mkdir()
-    assert write_source(source, dataset, edits, Request(None, choices), out, links=False) == []
+    assert write_source(source, dataset, edits, Request(None, choices), out) == []
     return out if source.is_dir() else out / source.name
 
 

@@ -17,12 +17,12 @@ FLAGS = {
     f"{_READING} --precision --device --json",
     "explain": "workspace inputs --method --beam --where --out --precision --device --json",
     "compare": "first second --test --device --json",
-    "evaluate": "workspace --test --shots --method --curves --details --seed --device --json",
+    "evaluate": "workspace --test --shots --method --curves --details --maps --seed --device --json",
     "geometry": "workspace --json",
     "discover": "workspace --recipe --under --granularity --no-discovery --no-bank --absent --regions "
     "--max-concepts --size --seed --device --json",
     "concepts": "workspace --rename --suggest --words --ask --granularity --device --json",
-    "labels": "workspace --out --folders --copy --from --replace --granularity --device --json",
+    "labels": "workspace --out --folders --as-source --copy --from --replace --granularity --device --json",
     "intervene": "workspace image --set --row --save --device --json",
     "teach": "workspace name --yes --no --phrase --box --under --ask --measure --undo --device --json",
     "audit": "workspace --model --predictions --architecture --classes --match --size --crop --mean --std --class "

@@ -13,7 +13,6 @@ from hcep_core.datasets.listings import (
     TAR_SUFFIXES,
     Listing,
     folder_of_tar,
-    has_image_suffix,
     legible,
     list_file,
     list_folder,
@@ -28,31 +27,31 @@ from hcep_core.datasets.writers.files import changed_files
 from hcep_core.runtime.errors import HcepError
 
 
-def write_source(path: Path, dataset: Dataset, edits: Edits, request: Request, out: Path, links: bool) -> list[str]:
-    """``dataset`` is what was read from ``path``, and is used up. With ``links``, images on the disk are not copied.
+def write_source(path: Path, dataset: Dataset, edits: Edits, request: Request, out: Path) -> list[str]:
+    """``dataset`` is what was read from ``path``, and is used up.
 
-    Returns warnings. A zip is unpacked, and a tar stays a tar.
+    Returns warnings. A zip is unpacked, and a tar stays a tar. Images are copied, as some libraries refuse links.
     """
     origin = dataset.origin
     if isinstance(origin, ArrayOrigin):
         changes = changed_arrays(origin, edits)
         for file in files_of(origin):
-            _write(list_file(file), {name: own for name, own in changes.items() if name == file.name}, out, None)
+            _write(list_file(file), {name: own for name, own in changes.items() if name == file.name}, out)
         return []
     if not isinstance(origin, FileOrigin) or not origin.documents:
         raise HcepError(f"Labels cannot be written in the format of '{path.name}'. Use --out or --folders.")
     changes, warnings = changed_files(origin, edits, request.decoder())
     path = folder_around(path) if is_part_of_folder(path) else path
     if path.is_dir():
-        _write(list_folder(path, request.allowed, request.decoder()), changes, out, path if links else None)
+        _write(list_folder(path, request.allowed, request.decoder()), changes, out)
     elif path.name.lower().endswith(TAR_SUFFIXES):
         _write_tar(list_file(path), legible(path.name), "", changes, out / path.name)
     else:
-        _write(origin.documents.listing, changes, out, None)
+        _write(origin.documents.listing, changes, out)
     return warnings
 
 
-def _write(listing: Listing, changes: Changes, out: Path, linked_to: Path | None) -> None:
+def _write(listing: Listing, changes: Changes, out: Path) -> None:
     left = dict(changes)
     for name in listing.names:
         change = left.pop(name, Moved(name))
@@ -67,8 +66,6 @@ def _write(listing: Listing, changes: Changes, out: Path, linked_to: Path | None
             _write_tar(
                 listing, name, prefix, {own: left.pop(own) for own in list(left) if own.startswith(prefix)}, target
             )
-        elif linked_to and has_image_suffix(name) and (linked_to / name).is_file():
-            target.symlink_to(linked_to / name)
         else:
             with listing.open(name) as source, target.open("wb") as file:
                 shutil.copyfileobj(source, file)

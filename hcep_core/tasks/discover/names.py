@@ -88,7 +88,7 @@ def few_of_each(members: np.ndarray) -> np.ndarray:
     is_chosen = np.zeros(members.shape[1], bool)
     each = int(np.clip(_MOST_EXEMPLARS // len(members), _FEWEST_EXEMPLARS, _EXEMPLARS))
     for own in members[::-1]:
-        wanted = max(each - np.count_nonzero(own & is_chosen), 0)
+        wanted = max(each - int((own & is_chosen).sum()), 0)
         is_chosen[sample_of(np.flatnonzero(own & ~is_chosen), wanted)] = True
     return is_chosen
 

@@ -32,17 +32,15 @@ def export_as_source(
     workspace: str,
     folder: str | Path,
     *,
-    copy: bool = False,
     source: str | Path | None = None,
     progress: Progress = silent,
 ) -> SourceReport:
     """Write a copy of the source with the labels as they stand, as ``hcep labels --as-source`` does.
 
-    The folder must be new or empty. Images are linked, unless they are to be copied. ``source`` is where the source is
-    now, if it has moved.
+    The folder must be new or empty. ``source`` is where the source is now, if it has moved.
     """
     with writing_folder(folder) as unfinished:
-        return _write(read_workspace(workspace), unfinished, copy, source, progress)
+        return _write(read_workspace(workspace), unfinished, source, progress)
 
 
 def is_from_files(workspace: Workspace) -> bool:
@@ -54,15 +52,13 @@ def zip_as_source(workspace: Workspace, progress: Progress = silent) -> tuple[by
     """The same as a zip."""
     buffer = io.BytesIO()
     with scratch_folder() as folder, zipfile.ZipFile(buffer, "w") as archive:
-        report = _write(workspace, folder, False, None, progress)
+        report = _write(workspace, folder, None, progress)
         for path in sorted(folder.rglob("*")):
             archive.write(path, path.relative_to(folder))
     return buffer.getvalue(), report
 
 
-def _write(
-    workspace: Workspace, out: Path, copy: bool, moved_to: str | Path | None, progress: Progress
-) -> SourceReport:
+def _write(workspace: Workspace, out: Path, moved_to: str | Path | None, progress: Progress) -> SourceReport:
     images, now = workspace.source_images, workspace.labelling
     origin = workspace.manifest.get("source", "")
     source = find_source(moved_to or origin)
@@ -108,7 +104,7 @@ def _write(
         )
 
     progress("Writing the labels", 0, 0)
-    warnings = write_source(path.resolve() if path.is_dir() else path, dataset, edits, request, out, links=not copy)
+    warnings = write_source(path.resolve() if path.is_dir() else path, dataset, edits, request, out)
     if n_added:
         warnings.append(f"Images that were added later are not in the source, and are left out: {n_added:,}.")
     if n_blanked:

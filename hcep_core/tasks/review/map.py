@@ -174,7 +174,7 @@ def _by_cells(cells: np.ndarray) -> Colouring:
     """Numbers of many values go by their quantiles."""
     import pandas
 
-    codes, values = pandas.factorize(np.where(cells == "", None, cells))
+    codes, values = pandas.factorize(pandas.Series(cells).mask(cells == ""))
     numbers = pandas.to_numeric(values, errors="coerce").astype(float)
     if len(values) <= _MOST_NUMBERS_AS_NAMES or not np.isfinite(numbers).all():
         return _commonest(list(values), codes)

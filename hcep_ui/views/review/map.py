@@ -51,7 +51,8 @@ def draw_map(workspace: Workspace) -> None:
         concepts_on_map(workspace, progress)
     n_shown = counted(int((~workspace.labelling.dropped).sum()), "image")
     lead(
-        tag("b", n_shown), f" on a {layout.method} map. Scroll to zoom in on their pictures, and lasso some to act on."
+        tag("b", n_shown),
+        f" on a {layout.method} map. Scroll to zoom in on their pictures, and lasso some to list them.",
     )
     with st.container(horizontal=True, vertical_alignment="bottom"):
         option = choice("Colour by", colour_options(workspace), "colour", menu=True, width=320)

@@ -115,7 +115,7 @@ def _card(session: ReviewSession, queue: Queue, place: int) -> Markup:
     if place + 1 < len(queue.items):
         steps.append(key_button("Skip", "arrowright", {"item": queue.items[place + 1]["row"]}))
 
-    compared.append(in_its_photo(workspace, row))
+    compared += filter(None, [in_its_photo(workspace, row)])
     photo = tag("button", picture(images.thumbnail(row), 230, images.file(row)), send={"page": "Explain", "row": row})
     left = tag(".subject", photo, tag("p.quiet", tag("bdi", images.file(row))))
     right = tag(".grow", tag(".wrap", steps), tag("p", queue.reason(item)), tag(".compared", compared))

@@ -79,7 +79,7 @@ def _image_of(documents: Documents, name: str, stated: str) -> str:
 
 def _splits(documents: Documents, lists: list[str]) -> dict[str, str]:
     """By id. ``trainval`` comes first, and so gives way."""
-    splits = {}
+    splits: dict[str, str] = {}
     for name in sorted(lists, key=lambda name: "trainval" not in name):
         if (split := split_of(_id_of(name))) is not None:
             splits |= {posixpath.basename(line.strip()): SPLITS[split] for line in documents.lines(name)}

@@ -341,7 +341,9 @@ def to_dataset(rows: ImageRows, reading: Reading, choices: Choices) -> Dataset:
     if tags:
         warnings.append(f"Some images have several labels, so each label is a concept too: {name_some(tags, 5)}.")
     facts = {
-        name: rows.column(name) for name in [*reading.facts, *attributes, reading.group, SHAPES] if name in rows.cells
+        name: rows.column(name)
+        for name in [*reading.facts, *attributes, reading.group, SHAPES]
+        if name and name in rows.cells
     }
     numbering = {**_class_numbers(rows, reading), **rows.class_numbers, **rows.class_names}
     scores = rows.cells[[name for name in (*reading.facts, PROBABILITIES, reading.prediction) if name in rows.cells]]
