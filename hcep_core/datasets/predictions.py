@@ -20,6 +20,7 @@ _WORDS = "p|probs?|probas?|probabilit(?:y|ies)|scores?|logits?|softmax|conf|conf
 SCORES_HEADING = re.compile(rf"(?:(?:class|pred|predicted|y) ?)?(?:{_WORDS})(?: class)?")
 """In its ``loose`` form."""
 _AFFIX = re.compile(rf"^(?:(?:{SCORES_HEADING.pattern}|class)(?:[ .:(]+|(?=\d)))|\)$| (?:{_WORDS})$")
+_INDEX = re.compile(r"(?:LABEL_|\w*[Tt]ensor\w*\()?(\d{1,9})(?:\.0)?\)?")
 _KEPT = 5
 
 
@@ -90,8 +91,10 @@ def _probabilities(cells: "DataFrame", answers: Sequence[str], classes: Collecti
     """From a column of lists, a column for each class, or the confidence in each answer."""
     if PROBABILITIES in cells:
         return cells[PROBABILITIES].tolist()
+    if ranked := _top_k(cells):
+        return ranked
     columns = score_columns(cells, classes)
-    if columns and (scores := as_numbers(cells[list(columns)])) is not None and not _are_counts(scores):
+    if columns and (scores := as_numbers(cells[list(columns)])) is not None and _are_scores(scores, columns):
         return likeliest_classes(scores, list(columns.values()))
     heading = first_named(cells, CONFIDENCE)
     confidence = as_numbers(cells[[heading]]) if heading else None
@@ -101,16 +104,34 @@ def _probabilities(cells: "DataFrame", answers: Sequence[str], classes: Collecti
     return [json.dumps({answer: own}) if answer and own > 0 else "" for answer, own in pairs]
 
 
-def _are_counts(values: np.ndarray) -> bool:
-    values = np.nan_to_num(values)
-    return bool(values.max(initial=0) > 1 and not (values % 1).any() and not np.allclose(values.sum(1), 100, atol=2))
+def _top_k(cells: "DataFrame") -> list[str] | None:
+    """From pairs of columns such as ``index_0`` and ``prob_0``, as timm writes them."""
+    ranks = range(_KEPT + 1)
+    classes = [first_named(cells, [f"{word}{k}" for word in ("label", "class", "index", "pred", "top")]) for k in ranks]
+    scores = [first_named(cells, [f"{word}{k}" for word in CONFIDENCE]) for k in ranks]
+    pairs = {name: score for name, score in zip(classes, scores, strict=True) if name and score}
+    values = as_numbers(cells[list(pairs.values())]) if pairs else None
+    if values is None or not 0 <= np.nanmin(values) <= np.nanmax(values) <= 1:
+        return None
+    rows = zip(cells[list(pairs)].to_numpy().tolist(), values.tolist(), strict=True)
+    return [json.dumps({name: p for name, p in zip(*row, strict=True) if name and p > 0}) for row in rows]
+
+
+def _are_scores(values: np.ndarray, columns: Mapping[str, str]) -> bool:
+    """And not counts or ratings, which are positive and add up to anything."""
+    sums = values.sum(1)[np.isfinite(values).all(1)]
+    if np.allclose(sums, 1, atol=0.02) or np.allclose(sums, 100, atol=2):
+        return True
+    is_said = any(re.search("prob|logit", heading, re.IGNORECASE) for heading in columns)
+    by_name = not all(map(str.isdecimal, columns.values()))
+    return is_said or (by_name and (np.nanmin(values) < 0 or np.nanmax(values) <= 1))
 
 
 def _names_of_indices(
     written: Collection[str], classes: Collection[str], numbering: Mapping[str, str] | None
 ) -> tuple[dict[str, str], list[str]]:
     """And a warning if the order is a guess."""
-    indices = {text: text.removesuffix(".0") for text in written if text.removesuffix(".0").isdecimal()}
+    indices = {text: match[1] for text in written if text not in classes and (match := _INDEX.fullmatch(text))}
     if numbering is None or not indices:
         return {}, []
     if numbering or any(label.rpartition("/")[2].isdecimal() for label in classes):
@@ -118,7 +139,7 @@ def _names_of_indices(
     numbers = set(map(int, indices.values()))
     start = int(0 not in numbers and max(numbers) == len(classes))
     if max(numbers) - start >= len(classes):
-        return {}, []
+        return {}, [f"The predictions are indices up to {max(numbers)}, which name none of the {len(classes)} classes."]
     ordered = sorted(classes)
     warning = (
         f"The predictions are class indices, and are taken in alphabetical order from {start}: "

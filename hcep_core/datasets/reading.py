@@ -67,6 +67,8 @@ class Request:
     allowed: Allowed = None
     """Other files that the path leads to may be read only where this agrees."""
     choices: Choices = field(default_factory=Choices)
+    given: str = ""
+    """The file that the user pointed at, where its whole folder is read."""
 
     def decoder(self) -> Decoder:
         return Decoder(self.choices.get("encoding"))

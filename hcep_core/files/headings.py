@@ -8,6 +8,7 @@ from hcep_core.files.text import loose
 FILE = (
     "file", "filename", "filepath", "path", "imagepath", "imagefile", "image", "imagename", "img", "files",
     "filenames", "filepaths", "paths", "imagepaths", "imagefilename", "imgfilename", "imgpath", "imgname",
+    "fname",
 )  # fmt: skip
 ID = ("imageid", "imgid", "id", "idcode", "photoid", "fileid")
 LABEL = ("label", "class", "classname", "labels", "category", "target")

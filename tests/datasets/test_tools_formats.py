@@ -218,3 +218,36 @@ def test_predictions_as_models_write_them(tmp_path, columns):
     dataset = read_source(tmp_path)
     assert (label_texts(dataset), dataset.predictions) == (NAMES, NAMES[::-1])
     assert json.loads(dataset.facts[PROBABILITIES][0])[NAMES[-1]] == pytest.approx(0.8)
+
+
+def test_the_likeliest_few_classes_as_timm_writes_them(tmp_path):
+    write_folder(tmp_path, {file: image_bytes() for file in FILES})
+    ranked = {f"index_{k}": (Y + k) % 3 for k in range(3)} | {"prob_0": 0.7, "prob_1": 0.2, "prob_2": 0.1}
+    pandas.DataFrame({"filename": FILES, "label": NAMES, **ranked}).to_csv(tmp_path / "t.csv", index=False)
+    assert read_source(tmp_path).predictions == NAMES
+
+
+@pytest.mark.parametrize(
+    "strays",
+    [
+        {"heron/p0.xml": ""},
+        {"heron/p0.json": '{"x": 3, "y": 10}', "otter/p1.json": '{"x": 3, "y": 0}'},
+        {f"{name}/p{n}.txt": f"{int(name == 'heron')} .5 .5 .2 .2" for n, name in enumerate(NAMES)},
+        {"t.csv": "file,score_1,score_2,score_3\n" + "".join(f"{file},1.5,4,2\n" for file in FILES)},
+    ],
+)
+def test_other_files_leave_class_folders_as_they_are(tmp_path, strays):
+    write_folder(tmp_path, {f"{name}/{file}": image_bytes() for name, file in zip(NAMES, FILES, strict=True)})
+    for name, content in strays.items():
+        put(tmp_path / name, content)
+    dataset = read_source(tmp_path)
+    assert (dataset.tree.classes, len(dataset), dataset.predictions) == (CLASSES, 12, None)
+
+
+def test_cocos_keypoints_and_a_second_yolo_set_are_kept_apart(tmp_path):
+    instances = sources.coco(tmp_path / "coco", PHOTOS) / "annotations/instances.json"
+    put(instances.with_stem("person_keypoints"), instances.read_text().replace('"category_id": 6', '"category_id": 5'))
+    assert read_source(tmp_path / "coco").reading.tables == ["annotations/instances.json"]
+    sources.yolo(tmp_path / "both/a", PHOTOS)
+    put(sources.yolo(tmp_path / "both/b", PHOTOS) / "data.yaml", "names: [car, no, van]")
+    assert set(read_source(tmp_path / "both").tree.classes) == {*CLASSES, "car", "no", "van"}

@@ -72,7 +72,7 @@ def test_errors_that_differ_only_by_class_name_the_class_and_no_part_of_it(hcep,
 
 def test_predictions_that_are_no_classes_are_not_passed_over_in_silence(hcep, tmp_path):
     report = hcep("build", save_planted(tmp_path / "a.npz", prediction=X), "--name", "w")
-    assert "'prediction' is not used" in report["warnings"][0]
+    assert "which name none of" in report["warnings"][0]
 
 
 def test_the_least_data_is_reviewed(hcep, tmp_path):

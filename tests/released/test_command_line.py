@@ -8,7 +8,7 @@ from tests.samples import ROOT, save_planted
 
 _READING = (
     "--table --file-column --label-column --level-column --split-column --group-column --prediction-column "
-    "--concept-column --encoding"
+    "--concept-column --encoding --objects"
 )
 FLAGS = {
     "app": "--port --host --allow-host --token --device",

@@ -24,7 +24,7 @@ def stored(home):
 def test_it_opens_whole_with_the_releases_answers(stored):
     workspace = read_workspace(stored)
     assert {workspace.status(part) for part in workspace.manifest["parts"]} == {"ready"}
-    assert hcep_core.label_images(stored) == ANSWERS["labels"]
+    assert hcep_core.label_images(stored) == [own | {"decided_by": None} for own in ANSWERS["labels"]]
     origins = {True: "kind", False: "provided"}
     assert hcep_core.list_concepts(stored) == [
         own | {"origin": origins[own["discovered"]]} for own in ANSWERS["concepts"]

@@ -35,6 +35,7 @@ SIGNATURES = {
     "Step": "id name coefficient probability energy",
     "add_images": "workspace source *reading=None *device=None *progress=silent",
     "adopt_concepts": "workspace concepts=() *granularity=None *device=None *progress=silent",
+    "export_as_source": "workspace folder *source=None *progress=silent",
     "export_class_folders": "workspace folder *copy=False *source=None *progress=silent",
     "export_models": "workspace folder",
     "export_report": "workspace file *replace=False *device=None *progress=silent",
@@ -58,12 +59,12 @@ SIGNATURES = {
     "undo_labels": "workspace step=None *redo=False *device=None *progress=silent",
     "build_workspace": "source name *backbone=None *hierarchy=None *copy=None *per_class=None *seed=None "
     "*replace=False *device=None *ray=None *precision=None *reading=None *progress=silent",
-    "check_machine": "*device=None *again=False",
+    "check_machine": "*device=None *again=False *full=False *progress=silent",
     "discover_concepts": "workspace *bank=True *recipe='default' *seed=0 *absent=False *max_concepts=None *sizes=() "
     "*under=() *granularity=0 *discovery=True *regions=None *device=None *progress=silent",
     "embed_images": "images *backbone='siglip-base' *workspace=None *device=None *precision=None *progress=silent",
     "compare_runs": "first second *test=None *device=None *progress=silent",
-    "evaluate_workspace": "workspace *test=None *shots=None *methods=() *curves=False *seed=0 *device=None "
+    "evaluate_workspace": "workspace *test=None *shots=None *methods=() *curves=False *maps=False *seed=0 *device=None "
     "*progress=silent",
     "explain_files": "workspace inputs *method='exact' *beam=None *device=None *progress=silent *where=False *out=None "
     "*precision=None",

@@ -127,7 +127,7 @@ def test_what_looks_like_a_mistake_is_no_finding_and_a_table_gives_candidates(hc
 
     lines = [f"{row},{int(has)}" for row, has in enumerate(marked) if row]
     (tmp_path / "answers.csv").write_text("\n".join(["row,prediction", *lines]))
-    assert "--match" in hcep("audit", "w", "--predictions", tmp_path / "answers.csv", status=2)
+    assert "--match" in hcep("audit", "w", "--predictions", tmp_path / "answers.csv", "--match", "7=blue", status=2)
     report = hcep("audit", "w", "--predictions", tmp_path / "answers.csv", "--match", "0=green", "--match", "1=blue")
     assert hcep("labels", "w")[0]["prediction"] is None
     assert (

@@ -68,6 +68,7 @@ def test_labels_give_every_image_its_hidden_kind_and_agree_with_the_list(hcep, c
         "concepts",
         "path",
         "labelled_by",
+        "decided_by",
         "dropped",
         "facts",
     ]

@@ -71,7 +71,7 @@ Arrays = Mapping[str, Array]
 
 
 class Stacked(Array):
-    """The arrays of several splits, end to end. Where a split has none, its rows hold -1 or an empty text."""
+    """The arrays of several splits, end to end. Where a split has none, its rows are blank."""
 
     def __init__(self, parts: Sequence[Array | None], sizes: Sequence[int]) -> None:
         self.parts, self.sizes = parts, sizes
@@ -82,7 +82,7 @@ class Stacked(Array):
                 raise HcepError(f"{part.title} has the shape {part.shape}, where {(size, *self.shape[1:])} would fit.")
 
     def load(self) -> np.ndarray:
-        blank = "" if self.dtype.kind in "US" else -1
+        blank = "" if self.dtype.kind in "US" else np.nan if math.prod(self.shape[1:]) == 1 else -1
         pairs = zip(self.parts, self.sizes, strict=True)
         return np.concatenate(
             [part.load() if part else np.full((size, *self.shape[1:]), blank) for part, size in pairs]
@@ -108,7 +108,7 @@ def open_arrays(path: Path, allowed: Allowed) -> Arrays:
     parts: dict[int, dict[str, Array]] = defaultdict(dict)
     for key, array in arrays.items():
         split, rest = _without_split(key)
-        if split is None or not rest or not array.shape or array.dtype.kind == "b" or "mask" in rest:
+        if split is None or rest in ("", "is") or not array.shape or "mask" in rest or rest in parts.get(split, ()):
             shared[key] = array
         else:
             parts[split][rest] = array

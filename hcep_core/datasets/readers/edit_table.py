@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 _FILE = (*FILE, *ID[:3])
+_PLAIN_ANSWER = ("label", "classname", "name", "class", "category", "index")
 _MOST_LISTED = 200
 
 
@@ -60,11 +61,16 @@ def read_answers_table(
 
     def has_answers(header: Sequence[str]) -> bool:
         has_scores = score_columns(header, classes) or any(SCORES_HEADING.fullmatch(loose(own)) for own in header)
-        return bool(has_scores or named(header, PREDICTION))
+        return bool(has_scores or named(header, (*PREDICTION, *_PLAIN_ANSWER)))
 
     wanted = "'prediction' (or one for each class)"
     table = with_vectors(_find_table(data, source, has_answers, wanted, decoder)).cells
     found = read_predictions(table, first_named(table, PREDICTION), classes, numbering)
+    if found is None and "labelled_by" not in table and (plain := first_named(table, _PLAIN_ANSWER)):
+        found = read_predictions(table, plain, classes, numbering)
+        found = found and found._replace(
+            warnings=[f"The column '{plain}' is taken as the predictions.", *found.warnings]
+        )
     if found is None:
         raise HcepError(f"'{source}' needs the column {wanted}, but has {name_some(table, _MOST_LISTED)}.")
     return _entries(table.assign(prediction=found.answers), source, "prediction", files), found

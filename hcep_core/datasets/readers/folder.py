@@ -38,9 +38,12 @@ def read_folder(path: Path, request: Request) -> Dataset:
     listing = list_source(path, request.allowed, decoder)
     layout = find_layout(listing)
     locator = Locator(listing)
-    documents = Documents(listing, locator, decoder)
-    annotated = [] if is_none(next(iter(request.choices.get("tables") or ()), "")) else annotated_tables(documents)
+    documents = Documents(listing, locator, decoder, request.given)
+    wants_none = any(map(is_none, request.choices.get("tables") or ()))
+    annotated, problem = ([], None) if wants_none else annotated_tables(documents)
     found = match_tables(_table_files(listing, documents.names), annotated, listing, locator, request)
+    if problem and not layout.has_classes and not any(table.labels and table.has_header for table in found.matched):
+        raise problem
     try:
         dataset = _read_with_tables(found, layout, locator, request)
     except HcepError as error:
@@ -50,6 +53,8 @@ def read_folder(path: Path, request: Request) -> Dataset:
         dataset = read_class_folders(listing, layout).with_reading(columns=reading.columns)
         dataset = dataset.warn(f"The folders are the classes, as the table was not usable: {error}")
     dataset = _report_unused_files(dataset, listing, layout, found).warn(*decoder.warnings)
+    if problem:
+        dataset = dataset.warn(f"No annotation files are used: {problem}")
     return _with_documents(
         dataset, dataset.origin or FileOrigin(locator, list(layout.places), layout.places), documents
     )
@@ -78,7 +83,7 @@ def read_folder_around(path: Path, request: Request) -> Dataset:
     if request.allowed and not request.allowed(folder):
         raise HcepError(f"'{path.name}' needs the folder around it, which this server may not read.")
     chosen = Choices(tables=[path.name]) if path.suffix.lower() == ".json" else Choices()
-    return read_folder(folder, replace(request, choices=chosen | request.choices))
+    return read_folder(folder, replace(request, choices=chosen | request.choices, given=path.name))
 
 
 def is_table(path: Path) -> bool:
@@ -95,7 +100,9 @@ def read_table(path: Path, request: Request) -> Dataset:
     locator = DiskLocator(path.parent, request.allowed)
     listing = list_file(path)
     documents = Documents(listing, locator, request.decoder())
-    annotated = annotated_tables(documents)
+    annotated, problem = annotated_tables(documents)
+    if problem:
+        raise problem
     found = match_tables([] if annotated else [path.name], annotated, listing, locator, request)
     tables = _chosen_tables(found, request.choices.get("tables") or ()) or found.matched
     if not tables:
@@ -129,6 +136,8 @@ def _read_with_tables(found: FoundTables, layout: Layout, locator: Locator, requ
     listing = locator.listing
     chosen = choices.get("tables")
     tables = _without_placeholders(found.matched) if chosen is None else _chosen_tables(found, chosen)
+    if chosen is None and not choices.get("objects"):
+        tables = [table for table in tables if not _gives_way(table, tables, layout)]
     if not tables and chosen is None:
         _raise_table_problem(found, choices)
     is_chosen = chosen is not None or is_name(choices.get("label"))
@@ -144,6 +153,17 @@ def _read_with_tables(found: FoundTables, layout: Layout, locator: Locator, requ
     if not is_chosen:
         dataset = _report_other_classes(dataset, selection.primary, layout)
     return _report_unlisted_images(dataset, selection.primary, layout)
+
+
+def _gives_way(table: MatchedTable, tables: Tables, layout: Layout) -> bool:
+    """Whether it is files beside each image, where a table gives the labels, or class folders give finer ones."""
+    if not table.annotated or not table.annotated.has_file_for_each:
+        return False
+    if any(other.has_header and not other.annotated and not _agree([table, other]) for other in tables):
+        return True
+    pairs = {(layout.places[image].path, label) for image, label in table.labels.items() if image in layout.places}
+    is_finer = len(pairs) == len(dict(pairs)) > len(set(table.labels.values()))
+    return is_finer and not are_numerals(layout.class_names) and not _are_batches(layout)
 
 
 def _raise_table_problem(found: FoundTables, choices: Choices) -> None:
@@ -203,7 +223,9 @@ def _select(tables: Tables, layout: Layout, listing: Listing, is_chosen: bool, n
     if primary:
         primary = _consistent(primary)
         images = {image for table in primary for image in table.images}
-        return Selection(primary, [table for table in tables if not table.labels and images.intersection(table.images)])
+        unlabelled = [table for table in tables if not table.labels]
+        own_images = [table for table in unlabelled if table.image_column and named_splits([table])]
+        return Selection([*primary, *own_images], [table for table in unlabelled if images.intersection(table.images)])
     if not layout.has_classes:
         primary = [table for table in tables if table.has_header or is_chosen]
         return Selection(primary) if primary else Selection([], tables, layout)

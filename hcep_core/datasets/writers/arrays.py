@@ -41,6 +41,13 @@ def changed_arrays(origin: ArrayOrigin, edits: Edits) -> Changes:
     return {path.name: _saved(path, members) for path, members in by_file.items()}
 
 
+def unwritable(origin: ArrayOrigin, edits: Edits) -> list[str]:
+    """A warning about labels in a split that has no array of them."""
+    rows = [own for key in origin.label_columns[:1] for _, own in _parts(origin.arrays[key])]
+    count = sum(not any(row in own for own in rows) for row, new in edits.items() if new)
+    return [f"Labels in a split that has no array of labels were not written: {count:,}. Use --out."] if count else []
+
+
 def _parts(array: Array) -> Iterator[tuple[Array, range]]:
     """The stored arrays that make it up, each with its rows."""
     start = 0

@@ -21,7 +21,7 @@ from hcep_core.datasets.readers.embeddings_file import ArrayOrigin
 from hcep_core.datasets.readers.folder import folder_around, is_part_of_folder
 from hcep_core.datasets.readers.tabular.assembling import FileOrigin
 from hcep_core.datasets.reading import Request
-from hcep_core.datasets.writers.arrays import changed_arrays, files_of
+from hcep_core.datasets.writers.arrays import changed_arrays, files_of, unwritable
 from hcep_core.datasets.writers.changes import Changes, Edits, Moved
 from hcep_core.datasets.writers.files import changed_files
 from hcep_core.runtime.errors import HcepError
@@ -37,7 +37,7 @@ def write_source(path: Path, dataset: Dataset, edits: Edits, request: Request, o
         changes = changed_arrays(origin, edits)
         for file in files_of(origin):
             _write(list_file(file), {name: own for name, own in changes.items() if name == file.name}, out)
-        return []
+        return unwritable(origin, edits)
     if not isinstance(origin, FileOrigin) or not origin.documents:
         raise HcepError(f"Labels cannot be written in the format of '{path.name}'. Use --out or --folders.")
     changes, warnings = changed_files(origin, edits, request.decoder())

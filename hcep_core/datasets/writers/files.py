@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from hcep_core.datasets.labels import means_unlabelled
-from hcep_core.datasets.readers.annotated.documents import AnnotatedImage, Annotation
+from hcep_core.datasets.readers.annotated.documents import AnnotatedImage, Annotation, stem_of
 from hcep_core.datasets.readers.class_folders import LEVEL_MARK
 from hcep_core.datasets.readers.tabular.assembling import FileOrigin, ImageRows
 from hcep_core.datasets.readers.tabular.matching import ONE_HOT, MatchedTable
@@ -34,7 +34,11 @@ def changed_files(origin: FileOrigin, edits: Edits, decoder: Decoder) -> tuple[C
         if new is None:
             changes[image] = None
         elif image in origin.places:
-            changes[image] = Moved(_new_place(origin, image, new, changes))
+            place = _new_place(origin, image, new, changes)
+            beside = (
+                own for suffix in (".txt", ".xml", ".json") if origin.locator.exists(own := stem_of(image) + suffix)
+            )
+            changes |= {own: Moved(stem_of(place) + posixpath.splitext(own)[1]) for own in (image, *beside)}
     unwritten: list[str] = []
     for table in origin.tables:
         lines = {line: image for line, image in zip(table.cells.index, table.images, strict=True) if image in by_image}

@@ -22,8 +22,10 @@ _USED = {*_PARTS, "id", "file_name", "width", "height", "image_id", "category_id
 def find_coco(documents: Documents) -> Iterator[AnnotatedSet]:
     names = documents.ending_in(".json")
     for name in names:
-        repeats_instances = "person_keypoints" in name and name.replace("person_keypoints", "instances") in names
-        if repeats_instances or b"category_id" not in documents.read(name).replace(b"\x00", b""):
+        if "person_keypoints" in name and name.replace("person_keypoints", "instances") in names:
+            documents.names.discard(name)  # it repeats some of those boxes
+        content = documents.read(name).replace(b"\x00", b"") if name in documents.names else b""
+        if b'"category_id"' not in content or b'"categories"' not in content:
             continue
         data = documents.json(name)
         is_coco = isinstance(data, dict) and all(isinstance(data.get(part), list) for part in _PARTS)

@@ -1,5 +1,6 @@
 """Annotation files, parsed once and written again only if they were changed; and what every format makes of them."""
 
+import io
 import json
 import posixpath
 import re
@@ -65,6 +66,11 @@ class AnnotatedSet:
     unused: Sequence[str] = ()
     """Fields."""
 
+    @property
+    def has_file_for_each(self) -> bool:
+        """Such files also lie beside images that something else labels."""
+        return self.name not in self.files or len(self.files) > 1
+
 
 def stem_of(name: str) -> str:
     return posixpath.splitext(name)[0]
@@ -85,8 +91,10 @@ def reading(name: str, format: str) -> Iterator[None]:
 class Documents:
     """A listing's files as Python values. Change one in place, and call ``touch``."""
 
-    def __init__(self, listing: Listing, locator: Locator, decoder: Decoder) -> None:
+    def __init__(self, listing: Listing, locator: Locator, decoder: Decoder, given: str = "") -> None:
+        """``given`` is the file that the user pointed at, if any."""
         self.listing = listing
+        self.given = given
         self.names = set(listing.names)
         """Those that no format has taken yet."""
         self.n_empty_boxes = 0
@@ -98,6 +106,15 @@ class Documents:
 
     def ending_in(self, *suffixes: str) -> list[str]:
         return [name for name in self.listing.names if name.lower().endswith(suffixes) and name in self.names]
+
+    def first_of(self, *names: str) -> str | None:
+        """The first that is there and not taken, in any letter case."""
+        found = (name if name in self.names else self._by_folded.get(name.casefold()) for name in names)
+        return next((name for name in found if name in self.names), None)
+
+    @cached_property
+    def _by_folded(self) -> dict[str, str]:
+        return {name.casefold(): name for name in self.listing.names}
 
     @cached_property
     def images_by_stem(self) -> dict[str, list[str]]:
@@ -145,13 +162,16 @@ class Documents:
             return self._parse(name, json.loads, dump_json)
 
     def yaml(self, name: str) -> Any:
-        import yaml
+        """Its comments are kept."""
+        from ruamel.yaml import YAML, YAMLError
+
+        def dump(value: Any, _start: str) -> str:
+            YAML().dump(value, text := io.StringIO())
+            return text.getvalue()
 
         try:
-            return self._parse(
-                name, yaml.safe_load, lambda own, _: yaml.safe_dump(own, allow_unicode=True, sort_keys=False)
-            )
-        except (yaml.YAMLError, RecursionError) as error:
+            return self._parse(name, YAML().load, dump)
+        except (YAMLError, RecursionError) as error:
             raise HcepError(f"'{name}' is not valid YAML ({' '.join(str(error).split())}). Correct it.") from error
 
     def xml(self, name: str) -> Any:

@@ -12,18 +12,23 @@ from hcep_core.datasets.readers.annotated.webdataset import find_webdataset
 from hcep_core.datasets.readers.annotated.yolo import find_yolo
 from hcep_core.datasets.readers.tabular.formats import Table, text_frame
 from hcep_core.files.tables import columns_of
+from hcep_core.runtime.errors import HcepError
 
 FORMATS = [find_yolo, find_voc, find_cvat, find_webdataset, find_coco, find_fiftyone]
 """A file goes to the first that takes it."""
 
 
-def annotated_tables(documents: Documents) -> list[Table]:
+def annotated_tables(documents: Documents) -> tuple[list[Table], HcepError | None]:
+    """If a file cannot be read, there are none, but its error. It may be a stray in a source of another kind."""
     tables = []
-    for find in FORMATS:
-        for found in find(documents):
-            documents.names.difference_update(found.files)
-            tables.append(_as_table(found))
-    return tables
+    try:
+        for find in FORMATS:
+            for found in find(documents):
+                documents.names.difference_update(found.files)
+                tables.append(_as_table(found))
+    except HcepError as error:
+        return [], error
+    return tables, None
 
 
 def _as_table(found: AnnotatedSet) -> Table:

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from hcep_core.datasets.dataset import SPLITS
+from hcep_core.datasets.listings import has_image_suffix
 from hcep_core.datasets.readers.annotated.documents import (
     AnnotatedImage,
     AnnotatedSet,
@@ -64,7 +65,8 @@ def find_voc(documents: Documents) -> Iterator[AnnotatedSet]:
 
 
 def _id_of(name: str) -> str:
-    return stem_of(posixpath.basename(name))
+    stem = stem_of(posixpath.basename(name))
+    return stem_of(stem) if has_image_suffix(stem) else stem
 
 
 def _image_of(documents: Documents, name: str, stated: str) -> str:

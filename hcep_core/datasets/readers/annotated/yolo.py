@@ -3,8 +3,9 @@
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
-from functools import partial
+from functools import cache, partial
 
+from hcep_core.datasets.dataset import SPLITS
 from hcep_core.datasets.listings import has_image_suffix
 from hcep_core.datasets.readers.annotated.documents import (
     AnnotatedImage,
@@ -16,26 +17,38 @@ from hcep_core.datasets.readers.annotated.documents import (
 )
 from hcep_core.datasets.shapes import Shape, box_around, packed_polygons
 from hcep_core.files.tables import cell_text
+from hcep_core.files.text import shared_depth
 from hcep_core.runtime.errors import HcepError
 
 _LINE = re.compile(rb"(?:\xef\xbb\xbf)?\s*\d+(\.0*)?([ \t,]+[-+\d.e]+){4}")
 _IMAGES_FOLDER = re.compile(r"(?i)(.*/|^)(?:jpeg)?images/")
 _NAME_LISTS = ("classes.txt", ".names", ".labels")
+_YAML = (".yaml", ".yml")
+_NAMES = re.compile(rb"\bnames\W?\s*:")
 _MOST_TRIED = 200
 
 
 class _Classes:
-    """The names in ``data.yaml`` or ``classes.txt``. Without either, the numbers are the names."""
+    """The names in ``data.yaml`` or ``classes.txt``. Without a file, the numbers are the names."""
 
-    def __init__(self, documents: Documents) -> None:
+    def __init__(self, documents: Documents, file: str) -> None:
         self._documents = documents
-        files = [name for name in documents.ending_in(".yaml", ".yml") if b"names" in documents.read(name)]
-        self.file = min(files or documents.ending_in(*_NAME_LISTS), key=len, default="")
-        self.settings = documents.yaml(self.file) if files else {}
-        with reading(self.file, "as YOLO's list of classes"):
-            names = self.settings["names"] if files else documents.lines(self.file) if self.file else []
+        self.file = file
+        self.settings = documents.yaml(file) if file.lower().endswith(_YAML) else {}
+        with reading(file, "as YOLO's list of classes"):
+            names = self.settings["names"] if self.settings else documents.lines(file) if file else []
             numbered = names.items() if isinstance(names, dict) else enumerate(names)
             self.names = {str(number): cell_text(name) for number, name in numbered if cell_text(name)}
+
+    def split_of(self, image: str) -> str:
+        """By the folders that the settings list. They may be relative to anything, so only their ends count."""
+        folders = {}
+        for split in SPLITS:
+            listed = self.settings.get(split) or []
+            for folder in [listed] if isinstance(listed, str) else listed:
+                folders["/".join(part for part in re.split(r"[/\\]", str(folder))[-2:] if part.strip("."))] = split
+        found = [folder for folder in folders if f"/{folder}/" in f"/{image}"]
+        return folders[max(found, key=len)] if found and len(folders) > 1 else ""
 
     def number_of(self, label: str) -> str:
         """A new class is added to the list."""
@@ -51,15 +64,19 @@ class _Classes:
                 lines[:] = [*(f"{line.rstrip()}\n" for line in lines[:number]), f"{label}\n"]
             else:
                 names = self.settings["names"]
-                self.settings["names"] = names | {number: label} if isinstance(names, dict) else [*names, label]
-                self.settings |= {"nc": number + 1} if "nc" in self.settings else {}
+                names.update({number: label}) if isinstance(names, dict) else names.append(label)
+                self.settings.update({"nc": number + 1} if "nc" in self.settings else {})
+            if counted := self._documents.first_of(f"{stem_of(self.file)}.data"):  # Darknet's
+                lines = self._documents.lines(counted)
+                lines[:] = [re.sub(r"^(classes *= *)\d+", rf"\g<1>{number + 1}", line) for line in lines]
+                self._documents.touch(counted)
             self._documents.touch(self.file)
         return next(number for number, name in self.names.items() if name == label)
 
 
 def _label_file(documents: Documents, image: str) -> str | None:
     beside = f"{stem_of(image)}.txt"
-    return next((own for own in (_IMAGES_FOLDER.sub(r"\1labels/", beside, 1), beside) if own in documents.names), None)
+    return documents.first_of(_IMAGES_FOLDER.sub(r"\1labels/", beside, 1), beside)
 
 
 def find_yolo(documents: Documents) -> Iterator[AnnotatedSet]:
@@ -68,11 +85,29 @@ def find_yolo(documents: Documents) -> Iterator[AnnotatedSet]:
     tried = [content for name in found[:: len(found) // _MOST_TRIED + 1] if (content := documents.read(name).strip())]
     if 2 * sum(bool(_LINE.match(content)) for content in tried) <= len(tried):
         return
-    classes = _Classes(documents)
+    settings = [name for name in documents.ending_in(*_YAML) if _NAMES.search(documents.read(name))]
+    lists = [documents.given] if documents.given in settings else settings or documents.ending_in(*_NAME_LISTS)
+    used: dict[str, _Classes] = {}
+
+    @cache
+    def classes_in(folder: str) -> _Classes:
+        """The nearest list."""
+
+        def distance(name: str) -> tuple[int, bool, int]:
+            return (
+                -shared_depth([name.split("/"), folder.split("/")]),
+                "data" not in posixpath.basename(name),
+                len(name),
+            )
+
+        file = min(lists, key=distance, default="")
+        return used.get(file) or used.setdefault(file, _Classes(documents, file))
 
     def relabel(name: str, number: int, label: str, _above: Mapping[str, str]) -> None:
-        lines = documents.lines(name)
-        lines[number] = re.sub(r"[\d.]+", classes.number_of(label), lines[number], count=1)
+        classes, lines = classes_in(posixpath.dirname(name)), documents.lines(name)
+        for same in [own for own in used.values() if own.names == classes.names]:
+            new = same.number_of(label)
+        lines[number] = re.sub(r"[\d.]+", new, lines[number], count=1)
         documents.touch(name)
 
     def remove(name: str, number: int) -> None:
@@ -82,17 +117,19 @@ def find_yolo(documents: Documents) -> Iterator[AnnotatedSet]:
     def annotations(name: str) -> Iterator[Annotation]:
         for number, line in enumerate(documents.lines(name)):
             with reading(name, f"YOLO on line {number + 1}"):
-                shape = _shape(documents, line, classes) if line.strip() else None
+                shape = _shape(documents, line, classes_in(posixpath.dirname(name))) if line.strip() else None
             if shape:
                 yield Annotation(shape.label, shape, partial(relabel, name, number), partial(remove, name, number))
 
-    images = [
-        AnnotatedImage(image, [*annotations(name)] if name else [], partial(documents.delete, *filter(None, [name])))
-        for image, name in files.items()
-    ]
-    unused = ["keypoints"] if "kpt_shape" in classes.settings else []
-    title = posixpath.basename(classes.file) or "*.txt"
-    yield AnnotatedSet(title, [*found, classes.file], images, classes.names, unused)
+    images = []
+    for image, name in files.items():
+        split = classes_in(posixpath.dirname(name or image)).split_of(image)
+        own = [*annotations(name)] if name else []
+        delete = partial(documents.delete, *filter(None, [name]))
+        images.append(AnnotatedImage(image, own, delete, facts={"split": split} if split else {}))
+    first = next(iter(used.values()))
+    unused = ["keypoints"] if "kpt_shape" in first.settings else []
+    yield AnnotatedSet(posixpath.basename(first.file) or "*.txt", [*found, *used], images, first.names, unused)
 
 
 def _shape(documents: Documents, line: str, classes: _Classes) -> Shape | None:

@@ -17,19 +17,22 @@ from hcep_core.runtime.errors import HcepError
 
 _FEWEST_DIMENSIONS = 16
 """Unless they are called an embedding. Fewer are measurements."""
+_FEWEST_UNNAMED = 128
+_EMBEDDING = re.compile(r"\bemb(s|ed|eds|eddings?)?(\b|\d)")
+_DIMENSION = re.compile(r"\w?|dim(ension)?|feat(ure)?s?|vec(tor)?|latent|pca?|col(umn)?|clip")
 _VALUES_AT_ONCE = 1 << 24
 _NUMBERED = re.compile(r"(.*?)[ _.-]*\d+")
-_LIST = re.compile(
-    r"(?:tensor|array)?[\[({]*\s*(?:[-+]?[\d.]+(?:e[-+]?\d+)?[ ,;|]+)+[-+]?[\d.]+(?:e[-+]?\d+)?\s*[\])}]*"
-)
+_LIST = re.compile(r"[\[({ ]*(?:[-+]?[\d.]+(?:e[-+]?\d+)?[ ,;|)]+)+[-+]?[\d.]+(?:e[-+]?\d+)?[\])} ]*")
+_TYPE = re.compile(r"[A-Za-z][\w.]*\(")
+"""As in ``tensor(`` or ``np.float32(``."""
 _NUMBER = re.compile(r"[-+]?[\d.]+(?:e[-+]?\d+)?|nan|inf", re.IGNORECASE)
 
 
 def with_vectors(table: Table) -> Table:
-    """With its ``embeddings`` and its column of probabilities, in place of the columns that held them."""
+    """With its embeddings and its column of probabilities, in place of the columns that held them."""
     cells = table.cells
     vectors = dict(table.vectors)
-    for name in cells if len(cells) and not table.annotated else ():
+    for name in cells if len(cells) else ():
         if (matrix := _listed(table, name)) is not None:
             vectors[name] = matrix
             cells = cells.drop(columns=name)
@@ -38,16 +41,17 @@ def with_vectors(table: Table) -> Table:
         if (match := _NUMBERED.fullmatch(name)) and not SCORES_HEADING.fullmatch(loose(match[1])):
             runs[match[1]].append(name)
     for prefix, names in runs.items():
-        is_long = len(names) >= _FEWEST_DIMENSIONS or loose(prefix).startswith("emb")
-        matrix = as_numbers(cells[names]) if is_long else None
-        if matrix is not None and (np.nan_to_num(matrix) % 1).any() and not _are_probabilities(matrix):
+        is_named = _EMBEDDING.search(loose(prefix))
+        fewest = 2 if is_named else _FEWEST_DIMENSIONS if _DIMENSION.fullmatch(loose(prefix)) else _FEWEST_UNNAMED
+        matrix = as_numbers(cells[names]) if len(names) >= fewest else None
+        if matrix is not None and (is_named or (np.nan_to_num(matrix) % 1).any()) and not _are_probabilities(matrix):
             vectors[f"{names[0]} to {names[-1]}"] = matrix
             cells = cells.drop(columns=names)
 
     scores = next((name for name in vectors if SCORES_HEADING.fullmatch(loose(name))), None)
     if scores:
         cells = cells.assign(**{PROBABILITIES: likeliest_classes(vectors.pop(scores))})
-    wide = [name for name in vectors if vectors[name].shape[1] >= _FEWEST_DIMENSIONS or "emb" in name.lower()]
+    wide = [name for name in vectors if vectors[name].shape[1] >= _FEWEST_DIMENSIONS or _EMBEDDING.search(loose(name))]
     chosen = next(iter(named(vectors, EMBEDDINGS) or sorted(wide, key=lambda name: "text" in name.lower())), None)
     unused = [*table.unused, *(name for name in vectors if name != chosen)]
     return replace(table, cells=cells, vectors={chosen: vectors[chosen]} if chosen else {}, unused=unused)
@@ -65,14 +69,18 @@ def _listed(table: Table, name: str) -> np.ndarray | None:
         raise HcepError(
             f"The column '{name}' of '{table.name}' was cut short with '...' when saved. Save it as Parquet."
         )
-    if "." not in first or not _LIST.fullmatch(first):
+    is_named = bool(named([name], EMBEDDINGS))
+    first = _TYPE.sub("", first)
+    if not _LIST.fullmatch(first) or not ("." in first or is_named):
         return None
     width = len(_NUMBER.findall(first))
-    if width < _FEWEST_DIMENSIONS and not named([name], EMBEDDINGS) and not SCORES_HEADING.fullmatch(loose(name)):
+    if width < _FEWEST_DIMENSIONS and not is_named and not SCORES_HEADING.fullmatch(loose(name)):
         return None
     with suppress(ValueError):
-        return np.array([_NUMBER.findall(cell) or ["nan"] * width for cell in column], np.float32)
-    raise HcepError(f"The lists in the column '{name}' of '{table.name}' differ in length. Give each {width} numbers.")
+        return np.array([_NUMBER.findall(_TYPE.sub("", cell)) or ["nan"] * width for cell in column], np.float32)
+    if is_named:
+        raise HcepError(f"The lists in the column '{name}' of '{table.name}' differ in length. Give each {width}.")
+    return None
 
 
 def stacked_embeddings(parts: list[np.ndarray], source: str) -> np.ndarray:
