@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from benchmarks.measure import best_time, data_file, empty_home, report
-from hcep_core import HierarchicalPursuit
+from benchmarks.measure import best_time, data_file, empty_home, report, run_command
+from hcep_core import HierarchicalPursuit, explain_files
 from hcep_core.backbones.batches import EncoderSettings, embed_batches, survey_images
 from hcep_core.backbones.cache import fill_cache, read_cached
 from hcep_core.backbones.images import decode_image
@@ -51,6 +51,18 @@ def speeds(precisions: list[str]) -> None:
     for name, sample in {"Grocery": files, "ImageNet": spread_over("imagenet-sample", 60)}.items():
         for precision in precisions[:-1]:
             report_cosines(f"{precision}, {name}", embedded(sample, precision), embedded(sample, FLOAT32))
+
+
+def explaining(precision: str) -> None:
+    """60 photos, with the model loaded as in the app; and as a command, which must first import its libraries."""
+    files = [str(file) for file in spread_over("imagenet-sample", 60)]
+    ways = {
+        "explain_files": lambda own: best_time(partial(explain_files, "imagenet", files, precision=own), 1),
+        "hcep explain": lambda own: run_command("explain", "imagenet", *files, "--precision", own).seconds,
+    }
+    for name, seconds_at in ways.items():
+        ours, exact = np.min([[seconds_at(own) for own in (precision, FLOAT32)] for _ in range(3)], 0)
+        report(f"{name}, in {precision}", f"{ours:.1f} s, {exact / ours:.2f}× float32's speed", "≥ 3×")
 
 
 def accuracy(precision: str) -> None:
@@ -103,6 +115,7 @@ def main() -> None:
         for precision in precisions:
             embedded(spread_over("imagenet-sample", 2), precision)  # the first pass is slower
         speeds(precisions)
+        explaining(chosen)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import platform
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict
@@ -25,6 +25,7 @@ FLOAT32 = "float32"
 PRECISIONS = (FLOAT32, "bfloat16", "int8")
 LEAST_COSINE = 0.997
 """With the float32 embedding, below which a precision does not suit a model."""
+_USUAL_TOKENS = 196
 _LEAST_GAIN = 1.3
 _OVERHEADS = {"bfloat16": 0.0, "int8": 0.1}
 """As a share of float32's time. With int8, the layers that are not linear stay in float32."""
@@ -107,9 +108,25 @@ def convert(model: torch.nn.Module, precision: str, device: str, calibrate: Call
             model.set_submodule(name, torch.nn.GELU())
     if precision == "bfloat16":
         model.to(torch.bfloat16)
+        if device == "cpu":
+            _pack_weights(model)
     else:
         with torch.inference_mode():
             quantise(model, calibrate)
+
+
+def _pack_weights(model: torch.nn.Module) -> None:
+    """oneDNN otherwise copies each weight into its own layout at every call, which takes a tenth of a layer's time."""
+    import torch
+
+    for layer in model.modules():
+        if type(layer) is torch.nn.Linear:
+            with suppress(RuntimeError, AttributeError):  # where there is no such kernel
+                packed = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach(), _USUAL_TOKENS)
+                options = {"W": packed, "B": layer.bias, "attr": "none", "scalars": [], "algorithm": ""}
+                forward = partial(torch.ops.mkldnn._linear_pointwise, **options)
+                forward(torch.zeros(1, layer.in_features, dtype=torch.bfloat16))
+                vars(layer)["forward"] = forward
 
 
 def as_input(x: torch.Tensor, precision: str, device: str) -> torch.Tensor:
