@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple, NotRequired, TypedDict
 
@@ -23,8 +24,14 @@ from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.results import save_edits
 from hcep_core.store.workspace import Workspace, read_workspace
-from hcep_core.tasks.discover.data import class_titles
-from hcep_core.tasks.discover.model import current_model, load_edits, named_tree
+from hcep_core.tasks.discover.model import (
+    ConceptModel,
+    current_model,
+    load_edits,
+    load_model,
+    named_tree,
+    output_titles,
+)
 from hcep_core.tasks.discover.taught import find_taught
 from hcep_core.tasks.embed.images import embedding_of, unit_query
 from hcep_core.tasks.held_out import concept_measure
@@ -75,6 +82,7 @@ def intervene(
     embedding. A setting is True or False, ``on`` or ``off``, or a probability.
     """
     opened = read_workspace(workspace, device)
+    current_model(opened)
     tree = named_tree(opened)
     values = _values(opened, settings)
     tree.resolve(values)  # before the slow step, so that a bad value is refused at once
@@ -103,11 +111,11 @@ def _values(workspace: Workspace, settings: Settings) -> Values:
 
 def preview_for(workspace: Workspace, embedding: np.ndarray, values: Values) -> InterventionPreview:
     """One image's prediction before and after, and what setting each further concept would do."""
-    return preview_interventions(current_model(workspace).network, unit_query(workspace, embedding), values)
+    return preview_interventions(load_model(workspace).network, unit_query(workspace, embedding), values)
 
 
 def preview_record(workspace: Workspace, preview: InterventionPreview) -> InterventionRecord:
-    classes = class_titles(workspace)
+    classes = output_titles(workspace)
     concepts = named_tree(workspace).titles
 
     def describe(prediction: Prediction) -> PredictionRecord:
@@ -123,13 +131,13 @@ def preview_record(workspace: Workspace, preview: InterventionPreview) -> Interv
 
 def mistakes(workspace: Workspace) -> np.ndarray:
     """(test images,): whether the model is wrong without help."""
-    model = current_model(workspace)
+    model = load_model(workspace)
     return model.intervener.unaided.labels != model.test_classes
 
 
 def fixable_mistake(workspace: Workspace) -> int | None:
     """The index of a test image that the model gets wrong and its first suggestion puts right, if there is one."""
-    model = current_model(workspace)
+    model = load_model(workspace)
     for index in np.flatnonzero(mistakes(workspace))[:40].tolist():
         preview = preview_interventions(model.network, model.data.x[model.data.test[index]], [])
         concept = int(preview.expected_changes.argmax())
@@ -171,12 +179,13 @@ def intervene_on_test_set(
 ) -> AccuracyChange:
     """Test accuracy before and after concepts are set to ``correct``, ``on`` or ``off`` in every test image."""
     opened = read_workspace(workspace, device)
+    current_model(opened)
     actions = [(concept, str(action)) for concept, action in _numbered(opened, settings)]
     return effect_record(opened, apply_to_test_set(opened, actions))
 
 
 def apply_to_test_set(workspace: Workspace, actions: Sequence[tuple[int, str]]) -> Effect:
-    model = current_model(workspace)
+    model = load_model(workspace)
     intervener = model.intervener
     settings = [(concept, values_on_test_set(workspace, concept, action)) for concept, action in actions]
     before = ~mistakes(workspace)
@@ -193,7 +202,7 @@ def apply_to_test_set(workspace: Workspace, actions: Sequence[tuple[int, str]]) 
 
 def values_on_test_set(workspace: Workspace, concept: int, action: str) -> np.ndarray:
     """(test images,): what ``correct``, ``on`` or ``off`` sets a concept to in each. NaN sets nothing."""
-    truth = current_model(workspace).test_truth[:, concept]
+    truth = load_model(workspace).test_truth[:, concept]
     title = named_tree(workspace).titles[concept]
     if action in ("on", "off"):
         return np.full(len(truth), _WORDS[action])
@@ -206,7 +215,7 @@ def values_on_test_set(workspace: Workspace, concept: int, action: str) -> np.nd
 
 def effect_record(workspace: Workspace, effect: Effect) -> AccuracyChange:
     return AccuracyChange(
-        n_test=len(current_model(workspace).test_rows),
+        n_test=len(load_model(workspace).test_rows),
         measure=concept_measure(workspace),
         before=effect.before,
         after=effect.after,
@@ -217,14 +226,14 @@ def effect_record(workspace: Workspace, effect: Effect) -> AccuracyChange:
 
 def correction_gains(workspace: Workspace) -> dict[int, float | None]:
     """For each concept with true labels, the change in accuracy from correcting it alone; None in a large tree."""
-    model = current_model(workspace)
+    return _gains(load_model(workspace))
 
-    def measure() -> dict[int, float | None]:
-        if len(model.network.tree) > _MOST_GAINS:
-            return dict.fromkeys(correctable(model.network.tree, model.test_truth))
-        return dict(single_gains(model.intervener, model.test_truth, model.test_classes))
 
-    return workspace.remember("gains", measure)
+@lru_cache(4)
+def _gains(model: ConceptModel) -> dict[int, float | None]:
+    if len(model.network.tree) > _MOST_GAINS:
+        return dict.fromkeys(correctable(model.network.tree, model.test_truth))
+    return dict(single_gains(model.intervener, model.test_truth, model.test_classes))
 
 
 def accuracy_curve(
@@ -239,7 +248,7 @@ def accuracy_curve(
     """``network`` is ``deep-hicem``, ``hicem`` or ``cem``. The corrector is wrong ``error_rate`` of the time."""
 
     def measure() -> Curve:
-        model = current_model(workspace)
+        model = load_model(workspace)
         data = model.data
         test = data.test[~data.leaked] if without_leaks else data.test
         intervener = Intervener(model.networks[network], data.x[test])
@@ -257,7 +266,7 @@ def random_curves(workspace: Workspace, scope: str, error_rate: float) -> list[C
 
 def own_curve(workspace: Workspace, concepts: Sequence[int], error_rate: float) -> Curve:
     """The Deep-HiCEM's curve as these concepts are corrected in every test image, in this order."""
-    model = current_model(workspace)
+    model = load_model(workspace)
     test = model.intervener, model.test_truth, model.test_classes
     return intervention_curve(*test, error_rate=error_rate, only=concepts)
 
@@ -295,7 +304,7 @@ def add_corrections(workspace: Workspace, row: int, values: Values) -> None:
     """
     if not values or any(value not in (0, 1) for _, value in values):
         raise HcepError("Only concepts that are set on or off can be saved. Set at least one, and none in between.")
-    if current_model(workspace).position_of(row) < 0:
+    if load_model(workspace).position_of(row) < 0:
         raise HcepError(
             "A correction can be saved only for a labelled image that the concept model was given. "
             "Add this one to the workspace, label it, and retrain."
@@ -309,7 +318,7 @@ def add_corrections(workspace: Workspace, row: int, values: Values) -> None:
 
 def saved_corrections(workspace: Workspace, row: int) -> Values:
     tree = named_tree(workspace)
-    position = str(current_model(workspace).position_of(row))
+    position = str(load_model(workspace).position_of(row))
     marks = load_edits(workspace).marks
     return [(tree.index[id], float(own[position])) for id, own in marks.items() if position in own and id in tree.index]
 
@@ -317,7 +326,7 @@ def saved_corrections(workspace: Workspace, row: int) -> Values:
 def replace_corrections(workspace: Workspace, row: int, values: Values) -> None:
     """Corrections are stored among the edits, as the image's marks."""
     tree = named_tree(workspace)
-    position = str(current_model(workspace).position_of(row))
+    position = str(load_model(workspace).position_of(row))
     edits = load_edits(workspace)
     marks = {id: dict(own) for id, own in edits.marks.items()}
     for concept, _ in saved_corrections(workspace, row):

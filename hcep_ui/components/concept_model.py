@@ -33,7 +33,7 @@ _WHY_NO_MODEL = {
 
 
 def has_model(workspace: Workspace, page: str) -> bool:
-    """If there is none, say why, with the button that makes one. Only Discover shows one that is out of date."""
+    """If there is none, say why, with the button that makes one. One that is out of date is shown, with a notice."""
     if not workspace.manifest["n_images"]:
         lead("Concepts are found in images, and this workspace has only class names.")
         demo = PAGES[page].workspace
@@ -42,7 +42,7 @@ def has_model(workspace: Workspace, page: str) -> bool:
     status = workspace.status("concepts")
     if status == "stale" and can_open_concepts(workspace):
         _offer_update(workspace)
-        return page == "Discover"
+        return True
     if status != "ready":
         lead(_WHY_NO_MODEL[status])
         _offer_discovery(workspace)
@@ -133,7 +133,7 @@ def offer_earlier_runs(workspace: Workspace) -> None:
 
 def finer_labels_note(workspace: Workspace) -> str:
     """A caveat for a model that was made with finer labels than the provided ones. Otherwise it is empty."""
-    if workspace.status("concepts") == "ready" and had_finer_labels(read_report(workspace)):
+    if can_open_concepts(workspace) and had_finer_labels(read_report(workspace)):
         return "Finer labels than the provided ones helped to find this model's concepts, so this is the best case."
     return ""
 

@@ -27,7 +27,7 @@ from hcep_core.store.answers import read_taught
 from hcep_core.store.concepts import read_findings, read_networks
 from hcep_core.store.results import can_open_concepts, read_edits, read_report, stale_notice
 from hcep_core.store.workspace import Workspace
-from hcep_core.tasks.discover.data import check_granularity, concept_data
+from hcep_core.tasks.discover.data import check_granularity, class_titles, concept_data
 from hcep_core.tasks.discover.heatmaps import outlined_thumbnail
 from hcep_core.tasks.discover.names import name_concepts
 from hcep_core.tasks.discover.taught import answer_counts
@@ -173,11 +173,20 @@ def named_tree(workspace: Workspace) -> ConceptTree:
     """The Deep-HiCEM's concepts under their present names."""
 
     def rename() -> ConceptTree:
-        model = current_model(workspace)
+        model = load_model(workspace)
         tree = model.network.tree.renamed({id: taught.name for id, taught in read_taught(workspace).items()})
         return load_edits(workspace).rename(_with_node_names(tree, workspace, model))
 
     return workspace.remember("named concepts", rename)
+
+
+def output_titles(workspace: Workspace) -> list[str]:
+    """The names of the model's classes: the present ones, or if it is out of date, those that it was trained with."""
+    if workspace.status("concepts") != "stale":
+        return class_titles(workspace)
+    findings = load_model(workspace).findings
+    tree = findings.hierarchy
+    return [tree.titles[leaf] for leaf in tree.leaves_of(findings.training_labels.classes)]
 
 
 def count_changes(workspace: Workspace, edits: Edits) -> int:

@@ -5,9 +5,8 @@ import streamlit as st
 from markupsafe import Markup
 from streamlit.delta_generator import DeltaGenerator
 
-from hcep_core.tasks.discover.data import class_titles
 from hcep_core.tasks.discover.heatmaps import concept_heatmaps
-from hcep_core.tasks.discover.model import load_edits, load_model, named_tree
+from hcep_core.tasks.discover.model import load_edits, load_model, named_tree, output_titles
 from hcep_core.tasks.intervene import (
     InterventionPreview,
     Values,
@@ -48,7 +47,7 @@ _SMALLEST_SUGGESTED_CHANGE = 0.001
 def draw_one_image(workspace: Workspace) -> None:
     model = load_model(workspace)
     tree = named_tree(workspace)
-    classes = class_titles(workspace)
+    classes = output_titles(workspace)
     top = st.container()
     notice = st.container()
     left, right = st.columns([1, 1.6], gap="medium")
@@ -117,7 +116,7 @@ def _draw_test_images(workspace: Workspace, chosen: int | None) -> None:
     model = load_model(workspace)
     wrong = mistakes(workspace)
     filters = {"mistakes": f"Mistakes ({wrong.sum()})", "all": "All test images"}
-    filters |= {str(number): title for number, title in enumerate(class_titles(workspace))}
+    filters |= {str(number): title for number, title in enumerate(output_titles(workspace))}
     default = "mistakes" if wrong.any() else "all"
     show = choice("Choose a test image", filters, "show", menu=True, default=default, resets=("from",))
     rows = model.test_rows
@@ -210,7 +209,7 @@ def _suggestions(tree: ConceptTree, preview: InterventionPreview, clicks: Clicks
 def _switches(workspace: Workspace, preview: InterventionPreview, truth: np.ndarray) -> Markup:
     """``truth`` is (concepts,), with NaN where the image has no true label."""
     tree = named_tree(workspace)
-    classes = class_titles(workspace)
+    classes = output_titles(workspace)
     clicked = {concept: "on" if value else "off" for concept, value in preview.standing}
 
     def cells(concept: int) -> Cells:
