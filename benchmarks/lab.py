@@ -1,6 +1,7 @@
 """Twenty simulated people review, explain and intervene in Chromium while a build runs, against one person alone.
 
-Each acts, waits for the result to show, and then thinks for a few seconds. Times are polled, to about 0.1 s.
+Each acts, waits for the result to show, and then thinks for 15 seconds on average. The pages are polled in turn, so the
+times include the wait for that.
 """
 
 import argparse
@@ -21,8 +22,12 @@ from hcep_core.tasks.jobs import cancel_job, job_of, start_job
 from tests import browser
 
 _TOKEN = "benchmark"
-_THINKING = (3.0, 9.0)
+_THINKING = (8.0, 22.0)
 _PATIENCE = 90
+_STILL = "* { animation: none !important; transition: none !important }"
+"""The browsers share the server's cores, and draw in software."""
+_ACCEPT = "own => (own.querySelector('[data-key=a]').click(), own.querySelector('.decision').dataset.row)"
+_TOGGLE = "own => (own.querySelector('.switch [aria-pressed=false]').click(), own.querySelector('.switch').innerHTML)"
 _PAGES = {"review": "Review?ws=lab", "explain": "Explain?ws=lab", "intervene": "Intervene?ws=lab&view=test-set"}
 
 
@@ -39,8 +44,7 @@ class Person:
     def act(self) -> None:
         self.since = time.monotonic()
         if self.task == "review":
-            card = self.tab.locator(".card.decision")
-            row = int(card.evaluate("card => (card.querySelector('[data-key=a]').click(), card.dataset.row)"))
+            row = int(self.tab.locator(".st-key-item .panel").evaluate(_ACCEPT))
             self.decided.append(row)
             self.is_shown = self.tab.locator(f'.card.decision:not([data-row="{row}"])').count
         elif self.task == "explain":
@@ -48,20 +52,19 @@ class Person:
             self.tab.locator("input[type=file]").first.set_input_files(photo)
             self.is_shown = self.tab.locator(f'.st-key-photo >> text="{photo.name}"').count
         else:
-            switches = self.tab.locator(".switch")
-            before = switches.first.inner_html()
-            switches.first.evaluate("own => own.querySelector('button:not([aria-pressed=true])').click()")
-            self.is_shown = lambda: switches.first.inner_html() != before
+            panel = self.tab.locator(".panel", has=self.tab.locator(".switch")).first
+            before = panel.evaluate(_TOGGLE)
+            self.is_shown = lambda: panel.evaluate("own => own.querySelector('.switch').innerHTML") != before
 
 
-def work(people: Sequence[Person], seconds: float) -> tuple[dict[str, list[float]], int]:
-    """The waits by task, and how many actions ended in an error or in nothing."""
+def work(people: Sequence[Person], seconds: float, haste: float = 1) -> tuple[dict[str, list[float]], list[str]]:
+    """The waits by task, and what went wrong."""
     waits = defaultdict(list)
-    failures = 0
+    failures = []
     rng = random.Random(0)
     end = time.monotonic() + seconds
     for person in people:
-        person.since = time.monotonic() + rng.uniform(0, _THINKING[1])
+        person.since = time.monotonic() + rng.uniform(0, _THINKING[1]) / haste
     while time.monotonic() < end or any(person.is_shown for person in people):
         time.sleep(0.05)
         for person in people:
@@ -71,8 +74,9 @@ def work(people: Sequence[Person], seconds: float) -> tuple[dict[str, list[float
                     person.act()
             elif person.is_shown() or waited > _PATIENCE:
                 waits[person.task].append(time.monotonic() - person.since)
-                failures += waited > _PATIENCE or bool(browser.errors(person.tab))
-                person.is_shown, person.since = None, time.monotonic() + rng.uniform(*_THINKING)
+                problems = browser.errors(person.tab) or ["no result"] * (waited > _PATIENCE)
+                failures += [f"{person.task}: {problem}" for problem in problems]
+                person.is_shown, person.since = None, time.monotonic() + rng.uniform(*_THINKING) / haste
     return waits, failures
 
 
@@ -88,7 +92,7 @@ def build_lab(folder: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--people", type=int, default=20)
-    parser.add_argument("--seconds", type=int, default=120)
+    parser.add_argument("--seconds", type=int, default=180)
     options = parser.parse_args()
     photos = cycle(sorted(data_file("imagenet-sample").rglob("*.*")))
     with empty_home() as home:
@@ -96,13 +100,15 @@ def main() -> None:
         with browser.serving(home, flags=["--token", _TOKEN]) as (url, server), browser.chromium() as chromium:
 
             def arrive(task: str) -> Person:
-                browser.visit(tab := chromium.new_page(), f"{url}/{_PAGES[task]}&token={_TOKEN}")
+                tab = chromium.new_page(viewport={"width": 1000, "height": 600})
+                browser.visit(tab, f"{url}/{_PAGES[task]}&token={_TOKEN}")
+                tab.add_style_tag(content=_STILL)
                 return Person(task, tab, photos)
 
             people = [*map(arrive, _PAGES)]
-            work(people, 10)  # which loads the models
+            work(people, 5, 10)  # which loads the models
             with watching_memory(server.pid) as memory_alone:
-                alone = {person.task: work([person], 45)[0][person.task] for person in people}
+                alone = {person.task: work([person], 20, 10)[0][person.task] for person in people}
             people += map(arrive, islice(cycle(_PAGES), options.people - len(people)))
             start_job("built", "build", source=str(data_file("grocery")))
             with watching_memory(server.pid) as memory:
@@ -116,7 +122,7 @@ def main() -> None:
             )
             report(f"{task}, {len(own)} times", "; alone, ".join(shown))
         report("The build meanwhile", f"{build.state}: {build.stage}, {build.done}" if build else "none")
-        report("Actions with an error or no result", str(failures), "0")
+        report("Actions with an error or no result", "; ".join(failures) or "0", "0")
         decided = [row for person in people for row in person.decided]
         stored = {record["row"] for record in label_images("lab") if record["decided_by"]}
         lost, twice = len(set(decided) - stored), len(decided) - len(set(decided))

@@ -46,6 +46,7 @@ def app(
         raise HcepError(
             f"Cannot listen on {host}:{port or 8501} ({error.strerror}). Try another --port or --host."
         ) from error
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # or idle threads spin on the cores that others need
     from_environment = os.environ.pop("HCEP_TOKEN", "")  # so that jobs do not inherit it
     token = (token or from_environment).strip() or None
     # By name, as the engine needs nothing else of the app.

@@ -279,7 +279,7 @@ def _spawn(module: str, workspace: str, imports: Sequence[str]) -> subprocess.Po
             stdout=log,
             stderr=log,
             env=_QUIET_THREADS | dict(os.environ) | {"PYTHONPATH": search_path},
-            start_new_session=True,
+            process_group=0,  # apart from the terminal's keys; in a session of its own, Linux would ignore its niceness
         )
     threading.Thread(target=process.wait, daemon=True).start()
     return process

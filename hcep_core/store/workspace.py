@@ -45,6 +45,10 @@ class _ArtifactError(HcepError):
     """Its message names an artifact and a remedy already."""
 
 
+class OutdatedViewError(_ArtifactError):
+    """Later writes have removed files that this view had yet to read."""
+
+
 class Workspace:
     """Get one from ``read_workspace``. After a change, read it again: this one still shows the state before."""
 
@@ -119,7 +123,7 @@ class Workspace:
         if file := self.broken_file(artifact, only):
             latest = salvage_manifest(self.folder)
             if latest and self.manifest["parts"][artifact] not in latest["parts"].values():
-                raise _ArtifactError(f"'{self.name}' has changed since it was opened. Open it again.")
+                raise OutdatedViewError(f"'{self.name}' has changed since it was opened. Open it again.")
             raise _ArtifactError(
                 f"The file {file} in the {artifact} of '{self.name}' is missing or cut short. {remedy}"
             )

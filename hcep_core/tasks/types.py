@@ -31,6 +31,7 @@ from hcep_core.store.labels import Change as Change
 from hcep_core.store.labels import LabelledBy as LabelledBy
 from hcep_core.store.manifest import Summary as Summary
 from hcep_core.store.results import Evaluation as Evaluation
+from hcep_core.store.workspace import OutdatedViewError as OutdatedViewError
 from hcep_core.store.workspace import Workspace as Workspace
 
 

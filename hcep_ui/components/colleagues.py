@@ -1,19 +1,30 @@
-"""Working beside other people: their changes reach an open page, and no two are given the same card."""
+"""Working beside other people: their changes reach an open page at little cost, and no two get the same card."""
 
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from threading import Lock
 from typing import NamedTuple
 
 import streamlit as st
+from cachetools import LRUCache
 from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from hcep_core.runtime.errors import HcepError
+from hcep_core.runtime.progress import Progress
+from hcep_core.tasks.labels.history import refit_if_needed
 from hcep_core.tasks.types import Workspace
 from hcep_core.tasks.workspaces import read_workspace
 from hcep_ui.components.widgets import repeat_notices
 
-_SECONDS_BETWEEN_LOOKS = 1
+_SECONDS_ON_REVIEW = 2
+_SECONDS_ELSEWHERE = 5
+_SECONDS_BETWEEN_REFITS = 20
+
+
+class _Refit(NamedTuple):
+    at: float
+    workspace: Workspace
 
 
 class Card(NamedTuple):
@@ -24,24 +35,56 @@ class Card(NamedTuple):
 _held: dict[str, Card] = {}
 """The card that each session is showing."""
 _lock = Lock()
+_refits: LRUCache[tuple[object, ...], _Refit] = LRUCache(6)
+_refitting = Lock()
 
 
-def follow_changes(workspace: Workspace) -> None:
+def note_page(page: str) -> None:
+    st.session_state["has stayed"] = st.session_state.get("last page") == page
+    st.session_state["last page"] = page
+
+
+def with_classifier(workspace: Workspace, progress: Progress) -> Workspace:
+    """Refitted to its labels. While colleagues edit them, those who stay on a page share one refit for some seconds."""
+    key = (workspace.folder, _state(workspace, "labels"), frozenset(workspace.tree.classes))
+    last = _refits.get(key)
+    if not workspace.needs_refit:
+        return workspace
+    if st.session_state.get("has stayed") and last and time.monotonic() < last.at + _SECONDS_BETWEEN_REFITS:
+        st.session_state["refit due"] = last.at + _SECONDS_BETWEEN_REFITS
+        st.sidebar.caption("The latest edits will show here in a moment.")
+        return last.workspace
+    if last:
+        _refits[key] = last._replace(at=time.monotonic())  # so that the others go on with that one meanwhile
+    with _refitting:
+        if (latest := _refits.get(key)) and not last and st.session_state.get("has stayed"):
+            return latest.workspace  # another has refitted it while this one waited
+        workspace = refit_if_needed(workspace.name, progress=progress)
+        with suppress(HcepError):
+            _ = workspace.pursuit  # read now, as the next edit may remove its files
+        _refits[key] = _Refit(time.monotonic(), workspace)
+    return workspace
+
+
+def follow_changes(workspace: Workspace, page: str) -> None:
     """Draw the page again whenever a colleague or a job changes the workspace. Call it last."""
     if not st.session_state.pop("has card", False):
         release_card()
-    st.fragment(_look_for_changes, run_every=_SECONDS_BETWEEN_LOOKS)(workspace.name, _state(workspace))
+    look = st.fragment(_look_for_changes, run_every=_SECONDS_ON_REVIEW if page == "Review" else _SECONDS_ELSEWHERE)
+    look(workspace.name, _state(workspace), st.session_state.pop("refit due", 0))
 
 
-def _state(workspace: Workspace) -> set[str]:
+def _state(workspace: Workspace, *but_for: str) -> frozenset[str]:
     """Without what any page may store by being opened, so that pages never set each other off."""
-    return {entry["folder"] for artifact, entry in workspace.manifest["parts"].items() if artifact != "refit"}
+    parts = workspace.manifest["parts"]
+    return frozenset(entry["folder"] for artifact, entry in parts.items() if artifact not in ("refit", *but_for))
 
 
-def _look_for_changes(name: str, drawn: set[str]) -> None:
+def _look_for_changes(name: str, drawn: frozenset[str], not_before: float) -> None:
     context = get_script_run_ctx()
     with suppress(HcepError, OSError):  # the next click says what has become of it
-        if context and context.fragment_ids_this_run and _state(read_workspace(name)) != drawn:
+        is_due = context and context.fragment_ids_this_run and time.monotonic() > not_before
+        if is_due and _state(read_workspace(name)) != drawn:
             repeat_notices()
             st.rerun()
 

@@ -9,10 +9,9 @@ import streamlit as st
 
 from hcep_core.tasks.doctor import precision_in_use, resolve_device, unusable_gpu
 from hcep_core.tasks.jobs import all_jobs, job_of
-from hcep_core.tasks.labels.history import refit_if_needed
-from hcep_core.tasks.types import Workspace
+from hcep_core.tasks.types import OutdatedViewError, Workspace
 from hcep_core.tasks.workspaces import identify_by, is_copy_of_demo, read_workspace, workspace_names
-from hcep_ui.components.colleagues import follow_changes, release_card
+from hcep_ui.components.colleagues import follow_changes, note_page, release_card, with_classifier
 from hcep_ui.components.job_status import show_job
 from hcep_ui.components.markup import counted, markdown, tag
 from hcep_ui.components.uploads import last_photos
@@ -66,6 +65,7 @@ def show_page(page: str, title: str, draw: Callable[[str], None]) -> None:
     _follow_click_to_another_page()
     if page != "Review":
         release_card()
+    note_page(page)
     st.html(_STYLE)
     st.subheader(title, anchor=False)
     try:
@@ -76,6 +76,9 @@ def show_page(page: str, title: str, draw: Callable[[str], None]) -> None:
             _draw_sidebar(name, names)
             _draw_notices(page, name)
         draw(name)
+    except OutdatedViewError:
+        st.session_state["last page"] = None  # so that it is opened anew
+        st.rerun()
     except Exception as error:
         st.error(explain_failure(error))
 
@@ -86,14 +89,14 @@ def show_workspace_page(page: str, title: str, draw: Callable[[Workspace], None]
     def open_and_draw(name: str) -> None:
         workspace = read_workspace(name)
         with inline_progress() as progress:
-            if refits and workspace.needs_refit:
-                workspace = refit_if_needed(name, progress=progress)
+            if refits:
+                workspace = with_classifier(workspace, progress)
         _describe_in_sidebar(workspace)
         if PAGES[page].lacking and workspace.manifest["n_classes"] < 2:
             _ask_for_classes(workspace, PAGES[page].lacking)
         else:
             draw(workspace)
-        follow_changes(workspace)
+        follow_changes(workspace, page)
 
     show_page(page, title, open_and_draw)
 

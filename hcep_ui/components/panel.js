@@ -4,17 +4,10 @@
 // Pointing at anything with a data-map attribute shows that layer of a photo, in whichever panel holds it.
 export default function ({ data: { html }, parentElement, setTriggerValue }) {
   const root = parentElement.querySelector(".panel");
-  if (root.shown !== html) {
-    const scrolled = [...root.querySelectorAll(".scroll")].map((box) => box.scrollTop);
-    const focused = root.getRootNode().activeElement?.dataset.send;
-    const restoreInput = root.hasSent ? null : keepInput(root);
-    root.innerHTML = root.shown = html;
-    root.hasSent = false;
-    restoreInput?.();
-    root.querySelectorAll(".scroll").forEach((box, n) => (box.scrollTop = scrolled[n] ?? 0));
-    if (focused) root.querySelector(`[data-send="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
-    showLayer(root, null);
-  }
+  root.wanted = html;
+  // A colleague's decision must not take a button away between the press and the release.
+  if (!root.isPressed) redraw(root);
+  root.onpointerdown = () => (root.isPressed = true);
   root.onclick = (event) => {
     const target = event.target.closest("[data-send]");
     // The second half of a double click would land on whatever has taken the button's place.
@@ -34,9 +27,24 @@ export default function ({ data: { html }, parentElement, setTriggerValue }) {
   root.addEventListener("focusin", pointed, options);
   root.addEventListener("mouseleave", () => announce(null), options);
   window.addEventListener("hcep-map", (event) => showLayer(root, event.detail), options);
+  const released = () => setTimeout(() => ((root.isPressed = false), redraw(root)));
+  for (const type of ["pointerup", "pointercancel", "contextmenu"]) window.addEventListener(type, released, options);
   root.addEventListener("keydown", typeInBox, options);
   window.addEventListener("keydown", (event) => pressKey(root, event), options);
   return () => listening.abort();
+}
+
+function redraw(root) {
+  if (root.shown === root.wanted) return;
+  const scrolled = [...root.querySelectorAll(".scroll")].map((box) => box.scrollTop);
+  const focused = root.getRootNode().activeElement?.dataset.send;
+  const restoreInput = root.hasSent ? null : keepInput(root);
+  root.innerHTML = root.shown = root.wanted;
+  root.hasSent = false;
+  restoreInput?.();
+  root.querySelectorAll(".scroll").forEach((box, n) => (box.scrollTop = scrolled[n] ?? 0));
+  if (focused) root.querySelector(`[data-send="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
+  showLayer(root, null);
 }
 
 // A colleague's decision redraws the panel, which must not undo what has been ticked or typed in it.
