@@ -35,10 +35,10 @@ def changed_files(origin: FileOrigin, edits: Edits, decoder: Decoder) -> tuple[C
             changes[image] = None
         elif image in origin.places:
             place = _new_place(origin, image, new, changes)
-            beside = (
-                own for suffix in (".txt", ".xml", ".json") if origin.locator.exists(own := stem_of(image) + suffix)
-            )
-            changes |= {own: Moved(stem_of(place) + posixpath.splitext(own)[1]) for own in (image, *beside)}
+            changes[image] = Moved(place)
+            for suffix in (".txt", ".xml", ".json"):  # what lies beside it goes with it
+                if origin.locator.exists(stem_of(image) + suffix):
+                    changes[stem_of(image) + suffix] = Moved(stem_of(place) + suffix)
     unwritten: list[str] = []
     for table in origin.tables:
         lines = {line: image for line, image in zip(table.cells.index, table.images, strict=True) if image in by_image}
