@@ -101,7 +101,7 @@ def test_deciding_from_the_keyboard(page, noisy):
     skipped = decide("ArrowRight")
     accepted, kept, dropped = decide("a"), decide("k"), decide("d")
     typed = decide("o", "A1/a dark crumb", "Enter")
-    expect(page.get_by_text("This list dates from before your edits")).to_be_visible()
+    expect(page.get_by_text("This list dates from before the latest edits")).to_be_visible()
     now = labels_of(noisy)
     assert [now[row] for row in (accepted, dropped, typed)] == ["A/A1/A1x", None, "A/A1/a dark crumb"]
     assert [now[row] for row in (skipped, kept)] == [before[row] for row in (skipped, kept)]
@@ -114,7 +114,7 @@ def test_deciding_from_the_keyboard(page, noisy):
     assert labels_of(noisy)[typed] == "A/A1/a dark crumb"
     press(page, "Undo")
     press(page, "Check again")
-    expect(page.get_by_text("This list dates from before your edits")).to_have_count(0)
+    expect(page.get_by_text("This list dates from before the latest edits")).to_have_count(0)
     page.reload()
     expect(page.locator("p.lead")).to_contain_text("5 labels are probably wrong")
 
