@@ -23,11 +23,15 @@ client_secret = "any"
 server_metadata_url = "{provider}/.well-known/openid-configuration"
 {more}
 """
-# The provider reads three attributes that Authlib has moved.
+# The provider is written for an older Authlib, which had these attributes and asked for one JWT configuration.
 PROVIDER = """
-import operator, runpy, authlib.oauth2
+import operator, runpy, authlib.oauth2, joserfc.jwk
 for name in ("redirect_uri", "scope", "data"):
     setattr(authlib.oauth2.OAuth2Request, name, property(operator.attrgetter(f"payload.{name}"), lambda *_: None))
+from oidc_provider_mock._app import OpenIDCode as Code
+Code.resolve_client_private_key = lambda self, client: joserfc.jwk.import_key(self.get_jwt_config(None)["key"])
+Code.get_client_claims = lambda self, client: {"iss": self.get_jwt_config(None)["iss"], "aud": [client.get_client_id()]}
+Code.generate_user_info = lambda self, user, scope, *_, own=Code.generate_user_info, **__: own(self, user, scope)
 runpy.run_module("oidc_provider_mock", run_name="__main__")
 """
 HANDSHAKE = {
