@@ -71,7 +71,7 @@ def follow_changes(workspace: Workspace, page: str) -> None:
     if not st.session_state.pop("has card", False):
         release_card()
     look = st.fragment(_look_for_changes, run_every=_SECONDS_ON_REVIEW if page == "Review" else _SECONDS_ELSEWHERE)
-    look(workspace.name, _state(workspace), st.session_state.pop("refit due", 0))
+    look(workspace.name, _state(workspace), st.query_params.to_dict(), st.session_state.pop("refit due", 0))
 
 
 def _state(workspace: Workspace, *but_for: str) -> frozenset[str]:
@@ -80,11 +80,12 @@ def _state(workspace: Workspace, *but_for: str) -> frozenset[str]:
     return frozenset(entry["folder"] for artifact, entry in parts.items() if artifact not in ("refit", *but_for))
 
 
-def _look_for_changes(name: str, drawn: frozenset[str], not_before: float) -> None:
+def _look_for_changes(name: str, drawn: frozenset[str], query: dict[str, str], not_before: float) -> None:
+    """A look that was asked for during the last run bears the URL from before it, and drawing would go back to that."""
     context = get_script_run_ctx()
     with suppress(HcepError, OSError):  # the next click says what has become of it
         is_due = context and context.fragment_ids_this_run and time.monotonic() > not_before
-        if is_due and _state(read_workspace(name)) != drawn:
+        if is_due and st.query_params.to_dict() == query and _state(read_workspace(name)) != drawn:
             repeat_notices()
             st.rerun()
 
