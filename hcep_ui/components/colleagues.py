@@ -81,11 +81,16 @@ def _state(workspace: Workspace, *but_for: str) -> frozenset[str]:
 
 
 def _look_for_changes(name: str, drawn: frozenset[str], query: dict[str, str], not_before: float) -> None:
-    """A look that was asked for during the last run bears the URL from before it, and drawing would go back to that."""
+    """A request that crossed the last run bears the URL from before it. So only a URL that is seen twice counts."""
     context = get_script_run_ctx()
+    if not context or not context.fragment_ids_this_run:
+        st.session_state["last look"] = query
+        return
+    asked = st.query_params.to_dict()
+    is_settled = asked == st.session_state.get("last look")
+    st.session_state["last look"] = asked
     with suppress(HcepError, OSError):  # the next click says what has become of it
-        is_due = context and context.fragment_ids_this_run and time.monotonic() > not_before
-        if is_due and st.query_params.to_dict() == query and _state(read_workspace(name)) != drawn:
+        if is_settled and (asked != query or (time.monotonic() > not_before and _state(read_workspace(name)) != drawn)):
             repeat_notices()
             st.rerun()
 
