@@ -1,9 +1,11 @@
 """Writing a file where the user asks for one: whole or not at all, and never over their own work."""
 
 import hashlib
+import io
 import os
 import shutil
 import uuid
+import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -44,6 +46,14 @@ def writing_folder(folder: str | Path) -> Iterator[Path]:
         unfinished.rename(target)
     finally:
         shutil.rmtree(unfinished, ignore_errors=True)
+
+
+def zipped(folder: Path) -> bytes:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for path in sorted(folder.rglob("*")):
+            archive.write(path, path.relative_to(folder))
+    return buffer.getvalue()
 
 
 def write_file(path: Path, content: bytes) -> None:

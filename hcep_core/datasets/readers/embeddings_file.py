@@ -19,7 +19,6 @@ from hcep_core.datasets.labels import distinct_names
 from hcep_core.datasets.listings import legible
 from hcep_core.datasets.predictions import SCORES_HEADING, likeliest_classes
 from hcep_core.datasets.readers.arrays import Array, Arrays, open_arrays
-from hcep_core.datasets.readers.tabular.assembling import ImageRows, label_columns, rows_to_skip, to_dataset
 from hcep_core.datasets.readers.tabular.formats import text_frame
 from hcep_core.datasets.readers.tabular.roles import (
     are_distinct,
@@ -30,6 +29,7 @@ from hcep_core.datasets.readers.tabular.roles import (
     listed,
     one_to_one,
 )
+from hcep_core.datasets.readers.tabular.rows import ImageRows, label_columns, rows_to_skip, to_dataset
 from hcep_core.datasets.readers.tabular.vectors import unusable_rows
 from hcep_core.datasets.reading import Allowed, Choices, Reading, ReadingError, Request, is_none
 from hcep_core.datasets.split_names import splits_in_paths

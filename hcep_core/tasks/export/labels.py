@@ -1,8 +1,6 @@
 """Exporting the labels as they stand: as a table, or as the images in a folder for each split and class."""
 
-import io
 import re
-import zipfile
 from collections import Counter
 from itertools import count
 from pathlib import Path, PurePosixPath
@@ -15,7 +13,7 @@ from hcep_core.datasets.dataset import SPLITS
 from hcep_core.datasets.readers.class_folders import LEVEL_MARK
 from hcep_core.files.tables import MAX_SHEET_ROWS, table_bytes
 from hcep_core.files.text import safe_name
-from hcep_core.files.writing import writing_folder
+from hcep_core.files.writing import writing_folder, zipped
 from hcep_core.hierarchy.tree import Hierarchy
 from hcep_core.runtime.errors import HcepError, name_some
 from hcep_core.runtime.progress import Progress, silent
@@ -69,12 +67,9 @@ def export_class_folders(
 
 def zip_class_folders(workspace: Workspace, progress: Progress = silent) -> tuple[bytes, FolderReport]:
     """The same folders as a zip."""
-    buffer = io.BytesIO()
-    with scratch_folder() as folder, zipfile.ZipFile(buffer, "w") as archive:
+    with scratch_folder() as folder:
         report = _write_class_folders(workspace, folder, True, None, progress)
-        for path in sorted(folder.rglob("*")):
-            archive.write(path, path.relative_to(folder))
-    return buffer.getvalue(), report
+        return zipped(folder), report
 
 
 def _write_class_folders(

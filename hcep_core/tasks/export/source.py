@@ -1,7 +1,5 @@
 """Handing the corrected labels back, in the format that they came in."""
 
-import io
-import zipfile
 from pathlib import Path
 from typing import TypedDict
 
@@ -13,7 +11,7 @@ from hcep_core.datasets.readers.registry import read_source
 from hcep_core.datasets.reading import Request
 from hcep_core.datasets.writers.changes import NewLabel
 from hcep_core.datasets.writers.copying import write_source
-from hcep_core.files.writing import writing_folder
+from hcep_core.files.writing import writing_folder, zipped
 from hcep_core.runtime.errors import HcepError, name_some
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.store.access import check_readable, confinement
@@ -50,12 +48,9 @@ def is_from_files(workspace: Workspace) -> bool:
 
 def zip_as_source(workspace: Workspace, progress: Progress = silent) -> tuple[bytes, SourceReport]:
     """The same as a zip."""
-    buffer = io.BytesIO()
-    with scratch_folder() as folder, zipfile.ZipFile(buffer, "w") as archive:
+    with scratch_folder() as folder:
         report = _write(workspace, folder, None, progress)
-        for path in sorted(folder.rglob("*")):
-            archive.write(path, path.relative_to(folder))
-    return buffer.getvalue(), report
+        return zipped(folder), report
 
 
 def _write(workspace: Workspace, out: Path, moved_to: str | Path | None, progress: Progress) -> SourceReport:
