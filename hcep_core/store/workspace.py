@@ -69,6 +69,11 @@ class Workspace:
         self._remembered = dict([*others[-63:], (key, value)])
         return value
 
+    def state(self, *but_for: str) -> frozenset[str]:
+        """Something that differs after any write, except one of these artifacts."""
+        parts = self.manifest["parts"]
+        return frozenset(entry["folder"] for artifact, entry in parts.items() if artifact not in but_for)
+
     def stamp(self, *artifacts: str) -> dict[str, str]:
         """The present identity of each, as ``made_from`` records it. Renaming a node does not change the tree's."""
         return {artifact: self._identity(artifact) for artifact in artifacts}

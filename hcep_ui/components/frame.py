@@ -11,9 +11,10 @@ from hcep_core.tasks.doctor import precision_in_use, resolve_device, unusable_gp
 from hcep_core.tasks.jobs import all_jobs, job_of
 from hcep_core.tasks.types import OutdatedViewError, Workspace
 from hcep_core.tasks.workspaces import identify_by, is_copy_of_demo, read_workspace, workspace_names
-from hcep_ui.components.colleagues import follow_changes, note_page, release_card, with_classifier
+from hcep_ui.components.colleagues import follow_changes, release_card
 from hcep_ui.components.job_status import show_job
 from hcep_ui.components.markup import counted, markdown, tag
+from hcep_ui.components.refits import note_page, with_classifier
 from hcep_ui.components.uploads import last_photos
 from hcep_ui.components.visitors import current_visitor, is_unguarded
 from hcep_ui.components.widgets import explain_failure, inline_progress, lead, mount, show_notices, ways_on
@@ -87,16 +88,16 @@ def show_workspace_page(page: str, title: str, draw: Callable[[Workspace], None]
     """The same with the workspace opened. If it ``refits``, the classifier is first brought up to date."""
 
     def open_and_draw(name: str) -> None:
-        workspace = read_workspace(name)
+        workspace, behind = read_workspace(name), None
         with inline_progress() as progress:
             if refits:
-                workspace = with_classifier(workspace, progress)
+                workspace, behind = with_classifier(workspace, progress)
         _describe_in_sidebar(workspace)
         if PAGES[page].lacking and workspace.manifest["n_classes"] < 2:
             _ask_for_classes(workspace, PAGES[page].lacking)
         else:
             draw(workspace)
-        follow_changes(workspace, page)
+        follow_changes(workspace, page, behind)
 
     show_page(page, title, open_and_draw)
 

@@ -48,6 +48,15 @@ def test_people_get_different_cards_and_see_each_others_decisions_without_losing
     expect(second.get_by_placeholder("A class, old or new").last).to_have_value("half typed")
 
 
+def test_a_page_that_needs_the_classifier_catches_up_by_itself(page, noisy):
+    visit(page, f"/Explain?ws={noisy}")
+    record_for(read_workspace(noisy), "Dropped", [0], Action.DROP)
+    notice = page.get_by_text("The latest edits will show here")
+    expect(notice).to_be_visible(timeout=20_000)
+    expect(notice).to_have_count(0, timeout=30_000)
+    assert not read_workspace(noisy).needs_refit
+
+
 def test_a_stale_decision_is_asked_again_and_undo_is_ones_own(page, other, noisy):
     visit(other, f"/Review?ws={noisy}")
     row = card_of(other)  # keys work once it is drawn

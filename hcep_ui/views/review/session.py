@@ -136,7 +136,7 @@ class ReviewSession:
         navigate({"item": None})
 
     def _keep_list(self) -> None:
-        self._review.reached.add((self._view, _state(read_workspace(self.workspace.name))))
+        self._review.reached.add((self._view, read_workspace(self.workspace.name).state()))
 
     def _review_again(self, sent: Send) -> None:
         with _lock:
@@ -174,19 +174,14 @@ def _teach(sent: Send) -> None:
 
 def _review_for(workspace: Workspace, view: str) -> _CachedReview:
     """The cached review, unless the workspace has changed otherwise than by decisions made while in this view."""
-    state = _state(workspace)
-    place = (workspace.name, view, _state(workspace, but_for=("labels", "refit")))
+    state = workspace.state()
+    place = (workspace.name, view, workspace.state("labels", "refit"))
     has_stayed = st.session_state.get("review place") == place
     st.session_state["review place"] = place
     with _lock:
         review = _reviews.get(workspace.name)
         if review and has_stayed:
             review.reached.add((view, state))
-        if review is None or (_state(review.reviewer.workspace) != state and (view, state) not in review.reached):
+        if review is None or (review.reviewer.workspace.state() != state and (view, state) not in review.reached):
             review = _reviews[workspace.name] = _CachedReview(Reviewer(workspace), set())
     return review
-
-
-def _state(workspace: Workspace, but_for: Sequence[str] = ()) -> frozenset[str]:
-    artifacts = workspace.manifest["parts"]
-    return frozenset(entry["folder"] for artifact, entry in artifacts.items() if artifact not in but_for)
