@@ -93,20 +93,19 @@ def voc(root, photos):
 
 def cvat(root, photos):
     images = ""
-    for photo in photos:
+    for n, photo in enumerate(photos):
         put(root / "images" / f"{photo.name}.jpg", photo.data())
         boxes = "".join(
-            f'<box label="{CLASSES[k]}" xtl="{a}" ytl="{b}" xbr="{c}" ybr="{d}"><attribute name="wet"/></box>'
+            f'<box label="{CLASSES[k]}" occluded="0" xtl="{a}" ytl="{b}" xbr="{c}" ybr="{d}">'
+            '<attribute name="wet">true</attribute></box>'
             for k, (a, b, c, d) in photo.objects
         )
-        images += (
-            f'\n<image name="{photo.name}.jpg" subset="{photo.split}" width="{WIDTH}" height="{HEIGHT}">{boxes}</image>'
-        )
+        size = f'width="{WIDTH}" height="{HEIGHT}"'
+        images += f'\n<image id="{n}" name="{photo.name}.jpg" subset="{photo.split}" {size}>{boxes}</image>'
     labels = "".join(f"<label><name>{name}</name></label>" for name in CLASSES)
-    put(
-        root / "annotations.xml",
-        f"<annotations><meta><task><labels>{labels}</labels></task></meta>{images}</annotations>",
-    )
+    tasks = "".join(f"<task><subset>{split}</subset></task>" for split in ("train", "test"))
+    meta = f"<version>1.1</version><meta><project><labels>{labels}</labels><tasks>{tasks}</tasks></project></meta>"
+    put(root / "annotations.xml", f"<annotations>{meta}{images}</annotations>")
     return root
 
 

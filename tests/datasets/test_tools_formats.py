@@ -8,6 +8,7 @@ import zipfile
 import numpy as np
 import pandas
 import pytest
+from PIL import Image, ImageDraw
 from pycocotools import mask as masks
 
 from hcep_core import HcepError, preview_source
@@ -16,7 +17,7 @@ from hcep_core.datasets.dataset import PROBABILITIES, SHAPES, label_texts
 from hcep_core.datasets.readers.registry import read_source
 from hcep_core.datasets.shapes import read_shapes
 from tests import sources
-from tests.samples import image_bytes, write_folder
+from tests.samples import encoded, image_bytes, write_folder
 from tests.sources import CLASSES, WITH_BOXES, photos_of, put
 
 PHOTOS = photos_of([[0], [1, 0], [2], [0, 2, 2], [1], [2, 1]])
@@ -59,6 +60,22 @@ def test_the_annotation_file_is_a_source_too_and_unused_fields_are_named(tmp_pat
     dataset = read_source(format(tmp_path, PHOTOS) / file)
     assert by_stem(dataset, label_texts(dataset)) == {own.name: own.label for own in PHOTOS}
     assert dataset.reading.unused == unused
+
+
+def test_a_voc_box_takes_the_mask_that_spans_it_in_any_order(tmp_path):
+    sources.voc(tmp_path, PHOTOS)
+    picture = Image.new("P", (80, 60))
+    picture.putpalette(bytes(range(256)) * 3)
+    draw = ImageDraw.Draw(picture)
+    draw.polygon([(4, 6), (44, 6), (4, 46)], fill=2, outline=255)
+    draw.ellipse((50, 4, 74, 28), fill=1, outline=255)
+    put(tmp_path / "SegmentationObject/p3.png", encoded(picture, "PNG"))
+    dataset = read_source(tmp_path)
+    triangle, disc, unmarked = read_shapes(by_stem(dataset, dataset.facts[SHAPES])["p3"])
+    shares = [shape.cover(80).sum() / shape._replace(mask="").cover(80).sum() for shape in (triangle, disc)]
+    assert shares == pytest.approx([0.45, 0.72], abs=0.06)
+    assert (unmarked.mask, len(dataset)) == ("", len(PHOTOS))
+    assert not any("left out" in warning for warning in dataset.warnings)
 
 
 def test_polygons_and_run_lengths_give_the_same_mask(tmp_path):

@@ -1,5 +1,6 @@
 """Parts as concepts of a workspace: discovering, listing, scoring, editing and following them."""
 
+import json
 import shutil
 
 import numpy as np
@@ -14,6 +15,7 @@ from hcep_core.tasks.discover import patches
 from hcep_core.tasks.discover.edit import Editor
 from hcep_core.tasks.explain import Answer
 from hcep_core.tasks.heatmaps import known_patches
+from hcep_core.tasks.localisation import score_localisation
 from hcep_core.tasks.parts import PhotoParts, edited_parts
 from tests.samples import image_bytes, write_folder
 from tests.scenes import KINDS, own_colours, write_scenes
@@ -38,6 +40,28 @@ def part_of(kind, kinds, first=0):
         np.array([[path in own["concepts"] for own in records] for path in paths]), (kinds == kind)[None]
     )
     return paths[scores.argmax()], scores.max()
+
+
+def test_boxes_score_the_parts_and_boxes_in_the_wrong_places_do_not(hcep, scenes, tiny_backbone, tmp_path):
+    kinds, places = scenes
+    elsewhere = np.random.default_rng(0).integers(9, size=len(places))
+
+    def box(label, cell):
+        return {"label": label, "bounding_box": [cell % 3 / 3, cell // 3 / 3, 1 / 3, 1 / 3]}
+
+    labels = {
+        f"0{number:03}": [box(kind, places[number]), box("nothing", elsewhere[number])]
+        for number, kind in enumerate(kinds)
+        if kind
+    }
+    (tmp_path / "scenes/labels.json").write_text(json.dumps({"classes": None, "labels": labels}))
+    hcep_core.build_workspace(tmp_path / "scenes", "boxed", backbone=tiny_backbone)
+    hcep("discover", "boxed", "--recipe", "parts")
+    scores = {own["object"]: own for own in score_localisation(read_workspace("boxed"))["parts"]}
+    assert scores.pop("nothing")["auc"] < 0.7
+    assert scores
+    for score in scores.values():
+        assert score["auc"] > max(0.9, score["by_position"] + 0.1)
 
 
 def test_parts_come_from_the_builds_own_pass_and_are_scored_where_they_lie(hcep, scenes, tmp_path, monkeypatch):

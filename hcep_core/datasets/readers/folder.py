@@ -370,6 +370,7 @@ def _report_other_classes(dataset: Dataset, tables: Tables, layout: Layout) -> D
 
 def _report_unlisted_images(dataset: Dataset, tables: Tables, layout: Layout) -> Dataset:
     unlisted = layout.images.difference(*(table.images for table in tables))
+    unlisted = unlisted.difference(*(table.annotated.files for table in tables if table.annotated))
     if not unlisted:
         return dataset
     folders = sorted({posixpath.dirname(image) or "." for image in unlisted})

@@ -1,10 +1,15 @@
-"""Pascal VOC's XML file for each image, with its lists of splits."""
+"""Pascal VOC's XML file for each image, with its lists of splits and its pictures of each object's pixels."""
 
 import posixpath
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
+import numpy as np
+from PIL import Image
+
+from hcep_core.backbones.images import ImageError, open_upright
 from hcep_core.datasets.dataset import SPLITS
 from hcep_core.datasets.listings import has_image_suffix
 from hcep_core.datasets.readers.annotated.documents import (
@@ -15,10 +20,12 @@ from hcep_core.datasets.readers.annotated.documents import (
     reading,
     stem_of,
 )
+from hcep_core.datasets.shapes import Shape, packed
 from hcep_core.datasets.split_names import split_of
 from hcep_core.files.text import clean, shared_depth
 
 _EDGES = ("xmin", "ymin", "xmax", "ymax")
+_LEAST_OVERLAP = 0.5
 
 
 def find_voc(documents: Documents) -> Iterator[AnnotatedSet]:
@@ -28,6 +35,7 @@ def find_voc(documents: Documents) -> Iterator[AnnotatedSet]:
         return
     lists = [name for name in documents.ending_in(".txt") if "imagesets/" in name.lower()]
     splits = _splits(documents, [name for name in lists if "/main/" in name.lower()] or lists)
+    masks = {_id_of(name): name for name in documents.ending_in(".png") if "segmentationobject/" in name.lower()}
 
     def relabel(name: str, element: Any, label: str, _above: Mapping[str, str]) -> None:
         before = clean(element.findtext("name"))
@@ -41,12 +49,14 @@ def find_voc(documents: Documents) -> Iterator[AnnotatedSet]:
         _mark(documents, lists, _id_of(name), {clean(element.findtext("name"))}, roots[name])
 
     def remove_image(name: str) -> None:
-        documents.delete(name)
+        documents.delete(name, *filter(None, [masks.get(_id_of(name))]))
         for listed, number in _lines_about(documents, lists, _id_of(name)):
             documents.lines(listed)[number] = ""
 
-    images = []
+    images, used = [], [*roots, *lists]
     for name, root in roots.items():
+        objects = _object_numbers(documents, masks.get(_id_of(name)))
+        used += [] if objects is None else [masks[_id_of(name)]]
         file = _image_of(documents, name, root.findtext("filename") or "")
         annotations = []
         with reading(name, "Pascal VOC"):
@@ -55,13 +65,41 @@ def find_voc(documents: Documents) -> Iterator[AnnotatedSet]:
                 if (box := element.find("bndbox")) is not None:
                     size = documents.size_of(file, "", root.findtext("size/width"), root.findtext("size/height"))
                     shape = documents.shape(label, [float(box.findtext(edge)) for edge in _EDGES], size)
+                if shape and objects is not None:
+                    shape = _with_mask(shape, objects)
                 if shape or box is None:
                     changes = partial(relabel, name, element), partial(remove_object, name, element)
                     annotations.append(Annotation(label, shape, *changes))
         facts = {"split": splits.get(_id_of(name), "")} if splits else {}
         images.append(AnnotatedImage(file, annotations, partial(remove_image, name), facts=facts))
     fields = {child.tag for root in roots.values() for child in root.xpath("object/*")}
-    yield AnnotatedSet("*.xml", [*roots, *lists], images, unused=sorted(fields - {"name", "bndbox"}))
+    yield AnnotatedSet("*.xml", used, images, unused=sorted(fields - {"name", "bndbox"}))
+
+
+def _object_numbers(documents: Documents, name: str | None) -> np.ndarray | None:
+    """Each pixel's object, from 1. VOC's 255 marks their edges."""
+    with suppress(ImageError):
+        if name and (picture := open_upright(documents.read(name))).mode in ("P", "L"):
+            return np.asarray(picture) % 255
+    return None
+
+
+def _with_mask(shape: Shape, objects: np.ndarray) -> Shape:
+    """Of the object that best spans its box. Their order is not trusted, as a box may have been removed."""
+    from scipy.ndimage import find_objects
+
+    box = np.reshape(shape.box, (2, 2)) * objects.shape[::-1]
+    overlaps = {}
+    for number, extent in enumerate(find_objects(objects), 1):
+        if extent:
+            own = np.array([[side.start, side.stop] for side in extent[::-1]]).T
+            shared = (np.minimum(box[1], own[1]) - np.maximum(box[0], own[0])).clip(0).prod()
+            overlaps[number] = shared / (np.ptp(box, axis=0).prod() + np.ptp(own, axis=0).prod() - shared)
+    best = max(overlaps, key=overlaps.__getitem__, default=None)
+    if best is None or overlaps[best] < _LEAST_OVERLAP:
+        return shape
+    mask = Image.fromarray(np.uint8(255) * (objects == best))
+    return shape._replace(mask=packed(mask.crop((*np.floor(box[0]), *np.ceil(box[1])))))
 
 
 def _id_of(name: str) -> str:

@@ -110,18 +110,11 @@ def to_dataset(rows: ImageRows, reading: Reading, choices: Choices) -> Dataset:
         if name and name in rows.cells
     }
     numbering = {**_class_numbers(rows, reading), **rows.class_numbers, **rows.class_names}
-    scores = rows.cells[[name for name in (*reading.facts, PROBABILITIES, reading.prediction) if name in rows.cells]]
-    predictions = read_predictions(scores, reading.prediction, dataset.tree.classes, numbering)
-    if predictions and not is_none(choices.get("prediction")):
-        dataset = replace(dataset, predictions=predictions.answers)
-        facts |= {PROBABILITIES: predictions.probabilities} if any(predictions.probabilities) else {}
-        reading = replace(reading, prediction=reading.prediction or "the probabilities")
-        warnings += predictions.warnings
     if reading.facts:
         warnings.append(
             f"Columns that are kept as facts about each image, and otherwise ignored: {name_some(reading.facts, 8)}."
         )
-    return replace(
+    dataset = replace(
         dataset,
         concepts=values if concept_names else None,
         concept_names=concept_names,
@@ -132,6 +125,18 @@ def to_dataset(rows: ImageRows, reading: Reading, choices: Choices) -> Dataset:
         reading=reading,
         warnings=(*warnings, *dataset.warnings),
     )
+    return dataset if is_none(choices.get("prediction")) else _with_predictions(dataset, rows.cells)
+
+
+def _with_predictions(dataset: Dataset, cells: "DataFrame") -> Dataset:
+    reading = dataset.reading
+    scores = cells[[name for name in (*reading.facts, PROBABILITIES, reading.prediction) if name in cells]]
+    found = read_predictions(scores, reading.prediction, dataset.tree.classes, dataset.class_numbers)
+    if not found:
+        return dataset
+    facts = {**dataset.facts, PROBABILITIES: found.probabilities} if any(found.probabilities) else dataset.facts
+    dataset = replace(dataset, predictions=found.answers, facts=facts).warn(*found.warnings)
+    return dataset.with_reading(prediction=reading.prediction or "the probabilities")
 
 
 def _tags(rows: ImageRows, reading: Reading, taken: Collection[str]) -> dict[str, np.ndarray]:
