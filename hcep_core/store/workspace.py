@@ -271,6 +271,11 @@ class Workspace:
         return PRESETS[self.backbone].has_text if self.backbone in PRESETS else bool(self.manifest.get("has_text"))
 
     @property
+    def has_thumbnails(self) -> bool:
+        """Stored, or drawn when asked for."""
+        return bool(self.manifest["n_images"] and self.images.thumbnail(0))
+
+    @property
     def text_backbone(self) -> str | None:
         """The backbone at its recorded revision, if it has a text encoder. To load it, use ``require_text``."""
         return pinned(self.backbone, self.manifest.get("revision")) if self.backbone and self.has_text else None

@@ -160,7 +160,7 @@ def check_granularity(granularity: int, is_offered: bool) -> None:
 
 def has_pictures(workspace: Workspace) -> bool:
     """Whether it has thumbnails, and a backbone to compute their patch vectors with."""
-    return bool(workspace.backbone and workspace.manifest["n_images"] and workspace.images.thumbnail(0))
+    return bool(workspace.backbone) and workspace.has_thumbnails
 
 
 def class_titles(workspace: Workspace) -> list[str]:

@@ -149,7 +149,7 @@ def naming_backbone(workspace: Workspace) -> str:
 
 
 def needs_second_model(workspace: Workspace) -> bool:
-    return bool(not workspace.has_text and workspace.manifest["n_images"] and workspace.images.thumbnail(0))
+    return not workspace.has_text and workspace.has_thumbnails
 
 
 def embed_to_name(workspace: Workspace, pictures: Sequence[bytes | None], progress: Progress) -> np.ndarray:
