@@ -35,7 +35,7 @@ def as_yolo(folder: Path, seed: int) -> set[str]:
         number = classes.index(box["class"])
         places[box["file"]] += 1
         if rng.random() < _SHARE_WRONG:
-            number = (number + rng.integers(1, len(classes))) % len(classes)
+            number = (number + int(rng.integers(1, len(classes)))) % len(classes)
             wrong.add(f"{box['file']}#{places[box['file']]}")
         left, top, right, bottom = (float(box[edge]) for edge in ("left", "top", "right", "bottom"))
         with (folder / box["file"]).with_suffix(".txt").open("a") as file:

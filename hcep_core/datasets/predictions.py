@@ -134,10 +134,13 @@ def _names_of_indices(
     indices = {text: match[1] for text in written if text not in classes and (match := _INDEX.fullmatch(text))}
     if numbering is None or not indices:
         return {}, []
-    if numbering or any(label.rpartition("/")[2].isdecimal() for label in classes):
-        return {text: numbering.get(index, index) for text, index in indices.items()}, []
     numbers = set(map(int, indices.values()))
     start = int(0 not in numbers and max(numbers) == len(classes))
+    if start and numbering.keys() - {"-1"} == set(map(str, range(len(classes)))):
+        names = {text: numbering[str(int(index) - 1)] for text, index in indices.items()}
+        return names, [f"The predictions are class indices up to {len(classes)}, and so are taken to count from 1."]
+    if numbering or any(label.rpartition("/")[2].isdecimal() for label in classes):
+        return {text: numbering.get(index, index) for text, index in indices.items()}, []
     if max(numbers) - start >= len(classes):
         return {}, [f"The predictions are indices up to {max(numbers)}, which name none of the {len(classes)} classes."]
     ordered = sorted(classes)

@@ -20,7 +20,7 @@ OTHER_LABEL = (
 PREDICTION = (
     "prediction", "predictions", "pred", "preds", "predictedlabel", "predictedclass", "predlabel", "predclass", "ypred",
     "yhat", "labelpred", "predictedname", "predname", "predictedcategory", "predictedindex", "predindex", "predidx",
-    "predid", "modelprediction", "top1", "predicted",
+    "predid", "modelprediction", "modeloutput", "top1", "predicted",
 )  # fmt: skip
 CONFIDENCE = ("confidence", "conf", "probability", "prob", "score", "top1conf", "top1prob", "maxprob")
 EMBEDDINGS = (

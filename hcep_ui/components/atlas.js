@@ -45,6 +45,7 @@ function linearScale() {
 class Atlas {
   constructor(root, layout) {
     Object.assign(this, { root, layout, x: linearScale(), y: linearScale(), pictures: new Map(), marks: [] });
+    Object.assign(this, { sample: [], selected: new Set() });
     this.over = root.querySelector(".over");
     this.plot = reglScatterplot.default({
       canvas: root.querySelector("canvas"),
@@ -60,6 +61,9 @@ class Atlas {
       actionKeyMap: { lasso: "shift" },
     });
     this.plot.subscribe("view", () => this.moved());
+    // The library knows a point by its place in the sample, which changes.
+    this.plot.subscribe("select", ({ points }) => (this.selected = new Set(points.map((n) => this.sample[n]))));
+    this.plot.subscribe("deselect", () => this.selected.clear());
     this.plot.subscribe("lassoEnd", ({ coordinates }) => {
       this.setLasso(false);
       if (coordinates.length > 2) this.onLasso(coordinates);
@@ -100,12 +104,16 @@ class Atlas {
     if (this.isDrawing) return this.moved();
     const { places, colours } = this.set;
     const rows = this.rowsAround();
-    if (String(rows) !== this.drawn || this.set !== this.drawnSet) {
-      [this.drawn, this.drawnSet, this.isDrawing] = [String(rows), this.set, true];
+    if (String(rows) !== String(this.sample) || this.set !== this.drawnSet) {
+      [this.sample, this.drawnSet, this.isDrawing] = [rows, this.set, true];
+      this.plot.deselect({ preventEvent: true });
       this.plot.set({ pointSize: rows.length > 5000 ? 3 : 6 });
       const columns = { x: rows.map((n) => places[2 * n]), y: rows.map((n) => places[2 * n + 1]) };
       const drawing = this.plot.draw({ ...columns, valueA: rows.map((n) => colours[n]) }, { zDataType: "categorical" });
       await drawing.finally(() => (this.isDrawing = false));
+      const selected = rows.flatMap((row, n) => (this.selected.has(row) ? [n] : []));
+      if (selected.length) this.plot.select(selected, { preventEvent: true });
+      this.root.dataset.selected = selected.length;
     }
     this.marks = [...this.thumbnails(rows), ...this.names()];
     this.over.replaceChildren(...this.marks.map(([element]) => element));

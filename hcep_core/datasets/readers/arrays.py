@@ -99,11 +99,50 @@ class Made(Array):
         return self._values
 
 
+def stored_parts(array: Array) -> Iterator[tuple[Array, range]]:
+    """The stored arrays that make it up, each with its rows."""
+    start = 0
+    stacked = array if isinstance(array, Stacked) else None
+    for part, size in zip(stacked.parts, stacked.sizes, strict=True) if stacked else [(array, sum(array.shape[:1]))]:
+        if part and not isinstance(part, Made):
+            yield part, range(start, start + size)
+        start += size
+
+
 def open_arrays(path: Path, allowed: Allowed) -> Arrays:
     """By name. Those of several splits, as ``X_train`` and ``X_test``, become ``x`` and ``split``."""
+    files = files_by_split(path, allowed) if path.is_dir() or _goes_with_others(path) else {TRAIN: path}
+    by_split = {split: _arrays_in(file, allowed) for split, file in files.items()}
+    return _stacked(by_split, {}) if len(by_split) > 1 else by_split[TRAIN]
+
+
+def _goes_with_others(path: Path) -> bool:
+    """An ``.npy`` is seldom a whole set."""
+    return path.suffix.lower() == ".npy" and _without_split(path.stem)[0] == TRAIN
+
+
+def files_by_split(path: Path, allowed: Allowed) -> dict[int, Path]:
+    """A training file and its namesakes, as ``test.npz`` or ``test/x.npy``. For a folder, those of its largest."""
+
+    def meaning(file: Path) -> tuple[int | None, str]:
+        split, rest = _without_split(file.stem)
+        return split_of(file.parent.name) if split is None else split, rest + file.suffix
+
+    is_in_split = path.is_file() and _without_split(path.stem)[0] is None and meaning(path)[0] == TRAIN
+    folder = path if path.is_dir() else path.absolute().parents[int(is_in_split)]
+    folders = [folder, *(own for own in folder.glob("*/") if split_of(own.name) is not None)]
+    files = [file for own in folders for file in sorted(own.glob("*.np[yz]")) if allowed is None or allowed(file)]
+    training = [file for file in (files if path.is_dir() else [path]) if meaning(file)[0] == TRAIN]
+    if not training:
+        return {}
+    first = max(training, key=lambda file: file.stat().st_size)
+    found = {split: file for file in files for split, rest in [meaning(file)] if rest == meaning(first)[1]}
+    return {split: file for split, file in found.items() if split is not None} | {TRAIN: first}
+
+
+def _arrays_in(path: Path, allowed: Allowed) -> Arrays:
     if path.suffix.lower() == ".npy":
-        by_split = {split: _npy_and_siblings(file, allowed) for split, file in _other_splits(path, allowed).items()}
-        return _stacked(by_split, {}) if len(by_split) > 1 else _npy_and_siblings(path, allowed)
+        return _npy_and_siblings(path, allowed)
     arrays, shared = _npz_members(path), {}
     parts: dict[int, dict[str, Array]] = defaultdict(dict)
     for key, array in arrays.items():
@@ -112,6 +151,9 @@ def open_arrays(path: Path, allowed: Allowed) -> Arrays:
             shared[key] = array
         else:
             parts[split][rest] = array
+    if parts and TRAIN not in parts:  # as in X and X_test
+        plain = [key for key in shared if any(_without_split(key)[1] in part for part in parts.values())]
+        parts[TRAIN] = {_without_split(key)[1]: shared.pop(key) for key in plain}
     has_matrices = len(parts) > 1 and all(any(len(own.shape) > 1 for own in part.values()) for part in parts.values())
     return _stacked(parts, shared) if has_matrices else arrays
 
@@ -123,14 +165,6 @@ def _words(name: str) -> list[str]:
 def _without_split(name: str) -> tuple[int | None, str]:
     splits = {word: split for word in _words(name) if (split := split_of(word)) is not None}
     return next(iter(splits.values()), None), "_".join(word for word in _words(name) if word not in splits)
-
-
-def _other_splits(path: Path, allowed: Allowed) -> dict[int, Path]:
-    """A training file's namesakes of every split. That of another split stands alone."""
-    split, rest = _without_split(path.stem)
-    files = [file for file in sorted(path.parent.glob("*.npy")) if allowed is None or allowed(file)]
-    found = {_without_split(file.stem): file for file in files} if split == TRAIN else {}
-    return {own: file for (own, name), file in found.items() if own is not None and name == rest} | {TRAIN: path}
 
 
 def _stacked(by_split: Mapping[int, Arrays], shared: Arrays) -> Arrays:

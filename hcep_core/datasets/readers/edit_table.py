@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, NamedTuple
 
 from hcep_core.datasets.labels import is_marked_dropped
-from hcep_core.datasets.listings import legible
+from hcep_core.datasets.listings import has_image_suffix, legible
 from hcep_core.datasets.predictions import SCORES_HEADING, Predictions, read_predictions, score_columns
 from hcep_core.datasets.readers.tabular.arrow import arrow_table
 from hcep_core.datasets.readers.tabular.formats import HEADER_ROWS, Table, frame_below
@@ -67,6 +67,11 @@ def read_answers_table(
     table = with_vectors(_find_table(data, source, has_answers, wanted, decoder)).cells
     found = read_predictions(table, first_named(table, PREDICTION), classes, numbering)
     if found is None and "labelled_by" not in table and (plain := first_named(table, _PLAIN_ANSWER)):
+        names = {name for label in classes for name in (label, label.rpartition("/")[2])}
+        if others := [name for name in table if name != plain and _rivals(table[name], table[plain], names)]:
+            raise HcepError(
+                f"In '{source}', the predictions could be {name_some([plain, *others])}. Rename theirs 'prediction'."
+            )
         found = read_predictions(table, plain, classes, numbering)
         found = found and found._replace(
             warnings=[f"The column '{plain}' is taken as the predictions.", *found.warnings]
@@ -74,6 +79,11 @@ def read_answers_table(
     if found is None:
         raise HcepError(f"'{source}' needs the column {wanted}, but has {name_some(table, _MOST_LISTED)}.")
     return _entries(table.assign(prediction=found.answers), source, "prediction", files), found
+
+
+def _rivals(column: Collection[str], other: Collection[str], classes: set[str]) -> bool:
+    """Whether it names classes too, and not the same ones."""
+    return {*column} - {""} <= classes and any(column) and list(column) != list(other)
 
 
 def _entries(
@@ -114,6 +124,9 @@ def _find_table(
     sheets = [[[*parquet.cells, *parquet.vectors]]] if parquet else read_sheets(data, source, decoder).values()
     for sheet in sheets:
         for start, cells in enumerate(sheet[:HEADER_ROWS]):
+            below = sheet[start + 1][:1] if start + 1 < len(sheet) else []
+            if cells[:1] == [""] and any(map(has_image_suffix, below)) and not named(cells, _FILE):
+                cells[0] = "file"  # pandas gives its index no heading
             if named(cells, (*_FILE, "row")) and has_values(cells):
                 if parquet is None:
                     return Table(source, frame_below(sheet, start, source))

@@ -16,9 +16,9 @@ from hcep_core.backbones.images import ImageError, encode_png, read_image_file
 from hcep_core.backbones.registry import as_preset
 from hcep_core.datasets.dataset import PROBABILITIES, UNSPLIT, Dataset, check_concepts
 from hcep_core.datasets.labels import distinct_names
-from hcep_core.datasets.listings import legible
+from hcep_core.datasets.listings import has_image_suffix, legible
 from hcep_core.datasets.predictions import SCORES_HEADING, likeliest_classes
-from hcep_core.datasets.readers.arrays import Array, Arrays, open_arrays
+from hcep_core.datasets.readers.arrays import Array, Arrays, files_by_split, open_arrays, stored_parts
 from hcep_core.datasets.readers.tabular.formats import text_frame
 from hcep_core.datasets.readers.tabular.roles import (
     are_distinct,
@@ -40,6 +40,7 @@ from hcep_core.runtime.errors import HcepError, name_some
 
 _PIXELS = ("images", "image", "imgs", "pixels", "x", "data", "embeddings")
 _SMALLEST_PICTURE = 8
+_HOLD_IMAGES = (".tar", ".parquet", ".arrow")
 _LABELS = ("labels", "label", "y", "targets", "target")
 _CLASS_NAMES = ("classnames", "labelnames", "targetnames", "classes", "names", "categories")
 
@@ -80,13 +81,21 @@ def _embeddings_in(path: Path, arrays: Arrays, chosen_files: str | None, pixels:
     files_key = _files_key(path, arrays, len(embeddings), chosen_files)
     if files_key:
         files = _column(path, files_key, arrays[files_key], len(embeddings))
-        read = partial(_read_image, path.resolve().parent, files)
+        folders = {rows.start: part.path.resolve().parent for part, rows in stored_parts(arrays[files_key])}
+        read = partial(_read_image, folders, files)
     else:
         files = [f"{path.name}[{row}]" for row in range(len(embeddings))]
         read = None
     backbone = next(map(as_preset, _texts(arrays["backbone"].load())), None) if "backbone" in arrays else None
     others = {name: array for name, array in arrays.items() if name not in (key, files_key, "backbone")}
     return EmbeddingsFile(embeddings, files, backbone or None, read, files_key, others)
+
+
+def is_folder_of_arrays(path: Path) -> bool:
+    """With one for training, and no images."""
+    if not path.is_dir() or not files_by_split(path, None):
+        return False
+    return not any(has_image_suffix(file.name) or file.suffix.lower() in _HOLD_IMAGES for file in path.rglob("*"))
 
 
 def read_embeddings(path: Path, request: Request) -> Dataset:
@@ -128,10 +137,15 @@ def read_embeddings(path: Path, request: Request) -> Dataset:
         values, concept_names = _concepts_in(path, found.others, n_images)
         dataset = replace(dataset, concepts=values, concept_names=concept_names)
     if unused:
+        has_objects = any(array.dtype.hasobject for array in unused.values())
         dataset = dataset.warn(
             f"The array {name_some(unused)} is not used, as it is not one number or text for each of the "
-            f"{n_images:,} images. If it holds Python objects, save it with .astype(str)."
+            f"{n_images:,} images.{' Save Python objects with .astype(str).' * has_objects}"
         )
+    used = {part.path.absolute() for array in arrays.values() for part, _ in stored_parts(array)}
+    if unread := [file for file in files_by_split(path, request.allowed).values() if file.absolute() not in used]:
+        files = name_some(f"{file.parent.name}/{file.name}" for file in unread)
+        dataset = dataset.warn(f"{files} is not read with it. For every split, give the folder that holds them all.")
     if path.suffix.lower() == ".npy" and not dataset.is_labelled:
         dataset = dataset.warn(f"No labels were found for '{path.name}'. Save any beside it, as labels.npy.")
     return dataset.skip(rows_to_skip(rows, reading) | ({} if pixels else found.unusable_rows()))
@@ -203,7 +217,9 @@ def _files_key(path: Path, arrays: Arrays, n_images: int, chosen: str | None) ->
     raise ReadingError(f"'{path.name}' has no such array of files. Its arrays are {listed(arrays)}.")
 
 
-def _read_image(folder: Path, files: list[str], row: int) -> bytes:
+def _read_image(folders: dict[int, Path], files: list[str], row: int) -> bytes:
+    """``folders`` are by the first row that each holds."""
+    folder = folders[max((start for start in folders if start <= row), default=min(folders))]
     place = (folder / legible(files[row]).replace("\x00", "")).resolve()
     if not place.is_relative_to(folder):
         raise ImageError("it lies outside the folder of the embeddings file")

@@ -27,9 +27,11 @@ Tables = Sequence[MatchedTable]
 _MAX_TEXT_FILES = 40
 """How many are tried as tables. Some datasets have one for each image or class."""
 _MIN_PLACEHOLDER_ROWS = 5
+_LIST_OF_SHARDS = "state.json"
+"""Hugging Face's."""
 _IMAGE_SUFFIX = re.compile(rb"(?i)\.(jpe?g|png|webp|gif|bmp|tiff?|heic|avif)\b")
 _LABELS_BY_ID = re.compile(rb'(?s)^(?=.*"classes").*"labels"\s*:\s*\{')
-_CLASS_LIST_NAME = re.compile("class|label|cat|name|map")
+_CLASS_LIST_NAME = re.compile("class|label|cat|name|map|synset")
 
 
 def read_folder(path: Path, request: Request) -> Dataset:
@@ -125,7 +127,8 @@ def _stem(name: str) -> str:
 def _table_files(listing: Listing, free: Collection[str]) -> list[str]:
     """The files to try as tables, the shallowest first. A text file that goes with one image is none."""
     image_stems = set(map(_stem, filter(has_image_suffix, listing.names)))
-    names = sorted((name for name in listing.names if name in free), key=lambda name: name.count("/"))
+    names = [name for name in listing.names if name in free and posixpath.basename(name) != _LIST_OF_SHARDS]
+    names.sort(key=lambda name: name.count("/"))
     texts = [name for name in names if name.lower().endswith(TEXT_SUFFIXES) and _stem(name) not in image_stems]
     tried = set(texts[:_MAX_TEXT_FILES])
     return [name for name in names if name in tried or _is_table_only(name)]

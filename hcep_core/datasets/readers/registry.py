@@ -14,7 +14,7 @@ from hcep_core.datasets.listings import TAR_SUFFIXES, has_image_suffix, list_fil
 from hcep_core.datasets.objects import as_objects
 from hcep_core.datasets.readers.class_folders import read_class_folders
 from hcep_core.datasets.readers.class_names import read_names_file
-from hcep_core.datasets.readers.embeddings_file import read_embeddings
+from hcep_core.datasets.readers.embeddings_file import is_folder_of_arrays, read_embeddings
 from hcep_core.datasets.readers.folder import is_part_of_folder, is_table, read_folder, read_folder_around, read_table
 from hcep_core.datasets.reading import Allowed, Choices, Request, chosen_columns, is_name, is_none
 from hcep_core.hierarchy.wordnet import is_wnid
@@ -35,7 +35,8 @@ def has_suffix(*suffixes: str) -> Callable[[Path], bool]:
 
 
 READERS = [
-    Reader("a folder", Path.is_dir, read_folder),
+    Reader("a folder of arrays by split", is_folder_of_arrays, read_embeddings),
+    Reader("a folder of images", Path.is_dir, read_folder),
     Reader("a .zip or .tar.gz", has_suffix(".zip", *TAR_SUFFIXES), read_folder),
     Reader("a file of annotations (data.yaml, .json or .xml)", is_part_of_folder, read_folder_around),
     Reader("a table (.csv, .tsv, .xlsx, .jsonl or .parquet)", is_table, read_table),

@@ -3,22 +3,21 @@
 import io
 import zipfile
 from collections import defaultdict
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-from hcep_core.datasets.readers.arrays import Array, Made, Stacked
+from hcep_core.datasets.readers.arrays import stored_parts
 from hcep_core.datasets.readers.embeddings_file import ArrayOrigin
-from hcep_core.datasets.writers.changes import Changes, Edits, NewLabel, cannot_take
+from hcep_core.datasets.writers.changes import Edits, NewLabel, cannot_take
 from hcep_core.runtime.errors import HcepError
 
 
 def files_of(origin: ArrayOrigin) -> set[Path]:
-    return {part.path for array in origin.arrays.values() for part, _ in _parts(array)}
+    return {part.path for array in origin.arrays.values() for part, _ in stored_parts(array)}
 
 
-def changed_arrays(origin: ArrayOrigin, edits: Edits) -> Changes:
+def changed_arrays(origin: ArrayOrigin, edits: Edits) -> dict[Path, bytes]:
     n_images = len(origin.rows.files)
     kept = np.array([edits.get(row, ()) is not None for row in range(n_images)])
     relabelled = {row: new for row, new in edits.items() if new}
@@ -33,29 +32,19 @@ def changed_arrays(origin: ArrayOrigin, edits: Edits) -> Changes:
         if key == origin.class_names and len(names) > n_names:
             by_file[array.path][array.member] = np.array(names)
         elif key not in (origin.class_names, "concept_names") and array.shape[:1] == (n_images,):
-            for part, rows in _parts(array):
+            for part, rows in stored_parts(array):
                 is_edited = key in new_values and any(row in rows for row in relabelled)
                 if is_edited or not kept[rows].all():
                     values = new_values[key][rows] if is_edited else part.load()
                     by_file[part.path][part.member] = values[kept[rows]].astype(part.dtype.type)
-    return {path.name: _saved(path, members) for path, members in by_file.items()}
+    return {path: _saved(path, members) for path, members in by_file.items()}
 
 
 def unwritable(origin: ArrayOrigin, edits: Edits) -> list[str]:
     """A warning about labels in a split that has no array of them."""
-    rows = [own for key in origin.label_columns[:1] for _, own in _parts(origin.arrays[key])]
+    rows = [own for key in origin.label_columns[:1] for _, own in stored_parts(origin.arrays[key])]
     count = sum(not any(row in own for own in rows) for row, new in edits.items() if new)
     return [f"Labels in a split that has no array of labels were not written: {count:,}. Use --out."] if count else []
-
-
-def _parts(array: Array) -> Iterator[tuple[Array, range]]:
-    """The stored arrays that make it up, each with its rows."""
-    start = 0
-    stacked = array if isinstance(array, Stacked) else None
-    for part, size in zip(stacked.parts, stacked.sizes, strict=True) if stacked else [(array, sum(array.shape[:1]))]:
-        if part and not isinstance(part, Made):
-            yield part, range(start, start + size)
-        start += size
 
 
 def _relabelled(origin: ArrayOrigin, key: str, edits: dict[int, NewLabel], names: list[str]) -> np.ndarray:

@@ -34,9 +34,10 @@ def write_source(path: Path, dataset: Dataset, edits: Edits, request: Request, o
     """
     origin = dataset.origin
     if isinstance(origin, ArrayOrigin):
-        changes = changed_arrays(origin, edits)
+        changed = changed_arrays(origin, edits)
         for file in files_of(origin):
-            _write(list_file(file), {name: own for name, own in changes.items() if name == file.name}, out)
+            folder = out / file.parent.relative_to(path) if path.is_dir() else out
+            _write(list_file(file), {file.name: changed[file]} if file in changed else {}, folder)
         return unwritable(origin, edits)
     if not isinstance(origin, FileOrigin) or not origin.documents:
         raise HcepError(f"Labels cannot be written in the format of '{path.name}'. Use --out or --folders.")

@@ -100,14 +100,12 @@ def _edit_annotations(origin: FileOrigin, table: MatchedTable, line: int, new: N
     image: AnnotatedImage = table.annotated.images[line - 1]
     if new is None:
         image.remove()
-    elif origin.label_columns[:1] != ["label"]:
+    elif "label" not in origin.label_columns:
         raise HcepError(f"The labels were not those of '{table.name}', so they cannot go back there. Use --out.")
     elif relabel := image.main.relabel if image.main else image.add_tag:
-        cells = _label_cells(origin.rows, ["label"], new)
-        above = (
-            {} if new.like is None else {rank: origin.rows.column(rank)[new.like] for rank in origin.label_columns[1:]}
-        )
-        relabel(cells["label"], {rank: name for rank, name in above.items() if name})
+        columns = origin.label_columns if new.like is not None else ["label"]
+        cells = _label_cells(origin.rows, columns, new)
+        relabel(cells.pop("label"), {name: cell for name, cell in cells.items() if cell})
     else:
         return False
     return True

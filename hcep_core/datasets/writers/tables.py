@@ -129,6 +129,8 @@ def _edited_arrow(data: bytes, table: Table, edits: CellEdits) -> bytes:
     )
     class_names = hugging_face_classes(whole.schema)
     for heading in {heading for new in edits.values() for heading in new or ()}:
+        if heading not in whole.column_names:
+            raise HcepError(f"The labels of '{table.name}' are its folder's name, and cannot go back there. Use --out.")
         field, values = whole.field(heading), whole[heading].to_pylist()
         numbers = {name: str(number) for number, name in enumerate(class_names.get(heading, ()))}
         usual = next((value for value in values if value not in (None, [])), "")

@@ -1,6 +1,7 @@
 """COCO's JSON. iNaturalist's is the same, with ranks in its categories."""
 
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import cache, partial
@@ -12,79 +13,124 @@ from hcep_core.datasets.readers.annotated.documents import AnnotatedImage, Annot
 from hcep_core.datasets.shapes import Box, box_around, from_corner, packed, packed_polygons
 from hcep_core.files.headings import RANKS, named
 from hcep_core.files.tables import cell_text, columns_of
+from hcep_core.runtime.errors import HcepError
 
 Record = dict[str, Any]
+Placed = tuple[str, Record]
+"""A record and its file."""
 
+_INSTANCES = re.compile(r"instances(?=[^/]*$)")
 _PARTS = ("images", "annotations", "categories")
 _USED = {*_PARTS, "id", "file_name", "width", "height", "image_id", "category_id", "bbox", "segmentation", "area"}
 
 
 def find_coco(documents: Documents) -> Iterator[AnnotatedSet]:
-    names = documents.ending_in(".json")
+    every_file = list(_coco_files(documents))
+    for name in every_file:
+        if name in documents.names:
+            with reading(name, "COCO"):
+                yield _read(documents, [name, *_companions(documents, name)], every_file)
+
+
+def _coco_files(documents: Documents) -> Iterator[str]:
+    """Those of instances come first, as they may take others with them."""
+    names = sorted(documents.ending_in(".json"), key=lambda name: _INSTANCES.search(name) is None)
     for name in names:
         if "person_keypoints" in name and name.replace("person_keypoints", "instances") in names:
             documents.names.discard(name)  # it repeats some of those boxes
-        content = documents.read(name).replace(b"\x00", b"") if name in documents.names else b""
-        if b'"category_id"' not in content or b'"categories"' not in content:
-            continue
-        data = documents.json(name)
-        is_coco = isinstance(data, dict) and all(isinstance(data.get(part), list) for part in _PARTS)
-        with reading(name, "COCO"):
-            if is_coco and all("segments_info" not in own for own in data["annotations"][:1]):
-                yield _read(documents, name, data)
+        content = documents.as_ascii(name) if name in documents.names else b""
+        if b'"dm_format_version"' in content[:100]:
+            documents.names.difference_update(names)  # as plain tables, they would be misread
+            raise HcepError(f"'{name}' is in Datumaro's own format. Export it as COCO, YOLO, Pascal VOC or CVAT.")
+        if b'"category_id"' in content and b'"categories"' in content and _is_coco(documents.json(name)):
+            yield name
+
+
+def _is_coco(data: Any) -> bool:
+    has_parts = isinstance(data, dict) and all(isinstance(data.get(part), list) for part in _PARTS)
+    return has_parts and "segments_info" not in str(data["annotations"][:1])
+
+
+def _companions(documents: Documents, name: str) -> Iterator[str]:
+    """CVAT and Datumaro write the same images again beside the instances: with tags, with the same boxes, and bare."""
+    data = documents.json(name)
+    for kind in ("labels", "stuff", "image_info"):
+        other = _INSTANCES.sub(kind, name)
+        if other != name and other in documents.names and _is_coco(own := documents.json(other)):
+            boxes = {_identity(record) for record in own["annotations"] if record.get("bbox")}
+            is_alike = own["images"] == data["images"] and own["categories"] in ([], data["categories"])
+            if is_alike and boxes <= set(map(_identity, data["annotations"])):
+                yield other
+
+
+def _identity(record: Record) -> str:
+    return str((record["image_id"], record["category_id"], record.get("bbox")))
 
 
 def _ranks(category: Record) -> dict[str, str]:
     """The supercategory counts only where there is no other."""
     ranks = {rank: cell_text(category[rank]) for rank in named(category, RANKS)}
-    if len(ranks) > 1 or ranks.get("supercategory", "").lower() == "none":
+    if len(ranks) > 1 or ranks.get("supercategory", "").lower() in ("none", ""):
         ranks.pop("supercategory", None)
     return ranks
 
 
-def _read(documents: Documents, name: str, data: Record) -> AnnotatedSet:
+def _read(documents: Documents, files: list[str], every_file: list[str]) -> AnnotatedSet:
+    name, data = files[0], documents.json(files[0])
     classes = {str(own["id"]): (cell_text(own["name"]), _ranks(own)) for own in data["categories"]}
-    by_image = defaultdict(list)
+    by_image: dict[str, list[list[Placed]]] = defaultdict(list)
+    """Each annotation with its repeats in the other files."""
     for record in data["annotations"]:
-        by_image[str(record["image_id"])].append(record)
+        by_image[str(record["image_id"])].append([(name, record)])
+    for file in files[1:]:
+        for record in documents.json(file)["annotations"]:
+            known = by_image[str(record["image_id"])]
+            same = [own for own in known if own[-1][0] != file and _identity(own[0][1]) == _identity(record)]
+            same[0].append((file, record)) if same else known.append([(file, record)])
 
-    def relabel(record: Record, label: str, above: Mapping[str, str]) -> None:
+    def relabel(records: list[Placed], label: str, above: Mapping[str, str]) -> None:
         namesakes = [own for own in data["categories"] if cell_text(own["name"]) == label]
         category = max(namesakes, key=lambda own: _ranks(own) == above, default=None)
         if category is None:
             category = {"id": max(int(own["id"]) for own in data["categories"]) + 1, "name": label, **above}
-            data["categories"].append(category)
-        record["category_id"] = category["id"]
-        documents.touch(name)
+            for file in [own for own in every_file if documents.json(own)["categories"] == data["categories"]]:
+                documents.json(file)["categories"].append(category)
+                documents.touch(file)
+        for file, record in records:
+            record["category_id"] = category["id"]
+            documents.touch(file)
 
-    def remove(*records: Record) -> None:
-        for record in records:
+    def remove(records: list[Placed]) -> None:
+        for file, record in records:
             record.clear()
-        documents.touch(name)
+            documents.touch(file)
 
     def add_tag(image: Record, label: str, above: Mapping[str, str]) -> None:
         ids = [own["id"] for own in data["annotations"] if isinstance(own.get("id"), int)]
         data["annotations"].append({"id": max(ids, default=0) + 1, "image_id": image["id"]})
-        relabel(data["annotations"][-1], label, above)
+        relabel([(name, data["annotations"][-1])], label, above)
 
     has_boxes = any(record.get("bbox") for record in data["annotations"])
     images = []
-    for image in data["images"]:
-        file, records = image["file_name"], by_image[str(image["id"])]
+    for number, image in enumerate(data["images"]):
+        file = image["file_name"]
         size = cache(partial(documents.size_of, file, posixpath.dirname(name), image.get("width"), image.get("height")))
+        mentions = [(own, documents.json(own)["images"][number]) for own in files]
         annotations = []
-        for record in records:
+        for records in by_image[str(image["id"])]:
+            record = records[0][1]
             if str(record["category_id"]) not in classes:
                 raise ValueError(f"no category has the id {record['category_id']}")
             label, above = classes[str(record["category_id"])]
             box, mask = _outline(record)
             shape = box and documents.shape(label, box, size(), mask)
             if shape or not box:
-                annotations.append(Annotation(label, shape, partial(relabel, record), partial(remove, record), above))
+                annotations.append(Annotation(label, shape, partial(relabel, records), partial(remove, records), above))
+            mentions += records
         tag = None if has_boxes else partial(add_tag, image)
-        images.append(AnnotatedImage(file, annotations, partial(remove, image, *records), tag))
+        images.append(AnnotatedImage(file, annotations, partial(remove, mentions), tag))
     unused = [key for key in columns_of([data, *data["images"], *data["annotations"]]) if key not in _USED]
-    return AnnotatedSet(name, [name], images, {id: label for id, (label, _) in classes.items()}, unused)
+    return AnnotatedSet(name, files, images, {id: label for id, (label, _) in classes.items()}, unused)
 
 
 def _outline(record: Record) -> tuple[Box | None, str]:

@@ -11,7 +11,7 @@ from PIL import Image
 
 from hcep_core.backbones.images import MAX_PIXELS
 from hcep_core.datasets.readers.annotated.documents import AnnotatedImage, AnnotatedSet, Annotation, Documents, reading
-from hcep_core.datasets.shapes import Box, box_around, from_corner, packed, packed_polygons
+from hcep_core.datasets.shapes import Box, box_around, packed, packed_polygons
 from hcep_core.datasets.split_names import split_of
 from hcep_core.files.text import clean
 from hcep_core.runtime.errors import HcepError
@@ -20,24 +20,27 @@ _KINDS = ("tag", "box", "polygon", "ellipse", "mask")
 
 
 def find_cvat(documents: Documents) -> Iterator[AnnotatedSet]:
-    for name in documents.ending_in(".xml"):
-        if b"<annotations" in documents.read(name)[:2000].replace(b"\x00", b""):
-            root = documents.xml(name)
-            if root.find("image") is not None:
-                with reading(name, "CVAT XML"):
-                    yield _read(documents, name, root)
-            elif root.find("track") is not None:
-                raise HcepError(f"'{name}' holds the tracks of a video. Export it as 'CVAT for images'.")
+    names = [name for name in documents.ending_in(".xml") if b"<annotations" in documents.as_ascii(name)[:2000]]
+    for name in names:
+        if documents.xml(name).find("image") is not None:
+            with reading(name, "CVAT XML"):
+                yield _read(documents, name, names)
+        elif documents.xml(name).find("track") is not None:
+            raise HcepError(f"'{name}' holds the tracks of a video. Export it as 'CVAT for images'.")
 
 
-def _read(documents: Documents, name: str, root: Any) -> AnnotatedSet:
+def _read(documents: Documents, name: str, every_file: list[str]) -> AnnotatedSet:
+    root = documents.xml(name)
+
     def relabel(element: Any, label: str, _above: Mapping[str, str]) -> None:
         element.set("label", label)
-        for labels in root.xpath("meta/*/labels[not(label/name = $label)]", label=label):
-            labels.append(new := root.makeelement("label"))
-            new.append(root.makeelement("name"))
-            new[0].text = label
         documents.touch(name)
+        for file in every_file:  # the splits must list the same classes
+            for labels in documents.xml(file).xpath("meta/*/labels[not(label/name = $label)]", label=label):
+                labels.append(new := root.makeelement("label"))
+                new.append(root.makeelement("name"))
+                new[0].text = label
+                documents.touch(file)
 
     def remove(element: Any) -> None:
         element.getparent().remove(element)
@@ -83,4 +86,6 @@ def _outline(kind: str, given: Mapping[str, str]) -> tuple[Box, str]:
     if not runs.sum() == width * height <= MAX_PIXELS:
         raise ValueError("a mask does not fill its box")
     mask = np.repeat(np.arange(len(runs)).astype(np.uint8) % 2 * 255, runs).reshape(height, width)
-    return from_corner(left, top, width, height), packed(Image.fromarray(mask))
+    extent = Image.fromarray(mask).getbbox() or (0, 0, 0, 0)  # some tools save the whole image
+    box = left + extent[0], top + extent[1], left + extent[2], top + extent[3]
+    return box, packed(Image.fromarray(mask).crop(extent)) if any(extent) else ""

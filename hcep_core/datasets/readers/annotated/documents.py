@@ -69,7 +69,7 @@ class AnnotatedSet:
     @property
     def has_file_for_each(self) -> bool:
         """Such files also lie beside images that something else labels."""
-        return self.name not in self.files or len(self.files) > 1
+        return self.files[0] != self.name
 
 
 def stem_of(name: str) -> str:
@@ -98,6 +98,8 @@ class Documents:
         self.names = set(listing.names)
         """Those that no format has taken yet."""
         self.n_empty_boxes = 0
+        self.with_any_change: list[Callable[[], None]] = []
+        """What must change too if anything does."""
         self._locator = locator
         self._decoder = decoder
         self._parsed: dict[str, Any] = {}
@@ -143,6 +145,10 @@ class Documents:
     def read(self, name: str) -> bytes:
         with self.listing.open(name) as file:
             return file.read()
+
+    def as_ascii(self, name: str) -> bytes:
+        """To look for a format's keys in, even in UTF-16."""
+        return self.read(name).replace(b"\x00", b"")
 
     def _parse(self, name: str, parse: Callable[[str], Any], dump: Callable[[Any, str], str]) -> Any:
         if name not in self._parsed:
@@ -192,10 +198,17 @@ class Documents:
     def create(self, name: str, content: bytes) -> None:
         self._changed[name] = lambda: content
 
+    def create_lines(self, name: str, lines: list[str]) -> None:
+        """A new text file, which ``lines`` then gives like any other."""
+        self._parsed[name] = lines
+        self._encoders[name] = self._changed[name] = lambda: "".join(lines).encode()
+
     def delete(self, *names: str) -> None:
         self._changed |= dict.fromkeys(names)
 
     def changes(self) -> dict[str, bytes | None]:
+        for change in self.with_any_change if self._changed else ():
+            change()
         return {name: encode() if encode else None for name, encode in self._changed.items()}
 
 

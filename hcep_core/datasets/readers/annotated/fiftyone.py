@@ -11,7 +11,7 @@ from hcep_core.files.tables import cell_text, columns_of
 
 def find_fiftyone(documents: Documents) -> Iterator[AnnotatedSet]:
     for name in documents.ending_in(".json"):
-        content = documents.read(name).replace(b"\x00", b"")
+        content = documents.as_ascii(name)
         if b'"labels"' in content and b'"classes"' in content:
             data = documents.json(name)
             if isinstance(data, dict) and "classes" in data and isinstance(data.get("labels"), dict):

@@ -1,4 +1,4 @@
-"""Pascal VOC's XML file for each image, with its lists of splits and its pictures of each object's pixels."""
+"""Pascal VOC's XML file for each image, with the pictures that mark each object's pixels."""
 
 import posixpath
 from collections.abc import Iterator, Mapping
@@ -10,7 +10,6 @@ import numpy as np
 from PIL import Image
 
 from hcep_core.backbones.images import ImageError, open_upright
-from hcep_core.datasets.dataset import SPLITS
 from hcep_core.datasets.listings import has_image_suffix
 from hcep_core.datasets.readers.annotated.documents import (
     AnnotatedImage,
@@ -20,67 +19,90 @@ from hcep_core.datasets.readers.annotated.documents import (
     reading,
     stem_of,
 )
+from hcep_core.datasets.readers.annotated.voc_lists import VocLists
 from hcep_core.datasets.shapes import Shape, packed
-from hcep_core.datasets.split_names import split_of
 from hcep_core.files.text import clean, shared_depth
 
 _EDGES = ("xmin", "ymin", "xmax", "ymax")
 _LEAST_OVERLAP = 0.5
+_EDGE_NUMBER, _EDGE_COLOUR = 255, 0xE0E0C0
+"""Of the border that VOC draws around each object."""
 
 
 def find_voc(documents: Documents) -> Iterator[AnnotatedSet]:
     names = [name for name in documents.ending_in(".xml") if _id_of(name) in documents.images_by_stem]
     roots = {name: root for name in names if (root := documents.xml(name)).tag == "annotation"}
-    if not roots:
+    lists = VocLists(documents)
+    in_files = {clean(text) for root in roots.values() for text in root.xpath("object/name/text()")}
+    tags = {id: own for id, own in lists.tags(but_for=in_files).items() if id in documents.images_by_stem}
+    if not roots and not tags:
         return
-    lists = [name for name in documents.ending_in(".txt") if "imagesets/" in name.lower()]
-    splits = _splits(documents, [name for name in lists if "/main/" in name.lower()] or lists)
     masks = {_id_of(name): name for name in documents.ending_in(".png") if "segmentationobject/" in name.lower()}
+    splits = lists.splits()
+
+    def update_lists(name: str, *labels: str) -> None:
+        documents.touch(name)
+        present = set(map(clean, roots[name].xpath("object/name/text()")))
+        for label in labels:
+            lists.mark(_id_of(name), label, label in present)
 
     def relabel(name: str, element: Any, label: str, _above: Mapping[str, str]) -> None:
         before = clean(element.findtext("name"))
         element.find("name").text = label
-        documents.touch(name)
-        _mark(documents, lists, _id_of(name), {before, label}, roots[name])
+        update_lists(name, before, label)
 
     def remove_object(name: str, element: Any) -> None:
         roots[name].remove(element)
-        documents.touch(name)
-        _mark(documents, lists, _id_of(name), {clean(element.findtext("name"))}, roots[name])
+        update_lists(name, clean(element.findtext("name")))
 
-    def remove_image(name: str) -> None:
-        documents.delete(name, *filter(None, [masks.get(_id_of(name))]))
-        for listed, number in _lines_about(documents, lists, _id_of(name)):
-            documents.lines(listed)[number] = ""
+    def retag(id: str, before: str | None, label: str, _above: Mapping[str, str]) -> None:
+        if before:
+            lists.mark(id, before, False)
+        lists.mark(id, label, True)
 
-    images, used = [], [*roots, *lists]
-    for name, root in roots.items():
-        objects = _object_numbers(documents, masks.get(_id_of(name)))
-        used += [] if objects is None else [masks[_id_of(name)]]
-        file = _image_of(documents, name, root.findtext("filename") or "")
-        annotations = []
+    def remove_image(id: str, name: str | None) -> None:
+        documents.delete(*filter(None, [name, masks.get(id)]))
+        lists.remove(id)
+
+    def objects_in(name: str, file: str) -> Iterator[Annotation]:
+        root, numbers = roots[name], _object_numbers(documents, masks.get(_id_of(name)))
+        used.extend([] if numbers is None else [masks[_id_of(name)]])
+        for element in root.iterfind("object"):
+            label, shape = clean(element.findtext("name")), None
+            if (box := element.find("bndbox")) is not None:
+                size = documents.size_of(file, "", root.findtext("size/width"), root.findtext("size/height"))
+                shape = documents.shape(label, [float(box.findtext(edge)) for edge in _EDGES], size)
+            if shape and numbers is not None:
+                shape = _with_mask(shape, numbers)
+            if shape or box is None:
+                yield Annotation(label, shape, partial(relabel, name, element), partial(remove_object, name, element))
+
+    images, used = [], [*roots, *lists.files]
+    described = set(map(_id_of, roots))
+    for name in [*roots, *(f"{id}.xml" for id in tags if id not in described)]:
+        id, has_file = _id_of(name), name in roots
+        file = _image_of(documents, name, roots[name].findtext("filename") or "" if has_file else "")
         with reading(name, "Pascal VOC"):
-            for element in root.iterfind("object"):
-                label, shape = clean(element.findtext("name")), None
-                if (box := element.find("bndbox")) is not None:
-                    size = documents.size_of(file, "", root.findtext("size/width"), root.findtext("size/height"))
-                    shape = documents.shape(label, [float(box.findtext(edge)) for edge in _EDGES], size)
-                if shape and objects is not None:
-                    shape = _with_mask(shape, objects)
-                if shape or box is None:
-                    changes = partial(relabel, name, element), partial(remove_object, name, element)
-                    annotations.append(Annotation(label, shape, *changes))
-        facts = {"split": splits.get(_id_of(name), "")} if splits else {}
-        images.append(AnnotatedImage(file, annotations, partial(remove_image, name), facts=facts))
+            own = [*objects_in(name, file)] if has_file else []
+        for tag in tags.get(id, ()):
+            own.append(Annotation(tag, None, partial(retag, id, tag), partial(lists.mark, id, tag, False)))
+        remove = partial(remove_image, id, name if has_file else None)
+        facts = {"split": splits.get(id, "")} if splits else {}
+        images.append(AnnotatedImage(file, own, remove, partial(retag, id, None) if id in tags else None, facts))
     fields = {child.tag for root in roots.values() for child in root.xpath("object/*")}
-    yield AnnotatedSet("*.xml", used, images, unused=sorted(fields - {"name", "bndbox"}))
+    yield AnnotatedSet("*.xml" if roots else "*.txt", used, images, unused=sorted(fields - {"name", "bndbox"}))
 
 
 def _object_numbers(documents: Documents, name: str | None) -> np.ndarray | None:
-    """Each pixel's object, from 1. VOC's 255 marks their edges."""
+    """Each pixel's object, from 1."""
     with suppress(ImageError):
-        if name and (picture := open_upright(documents.read(name))).mode in ("P", "L"):
-            return np.asarray(picture) % 255
+        if name:
+            picture = open_upright(documents.read(name))
+            if picture.mode in ("P", "L"):
+                return np.asarray(picture) % _EDGE_NUMBER
+            colours = np.asarray(picture.convert("RGB")) @ [1 << 16, 1 << 8, 1]
+            colours[colours == _EDGE_COLOUR] = 0
+            return np.searchsorted(np.union1d(colours, [0]), colours)
     return None
 
 
@@ -115,30 +137,3 @@ def _image_of(documents: Documents, name: str, stated: str) -> str:
         return "segmentation" not in image.lower(), shared, posixpath.basename(image) == stated
 
     return max(documents.images_by_stem[_id_of(name)], key=rank)
-
-
-def _splits(documents: Documents, lists: list[str]) -> dict[str, str]:
-    """By id. ``trainval`` comes first, and so gives way."""
-    splits: dict[str, str] = {}
-    for name in sorted(lists, key=lambda name: "trainval" not in name):
-        if (split := split_of(_id_of(name))) is not None:
-            splits |= {posixpath.basename(line.strip()): SPLITS[split] for line in documents.lines(name)}
-    return splits
-
-
-def _lines_about(documents: Documents, lists: list[str], id: str) -> Iterator[tuple[str, int]]:
-    """Each list and line that names an image. The list counts as changed."""
-    for name in lists:
-        for number, line in enumerate(documents.lines(name)):
-            if id in line and id in (line.strip(), line.split()[0]):
-                documents.touch(name)
-                yield name, number
-
-
-def _mark(documents: Documents, lists: list[str], id: str, labels: set[str], root: Any) -> None:
-    """A list such as ``cat_train.txt`` has 1 for the images with a cat, and -1 for the others."""
-    present = set(map(clean, root.xpath("object/name/text()")))
-    for label in labels:
-        of_class = [name for name in lists if _id_of(name).rpartition("_")[0] == label]
-        for name, number in _lines_about(documents, of_class, id):
-            documents.lines(name)[number] = f"{id} {1 if label in present else -1:2d}\n"

@@ -18,13 +18,16 @@ def find_webdataset(documents: Documents) -> Iterator[AnnotatedSet]:
         keys = (stem_of(image), folder + slash + name.partition(".")[0])
         return documents.first_of(*(key + suffix for key in keys for suffix in suffixes))
 
-    def write(class_file: str | None, json_file: str | None, key: str | None, label: str, _: Mapping[str, str]) -> None:
+    def write(
+        class_file: str | None, json_file: str | None, key: str | None, label: str, beside: Mapping[str, str]
+    ) -> None:
         if class_file:
             documents.create(class_file, label.encode())
-        if json_file and key:
-            record = documents.json(json_file)
-            record[key] = int(label) if label.isdecimal() and not isinstance(record[key], str) else label
-            documents.touch(json_file)
+        record = documents.json(json_file) if json_file else {}
+        for name, text in {**beside, **({key: label} if key else {})}.items():
+            if json_file and name in record:
+                record[name] = int(text) if text.isdecimal() and not isinstance(record[name], str) else text
+                documents.touch(json_file)
 
     images, unused = [], set()
     files: dict[str, None] = {}

@@ -1,9 +1,11 @@
 """YOLO's text file for each image, with boxes or polygons, as Ultralytics, Darknet and Roboflow lay them out."""
 
+import os
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
 from functools import cache, partial
+from pathlib import Path
 
 from hcep_core.datasets.dataset import SPLITS
 from hcep_core.datasets.listings import has_image_suffix
@@ -49,6 +51,22 @@ class _Classes:
                 folders["/".join(part for part in re.split(r"[/\\]", str(folder))[-2:] if part.strip("."))] = split
         found = [folder for folder in folders if f"/{folder}/" in f"/{image}"]
         return folders[max(found, key=len)] if found and len(folders) > 1 else ""
+
+    def point_at_copy(self) -> None:
+        """Settings that give the source's place in full would have a corrected copy load the old labels."""
+        top, base = str(self.settings.get("path") or ""), posixpath.dirname(self.file)
+        listed = {split: own for split in SPLITS if isinstance(own := self.settings.get(split), str)}
+        places = {split: os.path.join(top, own) for split, own in listed.items()}
+        if not any(os.path.isabs(place) and os.path.exists(place) for place in places.values()):
+            return
+        names = self._documents.listing.names
+        known = {*names, *map(posixpath.dirname, names)}
+        for split, place in places.items():
+            parts = Path(place).parts
+            if found := next(filter(known.__contains__, ("/".join(parts[n:]) for n in range(len(parts)))), None):
+                self.settings[split] = posixpath.relpath(f"/{found}", f"/{base}")
+        self.settings.pop("path", None)
+        self._documents.touch(self.file)
 
     def number_of(self, label: str) -> str:
         """A new class is added to the list."""
@@ -127,6 +145,7 @@ def find_yolo(documents: Documents) -> Iterator[AnnotatedSet]:
         own = [*annotations(name)] if name else []
         delete = partial(documents.delete, *filter(None, [name]))
         images.append(AnnotatedImage(image, own, delete, facts={"split": split} if split else {}))
+    documents.with_any_change += [own.point_at_copy for own in used.values()]
     first = next(iter(used.values()))
     unused = ["keypoints"] if "kpt_shape" in first.settings else []
     yield AnnotatedSet(posixpath.basename(first.file) or "*.txt", [*found, *used], images, first.names, unused)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 
@@ -18,6 +19,8 @@ from hcep_core.runtime.errors import HcepError
 
 ARROW_SUFFIXES = (".parquet", ".arrow", ".feather")
 _LONGEST_LIST = 32
+_PARTITION = re.compile(r"([^/=]+)=([^/]*)/")
+"""A folder such as ``label=cat``, which stands for a column."""
 _row_group_lock = threading.Lock()
 
 
@@ -82,6 +85,8 @@ def _as_table(
             unused.append(name)
         else:
             columns[name] = [_text(value, class_names.get(name)) for value in column(name).to_pylist()]
+    for key, value in _PARTITION.findall(path):
+        columns.setdefault(unquote(key), [unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "")] * n_rows)
     numbers = {str(number): own for names in list(class_names.values())[:1] for number, own in enumerate(names)}
     cells = text_frame(columns, range(1, n_rows + 1))
     return Table(path, cells, image_column=images, vectors=vectors, class_numbers=numbers, unused=unused)

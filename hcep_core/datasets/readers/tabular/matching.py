@@ -120,6 +120,7 @@ def _match_by_what_it_has(table: Table, locator: "Locator", choices: Choices) ->
             return _match(replace(table, vectors={}, unused=[*table.unused, *table.vectors]), locator, choices)
     if table.vectors and not table.image_column:
         file = column_called(table.cells, choices.get("file") or "") or first_named(table.cells, (*FILE, *ID))
+        file = file or next((name for name, own in table.cells.items() if all(map(has_image_suffix, own))), None)
         cells = table.cells if file else table.cells.assign(file="")
         names, base = cells[file or "file"].tolist(), posixpath.dirname(table.path)
 

@@ -21,7 +21,7 @@ _FEWEST_UNNAMED = 128
 _EMBEDDING = re.compile(r"\bemb(s|ed|eds|eddings?)?(\b|\d)")
 _DIMENSION = re.compile(r"\w?|dim(ension)?|feat(ure)?s?|vec(tor)?|latent|pca?|col(umn)?|clip")
 _VALUES_AT_ONCE = 1 << 24
-_NUMBERED = re.compile(r"(.*?)[ _.-]*\d+")
+_NUMBERED = re.compile(r"(.*?)[ _.(\[-]*\d+[)\]]?")
 _LIST = re.compile(r"[\[({ ]*(?:[-+]?[\d.]+(?:e[-+]?\d+)?[ ,;|)]+)+[-+]?[\d.]+(?:e[-+]?\d+)?[\])} ]*")
 _TYPE = re.compile(r"[A-Za-z][\w.]*\(")
 """As in ``tensor(`` or ``np.float32(``."""
