@@ -21,7 +21,10 @@ services:
     build:
       context: .
       args: {TORCH: ""}
-    gpus: all
+    deploy:
+      resources:
+        reservations:
+          devices: [{driver: nvidia, count: all, capabilities: [gpu]}]
 
 volumes:
   data:

@@ -3,6 +3,7 @@
 import hmac
 import json
 import secrets
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -15,7 +16,7 @@ from markupsafe import Markup
 from starlette.datastructures import MutableHeaders
 from starlette.requests import HTTPConnection, Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 from streamlit import auth_util
 from streamlit.errors import StreamlitAuthError
@@ -93,8 +94,11 @@ class Gate:
         self._cookie = f"hcep-{st.get_option('server.port')}"  # a browser shares cookies among a host's ports
         # Signed with the token, so that a new token logs everyone out.
         self._signer = URLSafeTimedSerializer(login.token or secrets.token_hex(), salt="login")
+        self._logouts = Counter[str]()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope.get("path") == f"{self._base}auth/logout":
+            self._logouts[self._author_of(HTTPConnection(scope))] += 1
         if scope["type"] == "lifespan" or scope["path"] in self._open:
             return await self._app(scope, receive, send)
         author = self._author_of(HTTPConnection(scope))
@@ -102,8 +106,22 @@ class Gate:
             answer: ASGIApp | None = await self._own_answer(Request(scope, receive), author)
         else:
             answer = None if author else WebSocketClose(1008)
+            receive = self._until_logout(author, receive, send)
         MutableHeaders(scope=scope)[AUTHOR_HEADER] = quote(author)
         await (answer or self._app)(scope, receive, send)
+
+    def _until_logout(self, author: str, receive: Receive, send: Send) -> Receive:
+        """A logout closes every tab's connection under that name. One that is still logged in connects again."""
+        before = self._logouts[author]
+
+        async def guarded() -> Message:
+            message = await receive()
+            if self._logouts[author] == before or message["type"] != "websocket.receive":
+                return message
+            await send({"type": "websocket.close", "code": 1008})
+            return {"type": "websocket.disconnect", "code": 1008}
+
+        return guarded
 
     def _claims_of(self, connection: HTTPConnection) -> dict[str, Any]:
         """What a provider has said of the visitor, from the signed cookie that ``st.user`` is read from."""
@@ -141,10 +159,11 @@ class Gate:
     def _submit(self, request: Request, fields: Mapping[str, str], author: str) -> Response:
         """Log in, change one's name or log out, and go back to the page that was asked for."""
         if not author and not self._login.is_token(fields.get("token", "")):
-            return self._login_page(request, "That is not this server's token.")
+            return self._login_page(request, "That is not this server's token.", fields.get("name", ""))
         rest = [(key, value) for key, value in request.query_params.multi_items() if key not in ("token", "account")]
         response = RedirectResponse(f"?{urlencode(rest)}", 303)
         if "leave" in fields:
+            self._logouts[author] += 1
             response.delete_cookie(self._cookie, self._base)
         elif self._login.token and not self._claims_of(request):
             name = " ".join(fields.get("name", "").split())[:_LONGEST_NAME] or author or f"Guest {secrets.token_hex(2)}"
@@ -158,7 +177,7 @@ class Gate:
             self._cookie, value, _SECONDS_LOGGED_IN, path=self._base, secure=is_encrypted, httponly=True
         )
 
-    def _login_page(self, request: Request, message: str) -> Response:
+    def _login_page(self, request: Request, message: str, own_name: str = "") -> Response:
         ways = []
         if claims := self._claims_of(request):
             message = f"{claims.get('email', 'That account')} is not among those who may use this server."
@@ -167,7 +186,7 @@ class Gate:
             address = f"{self._base}auth/login?provider={auth_util.encode_provider_token(name)}"
             ways.append(_LINK.format(address, "Log in" + (" with your account" if name == "default" else f": {name}")))
         if self._login.token:
-            ways.append(_FORM.format(_TOKEN_FIELD + _NAME_FIELD.format(""), "Log in"))
+            ways.append(_FORM.format(_TOKEN_FIELD + _NAME_FIELD.format(own_name), "Log in"))
             ways.append(Markup("<p>The token was printed where <code>hcep app</code> was started."))
         return _page(message, ways, 401)
 

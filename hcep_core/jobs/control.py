@@ -30,6 +30,8 @@ from hcep_core.store.transactions import exclusive, writing
 _SECONDS_SPARE = 300
 _SECONDS_BETWEEN_SAVES = 0.3
 _SECONDS_BETWEEN_TURNS = 0.5
+_SECONDS_TO_STOP = 30
+"""A service's stop ends a job a little before it ends the server."""
 _NICENESS = 10
 """So that pages answer while a job runs."""
 # Idle threads would spin, on the cores that the server needs.
@@ -40,6 +42,8 @@ _spares: dict[Path, subprocess.Popen[bytes]] = {}
 _spares_lock = threading.Lock()
 _dispatching: set[Path] = set()
 """The homes whose queues a thread is watching."""
+_found_dead: dict[tuple[int, float], float] = {}
+"""When, by the job's process and its start."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,7 @@ class Job:
     queue: str = ""
     """One job of each queue runs at a time."""
     queued_at: float = 0.0
+    cancelled_by: str = ""
 
     @property
     def is_active(self) -> bool:
@@ -138,13 +143,15 @@ def _take_turns(module: str) -> bool:
     jobs = all_jobs()
     # One that has saved its result holds the device's memory until its process ends.
     busy = {job.queue for job in jobs if job.pid and job.process()}
+    dead = [job for job in jobs if job.state == "interrupted" and job != _read(job.workspace)]
     for job in jobs:
-        if job.state == "interrupted" and job != _read(job.workspace):
-            job.save()  # it died by itself, so a restart is not to run it again
+        if job in dead:
+            if time.monotonic() >= _found_dead.setdefault((job.pid, job.started), time.monotonic()) + _SECONDS_TO_STOP:
+                job.save()  # it died by itself, so a restart is not to run it again
         elif job.state == "queued" and job.queue not in busy:
             busy.add(job.queue)
             _start(module, job)
-    return any(job.is_active for job in jobs)
+    return bool(dead) or any(job.is_active for job in jobs)
 
 
 def _start(module: str, job: Job) -> None:
@@ -201,7 +208,7 @@ def cancel_job(name: str) -> None:
                     process.kill()
                     process.wait(5)
             if (job := job_of(name)) and job.state in ("queued", "interrupted"):
-                replace(job, state="cancelled").save()
+                replace(job, state="cancelled", cancelled_by=author()).save()
 
 
 def dismiss_job(name: str) -> None:

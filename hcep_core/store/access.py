@@ -7,18 +7,18 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.paths import home
-from hcep_core.store.files import replacing
+from hcep_core.store.files import read_json, replacing
 from hcep_core.store.manifest import Manifest, own_manifests
 
 _KEPT_SECONDS = 7 * 24 * 3600
-"""An upload stays for as long as a workspace names it, and otherwise for this long."""
+"""An upload stays for as long as a workspace or an unfinished job names it, and otherwise for this long."""
 
 
 class Visitor(NamedTuple):
@@ -99,4 +99,13 @@ def uploads_of(manifest: Manifest) -> set[Path]:
 def remove_unused_uploads(folders: Iterable[Path]) -> None:
     used = {folder for manifest in own_manifests().values() for folder in uploads_of(manifest)}
     for folder in {folder.resolve() for folder in folders} - used:
-        shutil.rmtree(folder, ignore_errors=True)
+        if not any(folder.name in arguments for arguments in _unfinished_jobs()):
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _unfinished_jobs() -> Iterator[str]:
+    """The arguments of each that is yet to run, or can be resumed."""
+    for path in (home() / "jobs").glob("*.json"):
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            if (job := read_json(path))["state"] != "done":
+                yield str(job["arguments"])

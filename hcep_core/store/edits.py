@@ -65,7 +65,8 @@ def save_log(workspace: Workspace, log: LabelLog) -> None:
 
 
 def save_refit(workspace: Workspace, fit: Fit, tunings: list[PastTuning]) -> None:
-    with workspace.updating("labels") as draft:
+    """Even if the labels have changed meanwhile, as its tunings then still serve the next fit."""
+    with workspace.updating() as draft:
         folder = draft.add("refit", workspace.stamp("dataset", "labels"))
         write_fit(folder, fit)
         write_tunings(folder, tunings)

@@ -60,6 +60,7 @@ class Step:
     n_images: int
     undone: bool = False
     author: str = ""
+    undone_by: str = ""
 
 
 class Latest(NamedTuple):
@@ -107,9 +108,9 @@ class LabelLog:
         step = Step(title, len(set(rows.tolist())), author=author)
         return replace(self, steps=(*self.steps, step), changes=table)
 
-    def with_undone(self, number: int, undone: bool) -> Self:
+    def with_undone(self, number: int, undone: bool, author: str = "") -> Self:
         steps = list(self.steps)
-        steps[number] = replace(steps[number], undone=undone)
+        steps[number] = replace(steps[number], undone=undone, undone_by=author if undone else "")
         return replace(self, steps=tuple(steps))
 
     def _column(self, name: str) -> np.ndarray:

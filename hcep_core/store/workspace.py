@@ -205,6 +205,9 @@ class Workspace:
 
         No model is loaded, so classes added since the build have no name embeddings.
         """
+        return self.remember("fit", lambda: self._fit(progress))
+
+    def _fit(self, progress: Progress) -> tuple[Fit, list[PastTuning]]:
         with self.reading("pursuit") as folder:
             built = read_fit(folder)
         names = built.names_of(self.tree.classes)

@@ -113,7 +113,6 @@ class Atlas {
       await drawing.finally(() => (this.isDrawing = false));
       const selected = rows.flatMap((row, n) => (this.selected.has(row) ? [n] : []));
       if (selected.length) this.plot.select(selected, { preventEvent: true });
-      this.root.dataset.selected = selected.length;
     }
     this.marks = [...this.thumbnails(rows), ...this.names()];
     this.over.replaceChildren(...this.marks.map(([element]) => element));

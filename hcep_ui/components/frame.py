@@ -12,7 +12,7 @@ from hcep_core.tasks.jobs import all_jobs, job_of
 from hcep_core.tasks.types import OutdatedViewError, Workspace
 from hcep_core.tasks.workspaces import identify_by, is_copy_of_demo, read_workspace, workspace_names
 from hcep_ui.components.colleagues import follow_changes, release_card
-from hcep_ui.components.job_status import show_job
+from hcep_ui.components.job_status import is_own, show_job
 from hcep_ui.components.markup import counted, markdown, tag
 from hcep_ui.components.refits import note_page, with_classifier
 from hcep_ui.components.uploads import last_photos
@@ -189,7 +189,7 @@ def _follow_click_to_another_page() -> None:
 
 
 def _draw_notices(page: str, name: str) -> None:
-    for job in all_jobs():
+    for job in sorted(all_jobs(), key=is_own, reverse=True):
         if job.workspace in (name, st.query_params.get("building")) or page == "Data":
             show_job(job)
     show_notices()

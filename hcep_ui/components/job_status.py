@@ -6,7 +6,7 @@ from typing import Any
 import streamlit as st
 
 from hcep_core.tasks.jobs import TASKS, Job, cancel_job, dismiss_job, job_of, jobs_ahead, start_due_jobs, start_job
-from hcep_core.tasks.workspaces import workspace_names
+from hcep_core.tasks.workspaces import author, workspace_names
 from hcep_ui.components.markup import markdown
 from hcep_ui.components.widgets import action_button, attempt, navigate, progress_bar, skipped_files
 
@@ -68,16 +68,18 @@ def show_job(job: Job) -> None:
 
 def _title_of(job: Job) -> str:
     doing = TASKS[job.kind].title if job.kind in TASKS else "Working on"
-    return f"{doing} '{job.workspace}'"
+    return f"{doing} '{job.workspace}'" + ("" if is_own(job) else f" for {job.author}")
+
+
+def is_own(job: Job) -> bool:
+    return job.author in ("", author())
 
 
 def _place_of(job: Job) -> str:
     ahead = jobs_ahead(job)
     place = f"number {1 + sum(other.state == 'queued' for other in ahead)} in the queue."
     running = next((other for other in ahead if other.state == "running"), None)
-    if running is None:
-        return place
-    return f"{place} Running now: {_title_of(running)}" + (f", for {running.author}." if running.author else ".")
+    return f"{place} Running now: {_title_of(running)}." if running else place
 
 
 def _show_ending(job: Job, title: str) -> None:
@@ -86,7 +88,8 @@ def _show_ending(job: Job, title: str) -> None:
     elif job.state == "failed":
         st.error(f"{title} failed. {markdown(job.error)}")
     else:
-        st.warning(f"{title} was {job.state}. Nothing saved earlier is lost.")
+        by = "" if job.cancelled_by in ("", author()) else f" by {markdown(job.cancelled_by)}"
+        st.warning(f"{title} was {job.state}{by}. Nothing saved earlier is lost.")
 
 
 def _offer_next_steps(job: Job) -> None:
@@ -115,4 +118,6 @@ def _watch(name: str, title: str) -> None:
         seconds_left = job.seconds_left or 0
         left = f", about {duration(seconds_left)} left" if seconds_left >= 1 else ""
         progress_bar(row, f"{title}: {job.stage}", job.done, job.total, left)
-    row.button("Cancel", key=f"cancel-{name}", on_click=attempt, args=(cancel_job, name))
+    place = row if is_own(job) else row.popover("Cancel", key=f"ask-{name}")
+    label = "Cancel" if is_own(job) else markdown(f"Yes, cancel the job of {job.author}")
+    place.button(label, key=f"cancel-{name}", on_click=attempt, args=(cancel_job, name))

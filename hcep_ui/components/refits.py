@@ -1,6 +1,7 @@
 """Keeping a page's classifier up to date while colleagues edit labels, so that no click waits for their edits."""
 
 import time
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
 from threading import Lock, Thread
@@ -12,6 +13,7 @@ from hcep_core.runtime.errors import HcepError
 from hcep_core.runtime.progress import Progress, silent
 from hcep_core.tasks.labels.history import refit_if_needed
 from hcep_core.tasks.types import Workspace
+from hcep_core.tasks.workspaces import author
 
 _SECONDS_BETWEEN_REFITS = 20
 
@@ -33,7 +35,7 @@ class Fitted:
         return False
 
     def _replace(self) -> None:
-        with _refitting, suppress(Exception):  # the next run then tries it, and shows the error
+        with _refitting[self.workspace.name], suppress(Exception):  # the next run then tries it, and shows the error
             _refit(self.workspace, silent)
         with _lock:
             if _fitted.get(_key(self.workspace)) is self:
@@ -42,7 +44,8 @@ class Fitted:
 
 _fitted: LRUCache[tuple[object, ...], Fitted] = LRUCache(6)
 _lock = Lock()
-_refitting = Lock()
+_refitting: dict[str, Lock] = defaultdict(Lock)
+"""By workspace."""
 
 
 def note_page(page: str) -> None:
@@ -57,8 +60,10 @@ def with_classifier(workspace: Workspace, progress: Progress) -> tuple[Workspace
         if not last or last.workspace is not workspace:
             _keep(workspace, last.rests_until if last else 0)
         return workspace, None
+    if last and {*last.workspace.tree.classes} != {*workspace.tree.classes}:
+        has_stayed = has_stayed and workspace.log.steps[-1].author != author()  # one's own new classes show at once
     if not (has_stayed and last):
-        with _refitting:
+        with _refitting[workspace.name]:
             last = _latest(workspace)  # another may have refitted it while this one waited
             if not (has_stayed and last):
                 return _refit(workspace, progress), None
@@ -68,7 +73,7 @@ def with_classifier(workspace: Workspace, progress: Progress) -> tuple[Workspace
 
 
 def _key(workspace: Workspace) -> tuple[object, ...]:
-    return workspace.folder, workspace.state("labels", "refit"), frozenset(workspace.tree.classes)
+    return workspace.folder, workspace.state("labels", "refit")
 
 
 def _latest(workspace: Workspace) -> Fitted | None:

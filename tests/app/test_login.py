@@ -80,8 +80,10 @@ def test_a_printed_token_guards_everything_and_decisions_bear_the_name(browser, 
         page.goto("/Hierarchy?ws=lab")
         (token,) = re.findall(r"\?token=(\S{30,})", (lab / "server.log").read_text())
         page.get_by_label("Token").fill(token[:-1])
+        page.get_by_label("Your name").fill("Ana")
         page.get_by_role("button", name="Log in").click()
         expect(page.get_by_role("status")).to_contain_text("not this server's token")
+        expect(page.get_by_label("Your name")).to_have_value("Ana")
 
         page.goto(f"/Hierarchy?ws=lab&token={token}")
         settle(page)
@@ -95,9 +97,16 @@ def test_a_printed_token_guards_everything_and_decisions_bear_the_name(browser, 
 
         (cookie,) = (each for each in context.cookies() if each["name"].startswith("hcep"))
         assert_closed(url, download, cookies={cookie["name"]: "X" + cookie["value"][1:]})
+        other = context.new_page()
+        visit(other, "/Review?ws=lab&view=history")
+        press(other, "Undo")
+        expect(other.locator(".st-key-history")).to_contain_text("undone by <b>Zoë</b>")
         page.goto("/?account")
         page.get_by_role("button", name="Log out").click()
         expect(page.get_by_label("Token")).to_be_visible()
+        other.get_by_role("button", name="Redo").dispatch_event("click")
+        expect(other.get_by_text("status 401")).to_be_visible(timeout=30_000)
+        assert hcep_core.label_history("lab")[0]["undone"]
 
 
 def test_a_provider_lets_in_those_who_are_allowed(browser, lab):

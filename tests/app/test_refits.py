@@ -6,6 +6,7 @@ import time
 import pytest
 
 from hcep_core.runtime.progress import silent
+from hcep_core.store import workspace as store
 from hcep_core.store.labels import Action
 from hcep_core.store.workspace import read_workspace
 from hcep_ui.components import refits
@@ -61,3 +62,28 @@ def test_a_refit_that_fails_in_the_background_reaches_the_page(behind, monkeypat
     wait_for(refits._latest(behind))
     with pytest.raises(MemoryError):
         refits.with_classifier(read_workspace(behind.name), silent)
+
+
+@pytest.mark.parametrize(("by", "waits"), [("Ana", False), ("me", True)])
+def test_only_ones_own_new_class_is_waited_for(behind, monkeypatch, by, waits):
+    monkeypatch.setenv("HCEP_AUTHOR", by)
+    record_for(read_workspace(behind.name), "Hats", [1, 2, 3], Action.LABEL, "Hat")
+    monkeypatch.setenv("HCEP_AUTHOR", "me")
+    shown, fitted = refits.with_classifier(read_workspace(behind.name), silent)
+    assert ("Hat" in shown.tree.classes, fitted is None) == (waits, waits)
+    if fitted:
+        wait_for(fitted)
+
+
+def test_an_edit_during_a_refit_does_not_waste_it(behind, monkeypatch):
+    fit, calls = store.fit_images, []
+
+    def overtaken(*arguments, **options):
+        calls.append(record_for(read_workspace(behind.name), "Dropped", [5 + len(calls)], Action.DROP))
+        return fit(*arguments, **options)
+
+    monkeypatch.setattr(store, "fit_images", overtaken)
+    refits.st.session_state["has stayed"] = False
+    shown, _ = refits.with_classifier(read_workspace(behind.name), silent)
+    assert shown.pursuit.width == 24
+    assert (len(calls), read_workspace(behind.name).status("refit")) == (1, "stale")

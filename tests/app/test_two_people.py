@@ -1,10 +1,13 @@
 """Two browsers on one workspace."""
 
 import numpy as np
+import psutil
 import pytest
 from playwright.sync_api import expect
 
 import hcep_core
+from hcep_core.jobs import control
+from hcep_core.store.access import author
 from hcep_core.store.labels import Action
 from hcep_core.store.workspace import read_workspace
 from tests.browser import press, settle, visit
@@ -55,6 +58,25 @@ def test_a_page_that_needs_the_classifier_catches_up_by_itself(page, noisy):
     expect(notice).to_be_visible(timeout=20_000)
     expect(notice).to_have_count(0, timeout=30_000)
     assert not read_workspace(noisy).needs_refit
+
+
+def test_ones_own_job_comes_first_and_a_colleagues_is_cancelled_only_when_confirmed(page):
+    control.prepare("hcep_core.tasks.jobs", "busy", [])
+    (spare,) = control._spares.values()
+    started = psutil.Process(spare.pid).create_time()
+    control.Job("busy", "build", pid=spare.pid, started=started, author="Ana", queued_at=1).save()
+    control.Job("hers", "build", state="queued", author="Ana", queued_at=2).save()
+    control.Job("mine", "build", state="queued", author=author(), queued_at=3).save()
+    visit(page, "/Data")
+    notices = page.locator(".st-key-notices")
+    expect(notices.locator("p").first).to_contain_text("'mine': number 2 in the queue")
+    notices.get_by_role("button", name="Cancel").last.click()
+    assert control.job_of("hers").is_active
+    page.get_by_role("button", name="Yes, cancel the job of Ana").last.click()
+    expect(notices).to_contain_text("'hers' for Ana was cancelled")
+    for name in ("mine", "hers", "busy"):
+        control.cancel_job(name)
+        control.dismiss_job(name)
 
 
 def test_a_stale_decision_is_asked_again_and_undo_is_ones_own(page, other, noisy):

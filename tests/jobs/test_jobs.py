@@ -4,9 +4,11 @@ import time
 import psutil
 import pytest
 
-from hcep_core import HcepError
+from hcep_core import HcepError, build_workspace
 from hcep_core.jobs import control
-from hcep_core.tasks.jobs import resume_jobs, start_job
+from hcep_core.store.access import keep_upload
+from hcep_core.store.transfer import delete_workspace
+from hcep_core.tasks.jobs import resume_jobs, start_due_jobs, start_job
 from tests.samples import save_planted
 
 PROGRAM = "hcep_core.tasks.jobs"
@@ -72,7 +74,8 @@ def states():
     return {job.workspace: job.state for job in control.all_jobs()}
 
 
-def test_long_jobs_run_one_at_a_time_in_order_and_a_short_one_does_not_wait(planted, tmp_path):
+def test_long_jobs_run_one_at_a_time_in_order_and_a_short_one_does_not_wait(planted, tmp_path, monkeypatch):
+    monkeypatch.setattr(control, "_SECONDS_TO_STOP", 0)
     source = str(save_planted(tmp_path / "a.npz"))
     start_job("zero", "build", source=source)
     control.job_of("zero").process().suspend()
@@ -105,3 +108,18 @@ def test_after_a_restart_the_job_that_was_running_goes_first(home, tmp_path):
     while control.job_of("was-queued").is_active:
         time.sleep(0.1)
     assert set(states().values()) == {"done"}
+
+
+def test_a_job_that_ends_just_before_the_server_is_run_again_and_keeps_its_upload(home, tmp_path):
+    upload = keep_upload("a.npz", save_planted(tmp_path / "a.npz").read_bytes())
+    build_workspace(upload, "earlier")
+    start_job("stopped", "build", source=str(upload))
+    control.job_of("stopped").process().terminate()
+    while control.job_of("stopped").is_active:
+        time.sleep(0.05)
+    start_due_jobs()
+    delete_workspace("earlier")
+    resume_jobs()
+    while control.job_of("stopped").is_active:
+        time.sleep(0.1)
+    assert states() == {"stopped": "done"}

@@ -63,3 +63,15 @@ def test_a_models_probabilities_find_what_the_embeddings_cannot(hcep, tmp_path):
     scores.to_csv(tmp_path / "p.csv", index_label="row")
     suspects = hcep("review", "w", "--predictions", tmp_path / "p.csv")["suspects"][:9]
     assert {own["row"]: own["suggested"] for own in suspects} == {row: CLASSES[::-1][true[row]] for row in range(9)}
+
+
+def test_predictions_under_unusual_headings_are_read_or_refused(hcep, tmp_path):
+    true, files = np.arange(60) % 3, [f"{number}.jpg" for number in range(60)]
+    embeddings = np.eye(8)[true] + np.random.default_rng(0).normal(0, 0.1, (60, 8))
+    np.savez(tmp_path / "a.npz", embeddings=embeddings, labels=true, files=files, class_names=CLASSES[::-1])
+    hcep("build", tmp_path / "a.npz", "--name", "w")
+    pandas.DataFrame(np.eye(3)[true], files, ["p1", "p2", "p3"]).to_csv(tmp_path / "p.csv")
+    assert hcep("review", "w", "--predictions", tmp_path / "p.csv")["accuracy"] == 1
+    names = np.array(CLASSES[::-1])
+    pandas.DataFrame({"file": files, "label": names[true], "net": names[true - 1]}).to_csv(tmp_path / "p.csv")
+    assert "could be 'label', 'net'" in hcep("review", "w", "--predictions", tmp_path / "p.csv", status=2)

@@ -93,7 +93,7 @@ def _embeddings_in(path: Path, arrays: Arrays, chosen_files: str | None, pixels:
 
 def is_folder_of_arrays(path: Path) -> bool:
     """With one for training, and no images."""
-    if not path.is_dir() or not files_by_split(path, None):
+    if not files_by_split(path, None):
         return False
     return not any(has_image_suffix(file.name) or file.suffix.lower() in _HOLD_IMAGES for file in path.rglob("*"))
 

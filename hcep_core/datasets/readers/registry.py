@@ -34,9 +34,12 @@ def has_suffix(*suffixes: str) -> Callable[[Path], bool]:
     return lambda path: path.name.lower().endswith(suffixes)
 
 
+def _read_any_folder(path: Path, request: Request) -> Dataset:
+    return (read_embeddings if is_folder_of_arrays(path) else read_folder)(path, request)
+
+
 READERS = [
-    Reader("a folder of arrays by split", is_folder_of_arrays, read_embeddings),
-    Reader("a folder of images", Path.is_dir, read_folder),
+    Reader("a folder", Path.is_dir, _read_any_folder),
     Reader("a .zip or .tar.gz", has_suffix(".zip", *TAR_SUFFIXES), read_folder),
     Reader("a file of annotations (data.yaml, .json or .xml)", is_part_of_folder, read_folder_around),
     Reader("a table (.csv, .tsv, .xlsx, .jsonl or .parquet)", is_table, read_table),

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import TypedDict
+from dataclasses import asdict
+from typing import TypedDict, cast
 
 import numpy as np
 
@@ -26,6 +27,7 @@ class StepRecord(TypedDict):
     undone: bool
     author: str
     """Empty for a step from before authors were recorded."""
+    undone_by: str
 
 
 class OutOfDateError(HcepError):
@@ -89,10 +91,7 @@ def label_history(workspace: str) -> list[StepRecord]:
 
 
 def steps_of(workspace: Workspace) -> list[StepRecord]:
-    return [
-        StepRecord(step=number, title=step.title, n_images=step.n_images, undone=step.undone, author=step.author)
-        for number, step in enumerate(workspace.log.steps, 1)
-    ]
+    return [cast(StepRecord, {"step": number, **asdict(step)}) for number, step in enumerate(workspace.log.steps, 1)]
 
 
 def undo_labels(
@@ -123,15 +122,17 @@ def set_undone(name: str, step: int | None, undone: bool) -> StepRecord:
             raise HcepError(f"There is no step {step}. `hcep history` lists them.")
         if steps[step]["undone"] == undone:
             raise HcepError(f"Step {step} is {'undone' if undone else 'in force'} already.")
-        save_log(workspace, workspace.log.with_undone(step - 1, undone))
-    return {**steps[step], "undone": undone}
+        save_log(workspace, workspace.log.with_undone(step - 1, undone, author()))
+        return steps_of(read_workspace(name))[step - 1]
 
 
 def refit_if_needed(name: str, device: str | None = None, progress: Progress = silent) -> Workspace:
     """The workspace, after storing the classifier and the count of classes for its present labels.
 
-    Both can be computed again. So a full disk, or another write meanwhile, is no failure of the edit before it.
+    Both can be computed again. So a full disk, or another write meanwhile, is no failure of the edit before it. If the
+    labels have changed again by then, this is the view that was fitted.
     """
+    workspace = read_workspace(name, device)
     with suppress(OSError, ChangedMeanwhileError):
         with editing(name):
             workspace = read_workspace(name, device)
@@ -140,4 +141,5 @@ def refit_if_needed(name: str, device: str | None = None, progress: Progress = s
         workspace = read_workspace(name, device)
         if workspace.needs_refit:
             save_refit(workspace, *workspace.fit_anew(progress))
-    return read_workspace(name, device)
+    latest = read_workspace(name, device)
+    return workspace if latest.needs_refit else latest

@@ -72,7 +72,7 @@ def _table_row(step: StepRecord) -> dict[str, object]:
     return {
         "step": step["step"],
         "edit": tag("s" if step["undone"] else "span", step["title"]),
-        "by": step["author"],
+        "by": step["author"] + (f", undone by {step['undone_by']}" if step["undone_by"] else ""),
         "images": f"{step['n_images']:,}",
         "": tag("button.link", "Redo" if step["undone"] else "Undo", send=send),
     }
