@@ -49,6 +49,7 @@ def test_zooming_shows_pictures_and_finer_names_and_a_lasso_relabels(browser, ho
         page.locator(".st-key-lassoed .field input").first.fill("Shelf")
         page.get_by_role("button", name="Label all").click()
         expect(page.locator(".st-key-lassoed .status")).to_contain_text("the new class Shelf")
+        labels = read_workspace("supermarket").labelling.texts
         atlas, count = page.locator(".atlas"), "own => own.atlas.plot.get('selectedPoints').length"
         drawn = atlas.get_attribute("data-drawn")
         assert atlas.evaluate(count) > 0
@@ -56,6 +57,5 @@ def test_zooming_shows_pictures_and_finer_names_and_a_lasso_relabels(browser, ho
         expect(atlas).not_to_have_attribute("data-drawn", drawn)
         assert atlas.evaluate(count) == 0
         assert errors(page) == elsewhere == []
-    labels = read_workspace("supermarket").labelling.texts
     assert 0 < len(rows) < len(labels)
     assert np.flatnonzero(labels == "Shelf").tolist() == rows
