@@ -38,7 +38,7 @@ def coco_in_parts(tmp_path):
     data["categories"].append({"id": 9, "name": "wet"})
     for split, images in {"train": data["images"][:4], "val": data["images"][4:]}.items():
         boxes = [own for own in data["annotations"] if own["image_id"] in [image["id"] for image in images]]
-        tags = [{"id": 99, "image_id": images[0]["id"], "category_id": 9}]
+        tags = [{"id": 99, "image_id": float(images[0]["id"]), "category_id": "9"}]
         for kind, annotations in {"instances": boxes, "stuff": boxes, "labels": tags, "image_info": []}.items():
             put(
                 whole.with_name(f"{kind}_{split}.json"),
@@ -90,6 +90,9 @@ def test_vocs_lists_of_classes_are_tags(tmp_path, has_boxes):
     copy = written(source, tmp_path / "out", {"p0": "dusk", "p1": "day", "p2": None})
     assert labels_of(read_source(copy)) == {"p0": "dusk", "p1": "day", "p3": "night", "p4": "day", "p5": "night"}
     assert (copy / "labelmap.txt").read_text().splitlines()[2].startswith("dusk:")
+    if has_boxes:
+        copy = written(source, tmp_path / "boxes", {"p0#1": "pike"}, objects=True)
+        assert (copy / "ImageSets/Main/pike_test.txt").read_text() == "p0 -1\np4 -1\n"
 
 
 def test_a_shards_number_and_name_of_a_class_change_together(tmp_path):

@@ -58,13 +58,23 @@ def _companions(documents: Documents, name: str) -> Iterator[str]:
         other = _INSTANCES.sub(kind, name)
         if other != name and other in documents.names and _is_coco(own := documents.json(other)):
             boxes = {_identity(record) for record in own["annotations"] if record.get("bbox")}
-            is_alike = own["images"] == data["images"] and own["categories"] in ([], data["categories"])
+            is_alike = _listed(own, "images", "file_name") == _listed(data, "images", "file_name")
+            is_alike &= _listed(own, "categories", "name") in ([], _listed(data, "categories", "name"))
             if is_alike and boxes <= set(map(_identity, data["annotations"])):
                 yield other
 
 
 def _identity(record: Record) -> str:
-    return str((record["image_id"], record["category_id"], record.get("bbox")))
+    return str((_id(record["image_id"]), _id(record["category_id"]), [*map(float, record.get("bbox") or ())]))
+
+
+def _listed(data: Record, part: str, field: str) -> list[tuple[str, str]]:
+    return [(_id(own["id"]), own[field]) for own in data[part]]
+
+
+def _id(value: Any) -> str:
+    """Scripts write 7 as 7.0 or "7" too."""
+    return str(value).removesuffix(".0")
 
 
 def _ranks(category: Record) -> dict[str, str]:
@@ -77,14 +87,14 @@ def _ranks(category: Record) -> dict[str, str]:
 
 def _read(documents: Documents, files: list[str], every_file: list[str]) -> AnnotatedSet:
     name, data = files[0], documents.json(files[0])
-    classes = {str(own["id"]): (cell_text(own["name"]), _ranks(own)) for own in data["categories"]}
+    classes = {_id(own["id"]): (cell_text(own["name"]), _ranks(own)) for own in data["categories"]}
     by_image: dict[str, list[list[Placed]]] = defaultdict(list)
     """Each annotation with its repeats in the other files."""
     for record in data["annotations"]:
-        by_image[str(record["image_id"])].append([(name, record)])
+        by_image[_id(record["image_id"])].append([(name, record)])
     for file in files[1:]:
         for record in documents.json(file)["annotations"]:
-            known = by_image[str(record["image_id"])]
+            known = by_image[_id(record["image_id"])]
             same = [own for own in known if own[-1][0] != file and _identity(own[0][1]) == _identity(record)]
             same[0].append((file, record)) if same else known.append([(file, record)])
 
@@ -93,7 +103,8 @@ def _read(documents: Documents, files: list[str], every_file: list[str]) -> Anno
         category = max(namesakes, key=lambda own: _ranks(own) == above, default=None)
         if category is None:
             category = {"id": max(int(own["id"]) for own in data["categories"]) + 1, "name": label, **above}
-            for file in [own for own in every_file if documents.json(own)["categories"] == data["categories"]]:
+            known = _listed(data, "categories", "name")
+            for file in [own for own in every_file if _listed(documents.json(own), "categories", "name") == known]:
                 documents.json(file)["categories"].append(category)
                 documents.touch(file)
         for file, record in records:
@@ -117,11 +128,11 @@ def _read(documents: Documents, files: list[str], every_file: list[str]) -> Anno
         size = cache(partial(documents.size_of, file, posixpath.dirname(name), image.get("width"), image.get("height")))
         mentions = [(own, documents.json(own)["images"][number]) for own in files]
         annotations = []
-        for records in by_image[str(image["id"])]:
+        for records in by_image[_id(image["id"])]:
             record = records[0][1]
-            if str(record["category_id"]) not in classes:
+            if _id(record["category_id"]) not in classes:
                 raise ValueError(f"no category has the id {record['category_id']}")
-            label, above = classes[str(record["category_id"])]
+            label, above = classes[_id(record["category_id"])]
             box, mask = _outline(record)
             shape = box and documents.shape(label, box, size(), mask)
             if shape or not box:

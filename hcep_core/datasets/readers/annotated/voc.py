@@ -34,7 +34,10 @@ def find_voc(documents: Documents) -> Iterator[AnnotatedSet]:
     roots = {name: root for name in names if (root := documents.xml(name)).tag == "annotation"}
     lists = VocLists(documents)
     in_files = {clean(text) for root in roots.values() for text in root.xpath("object/name/text()")}
-    tags = {id: own for id, own in lists.tags(but_for=in_files).items() if id in documents.images_by_stem}
+    marked = lists.marked()
+    repeats_objects = any(in_files.intersection(own) for own in marked.values())
+    tags = {id: sorted(own - in_files) for id, own in marked.items() if id in documents.images_by_stem}
+    tags = tags if any(tags.values()) else {}
     if not roots and not tags:
         return
     masks = {_id_of(name): name for name in documents.ending_in(".png") if "segmentationobject/" in name.lower()}
@@ -44,7 +47,10 @@ def find_voc(documents: Documents) -> Iterator[AnnotatedSet]:
         documents.touch(name)
         present = set(map(clean, roots[name].xpath("object/name/text()")))
         for label in labels:
-            lists.mark(_id_of(name), label, label in present)
+            if repeats_objects:
+                lists.mark(_id_of(name), label, label in present)
+            elif label in present:
+                lists.declare(label)
 
     def relabel(name: str, element: Any, label: str, _above: Mapping[str, str]) -> None:
         before = clean(element.findtext("name"))

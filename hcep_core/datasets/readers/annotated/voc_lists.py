@@ -3,7 +3,7 @@
 import posixpath
 import zlib
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 from hcep_core.datasets.dataset import SPLITS
 from hcep_core.datasets.readers.annotated.documents import Documents, stem_of
@@ -35,19 +35,17 @@ class VocLists:
                 splits |= {posixpath.basename(line.strip()): SPLITS[split] for line in self._documents.lines(name)}
         return splits
 
-    def tags(self, but_for: Collection[str]) -> dict[str, list[str]]:
-        """By id, the classes that are marked present. It is empty if none is."""
-        tags: dict[str, list[str]] = {}
-        for label in sorted(self._of_class.keys() - {*but_for}):
-            for line in (line for name in self._of_class[label] for line in self._documents.lines(name)):
-                id, mark = _id_and_mark(line)
-                own = tags.setdefault(id, [])
-                own += [label] if mark == "1" and label not in own else []
-        return tags if any(tags.values()) else {}
+    def marked(self) -> dict[str, set[str]]:
+        """By id, the classes that are marked present."""
+        marked: dict[str, set[str]] = defaultdict(set)
+        for label, names in self._of_class.items():
+            for id, mark in (_id_and_mark(line) for name in names for line in self._documents.lines(name)):
+                marked[id].update([label] if mark == "1" else [])
+        return marked
 
     def mark(self, id: str, label: str, is_present: bool) -> None:
         if is_present:
-            self._declare(label)
+            self.declare(label)
         for name, number in self._lines_about(id, self._of_class.get(label, [])):
             self._documents.lines(name)[number] = f"{id} {1 if is_present else -1:2d}\n"
 
@@ -63,7 +61,7 @@ class VocLists:
                     self._documents.touch(name)
                     yield name, number
 
-    def _declare(self, label: str) -> None:
+    def declare(self, label: str) -> None:
         """A new class gets lists like those of the others, and a line and a colour in the label map."""
         if self._of_class and label not in self._of_class:
             if safe_name(label) != label:
