@@ -96,7 +96,10 @@ def _read(documents: Documents, files: list[str], every_file: list[str]) -> Anno
         for record in documents.json(file)["annotations"]:
             known = by_image[_id(record["image_id"])]
             same = [own for own in known if own[-1][0] != file and _identity(own[0][1]) == _identity(record)]
-            same[0].append((file, record)) if same else known.append([(file, record)])
+            if same:
+                same[0].append((file, record))
+            else:
+                known.append([(file, record)])
 
     def relabel(records: list[Placed], label: str, above: Mapping[str, str]) -> None:
         namesakes = [own for own in data["categories"] if cell_text(own["name"]) == label]

@@ -87,7 +87,7 @@ def find_voc(documents: Documents) -> Iterator[AnnotatedSet]:
     described = set(map(_id_of, roots))
     for name in [*roots, *(f"{id}.xml" for id in tags if id not in described)]:
         id, has_file = _id_of(name), name in roots
-        file = _image_of(documents, name, roots[name].findtext("filename") or "" if has_file else "")
+        file = _image_of(documents, name, roots[name].findtext("filename", "") if has_file else "")
         with reading(name, "Pascal VOC"):
             own = [*objects_in(name, file)] if has_file else []
         for tag in tags.get(id, ()):

@@ -19,7 +19,8 @@ class VocLists:
         self._documents = documents
         self._lists = [name for name in documents.ending_in(".txt") if "imagesets/" in name.lower()]
         self._main = [name for name in self._lists if "/main/" in name.lower()] or self._lists
-        self._label_maps = documents.ending_in("labelmap.txt")
+        self._label_maps = [name for name in documents.ending_in("labelmap.txt") if b"::" in documents.read(name)]
+        """CVAT's, with lines such as ``cat:64,0,0::``."""
         self.files = [*self._lists, *self._label_maps]
         self._of_class: dict[str, list[str]] = defaultdict(list)
         for name in self._main:
