@@ -15,7 +15,9 @@ from hcep_core.tasks.labels.history import refit_if_needed
 from hcep_core.tasks.types import Workspace
 from hcep_core.tasks.workspaces import author
 
-_SECONDS_BETWEEN_REFITS = 20
+_REST_TO_WORK = 4
+"""While edits keep coming, the pause after a refit, as a multiple of its time."""
+_MOST_SECONDS_OF_REST = 20
 
 
 @dataclass
@@ -83,8 +85,10 @@ def _latest(workspace: Workspace) -> Fitted | None:
 
 
 def _refit(workspace: Workspace, progress: Progress) -> Workspace:
+    started = time.monotonic()
     workspace = refit_if_needed(workspace.name, progress=progress)
-    _keep(workspace, time.monotonic() + _SECONDS_BETWEEN_REFITS)
+    rest = min(_REST_TO_WORK * (time.monotonic() - started), _MOST_SECONDS_OF_REST)
+    _keep(workspace, time.monotonic() + rest)
     return workspace
 
 

@@ -29,7 +29,7 @@ def test_it_opens_whole_with_the_releases_answers(stored):
     assert hcep_core.list_concepts(stored) == [
         own | {"origin": origins[own["discovered"]]} for own in ANSWERS["concepts"]
     ]
-    assert hcep_core.label_history(stored) == [own | {"author": ""} for own in ANSWERS["history"]]
+    assert hcep_core.label_history(stored) == [own | {"author": "", "undone_by": ""} for own in ANSWERS["history"]]
     report = hcep_core.evaluate_workspace(stored, methods=["exact", "omp"])
     assert {method: scores["accuracy"] for method, scores in report["methods"].items()} == ANSWERS["accuracy"]
 
