@@ -6,6 +6,7 @@ from threading import Lock
 from typing import NamedTuple
 
 import streamlit as st
+from streamlit.runtime import forward_msg_queue
 from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from hcep_core.runtime.errors import HcepError
@@ -16,6 +17,11 @@ from hcep_ui.components.widgets import repeat_notices
 
 _SECONDS_ON_REVIEW = 2
 _SECONDS_ELSEWHERE = 5
+
+# A run that starts makes Streamlit discard its unsent messages, even the answer that an upload or a download waits for.
+# Here runs start unasked, so those answers must be kept. There is no public way to say so.
+if hasattr(forward_msg_queue, "_LIFECYCLE_MSG_TYPES"):
+    forward_msg_queue._LIFECYCLE_MSG_TYPES |= {"file_urls_response", "backend_operation_response"}
 
 
 class Card(NamedTuple):

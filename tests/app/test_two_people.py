@@ -1,9 +1,13 @@
 """Two browsers on one workspace."""
 
+from importlib import import_module
+
 import numpy as np
 import psutil
 import pytest
 from playwright.sync_api import expect
+from streamlit.proto.ForwardMsg_pb2 import ForwardMsg
+from streamlit.runtime.forward_msg_queue import ForwardMsgQueue
 
 import hcep_core
 from hcep_core.jobs import control
@@ -53,11 +57,23 @@ def test_people_get_different_cards_and_see_each_others_decisions_without_losing
 
 def test_a_page_that_needs_the_classifier_catches_up_by_itself(page, noisy):
     visit(page, f"/Explain?ws={noisy}")
+    chooser = page.locator("input[type=file]").first.element_handle()
     record_for(read_workspace(noisy), "Dropped", [0], Action.DROP)
     notice = page.get_by_text("The latest edits will show here")
     expect(notice).to_be_visible(timeout=20_000)
     expect(notice).to_have_count(0, timeout=30_000)
     assert not read_workspace(noisy).needs_refit
+    assert chooser.evaluate("own => own.isConnected")  # or a file that was being chosen would be lost
+
+
+def test_a_redraw_keeps_the_answers_that_uploads_and_downloads_wait_for():
+    import_module("hcep_ui.components.colleagues")
+    queue = ForwardMsgQueue()
+    kinds = ["file_urls_response", "backend_operation_response"]
+    for kind in [*kinds, "page_profile"]:
+        queue.enqueue(ForwardMsg(**{kind: {}}))
+    queue.clear(retain_lifecycle_msgs=True)
+    assert [message.WhichOneof("type") for message in queue.flush()] == kinds
 
 
 def test_ones_own_job_comes_first_and_a_colleagues_is_cancelled_only_when_confirmed(page):
