@@ -66,10 +66,12 @@ def photo_uploader(workspace: Workspace, label: str, resets: Sequence[str] = (),
     if "photos" in st.query_params and not _held_photos(workspace):
         st.info(f"The photos that this link names are gone: uploads are held for {HOURS_KEPT} hours, and never saved.")
         navigate(dict.fromkeys(["photos", *resets]))
-    if state.get("uploaded") == key:
-        _take_uploads(workspace, files, state.get(f"earlier {key}", set()), several)
+    earlier = state.get(f"earlier {key}", set())
+    # Streamlit loses the callback if a timer's request bears the new file first, and is cut short.
+    if state.get("uploaded") == key or any(file.file_id not in earlier for file in files):
+        _take_uploads(workspace, files, earlier, several)
         navigate(dict.fromkeys(resets))
-        del state["uploaded"]
+        state.pop("uploaded", None)
     state[f"earlier {key}"] = {file.file_id for file in files}
     if several:
         state["last photos"] = st.query_params.get("photos")
