@@ -15,7 +15,7 @@ from hcep_core.tasks.labels.history import refit_if_needed
 from hcep_core.tasks.types import Workspace
 from hcep_core.tasks.workspaces import author
 
-_REST_TO_WORK = 4
+_REST_TO_WORK = 10
 """While edits keep coming, the pause after a refit, as a multiple of its time."""
 _MOST_SECONDS_OF_REST = 20
 
