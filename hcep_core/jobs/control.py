@@ -127,7 +127,7 @@ def resume(module: str) -> None:
     """For a server that starts: the jobs that died with the last one get their places back."""
     with writing():
         for job in all_jobs():
-            if job.state == "interrupted" and job != _read(job.workspace):
+            if _died_unrecorded(job):
                 replace(job, state="queued", pid=0, stage="Starting", done=0, total=0, seconds_left=None).save()
     dispatch(module)
 
@@ -143,15 +143,27 @@ def _take_turns(module: str) -> bool:
     jobs = all_jobs()
     # One that has saved its result holds the device's memory until its process ends.
     busy = {job.queue for job in jobs if job.pid and job.process()}
-    dead = [job for job in jobs if job.state == "interrupted" and job != _read(job.workspace)]
+    dead = list(filter(_died_unrecorded, jobs))
     for job in jobs:
         if job in dead:
-            if time.monotonic() >= _found_dead.setdefault((job.pid, job.started), time.monotonic()) + _SECONDS_TO_STOP:
-                job.save()  # it died by itself, so a restart is not to run it again
+            _record_death_when_due(job)
         elif job.state == "queued" and job.queue not in busy:
             busy.add(job.queue)
             _start(module, job)
     return bool(dead) or any(job.is_active for job in jobs)
+
+
+def _died_unrecorded(job: Job) -> bool:
+    """Whether its process is gone while its file says that it runs. A restart queues such a job again."""
+    return job.state == "interrupted" and job != _read(job.workspace)
+
+
+def _record_death_when_due(job: Job) -> None:
+    """A job that the server outlives has died by itself, so a restart is not to run it again."""
+    found_at = _found_dead.setdefault((job.pid, job.started), time.monotonic())
+    if time.monotonic() - found_at >= _SECONDS_TO_STOP:
+        job.save()
+        del _found_dead[job.pid, job.started]
 
 
 def _start(module: str, job: Job) -> None:

@@ -98,8 +98,9 @@ def uploads_of(manifest: Manifest) -> set[Path]:
 
 def remove_unused_uploads(folders: Iterable[Path]) -> None:
     used = {folder for manifest in own_manifests().values() for folder in uploads_of(manifest)}
+    awaited = list(_unfinished_jobs())
     for folder in {folder.resolve() for folder in folders} - used:
-        if not any(folder.name in arguments for arguments in _unfinished_jobs()):
+        if not any(folder.name in arguments for arguments in awaited):
             shutil.rmtree(folder, ignore_errors=True)
 
 

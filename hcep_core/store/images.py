@@ -214,7 +214,7 @@ class ImageSet:
         return self.embeddings.dtype.str if len(self) else "<f4"
 
     @property
-    def has_thumbnails(self) -> bool:
+    def stores_thumbnails(self) -> bool:
         return bool(self._ends.any())
 
     def as_dataset(self, rows: np.ndarray) -> Dataset:
@@ -253,7 +253,7 @@ class ImageSet:
 
     def blocks(self, rows: np.ndarray) -> Iterator[Block]:
         for embeddings, numbers in blocks_of(self.embeddings, rows):
-            yield embeddings, [self._stored_thumbnail(row) or b"" for row in numbers] if self.has_thumbnails else []
+            yield embeddings, [self._stored_thumbnail(row) or b"" for row in numbers] if self.stores_thumbnails else []
 
     def file(self, row: int) -> str:
         return self._table["file"][int(row)].as_py()

@@ -115,7 +115,7 @@ def _unit_embeddings(sets: Sequence[ImageSet], projected: bool) -> np.ndarray:
 
 def miniatures_of(images: ImageSet, rows: np.ndarray, progress: Progress) -> Miniatures | None:
     """The thumbnails of ``rows``, shrunk for comparing. Generated images have none, as each is slow to draw again."""
-    if images.facts["renderer"] or not images.has_thumbnails:
+    if images.facts["renderer"] or not images.stores_thumbnails:
         return None
     known = _all_miniatures(images, progress)
     wanted = np.isin(known.rows, rows)

@@ -316,7 +316,7 @@ class Teacher:
         images = {answer.image for answer in self.taught.answers}
         if n_waiting := sum(row_of(learner.workspace, image, self.taught.source) < 0 for image in images):
             notes.append(f"Answered images that are not in the workspace now: {n_waiting:,}. Their answers wait.")
-        if learner.parts is None and learner.workspace.images.has_thumbnails:
+        if learner.parts is None and learner.workspace.images.stores_thumbnails:
             notes.append(
                 "It learns from whole images alone. Small things take fewer answers once parts are discovered."
             )

@@ -42,11 +42,12 @@ def follow_changes(workspace: Workspace, page: str, behind: Fitted | None) -> No
     if not st.session_state.pop("has card", False):
         release_card()
     unseen = ("refit", "labels") if behind else ("refit",)  # any page may store a refit, and must not set others off
+    drawn = workspace.state(*unseen)
+    name = workspace.name  # the fragment outlives the run, and is not to hold the workspace
 
     def has_changed() -> bool:
         return bool(behind and behind.catch_up()) or read_workspace(name).state(*unseen) != drawn
 
-    name, drawn = workspace.name, workspace.state(*unseen)
     look = st.fragment(_look_for_changes, run_every=_SECONDS_ON_REVIEW if page == "Review" else _SECONDS_ELSEWHERE)
     look(has_changed, st.query_params.to_dict())
 

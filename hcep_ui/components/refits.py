@@ -15,9 +15,10 @@ from hcep_core.tasks.labels.history import refit_if_needed
 from hcep_core.tasks.types import Workspace
 from hcep_core.tasks.workspaces import author
 
-_REST_TO_WORK = 10
+_PAUSE_OVER_REFIT = 10
 """While edits keep coming, the pause after a refit, as a multiple of its time."""
-_MOST_SECONDS_OF_REST = 20
+_LONGEST_PAUSE = 20
+"""In seconds."""
 
 
 @dataclass
@@ -25,14 +26,14 @@ class Fitted:
     """The latest view of a workspace whose classifier is at hand."""
 
     workspace: Workspace
-    rests_until: float = 0.0
+    next_refit_at: float = 0.0
     _is_claimed: Lock = field(default_factory=Lock)
 
     def catch_up(self) -> bool:
         """Whether a later view has replaced this one. If one is due, it is fitted in the background."""
         if _latest(self.workspace) is not self:
             return True
-        if time.monotonic() >= self.rests_until and self._is_claimed.acquire(blocking=False):
+        if time.monotonic() >= self.next_refit_at and self._is_claimed.acquire(blocking=False):
             Thread(target=self._replace, daemon=True).start()
         return False
 
@@ -60,7 +61,7 @@ def with_classifier(workspace: Workspace, progress: Progress) -> tuple[Workspace
     has_stayed, last = st.session_state.get("has stayed"), _latest(workspace)
     if not workspace.needs_refit:
         if not last or last.workspace is not workspace:
-            _keep(workspace, last.rests_until if last else 0)
+            _keep(workspace, last.next_refit_at if last else 0)
         return workspace, None
     if last and {*last.workspace.tree.classes} != {*workspace.tree.classes}:
         has_stayed = has_stayed and workspace.log.steps[-1].author != author()  # one's own new classes show at once
@@ -87,15 +88,15 @@ def _latest(workspace: Workspace) -> Fitted | None:
 def _refit(workspace: Workspace, progress: Progress) -> Workspace:
     started = time.monotonic()
     workspace = refit_if_needed(workspace.name, progress=progress)
-    rest = min(_REST_TO_WORK * (time.monotonic() - started), _MOST_SECONDS_OF_REST)
-    _keep(workspace, time.monotonic() + rest)
+    pause = min(_PAUSE_OVER_REFIT * (time.monotonic() - started), _LONGEST_PAUSE)
+    _keep(workspace, time.monotonic() + pause)
     return workspace
 
 
-def _keep(workspace: Workspace, rests_until: float) -> None:
+def _keep(workspace: Workspace, next_refit_at: float) -> None:
     if "labels" in workspace.manifest["parts"]:
         with suppress(HcepError):
             _ = workspace.pursuit  # read now, as the next edit may remove its files
     key = _key(workspace)
     with _lock:
-        _fitted[key] = Fitted(workspace, rests_until)
+        _fitted[key] = Fitted(workspace, next_refit_at)

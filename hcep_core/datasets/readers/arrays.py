@@ -109,6 +109,10 @@ def stored_parts(array: Array) -> Iterator[tuple[Array, range]]:
         start += size
 
 
+def files_of(arrays: Arrays) -> set[Path]:
+    return {part.path for array in arrays.values() for part, _ in stored_parts(array)}
+
+
 def open_arrays(path: Path, allowed: Allowed) -> Arrays:
     """By name. Those of several splits, as ``X_train`` and ``X_test``, become ``x`` and ``split``."""
     files = files_by_split(path, allowed) if path.is_dir() or _goes_with_others(path) else {TRAIN: path}
@@ -128,7 +132,9 @@ def files_by_split(path: Path, allowed: Allowed) -> dict[int, Path]:
         split, rest = _without_split(file.stem)
         return split_of(file.parent.name) if split is None else split, rest + file.suffix
 
-    is_in_split = path.is_file() and _without_split(path.stem)[0] is None and meaning(path)[0] == TRAIN
+    if not path.is_dir() and meaning(path)[0] != TRAIN:
+        return {}
+    is_in_split = path.is_file() and _without_split(path.stem)[0] is None
     folder = path if path.is_dir() else path.absolute().parents[int(is_in_split)]
     folders = [folder, *(own for own in folder.glob("*/") if split_of(own.name) is not None)]
     files = [file for own in folders for file in sorted(own.glob("*.np[yz]")) if allowed is None or allowed(file)]

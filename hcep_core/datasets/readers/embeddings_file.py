@@ -4,7 +4,7 @@ Arrays with one value for each image are read as a table's columns.
 """
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -16,9 +16,10 @@ from hcep_core.backbones.images import ImageError, encode_png, read_image_file
 from hcep_core.backbones.registry import as_preset
 from hcep_core.datasets.dataset import PROBABILITIES, UNSPLIT, Dataset, check_concepts
 from hcep_core.datasets.labels import distinct_names
-from hcep_core.datasets.listings import has_image_suffix, legible
+from hcep_core.datasets.listings import TAR_SUFFIXES, has_image_suffix, legible
 from hcep_core.datasets.predictions import SCORES_HEADING, likeliest_classes
-from hcep_core.datasets.readers.arrays import Array, Arrays, files_by_split, open_arrays, stored_parts
+from hcep_core.datasets.readers.arrays import Array, Arrays, files_by_split, files_of, open_arrays, stored_parts
+from hcep_core.datasets.readers.tabular.arrow import ARROW_SUFFIXES
 from hcep_core.datasets.readers.tabular.formats import text_frame
 from hcep_core.datasets.readers.tabular.roles import (
     are_distinct,
@@ -40,7 +41,7 @@ from hcep_core.runtime.errors import HcepError, name_some
 
 _PIXELS = ("images", "image", "imgs", "pixels", "x", "data", "embeddings")
 _SMALLEST_PICTURE = 8
-_HOLD_IMAGES = (".tar", ".parquet", ".arrow")
+_HOLD_IMAGES = (*TAR_SUFFIXES, *ARROW_SUFFIXES)
 _LABELS = ("labels", "label", "y", "targets", "target")
 _CLASS_NAMES = ("classnames", "labelnames", "targetnames", "classes", "names", "categories")
 
@@ -95,7 +96,7 @@ def is_folder_of_arrays(path: Path) -> bool:
     """With one for training, and no images."""
     if not files_by_split(path, None):
         return False
-    return not any(has_image_suffix(file.name) or file.suffix.lower() in _HOLD_IMAGES for file in path.rglob("*"))
+    return not any(has_image_suffix(file.name) or file.name.lower().endswith(_HOLD_IMAGES) for file in path.rglob("*"))
 
 
 def read_embeddings(path: Path, request: Request) -> Dataset:
@@ -136,19 +137,28 @@ def read_embeddings(path: Path, request: Request) -> Dataset:
     if "concepts" in found.others and not reading.concepts:
         values, concept_names = _concepts_in(path, found.others, n_images)
         dataset = replace(dataset, concepts=values, concept_names=concept_names)
-    if unused:
-        has_objects = any(array.dtype.hasobject for array in unused.values())
-        dataset = dataset.warn(
-            f"The array {name_some(unused)} is not used, as it is not one number or text for each of the "
-            f"{n_images:,} images.{' Save Python objects with .astype(str).' * has_objects}"
-        )
-    used = {part.path.absolute() for array in arrays.values() for part, _ in stored_parts(array)}
-    if unread := [file for file in files_by_split(path, request.allowed).values() if file.absolute() not in used]:
-        files = name_some(f"{file.parent.name}/{file.name}" for file in unread)
-        dataset = dataset.warn(f"{files} is not read with it. For every split, give the folder that holds them all.")
+    dataset = dataset.warn(*_unused_arrays(unused, n_images), *_unread_splits(path, arrays, request.allowed))
     if path.suffix.lower() == ".npy" and not dataset.is_labelled:
         dataset = dataset.warn(f"No labels were found for '{path.name}'. Save any beside it, as labels.npy.")
     return dataset.skip(rows_to_skip(rows, reading) | ({} if pixels else found.unusable_rows()))
+
+
+def _unused_arrays(unused: Arrays, n_images: int) -> Iterator[str]:
+    if unused:
+        remedy = (
+            " Save Python objects with .astype(str)." if any(own.dtype.hasobject for own in unused.values()) else ""
+        )
+        yield (
+            f"The array {name_some(unused)} is not used, as it is not one number or text for each of the "
+            f"{n_images:,} images.{remedy}"
+        )
+
+
+def _unread_splits(path: Path, arrays: Arrays, allowed: Allowed) -> Iterator[str]:
+    used = {file.absolute() for file in files_of(arrays)}
+    if unread := [file for file in files_by_split(path, allowed).values() if file.absolute() not in used]:
+        files = name_some(f"{file.parent.name}/{file.name}" for file in unread)
+        yield f"{files} is not read with it. For every split, give the folder that holds them all."
 
 
 def _pixels_key(arrays: Arrays) -> str | None:

@@ -13,10 +13,6 @@ from hcep_core.datasets.writers.changes import Edits, NewLabel, cannot_take
 from hcep_core.runtime.errors import HcepError
 
 
-def files_of(origin: ArrayOrigin) -> set[Path]:
-    return {part.path for array in origin.arrays.values() for part, _ in stored_parts(array)}
-
-
 def changed_arrays(origin: ArrayOrigin, edits: Edits) -> dict[Path, bytes]:
     n_images = len(origin.rows.files)
     kept = np.array([edits.get(row, ()) is not None for row in range(n_images)])

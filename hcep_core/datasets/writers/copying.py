@@ -17,11 +17,12 @@ from hcep_core.datasets.listings import (
     list_file,
     list_folder,
 )
+from hcep_core.datasets.readers.arrays import files_of
 from hcep_core.datasets.readers.embeddings_file import ArrayOrigin
 from hcep_core.datasets.readers.folder import folder_around, is_part_of_folder
 from hcep_core.datasets.readers.tabular.assembling import FileOrigin
 from hcep_core.datasets.reading import Request
-from hcep_core.datasets.writers.arrays import changed_arrays, files_of, unwritable
+from hcep_core.datasets.writers.arrays import changed_arrays, unwritable
 from hcep_core.datasets.writers.changes import Changes, Edits, Moved
 from hcep_core.datasets.writers.files import changed_files
 from hcep_core.runtime.errors import HcepError
@@ -35,7 +36,7 @@ def write_source(path: Path, dataset: Dataset, edits: Edits, request: Request, o
     origin = dataset.origin
     if isinstance(origin, ArrayOrigin):
         changed = changed_arrays(origin, edits)
-        for file in files_of(origin):
+        for file in files_of(origin.arrays):
             folder = out / file.parent.relative_to(path) if path.is_dir() else out
             _write(list_file(file), {file.name: changed[file]} if file in changed else {}, folder)
         return unwritable(origin, edits)

@@ -59,7 +59,7 @@ class OwnModel:
                 f"'{workspace.name}' has no model that can be loaded. Give one to `hcep audit` with --model or, if it "
                 "was a module in Python, pass that again."
             )
-        if not workspace.images.has_thumbnails and not workspace.images.thumbnail(0):
+        if not workspace.images.stores_thumbnails and not workspace.has_thumbnails:
             raise HcepError(
                 f"'{workspace.name}' holds embeddings but no pictures to run a model on. Build it from the images, or "
                 "give a table of the model's answers with --predictions."

@@ -110,7 +110,7 @@ class PreviousBuild:
 
     def _reader_of_added(self, progress: Progress) -> Callable[[int], bytes] | None:
         """Gives an added image's file by its row. None unless all those files are there."""
-        if self.workspace is None or self._images is None or not self._images.has_thumbnails:
+        if self.workspace is None or self._images is None or not self._images.stores_thumbnails:
             return None
         originals = Originals(self.workspace, progress)
         try:

@@ -24,79 +24,100 @@ from hcep_core.datasets.shapes import Shape, packed
 from hcep_core.files.text import clean, shared_depth
 
 _EDGES = ("xmin", "ymin", "xmax", "ymax")
+_FIELDS = {"name", "bndbox"}
+"""Those of an object that are used."""
 _LEAST_OVERLAP = 0.5
 _EDGE_NUMBER, _EDGE_COLOUR = 255, 0xE0E0C0
 """Of the border that VOC draws around each object."""
 
 
 def find_voc(documents: Documents) -> Iterator[AnnotatedSet]:
-    names = [name for name in documents.ending_in(".xml") if _id_of(name) in documents.images_by_stem]
-    roots = {name: root for name in names if (root := documents.xml(name)).tag == "annotation"}
-    lists = VocLists(documents)
-    in_files = {clean(text) for root in roots.values() for text in root.xpath("object/name/text()")}
-    marked = lists.marked()
-    repeats_objects = any(in_files.intersection(own) for own in marked.values())
-    tags = {id: sorted(own - in_files) for id, own in marked.items() if id in documents.images_by_stem}
-    tags = tags if any(tags.values()) else {}
-    if not roots and not tags:
-        return
-    masks = {_id_of(name): name for name in documents.ending_in(".png") if "segmentationobject/" in name.lower()}
-    splits = lists.splits()
+    voc = _Voc(documents)
+    described = set(map(_id_of, voc.roots))
+    images = [voc.image(_id_of(name), name) for name in voc.roots]
+    images += [voc.image(id) for id in voc.tags if id not in described]
+    if images:
+        fields = {child.tag for root in voc.roots.values() for child in root.xpath("object/*")}
+        yield AnnotatedSet("*.xml" if voc.roots else "*.txt", voc.used, images, unused=sorted(fields - _FIELDS))
 
-    def update_lists(name: str, *labels: str) -> None:
-        documents.touch(name)
-        present = set(map(clean, roots[name].xpath("object/name/text()")))
-        for label in labels:
-            if repeats_objects:
-                lists.mark(_id_of(name), label, label in present)
-            elif label in present:
-                lists.declare(label)
 
-    def relabel(name: str, element: Any, label: str, _above: Mapping[str, str]) -> None:
-        before = clean(element.findtext("name"))
-        element.find("name").text = label
-        update_lists(name, before, label)
+class _Voc:
+    """The XML files hold objects. The lists of each class repeat those, or else add tags of their own."""
 
-    def remove_object(name: str, element: Any) -> None:
-        roots[name].remove(element)
-        update_lists(name, clean(element.findtext("name")))
+    def __init__(self, documents: Documents) -> None:
+        self._documents = documents
+        self._lists = VocLists(documents)
+        names = [name for name in documents.ending_in(".xml") if _id_of(name) in documents.images_by_stem]
+        self.roots = {name: root for name in names if (root := documents.xml(name)).tag == "annotation"}
+        self.used = [*self.roots, *self._lists.files]
+        pictures = documents.ending_in(".png")
+        self._masks = {_id_of(name): name for name in pictures if "segmentationobject/" in name.lower()}
+        self._splits = self._lists.splits()
 
-    def retag(id: str, before: str | None, label: str, _above: Mapping[str, str]) -> None:
-        if before:
-            lists.mark(id, before, False)
-        lists.mark(id, label, True)
+        objects = {label for root in self.roots.values() for label in _labels_in(root)}
+        marked = self._lists.marked()
+        self._lists_repeat_objects = any(objects & own for own in marked.values())
+        tags = {id: sorted(own - objects) for id, own in marked.items() if id in documents.images_by_stem}
+        self.tags = tags if any(tags.values()) else {}
 
-    def remove_image(id: str, name: str | None) -> None:
-        documents.delete(*filter(None, [name, masks.get(id)]))
-        lists.remove(id)
+    def image(self, id: str, name: str = "") -> AnnotatedImage:
+        """``name`` is that of its XML file, if it has one."""
+        file = _image_of(self._documents, id, name, self.roots[name].findtext("filename", "") if name else "")
+        with reading(name, "Pascal VOC"):
+            own = [*self._objects(name, file)] if name else []
+        for tag in self.tags.get(id, ()):
+            own.append(Annotation(tag, None, partial(self._retag, id, tag), partial(self._lists.mark, id, tag, False)))
+        add_tag = partial(self._retag, id, None) if id in self.tags else None
+        facts = {"split": self._splits.get(id, "")} if self._splits else {}
+        return AnnotatedImage(file, own, partial(self._remove_image, id, name), add_tag, facts)
 
-    def objects_in(name: str, file: str) -> Iterator[Annotation]:
-        root, numbers = roots[name], _object_numbers(documents, masks.get(_id_of(name)))
-        used.extend([] if numbers is None else [masks[_id_of(name)]])
+    def _objects(self, name: str, file: str) -> Iterator[Annotation]:
+        root = self.roots[name]
+        numbers = _object_numbers(self._documents, self._masks.get(_id_of(name)))
+        if numbers is not None:
+            self.used.append(self._masks[_id_of(name)])
         for element in root.iterfind("object"):
-            label, shape = clean(element.findtext("name")), None
+            label = clean(element.findtext("name"))
+            shape = None
             if (box := element.find("bndbox")) is not None:
-                size = documents.size_of(file, "", root.findtext("size/width"), root.findtext("size/height"))
-                shape = documents.shape(label, [float(box.findtext(edge)) for edge in _EDGES], size)
+                size = self._documents.size_of(file, "", root.findtext("size/width"), root.findtext("size/height"))
+                shape = self._documents.shape(label, [float(box.findtext(edge)) for edge in _EDGES], size)
             if shape and numbers is not None:
                 shape = _with_mask(shape, numbers)
             if shape or box is None:
-                yield Annotation(label, shape, partial(relabel, name, element), partial(remove_object, name, element))
+                relabel = partial(self._relabel, name, element)
+                yield Annotation(label, shape, relabel, partial(self._remove_object, name, element))
 
-    images, used = [], [*roots, *lists.files]
-    described = set(map(_id_of, roots))
-    for name in [*roots, *(f"{id}.xml" for id in tags if id not in described)]:
-        id, has_file = _id_of(name), name in roots
-        file = _image_of(documents, name, roots[name].findtext("filename", "") if has_file else "")
-        with reading(name, "Pascal VOC"):
-            own = [*objects_in(name, file)] if has_file else []
-        for tag in tags.get(id, ()):
-            own.append(Annotation(tag, None, partial(retag, id, tag), partial(lists.mark, id, tag, False)))
-        remove = partial(remove_image, id, name if has_file else None)
-        facts = {"split": splits.get(id, "")} if splits else {}
-        images.append(AnnotatedImage(file, own, remove, partial(retag, id, None) if id in tags else None, facts))
-    fields = {child.tag for root in roots.values() for child in root.xpath("object/*")}
-    yield AnnotatedSet("*.xml" if roots else "*.txt", used, images, unused=sorted(fields - {"name", "bndbox"}))
+    def _relabel(self, name: str, element: Any, label: str, _above: Mapping[str, str]) -> None:
+        before = clean(element.findtext("name"))
+        element.find("name").text = label
+        self._update_lists(name, before, label)
+
+    def _remove_object(self, name: str, element: Any) -> None:
+        self.roots[name].remove(element)
+        self._update_lists(name, clean(element.findtext("name")))
+
+    def _update_lists(self, name: str, *labels: str) -> None:
+        self._documents.touch(name)
+        present = _labels_in(self.roots[name])
+        for label in labels:
+            if self._lists_repeat_objects:
+                self._lists.mark(_id_of(name), label, label in present)
+            elif label in present:
+                self._lists.declare(label)
+
+    def _retag(self, id: str, before: str | None, label: str, _above: Mapping[str, str]) -> None:
+        if before:
+            self._lists.mark(id, before, False)
+        self._lists.mark(id, label, True)
+
+    def _remove_image(self, id: str, name: str) -> None:
+        self._documents.delete(*filter(None, [name, self._masks.get(id)]))
+        self._lists.remove(id)
+
+
+def _labels_in(root: Any) -> set[str]:
+    return set(map(clean, root.xpath("object/name/text()")))
 
 
 def _object_numbers(documents: Documents, name: str | None) -> np.ndarray | None:
@@ -135,11 +156,11 @@ def _id_of(name: str) -> str:
     return stem_of(stem) if has_image_suffix(stem) else stem
 
 
-def _image_of(documents: Documents, name: str, stated: str) -> str:
-    """The nearest image of the same name. The name that the file states is often out of date."""
+def _image_of(documents: Documents, id: str, name: str, stated: str) -> str:
+    """The image of this id that is nearest to the file ``name``. The name that the file states is often outdated."""
 
     def rank(image: str) -> tuple[bool, int, bool]:
         shared = shared_depth([image.split("/"), name.split("/")]) + len({*image.split("/")} & {*name.split("/")})
         return "segmentation" not in image.lower(), shared, posixpath.basename(image) == stated
 
-    return max(documents.images_by_stem[_id_of(name)], key=rank)
+    return max(documents.images_by_stem[id], key=rank)

@@ -19,12 +19,12 @@ def find_webdataset(documents: Documents) -> Iterator[AnnotatedSet]:
         return documents.first_of(*(key + suffix for key in keys for suffix in suffixes))
 
     def write(
-        class_file: str | None, json_file: str | None, key: str | None, label: str, beside: Mapping[str, str]
+        class_file: str | None, json_file: str | None, key: str | None, label: str, above: Mapping[str, str]
     ) -> None:
         if class_file:
             documents.create(class_file, label.encode())
         record = documents.json(json_file) if json_file else {}
-        for name, text in {**beside, **({key: label} if key else {})}.items():
+        for name, text in {**above, **({key: label} if key else {})}.items():
             if json_file and name in record:
                 record[name] = int(text) if text.isdecimal() and not isinstance(record[name], str) else text
                 documents.touch(json_file)

@@ -73,6 +73,11 @@ class Table:
         return f"{self.path}:{self.sheet}" if self.sheet else self.path
 
 
+def is_table_only(name: str) -> bool:
+    """Unlike text and JSON, which may hold anything."""
+    return name.lower().endswith(TABLE_ONLY_SUFFIXES)
+
+
 def read_tables(opened: Opener, path: str, decoder: Decoder) -> list[Table]:
     """The file's one table, or one for each sheet that is not empty."""
     name = path.lower()

@@ -69,6 +69,9 @@ class MatchedTable(Table):
         return {} if set(found.values()) == {"-1"} else found
 
 
+Tables = Sequence[MatchedTable]
+
+
 @dataclass
 class FoundTables:
     """A source's tables: those that name images, those that do not, and why each unusable one is so."""
