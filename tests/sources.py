@@ -148,6 +148,31 @@ def hugging_face(root, photos):
     return root
 
 
+def _objects(photo, name):
+    boxes = [[left, top, right - left, bottom - top] for _, (left, top, right, bottom) in photo.objects]
+    return {"id": list(range(len(boxes))), "bbox": boxes, "category": [name(number) for number, _ in photo.objects]}
+
+
+def hugging_face_boxes(root, photos):
+    import datasets
+    from datasets import ClassLabel, List, Value
+
+    boxes, classes = List(List(Value("float32"))), List(ClassLabel(names=CLASSES))
+    features = {"image": datasets.Image(), "objects": {"id": List(Value("int64")), "bbox": boxes, "category": classes}}
+    images = [{"bytes": photo.data(), "path": f"{photo.name}.jpg"} for photo in photos]
+    columns = {"image": images, "objects": [_objects(photo, int) for photo in photos]}
+    datasets.Dataset.from_dict(columns, datasets.Features(features)).save_to_disk(root)
+    return root
+
+
+def image_folder_boxes(root, photos):
+    for photo in photos:
+        put(root / f"{photo.name}.jpg", photo.data())
+    rows = [{"file_name": f"{own.name}.jpg", "objects": _objects(own, CLASSES.__getitem__)} for own in photos]
+    put(root / "metadata.jsonl", "".join(f"{json.dumps(row)}\n" for row in rows))
+    return root
+
+
 def class_folders(root, photos):
     for photo in photos:
         put(root / photo.split / "wild" / photo.label / f"{photo.name}.jpg", photo.data())
@@ -216,7 +241,7 @@ def npz(root, photos):
     return root / "set.npz"
 
 
-WITH_BOXES = [yolo, coco, voc, cvat, fiftyone]
+WITH_BOXES = [yolo, coco, voc, cvat, fiftyone, hugging_face_boxes, image_folder_boxes]
 FORMATS = [*WITH_BOXES, webdataset, hugging_face, class_folders, csv, one_hot, xlsx, jsonl, text_list, parquet, npz]
 
 
@@ -255,6 +280,16 @@ def read_with_usual_library(format, root):
         return {
             _stem(row["image"]["path"]): own.features["label"].int2str(row["label"]) for own in parts for row in own
         }
+    if format in (hugging_face_boxes, image_folder_boxes):
+        import datasets
+
+        if format is hugging_face_boxes:
+            rows, name = datasets.load_from_disk(root), CLASSES.__getitem__
+        else:
+            rows = datasets.load_dataset("imagefolder", data_dir=root, cache_dir=root.parent / "cache", split="train")
+            name = str
+        rows = rows.cast_column("image", datasets.Image(decode=False))
+        return {_stem(row["image"]["path"]): name(row["objects"]["category"][0]) for row in rows}
     readers = {
         csv: lambda: pandas.read_csv(root / "labels.csv", sep=";"),
         xlsx: lambda: pandas.read_excel(root / "labels.xlsx", header=2),

@@ -29,7 +29,7 @@ def as_objects(photos: Dataset) -> Dataset:
         if own.shape
     ]
     if not boxed or read_photo is None:
-        raise HcepError("--objects needs boxes or masks, as YOLO, COCO, Pascal VOC, CVAT and FiftyOne write them.")
+        raise HcepError("--objects needs boxes or masks, as YOLO, COCO, Pascal VOC and other formats hold them.")
     rows, places, objects, boxes = zip(*boxed, strict=True)
     numbers = photos.numbers[list(rows)].tolist()
     levels = [[own.above.get(name, "") for own in objects] for name in photos.reading.levels]

@@ -21,7 +21,7 @@ from tests import sources
 from tests.sources import CLASSES, FORMATS, WITH_BOXES, photos_of, read_with_usual_library
 
 EVERY_CLASS = [[0], [1, 0], [2], [0, 2, 2], [1], [2, 1]]
-NUMBERED = (sources.hugging_face, sources.one_hot)
+NUMBERED = (sources.hugging_face, sources.hugging_face_boxes, sources.one_hot)
 sets = some.lists(some.lists(some.integers(0, 2), min_size=1, max_size=3), max_size=4).map(EVERY_CLASS.__add__)
 
 

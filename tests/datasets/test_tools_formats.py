@@ -42,7 +42,8 @@ def test_objects_become_concepts_and_their_boxes_are_kept(tmp_path, format):
         assert by_stem(dataset, dataset.concepts.tolist())["p3"] == [1, 0, 1]
         first = read_shapes(by_stem(dataset, dataset.facts[SHAPES])["p3"])[0]
         assert first.box == pytest.approx((4 / 80, 6 / 60, 44 / 80, 46 / 60), abs=1e-4)
-        assert not any("passed over" in warning for warning in dataset.warnings)
+        passed_over = [warning for warning in dataset.warnings if "passed over" in warning]
+        assert len(passed_over) == (format is sources.hugging_face_boxes)  # its dataset_info.json
         if format in (sources.yolo, sources.voc, sources.cvat):
             assert by_stem(dataset, dataset.split.tolist()) == {own.name: 2 * (own.split == "test") for own in PHOTOS}
 
@@ -145,6 +146,25 @@ def test_a_dataset_on_the_hub_is_read_from_its_cache(tmp_path, monkeypatch, home
     assert preview_source("hf:lab/birds")["classes"] == CLASSES
     with pytest.raises(HcepError, match="'lab/other' could not be fetched"):
         preview_source("https://huggingface.co/datasets/lab/other")
+
+
+@pytest.mark.parametrize(
+    ("convention", "numbers"),
+    [
+        ("a corner and a size", lambda a, b, c, d: [a, b, c - a, d - b]),
+        ("two corners", lambda a, b, c, d: [a, b, c, d]),
+        ("a centre and a size", lambda a, b, c, d: [(a + c) / 160, (b + d) / 120, (c - a) / 80, (d - b) / 60]),
+    ],
+)
+def test_hugging_faces_boxes_are_read_in_the_convention_that_fits(tmp_path, convention, numbers):
+    objects = [[{"bbox": numbers(*box), "label": CLASSES[k], "area": 1} for k, box in own.objects] for own in PHOTOS]
+    frame = pandas.DataFrame({"image": [{"bytes": own.data()} for own in PHOTOS], "objects": objects})
+    frame.to_parquet(tmp_path / "a.parquet")
+    dataset = read_source(tmp_path / "a.parquet")
+    boxes = [shape.box for shape in read_shapes(dataset.facts[SHAPES][3])]
+    assert np.allclose(np.multiply(boxes, (80, 60, 80, 60)), [box for _, box in PHOTOS[3].objects], atol=0.01)
+    assert any(convention in warning for warning in dataset.warnings)
+    assert dataset.reading.unused == ["area"]
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """From a labelling tool's export to a workspace, and back."""
 
+import shutil
+
 import numpy as np
 import pandas
 import pytest
@@ -13,6 +15,16 @@ from tests import sources
 from tests.sources import CLASSES, photos_of, put
 
 PHOTOS = photos_of([[n % 3, (n + 1) % 3] for n in range(16)])
+
+
+@pytest.mark.parametrize("form", ["folder", "zip", "file"])
+def test_the_photo_around_a_box_is_found_inside_a_table(tmp_path, tiny_backbone, form):
+    source = sources.hugging_face_boxes(tmp_path / "set", PHOTOS)
+    forms = {"folder": source, "zip": shutil.make_archive(source, "zip", source), "file": next(source.glob("*.arrow"))}
+    build_workspace(forms[form], "w", backbone=tiny_backbone, reading={"objects": True})
+    photo = decode_image(photo_around(read_workspace("w"), 2))
+    assert photo.size == (80, 60)
+    assert np.argmax(photo.getpixel((24, 26))) == 1
 
 
 def test_a_corrected_box_goes_back_and_the_source_stays(hcep, tmp_path, tiny_backbone):

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from hcep_core.datasets.readers.annotated.documents import dump_json
-from hcep_core.datasets.readers.tabular.arrow import ARROW_SUFFIXES, hugging_face_classes, read_arrow
+from hcep_core.datasets.readers.tabular.arrow import ARROW_SUFFIXES, hugging_face_classes, read_whole, rewritten
 from hcep_core.datasets.readers.tabular.formats import Table, json_documents
 from hcep_core.datasets.writers.changes import cannot_take
 from hcep_core.files.tables import delimiter_of, guard, read_sheets, unguard
@@ -121,12 +121,8 @@ def _edited_json(text: str, table: Table, edits: CellEdits) -> str:
 
 def _edited_arrow(data: bytes, table: Table, edits: CellEdits) -> bytes:
     import pyarrow
-    import pyarrow.parquet
 
-    is_parquet = data.startswith(b"PAR1")
-    whole = (
-        pyarrow.parquet.read_table(pyarrow.BufferReader(data)) if is_parquet else read_arrow(lambda: io.BytesIO(data))
-    )
+    whole, columns = read_whole(data), {}
     class_names = hugging_face_classes(whole.schema)
     for heading in {heading for new in edits.values() for heading in new or ()}:
         if heading not in whole.column_names:
@@ -141,13 +137,5 @@ def _edited_arrow(data: bytes, table: Table, edits: CellEdits) -> bytes:
                     pyarrow.array([values[line - 1]], field.type)
                 except pyarrow.ArrowException as error:
                     raise cannot_take(new[heading], f"'{table.name}'") from error
-        whole = whole.set_column(whole.schema.get_field_index(heading), field, pyarrow.array(values, field.type))
-    whole = whole.filter([edits.get(line, {}) is not None for line in range(1, len(whole) + 1)])
-    file = io.BytesIO()
-    if is_parquet:
-        pyarrow.parquet.write_table(whole, file)
-    else:
-        new_writer = pyarrow.ipc.new_file if data.startswith(b"ARROW1") else pyarrow.ipc.new_stream
-        with new_writer(file, whole.schema) as writer:
-            writer.write_table(whole)
-    return file.getvalue()
+        columns[heading] = values
+    return rewritten(data, columns, {line - 1 for line, new in edits.items() if new is None})

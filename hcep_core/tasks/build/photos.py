@@ -1,8 +1,9 @@
 """The whole photo around an object, for a workspace that was built with ``--objects``."""
 
 import json
+import re
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +11,10 @@ from PIL import ImageDraw
 
 from hcep_core.backbones.images import ImageError, decode_image, thumbnail
 from hcep_core.datasets.dataset import BOX
-from hcep_core.datasets.listings import list_source
+from hcep_core.datasets.listings import TAR_SUFFIXES, list_source
 from hcep_core.datasets.readers.folder import folder_around, is_part_of_folder
+from hcep_core.datasets.readers.tabular.arrow import arrow_table
+from hcep_core.datasets.readers.tabular.formats import Opener
 from hcep_core.datasets.readers.tabular.matching import DiskLocator, Locator
 from hcep_core.files.text import Decoder
 from hcep_core.runtime.errors import HcepError
@@ -19,6 +22,8 @@ from hcep_core.store.access import check_readable, confinement
 from hcep_core.store.workspace import Workspace
 
 _SIZE = 460
+_HELD = re.compile(r"(?P<table>.+)\[(?P<row>\d+)\]")
+"""The name of an image that lies inside a table."""
 
 
 def photo_around(workspace: Workspace, row: int) -> bytes | None:
@@ -33,15 +38,24 @@ def photo_around(workspace: Workspace, row: int) -> bytes | None:
         origin = [workspace.manifest["source"], *workspace.manifest.get("added_from", [])][images.batches[row]]
         check_readable(origin)
         path = folder_around(Path(origin)) if is_part_of_folder(Path(origin)) else Path(origin)
-        is_archive = path.is_file() and path.suffix.lower() != ".json"
-        on_disk = DiskLocator(path if path.is_dir() else path.parent, confinement())
-        photo = decode_image((_archive(path, path.stat().st_mtime_ns) if is_archive else on_disk).read(name))
+        photo = decode_image(_read_photo(path, name))
         photo.thumbnail((_SIZE, _SIZE))
         edges = (np.array(box) * np.tile(photo.size, 2)).tolist()
         for colour, width in (("black", 5), ("yellow", 3)):
             ImageDraw.Draw(photo).rectangle(edges, outline=colour, width=width)
         return thumbnail(photo, _SIZE)
     return None
+
+
+def _read_photo(source: Path, name: str) -> bytes:
+    folder = source if source.is_dir() else source.parent
+    is_archive = source.name.lower().endswith((".zip", *TAR_SUFFIXES)) and source.is_file()
+    locator = _archive(source, source.stat().st_mtime_ns) if is_archive else DiskLocator(folder, confinement())
+    if (held := _HELD.fullmatch(name)) and locator.exists(table := held["table"]):
+        opened: Opener = partial(locator.listing.open, table) if is_archive else lambda: (folder / table).open("rb")
+        if column := arrow_table(opened, table).image_column:
+            return column.read(int(held["row"]))
+    return locator.read(name)
 
 
 @lru_cache(2)

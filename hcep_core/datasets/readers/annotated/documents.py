@@ -65,6 +65,9 @@ class AnnotatedSet:
     class_numbers: Mapping[str, str] = field(default_factory=dict)
     unused: Sequence[str] = ()
     """Fields."""
+    warnings: Sequence[str] = ()
+    read_held: Callable[[int], bytes] | None = None
+    """Reads an image by its position, if the file holds the images themselves."""
 
     @property
     def has_file_for_each(self) -> bool:
@@ -197,6 +200,10 @@ class Documents:
 
     def create(self, name: str, content: bytes) -> None:
         self._changed[name] = lambda: content
+
+    def create_later(self, name: str, encode: Callable[[], bytes]) -> None:
+        """For a file that is costly to encode, and may change many times."""
+        self._changed[name] = encode
 
     def create_lines(self, name: str, lines: list[str]) -> None:
         """A new text file, which ``lines`` then gives like any other."""

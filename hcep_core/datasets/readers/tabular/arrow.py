@@ -1,9 +1,10 @@
-"""Reading Parquet and Arrow files as tables, as Hugging Face's datasets are stored."""
+"""Reading and rewriting Parquet and Arrow files, as Hugging Face's datasets are stored."""
 
+import io
 import json
 import re
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Any
@@ -18,6 +19,7 @@ from hcep_core.files.tables import cell_text
 from hcep_core.runtime.errors import HcepError
 
 ARROW_SUFFIXES = (".parquet", ".arrow", ".feather")
+_PARQUET = b"PAR1"
 _LONGEST_LIST = 32
 _PARTITION = re.compile(r"([^/=]+)=([^/]*)/")
 """A folder such as ``label=cat``, which stands for a column."""
@@ -31,7 +33,7 @@ def arrow_table(opened: Opener, path: str) -> Table:
 
     try:
         with opened() as file:
-            if file.read(4) != b"PAR1" and not path.lower().endswith(".parquet"):
+            if file.read(4) != _PARQUET and not path.lower().endswith(".parquet"):
                 whole = read_arrow(opened)
                 return _as_table(
                     path, whole.schema, len(whole), partial(_field, whole), lambda name: whole[name].__getitem__
@@ -57,6 +59,44 @@ def read_arrow(opened: Opener) -> Any:
         source = pyarrow.memory_map(str(file.name)) if is_on_disk else pyarrow.BufferReader(file.read())
     is_stream = source.read_at(6, 0) != b"ARROW1"
     return (pyarrow.ipc.open_stream if is_stream else pyarrow.ipc.open_file)(source).read_all()
+
+
+def nested_column(opened: Opener, name: str) -> Any:
+    """A table of this column alone, if it holds records. A damaged file has none, and ``arrow_table`` says why."""
+    import pyarrow.parquet
+
+    with suppress(pyarrow.ArrowException, OSError, KeyError), opened() as file:
+        is_parquet = file.read(4) == _PARQUET
+        column = pyarrow.parquet.ParquetFile(file).read([name]) if is_parquet else read_arrow(opened).select([name])
+        return column if "struct" in str(column.field(name).type) else None
+    return None
+
+
+def read_whole(data: bytes) -> Any:
+    import pyarrow.parquet
+
+    if data.startswith(_PARQUET):
+        return pyarrow.parquet.read_table(pyarrow.BufferReader(data))
+    return read_arrow(lambda: io.BytesIO(data))
+
+
+def rewritten(data: bytes, columns: Mapping[str, Sequence[Any]], dropped: Collection[int]) -> bytes:
+    """The file with these columns in place of its own, and without these rows, which count from 0."""
+    import pyarrow.parquet
+
+    whole = read_whole(data)
+    for name, values in columns.items():
+        field = whole.field(name)
+        whole = whole.set_column(whole.schema.get_field_index(name), field, pyarrow.array(values, field.type))
+    whole = whole.filter([row not in dropped for row in range(len(whole))])
+    file = io.BytesIO()
+    if data.startswith(_PARQUET):
+        pyarrow.parquet.write_table(whole, file)
+    else:
+        new_writer = pyarrow.ipc.new_file if data.startswith(b"ARROW1") else pyarrow.ipc.new_stream
+        with new_writer(file, whole.schema) as writer:
+            writer.write_table(whole)
+    return file.getvalue()
 
 
 def _field(table: Any, name: str) -> Any:
@@ -104,12 +144,16 @@ def _matrix(column: Any) -> np.ndarray | None:
     return matrix
 
 
-def hugging_face_classes(schema: Any) -> dict[str, list[str]]:
-    """By column, the names of the classes that it stores as numbers, alone or in lists."""
+def hugging_face_classes(schema: Any, within: str = "") -> dict[str, list[str]]:
+    """By column, or by field ``within`` one, the names of the classes that it stores as numbers, alone or in lists."""
+
+    def item_of(feature: Any) -> Any:
+        return feature[0] if isinstance(feature, list) else feature.get("feature", feature)
+
     with suppress(LookupError, ValueError, TypeError, AttributeError):
         features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
-        inner = {name: own.get("feature", own) for name, own in features.items() if isinstance(own, dict)}
-        return {name: distinct_names(feature["names"]) for name, feature in inner.items() if "names" in feature}
+        items = {name: item_of(own) for name, own in (item_of(features[within]) if within else features).items()}
+        return {name: distinct_names(item["names"]) for name, item in items.items() if "names" in item}
     return {}
 
 

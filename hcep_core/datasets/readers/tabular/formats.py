@@ -84,7 +84,7 @@ def read_tables(opened: Opener, path: str, decoder: Decoder) -> list[Table]:
     with opened() as file:
         data = file.read()
     if name.endswith((".json", ".jsonl", ".ndjson")):
-        tables = [_json_table(decoder.text(data, path), path)]
+        tables = [records_table(_json_records(decoder.text(data, path), path), path)]
     else:
         sheets = {title: rows for title, rows in read_sheets(data, path, decoder).items() if any(map(any, rows))}
         read = _list_table if name.endswith(".txt") else _sheet_table
@@ -187,9 +187,9 @@ def _with_split_column(rows: Rows) -> Rows:
     return [[*cells[:-1], *cells[-1].rsplit(" ", 1)] for cells in rows]
 
 
-def _json_table(text: str, path: str) -> Table:
+def records_table(nested: Sequence[Record], path: str) -> Table:
     """A nested value is headed by its last key, or by its whole path of keys where that is needed."""
-    records = [_flattened(record) for record in _json_records(text, path)]
+    records = list(map(_flattened, nested))
     keys = columns_of(records)
     last_parts = Counter(key[-1] for key in keys)
     columns = {}
