@@ -119,5 +119,5 @@ def _watch(name: str, title: str) -> None:
         left = f", about {duration(seconds_left)} left" if seconds_left >= 1 else ""
         progress_bar(row, f"{title}: {job.stage}", job.done, job.total, left)
     place = row if is_own(job) else row.popover("Cancel", key=f"ask-{name}")
-    label = "Cancel" if is_own(job) else markdown(f"Yes, cancel the job of {job.author}")
+    label = "Cancel" if is_own(job) else markdown(f"Yes, cancel {job.author}'s job")
     place.button(label, key=f"cancel-{name}", on_click=attempt, args=(cancel_job, name))

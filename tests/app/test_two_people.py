@@ -88,7 +88,7 @@ def test_ones_own_job_comes_first_and_a_colleagues_is_cancelled_only_when_confir
     expect(notices.locator("p").first).to_contain_text("'mine': number 2 in the queue")
     notices.get_by_role("button", name="Cancel").last.click()
     assert control.job_of("hers").is_active
-    page.get_by_role("button", name="Yes, cancel the job of Ana").last.click()
+    page.get_by_role("button", name="Yes, cancel Ana's job").last.click()
     expect(notices).to_contain_text("'hers' for Ana was cancelled")
     for name in ("mine", "hers", "busy"):
         control.cancel_job(name)

@@ -20,13 +20,27 @@ from tests.sources import photos_of, put
 PHOTOS = photos_of(EVERY_CLASS)
 
 
-def test_a_yolo_copy_does_not_point_at_the_source(tmp_path):
+@pytest.mark.parametrize("spell", [str, lambda folder: [str(folder)]])
+def test_a_yolo_copy_does_not_point_at_the_source(tmp_path, spell):
     source = sources.yolo(tmp_path / "in", PHOTOS)
-    settings = {"path": str(source), "train": "./images/train/", "test": str(source / "images/test"), "kept": 1}
+    settings = {
+        "path": str(source),
+        "train": spell("./images/train/"),
+        "test": spell(source / "images/test"),
+        "kept": 1,
+    }
     put(source / "data.yaml", yaml.safe_dump(settings | {"names": sources.CLASSES}))
     assert contents(written(source, tmp_path / "same", {})) == contents(source)
     after = yaml.safe_load((written(source, tmp_path / "out", {"p0": "otter"}) / "data.yaml").read_text())
-    assert after == {"train": "images/train", "test": "images/test", "kept": 1, "names": sources.CLASSES}
+    assert after == {"train": spell("images/train"), "test": spell("images/test"), "kept": 1, "names": sources.CLASSES}
+
+
+def test_arrays_of_row_numbers_give_the_splits_and_follow_a_drop(tmp_path):
+    np.savez(tmp_path / "a.npz", X=X, labels=NAMES, files=FILES, train_idx=np.arange(2, 11), test_idx=[11, 0, 1])
+    assert read_source(tmp_path / "a.npz").split.tolist() == [2, 2, *[0] * 9, 2]
+    copy = np.load(written(tmp_path / "a.npz", tmp_path / "out", {"p1": None, "p5": None}))
+    assert copy["files"][copy["test_idx"]].tolist() == [FILES[11], FILES[0]]
+    assert copy["files"][copy["train_idx"]].tolist() == [*FILES[2:5], *FILES[6:11]]
 
 
 @pytest.fixture

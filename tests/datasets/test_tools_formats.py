@@ -188,6 +188,28 @@ def test_embeddings_in_a_table(tmp_path, name, columns):
     assert np.allclose(dataset.embeddings, X, atol=1e-6)
 
 
+@pytest.mark.parametrize("spell", [lambda row: row, lambda row: [row]])
+def test_a_long_quantised_embedding_is_read_whole(tmp_path, spell):
+    values = np.random.default_rng(0).integers(-128, 128, (12, 100))
+    pandas.DataFrame({"embedding": [*map(spell, values.tolist())], "label": NAMES}).to_parquet(tmp_path / "a.parquet")
+    assert np.array_equal(read_source(tmp_path / "a.parquet").embeddings, values)
+
+
+@pytest.mark.parametrize("shape", [(12, 1, 20), (12, 20, 1, 1)])
+def test_axes_of_length_one_are_ignored(tmp_path, shape):
+    np.savez(tmp_path / "a.npz", X=X.reshape(shape), y=Y)
+    assert np.array_equal(read_source(tmp_path / "a.npz").embeddings, X)
+
+
+def test_numbers_without_a_header_and_volumes_are_refused_as_that(tmp_path):
+    np.savetxt(tmp_path / "a.csv", np.column_stack([X, Y]), delimiter=",")
+    with pytest.raises(HcepError, match="Add a header row"):
+        read_source(tmp_path / "a.csv")
+    np.savez(tmp_path / "a.npz", images=np.ones((12, 9, 9, 9), np.uint8), labels=Y)
+    with pytest.raises(HcepError, match="Of volumes"):
+        read_source(tmp_path / "a.npz")
+
+
 def test_a_refusal_lists_every_column(tmp_path):
     pandas.DataFrame({"embedding": [*X], "kind": NAMES, "box": [{"x": 1}] * 12}).to_parquet(tmp_path / "a.parquet")
     with pytest.raises(HcepError, match=r"'kind'.*'embedding'.*'box'"):

@@ -18,7 +18,7 @@ PHOTOS = photos_of([[n % 3, (n + 1) % 3] for n in range(16)])
 
 
 @pytest.mark.parametrize("form", ["folder", "zip", "file"])
-def test_the_photo_around_a_box_is_found_inside_a_table(tmp_path, tiny_backbone, form):
+def test_the_photo_around_a_box_is_found_inside_a_table(home, tmp_path, tiny_backbone, form):
     source = sources.hugging_face_boxes(tmp_path / "set", PHOTOS)
     forms = {"folder": source, "zip": shutil.make_archive(source, "zip", source), "file": next(source.glob("*.arrow"))}
     build_workspace(forms[form], "w", backbone=tiny_backbone, reading={"objects": True})

@@ -21,6 +21,7 @@ from hcep_core.datasets.split_names import split_of, splits_mentioned
 from hcep_core.runtime.errors import HcepError
 
 _SAVE_UNCOMPRESSED = "Save it uncompressed, with np.savez, or save fewer rows."
+_INDICES = ("idx", "idxs", "index", "indices", "indexes", "ind", "inds", "rows")
 _MIN_MAPPED_BYTES = 1 << 26
 _ZIP_HEADER = struct.Struct("<26xHH")
 """The fixed part of a member's header, which ends with the lengths of the name and the extra field that follow."""
@@ -52,6 +53,11 @@ class Array:
             if is_large and self._start is not None:
                 return np.memmap(self.path, self.dtype, "r", self._start, self.shape, "F" if self._is_fortran else "C")
             return np.lib.format.read_array(file, allow_pickle=False)
+
+    @property
+    def is_matrix(self) -> bool:
+        """Pooled features may keep axes of length 1, as in (n, 2048, 1, 1)."""
+        return len(self.shape) > 1 and math.prod(self.shape[1:]) == max(self.shape[1:])
 
     def is_column(self, n_images: int) -> bool:
         return self.shape in ((n_images,), (n_images, 1)) and self.dtype.kind in "fiubUSM"
@@ -107,6 +113,17 @@ def stored_parts(array: Array) -> Iterator[tuple[Array, range]]:
         if part and not isinstance(part, Made):
             yield part, range(start, start + size)
         start += size
+
+
+def split_indices(arrays: Arrays, n_images: int) -> dict[str, int]:
+    """The split of each array of row numbers, such as ``test_idx``."""
+    found = {}
+    for key, array in arrays.items():
+        split, rest = _without_split(key)
+        if split is not None and rest in _INDICES and len(array.shape) == 1 and array.dtype.kind in "iu":
+            found[key] = split
+    rows = np.concatenate([[], *(arrays[key].load() for key in found)])
+    return found if len(rows) == len(np.intersect1d(rows, np.arange(n_images))) else {}
 
 
 def files_of(arrays: Arrays) -> set[Path]:

@@ -70,7 +70,8 @@ def read_answers_table(
         names = {name for label in classes for name in (label, label.rpartition("/")[2])}
         if others := [name for name in table if name != plain and _rivals(table[name], table[plain], names)]:
             raise HcepError(
-                f"In '{source}', the predictions could be {name_some([plain, *others])}. Rename theirs 'prediction'."
+                f"In '{source}', the predictions could be {name_some([plain, *others])}. "
+                "Rename the model's column 'prediction'."
             )
         found = read_predictions(table, plain, classes, numbering)
         found = found and found._replace(

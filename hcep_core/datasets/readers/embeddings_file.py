@@ -4,6 +4,7 @@ Arrays with one value for each image are read as a table's columns.
 """
 
 import io
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,11 +15,19 @@ from PIL import Image
 
 from hcep_core.backbones.images import ImageError, encode_png, read_image_file
 from hcep_core.backbones.registry import as_preset
-from hcep_core.datasets.dataset import PROBABILITIES, UNSPLIT, Dataset, check_concepts
+from hcep_core.datasets.dataset import PROBABILITIES, SPLITS, TRAIN, UNSPLIT, Dataset, check_concepts
 from hcep_core.datasets.labels import distinct_names
 from hcep_core.datasets.listings import TAR_SUFFIXES, has_image_suffix, legible
 from hcep_core.datasets.predictions import SCORES_HEADING, likeliest_classes
-from hcep_core.datasets.readers.arrays import Array, Arrays, files_by_split, files_of, open_arrays, stored_parts
+from hcep_core.datasets.readers.arrays import (
+    Array,
+    Arrays,
+    files_by_split,
+    files_of,
+    open_arrays,
+    split_indices,
+    stored_parts,
+)
 from hcep_core.datasets.readers.tabular.arrow import ARROW_SUFFIXES
 from hcep_core.datasets.readers.tabular.formats import text_frame
 from hcep_core.datasets.readers.tabular.roles import (
@@ -34,7 +43,7 @@ from hcep_core.datasets.readers.tabular.rows import ImageRows, label_columns, ro
 from hcep_core.datasets.readers.tabular.vectors import unusable_rows
 from hcep_core.datasets.reading import Allowed, Choices, Reading, ReadingError, Request, is_none
 from hcep_core.datasets.split_names import splits_in_paths
-from hcep_core.files.headings import EMBEDDINGS, FILE, column_key, named
+from hcep_core.files.headings import EMBEDDINGS, FILE, SPLIT, column_key, named
 from hcep_core.files.text import clean, loose
 from hcep_core.linalg.whitening import MAX_WIDTH
 from hcep_core.runtime.errors import HcepError, name_some
@@ -106,8 +115,13 @@ def read_embeddings(path: Path, request: Request) -> Dataset:
     found = _embeddings_in(path, arrays, choices.get("file"), pixels)
     n_images = len(found.embeddings)
     others = {key: array for key, array in found.others.items() if key not in ("concepts", "concept_names")}
+    indices = {} if named(others, SPLIT) else split_indices(others, n_images)
     columns = _columns_in(path, others, n_images, choices.get("label"))
-    unused = {key: array for key, array in others.items() if key not in columns}
+    unused = {key: array for key, array in others.items() if key not in columns and key not in indices}
+    if indices:
+        split_of_row = {row: SPLITS[split] for key, split in indices.items() for row in others[key].load().tolist()}
+        unlisted = "" if TRAIN in indices.values() else SPLITS[TRAIN]
+        columns["split"] = [split_of_row.get(row, unlisted) for row in range(n_images)]
     for key, array in list(unused.items()):
         if SCORES_HEADING.fullmatch(loose(key)) and array.dtype.kind == "f" and array.shape[:-1] == (n_images,):
             columns[PROBABILITIES] = likeliest_classes(unused.pop(key).load())
@@ -163,7 +177,7 @@ def _unread_splits(path: Path, arrays: Arrays, allowed: Allowed) -> Iterator[str
 
 def _pixels_key(arrays: Arrays) -> str | None:
     """Of an array of grey or colour pictures, if there is none of embeddings. Feature maps have negative values."""
-    if any(len(arrays[key].shape) == 2 for key in named(arrays, EMBEDDINGS)):
+    if any(arrays[key].is_matrix for key in named(arrays, EMBEDDINGS)):
         return None
     for key in named(arrays, _PIXELS):
         sides = sorted(arrays[key].shape[1:])
@@ -196,8 +210,13 @@ def _pictures(pixels: np.ndarray) -> Callable[[int], bytes]:
 
 def _embeddings_key(path: Path, arrays: Arrays) -> str:
     """By its name, or as the only matrix of floats."""
-    matrices = [key for key, array in arrays.items() if len(array.shape) == 2 and array.dtype.kind == "f"]
+    matrices = [key for key, array in arrays.items() if array.is_matrix and array.dtype.kind == "f"]
     keys = named(arrays, EMBEDDINGS) or [key for key in matrices if key != "concepts" and len(matrices) == 1]
+    if not keys and (pictures := [key for key in named(arrays, _PIXELS) if len(arrays[key].shape) > 3]):
+        raise HcepError(
+            f"'{pictures[0]}' in '{path.name}' has the shape {arrays[pictures[0]].shape}, which is not one grey or "
+            "colour picture a row. Of volumes or clips, save one slice or frame each."
+        )
     if not keys:
         raise HcepError(
             f"'{path.name}' has no array named 'embeddings', but has {listed(arrays)}. "
@@ -207,14 +226,15 @@ def _embeddings_key(path: Path, arrays: Arrays) -> str:
 
 
 def _load_embeddings(path: Path, array: Array) -> np.ndarray:
-    if len(array.shape) == 2 and array.shape[1] > MAX_WIDTH:
+    width = math.prod(array.shape[1:])
+    if array.is_matrix and width > MAX_WIDTH:
         raise HcepError(
-            f"'{path.name}' has {array.shape[1]:,} numbers an image, and the limit is {MAX_WIDTH:,}. Raw pixels and "
+            f"'{path.name}' has {width:,} numbers an image, and the limit is {MAX_WIDTH:,}. Raw pixels and "
             "feature maps are not embeddings: give the images themselves, or a model's pooled output, one row an image."
         )
-    if not array.dtype.hasobject and (len(array.shape) != 2 or array.dtype.kind not in "fiu" or 0 in array.shape):
+    if not array.dtype.hasobject and (not array.is_matrix or array.dtype.kind not in "fiu" or 0 in array.shape):
         raise HcepError(f"{array.title} must be numbers, one row an image; it is {array.dtype} {array.shape}.")
-    return array.load()
+    return array.load().reshape(-1, width)
 
 
 def _files_key(path: Path, arrays: Arrays, n_images: int, chosen: str | None) -> str | None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hcep_core.datasets.readers.arrays import stored_parts
+from hcep_core.datasets.readers.arrays import split_indices, stored_parts
 from hcep_core.datasets.readers.embeddings_file import ArrayOrigin
 from hcep_core.datasets.writers.changes import Edits, NewLabel, cannot_take
 from hcep_core.runtime.errors import HcepError
@@ -24,8 +24,12 @@ def changed_arrays(origin: ArrayOrigin, edits: Edits) -> dict[Path, bytes]:
     new_values = {key: _relabelled(origin, key, relabelled, names) for key in origin.label_columns if relabelled}
 
     by_file: dict[Path, dict[str, np.ndarray]] = defaultdict(dict)
+    indices = {} if kept.all() else split_indices(origin.arrays, n_images)
     for key, array in origin.arrays.items():
-        if key == origin.class_names and len(names) > n_names:
+        if key in indices:
+            listed = array.load()
+            by_file[array.path][array.member] = (kept.cumsum() - 1)[listed[kept[listed]]].astype(array.dtype)
+        elif key == origin.class_names and len(names) > n_names:
             by_file[array.path][array.member] = np.array(names)
         elif key not in (origin.class_names, "concept_names") and array.shape[:1] == (n_images,):
             for part, rows in stored_parts(array):

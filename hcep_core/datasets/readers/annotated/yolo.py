@@ -5,6 +5,7 @@ import posixpath
 import re
 from collections.abc import Iterator, Mapping
 from functools import cache, partial
+from itertools import chain
 from pathlib import Path
 
 from hcep_core.datasets.dataset import SPLITS
@@ -46,27 +47,34 @@ class _Classes:
         """By the folders that the settings list. They may be relative to anything, so only their ends count."""
         folders = {}
         for split in SPLITS:
-            listed = self.settings.get(split) or []
-            for folder in [listed] if isinstance(listed, str) else listed:
-                folders["/".join(part for part in re.split(r"[/\\]", str(folder))[-2:] if part.strip("."))] = split
+            for folder in self._listed(split):
+                folders["/".join(part for part in re.split(r"[/\\]", folder)[-2:] if part.strip("."))] = split
         found = [folder for folder in folders if f"/{folder}/" in f"/{image}"]
         return folders[max(found, key=len)] if found and len(folders) > 1 else ""
 
     def point_at_copy(self) -> None:
         """Settings that give the source's place in full would have a corrected copy load the old labels."""
-        top, base = str(self.settings.get("path") or ""), posixpath.dirname(self.file)
-        listed = {split: own for split in SPLITS if isinstance(own := self.settings.get(split), str)}
-        places = {split: os.path.join(top, own) for split, own in listed.items()}
-        if not any(os.path.isabs(place) and os.path.exists(place) for place in places.values()):
+        top = str(self.settings.get("path") or "")
+        listed = {split: self._listed(split) for split in SPLITS if self._listed(split)}
+        places = [os.path.join(top, own) for own in chain(*listed.values())]
+        if not any(os.path.isabs(place) and os.path.exists(place) for place in places):
             return
         names = self._documents.listing.names
         known = {*names, *map(posixpath.dirname, names)}
-        for split, place in places.items():
-            parts = Path(place).parts
-            if found := next(filter(known.__contains__, ("/".join(parts[n:]) for n in range(len(parts)))), None):
-                self.settings[split] = posixpath.relpath(f"/{found}", f"/{base}")
+
+        def in_copy(own: str) -> str:
+            parts = Path(top, own).parts
+            found = next(filter(known.__contains__, ("/".join(parts[n:]) for n in range(len(parts)))), None)
+            return posixpath.relpath(f"/{found}", f"/{posixpath.dirname(self.file)}") if found else str(Path(top, own))
+
+        for split, own in listed.items():
+            self.settings[split] = in_copy(own[0]) if isinstance(self.settings[split], str) else [*map(in_copy, own)]
         self.settings.pop("path", None)
         self._documents.touch(self.file)
+
+    def _listed(self, split: str) -> list[str]:
+        listed = self.settings.get(split) or []
+        return list(map(str, listed if isinstance(listed, list) else [listed]))
 
     def number_of(self, label: str) -> str:
         """A new class is added to the list."""

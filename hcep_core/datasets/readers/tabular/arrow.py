@@ -15,6 +15,7 @@ import numpy as np
 from hcep_core.backbones.images import ImageError
 from hcep_core.datasets.labels import distinct_names
 from hcep_core.datasets.readers.tabular.formats import ImageColumn, Opener, Table, text_frame
+from hcep_core.files.headings import EMBEDDINGS, named
 from hcep_core.files.tables import cell_text
 from hcep_core.runtime.errors import HcepError
 
@@ -117,9 +118,7 @@ def _as_table(
             paths = column(f"{name}.path").to_pylist() if "path:" in kind else [""] * n_rows
             columns[name] = list(map(cell_text, paths))
             images = _image_column(name, by_row(name), n_rows) if "binary" in kind else None
-        elif re.fullmatch(r"\w*list<\w+: (halffloat|float|double)( not null)?>(\[\d+\])?", kind) and (
-            (matrix := _matrix(column(name))) is not None
-        ):
+        elif _may_be_vectors(name, kind) and (matrix := _matrix(column(name))) is not None:
             vectors[name] = matrix
         elif is_image or re.search("struct|list.*(float|double)", kind):
             unused.append(name)
@@ -132,6 +131,13 @@ def _as_table(
     return Table(path, cells, image_column=images, vectors=vectors, class_numbers=numbers, unused=unused)
 
 
+def _may_be_vectors(name: str, kind: str) -> bool:
+    """Lists of floats. Under the name of an embedding, also quantised ones, and batches of one."""
+    if named([name], EMBEDDINGS):
+        return bool(re.match(r"(\w*list<\w+: )+(halffloat|float|double|u?int)", kind))
+    return bool(re.match(r"\w*list<\w+: (halffloat|float|double)", kind))
+
+
 def _matrix(column: Any) -> np.ndarray | None:
     """None unless the lists are of one length. A missing one is a row of NaN."""
     from pyarrow import compute
@@ -139,8 +145,11 @@ def _matrix(column: Any) -> np.ndarray | None:
     lengths = compute.list_value_length(column).fill_null(0).to_numpy()
     if len(set(lengths) - {0}) != 1:
         return None
+    values = compute.list_flatten(column)
+    if "list" in str(values.type):
+        return _matrix(values) if (lengths == 1).all() else None
     matrix = np.full((len(lengths), lengths.max()), np.nan, np.float32)
-    matrix[lengths > 0] = compute.list_flatten(column).to_numpy().reshape(-1, lengths.max())
+    matrix[lengths > 0] = values.to_numpy().reshape(-1, lengths.max())
     return matrix
 
 

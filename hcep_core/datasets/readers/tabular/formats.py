@@ -39,6 +39,7 @@ TEXT_SUFFIXES = (".txt", ".json")
 HEADER_ROWS = 50
 """How far down a header is looked for."""
 _IMAGE_NAME = re.compile(rf".*?(?:{'|'.join(map(re.escape, sorted(SUFFIXES)))})(?=$|[\s,;?])", re.IGNORECASE)
+_DECIMAL = re.compile(r"-?\d*\.\d{3,}(e[-+]?\d+)?")
 _NOT_SPACE = re.compile(r"\S")
 _UNNAMED = "column 2"
 """The heading of a JSON value that comes with a file, and with no key of its own."""
@@ -107,6 +108,8 @@ def _sheet_table(rows: Rows, path: str) -> Table:
     if start is None:
         body = {line: cells for line, cells in enumerate(rows, 1) if any(cells) and line > first_image}
         return Table(path, _frame_of([""] * max(map(len, rows)), body), has_header=False)
+    if 2 * sum(bool(_DECIMAL.fullmatch(cell)) for cell in rows[start]) > len(rows[start]):
+        raise HcepError(f"'{path}' starts with numbers. Add a header row, such as label, emb_0, emb_1 and so on.")
     if repeated := sorted(cell for cell, count in Counter(rows[start]).items() if cell and count > 1):
         raise HcepError(f"'{path}' has the column {name_some(repeated)} twice. Rename or remove one.")
     return Table(path, frame_below(rows, start, path))
