@@ -50,7 +50,8 @@ def read_folder(path: Path, request: Request) -> Dataset:
     wants_none = any(map(is_none, request.choices.get("tables") or ()))
     annotated, problem = ([], None) if wants_none else annotated_tables(documents)
     found = match_tables(_table_files(listing, documents.names), annotated, listing, locator, request)
-    if problem and not layout.has_classes and not any(table.labels and table.has_header for table in found.matched):
+    has_other_labels = layout.has_classes or any(table.labels and table.has_header for table in found.matched)
+    if problem and (request.choices.get("objects") or not has_other_labels):
         raise problem
     try:
         dataset = _read_with_tables(found, layout, locator, request)

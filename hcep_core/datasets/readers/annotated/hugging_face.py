@@ -152,7 +152,7 @@ def _edges(boxes: Sequence[Sequence[Any]], sizes: Sequence[tuple[float, float]])
     """By image, (boxes, 4) edges in shares of it; and the convention. No set states that, so the best fit is taken."""
     counts = list(map(len, boxes))
     values = np.array([box for own in boxes for box in own], float).reshape(sum(counts), 4)
-    if values.max() > 1 + _SLACK:
+    if (values > 1 + _SLACK).any():
         values /= np.tile(np.repeat(sizes, counts, axis=0), 2)
 
     def n_fitting(convention: str) -> int:
