@@ -50,7 +50,13 @@ RANKS = (
     "subsubcategory", "finelabel", "finelabels", "fineclass", "fine",
 )  # fmt: skip
 """Levels of a tree, from the top down."""
+_EMBEDDING = re.compile(r"\bemb(s|ed|eds|eddings?)?(\b|\d)")
 _NUMBERED = re.compile(r"(?:hierarchy|category|label)?(?:level|lvl|l)(\d+)")
+
+
+def mentions_embedding(heading: str) -> bool:
+    """As ``clip_emb`` does."""
+    return bool(_EMBEDDING.search(loose(heading)))
 
 
 def column_key(cell: str) -> str:

@@ -11,7 +11,9 @@ from lxml import etree
 from hcep_core import HcepError
 from hcep_core.datasets.dataset import SHAPES, label_texts
 from hcep_core.datasets.readers.registry import read_source
+from hcep_core.datasets.reading import Request
 from hcep_core.datasets.shapes import read_shapes
+from hcep_core.datasets.writers.copying import write_source
 from tests import sources
 from tests.datasets.test_round_trips import EVERY_CLASS, contents, labels_of, written
 from tests.datasets.test_tools_formats import FILES, NAMES, X, Y
@@ -33,6 +35,51 @@ def test_a_yolo_copy_does_not_point_at_the_source(tmp_path, spell):
     assert contents(written(source, tmp_path / "same", {})) == contents(source)
     after = yaml.safe_load((written(source, tmp_path / "out", {"p0": "otter"}) / "data.yaml").read_text())
     assert after == {"train": spell("images/train"), "test": spell("images/test"), "kept": 1, "names": sources.CLASSES}
+
+
+def test_yolos_lists_give_the_splits_and_follow_a_drop_into_the_copy(tmp_path):
+    source = sources.yolo(tmp_path / "in", PHOTOS)
+    images = sorted(source.glob("images/*/*"), key=lambda path: path.name)
+    for name, own in {"a": images[:4], "b": images[4:]}.items():
+        put(source / f"{name}.txt", "".join(f"{path}\n" for path in own))
+    put(source / "data.yaml", yaml.safe_dump({"train": "a.txt", "val": "b.txt", "names": sources.CLASSES}))
+    dataset = read_source(source)
+    assert sorted(np.array(list(labels_of(dataset)))[dataset.split == 1]) == ["p4", "p5"]
+    assert (written(source, tmp_path / "out", {"p4": None}) / "b.txt").read_text() == "./images/train/p5.jpg\n"
+
+
+def test_voc_sets_that_share_their_ids_stay_apart(tmp_path):
+    sources.voc(tmp_path / "in/a", PHOTOS)
+    sources.voc(tmp_path / "in/b", [own._replace(split="test" if own.name == "p1" else "train") for own in PHOTOS])
+    put(tmp_path / "in/b/ImageSets/Main/test.txt", "p1.jpg\n")
+    dataset = read_source(tmp_path / "in")
+    tested = np.array(dataset.files)[dataset.split == 2].tolist()
+    assert sorted(tested) == ["a/JPEGImages/p0.jpg", "a/JPEGImages/p4.jpg", "b/JPEGImages/p1.jpg"]
+    write_source(tmp_path / "in", dataset, {dataset.files.index(tested[-1]): None}, Request(None, {}), tmp_path / "out")
+    assert contents(tmp_path / "out/a") == contents(tmp_path / "in/a")
+    assert (tmp_path / "out/b/ImageSets/Main/test.txt").read_text() == ""
+
+
+def test_a_copy_of_a_hub_dataset_loads_without_a_dropped_image(tmp_path):
+    import datasets
+
+    rows = datasets.load_from_disk(sources.hugging_face_boxes(tmp_path / "saved", PHOTOS))
+    rows.to_parquet(tmp_path / "in/data/train-0.parquet")
+    counts = {"splits": [{"name": "train", "num_bytes": 1, "num_examples": 6}], "dataset_size": 1}
+    put(tmp_path / "in/README.md", f"---\n{yaml.safe_dump({'dataset_info': counts})}---\nKept.\n")
+    copy = written(tmp_path / "in", tmp_path / "out", {"p0": None})
+    assert len(datasets.load_dataset(str(copy), cache_dir=tmp_path / "cache", split="train")) == 5
+    assert (copy / "README.md").read_text().endswith("Kept.\n")
+
+
+def test_an_objects_number_changes_with_its_name(tmp_path):
+    source = sources.image_folder_boxes(tmp_path / "in", PHOTOS)
+    frame = pandas.read_json(source / "metadata.jsonl", lines=True)
+    for objects in frame.objects:
+        objects["category_id"] = list(map(sources.CLASSES.index, objects["category"]))
+    frame.to_json(source / "metadata.jsonl", orient="records", lines=True)
+    after = pandas.read_json(written(source, tmp_path / "out", {"p0": "otter"}) / "metadata.jsonl", lines=True)
+    assert (after.objects[0]["category"], after.objects[0]["category_id"]) == (["otter"], [1])
 
 
 def test_arrays_of_row_numbers_give_the_splits_and_follow_a_drop(tmp_path):

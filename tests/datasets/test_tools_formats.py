@@ -159,10 +159,12 @@ def test_a_dataset_on_the_hub_is_read_from_its_cache(tmp_path, monkeypatch, home
 def test_hugging_faces_boxes_are_read_in_the_convention_that_fits(tmp_path, convention, numbers):
     objects = [[{"bbox": numbers(*box), "label": CLASSES[k], "area": 1} for k, box in own.objects] for own in PHOTOS]
     frame = pandas.DataFrame({"image": [{"bytes": own.data()} for own in PHOTOS], "objects": objects})
-    frame.to_parquet(tmp_path / "a.parquet")
-    dataset = read_source(tmp_path / "a.parquet")
-    boxes = [shape.box for shape in read_shapes(dataset.facts[SHAPES][3])]
-    assert np.allclose(np.multiply(boxes, (80, 60, 80, 60)), [box for _, box in PHOTOS[3].objects], atol=0.01)
+    frame[:1].to_parquet(tmp_path / "a.parquet")  # its one box fits two conventions
+    frame[1:].to_parquet(tmp_path / "b.parquet", index=False)
+    dataset = read_source(tmp_path)
+    boxes = [shape.box for text in dataset.facts[SHAPES] for shape in read_shapes(text)]
+    expected = [box for photo in PHOTOS for _, box in photo.objects]
+    assert np.allclose(np.multiply(boxes, (80, 60, 80, 60)), expected, atol=0.01)
     assert any(convention in warning for warning in dataset.warnings)
     assert dataset.reading.unused == ["area"]
 
@@ -199,6 +201,15 @@ def test_a_long_quantised_embedding_is_read_whole(tmp_path, spell):
 def test_axes_of_length_one_are_ignored(tmp_path, shape):
     np.savez(tmp_path / "a.npz", X=X.reshape(shape), y=Y)
     assert np.array_equal(read_source(tmp_path / "a.npz").embeddings, X)
+
+
+def test_a_folder_of_arrays_with_row_numbers(tmp_path):
+    arrays = {"embeddings": X, "labels": Y, "train_idx": range(9), "val_idx": [7, 8], "test_idx": range(9, 12)}
+    for name, array in arrays.items():
+        np.save(tmp_path / name, array)
+    dataset = read_source(tmp_path)
+    assert dataset.split.tolist() == [0] * 7 + [1] * 2 + [2] * 3
+    assert any("held out from training: 2" in warning for warning in dataset.warnings)
 
 
 def test_numbers_without_a_header_and_volumes_are_refused_as_that(tmp_path):

@@ -18,6 +18,7 @@ from hcep_core.datasets.listings import open_zip
 from hcep_core.datasets.readers.tabular.formats import Opener
 from hcep_core.datasets.reading import Allowed
 from hcep_core.datasets.split_names import split_of, splits_mentioned
+from hcep_core.files.headings import EMBEDDINGS, named
 from hcep_core.runtime.errors import HcepError
 
 _SAVE_UNCOMPRESSED = "Save it uncompressed, with np.savez, or save fewer rows."
@@ -116,14 +117,14 @@ def stored_parts(array: Array) -> Iterator[tuple[Array, range]]:
 
 
 def split_indices(arrays: Arrays, n_images: int) -> dict[str, int]:
-    """The split of each array of row numbers, such as ``test_idx``."""
+    """The split of each array of row numbers, such as ``test_idx``, with training first."""
     found = {}
     for key, array in arrays.items():
         split, rest = _without_split(key)
         if split is not None and rest in _INDICES and len(array.shape) == 1 and array.dtype.kind in "iu":
             found[key] = split
-    rows = np.concatenate([[], *(arrays[key].load() for key in found)])
-    return found if len(rows) == len(np.intersect1d(rows, np.arange(n_images))) else {}
+    are_rows = all(np.isin(arrays[key].load(), np.arange(n_images)).all() for key in found)
+    return dict(sorted(found.items(), key=lambda item: item[1])) if are_rows else {}
 
 
 def files_of(arrays: Arrays) -> set[Path]:
@@ -155,7 +156,9 @@ def files_by_split(path: Path, allowed: Allowed) -> dict[int, Path]:
     folder = path if path.is_dir() else path.absolute().parents[int(is_in_split)]
     folders = [folder, *(own for own in folder.glob("*/") if split_of(own.name) is not None)]
     files = [file for own in folders for file in sorted(own.glob("*.np[yz]")) if allowed is None or allowed(file)]
+    files = [file for file in files if _without_split(file.stem)[1] not in (*_INDICES, "mask")]
     training = [file for file in (files if path.is_dir() else [path]) if meaning(file)[0] == TRAIN]
+    training = training or [file for file in files if named([file.stem], EMBEDDINGS) and file.parent == folder]
     if not training:
         return {}
     first = max(training, key=lambda file: file.stat().st_size)

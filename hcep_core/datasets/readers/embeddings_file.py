@@ -102,7 +102,7 @@ def _embeddings_in(path: Path, arrays: Arrays, chosen_files: str | None, pixels:
 
 
 def is_folder_of_arrays(path: Path) -> bool:
-    """With one for training, and no images."""
+    """With embeddings or an array for training, and no images."""
     if not files_by_split(path, None):
         return False
     return not any(has_image_suffix(file.name) or file.name.lower().endswith(_HOLD_IMAGES) for file in path.rglob("*"))
@@ -118,8 +118,8 @@ def read_embeddings(path: Path, request: Request) -> Dataset:
     indices = {} if named(others, SPLIT) else split_indices(others, n_images)
     columns = _columns_in(path, others, n_images, choices.get("label"))
     unused = {key: array for key, array in others.items() if key not in columns and key not in indices}
+    split_of_row = {row: SPLITS[split] for key, split in indices.items() for row in others[key].load().tolist()}
     if indices:
-        split_of_row = {row: SPLITS[split] for key, split in indices.items() for row in others[key].load().tolist()}
         unlisted = "" if TRAIN in indices.values() else SPLITS[TRAIN]
         columns["split"] = [split_of_row.get(row, unlisted) for row in range(n_images)]
     for key, array in list(unused.items()):
@@ -152,6 +152,8 @@ def read_embeddings(path: Path, request: Request) -> Dataset:
         values, concept_names = _concepts_in(path, found.others, n_images)
         dataset = replace(dataset, concepts=values, concept_names=concept_names)
     dataset = dataset.warn(*_unused_arrays(unused, n_images), *_unread_splits(path, arrays, request.allowed))
+    if n_repeats := sum(others[key].shape[0] for key in indices) - len(split_of_row):
+        dataset = dataset.warn(f"Rows that {name_some(indices)} list twice are held out from training: {n_repeats:,}.")
     if path.suffix.lower() == ".npy" and not dataset.is_labelled:
         dataset = dataset.warn(f"No labels were found for '{path.name}'. Save any beside it, as labels.npy.")
     return dataset.skip(rows_to_skip(rows, reading) | ({} if pixels else found.unusable_rows()))

@@ -46,7 +46,7 @@ def read_folder(path: Path, request: Request) -> Dataset:
     listing = list_source(path, request.allowed, decoder)
     layout = find_layout(listing)
     locator = Locator(listing)
-    documents = Documents(listing, locator, decoder, request.given)
+    documents = Documents(listing, locator, decoder, request)
     wants_none = any(map(is_none, request.choices.get("tables") or ()))
     annotated, problem = ([], None) if wants_none else annotated_tables(documents)
     found = match_tables(_table_files(listing, documents.names), annotated, listing, locator, request)
@@ -108,7 +108,7 @@ def read_table(path: Path, request: Request) -> Dataset:
     """A table that names images near it, or holds them."""
     locator = DiskLocator(path.parent, request.allowed)
     listing = list_file(path)
-    documents = Documents(listing, locator, request.decoder())
+    documents = Documents(listing, locator, request.decoder(), request)
     annotated, problem = annotated_tables(documents)
     if problem:
         raise problem

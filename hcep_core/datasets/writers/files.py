@@ -12,7 +12,7 @@ from hcep_core.datasets.readers.tabular.matching import ONE_HOT, MatchedTable
 from hcep_core.datasets.readers.tabular.roles import are_numerals, column_called
 from hcep_core.datasets.readers.tabular.rows import ImageRows
 from hcep_core.datasets.writers.changes import Changes, Edits, Moved, NewLabel, cannot_take
-from hcep_core.datasets.writers.tables import edited_table
+from hcep_core.datasets.writers.tables import card_without_counts, edited_table
 from hcep_core.files.text import Decoder, clean, safe_name
 from hcep_core.runtime.errors import HcepError, name_some
 
@@ -50,6 +50,9 @@ def changed_files(origin: FileOrigin, edits: Edits, decoder: Decoder) -> tuple[C
             before = changes.get(table.path)  # another sheet may have changed it
             data = before if isinstance(before, bytes) else origin.documents.read(table.path)
             changes[table.path] = edited_table(data, table.whole, cells, decoder)
+    card = origin.documents.first_of("README.md")
+    if card and None in edits.values() and b"num_examples" in origin.documents.read(card):
+        changes[card] = card_without_counts(decoder.text(origin.documents.read(card), card)).encode()
     warning = f"A label needs a box in this format, so none was written for {name_some(unwritten, 3)}."
     return changes | origin.documents.changes(), [warning] if unwritten else []
 

@@ -32,6 +32,11 @@ def edited_table(data: bytes, table: Table, edits: CellEdits, decoder: Decoder) 
     return encode(_edited_text(text, table, edits, _places(data, table, decoder)))
 
 
+def card_without_counts(text: str) -> str:
+    """A Hugging Face dataset's README, less the rows of each split. Its library refuses a set that has fewer."""
+    return re.sub(r"(?m)^( +)splits:\r?\n(?:\1[- ] .*\n)+", "", text)
+
+
 def _places(data: bytes, table: Table, decoder: Decoder) -> dict[str, int]:
     """Each heading's column, from 0. It is empty for a list whose cells lie between spaces."""
     sheets = read_sheets(data, table.path, decoder)

@@ -14,6 +14,7 @@ from typing import Any
 from hcep_core.backbones.images import ImageError, upright_size
 from hcep_core.datasets.listings import Listing, has_image_suffix
 from hcep_core.datasets.readers.tabular.matching import Locator
+from hcep_core.datasets.reading import Request
 from hcep_core.datasets.shapes import Shape
 from hcep_core.files.tables import reading_json
 from hcep_core.files.text import Decoder
@@ -94,10 +95,9 @@ def reading(name: str, format: str) -> Iterator[None]:
 class Documents:
     """A listing's files as Python values. Change one in place, and call ``touch``."""
 
-    def __init__(self, listing: Listing, locator: Locator, decoder: Decoder, given: str = "") -> None:
-        """``given`` is the file that the user pointed at, if any."""
+    def __init__(self, listing: Listing, locator: Locator, decoder: Decoder, request: Request) -> None:
         self.listing = listing
-        self.given = given
+        self.request = request
         self.names = set(listing.names)
         """Those that no format has taken yet."""
         self.n_empty_boxes = 0
@@ -128,6 +128,9 @@ class Documents:
         for name in filter(has_image_suffix, self._locator.listing.names):
             found[stem_of(posixpath.basename(name))].append(name)
         return dict(found)
+
+    def find(self, path: str, base: str) -> list[str]:
+        return self._locator.find(path, base)
 
     def size_of(self, file: str, base: str, width: Any, height: Any) -> tuple[float, float]:
         """The stated size, or else the image's own."""

@@ -5,7 +5,8 @@ import posixpath
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,15 @@ import numpy as np
 from hcep_core.backbones.images import ImageError, upright_size
 from hcep_core.datasets.readers.annotated.documents import AnnotatedImage, AnnotatedSet, Annotation, Documents, reading
 from hcep_core.datasets.readers.tabular import arrow
-from hcep_core.datasets.readers.tabular.formats import Table, records_table
+from hcep_core.datasets.readers.tabular.formats import Record, Table, records_table
+from hcep_core.datasets.readers.tabular.roles import one_to_one
+from hcep_core.datasets.shapes import Box
+from hcep_core.datasets.writers.changes import cannot_take
 from hcep_core.files.headings import FILE, LABEL, OTHER_LABEL, first_named, named
-from hcep_core.files.tables import cell_text, columns_of, reading_json
-from hcep_core.runtime.errors import HcepError
+from hcep_core.files.tables import cell_text, columns_of
 
 _OBJECTS = "objects"
+_CLASS_KEYS = (*LABEL, *OTHER_LABEL, "name")
 _BOX_KEYS = ("bbox", "bboxes", "box", "boxes")
 _CONVENTIONS = {
     "a corner and a size": np.array([[1, 0, 1, 0], [0, 1, 0, 1], [0, 0, 1, 0], [0, 0, 0, 1]]),
@@ -41,13 +45,74 @@ class _Rows:
     store: Callable[[int, Any], None]
     """Takes a row and its new objects. None removes the row."""
 
+    @property
+    def file(self) -> str | None:
+        """The heading."""
+        return self.table.image_column.name if self.table.image_column else first_named(self.table.cells, FILE)
+
+    @cached_property
+    def records(self) -> list[list[Record]]:
+        return list(map(_as_records, self.objects))
+
+    def save(self, row: int) -> None:
+        """Its records, laid out as they were."""
+        old, new = self.objects[row], self.records[row]
+        self.store(row, new if isinstance(old, list) else old | {key: [own[key] for own in new] for key in _lists(old)})
+
+
+class _Classes:
+    """The field that gives an object's class, and any others that go with it, as its number goes with its name."""
+
+    def __init__(self, rows: _Rows, keys: Sequence[str]) -> None:
+        self._source = rows.table.name
+        self._key, *others = keys
+        self.names = {str(number): name for number, name in enumerate(rows.class_names.get(self._key, ()))}
+        records = list(chain(*rows.records))
+        labels = list(map(self.of, records))
+        twins = [key for key in others if one_to_one([cell_text(own.get(key)) for own in records], labels)]
+        self.keys = [self._key, *twins]
+        self._values = {self.of(record): {key: record.get(key) for key in self.keys} for record in records}
+
+    def of(self, record: Record) -> str:
+        text = cell_text(record[self._key])
+        return "" if text == "-1" else self.names.get(text, text)
+
+    def change(self, record: Record, label: str) -> None:
+        number = next((number for number, name in self.names.items() if name == label), "" if self.names else label)
+        if label in self._values:
+            record |= self._values[label]
+        elif len(self.keys) == 1 and isinstance(record[self._key], str):
+            record[self._key] = label
+        elif len(self.keys) == 1 and number.isdecimal():
+            record[self._key] = int(number)
+        else:
+            raise cannot_take(label, f"'{self._source}'")
+
 
 def find_hugging_face(documents: Documents) -> Iterator[AnnotatedSet]:
-    for name in documents.ending_in(*arrow.ARROW_SUFFIXES, "metadata.jsonl"):
-        with reading(name, "as a Hugging Face detection set"):
-            rows = (_json_rows if name.lower().endswith(".jsonl") else _arrow_rows)(documents, name)
-            if rows and (found := _read(documents, rows)):
-                yield found
+    """A set for each file. One that another column labels is left to be read as a table, unless objects are wanted."""
+    found = [_arrow_rows(documents, name) for name in documents.ending_in(*arrow.ARROW_SUFFIXES)]
+    found += [_json_rows(documents, name) for name in documents.ending_in(".jsonl")]
+    wants_objects = documents.request.choices.get("objects")
+    files = [rows for rows in found if rows and rows.file and (wants_objects or not named(rows.table.cells, LABEL))]
+    with reading(", ".join(rows.table.name for rows in files[:3]), "as a Hugging Face detection set"):
+        records = [record for rows in files for record in chain(*rows.records)]
+        keys = columns_of(records)
+        box_key = first_named(keys, _BOX_KEYS)
+        if not box_key or not named(keys, _CLASS_KEYS):
+            return
+        sizes = [size for rows in files for size in _sizes(documents, rows)]
+        edges, convention = _edges([record[box_key] for record in records], sizes)
+        warning = f"Each box is read as {convention}, as that fits the images best."
+        boxes = iter(edges.tolist())
+        for rows in files:
+            table = rows.table
+            classes = _Classes(rows, named(keys, _CLASS_KEYS))
+            images = [*_images(documents, rows, classes, boxes)]
+            unused = [name for name in [*table.unused, *table.vectors, *named(table.cells, LABEL)] if name != _OBJECTS]
+            unused += [key for key in keys if key not in (box_key, *classes.keys)]
+            held = table.image_column and table.image_column.read
+            yield AnnotatedSet(table.path, [table.path], images, classes.names, unused, [warning], held)
 
 
 def _arrow_rows(documents: Documents, name: str) -> _Rows | None:
@@ -72,8 +137,10 @@ def _json_rows(documents: Documents, name: str) -> _Rows | None:
         return None
     lines = documents.lines(name)
     numbers = [number for number, line in enumerate(lines) if line.strip()]
-    with reading_json(name):
-        records = [json.loads(lines[number]) for number in numbers]
+    try:
+        records = [dict(json.loads(lines[number])) for number in numbers]
+    except (ValueError, TypeError, RecursionError):  # the reader of tables takes it, or says why not
+        return None
 
     def store(row: int, new: Any) -> None:
         lines[numbers[row]] = "" if new is None else json.dumps(records[row] | {_OBJECTS: new}) + "\n"
@@ -83,81 +150,60 @@ def _json_rows(documents: Documents, name: str) -> _Rows | None:
     return _Rows(records_table(others, name), [record.get(_OBJECTS) for record in records], {}, store)
 
 
-def _read(documents: Documents, rows: _Rows) -> AnnotatedSet | None:
-    """None if there are no boxes, or if another column labels the whole images."""
-    table, records = rows.table, list(map(_as_records, rows.objects))
-    keys = columns_of(record for own in records for record in own)
-    class_key, box_key = first_named(keys, (*LABEL, *OTHER_LABEL, "name")), first_named(keys, _BOX_KEYS)
-    file = table.image_column.name if table.image_column else first_named(table.cells, FILE)
-    if not (class_key and box_key and file) or named(table.cells, LABEL):
-        return None
-    names = {str(number): name for number, name in enumerate(rows.class_names.get(class_key, ()))}
-    facts = table.cells.drop(columns=file).to_dict("index").values()
-    files = table.cells[file].tolist()
-    sizes = [_size(documents, table, row, files[row], own) for row, own in enumerate(facts)]
-    edges, convention = _edges([[record[box_key] for record in own] for own in records], sizes)
+def _images(documents: Documents, rows: _Rows, classes: _Classes, boxes: Iterator[Box]) -> Iterator[AnnotatedImage]:
+    """It takes one of the ``boxes`` for each object."""
 
-    def change(row: int, record: dict[str, Any], label: str | None, _above: Mapping[str, str] | None = None) -> None:
-        """None removes the object."""
-        if label is None:
-            records[row] = [own for own in records[row] if own is not record]
-        else:
-            record[class_key] = label if isinstance(record[class_key], str) else _number_of(label, names, table)
-        rows.store(row, _laid_out_like(rows.objects[row], records[row]))
+    def relabel(row: int, record: Record, label: str, _above: Mapping[str, str]) -> None:
+        classes.change(record, label)
+        rows.save(row)
 
-    def annotations(row: int) -> Iterator[Annotation]:
-        for record, box in zip(records[row], edges[row].tolist(), strict=True):
-            label = cell_text(record[class_key])
-            if shape := documents.shape(names.get(label, label), box, (1, 1)):
-                yield Annotation(shape.label, shape, partial(change, row, record), partial(change, row, record, None))
+    def remove(row: int, record: Record) -> None:
+        rows.records[row] = [own for own in rows.records[row] if own is not record]
+        rows.save(row)
 
-    images = [
-        AnnotatedImage(files[row], [*annotations(row)], partial(rows.store, row, None), facts=own)
-        for row, own in enumerate(facts)
-    ]
-    unused = [name for name in [*table.unused, *table.vectors, *keys] if name not in (_OBJECTS, class_key, box_key)]
-    warnings = [f"Each box is read as {convention}, as that fits the images best."]
-    held = table.image_column and table.image_column.read
-    return AnnotatedSet(table.path, [table.path], images, names, unused, warnings, held)
+    cells = rows.table.cells
+    for row, facts in enumerate(cells.drop(columns=named(cells, LABEL)).to_dict("records")):
+        annotations = [
+            Annotation(shape.label, shape, partial(relabel, row, record), partial(remove, row, record))
+            for record in rows.records[row]
+            if (shape := documents.shape(classes.of(record), next(boxes), (1, 1)))
+        ]
+        yield AnnotatedImage(facts.pop(rows.file), annotations, partial(rows.store, row, None), facts=facts)
 
 
-def _as_records(objects: Any) -> list[dict[str, Any]]:
+def _lists(objects: Record) -> Record:
+    return {key: own for key, own in objects.items() if isinstance(own, list) and own}
+
+
+def _as_records(objects: Any) -> list[Record]:
     if not isinstance(objects, dict):
         return [own for own in objects if isinstance(own, dict)] if isinstance(objects, list) else []
-    lists = {key: own for key, own in objects.items() if isinstance(own, list) and own}
+    lists = _lists(objects)
     return [dict(zip(lists, values, strict=True)) for values in zip(*lists.values(), strict=True)]
 
 
-def _laid_out_like(old: Any, records: list[dict[str, Any]]) -> Any:
-    if isinstance(old, list):
-        return records
-    return old | {key: [record[key] for record in records] for key, own in old.items() if isinstance(own, list) and own}
+def _sizes(documents: Documents, rows: _Rows) -> Iterator[tuple[float, float]]:
+    """For each object, the width and height of its image."""
+    table = rows.table
+    for row, cells in enumerate(table.cells.to_dict("records")):
+        width, height = cells.get("width"), cells.get("height")
+        if table.image_column and not (width and height):
+            width, height = 1, 1
+            with suppress(ImageError):  # such an image is reported later
+                width, height = upright_size(table.image_column.read(row))
+        size = documents.size_of(cells[rows.file], posixpath.dirname(table.path), width, height)
+        yield from [size] * len(rows.records[row])
 
 
-def _number_of(label: str, names: Mapping[str, str], table: Table) -> int:
-    number = next((number for number, name in names.items() if name == label), "" if names else label)
-    if not number.isdecimal():
-        raise HcepError(f"'{table.name}' numbers its classes, and has no number for '{label}'. Use --out for a table.")
-    return int(number)
-
-
-def _size(documents: Documents, table: Table, row: int, file: str, facts: Mapping[str, str]) -> tuple[float, float]:
-    if table.image_column and not (facts.get("width") and facts.get("height")):
-        with suppress(ImageError):  # such an image is reported later
-            return upright_size(table.image_column.read(row))
-    return documents.size_of(file, posixpath.dirname(table.path), facts.get("width"), facts.get("height"))
-
-
-def _edges(boxes: Sequence[Sequence[Any]], sizes: Sequence[tuple[float, float]]) -> tuple[list[np.ndarray], str]:
-    """By image, (boxes, 4) edges in shares of it; and the convention. No set states that, so the best fit is taken."""
-    counts = list(map(len, boxes))
-    values = np.array([box for own in boxes for box in own], float).reshape(sum(counts), 4)
+def _edges(boxes: Sequence[Any], sizes: Sequence[tuple[float, float]]) -> tuple[np.ndarray, str]:
+    """(n, 4) edges in shares of the image, and the convention. No set states that, so the best fit is taken."""
+    values = np.array(boxes, float).reshape(len(boxes), 4)
     if (values > 1 + _SLACK).any():
-        values /= np.tile(np.repeat(sizes, counts, axis=0), 2)
+        values /= np.tile(sizes, 2)
 
     def n_fitting(convention: str) -> int:
         edges = values @ _CONVENTIONS[convention]
         return int(((edges[:, :2] < edges[:, 2:]).all(1) & (abs(edges - 0.5) <= 0.5 + _SLACK).all(1)).sum())
 
     best = max(_CONVENTIONS, key=n_fitting)
-    return np.split(values @ _CONVENTIONS[best], np.cumsum(counts)[:-1]), best
+    return values @ _CONVENTIONS[best], best

@@ -1,7 +1,9 @@
 """Pascal VOC's XML file for each image, with the pictures that mark each object's pixels."""
 
 import posixpath
-from collections.abc import Iterator, Mapping
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -23,6 +25,8 @@ from hcep_core.datasets.readers.annotated.voc_lists import VocLists
 from hcep_core.datasets.shapes import Shape, packed
 from hcep_core.files.text import clean, shared_depth
 
+_TOP = re.compile(r"(?i)(.*/|)(?:imagesets|segmentationobject)/")
+_MASK = re.compile(r"(?i)segmentationobject/.*\.png$")
 _EDGES = ("xmin", "ymin", "xmax", "ymax")
 _FIELDS = {"name", "bndbox"}
 """Those of an object that are used."""
@@ -32,42 +36,57 @@ _EDGE_NUMBER, _EDGE_COLOUR = 255, 0xE0E0C0
 
 
 def find_voc(documents: Documents) -> Iterator[AnnotatedSet]:
-    voc = _Voc(documents)
-    described = set(map(_id_of, voc.roots))
-    images = [voc.image(_id_of(name), name) for name in voc.roots]
-    images += [voc.image(id) for id in voc.tags if id not in described]
-    if images:
-        fields = {child.tag for root in voc.roots.values() for child in root.xpath("object/*")}
-        yield AnnotatedSet("*.xml" if voc.roots else "*.txt", voc.used, images, unused=sorted(fields - _FIELDS))
+    sets = [_Voc(documents, top, names) for top, names in _files_by_set(documents).items()]
+    if images := [image for own in sets for image in own.images()]:
+        roots = [root for own in sets for root in own.roots.values()]
+        fields = {child.tag for root in roots for child in root.xpath("object/*")}
+        used = [name for own in sets for name in own.used]
+        yield AnnotatedSet("*.xml" if roots else "*.txt", used, images, unused=sorted(fields - _FIELDS))
+
+
+def _files_by_set(documents: Documents) -> dict[str, list[str]]:
+    """By top folder. Sets that lie side by side may use the same ids."""
+    names = documents.ending_in(".xml", ".txt", ".png")
+    tops = {match[1] for name in names if (match := _TOP.match(name))}
+    by_top = defaultdict(list)
+    for name in names:
+        by_top[max(filter(name.startswith, tops), key=len, default="") if len(tops) > 1 else ""].append(name)
+    return by_top
 
 
 class _Voc:
     """The XML files hold objects. The lists of each class repeat those, or else add tags of their own."""
 
-    def __init__(self, documents: Documents) -> None:
+    def __init__(self, documents: Documents, top: str, names: Sequence[str]) -> None:
         self._documents = documents
-        self._lists = VocLists(documents)
-        names = [name for name in documents.ending_in(".xml") if _id_of(name) in documents.images_by_stem]
-        self.roots = {name: root for name in names if (root := documents.xml(name)).tag == "annotation"}
+        self._top = top
+        self._lists = VocLists(documents, [name for name in names if name.lower().endswith(".txt")])
+        files = [name for name in names if name.lower().endswith(".xml") and _id_of(name) in documents.images_by_stem]
+        self.roots = {name: root for name in files if (root := documents.xml(name)).tag == "annotation"}
         self.used = [*self.roots, *self._lists.files]
-        pictures = documents.ending_in(".png")
-        self._masks = {_id_of(name): name for name in pictures if "segmentationobject/" in name.lower()}
+        self._masks = {_id_of(name): name for name in names if _MASK.search(name)}
         self._splits = self._lists.splits()
 
         objects = {label for root in self.roots.values() for label in _labels_in(root)}
         marked = self._lists.marked()
         self._lists_repeat_objects = any(objects & own for own in marked.values())
         tags = {id: sorted(own - objects) for id, own in marked.items() if id in documents.images_by_stem}
-        self.tags = tags if any(tags.values()) else {}
+        self._tags = tags if any(tags.values()) else {}
 
-    def image(self, id: str, name: str = "") -> AnnotatedImage:
+    def images(self) -> list[AnnotatedImage]:
+        described = set(map(_id_of, self.roots))
+        only_tagged = [self._image(id) for id in self._tags if id not in described]
+        return [self._image(_id_of(name), name) for name in self.roots] + only_tagged
+
+    def _image(self, id: str, name: str = "") -> AnnotatedImage:
         """``name`` is that of its XML file, if it has one."""
-        file = _image_of(self._documents, id, name, self.roots[name].findtext("filename", "") if name else "")
+        stated = self.roots[name].findtext("filename", "") if name else ""
+        file = _image_of(self._documents, id, name or self._top, stated)
         with reading(name, "Pascal VOC"):
             own = [*self._objects(name, file)] if name else []
-        for tag in self.tags.get(id, ()):
+        for tag in self._tags.get(id, ()):
             own.append(Annotation(tag, None, partial(self._retag, id, tag), partial(self._lists.mark, id, tag, False)))
-        add_tag = partial(self._retag, id, None) if id in self.tags else None
+        add_tag = partial(self._retag, id, None) if id in self._tags else None
         facts = {"split": self._splits.get(id, "")} if self._splits else {}
         return AnnotatedImage(file, own, partial(self._remove_image, id, name), add_tag, facts)
 

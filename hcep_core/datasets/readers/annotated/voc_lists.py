@@ -3,9 +3,10 @@
 import posixpath
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from hcep_core.datasets.dataset import SPLITS
+from hcep_core.datasets.listings import has_image_suffix
 from hcep_core.datasets.readers.annotated.documents import Documents, stem_of
 from hcep_core.datasets.split_names import split_of
 from hcep_core.files.text import safe_name
@@ -15,11 +16,12 @@ from hcep_core.runtime.errors import HcepError
 class VocLists:
     """A list such as ``ImageSets/Main/cat_train.txt`` has 1 for the images with a cat, and -1 for the others."""
 
-    def __init__(self, documents: Documents) -> None:
+    def __init__(self, documents: Documents, texts: Sequence[str]) -> None:
         self._documents = documents
-        self._lists = [name for name in documents.ending_in(".txt") if "imagesets/" in name.lower()]
+        self._lists = [name for name in texts if "imagesets/" in name.lower()]
         self._main = [name for name in self._lists if "/main/" in name.lower()] or self._lists
-        self._label_maps = [name for name in documents.ending_in("labelmap.txt") if b"::" in documents.read(name)]
+        maps = [name for name in texts if name.lower().endswith("labelmap.txt")]
+        self._label_maps = [name for name in maps if b"::" in documents.read(name)]
         """CVAT's, with lines such as ``cat:64,0,0::``."""
         self.files = [*self._lists, *self._label_maps]
         self._of_class: dict[str, list[str]] = defaultdict(list)
@@ -33,7 +35,9 @@ class VocLists:
         splits: dict[str, str] = {}
         for name in sorted(self._main, key=lambda name: "trainval" not in name):
             if (split := split_of(_stem(name))) is not None:
-                splits |= {posixpath.basename(line.strip()): SPLITS[split] for line in self._documents.lines(name)}
+                splits |= {
+                    _bare(posixpath.basename(line.strip())): SPLITS[split] for line in self._documents.lines(name)
+                }
         return splits
 
     def marked(self) -> dict[str, set[str]]:
@@ -41,14 +45,15 @@ class VocLists:
         marked: dict[str, set[str]] = defaultdict(set)
         for label, names in self._of_class.items():
             for id, mark in (_id_and_mark(line) for name in names for line in self._documents.lines(name)):
-                marked[id].update([label] if mark == "1" else [])
+                marked[_bare(id)].update([label] if mark == "1" else [])
         return marked
 
     def mark(self, id: str, label: str, is_present: bool) -> None:
         if is_present:
             self.declare(label)
         for name, number in self._lines_about(id, self._of_class.get(label, [])):
-            self._documents.lines(name)[number] = f"{id} {1 if is_present else -1:2d}\n"
+            lines = self._documents.lines(name)
+            lines[number] = f"{_id_and_mark(lines[number])[0] or id} {1 if is_present else -1:2d}\n"
 
     def remove(self, id: str) -> None:
         for name, number in self._lines_about(id, self._lists):
@@ -58,7 +63,7 @@ class VocLists:
         """Each list and line that names an image. The list counts as changed."""
         for name in lists:
             for number, line in enumerate(self._documents.lines(name)):
-                if id in line and id in (line.strip(), line.split()[0], _id_and_mark(line)[0]):
+                if id in line and id in map(_bare, (line.strip(), line.split()[0], _id_and_mark(line)[0])):
                     self._documents.touch(name)
                     yield name, number
 
@@ -84,6 +89,10 @@ class VocLists:
 
 def _stem(name: str) -> str:
     return stem_of(posixpath.basename(name))
+
+
+def _bare(id: str) -> str:
+    return stem_of(id) if has_image_suffix(id) else id
 
 
 def _id_and_mark(line: str) -> tuple[str, str]:

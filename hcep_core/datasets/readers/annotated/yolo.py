@@ -1,14 +1,10 @@
 """YOLO's text file for each image, with boxes or polygons, as Ultralytics, Darknet and Roboflow lay them out."""
 
-import os
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
 from functools import cache, partial
-from itertools import chain
-from pathlib import Path
 
-from hcep_core.datasets.dataset import SPLITS
 from hcep_core.datasets.listings import has_image_suffix
 from hcep_core.datasets.readers.annotated.documents import (
     AnnotatedImage,
@@ -18,6 +14,7 @@ from hcep_core.datasets.readers.annotated.documents import (
     reading,
     stem_of,
 )
+from hcep_core.datasets.readers.annotated.yolo_splits import YoloSplits
 from hcep_core.datasets.shapes import Shape, box_around, packed_polygons
 from hcep_core.files.tables import cell_text
 from hcep_core.files.text import shared_depth
@@ -42,39 +39,7 @@ class _Classes:
             names = self.settings["names"] if self.settings else documents.lines(file) if file else []
             numbered = names.items() if isinstance(names, dict) else enumerate(names)
             self.names = {str(number): cell_text(name) for number, name in numbered if cell_text(name)}
-
-    def split_of(self, image: str) -> str:
-        """By the folders that the settings list. They may be relative to anything, so only their ends count."""
-        folders = {}
-        for split in SPLITS:
-            for folder in self._listed(split):
-                folders["/".join(part for part in re.split(r"[/\\]", folder)[-2:] if part.strip("."))] = split
-        found = [folder for folder in folders if f"/{folder}/" in f"/{image}"]
-        return folders[max(found, key=len)] if found and len(folders) > 1 else ""
-
-    def point_at_copy(self) -> None:
-        """Settings that give the source's place in full would have a corrected copy load the old labels."""
-        top = str(self.settings.get("path") or "")
-        listed = {split: self._listed(split) for split in SPLITS if self._listed(split)}
-        places = [os.path.join(top, own) for own in chain(*listed.values())]
-        if not any(os.path.isabs(place) and os.path.exists(place) for place in places):
-            return
-        names = self._documents.listing.names
-        known = {*names, *map(posixpath.dirname, names)}
-
-        def in_copy(own: str) -> str:
-            parts = Path(top, own).parts
-            found = next(filter(known.__contains__, ("/".join(parts[n:]) for n in range(len(parts)))), None)
-            return posixpath.relpath(f"/{found}", f"/{posixpath.dirname(self.file)}") if found else str(Path(top, own))
-
-        for split, own in listed.items():
-            self.settings[split] = in_copy(own[0]) if isinstance(self.settings[split], str) else [*map(in_copy, own)]
-        self.settings.pop("path", None)
-        self._documents.touch(self.file)
-
-    def _listed(self, split: str) -> list[str]:
-        listed = self.settings.get(split) or []
-        return list(map(str, listed if isinstance(listed, list) else [listed]))
+        self.splits = YoloSplits(documents, file, self.settings)
 
     def number_of(self, label: str) -> str:
         """A new class is added to the list."""
@@ -112,7 +77,11 @@ def find_yolo(documents: Documents) -> Iterator[AnnotatedSet]:
     if 2 * sum(bool(_LINE.match(content)) for content in tried) <= len(tried):
         return
     settings = [name for name in documents.ending_in(*_YAML) if _NAMES.search(documents.read(name))]
-    lists = [documents.given] if documents.given in settings else settings or documents.ending_in(*_NAME_LISTS)
+    lists = (
+        [documents.request.given]
+        if documents.request.given in settings
+        else settings or documents.ending_in(*_NAME_LISTS)
+    )
     used: dict[str, _Classes] = {}
 
     @cache
@@ -147,16 +116,21 @@ def find_yolo(documents: Documents) -> Iterator[AnnotatedSet]:
             if shape:
                 yield Annotation(shape.label, shape, partial(relabel, name, number), partial(remove, name, number))
 
+    def remove_image(image: str) -> None:
+        documents.delete(*filter(None, [files[image]]))
+        for classes in used.values():
+            classes.splits.remove(image)
+
     images = []
     for image, name in files.items():
-        split = classes_in(posixpath.dirname(name or image)).split_of(image)
+        split = classes_in(posixpath.dirname(name or image)).splits.split_of(image)
         own = [*annotations(name)] if name else []
-        delete = partial(documents.delete, *filter(None, [name]))
-        images.append(AnnotatedImage(image, own, delete, facts={"split": split} if split else {}))
-    documents.with_any_change += [own.point_at_copy for own in used.values()]
+        images.append(AnnotatedImage(image, own, partial(remove_image, image), facts={"split": split} if split else {}))
+    documents.with_any_change += [own.splits.point_at_copy for own in used.values()]
+    read = [*found, *used, *(name for own in used.values() for name in own.splits.lists)]
     first = next(iter(used.values()))
     unused = ["keypoints"] if "kpt_shape" in first.settings else []
-    yield AnnotatedSet(posixpath.basename(first.file) or "*.txt", [*found, *used], images, first.names, unused)
+    yield AnnotatedSet(posixpath.basename(first.file) or "*.txt", read, images, first.names, unused)
 
 
 def _shape(documents: Documents, line: str, classes: _Classes) -> Shape | None:

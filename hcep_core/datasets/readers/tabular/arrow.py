@@ -15,7 +15,7 @@ import numpy as np
 from hcep_core.backbones.images import ImageError
 from hcep_core.datasets.labels import distinct_names
 from hcep_core.datasets.readers.tabular.formats import ImageColumn, Opener, Table, text_frame
-from hcep_core.files.headings import EMBEDDINGS, named
+from hcep_core.files.headings import EMBEDDINGS, mentions_embedding, named
 from hcep_core.files.tables import cell_text
 from hcep_core.runtime.errors import HcepError
 
@@ -92,7 +92,9 @@ def rewritten(data: bytes, columns: Mapping[str, Sequence[Any]], dropped: Collec
     whole = whole.filter([row not in dropped for row in range(len(whole))])
     file = io.BytesIO()
     if data.startswith(_PARQUET):
-        pyarrow.parquet.write_table(whole, file)
+        with pyarrow.parquet.ParquetWriter(file, whole.schema) as writer:
+            if len(whole):  # some readers fail on an empty row group
+                writer.write_table(whole)
     else:
         new_writer = pyarrow.ipc.new_file if data.startswith(b"ARROW1") else pyarrow.ipc.new_stream
         with new_writer(file, whole.schema) as writer:
@@ -133,7 +135,7 @@ def _as_table(
 
 def _may_be_vectors(name: str, kind: str) -> bool:
     """Lists of floats. Under the name of an embedding, also quantised ones, and batches of one."""
-    if named([name], EMBEDDINGS):
+    if named([name], EMBEDDINGS) or mentions_embedding(name):
         return bool(re.match(r"(\w*list<\w+: )+(halffloat|float|double|u?int)", kind))
     return bool(re.match(r"\w*list<\w+: (halffloat|float|double)", kind))
 

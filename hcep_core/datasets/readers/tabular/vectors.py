@@ -10,7 +10,7 @@ import numpy as np
 from hcep_core.datasets.dataset import PROBABILITIES
 from hcep_core.datasets.predictions import SCORES_HEADING, as_numbers, likeliest_classes
 from hcep_core.datasets.readers.tabular.formats import Table
-from hcep_core.files.headings import EMBEDDINGS, named
+from hcep_core.files.headings import EMBEDDINGS, mentions_embedding, named
 from hcep_core.files.text import loose
 from hcep_core.linalg.whitening import MAX_WIDTH
 from hcep_core.runtime.errors import HcepError
@@ -18,7 +18,6 @@ from hcep_core.runtime.errors import HcepError
 _FEWEST_DIMENSIONS = 16
 """Unless they are called an embedding. Fewer are measurements."""
 _FEWEST_UNNAMED = 128
-_EMBEDDING = re.compile(r"\bemb(s|ed|eds|eddings?)?(\b|\d)")
 _DIMENSION = re.compile(r"\w?|dim(ension)?|feat(ure)?s?|vec(tor)?|latent|pca?|col(umn)?|clip")
 _VALUES_AT_ONCE = 1 << 24
 _NUMBERED = re.compile(r"(.*?)[ _.(\[-]*\d+[)\]]?")
@@ -41,7 +40,7 @@ def with_vectors(table: Table) -> Table:
         if (match := _NUMBERED.fullmatch(name)) and not SCORES_HEADING.fullmatch(loose(match[1])):
             runs[match[1]].append(name)
     for prefix, names in runs.items():
-        is_named = _EMBEDDING.search(loose(prefix))
+        is_named = mentions_embedding(prefix)
         fewest = 2 if is_named else _FEWEST_DIMENSIONS if _DIMENSION.fullmatch(loose(prefix)) else _FEWEST_UNNAMED
         matrix = as_numbers(cells[names]) if len(names) >= fewest else None
         if matrix is not None and (is_named or (np.nan_to_num(matrix) % 1).any()) and not _are_probabilities(matrix):
@@ -51,7 +50,7 @@ def with_vectors(table: Table) -> Table:
     scores = next((name for name in vectors if SCORES_HEADING.fullmatch(loose(name))), None)
     if scores:
         cells = cells.assign(**{PROBABILITIES: likeliest_classes(vectors.pop(scores))})
-    wide = [name for name in vectors if vectors[name].shape[1] >= _FEWEST_DIMENSIONS or _EMBEDDING.search(loose(name))]
+    wide = [name for name in vectors if vectors[name].shape[1] >= _FEWEST_DIMENSIONS or mentions_embedding(name)]
     chosen = next(iter(named(vectors, EMBEDDINGS) or sorted(wide, key=lambda name: "text" in name.lower())), None)
     unused = [*table.unused, *(name for name in vectors if name != chosen)]
     return replace(table, cells=cells, vectors={chosen: vectors[chosen]} if chosen else {}, unused=unused)
@@ -71,7 +70,7 @@ def _listed(table: Table, name: str) -> np.ndarray | None:
         )
     is_named = bool(named([name], EMBEDDINGS))
     first = _TYPE.sub("", first)
-    if not _LIST.fullmatch(first) or not ("." in first or is_named):
+    if not _LIST.fullmatch(first) or not ("." in first or is_named or mentions_embedding(name)):
         return None
     width = len(_NUMBER.findall(first))
     if width < _FEWEST_DIMENSIONS and not is_named and not SCORES_HEADING.fullmatch(loose(name)):
