@@ -245,3 +245,10 @@ def is_marked_dropped(cell: str) -> bool:
     if cell.casefold() not in (*_YES, *_NO):
         raise HcepError(f"'dropped' is '{cell}'. Use True or False.")
     return cell.casefold() in _YES
+
+
+def cannot_take(name: str, source: str) -> HcepError:
+    return HcepError(
+        f"{source} numbers its classes, and has no number for '{name}'. Add the class there and build again, or write "
+        "a table with --out."
+    )

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from hcep_core.datasets.labels import cannot_take
 from hcep_core.datasets.readers.arrays import split_indices, stored_parts
 from hcep_core.datasets.readers.embeddings_file import ArrayOrigin
-from hcep_core.datasets.writers.changes import Edits, NewLabel, cannot_take
+from hcep_core.datasets.writers.changes import Edits, NewLabel
 from hcep_core.runtime.errors import HcepError
 
 

@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from hcep_core.runtime.errors import HcepError
-
 
 class NewLabel(NamedTuple):
     path: tuple[str, ...]
@@ -21,10 +19,3 @@ Edits = Mapping[int, NewLabel | None]
 """By an image's number in its source. None drops it."""
 Changes = dict[str, bytes | Moved | None]
 """By a file's name in its source. None leaves it out."""
-
-
-def cannot_take(name: str, source: str) -> HcepError:
-    return HcepError(
-        f"{source} numbers its classes, and has no number for '{name}'. Add the class there and build again, or write "
-        "a table with --out."
-    )

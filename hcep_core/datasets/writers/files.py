@@ -4,14 +4,14 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from hcep_core.datasets.labels import means_unlabelled
+from hcep_core.datasets.labels import cannot_take, means_unlabelled
 from hcep_core.datasets.readers.annotated.documents import AnnotatedImage, Annotation, stem_of
 from hcep_core.datasets.readers.class_folders import LEVEL_MARK
 from hcep_core.datasets.readers.tabular.assembling import FileOrigin
 from hcep_core.datasets.readers.tabular.matching import ONE_HOT, MatchedTable
 from hcep_core.datasets.readers.tabular.roles import are_numerals, column_called
 from hcep_core.datasets.readers.tabular.rows import ImageRows
-from hcep_core.datasets.writers.changes import Changes, Edits, Moved, NewLabel, cannot_take
+from hcep_core.datasets.writers.changes import Changes, Edits, Moved, NewLabel
 from hcep_core.datasets.writers.tables import card_without_counts, edited_table
 from hcep_core.files.text import Decoder, clean, safe_name
 from hcep_core.runtime.errors import HcepError, name_some

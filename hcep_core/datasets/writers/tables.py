@@ -7,10 +7,10 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from hcep_core.datasets.labels import cannot_take
 from hcep_core.datasets.readers.annotated.documents import dump_json
 from hcep_core.datasets.readers.tabular.arrow import ARROW_SUFFIXES, hugging_face_classes, read_whole, rewritten
 from hcep_core.datasets.readers.tabular.formats import Table, json_documents
-from hcep_core.datasets.writers.changes import cannot_take
 from hcep_core.files.tables import delimiter_of, guard, read_sheets, unguard
 from hcep_core.files.text import Decoder
 from hcep_core.runtime.errors import HcepError

@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from hcep_core.backbones.images import ImageError, upright_size
+from hcep_core.datasets.labels import cannot_take
 from hcep_core.datasets.readers.annotated.documents import AnnotatedImage, AnnotatedSet, Annotation, Documents, reading
 from hcep_core.datasets.readers.tabular import arrow
 from hcep_core.datasets.readers.tabular.formats import Record, Table, records_table
 from hcep_core.datasets.readers.tabular.roles import one_to_one
 from hcep_core.datasets.shapes import Box
-from hcep_core.datasets.writers.changes import cannot_take
 from hcep_core.files.headings import FILE, LABEL, OTHER_LABEL, first_named, named
 from hcep_core.files.tables import cell_text, columns_of
 
