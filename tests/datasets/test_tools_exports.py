@@ -37,15 +37,18 @@ def test_a_yolo_copy_does_not_point_at_the_source(tmp_path, spell):
     assert after == {"train": spell("images/train"), "test": spell("images/test"), "kept": 1, "names": sources.CLASSES}
 
 
-def test_yolos_lists_give_the_splits_and_follow_a_drop_into_the_copy(tmp_path):
+@pytest.mark.parametrize("lists", [("a", "b"), ("train", "valid")])
+def test_yolos_lists_give_the_splits_and_follow_a_drop_into_the_copy(tmp_path, lists):
     source = sources.yolo(tmp_path / "in", PHOTOS)
     images = sorted(source.glob("images/*/*"), key=lambda path: path.name)
-    for name, own in {"a": images[:4], "b": images[4:]}.items():
+    for name, own in zip(lists, (images[:4], images[4:]), strict=True):
         put(source / f"{name}.txt", "".join(f"{path}\n" for path in own))
-    put(source / "data.yaml", yaml.safe_dump({"train": "a.txt", "val": "b.txt", "names": sources.CLASSES}))
+    stated = {"train": "a.txt", "val": "b.txt"} if "a" in lists else {}
+    put(source / "data.yaml", yaml.safe_dump(stated | {"names": sources.CLASSES}))
     dataset = read_source(source)
     assert sorted(np.array(list(labels_of(dataset)))[dataset.split == 1]) == ["p4", "p5"]
-    assert (written(source, tmp_path / "out", {"p4": None}) / "b.txt").read_text() == "./images/train/p5.jpg\n"
+    copy = written(source, tmp_path / "out", {"p4": None})
+    assert (copy / f"{lists[1]}.txt").read_text() == "./images/train/p5.jpg\n"
 
 
 def test_voc_sets_that_share_their_ids_stay_apart(tmp_path):

@@ -9,6 +9,7 @@ from typing import Any
 from hcep_core.datasets.dataset import SPLITS
 from hcep_core.datasets.listings import legible
 from hcep_core.datasets.readers.annotated.documents import Documents
+from hcep_core.datasets.split_names import split_of
 
 
 class YoloSplits:
@@ -26,6 +27,10 @@ class YoloSplits:
         for split in reversed(SPLITS):  # what is listed twice trains
             for place in filter(None, map(self._find, self._stated(split))):
                 self._splits |= dict.fromkeys([place] if place in folders else self._read_list(place), split)
+        if not self._splits:  # Darknet's lists are named after their splits. Those of relative paths serve as tables.
+            for name in documents.ending_in(".txt"):
+                if (number := split_of(PurePosixPath(name).stem)) is not None and documents.read(name).startswith(b"/"):
+                    self._splits |= dict.fromkeys(self._read_list(name), SPLITS[number])
 
     @property
     def lists(self) -> set[str]:
