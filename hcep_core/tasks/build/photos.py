@@ -14,7 +14,7 @@ from hcep_core.datasets.dataset import BOX
 from hcep_core.datasets.listings import TAR_SUFFIXES, list_source
 from hcep_core.datasets.readers.folder import folder_around, is_part_of_folder
 from hcep_core.datasets.readers.tabular.arrow import arrow_table
-from hcep_core.datasets.readers.tabular.formats import Opener
+from hcep_core.datasets.readers.tabular.formats import ImageColumn, Opener
 from hcep_core.datasets.readers.tabular.matching import DiskLocator, Locator
 from hcep_core.files.text import Decoder
 from hcep_core.runtime.errors import HcepError
@@ -51,11 +51,18 @@ def _read_photo(source: Path, name: str) -> bytes:
     folder = source if source.is_dir() else source.parent
     is_archive = source.name.lower().endswith((".zip", *TAR_SUFFIXES)) and source.is_file()
     locator = _archive(source, source.stat().st_mtime_ns) if is_archive else DiskLocator(folder, confinement())
-    if (held := _HELD.fullmatch(name)) and locator.exists(table := held["table"]):
-        opened: Opener = partial(locator.listing.open, table) if is_archive else lambda: (folder / table).open("rb")
-        if column := arrow_table(opened, table).image_column:
+    if (held := _HELD.fullmatch(name)) and locator.exists(held["table"]):
+        file = source if is_archive else folder / held["table"]
+        if column := _held_images(file, file.stat().st_mtime_ns, held["table"] if is_archive else None):
             return column.read(int(held["row"]))
     return locator.read(name)
+
+
+@lru_cache(2)
+def _held_images(file: Path, modified: int, member: str | None) -> ImageColumn | None:
+    """Of a table that is the file, or a ``member`` of it."""
+    opened: Opener = partial(_archive(file, modified).listing.open, member) if member else lambda: file.open("rb")
+    return arrow_table(opened, member or file.name).image_column
 
 
 @lru_cache(2)

@@ -10,12 +10,12 @@ from typing import Any
 from PIL import Image
 
 from hcep_core.datasets.readers.annotated.documents import AnnotatedImage, AnnotatedSet, Annotation, Documents, reading
+from hcep_core.datasets.readers.tabular.formats import Record
 from hcep_core.datasets.shapes import Box, box_around, from_corner, packed, packed_polygons
 from hcep_core.files.headings import RANKS, named
 from hcep_core.files.tables import cell_text, columns_of
 from hcep_core.runtime.errors import HcepError
 
-Record = dict[str, Any]
 Placed = tuple[str, Record]
 """A record and its file."""
 

@@ -12,7 +12,6 @@ import numpy as np
 from PIL import Image
 
 from hcep_core.backbones.images import ImageError, open_upright
-from hcep_core.datasets.listings import has_image_suffix
 from hcep_core.datasets.readers.annotated.documents import (
     AnnotatedImage,
     AnnotatedSet,
@@ -21,7 +20,7 @@ from hcep_core.datasets.readers.annotated.documents import (
     reading,
     stem_of,
 )
-from hcep_core.datasets.readers.annotated.voc_lists import VocLists
+from hcep_core.datasets.readers.annotated.voc_lists import VocLists, bare_id
 from hcep_core.datasets.shapes import Shape, packed
 from hcep_core.files.text import clean, shared_depth
 
@@ -171,8 +170,7 @@ def _with_mask(shape: Shape, objects: np.ndarray) -> Shape:
 
 
 def _id_of(name: str) -> str:
-    stem = stem_of(posixpath.basename(name))
-    return stem_of(stem) if has_image_suffix(stem) else stem
+    return bare_id(stem_of(posixpath.basename(name)))
 
 
 def _image_of(documents: Documents, id: str, name: str, stated: str) -> str:

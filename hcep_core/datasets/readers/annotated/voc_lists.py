@@ -36,7 +36,7 @@ class VocLists:
         for name in sorted(self._main, key=lambda name: "trainval" not in name):
             if (split := split_of(_stem(name))) is not None:
                 splits |= {
-                    _bare(posixpath.basename(line.strip())): SPLITS[split] for line in self._documents.lines(name)
+                    bare_id(posixpath.basename(line.strip())): SPLITS[split] for line in self._documents.lines(name)
                 }
         return splits
 
@@ -45,7 +45,7 @@ class VocLists:
         marked: dict[str, set[str]] = defaultdict(set)
         for label, names in self._of_class.items():
             for id, mark in (_id_and_mark(line) for name in names for line in self._documents.lines(name)):
-                marked[_bare(id)].update([label] if mark == "1" else [])
+                marked[bare_id(id)].update([label] if mark == "1" else [])
         return marked
 
     def mark(self, id: str, label: str, is_present: bool) -> None:
@@ -63,7 +63,7 @@ class VocLists:
         """Each list and line that names an image. The list counts as changed."""
         for name in lists:
             for number, line in enumerate(self._documents.lines(name)):
-                if id in line and id in map(_bare, (line.strip(), line.split()[0], _id_and_mark(line)[0])):
+                if id in line and id in map(bare_id, (line.strip(), line.split()[0], _id_and_mark(line)[0])):
                     self._documents.touch(name)
                     yield name, number
 
@@ -91,7 +91,8 @@ def _stem(name: str) -> str:
     return stem_of(posixpath.basename(name))
 
 
-def _bare(id: str) -> str:
+def bare_id(id: str) -> str:
+    """Some tools leave the image's suffix on it."""
     return stem_of(id) if has_image_suffix(id) else id
 
 

@@ -39,7 +39,6 @@ class _Classes:
             names = self.settings["names"] if self.settings else documents.lines(file) if file else []
             numbered = names.items() if isinstance(names, dict) else enumerate(names)
             self.names = {str(number): cell_text(name) for number, name in numbered if cell_text(name)}
-        self.splits = YoloSplits(documents, file, self.settings)
 
     def number_of(self, label: str) -> str:
         """A new class is added to the list."""
@@ -77,12 +76,11 @@ def find_yolo(documents: Documents) -> Iterator[AnnotatedSet]:
     if 2 * sum(bool(_LINE.match(content)) for content in tried) <= len(tried):
         return
     settings = [name for name in documents.ending_in(*_YAML) if _NAMES.search(documents.read(name))]
-    lists = (
-        [documents.request.given]
-        if documents.request.given in settings
-        else settings or documents.ending_in(*_NAME_LISTS)
-    )
+    given = documents.request.given
+    lists = [given] if given in settings else settings or documents.ending_in(*_NAME_LISTS)
     used: dict[str, _Classes] = {}
+    splits: dict[str, YoloSplits] = {}
+    """By the file of settings. Lists of names alone have none, and share one."""
 
     @cache
     def classes_in(folder: str) -> _Classes:
@@ -118,16 +116,19 @@ def find_yolo(documents: Documents) -> Iterator[AnnotatedSet]:
 
     def remove_image(image: str) -> None:
         documents.delete(*filter(None, [files[image]]))
-        for classes in used.values():
-            classes.splits.remove(image)
+        for own in splits.values():
+            own.remove(image)
 
     images = []
     for image, name in files.items():
-        split = classes_in(posixpath.dirname(name or image)).splits.split_of(image)
+        classes = classes_in(posixpath.dirname(name or image))
+        if (file := classes.file if classes.settings else "") not in splits:
+            splits[file] = YoloSplits(documents, file, classes.settings)
+        split = splits[file].split_of(image)
         own = [*annotations(name)] if name else []
         images.append(AnnotatedImage(image, own, partial(remove_image, image), facts={"split": split} if split else {}))
-    documents.with_any_change += [own.splits.point_at_copy for own in used.values()]
-    read = [*found, *used, *(name for own in used.values() for name in own.splits.lists)]
+    documents.with_any_change += [own.point_at_copy for own in splits.values()]
+    read = [*found, *used, *(name for own in splits.values() for name in own.lists)]
     first = next(iter(used.values()))
     unused = ["keypoints"] if "kpt_shape" in first.settings else []
     yield AnnotatedSet(posixpath.basename(first.file) or "*.txt", read, images, first.names, unused)

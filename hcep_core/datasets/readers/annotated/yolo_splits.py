@@ -31,14 +31,14 @@ class YoloSplits:
             for name in documents.ending_in(".txt"):
                 if (number := split_of(PurePosixPath(name).stem)) is not None and documents.read(name).startswith(b"/"):
                     self._splits |= dict.fromkeys(self._read_list(name), SPLITS[number])
+        if len(set(self._splits.values())) < 2:  # one alone divides nothing
+            self._splits = {}
 
     @property
     def lists(self) -> set[str]:
         return {name for mentions in self._lines.values() for name, _ in mentions}
 
     def split_of(self, image: str) -> str:
-        if len(set(self._splits.values())) < 2:
-            return ""
         places = map(str, [image, *PurePosixPath(image).parents])
         return next(filter(None, map(self._splits.get, places)), "")
 
