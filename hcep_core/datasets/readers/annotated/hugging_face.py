@@ -25,9 +25,9 @@ _OBJECTS = "objects"
 _CLASS_KEYS = (*LABEL, *OTHER_LABEL, "name")
 _BOX_KEYS = ("bbox", "bboxes", "box", "boxes")
 _CONVENTIONS = {
-    "a corner and a size": np.array([[1, 0, 1, 0], [0, 1, 0, 1], [0, 0, 1, 0], [0, 0, 0, 1]]),
-    "two corners": np.eye(4),
-    "a centre and a size": np.array([[1, 0, 1, 0], [0, 1, 0, 1], [-0.5, 0, 0.5, 0], [0, -0.5, 0, 0.5]]),
+    "xywh (a corner and a size)": np.array([[1, 0, 1, 0], [0, 1, 0, 1], [0, 0, 1, 0], [0, 0, 0, 1]]),
+    "xyxy (two corners)": np.eye(4),
+    "cxcywh (a centre and a size)": np.array([[1, 0, 1, 0], [0, 1, 0, 1], [-0.5, 0, 0.5, 0], [0, -0.5, 0, 0.5]]),
 }
 """A box's four numbers times one of these are its edges. The first is COCO's, and the usual one."""
 _SLACK = 0.02
